@@ -1,0 +1,81 @@
+# Run through the Makefile, which fetches the dependencies first.
+cmake_minimum_required(VERSION 3.25)
+project(cloche C)
+
+option(CLOCHE_SANITIZE "Build with ASan and UBSan, using the plain build's workers" OFF)
+
+set(PLAIN_BUILD ${PROJECT_SOURCE_DIR}/build)
+set(LIBEXEC ${PLAIN_BUILD}/libexec/cloche)
+include(${PLAIN_BUILD}/dependencies.cmake)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-fstack-protector-strong -fstack-clash-protection -ffunction-sections -fdata-sections)
+add_link_options(-fuse-ld=lld -pie LINKER:-z,relro,-z,now,-z,noexecstack,--gc-sections,--as-needed
+                 -Wno-unused-command-line-argument)
+if(CLOCHE_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -O1)
+  add_link_options(-fsanitize=address,undefined)
+  file(CREATE_LINK ${PLAIN_BUILD}/libexec ${PROJECT_BINARY_DIR}/libexec SYMBOLIC)
+else()
+  add_compile_definitions(_FORTIFY_SOURCE=3)
+endif()
+
+add_library(yyjson STATIC ${YYJSON}/yyjson.c)
+target_include_directories(yyjson SYSTEM PUBLIC ${YYJSON})
+target_compile_definitions(yyjson PUBLIC yyjson_api= YYJSON_DISABLE_UTILS YYJSON_DISABLE_NON_STANDARD)
+
+include(cmake/wasmtime.cmake)
+
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wvla -Wmissing-prototypes -Werror
+                    -Wno-missing-field-initializers -Wno-unused-value)
+include_directories(include src)
+
+function(sources_in variable)
+  list(TRANSFORM ARGN APPEND /*.c)
+  file(GLOB found CONFIGURE_DEPENDS ${ARGN})
+  list(FILTER found EXCLUDE REGEX "/(main|snapshot)\\.c$")
+  set(${variable} ${found} PARENT_SCOPE)
+endfunction()
+
+# What both sides of a boundary use.
+sources_in(files src/base src/wire src/confine)
+add_library(common STATIC ${files})
+target_link_libraries(common PUBLIC sodium seccomp)
+
+sources_in(files src/model src/source src/engine/wasm src/broker src/supervisor)
+add_library(core STATIC ${files})
+target_link_libraries(core PUBLIC common yyjson)
+
+add_library(cloche SHARED src/api.c)
+target_link_libraries(cloche PRIVATE core)
+set_target_properties(cloche PROPERTIES SOVERSION 0)
+
+sources_in(files src/cli)
+add_library(cli STATIC ${files})
+target_link_libraries(cli PUBLIC core)
+add_executable(cloche-cli src/cli/main.c)
+target_link_libraries(cloche-cli cli)
+set_target_properties(cloche-cli PROPERTIES OUTPUT_NAME cloche)
+
+sources_in(files src/engine/wasm/worker)
+add_library(worker STATIC ${files})
+target_link_libraries(worker PUBLIC common wasmtime m)
+
+# The sanitizers' own system calls would be refused in a confined process.
+if(NOT CLOCHE_SANITIZE)
+  include(cmake/helpers.cmake)
+  include(cmake/guests.cmake)
+  add_subdirectory(examples)
+  add_subdirectory(bench)
+endif()
+
+enable_testing()
+add_subdirectory(tests/c)

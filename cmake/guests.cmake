@@ -1,0 +1,76 @@
+# Each guest is linked as a WASI reactor, compiled ahead of time, initialised once, and saved as a snapshot.
+set(GUESTS ${PROJECT_BINARY_DIR}/guests)
+set(TOOL ${CMAKE_COMMAND} -E chdir ${PROJECT_SOURCE_DIR} ${PLAIN_BUILD}/venv/bin/python -m)
+file(MAKE_DIRECTORY ${GUESTS})
+
+add_executable(cloche-snapshot src/engine/wasm/worker/snapshot.c)
+target_link_libraries(cloche-snapshot worker)
+set_target_properties(cloche-snapshot PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GUESTS})
+
+# The stack comes first in memory, so overflowing it traps and corrupts nothing.
+function(add_guest name)
+  cmake_parse_arguments(PARSE_ARGV 1 guest "" STACK "LINK;DEPENDS;FOLDERS;FOLDER_DEPENDS")
+  set(work ${GUESTS}/${name})
+  set(out ${LIBEXEC}/${name})
+  add_custom_command(OUTPUT ${work}.code ${work}.data
+    COMMAND ${WASM_COMPILER} -mexec-model=reactor -Wl,--stack-first,-z,stack-size=${guest_STACK}
+            ${guest_LINK} -o ${work}.wasm
+    COMMAND ${TOOL} tools.split_module ${work}.wasm ${work}.code ${work}.data
+    DEPENDS ${guest_DEPENDS} tools/split_module.py
+    COMMENT "Linking the ${name} guest" VERBATIM)
+  add_custom_command(OUTPUT ${out}.pack
+    COMMAND ${TOOL} tools.pack ${out}.pack ${guest_FOLDERS}
+    DEPENDS ${guest_FOLDER_DEPENDS} tools/pack.py
+    COMMENT "Packing the ${name} guest's files" VERBATIM)
+  add_custom_command(OUTPUT ${out}.cwasm ${out}.image
+    COMMAND cloche-snapshot ${work}.code ${work}.data ${out}.pack ${out}.cwasm ${out}.image
+    DEPENDS cloche-snapshot ${work}.code ${work}.data ${out}.pack
+    COMMENT "Compiling the ${name} guest and taking its snapshot" VERBATIM)
+  add_custom_target(guest-${name} ALL DEPENDS ${out}.cwasm ${out}.image)
+endfunction()
+
+# Compiles `source` for WASI, and adds the object to the list `objects`.
+function(compile_for_guest objects source)
+  cmake_parse_arguments(PARSE_ARGV 2 object "" "" "FLAGS;DEPENDS")
+  get_filename_component(stem ${source} NAME_WE)
+  set(object ${GUESTS}/${objects}-${stem}.o)
+  add_custom_command(OUTPUT ${object}
+    COMMAND ${WASM_COMPILER} -O3 -DNDEBUG ${object_FLAGS} -MD -MF ${object}.d -c ${source} -o ${object}
+    DEPENDS ${source} ${object_DEPENDS} DEPFILE ${object}.d
+    COMMENT "Compiling ${stem}.c for WebAssembly" VERBATIM)
+  set(${objects} ${${objects}} ${object} PARENT_SCOPE)
+endfunction()
+
+# Python
+
+compile_for_guest(python ${PROJECT_SOURCE_DIR}/guest/python/main.c FLAGS -Wall -Werror -isystem ${CPYTHON}/include)
+file(GLOB python_libraries ${CPYTHON}/lib/*.a)
+file(GLOB python_runner CONFIGURE_DEPENDS guest/python/cloche/*.py)
+add_guest(python STACK 16777216
+  LINK ${python} ${python_libraries} -ldl -lwasi-emulated-signal -lwasi-emulated-getpid -lwasi-emulated-process-clocks
+  DEPENDS ${python} ${python_libraries}
+  FOLDERS ${CPYTHON}/root=/usr ${PROJECT_SOURCE_DIR}/guest/python/cloche=/usr/lib/python3.13/cloche
+  FOLDER_DEPENDS ${python_runner} ${python_libraries})
+
+# JavaScript
+
+file(GLOB_RECURSE runner_sources CONFIGURE_DEPENDS guest/javascript/src/*.ts)
+add_custom_command(OUTPUT ${GUESTS}/runner.js
+  COMMAND node ${PROJECT_SOURCE_DIR}/guest/javascript/build.mjs ${GUESTS}/runner.js
+  DEPENDS ${runner_sources} guest/javascript/build.mjs package-lock.json
+  COMMENT "Bundling the JavaScript runner" VERBATIM)
+add_custom_command(OUTPUT ${GUESTS}/quickjs_hooked.c
+  COMMAND ${TOOL} tools.hook_quickjs ${QUICKJS}/quickjs.c ${GUESTS}/quickjs_hooked.c
+  DEPENDS ${QUICKJS}/quickjs.c tools/hook_quickjs.py VERBATIM)
+
+set(native ${PROJECT_SOURCE_DIR}/guest/javascript/native)
+set(flags -D_GNU_SOURCE -D_WASI_EMULATED_SIGNAL -funsigned-char -isystem ${QUICKJS} -isystem ${GUESTS})
+foreach(name dtoa libregexp libunicode)
+  compile_for_guest(javascript ${QUICKJS}/${name}.c FLAGS ${flags} -w)
+endforeach()
+list(APPEND flags -std=gnu23 -Wall -Werror --embed-dir=${GUESTS})
+compile_for_guest(javascript ${native}/internals.c FLAGS ${flags} DEPENDS ${GUESTS}/quickjs_hooked.c)
+compile_for_guest(javascript ${native}/main.c FLAGS ${flags} DEPENDS ${GUESTS}/runner.js)
+compile_for_guest(javascript ${native}/engine.c FLAGS ${flags})
+compile_for_guest(javascript ${native}/system.c FLAGS ${flags})
+add_guest(javascript STACK 8388608 LINK ${javascript} DEPENDS ${javascript})

@@ -1,0 +1,16 @@
+# The programs that the supervisor starts, in libexec/cloche.
+add_executable(cloche-worker src/engine/wasm/worker/main.c)
+target_link_libraries(cloche-worker worker)
+
+file(READ package.json manifest)
+string(JSON esbuild_version GET ${manifest} dependencies esbuild)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS package.json)
+file(GLOB esbuild_program node_modules/@esbuild/linux-*/bin/esbuild)
+configure_file(${esbuild_program} ${LIBEXEC}/esbuild COPYONLY)
+
+add_executable(cloche-compiler src/source/compiler/main.c src/source/compiler/esbuild.c)
+target_compile_definitions(cloche-compiler PRIVATE ESBUILD_VERSION="${esbuild_version}")
+target_link_libraries(cloche-compiler common)
+
+set_target_properties(cloche-worker cloche-compiler PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${LIBEXEC} BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)

@@ -1,0 +1,68 @@
+/* What QuickJS's public interface does not offer. The build puts a call to each of the two hooks into its copy of
+ * js_parse_program(), and that copy is included here. */
+#include <stdbool.h>
+
+struct JSParseState;
+static int completion_begin(struct JSParseState *parser);
+static void completion_end(struct JSParseState *parser);
+
+#include <quickjs_hooked.c> /* NOLINT(bugprone-suspicious-include) */
+
+#include "native.h"
+
+static bool keep_completion;
+
+/* Has the next module that is parsed, but not those it imports, leave its last value in import.meta.result. */
+void internals_keep_completion(bool keep)
+{
+    keep_completion = keep;
+}
+
+static int completion_begin(JSParseState *parser)
+{
+    if (!parser->is_module || !keep_completion)
+        return 0;
+    keep_completion = false;
+    parser->cur_func->eval_ret_idx = add_var(parser->ctx, parser->cur_func, JS_ATOM__ret_);
+    return parser->cur_func->eval_ret_idx < 0 ? -1 : 0;
+}
+
+static void completion_end(JSParseState *parser)
+{
+    if (!parser->is_module || parser->cur_func->eval_ret_idx < 0)
+        return;
+    JSAtom name = JS_NewAtom(parser->ctx, "result");
+    emit_op(parser, OP_special_object);
+    emit_u8(parser, OP_SPECIAL_OBJECT_IMPORT_META);
+    emit_op(parser, OP_get_loc);
+    emit_u16(parser, (uint16_t)parser->cur_func->eval_ret_idx);
+    emit_op(parser, OP_put_field);
+    emit_atom(parser, name);
+    JS_FreeAtom(parser->ctx, name);
+}
+
+/* Without this, Math.random() would repeat in every instance of the snapshot. */
+void internals_seed(JSContext *context, uint64_t seed)
+{
+    context->random_state = seed ? seed : 1;
+}
+
+/* What an iterator of a Map or a Set has yet to give, without moving it: [flat items, whether they are pairs]. */
+NATIVE(internals_preview_iterator)
+{
+    JSMapIteratorData *of_set = JS_GetOpaque(arguments[0], JS_CLASS_SET_ITERATOR);
+    JSMapIteratorData *iterator = of_set ? of_set : JS_GetOpaque(arguments[0], JS_CLASS_MAP_ITERATOR);
+    JSMapState *map = iterator ? JS_GetOpaque(iterator->obj, of_set ? JS_CLASS_SET : JS_CLASS_MAP) : NULL;
+    JSValue items = JS_NewArray(context);
+    uint32_t length = 0;
+    struct list_head *link = !map ? NULL : iterator->cur_record ? &iterator->cur_record->link : &map->records;
+    while (link && (link = link->next) != &map->records) {
+        JSMapRecord *record = list_entry(link, JSMapRecord, link);
+        if (!record->empty && iterator->kind != JS_ITERATOR_KIND_VALUE)
+            JS_SetPropertyUint32(context, items, length++, js_dup(record->key));
+        if (!record->empty && iterator->kind != JS_ITERATOR_KIND_KEY)
+            JS_SetPropertyUint32(context, items, length++, js_dup(of_set ? record->key : record->value));
+    }
+    JSValue pair[] = {items, JS_NewBool(context, iterator && iterator->kind == JS_ITERATOR_KIND_KEY_AND_VALUE)};
+    return JS_NewArrayFrom(context, 2, pair);
+}

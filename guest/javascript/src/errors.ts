@@ -1,0 +1,64 @@
+/** Describes an uncaught error for the envelope. */
+import { Denied } from "./calls";
+import { inspect } from "./node/util";
+import { lineIn } from "./stack";
+
+const MOST_TEXT = 16000;
+
+const HINTS: Record<string, string | undefined> = {
+  ENOENT: "the sandbox sees no file of the host's: copy it in with --copy, or grant its folder with --mount",
+  ENOSPC: "raise the limit on scratch space with --disk",
+  EROFS: "only /sandbox and /tmp can be written",
+};
+
+/** The run fails, though the code threw nothing. */
+export class Refusal extends Error {
+  constructor(
+    readonly errorType: string,
+    message: string,
+    readonly hint: string,
+  ) {
+    super(message);
+  }
+}
+
+function shorten(text: string): string {
+  const half = MOST_TEXT / 2;
+  return (text.length > MOST_TEXT ? `${text.slice(0, half)}\n[... cut ...]\n${text.slice(-half)}` : text).toWellFormed();
+}
+
+function classify(error: Error, hasCompiled: boolean): string {
+  if (error instanceof Denied || error.cause instanceof Denied) return "denied";
+  if (error.name === "InternalError" && error.message === "out of memory") return "memory_limit";
+  const isTooDeep = error instanceof RangeError && error.message.includes("stack size");
+  return !hasCompiled && (error instanceof SyntaxError || isTooDeep) ? "syntax_error" : "task_error";
+}
+
+function nameOf(error: Error): string {
+  // A subclass that sets no name of its own is better known by its class.
+  return String(error.name === "Error" ? error.constructor.name || error.name : error.name);
+}
+
+function describeError(error: Error & { code?: string; hint?: unknown }, path: string, hasCompiled: boolean): object {
+  const stack = String(error.stack);
+  const cause = error.cause instanceof Error ? `\nCaused by: ${error.cause.stack}` : "";
+  const hint = error.hint ?? HINTS[error.code ?? ""];
+  return {
+    error_type: classify(error, hasCompiled),
+    exception: shorten(nameOf(error)),
+    message: shorten(String(error.message)),
+    line: lineIn(stack, path),
+    traceback: shorten(`${stack}${cause}\n`),
+    hint: typeof hint === "string" ? shorten(hint) : null,
+  };
+}
+
+export function describe(error: unknown, path: string, hasCompiled: boolean): object {
+  try {
+    if (error instanceof Refusal) return { error_type: error.errorType, message: error.message, hint: error.hint };
+    if (error instanceof Error) return describeError(error, path, hasCompiled);
+    return { error_type: "task_error", message: shorten(typeof error === "string" ? error : inspect(error)) };
+  } catch {
+    return { error_type: "task_error", message: "the code threw something that cannot be shown" };
+  }
+}

@@ -1,0 +1,79 @@
+/** The parts that the runner uses of the libraries that come without types. */
+
+declare module "events" {
+  export default class EventEmitter {
+    static once(emitter: EventEmitter, name: string): Promise<unknown[]>;
+    on(name: string, listener: (...values: never[]) => void): this;
+    once(name: string, listener: (...values: never[]) => void): this;
+    emit(name: string, ...values: unknown[]): boolean;
+    listenerCount(name: string): number;
+  }
+}
+
+declare module "path-browserify" {
+  const path: {
+    resolve(...parts: string[]): string;
+    join(...parts: string[]): string;
+    dirname(path: string): string;
+    basename(path: string): string;
+    relative(from: string, to: string): string;
+  };
+  export default path;
+}
+
+declare module "util/" {
+  const util: Record<string, unknown> & { promisify: { custom: symbol } };
+  export default util;
+}
+
+declare module "assert/" {
+  const assert: { strict: object };
+  export default assert;
+}
+
+declare module "assert/build/internal/util/comparisons.js" {
+  export function isDeepStrictEqual(a: unknown, b: unknown): boolean;
+}
+
+declare module "whatwg-url" {
+  export class URL {
+    constructor(url: string, base?: string);
+    href: string;
+    pathname: string;
+    protocol: string;
+  }
+  export class URLSearchParams {
+    [Symbol.iterator](): Iterator<[string, string]>;
+  }
+}
+
+declare module "@ungap/structured-clone" {
+  export function serialize(value: unknown): unknown;
+  export function deserialize(serialized: unknown): unknown;
+}
+
+declare module "node-inspect-extracted" {
+  export function inspect(value: unknown, options?: object): string;
+  export function format(...values: unknown[]): string;
+  export function formatWithOptions(options: object, ...values: unknown[]): string;
+  export function stripVTControlCharacters(text: string): string;
+}
+
+/** QuickJS-ng has these. */
+declare function queueMicrotask(callback: () => void): void;
+declare class DOMException extends Error {
+  constructor(message?: string, name?: string);
+}
+interface Uint8Array {
+  toBase64(options?: { alphabet?: string; omitPadding?: boolean }): string;
+  toHex(): string;
+}
+interface Uint8ArrayConstructor {
+  fromBase64(text: string): Uint8Array<ArrayBuffer>;
+}
+
+/**
+ * The globals that the bundled libraries expect of Node. build.mjs points their names here, so that code which
+ * declares its own `process` or `Buffer` does not break them.
+ */
+declare const shared: Record<string, unknown>;

@@ -1,0 +1,197 @@
+/** The event loop, in Node's order: ticks, promise jobs, then one timer, immediate or reply at a time. */
+import { hasCallsPending, takeReply } from "./calls";
+import { host, PromiseState } from "./host";
+
+type Callback = (...values: unknown[]) => unknown;
+
+const LONGEST_DELAY = 2 ** 31 - 1;
+
+let ticks: (() => void)[] = [];
+const unhandled = new Map<object, unknown>();
+const live = new Map<number, Timeout>();
+let referenced = 0;
+let lastId = 0;
+
+/** By when each is due. An entry is stale if its timer has since been cleared or refreshed. */
+const queue: { due: number; timer: Timeout }[] = [];
+let head = 0;
+
+/** Set by `process`. Each returns whether the code has a listener that took the error. */
+export const listeners = {
+  uncaught: (_error: unknown): boolean => false,
+  unhandled: (_reason: unknown, _promise: object): boolean => false,
+};
+
+export class Timeout {
+  readonly #id = ++lastId;
+  readonly #run: () => void;
+  readonly #delay: number;
+  readonly #repeats: boolean;
+  #entry: object | undefined;
+  #isReferenced = true;
+
+  constructor(callback: Callback, delay: number, values: unknown[], repeats: boolean) {
+    if (typeof callback !== "function") throw new TypeError('The "callback" argument must be a function');
+    this.#run = () => callback.apply(this, values);
+    this.#delay = delay;
+    this.#repeats = repeats;
+    this.refresh();
+  }
+
+  refresh(): this {
+    if (!live.has(this.#id) && this.#isReferenced) referenced++;
+    live.set(this.#id, this);
+    const entry = (this.#entry = { due: host.now() + this.#delay, timer: this as Timeout });
+    let low = head;
+    for (let high = queue.length; low < high; ) {
+      const middle = (low + high) >>> 1;
+      if (queue[middle].due <= entry.due) low = middle + 1;
+      else high = middle;
+    }
+    queue.splice(low, 0, entry);
+    return this;
+  }
+
+  close(): this {
+    if (live.delete(this.#id) && this.#isReferenced) referenced--;
+    this.#entry = undefined;
+    return this;
+  }
+
+  #setReferenced(wanted: boolean): this {
+    if (live.has(this.#id)) referenced += Number(wanted) - Number(this.#isReferenced);
+    this.#isReferenced = wanted;
+    return this;
+  }
+
+  ref(): this {
+    return this.#setReferenced(true);
+  }
+
+  unref(): this {
+    return this.#setReferenced(false);
+  }
+
+  hasRef(): boolean {
+    return this.#isReferenced;
+  }
+
+  [Symbol.toPrimitive](): number {
+    return this.#id;
+  }
+
+  /** A script that ends by setting a timer has no result. */
+  toJSON(): null {
+    return null;
+  }
+
+  /** How long until the next timer is due. */
+  static timeLeft(): number {
+    while (head < queue.length && queue[head].timer.#entry !== queue[head]) head++;
+    if (head > 1024 && head * 2 > queue.length) {
+      queue.splice(0, head);
+      head = 0;
+    }
+    return head < queue.length ? queue[head].due - host.now() : LONGEST_DELAY;
+  }
+
+  static fire(this: void): void {
+    const { timer } = queue[head++];
+    if (timer.#repeats) timer.refresh();
+    else timer.close();
+    timer.#run();
+  }
+}
+
+function bounded(delay: unknown): number {
+  const milliseconds = Math.trunc(Number(delay));
+  return milliseconds >= 1 && milliseconds <= LONGEST_DELAY ? milliseconds : 1;
+}
+
+function clear(timer: unknown): void {
+  (timer instanceof Timeout ? timer : live.get(Number(timer)))?.close();
+}
+
+export const timers = {
+  setTimeout: (callback: Callback, delay?: unknown, ...values: unknown[]): Timeout =>
+    new Timeout(callback, bounded(delay), values, false),
+  setInterval: (callback: Callback, delay?: unknown, ...values: unknown[]): Timeout =>
+    new Timeout(callback, bounded(delay), values, true),
+  // As late as the shortest timer, so that it follows one set before it, as it usually does in Node.
+  setImmediate: (callback: Callback, ...values: unknown[]): Timeout =>
+    new Timeout(callback, Timeout.timeLeft() <= 1 ? 1 : 0, values, false),
+  clearTimeout: clear,
+  clearInterval: clear,
+  clearImmediate: clear,
+};
+
+export function nextTick(callback: Callback, ...values: unknown[]): void {
+  ticks.push(() => callback(...values));
+}
+
+export function onRejection(promise: object, reason: unknown, handled: boolean): void {
+  if (handled) unhandled.delete(promise);
+  else unhandled.set(promise, reason);
+}
+
+function guarded(action: () => void): void {
+  try {
+    action();
+  } catch (error) {
+    if (!listeners.uncaught(error)) throw error;
+  }
+}
+
+function drain(): void {
+  do {
+    if (ticks.length) {
+      const due = ticks;
+      ticks = [];
+      due.forEach(guarded);
+    }
+    if (!ticks.length) host.runJobs();
+  } while (ticks.length);
+}
+
+function reportRejections(): void {
+  for (const [promise, reason] of unhandled) {
+    unhandled.delete(promise);
+    if (!listeners.unhandled(reason, promise) && !listeners.uncaught(reason)) throw reason;
+    drain();
+  }
+}
+
+/** Waits for one timer or reply, and runs it. False if nothing is left to wait for. */
+function step(): boolean {
+  const forReply = hasCallsPending();
+  if (referenced === 0 && !forReply) return false;
+  const left = Timeout.timeLeft();
+  if ((left > 0 || forReply) && host.wait(Math.max(left, 0), forReply)) takeReply();
+  else if (Timeout.timeLeft() <= 0) guarded(Timeout.fire);
+  return true;
+}
+
+/** Runs the loop until `promise` settles, and returns its value or throws its reason. */
+export function settle(promise: unknown): unknown {
+  host.markHandled(promise);
+  unhandled.delete(promise as object);
+  // A script that throws runs none of the jobs that it has queued.
+  while (host.promiseState(promise) === PromiseState.Pending) {
+    drain();
+    if (host.promiseState(promise) !== PromiseState.Pending) break;
+    reportRejections();
+    if (host.promiseState(promise) === PromiseState.Pending && !step()) {
+      throw new Error("the code waits on a promise that nothing is left to settle");
+    }
+  }
+  if (host.promiseState(promise) === PromiseState.Rejected) throw host.promiseResult(promise);
+  return host.promiseResult(promise);
+}
+
+/** Runs the loop until it has nothing left to do. */
+export function finish(): void {
+  do {
+    drain();
+    if (unhandled.size) reportRejections();
+  } while (step());
+}

@@ -1,0 +1,99 @@
+/** Sets up the globals and the built-in modules. It runs once, before the snapshot is taken. */
+import "./web/encoding";
+import "./node/process";
+import "./node/util";
+
+import assert from "assert/";
+import { isDeepStrictEqual } from "assert/build/internal/util/comparisons.js";
+import * as buffer from "buffer/";
+import EventEmitter from "events";
+import path from "path-browserify";
+
+import { cloche } from "./api";
+import { host } from "./host";
+import { onRejection, timers } from "./loop";
+import { builtIns, createRequire, mainModule, moduleHooks } from "./modules";
+import { Buffer } from "./node/buffer";
+import { console } from "./node/console";
+import { nodeCrypto, webCrypto } from "./node/crypto";
+import { fs, promises } from "./node/fs";
+import { performance, process } from "./node/process";
+import { readline } from "./node/readline";
+import { util } from "./node/util";
+import { installStacks } from "./stack";
+import { structuredClone } from "./web/clone";
+import { TextDecoder, TextEncoder } from "./web/encoding";
+import { AbortController, AbortSignal, Event, EventTarget } from "./web/events";
+import { fetch } from "./web/fetch";
+import { url } from "./web/url";
+
+export { serve } from "./runner";
+
+const timerPromises = {
+  setTimeout: (delay?: number, value?: unknown) => new Promise((done) => timers.setTimeout(done, delay, value)),
+  setImmediate: (value?: unknown) => new Promise((done) => timers.setImmediate(done, value)),
+};
+Object.assign(timers.setTimeout, { [util.promisify.custom]: timerPromises.setTimeout });
+
+util.isDeepStrictEqual = isDeepStrictEqual;
+
+const modules = {
+  cloche,
+  assert,
+  "assert/strict": assert.strict,
+  buffer: { ...buffer, Buffer },
+  console,
+  crypto: nodeCrypto,
+  events: EventEmitter,
+  fs,
+  "fs/promises": promises,
+  module: { createRequire },
+  os: { EOL: "\n", tmpdir: () => "/tmp", homedir: () => "/sandbox", platform: () => process.platform },
+  path,
+  "path/posix": path,
+  perf_hooks: { performance },
+  process,
+  readline,
+  "readline/promises": readline,
+  timers,
+  "timers/promises": timerPromises,
+  url,
+  util,
+};
+for (const [name, exports] of Object.entries(modules)) builtIns.set(name, exports);
+
+const globals = {
+  ...timers,
+  AbortController,
+  AbortSignal,
+  assert,
+  Buffer,
+  call_tool: cloche.callTool,
+  callTool: cloche.callTool,
+  cloche,
+  console,
+  crypto: webCrypto,
+  Event,
+  EventTarget,
+  exports: mainModule.exports,
+  fetch,
+  global: globalThis,
+  module: mainModule,
+  performance,
+  process,
+  require: createRequire(mainModule.filename),
+  self: globalThis,
+  structuredClone,
+  TextDecoder,
+  TextEncoder,
+  URL: url.URL,
+  URLSearchParams: url.URLSearchParams,
+  __dirname: "/sandbox",
+  __filename: mainModule.filename,
+};
+for (const [name, value] of Object.entries(globals)) {
+  Object.defineProperty(globalThis, name, { value, writable: true, configurable: true });
+}
+
+installStacks();
+host.setHooks({ ...moduleHooks, onRejection });

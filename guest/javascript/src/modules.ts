@@ -1,0 +1,140 @@
+/** Loads ES modules, CommonJS, JSON and TypeScript from the sandbox's own files. */
+import path from "path-browserify";
+
+import { callAndWait } from "./calls";
+import { Form, host, PromiseState } from "./host";
+import { sync } from "./node/fs_sync";
+import { type Files, resolveFile } from "./resolve";
+import { sourceMaps } from "./stack";
+
+const BUILT_IN = "cloche:";
+
+export const builtIns = new Map<string, object>();
+
+export interface CommonModule {
+  id: string;
+  filename: string;
+  exports: unknown;
+}
+
+const cache: Record<string, CommonModule | undefined> = Object.create(null) as Record<string, CommonModule>;
+const sources = new Map<string, string>();
+
+export const mainModule: CommonModule = { id: ".", filename: "/sandbox/main.js", exports: {} };
+
+const files: Files = {
+  isFile(file) {
+    const status = host.stat(file);
+    return typeof status !== "number" && sync.stat(file)?.isFile() === true;
+  },
+  read: (file) => (sync.readFile(file, "utf8") as string).replace(/^\uFEFF/, ""),
+};
+
+function resolve(specifier: string, from: string, isRequire: boolean): string {
+  const bare = specifier.replace(/^node:/, "");
+  if (builtIns.has(bare)) return BUILT_IN + bare;
+  const base = from.startsWith("/") ? from : mainModule.filename;
+  const file = resolveFile(files, specifier.replace(/^file:\/\//, ""), base, isRequire);
+  if (file) return file;
+  const hint = /^[./]/.test(specifier)
+    ? "copy the module in with --copy"
+    : `the built-in modules are ${[...builtIns.keys()].join(", ")}`;
+  const error = Object.assign(new Error(`Cannot find module '${specifier}'`), {
+    code: isRequire ? "MODULE_NOT_FOUND" : "ERR_MODULE_NOT_FOUND",
+  });
+  throw Object.defineProperty(error, "hint", { value: hint });
+}
+
+function compileTypeScript(file: string, text: string): string {
+  const reply = callAndWait({ kind: "compile", name: file }, text);
+  if (reply.error) throw new SyntaxError(`${file}:${reply.line}: ${reply.message}`);
+  sourceMaps.set(file, reply.map ?? "");
+  return host.decodeUtf8(reply.body);
+}
+
+function sourceOf(file: string): string {
+  let source = sources.get(file);
+  if (source === undefined) {
+    source = /\.([cm]?ts|[jt]sx)$/.test(file) ? compileTypeScript(file, files.read(file)) : files.read(file);
+    sources.set(file, source);
+  }
+  return source;
+}
+
+type Wrapper = (...scope: unknown[]) => void;
+
+/** A file is an ES module if its name says so, or if it does not parse as CommonJS. */
+function wrapperOf(file: string): Wrapper | undefined {
+  if (file.endsWith(".json")) {
+    return (_exports, _require, module) => ((module as CommonModule).exports = JSON.parse(files.read(file)));
+  }
+  if (/\.m[jt]s$/.test(file)) return undefined;
+  const body = sourceOf(file).replace(/^#!/, "//");
+  try {
+    const wrapped = `(function (exports, require, module, __filename, __dirname) { ${body}\n})`;
+    return host.run(host.compile(wrapped, file, Form.Script)) as Wrapper;
+  } catch (error) {
+    if (error instanceof SyntaxError && !file.endsWith(".cjs")) return undefined;
+    throw error;
+  }
+}
+
+/** Undefined if the file is an ES module. */
+function loadCommon(file: string): CommonModule | undefined {
+  if (file.startsWith(BUILT_IN)) return { id: file, filename: file, exports: builtIns.get(file.slice(BUILT_IN.length)) };
+  const wrapper = cache[file] ? undefined : wrapperOf(file);
+  if (wrapper) {
+    const module = (cache[file] = { id: file, filename: file, exports: {} });
+    try {
+      wrapper.call(module.exports, module.exports, createRequire(file), module, file, path.dirname(file));
+    } catch (error) {
+      cache[file] = undefined;
+      throw error;
+    }
+  }
+  return cache[file];
+}
+
+let bridges = 0;
+
+function requireEsModule(file: string): unknown {
+  const source = `import * as all from ${JSON.stringify(file)}; all`;
+  const bridge = host.compile(source, `${BUILT_IN}bridge-${++bridges}`, Form.Module);
+  const done = host.run(bridge);
+  host.markHandled(done);
+  if (host.promiseState(done) === PromiseState.Rejected) throw host.promiseResult(done);
+  if (host.promiseState(done) === PromiseState.Pending) throw new Error(`${file} awaits, so it must be imported`);
+  return host.metaOf(bridge).result;
+}
+
+export function createRequire(from: unknown): (specifier: string) => unknown {
+  const base = String(from).replace(/^file:\/\//, "");
+  function require(specifier: string): unknown {
+    const file = resolve(specifier, base, true);
+    const module = loadCommon(file);
+    return module ? module.exports : requireEsModule(file);
+  }
+  return Object.assign(require, { cache, main: mainModule, resolve: (specifier: string) => resolve(specifier, base, true) });
+}
+
+/** The source of an ES module: the file's own, or one that exports what a CommonJS module does. */
+function load(file: string): string {
+  const module = loadCommon(file);
+  if (!module) return sourceOf(file);
+  const names = Array.isArray(module.exports) ? [] : Object.keys(Object(module.exports) as object);
+  const lines = names
+    .filter((name) => name !== "default" && name.isWellFormed())
+    .map((name, i) => `const v${i} = all[${JSON.stringify(name)}]; export { v${i} as ${JSON.stringify(name)} };`);
+  return `const all = import.meta.exports; export default all; ${lines.join(" ")}`;
+}
+
+function describe(meta: Record<string, unknown>, file: string): void {
+  if (file.startsWith(BUILT_IN) || cache[file]) {
+    meta.exports = loadCommon(file)?.exports;
+  } else {
+    const main = file === mainModule.filename;
+    Object.assign(meta, { url: `file://${file}`, filename: file, dirname: path.dirname(file), main });
+  }
+}
+
+export const moduleHooks = { resolve: (specifier: string, from: string) => resolve(specifier, from, false), load, describe };

@@ -1,0 +1,77 @@
+/** `process` and `performance`. */
+import EventEmitter from "events";
+
+import { host } from "../host";
+import { listeners, nextTick } from "../loop";
+import { Input, Output } from "./stdio";
+
+let started = 0;
+let isExiting = false;
+
+export const performance = {
+  now: (): number => host.now() - started,
+  get timeOrigin(): number {
+    return Date.now() - performance.now();
+  },
+};
+
+function hrtime(since: [number, number] = [0, 0]): [number, number] {
+  const nanoseconds = Math.round(host.now() * 1e6) - since[0] * 1e9 - since[1];
+  return [Math.floor(nanoseconds / 1e9), nanoseconds % 1e9];
+}
+
+function announceExit(): number {
+  if (!isExiting) {
+    isExiting = true;
+    process.emit("exit", process.exitCode ?? 0);
+  }
+  return Number(process.exitCode ?? 0) & 0xff;
+}
+
+class Process extends EventEmitter {
+  argv = ["cloche"];
+  env: Record<string, string> = { HOME: "/sandbox" };
+  exitCode: number | undefined;
+  readonly arch = "wasm32";
+  readonly platform = "linux";
+  readonly pid = 1;
+  readonly version = "";
+  readonly versions = {};
+  readonly stdin = new Input();
+  readonly stdout = new Output(1);
+  readonly stderr = new Output(2);
+  readonly nextTick = nextTick;
+  readonly hrtime = Object.assign(hrtime, { bigint: () => BigInt(Math.round(host.now() * 1e6)) });
+  readonly cwd = (): string => "/sandbox";
+  readonly uptime = (): number => performance.now() / 1000;
+  readonly emitWarning = (warning: unknown): void => void this.stderr.write(`Warning: ${String(warning)}\n`);
+  readonly exit = (status?: number): never => {
+    this.exitCode = status ?? this.exitCode;
+    return host.exit(announceExit());
+  };
+
+  /** A script that ends by adding a listener has no result. */
+  toJSON(): null {
+    return null;
+  }
+}
+
+export const process = new Process();
+shared.process = process;
+listeners.uncaught = (error) => process.emit("uncaughtException", error);
+listeners.unhandled = (reason, promise) => process.emit("unhandledRejection", reason, promise);
+
+export function startProcess(path: string, argv?: string[], variables?: string[]): void {
+  started = host.now();
+  process.argv = argv ? ["cloche", path, ...argv] : ["cloche", path];
+  variables?.forEach((variable) => {
+    const at = variable.indexOf("=");
+    process.env[variable.slice(0, at)] = variable.slice(at + 1);
+  });
+}
+
+/** Runs the exit listeners, and exits if the code has set a status other than 0. */
+export function exitIfFailing(): void {
+  const status = announceExit();
+  if (status) host.exit(status);
+}

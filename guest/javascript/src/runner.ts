@@ -1,0 +1,123 @@
+/** Runs one piece of JavaScript, and answers with its result or its error. */
+import { cloche } from "./api";
+import { Frame } from "./channel";
+import { describe, Refusal } from "./errors";
+import { Form, host, type Program } from "./host";
+import { finish, listeners, settle } from "./loop";
+import { mainModule } from "./modules";
+import { exitIfFailing, process, startProcess } from "./node/process";
+import { sourceMaps } from "./stack";
+import { decode, encode, TooLarge } from "./values";
+
+const IDENTIFIER = /^[\p{ID_Start}$_][\p{ID_Continue}$]*$/u;
+const ENTRY_EXPORT = "__cloche_entry";
+
+interface Job {
+  name: string;
+  entry?: string;
+  argv?: string[];
+  env?: string[];
+}
+
+interface Main {
+  program: Program;
+  isModule: boolean;
+}
+
+const lookUp = (name: string): string => `typeof ${name} === "function" ? ${name} : undefined`;
+
+function isVariableName(name: string): boolean {
+  try {
+    return IDENTIFIER.test(name) && Boolean(host.compile(`"use strict"; let ${name};`, "cloche:name", Form.AsyncScript));
+  } catch {
+    return false;
+  }
+}
+
+/** Source is a script, and so not in strict mode, unless it parses only as a module. */
+function compile(source: string, job: Job): Main {
+  try {
+    return { program: host.compile(source, mainModule.filename, Form.AsyncScript), isModule: false };
+  } catch (error) {
+    if (!(error instanceof SyntaxError) || !/\b(import|export)\b/.test(source)) throw error;
+    // A module's own functions can be seen from outside only if it exports them.
+    const exposed = job.entry && isVariableName(job.entry) ? `\n;export const ${ENTRY_EXPORT} = ${lookUp(job.entry)};` : "";
+    return { program: host.compile(source + exposed, mainModule.filename, Form.Module), isModule: true };
+  }
+}
+
+function findEntry(main: Main, job: Job): unknown {
+  const exports = main.isModule ? host.exportsOf(main.program) : (Object(mainModule.exports) as Record<string, unknown>);
+  if (job.entry === undefined) {
+    const isClass = typeof exports.default === "function" && /^class\b/.test(String(exports.default));
+    return isClass ? undefined : exports.default;
+  }
+  let entry = Object.hasOwn(exports, job.entry) ? exports[job.entry] : exports[ENTRY_EXPORT];
+  if (!entry && !main.isModule && isVariableName(job.entry)) {
+    entry = host.run(host.compile(lookUp(job.entry), "cloche:entry", Form.Script));
+  }
+  if (typeof entry === "function") return entry;
+  throw new Refusal("task_error", `${job.name} defines no function named ${job.entry}`, "--entry names a function at the top level");
+}
+
+function runTopLevel(main: Main): unknown {
+  try {
+    const completion = settle(host.run(main.program));
+    return main.isModule ? host.metaOf(main.program).result : (completion as { value: unknown }).value;
+  } catch (error) {
+    if (listeners.uncaught(error)) return undefined;
+    throw error;
+  }
+}
+
+function isThenable(value: unknown): boolean {
+  return typeof value === "object" && typeof (value as { then?: unknown } | null)?.then === "function";
+}
+
+function run(main: Main, job: Job, input: string, args: string): string {
+  let result = runTopLevel(main);
+  const entry = main.isModule || job.entry !== undefined ? findEntry(main, job) : undefined;
+  if (typeof entry === "function") {
+    host.send(Frame.Entering, "");
+    result = Reflect.apply(entry, undefined, args ? (decode(args) as unknown[]) : input ? [cloche.input] : []);
+  } else if (result === undefined && main.isModule) {
+    result = host.exportsOf(main.program).default;
+  }
+  if (isThenable(result)) result = settle(Promise.resolve(result));
+  finish();
+  exitIfFailing();
+  try {
+    return encode(result);
+  } catch (error) {
+    if (!(error instanceof TooLarge)) throw error;
+    throw new Refusal("result_limit", `the result ${error.message}`, "write large data to files in output/");
+  }
+}
+
+function setScene(job: Job, map: string, input: string): void {
+  const path = `/sandbox/${job.name}`;
+  mainModule.filename = path;
+  (globalThis as Record<string, unknown>).__filename = path;
+  if (map) sourceMaps.set(path, map);
+  startProcess(path, job.argv, job.env);
+  if (input) cloche.input = decode(input);
+}
+
+export function serve(): void {
+  const [details, source, map, input, args] = host.receive(5) as string[];
+  const job = JSON.parse(details) as Job;
+  let main: Main | undefined;
+  try {
+    setScene(job, map, input);
+    main = compile(source, job);
+    host.send(Frame.Returned, run(main, job, input, args));
+  } catch (error) {
+    const claim = JSON.stringify(describe(error, mainModule.filename, main !== undefined));
+    try {
+      process.emit("exit", 1);
+    } catch {
+      // The first error is the one to report.
+    }
+    host.send(Frame.Raised, claim);
+  }
+}

@@ -1,0 +1,11 @@
+/** `structuredClone`. */
+import { deserialize, serialize } from "@ungap/structured-clone";
+
+export function structuredClone(value: unknown): unknown {
+  try {
+    return deserialize(serialize(value));
+  } catch (error) {
+    const isRefusal = error instanceof TypeError && error.message.startsWith("unable to serialize");
+    throw isRefusal ? new DOMException(`${error.message}: it could not be cloned`, "DataCloneError") : error;
+  }
+}

@@ -1,0 +1,50 @@
+/* CPython as a wasm guest. cloche_initialize runs once, at build time; cloche_run once in each instance. */
+#include <Python.h>
+#include <unistd.h>
+
+#include "../snapshot.h"
+
+static PyObject *serve;
+
+static void check(PyStatus status)
+{
+    if (PyStatus_Exception(status))
+        Py_ExitStatusException(status);
+}
+
+static PyObject *checked(PyObject *result)
+{
+    if (!result) {
+        PyErr_Print();
+        abort();
+    }
+    return result;
+}
+
+EXPORTED(cloche_initialize) void cloche_initialize(void)
+{
+    PyPreConfig early;
+    PyPreConfig_InitIsolatedConfig(&early);
+    early.utf8_mode = 1;
+    check(Py_PreInitialize(&early));
+
+    PyConfig config;
+    PyConfig_InitIsolatedConfig(&config);
+    config.write_bytecode = 0;
+    /* What is printed must be with the host at once, since the run may be stopped at any moment. */
+    config.buffered_stdio = 0;
+    check(PyConfig_SetBytesString(&config, &config.home, "/usr"));
+    check(Py_InitializeFromConfig(&config));
+    PyConfig_Clear(&config);
+    if (chdir("/sandbox") != 0)
+        abort();
+
+    PyObject *wasi = checked(PyImport_ImportModule("cloche._wasi"));
+    serve = checked(PyObject_CallMethod(wasi, "prepare", NULL));
+    leave_spare_heap();
+}
+
+EXPORTED(cloche_run) void cloche_run(void)
+{
+    checked(PyObject_CallNoArgs(serve));
+}

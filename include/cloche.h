@@ -1,0 +1,82 @@
+/* libcloche: run untrusted code in a fresh sandbox.
+ *
+ *     cloche_runtime *runtime = cloche_runtime_new();
+ *     const char *request = "{\"code\": \"6 * 7\"}";
+ *     cloche_envelope *envelope = cloche_run(runtime, request, strlen(request), NULL);
+ *     puts(cloche_envelope_json(envelope, NULL));
+ *     cloche_envelope_free(envelope);
+ *     cloche_runtime_free(runtime);
+ *
+ * Requests and envelopes are JSON: see docs/reference.md. The library has no global state, installs no signal
+ * handler, never prints and never exits. A function that returns a handle returns NULL only when memory or
+ * descriptors have run out, and every *_free() takes NULL. */
+#ifndef CLOCHE_H
+#define CLOCHE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define CLOCHE_VERSION "0.1.0"
+#define CLOCHE_API __attribute__((visibility("default")))
+
+/* The version of the library that is loaded. */
+CLOCHE_API const char *cloche_version(void);
+
+/* A runtime keeps worker processes warm between runs; it starts them as they are needed. Any number of threads
+ * may use one at once, and each concurrent run has a worker to itself.
+ *
+ * Runs of one runtime take turns in the same workers, so give parties that distrust each other a runtime each.
+ * A child of fork() must neither use nor free its parent's runtime. */
+typedef struct cloche_runtime cloche_runtime;
+
+CLOCHE_API cloche_runtime *cloche_runtime_new(void);
+
+/* Ends the workers and waits for them. No run may be in progress. */
+CLOCHE_API void cloche_runtime_free(cloche_runtime *runtime);
+
+/* A control streams the output of the runs that are given it, and cancels them. Several may share one. */
+typedef struct cloche_control cloche_control;
+
+/* Called on the thread of cloche_run(), with `stream` 1 for stdout and 2 for stderr. The bytes last only for
+ * the call, and are the guest's: they need not be UTF-8 or safe for a terminal. No character is split. */
+typedef void cloche_output_handler(void *context, int stream, const char *bytes, size_t length);
+
+CLOCHE_API cloche_control *cloche_control_new(void);
+
+/* Set it before the control is given to a run. */
+CLOCHE_API void cloche_control_on_output(cloche_control *control, cloche_output_handler *handler, void *context);
+
+/* Ends every run that has this control, now or later, as `cancelled`. Safe from any thread or signal handler. */
+CLOCHE_API void cloche_control_cancel(cloche_control *control);
+
+/* No run may still be using it. */
+CLOCHE_API void cloche_control_free(cloche_control *control);
+
+typedef struct cloche_envelope cloche_envelope;
+
+/* Runs one request and returns once its sandbox is gone. `control` may be NULL. Whatever goes wrong, a bad
+ * request included, is told in the envelope.
+ *
+ * The request has the caller's authority: `file` reads the caller's files and `env_variables` its environment.
+ * Only the code is untrusted, so never pass on a whole request that an untrusted party wrote. */
+CLOCHE_API __attribute__((warn_unused_result)) cloche_envelope *
+cloche_run(cloche_runtime *runtime, const char *request, size_t length, const cloche_control *control);
+
+/* One line of UTF-8 JSON that ends in a NUL and lasts as long as the envelope. `length` may be NULL. */
+CLOCHE_API const char *cloche_envelope_json(const cloche_envelope *envelope, size_t *length);
+
+/* The envelope's `success`, and its `error.error_type` or NULL, for callers without a JSON parser. */
+CLOCHE_API bool cloche_envelope_success(const cloche_envelope *envelope);
+CLOCHE_API const char *cloche_envelope_error_type(const cloche_envelope *envelope);
+
+CLOCHE_API void cloche_envelope_free(cloche_envelope *envelope);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,64 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include "base/wait.h"
+
+static bool fail_too_large(const char *name, uint64_t limit, struct error *error)
+{
+    return fail(error, ERROR_INVALID_REQUEST, "%s is larger than the limit of %" PRIu64 " MB", name, limit / MEGABYTE);
+}
+
+bool file_read_from(int fd, const char *name, uint64_t limit, int cancel, struct buffer *out, struct error *error)
+{
+    struct stat status;
+    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && (uint64_t)status.st_size > limit)
+        return fail_too_large(name, limit, error);
+
+    for (uint64_t total = 0; total <= limit;) {
+        if (wait_for(fd, POLLIN, (struct wait){NEVER, cancel}) == WAIT_CANCELLED)
+            return fail(error, ERROR_CANCELLED, "cancelled while reading %s", name);
+        char *room = buffer_reserve(out, 64 * KILOBYTE);
+        if (!room)
+            return fail(error, ERROR_INVALID_REQUEST, "%s is too large for this machine's memory", name);
+        ssize_t count = read(fd, room, 64 * KILOBYTE);
+        if (count < 0 && (errno == EINTR || errno == EAGAIN))
+            continue;
+        if (count < 0)
+            return fail_errno(error, ERROR_INVALID_REQUEST, "cannot read %s", name);
+        buffer_commit(out, (size_t)count);
+        if (count == 0)
+            return true;
+        total += (uint64_t)count;
+    }
+    return fail_too_large(name, limit, error);
+}
+
+int file_open(const char *path, struct error *error)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    if (fd < 0)
+        fail_errno(error, ERROR_INVALID_REQUEST, "cannot open %s", path);
+    return fd;
+}
+
+bool file_read(const char *path, uint64_t limit, int cancel, struct buffer *out, struct error *error)
+{
+    SCOPED_FD int fd = file_open(path, error);
+    return fd >= 0 && file_read_from(fd, path, limit, cancel, out, error);
+}
+
+bool file_write_all(int fd, struct slice bytes)
+{
+    while (bytes.length) {
+        ssize_t count = write(fd, bytes.data, bytes.length);
+        if (count >= 0)
+            bytes = slice_after(bytes, (size_t)count);
+        else if (errno == EAGAIN ? wait_for(fd, POLLOUT, WAIT_FOREVER) != WAIT_READY : errno != EINTR)
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,17 @@
+/* Bounded reads and whole writes of the caller's files. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+/* Appends what `fd` holds. More than `limit` bytes is an invalid request, found without reading on.
+ * `name` is for messages; `cancel` is as in struct wait. */
+MUST_CHECK bool file_read_from(int fd, const char *name, uint64_t limit, int cancel, struct buffer *out,
+                               struct error *error);
+MUST_CHECK bool file_read(const char *path, uint64_t limit, int cancel, struct buffer *out, struct error *error);
+
+/* Opens a file for reading, without waiting if it is a pipe that has no writer yet. Returns -1 on failure. */
+MUST_CHECK int file_open(const char *path, struct error *error);
+
+/* Sets errno on failure. */
+MUST_CHECK bool file_write_all(int fd, struct slice bytes);

@@ -1,0 +1,169 @@
+#include "base/text.h"
+
+static bool is_continuation(char byte)
+{
+    return ((uint8_t)byte & 0xC0) == 0x80;
+}
+
+static size_t announced_length(uint8_t lead)
+{
+    if (lead < 0xC2 || lead > 0xF4)
+        return 1;
+    if (lead < 0xE0)
+        return 2;
+    return lead < 0xF0 ? 3 : 4;
+}
+
+size_t utf8_next(struct slice text, bool *valid)
+{
+    uint8_t lead = (uint8_t)text.data[0];
+    size_t length = announced_length(lead);
+    *valid = lead < 0x80;
+    if (length == 1)
+        return 1;
+
+    /* The second byte's range rules out overlong forms, surrogates and what lies past U+10FFFF. */
+    uint8_t low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+    uint8_t high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+    if (text.length < 2 || (uint8_t)text.data[1] < low || (uint8_t)text.data[1] > high)
+        return 1;
+    for (size_t i = 2; i < length; i++)
+        if (i == text.length || !is_continuation(text.data[i]))
+            return i;
+    *valid = true;
+    return length;
+}
+
+size_t utf8_valid_length(struct slice text)
+{
+    size_t at = 0;
+    while (at < text.length) {
+        bool valid = true;
+        size_t length = (uint8_t)text.data[at] < 0x80 ? 1 : utf8_next(slice_after(text, at), &valid);
+        if (!valid)
+            break;
+        at += length;
+    }
+    return at;
+}
+
+struct slice utf8_trim_end(struct slice text)
+{
+    for (size_t back = 1; back <= 3 && back <= text.length; back++) {
+        char byte = text.data[text.length - back];
+        if (!is_continuation(byte))
+            return announced_length((uint8_t)byte) > back ? slice_first(text, text.length - back) : text;
+    }
+    return text;
+}
+
+struct slice utf8_trim_start(struct slice text)
+{
+    for (int i = 0; i < 3 && text.length && is_continuation(text.data[0]); i++)
+        text = slice_after(text, 1);
+    return text;
+}
+
+enum encoding text_take_mark(struct slice *text)
+{
+    static const char *const marks[] = {
+        [ENCODING_UTF8] = "\xEF\xBB\xBF", [ENCODING_UTF16_LITTLE] = "\xFF\xFE", [ENCODING_UTF16_BIG] = "\xFE\xFF"};
+    for (size_t encoding = 0; encoding < COUNT_OF(marks); encoding++) {
+        if (slice_starts(*text, marks[encoding])) {
+            *text = slice_after(*text, strlen(marks[encoding]));
+            return (enum encoding)encoding;
+        }
+    }
+    return ENCODING_UTF8;
+}
+
+static size_t put_code_point(char *out, uint32_t point)
+{
+    static const uint8_t leads[] = {0x00, 0xC0, 0xE0, 0xF0};
+    size_t more = (size_t)(point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+    out[0] = (char)(leads[more] | point >> (6 * more));
+    for (size_t i = 1; i <= more; i++)
+        out[i] = (char)(0x80 | (point >> (6 * (more - i)) & 0x3F));
+    return more + 1;
+}
+
+static uint32_t unit_at(struct slice units, size_t at, enum encoding encoding)
+{
+    uint32_t first = (uint8_t)units.data[at];
+    uint32_t second = (uint8_t)units.data[at + 1];
+    return encoding == ENCODING_UTF16_BIG ? first << 8 | second : second << 8 | first;
+}
+
+size_t text_append_utf16(struct buffer *out, struct slice units, enum encoding encoding)
+{
+    char *room = buffer_reserve(out, units.length / 2 * 3);
+    if (!room)
+        return units.length;
+    size_t at = 0;
+    size_t written = 0;
+    while (at + 2 <= units.length) {
+        uint32_t point = unit_at(units, at, encoding);
+        if ((point & 0xFC00) == 0xD800) {
+            if (at + 4 > units.length)
+                break;
+            uint32_t low = unit_at(units, at + 2, encoding);
+            if ((low & 0xFC00) == 0xDC00) {
+                point = 0x10000 + ((point & 0x3FF) << 10 | (low & 0x3FF));
+                at += 2;
+            }
+        }
+        at += 2;
+        written += put_code_point(room + written, point);
+    }
+    buffer_commit(out, written);
+    return at;
+}
+
+void text_decode_marked(struct buffer *text)
+{
+    struct slice rest = buffer_slice(text);
+    enum encoding encoding = text_take_mark(&rest);
+    if (encoding == ENCODING_UTF8) {
+        buffer_drop_front(text, text->length - rest.length);
+        return;
+    }
+    struct buffer decoded = {.failed = text->failed};
+    if (text_append_utf16(&decoded, rest, encoding) != rest.length)
+        buffer_append_byte(&decoded, '\xFF'); /* half a character must not vanish */
+    buffer_free(text);
+    *text = decoded;
+}
+
+size_t text_count(struct slice text, char byte)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < text.length; i++)
+        count += text.data[i] == byte;
+    return count;
+}
+
+size_t text_line_at(struct slice text, size_t offset)
+{
+    return text_count(slice_first(text, offset), '\n') + 1;
+}
+
+size_t text_distance(struct slice a, struct slice b)
+{
+    enum {
+        LONGEST = 64
+    };
+    a = slice_first(a, LONGEST);
+    b = slice_first(b, LONGEST);
+    size_t row[LONGEST + 1] = {0};
+    for (size_t j = 0; j <= b.length; j++)
+        row[j] = j;
+    for (size_t i = 1; i <= a.length; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= b.length; j++) {
+            size_t replace = diagonal + ((a.data[i - 1] | 0x20) != (b.data[j - 1] | 0x20));
+            diagonal = row[j];
+            row[j] = smaller(replace, smaller(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[b.length];
+}

@@ -1,0 +1,216 @@
+#include "cli/options.h"
+
+#include <stdio.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "model/value.h"
+#include "wire/protocol.h"
+
+struct buffer *command_line_value(struct command_line *line, const char *name)
+{
+    return &line->values[field_named(slice_of(name)) - request_fields];
+}
+
+bool command_line_read(struct command_line *line, const char *path, uint64_t limit, struct buffer *out,
+                       struct error *error)
+{
+    if (strcmp(path, "-") != 0)
+        return file_read(path, limit, line->cancel, out, error);
+    if (line->has_read_stdin)
+        return fail(error, ERROR_INVALID_REQUEST, "standard input (-) is named twice, but can be read only once");
+    line->has_read_stdin = true;
+    return file_read_from(STDIN_FILENO, "standard input", limit, line->cancel, out, error);
+}
+
+static bool set_json(struct command_line *line, struct buffer *value, const char *argument, bool is_path,
+                     struct error *error)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    if (!is_path)
+        buffer_append_text(&text, argument);
+    /* The limit is on the value, which indentation or UTF-16 can make several times larger on disk. */
+    else if (!command_line_read(line, argument, 8 * MAX_VALUE_SIZE, &text, error))
+        return with_hint(error, "an input may take 16 MB; pass larger data with --copy");
+    text_decode_marked(&text);
+    SCOPED_JSON yyjson_doc *document = json_parse(buffer_slice(&text), is_path ? argument : "--input", error);
+    if (!document && !error->hint[0])
+        error_set_hint(error, is_path ? "an input is one JSON value; pass other data with --copy or --stdin"
+                                      : "a string needs its own quotes, as in --input '\"text\"'");
+    return document && value_copy(yyjson_doc_get_root(document), "input", value, error) == VALUE_SOUND;
+}
+
+/* A path that stays beneath the current folder keeps its folders; any other has only its last name. */
+static bool add_file(struct command_line *line, struct buffer *files, const char *path, struct error *error)
+{
+    SCOPED_BUFFER struct buffer contents = {0};
+    if (!file_read(path, MAX_FILES_SIZE, line->cancel, &contents, error))
+        return false;
+    struct slice name = slice_of(path);
+    while (slice_starts(name, "./"))
+        name = slice_after(name, 2);
+    json_next(files, NULL);
+    json_write_string(files, value_is_file_name(name) ? name : slice_after_last(name, '/'));
+    buffer_append_byte(files, ':');
+    value_write_bytes(files, buffer_slice(&contents));
+    return files->length <= MAX_REQUEST_SIZE * 6 ||
+           fail(error, ERROR_INVALID_REQUEST, "the files of --copy are larger than the limit of 256 MB");
+}
+
+static bool set_field(struct command_line *line, const struct field *field, const char *argument, bool is_path,
+                      struct error *error)
+{
+    struct buffer *value = &line->values[field - request_fields];
+    SCOPED_BUFFER struct buffer contents = {0};
+    if (value->length && field->kind != FLAG_LIST && field->kind != FLAG_FILES && field->kind != FLAG_SWITCH)
+        return fail(error, ERROR_INVALID_REQUEST, "%s is given twice", field->flag);
+    switch (field->kind) {
+    case FLAG_SWITCH:
+        buffer_append_text(value, value->length ? "" : "true");
+        return true;
+    case FLAG_BYTES:
+        value_write_bytes(value, slice_of(argument));
+        return true;
+    case FLAG_JSON:
+        return set_json(line, value, argument, is_path, error);
+    case FLAG_FILES:
+        return add_file(line, value, argument, error);
+    case FLAG_CONTENTS:
+        if (!command_line_read(line, argument, MAX_FILES_SIZE, &contents, error))
+            return false;
+        value_write_bytes(value, buffer_slice(&contents));
+        return true;
+    default:
+        json_next(value, NULL);
+        json_write_string(value, slice_of(argument));
+        return utf8_is_valid(slice_of(argument)) ||
+               fail(error, ERROR_INVALID_REQUEST, "the value of %s is not UTF-8", field->flag);
+    }
+}
+
+static bool fail_unknown(const struct command_line *line, struct slice flag, struct error *error)
+{
+    if (slice_is(flag, "--policy"))
+        return fail(error, ERROR_INVALID_REQUEST, "--policy is not supported by this version of Cloche");
+    const char *nearest = field_nearest(slice_after(flag, 2))->flag;
+    for (const struct option *option = line->options; option->flag; option++)
+        if (!nearest || text_distance(flag, slice_of(option->flag)) < text_distance(flag, slice_of(nearest)))
+            nearest = option->flag;
+    fail(error, ERROR_INVALID_REQUEST, "unknown flag %.*s; the nearest is %s", SHOWN(flag), nearest);
+    return with_hint(error, "see cloche %s --help; the code's own arguments go after --", line->verb);
+}
+
+static const struct field *find_field(struct slice flag, bool *is_path)
+{
+    *is_path = slice_is(flag, "--input-file");
+    for (const struct field *field = request_fields; field->name; field++)
+        if (field->flag && (*is_path ? field->kind == FLAG_JSON : slice_is(flag, field->flag)))
+            return field;
+    return NULL;
+}
+
+/* Takes the flag at `**words`, and its argument. With `only_own`, a field's flag is skipped. */
+static bool take_flag(struct command_line *line, char ***words, bool only_own, struct error *error)
+{
+    struct slice rest = slice_of(**words);
+    bool is_joined = slice_starts(rest, "--") && slice_has(rest, '=');
+    struct slice flag = is_joined ? slice_split(&rest, '=') : rest;
+    bool is_path = false;
+    const struct field *field = find_field(flag, &is_path);
+    const struct option *option = line->options;
+    while (option->flag && !slice_is(flag, option->flag))
+        option++;
+    if (!field && !option->flag)
+        return fail_unknown(line, flag, error);
+
+    bool is_switch = field ? field->kind == FLAG_SWITCH : !option->argument;
+    if (is_switch ? is_joined : !is_joined && !(*words)[1])
+        return fail(error, ERROR_INVALID_REQUEST, "%.*s %s value", SHOWN(flag), is_switch ? "takes no" : "needs a");
+    const char *argument = is_switch ? **words : is_joined ? rest.data : *++*words;
+    if (field)
+        return only_own || set_field(line, field, argument, is_path, error);
+    *option->value = argument;
+    return true;
+}
+
+static bool take_operand(struct command_line *line, const char *word, struct error *error)
+{
+    if (line->operand) {
+        fail(error, ERROR_INVALID_REQUEST, "cloche %s takes one file, but got both %s and %s", line->verb, line->operand,
+             word);
+        return with_hint(error, "the code's own arguments go after --");
+    }
+    line->operand = word;
+    return true;
+}
+
+bool command_line_parse(struct command_line *line, char **words, struct error *error)
+{
+    bool sound = true;
+    struct error later;
+    for (; *words && strcmp(*words, "--") != 0; words++) {
+        if (strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0)
+            line->wants_help = true;
+        else if (**words == '-' && (*words)[1])
+            sound &= take_flag(line, &words, !sound, sound ? error : &later);
+        else
+            sound &= take_operand(line, *words, sound ? error : &later);
+    }
+    struct buffer *args = command_line_value(line, "args");
+    while (*words && *++words) {
+        json_next(args, NULL);
+        value_write_bytes(args, slice_of(*words));
+    }
+    return sound;
+}
+
+yyjson_val *command_line_fields(struct command_line *line, struct error *error)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    buffer_append_byte(&text, '{');
+    for (const struct field *field = request_fields; field->name; field++) {
+        struct buffer *value = &line->values[field - request_fields];
+        bool is_list = field->kind == FLAG_LIST || strcmp(field->name, "args") == 0;
+        text.failed |= value->failed;
+        if (value->length == 0)
+            continue;
+        json_next(&text, field->name);
+        buffer_append_text(&text, is_list ? "[" : field->kind == FLAG_FILES ? "{" : "");
+        buffer_append(&text, buffer_slice(value));
+        buffer_append_text(&text, is_list ? "]" : field->kind == FLAG_FILES ? "}" : "");
+        buffer_free(value);
+    }
+    buffer_append_byte(&text, '}');
+    if (text.failed)
+        fail_no_memory(error);
+    else
+        line->fields = json_parse(buffer_slice(&text), "the command line", error);
+    return yyjson_doc_get_root(line->fields);
+}
+
+static void print_flag(const char *flag, const char *argument, const char *help)
+{
+    printf("  %s %-*s %s\n", flag, 22 - (int)strlen(flag), argument ? argument : "", help);
+}
+
+int command_line_help(const struct command_line *line, const char *usage, const char *examples)
+{
+    printf("%s\nFlags:\n", usage);
+    for (const struct option *option = line->options; option->flag; option++)
+        print_flag(option->flag, option->argument, option->help);
+    for (const struct field *field = request_fields; field->name; field++) {
+        if (field->help && (field->kind != FLAG_BYTES || strcmp(line->verb, "run") == 0))
+            print_flag(field->flag, field->argument, field->help);
+        if (field->kind == FLAG_JSON)
+            print_flag("--input-file", "FILE", "the same, from a file");
+    }
+    printf("\nExamples:\n%s", examples);
+    return 0;
+}
+
+void command_line_free(struct command_line *line)
+{
+    for (size_t i = 0; i < MAX_FIELDS; i++)
+        buffer_free(&line->values[i]);
+    json_free(&line->fields);
+}

@@ -1,0 +1,42 @@
+/* A verb's command line: its own flags, and those that stand for fields of the request. */
+#pragma once
+
+#include "model/fields.h"
+
+/* A flag that is not a field. A table of them ends in a zeroed row. */
+struct option {
+    const char *flag;
+    const char *argument; /* NULL for a switch */
+    const char *help;
+    const char **value; /* a switch gets its own flag */
+};
+
+struct command_line {
+    const char *verb;
+    const struct option *options;
+    int cancel;
+
+    const char *operand; /* the one word that is not a flag */
+    bool wants_help;
+    bool has_read_stdin;
+    struct buffer values[MAX_FIELDS]; /* JSON; for a list or an object, only its items */
+    yyjson_doc *fields;
+};
+
+/* Reads every word even after an error, so that the verb's own flags are known when it is reported. */
+MUST_CHECK bool command_line_parse(struct command_line *line, char **words, struct error *error);
+
+/* Reads a file, or standard input for "-", which can be read only once. */
+MUST_CHECK bool command_line_read(struct command_line *line, const char *path, uint64_t limit, struct buffer *out,
+                                  struct error *error);
+
+/* The JSON of the field with this name, to read or to write. */
+struct buffer *command_line_value(struct command_line *line, const char *name);
+
+/* Returns the fields as one object, which lasts as long as `line`. NULL on failure. */
+MUST_CHECK yyjson_val *command_line_fields(struct command_line *line, struct error *error);
+
+/* Prints `usage`, the flags, and `examples`. */
+int command_line_help(const struct command_line *line, const char *usage, const char *examples);
+
+void command_line_free(struct command_line *line);

@@ -1,0 +1,143 @@
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "cli/options.h"
+#include "cli/terminal.h"
+#include "cli/verbs.h"
+#include "model/value.h"
+
+static const char usage[] = "Usage: cloche run [FLAGS] (FILE | -c CODE | - | --request FILE) [-- ARGUMENTS]\n\n"
+                            "Runs the code in a fresh sandbox, shows its output, and prints its result as JSON.\n"
+                            "Exit status: 0 success, 1 the code failed, 2 a wrong request, 124 a limit,\n"
+                            "125 a fault of the host, 130 cancelled.\n";
+
+static const char examples[] = "  cloche run -c 'sum(range(10))'\n"
+                               "  cloche run report.ts --input '{\"year\": 2026}' --timeout 2s --json\n"
+                               "  cloche run count.py --copy words.txt -- words.txt\n"
+                               "  echo '[1, 2].map(n => n * 2)' | cloche run --lang js -\n"
+                               "  echo '{\"code\": \"1 + 1\"}' | cloche run --request - --json\n";
+
+struct screen {
+    bool mid_line[3]; /* by descriptor */
+    int failure;
+};
+
+static void show(void *context, int stream, const char *bytes, size_t length)
+{
+    struct screen *screen = context;
+    if (!terminal_write(stream, (struct slice){bytes, length}) && stream == STDOUT_FILENO)
+        screen->failure = errno;
+    if (length)
+        screen->mid_line[stream] = bytes[length - 1] != '\n';
+}
+
+static void show_line(struct screen *screen, int stream, struct slice text)
+{
+    show(screen, stream, "\n", screen->mid_line[stream]);
+    show(screen, stream, text.data, text.length);
+    show(screen, stream, "\n", screen->mid_line[stream]);
+}
+
+static void show_failure(const struct failure *failure, struct screen *screen)
+{
+    if (failure->traceback.length)
+        show_line(screen, STDERR_FILENO, buffer_slice(&failure->traceback));
+    else if (failure->exception.length)
+        terminal_say("%s: %s", failure->exception.data, buffer_text(&failure->message));
+    if (!failure->exception.length || failure->type == ERROR_MEMORY_LIMIT)
+        terminal_say("cloche: %s", buffer_text(&failure->message));
+    if (failure->hint.length)
+        terminal_say("hint: %s", failure->hint.data);
+}
+
+static void show_for_a_person(const struct outcome *outcome, struct screen *screen)
+{
+    if (outcome->result.length && !slice_is(buffer_slice(&outcome->result), "null"))
+        show_line(screen, STDOUT_FILENO, buffer_slice(&outcome->result));
+    bool is_cut = capture_is_cut(&outcome->standard_output) || capture_is_cut(&outcome->standard_error);
+    bool has_more = outcome->files.length || outcome->outputs.length;
+    if (outcome->failure.type || is_cut || has_more)
+        show(screen, STDERR_FILENO, "\n",
+             screen->mid_line[STDERR_FILENO] || (screen->mid_line[STDOUT_FILENO] && isatty(STDOUT_FILENO)));
+    if (is_cut)
+        terminal_say("cloche: the middle was cut from %" PRIu64 " bytes of output; keep more with --max-output",
+                     outcome->standard_output.total + outcome->standard_error.total);
+    if (has_more)
+        terminal_say("cloche: the code left %s; --json shows them",
+                     outcome->files.length ? "files in output/" : "rich outputs");
+    if (outcome->failure.type)
+        show_failure(&outcome->failure, screen);
+}
+
+static int report(const struct envelope *envelope, bool as_json, struct screen *screen)
+{
+    SCOPED_BUFFER struct buffer json = {0};
+    if (as_json)
+        envelope_write(&json, envelope);
+    buffer_append_byte(&json, '\n');
+    if (json.failed)
+        screen->failure = ENOMEM;
+    else if (as_json)
+        show(screen, STDOUT_FILENO, json.data, json.length);
+    else
+        show_for_a_person(&envelope->outcome, screen);
+    if (!screen->failure)
+        return error_type_exit_status(envelope->outcome.failure.type);
+    struct error error;
+    error_set(&error, ERROR_INTERNAL, screen->failure, "cannot write to standard output");
+    return terminal_fail(&error);
+}
+
+static bool gather_request(struct command_line *line, const char *request_path, struct buffer *request,
+                           struct error *error)
+{
+    struct buffer *code = command_line_value(line, "code");
+    if (line->operand && code->length) {
+        fail(error, ERROR_INVALID_REQUEST, "both -c and %s are given: give one", line->operand);
+        return with_hint(error, "the code's own arguments go after --");
+    }
+    if (line->operand && strcmp(line->operand, "-") == 0) {
+        SCOPED_BUFFER struct buffer text = {0};
+        if (!command_line_read(line, "-", MAX_SOURCE_SIZE, &text, error))
+            return false;
+        value_write_tagged_bytes(code, buffer_slice(&text));
+    } else if (line->operand) {
+        json_write_string(command_line_value(line, "file"), slice_of(line->operand));
+    }
+    if (!request_path) {
+        buffer_append_text(request, "{}");
+        return true;
+    }
+    if (!command_line_read(line, request_path, MAX_REQUEST_SIZE, request, error))
+        return false;
+    text_decode_marked(request);
+    return !request->failed || fail_no_memory(error);
+}
+
+int run_verb(struct supervisor *supervisor, char **words, int cancel)
+{
+    const char *as_json = NULL;
+    const char *request_path = NULL;
+    const struct option options[] = {
+        {"--json", NULL, "print the envelope, and nothing else", &as_json},
+        {"--request", "FILE", "a whole request as JSON; - for standard input. Other flags override it", &request_path},
+        {0},
+    };
+    __attribute__((cleanup(command_line_free))) struct command_line line = {"run", options, cancel};
+    struct error error = {0};
+    bool parsed = command_line_parse(&line, words, &error);
+    if (line.wants_help)
+        return command_line_help(&line, usage, examples);
+
+    SCOPED_BUFFER struct buffer request = {0};
+    struct screen screen = {0};
+    struct run_options run = {.cancel = cancel, .on_output = as_json ? NULL : show, .context = &screen};
+    if (parsed && gather_request(&line, request_path, &request, &error))
+        run.layers.overrides = command_line_fields(&line, &error);
+    __attribute__((cleanup(envelope_free))) struct envelope envelope;
+    if (run.layers.overrides)
+        supervisor_run(supervisor, buffer_slice(&request), &run, &envelope);
+    else
+        supervisor_refuse(&error, &envelope);
+    return report(&envelope, as_json, &screen);
+}

@@ -1,0 +1,10 @@
+/* Each verb takes the words after its name, and returns the exit status. */
+#pragma once
+
+#include "supervisor/supervisor.h"
+
+/* `cancel` becomes readable on Ctrl-C. */
+typedef int verb(struct supervisor *supervisor, char **words, int cancel);
+
+verb run_verb;
+verb batch_verb;

@@ -1,0 +1,177 @@
+#include "confine/helper.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#define START_TIME (60 * SECOND)
+#define DEATH_TIME (10 * SECOND)
+
+static int arrange_descriptors(posix_spawn_file_actions_t *actions, int socket, int lifeline)
+{
+    /* By way of a free number, since either may already sit where the other is going. */
+    int aside = (int)larger(larger((uint64_t)socket, (uint64_t)lifeline), HELPER_LIFELINE_FD) + 1;
+    int status = posix_spawn_file_actions_adddup2(actions, lifeline, aside);
+    status = status ? status : posix_spawn_file_actions_adddup2(actions, socket, HELPER_CHANNEL_FD);
+    status = status ? status : posix_spawn_file_actions_adddup2(actions, aside, HELPER_LIFELINE_FD);
+    status = status ? status : posix_spawn_file_actions_addclosefrom_np(actions, HELPER_LIFELINE_FD + 1);
+    for (int fd = STDIN_FILENO; status == 0 && fd <= STDERR_FILENO; fd++)
+        status = posix_spawn_file_actions_addopen(actions, fd, "/dev/null", O_RDWR, 0);
+    return status ? status : posix_spawn_file_actions_addchdir_np(actions, "/");
+}
+
+/* Returns an errno, or 0. */
+static int spawn(pid_t *pid, char *const argv[], int socket, int lifeline)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t none;
+    sigset_t all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawn_file_actions_init(&actions);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+    int status = arrange_descriptors(&actions, socket, lifeline);
+    if (status == 0)
+        status = posix_spawn(pid, argv[0], &actions, &attributes, argv, (char *[]){NULL});
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return status;
+}
+
+static bool start(struct helper *helper, char *const argv[], struct error *error)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot make a socket for a worker");
+    helper->channel.socket = ends[0];
+    SCOPED_FD int socket = ends[1];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot make a pipe for a worker");
+    SCOPED_FD int lifeline = ends[0];
+    helper->lifeline = ends[1];
+
+    int status = spawn(&helper->pid, argv, socket, lifeline);
+    if (status != 0) {
+        error_set(error, ERROR_UNAVAILABLE, status, "cannot start %s", argv[0]);
+        return status == ENOENT && with_hint(error, "run make, or set CLOCHE_LIBEXEC to the folder that holds it");
+    }
+    helper->pidfd = (int)syscall(SYS_pidfd_open, helper->pid, 0);
+    status = helper->pidfd < 0 ? errno : clock_getcpuclockid(helper->pid, &helper->cpu_clock);
+    if (status == 0)
+        return true;
+    error_set(error, ERROR_UNAVAILABLE, status, "cannot watch a worker");
+    if (helper->pidfd < 0 && status != ESRCH && kill(helper->pid, SIGKILL) == 0)
+        waitpid(helper->pid, NULL, 0);
+    return status == ENOSYS && with_hint(error, "run on Linux 5.13 or later");
+}
+
+struct helper *helper_spawn(char *const argv[], struct error *error)
+{
+    struct helper *helper = malloc(sizeof *helper);
+    if (!helper) {
+        fail_no_memory(error);
+        return NULL;
+    }
+    *helper = (struct helper){.pidfd = -1, .lifeline = -1, .channel = channel_make(-1, MAX_FRAME_FROM_HELPER)};
+    if (start(helper, argv, error))
+        return helper;
+    if (!error->hint[0])
+        error_set_hint(error, "run fewer at once, or raise the limits on processes and open files (ulimit -u, -n)");
+    helper_free(helper);
+    return NULL;
+}
+
+static bool read_greeting(struct helper *helper, int cancel, struct error *error)
+{
+    struct frame frame;
+    switch (channel_receive(&helper->channel, (struct wait){clock_now() + START_TIME, cancel}, &frame)) {
+    case WAIT_CANCELLED:
+        return fail(error, ERROR_CANCELLED, "the run was cancelled");
+    case WAIT_DEADLINE:
+        return fail(error, ERROR_INTERNAL, "a worker did not start in time");
+    case WAIT_FAILED:
+        return fail(error, ERROR_INTERNAL, "a worker died as it started");
+    case WAIT_READY:
+        break;
+    }
+    if (frame.type == FRAME_UNAVAILABLE) {
+        struct slice message = frame_take_bytes(&frame);
+        struct slice hint = frame_take_bytes(&frame);
+        fail(error, ERROR_UNAVAILABLE, "%.*s", (int)message.length, message.data);
+        return with_hint(error, "%.*s", (int)hint.length, hint.data);
+    }
+    uint64_t version = frame_take_number(&frame);
+    helper->isolation = (unsigned)frame_take_number(&frame);
+    if (frame.type != FRAME_READY || version != PROTOCOL_VERSION || !frame_is_spent(&frame)) {
+        fail(error, ERROR_UNAVAILABLE, "the worker is from another version of Cloche");
+        return with_hint(error, "run make, or correct CLOCHE_LIBEXEC");
+    }
+    helper->ready = true;
+    return true;
+}
+
+bool helper_await(struct helper *helper, bool allow_weaker, int cancel, struct error *error)
+{
+    if (!helper->ready && !read_greeting(helper, cancel, error))
+        return false;
+    if (helper->isolation & ISOLATION_LANDLOCK || allow_weaker)
+        return true;
+    fail(error, ERROR_UNAVAILABLE, "Landlock is not available on this machine");
+    return with_hint(error, "use Linux 5.13 or later with landlock in its lsm= list, or accept seccomp alone with "
+                            "--allow-weaker");
+}
+
+bool helper_kill(struct helper *helper)
+{
+    if (helper->pidfd < 0)
+        return true;
+    syscall(SYS_pidfd_send_signal, helper->pidfd, SIGKILL, NULL, 0);
+    if (wait_for(helper->pidfd, POLLIN, (struct wait){clock_now() + DEATH_TIME, -1}) != WAIT_READY)
+        return false;
+    /* This fails, harmlessly, in a program that reaps every child itself. */
+    siginfo_t death = {0};
+    if (waitid(P_PIDFD, (id_t)helper->pidfd, &death, WEXITED | WNOHANG) == 0 && death.si_code != CLD_EXITED)
+        helper->death_signal = death.si_status;
+    close_fd(&helper->pidfd);
+    return true;
+}
+
+void helper_free(struct helper *helper)
+{
+    if (!helper)
+        return;
+    if (!helper_kill(helper))
+        close_fd(&helper->pidfd);
+    close_fd(&helper->lifeline);
+    channel_close(&helper->channel);
+    free(helper);
+}
+
+bool helper_died_idle(const struct helper *helper)
+{
+    int failure = helper->channel.failure;
+    return helper->was_idle && (failure == EPIPE || failure == ECONNRESET);
+}
+
+bool helper_announce(struct channel *channel, unsigned isolation, const struct error *error)
+{
+    size_t mark = frame_begin(&channel->out, error->type ? FRAME_UNAVAILABLE : FRAME_READY);
+    if (error->type) {
+        frame_put_bytes(&channel->out, slice_of(error->message));
+        frame_put_bytes(&channel->out, slice_of(error->hint));
+    } else {
+        frame_put_number(&channel->out, PROTOCOL_VERSION);
+        frame_put_number(&channel->out, isolation);
+    }
+    frame_end(&channel->out, mark);
+    return channel_flush(channel) && !error->type;
+}

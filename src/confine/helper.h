@@ -1,0 +1,39 @@
+/* A helper process, as the supervisor holds it: a wasm worker or a compiler. It starts with no environment, in
+ * a session of its own, with only a channel and a lifeline, and it confines itself before it says READY. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "wire/channel.h"
+
+struct helper {
+    pid_t pid;
+    int pidfd;
+    int lifeline;
+    clockid_t cpu_clock;
+    struct channel channel;
+    bool ready;
+    unsigned isolation;  /* enum isolation; known once ready */
+    bool was_idle;       /* it came from a pool, where it may have died unnoticed */
+    int death_signal;    /* after helper_kill(), if it died of one */
+    struct helper *next; /* in a pool */
+};
+
+/* Starts `argv[0]` and does not wait for it. */
+MUST_CHECK struct helper *helper_spawn(char *const argv[], struct error *error);
+
+/* Waits until the helper has confined itself, and refuses one without Landlock unless `allow_weaker`. */
+MUST_CHECK bool helper_await(struct helper *helper, bool allow_weaker, int cancel, struct error *error);
+
+/* Kills the helper. True once its pidfd shows it gone. */
+MUST_CHECK bool helper_kill(struct helper *helper);
+
+/* Kills the helper, if that has not been done, and frees it. */
+void helper_free(struct helper *helper);
+
+/* Whether a failed channel means that the helper died while idle, before it read what was sent to it. */
+bool helper_died_idle(const struct helper *helper);
+
+/* The helper's own side: says READY with `isolation`, or why it cannot serve if `error` is set. */
+MUST_CHECK bool helper_announce(struct channel *channel, unsigned isolation, const struct error *error);

@@ -1,0 +1,121 @@
+/* The system calls that each kind of helper may make.
+ *
+ * Our own programs are killed for any other, since making one means that they have been taken over. None of
+ * them may close a descriptor or change its flags, so none can cut its lifeline. esbuild gets ENOSYS, since
+ * the Go runtime probes for what it can do without. */
+#include <fcntl.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "confine/confine.h"
+#include "confine/page_scan.h"
+#include "wire/protocol.h"
+
+enum {
+    INTERPRETER = 1 << CONFINE_INTERPRETER,
+    MODULE = 1 << CONFINE_MODULE,
+    RELAY = 1 << CONFINE_RELAY,
+    ESBUILD = 1 << CONFINE_ESBUILD,
+    WORKER = INTERPRETER | MODULE,
+    OURS = WORKER | RELAY,
+    ALL = OURS | ESBUILD,
+};
+
+struct rule {
+    unsigned profiles;
+    int call;
+    struct scmp_arg_cmp conditions[2]; /* those with an `op` of 0 are unused */
+};
+
+/* clang-format off */
+#define IS(argument, value) {(argument), SCMP_CMP_EQ, (scmp_datum_t)(value), 0}
+#define BELOW(argument, value) {(argument), SCMP_CMP_LT, (value), 0}
+#define HAS(argument, bits) {(argument), SCMP_CMP_MASKED_EQ, (bits), (bits)}
+#define LACKS(argument, bits) {(argument), SCMP_CMP_MASKED_EQ, (bits), 0}
+#define ANY {{0}}
+
+static const struct rule rules[] = {
+    /* Talking to the supervisor, and to no address. */
+    {OURS, SCMP_SYS(recvfrom), {IS(0, HELPER_CHANNEL_FD)}},
+    {OURS, SCMP_SYS(sendto), {IS(0, HELPER_CHANNEL_FD), IS(4, 0)}},
+    {OURS, SCMP_SYS(ppoll), ANY},
+    /* The pipes between the relay and esbuild; a worker's only use is a panic's message, to /dev/null. */
+    {RELAY | ESBUILD, SCMP_SYS(read), ANY},
+    {RELAY | ESBUILD, SCMP_SYS(write), ANY},
+    {WORKER, SCMP_SYS(write), {IS(0, STDERR_FILENO)}},
+
+    /* Anonymous memory. Only the worker that compiles a module can make any of it executable. */
+    {ALL, SCMP_SYS(mmap), {LACKS(2, PROT_EXEC), HAS(3, MAP_ANONYMOUS | MAP_PRIVATE)}},
+    {ALL, SCMP_SYS(mprotect), {LACKS(2, PROT_EXEC)}},
+    {ALL, SCMP_SYS(munmap), ANY},
+    {ALL, SCMP_SYS(madvise), {IS(2, MADV_DONTNEED)}},
+    {OURS, SCMP_SYS(mremap), ANY},
+    {OURS, SCMP_SYS(brk), ANY},
+    {MODULE, SCMP_SYS(mprotect), {IS(2, PROT_READ | PROT_EXEC)}},
+    {MODULE, SCMP_SYS(membarrier), ANY}, /* publishing new code, on Arm */
+    {MODULE, SCMP_SYS(prlimit64), {IS(0, 0), IS(1, RLIMIT_DATA)}}, /* bounding the compiler's memory */
+
+    /* The fixed clocks; those of other processes have negative numbers. */
+    {ALL, SCMP_SYS(clock_gettime), {BELOW(0, 16)}},
+    {ALL, SCMP_SYS(getrandom), ANY},
+    {ALL, SCMP_SYS(futex), ANY},
+    {ALL, SCMP_SYS(restart_syscall), ANY}, /* going on after being stopped */
+    {ALL, SCMP_SYS(exit_group), ANY},
+    /* Wasmtime turns a guest's faults into traps in a signal handler. */
+    {WORKER | ESBUILD, SCMP_SYS(rt_sigreturn), ANY},
+    {WORKER | ESBUILD, SCMP_SYS(rt_sigprocmask), ANY},
+    {WORKER | ESBUILD, SCMP_SYS(sigaltstack), ANY},
+
+    /* The Go runtime: its start (Landlock allows no other program), threads but no processes, its scheduler. */
+    {ESBUILD, SCMP_SYS(execve), ANY},
+    {ESBUILD, SCMP_SYS(arch_prctl), ANY},
+    {ESBUILD, SCMP_SYS(clone), {HAS(0, CLONE_THREAD)}},
+    {ESBUILD, SCMP_SYS(exit), ANY},
+    {ESBUILD, SCMP_SYS(rt_sigaction), ANY},
+    {ESBUILD, SCMP_SYS(gettid), ANY},
+    {ESBUILD, SCMP_SYS(getpid), ANY},
+    {ESBUILD, SCMP_SYS(nanosleep), ANY},
+    {ESBUILD, SCMP_SYS(sched_yield), ANY},
+    {ESBUILD, SCMP_SYS(sched_getaffinity), {IS(0, 0)}},
+    {ESBUILD, SCMP_SYS(epoll_create1), ANY},
+    {ESBUILD, SCMP_SYS(epoll_ctl), ANY},
+    {ESBUILD, SCMP_SYS(epoll_pwait), ANY},
+    {ESBUILD, SCMP_SYS(eventfd2), ANY},
+    {ESBUILD, SCMP_SYS(fcntl), {IS(1, F_GETFD)}},
+    {ESBUILD, SCMP_SYS(fcntl), {IS(1, F_GETFL)}},
+};
+
+/* Finding the pages that a run has written. */
+static int allow_page_map(scmp_filter_ctx filter, int page_map)
+{
+    const struct scmp_arg_cmp conditions[] = {IS(0, page_map), IS(1, PAGE_SCAN_REQUEST)};
+    int status = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, SCMP_SYS(pread64), 1, conditions);
+    return status ? status : seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 2, conditions);
+}
+/* clang-format on */
+
+static int load(scmp_filter_ctx filter, enum confine_profile profile, int page_map)
+{
+    int status = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    for (const struct rule *rule = rules; status == 0 && rule < rules + COUNT_OF(rules); rule++) {
+        unsigned count = (unsigned)(rule->conditions[0].op != 0) + (rule->conditions[1].op != 0);
+        if (rule->profiles & 1U << profile)
+            status = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, rule->call, count, rule->conditions);
+    }
+    if (status == 0 && page_map >= 0)
+        status = allow_page_map(filter, page_map);
+    return status ? status : seccomp_load(filter);
+}
+
+bool confine_system_calls(enum confine_profile profile, int page_map, struct error *error)
+{
+    scmp_filter_ctx filter = seccomp_init(profile == CONFINE_ESBUILD ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_KILL_PROCESS);
+    int status = filter ? load(filter, profile, page_map) : -ENOSYS;
+    seccomp_release(filter);
+    if (status == 0)
+        return true;
+    error_set(error, ERROR_UNAVAILABLE, -status, "cannot install a seccomp filter");
+    return with_hint(error, "run on Linux 5.13 or later, in a container that allows the seccomp system call");
+}

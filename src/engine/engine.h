@@ -1,0 +1,83 @@
+/* An engine is what holds a guest. The supervisor knows engines only by this table.
+ *
+ * An engine starts a sandbox, carries bytes to and from the runner inside it, reports what it sees from the
+ * outside, and destroys it. It never reads the runner's frames: results, errors and host calls mean the same on
+ * every engine because only the supervisor interprets them. docs/protocol.md has the frames. */
+#pragma once
+
+#include "base/error.h"
+#include "base/wait.h"
+#include "model/request.h"
+#include "wire/holder.h"
+
+/* An engine's own types. The state (pools, templates) is shared by threads; a sandbox has one user at a time. */
+struct engine_state;
+struct sandbox;
+
+enum event_type {
+    EVENT_STARTED, /* the limits count from here */
+    EVENT_STDOUT,
+    EVENT_STDERR,
+    EVENT_CHANNEL, /* bytes from the runner, cut anywhere */
+    EVENT_FILE,    /* one of the files left in output/ */
+    EVENT_ENDED,   /* the holder's report; nothing follows it */
+    EVENT_DEADLINE,
+    EVENT_WOKEN, /* the wait's `cancel` descriptor is readable */
+    EVENT_LOST,  /* the holder died or broke the protocol; the error says how */
+    EVENT_STALE, /* the holder had died before it was given the code, which has not run: start another */
+};
+
+/* Its slices last until the next call on the sandbox. */
+struct event {
+    enum event_type type;
+    struct slice bytes;
+    struct slice name;
+    struct report report;
+};
+
+/* What a sandbox needs to serve more than one call. Between calls it is paused: none of its code runs. */
+struct engine_live {
+    /* Ends a call, after the runner has answered. The sandbox gives its new files and then EVENT_ENDED. */
+    void (*pause)(struct sandbox *sandbox);
+    /* Starts the next call, with that call's limits and inputs. */
+    bool (*resume)(struct sandbox *sandbox, const struct launch *launch, struct error *error);
+    /* Has the runner raise in the running code. If no answer follows, destroy the sandbox: its state is lost. */
+    void (*interrupt)(struct sandbox *sandbox);
+    /* Copies a paused sandbox, memory and scratch files. A snapshot is a copy that is never resumed itself. */
+    struct sandbox *(*fork)(struct sandbox *sandbox, struct wait wait, struct error *error);
+};
+
+struct engine {
+    const char *name;
+    const char *limits; /* `execution.limits`, as JSON */
+    bool counts_fuel;
+
+    /* Starts no process. `folder` holds the engine's programs and must outlast the state. NULL without memory. */
+    struct engine_state *(*open)(const char *folder);
+    void (*close)(struct engine_state *state);
+
+    /* Refuses a language or a limit that the engine cannot hold. */
+    bool (*accepts)(enum language language, const struct limits *limits, struct error *error);
+
+    /* Says that a sandbox will soon be wanted. It does not wait. */
+    void (*expect)(struct engine_state *state, enum language language);
+
+    /* Starts a fresh sandbox. `*isolation` is the layers that really hold it. */
+    struct sandbox *(*start)(struct engine_state *state, enum language language, const struct launch *launch,
+                             bool allow_weaker, int cancel, unsigned *isolation, struct error *error);
+
+    /* Queues bytes for the runner. False if it has left too much unread. */
+    bool (*send)(struct sandbox *sandbox, struct slice bytes);
+
+    void (*next)(struct sandbox *sandbox, struct wait wait, struct event *event, struct error *error);
+
+    /* A running count of CPU time, by the kernel's word. Only differences mean anything. */
+    uint64_t (*cpu_clock)(struct sandbox *sandbox);
+
+    /* Ends the sandbox in whatever state it is, and frees it. True only on evidence that it is gone. */
+    bool (*destroy)(struct sandbox *sandbox);
+
+    const struct engine_live *live; /* NULL if its sandboxes serve one run */
+};
+
+extern const struct engine wasm_engine;

@@ -1,0 +1,210 @@
+/* The supervisor's side of the wasm engine: a pool of workers for each kind of guest. */
+#include <signal.h>
+
+#include "confine/pool.h"
+#include "engine/engine.h"
+#include "model/units.h"
+
+#define MAX_RAM (4 * GIGABYTE)
+#define MAX_UNREAD (512 * MEGABYTE)
+
+enum kind {
+    KIND_PYTHON,
+    KIND_JAVASCRIPT,
+    KIND_MODULE,
+    KIND_COUNT,
+};
+
+struct engine_state {
+    struct pool pools[KIND_COUNT];
+};
+
+struct sandbox {
+    struct pool *pool;
+    struct helper *worker;
+    bool runs_module;
+    bool heard_from;
+    size_t launch_size;
+    enum ending ending; /* set once the worker has reported the instance destroyed */
+};
+
+static struct pool *pool_for(struct engine_state *state, enum language language)
+{
+    if (language == LANGUAGE_PYTHON)
+        return &state->pools[KIND_PYTHON];
+    return &state->pools[language == LANGUAGE_WASM ? KIND_MODULE : KIND_JAVASCRIPT];
+}
+
+static struct engine_state *wasm_open(const char *folder)
+{
+    static const char *const kinds[KIND_COUNT] = {"python", "javascript", "wasm"};
+    struct engine_state *state = malloc(sizeof *state);
+    for (size_t kind = 0; state && kind < KIND_COUNT; kind++)
+        pool_init(&state->pools[kind], folder, "cloche-worker", kinds[kind]);
+    return state;
+}
+
+static void wasm_close(struct engine_state *state)
+{
+    for (size_t kind = 0; kind < KIND_COUNT; kind++)
+        pool_destroy(&state->pools[kind]);
+    free(state);
+}
+
+static bool wasm_accepts(enum language language, const struct limits *limits, struct error *error)
+{
+    if (language == LANGUAGE_RUST || language == LANGUAGE_SHELL) {
+        fail(error, ERROR_UNAVAILABLE, "the language %s is not supported by this version of Cloche",
+             language_name(language));
+        return with_hint(error, "use python, javascript or typescript, or compile it to a WASI module and run that");
+    }
+    if (limits->ram <= MAX_RAM)
+        return true;
+    fail(error, ERROR_INVALID_REQUEST, "ram is %s, but a wasm sandbox can address only 4 GB",
+         units_show_size(limits->ram).text);
+    return with_hint(error, "lower --ram to 4GB or less");
+}
+
+static void wasm_expect(struct engine_state *state, enum language language)
+{
+    pool_warm(pool_for(state, language));
+}
+
+static struct sandbox *wasm_start(struct engine_state *state, enum language language, const struct launch *launch,
+                                  bool allow_weaker, int cancel, unsigned *isolation, struct error *error)
+{
+    struct pool *pool = pool_for(state, language);
+    struct helper *worker = pool_take(pool, allow_weaker, cancel, error);
+    if (!worker)
+        return NULL;
+    struct sandbox *sandbox = malloc(sizeof *sandbox);
+    launch_write(&worker->channel.out, launch);
+    if (!sandbox || worker->channel.out.failed) {
+        free(sandbox);
+        helper_free(worker);
+        fail_no_memory(error);
+        return NULL;
+    }
+    *sandbox = (struct sandbox){pool, worker, language == LANGUAGE_WASM, .launch_size = worker->channel.out.length};
+    *isolation = worker->isolation;
+    return sandbox;
+}
+
+static bool wasm_send(struct sandbox *sandbox, struct slice bytes)
+{
+    struct channel *channel = &sandbox->worker->channel;
+    if (channel->out.length > sandbox->launch_size + MAX_UNREAD)
+        return false;
+    frame_put_raw(&channel->out, FRAME_CHANNEL, bytes);
+    return true;
+}
+
+static enum event_type explain_loss(struct sandbox *sandbox, struct error *error)
+{
+    struct helper *worker = sandbox->worker;
+    if (!sandbox->heard_from && helper_died_idle(worker))
+        return EVENT_STALE;
+    int signal = helper_kill(worker) ? worker->death_signal : 0;
+    if (sandbox->runs_module && !sandbox->heard_from && signal && signal != SIGKILL) {
+        fail(error, ERROR_CRASHED, "the compiler died on this module");
+        error_set_hint(error, "the module may be too large for the compiler's 2 GB of memory");
+    } else {
+        fail(error, ERROR_INTERNAL, "the worker died during the run (%s)", signal ? sigdescr_np(signal) : "it exited");
+        error_set_hint(error, "another takes its place; run again, or set --retries");
+    }
+    return EVENT_LOST;
+}
+
+static bool translate(struct sandbox *sandbox, struct frame *frame, struct event *event)
+{
+    bool is_first = !sandbox->heard_from;
+    sandbox->heard_from = true;
+    event->bytes = frame->rest;
+    if (is_first != (frame->type == FRAME_STARTED))
+        return false;
+    switch (frame->type) {
+    case FRAME_STARTED:
+        event->type = EVENT_STARTED;
+        return true;
+    case FRAME_STDOUT:
+        event->type = EVENT_STDOUT;
+        return true;
+    case FRAME_STDERR:
+        event->type = EVENT_STDERR;
+        return true;
+    case FRAME_CHANNEL:
+        event->type = EVENT_CHANNEL;
+        return true;
+    case FRAME_FILE:
+        event->type = EVENT_FILE;
+        event->name = frame_take_bytes(frame);
+        event->bytes = frame_take_bytes(frame);
+        return frame_is_spent(frame);
+    default:
+        event->type = EVENT_ENDED;
+        if (report_read(frame, &event->report))
+            sandbox->ending = event->report.ending;
+        return sandbox->ending != ENDING_NONE;
+    }
+}
+
+static void wasm_next(struct sandbox *sandbox, struct wait wait, struct event *event, struct error *error)
+{
+    struct frame frame;
+    switch (channel_receive(&sandbox->worker->channel, wait, &frame)) {
+    case WAIT_DEADLINE:
+        event->type = EVENT_DEADLINE;
+        return;
+    case WAIT_CANCELLED:
+        event->type = EVENT_WOKEN;
+        return;
+    case WAIT_FAILED:
+        event->type = explain_loss(sandbox, error);
+        return;
+    case WAIT_READY:
+        break;
+    }
+    if (!translate(sandbox, &frame, event)) {
+        event->type = EVENT_LOST;
+        fail(error, ERROR_INTERNAL, "the worker broke the protocol");
+    }
+}
+
+static uint64_t wasm_cpu_clock(struct sandbox *sandbox)
+{
+    return clock_read(sandbox->worker->cpu_clock);
+}
+
+/* The evidence is the worker's report or, without one, its pidfd. A worker that has compiled the user's module
+ * is killed even so. */
+static bool wasm_destroy(struct sandbox *sandbox)
+{
+    struct helper *worker = sandbox->worker;
+    bool is_quiet = channel_unsent(&worker->channel) == 0 && frame_reader_is_empty(&worker->channel.in);
+    bool gone = true;
+    if (sandbox->ending && sandbox->ending != ENDING_FAULT && is_quiet && !sandbox->runs_module) {
+        pool_give(sandbox->pool, worker);
+    } else {
+        gone = helper_kill(worker);
+        helper_free(worker);
+        pool_warm(sandbox->pool);
+    }
+    free(sandbox);
+    return gone;
+}
+
+const struct engine wasm_engine = {
+    .name = "wasm",
+    .limits = "{\"timeout\":\"exact\",\"cpu\":\"exact\",\"compute\":\"exact\",\"ram\":\"exact\",\"disk\":\"exact\","
+              "\"max_output\":\"exact\",\"max_processes\":\"exact\"}",
+    .counts_fuel = true,
+    .open = wasm_open,
+    .close = wasm_close,
+    .accepts = wasm_accepts,
+    .expect = wasm_expect,
+    .start = wasm_start,
+    .send = wasm_send,
+    .next = wasm_next,
+    .cpu_clock = wasm_cpu_clock,
+    .destroy = wasm_destroy,
+};

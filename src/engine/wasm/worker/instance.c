@@ -1,0 +1,193 @@
+#include "engine/wasm/worker/instance.h"
+
+#include <malloc.h>
+
+#include "engine/wasm/worker/scratch.h"
+
+/* A few tenths of a millisecond: how late a limit is noticed, and how long output is held back. */
+#define FUEL_SLICE 1000000
+#define UNCAPPED_FUEL ((uint64_t)INT64_MAX)
+/* Tables are outside the linear memory, so they have a bound of their own. */
+#define MAX_TABLES 4
+#define MAX_TABLE_ELEMENTS 250000
+/* A run that burnt less cannot have gone deep into the stack. */
+#define SHALLOW_FUEL 1000000
+
+static bool instantiate_interpreter(struct instance *instance, struct error *error)
+{
+    struct machine *machine = instance->machine;
+    wasm_trap_t *trap = NULL;
+    wasmtime_error_t *failure =
+        wasmtime_instance_pre_instantiate(machine->linked, instance->context, &instance->handle, &trap);
+    if (failure)
+        return machine_fail(error, ERROR_INTERNAL, "cannot instantiate the interpreter", failure);
+    wasmtime_extern_t memory;
+    if (trap || !wasmtime_instance_export_get(instance->context, &instance->handle, "memory", 6, &memory))
+        return fail(error, ERROR_INTERNAL, "cannot instantiate the interpreter");
+
+    /* The module declares the size that its memory had before the snapshot was taken. */
+    uint64_t before = 0;
+    size_t missing = larger(machine->memory.image.length, machine->memory.size) - machine->memory.size;
+    failure = wasmtime_memory_grow(instance->context, &memory.of.memory, missing / WASM_PAGE_SIZE, &before);
+    return !failure || machine_fail(error, ERROR_INTERNAL, "cannot restore the snapshot", failure);
+}
+
+bool instance_prepare(struct instance *instance, struct machine *machine, struct error *error)
+{
+    *instance = (struct instance){.machine = machine, .store = wasmtime_store_new(machine->engine, NULL, NULL)};
+    instance->context = wasmtime_store_context(instance->store);
+    wasmtime_store_limiter(instance->store, -1, MAX_TABLE_ELEMENTS, 1, MAX_TABLES, 1);
+    if (!scratch_open(&instance->tree, &machine->system))
+        return fail_no_memory(error);
+    machine->wasi.tree = &instance->tree;
+    machine->wasi.seam = &instance->seam;
+    wasi_open(&machine->wasi, machine->is_interpreter);
+    if (!machine->is_interpreter)
+        return true;
+    wasmtime_error_t *failure = wasmtime_context_set_fuel(instance->context, UNCAPPED_FUEL);
+    return failure ? machine_fail(error, ERROR_INTERNAL, "cannot set fuel", failure)
+                   : instantiate_interpreter(instance, error);
+}
+
+static void end_by_trap(struct instance *instance, wasm_trap_t *trap)
+{
+    wasmtime_trap_code_t code = 0;
+    bool out_of_fuel = wasmtime_trap_code(trap, &code) && code == WASMTIME_TRAP_CODE_OUT_OF_FUEL;
+    if (!instance->seam.ending && !out_of_fuel) {
+        wasm_message_t text;
+        wasm_trap_message(trap, &text);
+        struct slice cause = slice_trim(slice_after_last(slice_trim(slice_of(text.data)), ':'));
+        error_set(&instance->detail, ERROR_CRASHED, 0, "%.*s", SHOWN(cause));
+        wasm_byte_vec_delete(&text);
+    }
+    seam_end(&instance->seam, out_of_fuel ? ENDING_FUEL : ENDING_TRAPPED);
+    wasm_trap_delete(trap);
+}
+
+struct outcome {
+    wasm_trap_t *trap;
+    wasmtime_error_t *failure;
+};
+
+static bool drive(struct instance *instance, wasmtime_call_future_t *future, const struct outcome *outcome)
+{
+    struct seam *seam = &instance->seam;
+    const struct memory *memory = &instance->machine->memory;
+    while (!wasmtime_call_future_poll(future) && !memory->refused && seam_check(seam))
+        seam_flush(seam);
+    /* If the guest is still running, this unwinds it. */
+    wasmtime_call_future_delete(future);
+
+    if (memory->refused)
+        seam_end(seam, ENDING_MEMORY);
+    if (outcome->trap)
+        end_by_trap(instance, outcome->trap);
+    if (outcome->failure) {
+        machine_fail(&instance->detail, ERROR_SYNTAX, "the module cannot run", outcome->failure);
+        seam_end(seam, instance->machine->is_interpreter ? ENDING_FAULT : ENDING_REJECTED);
+    }
+    return seam->ending == ENDING_NONE;
+}
+
+static bool keep_launch_data(struct instance *instance, const struct launch *launch)
+{
+    struct buffer *kept = &instance->launch_data;
+    frame_put_bytes(kept, launch->standard_input);
+    frame_put_bytes(kept, launch->arguments);
+    frame_put_bytes(kept, launch->environment);
+    struct frame fields = {.rest = buffer_slice(kept)};
+    struct wasi *wasi = &instance->machine->wasi;
+    wasi->standard_input = frame_take_bytes(&fields);
+    wasi->arguments = frame_take_bytes(&fields);
+    wasi->environment = frame_take_bytes(&fields);
+    return !kept->failed;
+}
+
+static bool load_inputs(struct instance *instance, const struct launch *launch)
+{
+    struct machine *machine = instance->machine;
+    machine->memory.limit = launch->ram;
+    machine->fuel = launch->fuel ? smaller(launch->fuel, UNCAPPED_FUEL) : UNCAPPED_FUEL;
+    wasmtime_error_t *failure = wasmtime_context_fuel_async_yield_interval(instance->context, FUEL_SLICE);
+    failure = failure ? failure : wasmtime_context_set_fuel(instance->context, machine->fuel);
+    if (failure)
+        return machine_fail(&instance->detail, ERROR_INTERNAL, "cannot set fuel", failure);
+    instance->tree.now = seam_epoch(launch);
+    if (!keep_launch_data(instance, launch) || !scratch_fill(&instance->tree, launch->files, launch->disk))
+        return fail_no_memory(&instance->detail);
+    return true;
+}
+
+bool instance_start(struct instance *instance, struct channel *channel, const struct launch *launch)
+{
+    struct machine *machine = instance->machine;
+    bool loaded = load_inputs(instance, launch);
+    seam_start(&instance->seam, channel, launch);
+    if (!loaded || !machine->linked) {
+        seam_end(&instance->seam, loaded ? ENDING_REJECTED : ENDING_FAULT);
+        return false;
+    }
+    if (machine->is_interpreter)
+        return true;
+    /* A module may have a start function, which is the user's code like any other. */
+    struct outcome outcome = {0};
+    return drive(instance,
+                 wasmtime_instance_pre_instantiate_async(machine->linked, instance->context, &instance->handle,
+                                                         &outcome.trap, &outcome.failure),
+                 &outcome);
+}
+
+bool instance_find(struct instance *instance, struct slice name, wasmtime_func_t *function)
+{
+    wasmtime_extern_t item;
+    if (!wasmtime_instance_export_get(instance->context, &instance->handle, name.data, name.length, &item))
+        return false;
+    bool found = item.kind == WASMTIME_EXTERN_FUNC;
+    if (found)
+        *function = item.of.func;
+    wasmtime_extern_delete(&item);
+    return found;
+}
+
+bool instance_call(struct instance *instance, const wasmtime_func_t *function, const wasmtime_val_t *arguments,
+                   size_t argument_count, wasmtime_val_t *results, size_t result_count)
+{
+    struct outcome outcome = {0};
+    return drive(instance,
+                 wasmtime_func_call_async(instance->context, function, arguments, argument_count, results, result_count,
+                                          &outcome.trap, &outcome.failure),
+                 &outcome);
+}
+
+bool instance_call_named(struct instance *instance, const char *name)
+{
+    wasmtime_func_t function;
+    if (instance_find(instance, slice_of(name), &function))
+        return instance_call(instance, &function, NULL, 0, NULL, 0);
+    seam_end(&instance->seam, ENDING_NO_ENTRY);
+    return fail(&instance->detail, ERROR_TASK, "the module exports no function named %s", name);
+}
+
+bool instance_destroy(struct instance *instance, struct report *report)
+{
+    struct machine *machine = instance->machine;
+    uint64_t left = 0;
+    if (wasmtime_context_get_fuel(instance->context, &left))
+        return false;
+    *report = (struct report){
+        .ending = instance->seam.ending,
+        .exit_status = instance->seam.exit_status,
+        .cpu = seam_cpu_used(&instance->seam),
+        .fuel = machine->fuel - smaller(left, machine->fuel),
+        .detail = slice_of(instance->detail.message),
+    };
+    bool held_much = instance->tree.most_used + instance->launch_data.length > MEGABYTE;
+    wasmtime_store_delete(instance->store);
+    tree_destroy(&instance->tree);
+    buffer_free(&instance->launch_data);
+    if (report->fuel > SHALLOW_FUEL)
+        machine_trim_stack(machine);
+    if (held_much)
+        malloc_trim(0);
+    return memory_reset(&machine->memory, &report->ram);
+}

@@ -1,0 +1,37 @@
+/* One sandbox in a worker: a store, an instance and a scratch tree, made for one run and then destroyed. */
+#pragma once
+
+#include "engine/wasm/worker/machine.h"
+
+struct instance {
+    struct machine *machine;
+    wasmtime_store_t *store;
+    wasmtime_context_t *context;
+    wasmtime_instance_t handle;
+    struct tree tree;
+    struct seam seam;
+    struct buffer launch_data; /* what the guest may read after the START frame has gone */
+    struct error detail;       /* its message goes with the ending */
+};
+
+/* Does what can be done before the request is known. An interpreter is instantiated here, which runs none of
+ * its code. */
+MUST_CHECK bool instance_prepare(struct instance *instance, struct machine *machine, struct error *error);
+
+/* Gives the instance its limits and inputs, and starts its clocks.
+ * This and the calls below return false once the run has ended, with the reason in `seam.ending`. */
+MUST_CHECK bool instance_start(struct instance *instance, struct channel *channel, const struct launch *launch);
+
+bool instance_find(struct instance *instance, struct slice name, wasmtime_func_t *function);
+
+/* Runs a function of the guest's a slice of fuel at a time, checking the limits in between. */
+MUST_CHECK bool instance_call(struct instance *instance, const wasmtime_func_t *function,
+                              const wasmtime_val_t *arguments, size_t argument_count, wasmtime_val_t *results,
+                              size_t result_count);
+
+/* Calls an export that takes and returns nothing. */
+MUST_CHECK bool instance_call_named(struct instance *instance, const char *name);
+
+/* Destroys the instance and its files, and resets the memory. `report` borrows from `instance`.
+ * After a failure the worker must exit without reporting. */
+MUST_CHECK bool instance_destroy(struct instance *instance, struct report *report);

@@ -1,0 +1,114 @@
+/* cloche-worker FOLDER KIND: the holder of wasm sandboxes, one at a time.
+ *
+ * It loads its interpreter from FOLDER, confines itself for good, and only then reads a request. A worker of
+ * the kind "wasm" has no interpreter: it compiles one module of the user's, runs it, and is killed. */
+#include <sys/resource.h>
+
+#include "confine/confine.h"
+#include "confine/helper.h"
+#include "engine/wasm/worker/module_entry.h"
+#include "engine/wasm/worker/scratch.h"
+
+#define COMPILER_MEMORY (2 * GIGABYTE)
+
+static bool load_interpreter(struct machine *machine, const char *folder, const char *kind, struct error *error)
+{
+    SCOPED_BUFFER struct buffer code = {0};
+    SCOPED_BUFFER struct buffer image = {0};
+    SCOPED_BUFFER struct buffer pack = {0};
+    buffer_format(&code, "%s/%s.cwasm", folder, kind);
+    buffer_format(&image, "%s/%s.image", folder, kind);
+    buffer_format(&pack, "%s/%s.pack", folder, kind);
+    return machine_open(machine, true, buffer_text(&image), buffer_text(&pack), error) &&
+           machine_load(machine, buffer_text(&code), error);
+}
+
+static bool set_up(struct machine *machine, const char *folder, const char *kind, unsigned *isolation,
+                   struct error *error)
+{
+    bool is_interpreter = strcmp(kind, "wasm") != 0;
+    /* Capabilities go first: a page map that is opened with them shows physical addresses. */
+    if (!confine_tie_to(HELPER_LIFELINE_FD, error) || !confine_privileges(error))
+        return false;
+    if (!(is_interpreter ? load_interpreter(machine, folder, kind, error)
+                         : machine_open(machine, false, NULL, NULL, error)))
+        return false;
+    bool has_landlock = false;
+    if (!confine_paths(NULL, &has_landlock, error) ||
+        !confine_system_calls(is_interpreter ? CONFINE_INTERPRETER : CONFINE_MODULE, machine->memory.dirty.page_map,
+                              error))
+        return false;
+    *isolation = ISOLATION_WASM | ISOLATION_SECCOMP | (has_landlock ? ISOLATION_LANDLOCK : 0U);
+    return true;
+}
+
+/* A module that fails to compile leaves the machine with none, and the reason in the instance. */
+static bool compile_module(struct instance *instance, struct slice module)
+{
+    struct rlimit usual;
+    if (getrlimit(RLIMIT_DATA, &usual) != 0 ||
+        setrlimit(RLIMIT_DATA, &(struct rlimit){smaller(COMPILER_MEMORY, usual.rlim_cur), usual.rlim_max}) != 0)
+        return false;
+    (void)machine_compile(instance->machine, module, &instance->detail);
+    return setrlimit(RLIMIT_DATA, &usual) == 0;
+}
+
+static bool await_launch(struct channel *channel, struct launch *launch)
+{
+    struct frame frame;
+    /* What the last runner never read is dropped here. */
+    do {
+        if (channel_receive(channel, WAIT_FOREVER, &frame) != WAIT_READY)
+            return false;
+    } while (frame.type == FRAME_CHANNEL);
+    return launch_read(&frame, launch);
+}
+
+static void run(struct instance *instance, struct channel *channel, const struct launch *launch)
+{
+    struct seam *seam = &instance->seam;
+    SCOPED_BUFFER struct buffer entry = {0};
+    buffer_append(&entry, launch->entry);
+    if (instance_start(instance, channel, launch) &&
+        (instance->machine->is_interpreter ? instance_call_named(instance, "cloche_run")
+                                           : module_entry_call(instance, buffer_slice(&entry))))
+        seam_end(seam, ENDING_FINISHED);
+    seam_close_frame(seam);
+    bool ended_by_itself = seam->ending == ENDING_FINISHED || seam->ending == ENDING_EXITED;
+    if (ended_by_itself && !scratch_send_output(&instance->tree, channel))
+        seam->ending = ENDING_FILES;
+}
+
+/* The next instance is made while the supervisor is busy with the last one's answer. */
+static bool serve_one(struct machine *machine, struct channel *channel)
+{
+    struct instance instance;
+    struct launch launch;
+    struct report report;
+    struct error error = {0};
+    if (!instance_prepare(&instance, machine, &error) || !await_launch(channel, &launch) ||
+        (!machine->is_interpreter && !compile_module(&instance, launch.module)))
+        return false;
+    run(&instance, channel, &launch);
+    if (!instance_destroy(&instance, &report))
+        return false;
+    report_write(&channel->out, &report);
+    return channel_flush(channel);
+}
+
+int main(int argc, char **argv)
+{
+    static struct machine machine;
+    struct channel channel = channel_make(HELPER_CHANNEL_FD, MAX_FRAME_FROM_SUPERVISOR);
+    struct error error = {0};
+    unsigned isolation = 0;
+    if (argc != 3)
+        return 2;
+    if (!set_up(&machine, argv[1], argv[2], &isolation, &error) && !error.type)
+        return 1;
+    if (helper_announce(&channel, isolation, &error))
+        while (serve_one(&machine, &channel) && machine.is_interpreter) {
+        }
+    /* Exit handlers would make system calls that are now forbidden. */
+    _exit(0);
+}

@@ -1,0 +1,67 @@
+/* The numbers of WASI preview 1. */
+#pragma once
+
+enum wasi_errno {
+    WASI_OK = 0,
+    WASI_EACCES = 2,
+    WASI_EAGAIN = 6,
+    WASI_EBADF = 8,
+    WASI_EEXIST = 20,
+    WASI_EFAULT = 21,
+    WASI_EILSEQ = 25,
+    WASI_EINVAL = 28,
+    WASI_EIO = 29,
+    WASI_EISDIR = 31,
+    WASI_ELOOP = 32,
+    WASI_EMFILE = 33,
+    WASI_ENAMETOOLONG = 37,
+    WASI_ENOENT = 44,
+    WASI_ENOMEM = 48,
+    WASI_ENOSPC = 51,
+    WASI_ENOTDIR = 54,
+    WASI_ENOTEMPTY = 55,
+    WASI_ENOTSUP = 58,
+    WASI_EPERM = 63,
+    WASI_EROFS = 69,
+    WASI_ESPIPE = 70,
+    WASI_EXDEV = 75,
+};
+
+enum wasi_file_type {
+    WASI_TYPE_UNKNOWN = 0,
+    WASI_TYPE_DEVICE = 2,
+    WASI_TYPE_FOLDER = 3,
+    WASI_TYPE_FILE = 4,
+    WASI_TYPE_LINK = 7,
+};
+
+enum {
+    WASI_RIGHT_READ = 1 << 1,
+    WASI_RIGHT_SEEK = 1 << 2,
+    WASI_RIGHT_TELL = 1 << 5,
+    WASI_RIGHT_WRITE = 1 << 6,
+    WASI_RIGHT_READDIR = 1 << 14,
+    WASI_RIGHTS_ALL = (1 << 30) - 1,
+
+    WASI_OPEN_CREATE = 1 << 0,
+    WASI_OPEN_FOLDER = 1 << 1,
+    WASI_OPEN_EXCLUSIVE = 1 << 2,
+    WASI_OPEN_TRUNCATE = 1 << 3,
+
+    WASI_FLAG_APPEND = 1 << 0,
+    WASI_LOOKUP_FOLLOW = 1 << 0,
+
+    WASI_TIME_ACCESSED = 1 << 0,
+    WASI_TIME_ACCESSED_NOW = 1 << 1,
+    WASI_TIME_MODIFIED = 1 << 2,
+    WASI_TIME_MODIFIED_NOW = 1 << 3,
+
+    WASI_SEEK_SET = 0,
+    WASI_SEEK_CURRENT = 1,
+    WASI_SEEK_END = 2,
+
+    WASI_EVENT_CLOCK = 0,
+    WASI_EVENT_READ = 1,
+    WASI_EVENT_WRITE = 2,
+    WASI_CLOCK_ABSOLUTE = 1 << 0,
+};

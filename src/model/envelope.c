@@ -1,0 +1,175 @@
+#include "model/envelope.h"
+
+#include "base/clock.h"
+#include "model/json.h"
+#include "wire/protocol.h"
+
+static void failure_free(struct failure *failure)
+{
+    buffer_free(&failure->message);
+    buffer_free(&failure->exception);
+    buffer_free(&failure->traceback);
+    buffer_free(&failure->hint);
+    *failure = (struct failure){0};
+}
+
+void outcome_fail(struct outcome *outcome, const struct error *error)
+{
+    failure_free(&outcome->failure);
+    buffer_free(&outcome->result);
+    outcome->failure.type = error->type;
+    buffer_append_text(&outcome->failure.message, error->message);
+    buffer_append_text(&outcome->failure.hint, error->hint);
+}
+
+void outcome_free(struct outcome *outcome)
+{
+    failure_free(&outcome->failure);
+    buffer_free(&outcome->result);
+    capture_free(&outcome->standard_output);
+    capture_free(&outcome->standard_error);
+    buffer_free(&outcome->outputs);
+    buffer_free(&outcome->files);
+    *outcome = (struct outcome){0};
+}
+
+void envelope_free(struct envelope *envelope)
+{
+    buffer_free(&envelope->id);
+    outcome_free(&envelope->outcome);
+    buffer_free(&envelope->host_requests);
+    buffer_free(&envelope->denials);
+}
+
+bool envelope_is_success(const struct envelope *envelope)
+{
+    return !envelope->outcome.failure.type && envelope->outcome.teardown == TEARDOWN_VERIFIED;
+}
+
+static void put_text(struct buffer *out, const char *key, const struct buffer *text, bool empty_is_null)
+{
+    json_next(out, key);
+    (empty_is_null ? json_write_string_or_null : json_write_string)(out, buffer_slice(text));
+    out->failed |= text->failed;
+}
+
+static void put_name(struct buffer *out, const char *key, const char *name)
+{
+    json_next(out, key);
+    json_write_string_or_null(out, slice_of(name));
+}
+
+static void put_literal(struct buffer *out, const char *key, const char *json)
+{
+    json_next(out, key);
+    buffer_append_text(out, json);
+}
+
+static void put_json(struct buffer *out, const char *key, const struct buffer *json)
+{
+    put_literal(out, key, json->length ? "" : "null");
+    buffer_append(out, buffer_slice(json));
+    out->failed |= json->failed;
+}
+
+static void put_items(struct buffer *out, const char *key, const char *brackets, const struct buffer *items)
+{
+    json_next(out, key);
+    buffer_append_byte(out, brackets[0]);
+    buffer_append(out, buffer_slice(items));
+    buffer_append_byte(out, brackets[1]);
+    out->failed |= items->failed;
+}
+
+static void put_number(struct buffer *out, const char *key, uint64_t number, bool known)
+{
+    put_literal(out, key, known ? "" : "null");
+    if (known)
+        buffer_append_number(out, number);
+}
+
+static void put_milliseconds(struct buffer *out, const char *key, uint64_t nanoseconds)
+{
+    put_number(out, key, nanoseconds / MILLISECOND, true);
+    buffer_append_byte(out, '.');
+    for (uint64_t place = 100 * MICROSECOND; place >= MICROSECOND; place /= 10)
+        buffer_append_number(out, nanoseconds / place % 10);
+}
+
+static void put_failure(struct buffer *out, const struct failure *failure)
+{
+    put_literal(out, "error", failure->type ? "{" : "null");
+    if (!failure->type)
+        return;
+    put_name(out, "error_type", error_type_name(failure->type));
+    put_text(out, "message", &failure->message, false);
+    put_text(out, "exception", &failure->exception, true);
+    put_number(out, "line", failure->line, failure->line != 0);
+    put_text(out, "traceback", &failure->traceback, true);
+    put_text(out, "hint", &failure->hint, true);
+    buffer_append_byte(out, '}');
+}
+
+static void put_streams(struct buffer *out, const struct outcome *outcome)
+{
+    put_text(out, "stdout", &outcome->standard_output.text, false);
+    put_text(out, "stderr", &outcome->standard_error.text, false);
+    bool cut = capture_is_cut(&outcome->standard_output) || capture_is_cut(&outcome->standard_error);
+    put_literal(out, "truncated", cut ? "{" : "null");
+    if (!cut)
+        return;
+    put_number(out, "stdout", outcome->standard_output.total, true);
+    put_number(out, "stderr", outcome->standard_error.total, true);
+    buffer_append_byte(out, '}');
+}
+
+static void put_isolation(struct buffer *out, unsigned isolation)
+{
+    static const char *const layers[] = {"wasm", "seccomp", "landlock"};
+    put_literal(out, "isolation", "[");
+    for (size_t bit = 0; bit < COUNT_OF(layers); bit++)
+        if (isolation & 1U << bit)
+            put_name(out, NULL, layers[bit]);
+    buffer_append_byte(out, ']');
+}
+
+static void put_execution(struct buffer *out, const struct envelope *envelope)
+{
+    static const char *const endings[] = {NULL, "returned", "exited", "raised", "killed"};
+    static const char *const teardowns[] = {NULL, "verified", "failed"};
+    const struct outcome *outcome = &envelope->outcome;
+    put_literal(out, "execution", "{");
+    put_name(out, "run_id", envelope->run_id);
+    put_name(out, "task_name", "main");
+    put_name(out, "language", language_name(envelope->language));
+    put_name(out, "engine", envelope->engine);
+    put_isolation(out, outcome->isolation);
+    put_milliseconds(out, "duration_ms", envelope->duration);
+    put_milliseconds(out, "cpu_ms", envelope->cpu);
+    put_number(out, "ram_used", envelope->ram, true);
+    put_number(out, "fuel_consumed", envelope->fuel, envelope->has_fuel);
+    put_literal(out, "limits", envelope->limits ? envelope->limits : "{}");
+    put_name(out, "ended", endings[outcome->ended]);
+    put_name(out, "state", NULL);
+    put_number(out, "retries", envelope->retries, true);
+    put_number(out, "exit_code", outcome->exit_code, outcome->ended && outcome->ended != ENDED_KILLED);
+    put_items(out, "host_requests", "[]", &envelope->host_requests);
+    put_items(out, "denials", "[]", &envelope->denials);
+    put_name(out, "teardown", teardowns[outcome->teardown]);
+    buffer_append_byte(out, '}');
+}
+
+void envelope_write(struct buffer *out, const struct envelope *envelope)
+{
+    const struct outcome *outcome = &envelope->outcome;
+    buffer_append_byte(out, '{');
+    put_json(out, "id", &envelope->id);
+    put_literal(out, "success", envelope_is_success(envelope) ? "true" : "false");
+    put_json(out, "result", &outcome->result);
+    put_failure(out, &outcome->failure);
+    put_streams(out, outcome);
+    put_items(out, "outputs", "[]", &outcome->outputs);
+    put_items(out, "files", "{}", &outcome->files);
+    put_execution(out, envelope);
+    buffer_append_byte(out, '}');
+}

@@ -1,0 +1,72 @@
+/* The answer to a request. A zeroed struct is one for which nothing has run. */
+#pragma once
+
+#include "base/error.h"
+#include "model/capture.h"
+#include "model/language.h"
+
+struct failure {
+    enum error_type type;
+    struct buffer message;
+    struct buffer exception;
+    struct buffer traceback;
+    struct buffer hint;
+    uint64_t line; /* 0 if unknown */
+};
+
+enum ended {
+    ENDED_NEVER_RAN,
+    ENDED_RETURNED,
+    ENDED_EXITED,
+    ENDED_RAISED,
+    ENDED_KILLED,
+};
+
+enum teardown {
+    TEARDOWN_NONE,
+    TEARDOWN_VERIFIED,
+    TEARDOWN_FAILED,
+};
+
+/* What one attempt leaves. The buffers that hold JSON hold a list's items without its brackets. */
+struct outcome {
+    struct failure failure;
+    struct buffer result;
+    struct capture standard_output;
+    struct capture standard_error;
+    struct buffer outputs;
+    struct buffer files;
+    enum ended ended;
+    uint32_t exit_code;
+    unsigned isolation;
+    enum teardown teardown;
+};
+
+struct envelope {
+    struct buffer id; /* JSON */
+    char run_id[33];
+    enum language language;
+    const char *engine;
+    const char *limits; /* JSON: how the engine holds each */
+    struct outcome outcome;
+
+    /* Over all attempts. */
+    uint64_t retries;
+    uint64_t duration;
+    uint64_t cpu;
+    uint64_t ram;
+    uint64_t fuel;
+    bool has_fuel;
+    struct buffer host_requests;
+    struct buffer denials;
+};
+
+/* Replaces the outcome's failure. */
+void outcome_fail(struct outcome *outcome, const struct error *error);
+void outcome_free(struct outcome *outcome);
+
+void envelope_free(struct envelope *envelope);
+bool envelope_is_success(const struct envelope *envelope);
+
+/* Writes one line of JSON, without a line end. If memory ran out for any part, it sets `out->failed`. */
+void envelope_write(struct buffer *out, const struct envelope *envelope);

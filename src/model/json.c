@@ -1,0 +1,136 @@
+#include "model/json.h"
+
+#include "base/text.h"
+
+/* Each value costs 16 bytes to parse, so a long text must be mostly strings. */
+#define MAX_STRUCTURE (64 * MEGABYTE)
+
+static bool has_too_much_structure(struct slice text)
+{
+    size_t outside = 0;
+    bool in_string = false;
+    for (size_t i = 0; text.length > MAX_STRUCTURE && i < text.length && outside <= MAX_STRUCTURE; i++) {
+        outside += !in_string;
+        if (text.data[i] == '"')
+            in_string = !in_string;
+        else if (text.data[i] == '\\')
+            i++;
+    }
+    return outside > MAX_STRUCTURE;
+}
+
+yyjson_doc *json_parse(struct slice text, const char *what, struct error *error)
+{
+    if (has_too_much_structure(text)) {
+        fail(error, ERROR_INVALID_REQUEST, "%s is too large: a value may take 16 MB at most", what);
+        return NULL;
+    }
+    yyjson_read_err problem;
+    yyjson_doc *document = yyjson_read_opts((char *)text.data, text.length, YYJSON_READ_NUMBER_AS_RAW, NULL, &problem);
+    if (document)
+        return document;
+
+    size_t line = text_line_at(text, problem.pos);
+    size_t column = slice_after_last(slice_first(text, problem.pos), '\n').length + 1;
+    if (problem.code == YYJSON_READ_ERROR_MEMORY_ALLOCATION)
+        fail(error, ERROR_INVALID_REQUEST, "%s is too large for this machine's memory", what);
+    else if (slice_trim(text).length == 0)
+        fail(error, ERROR_INVALID_REQUEST, "%s is empty, which is not valid JSON", what);
+    else if (line > 1)
+        fail(error, ERROR_INVALID_REQUEST, "%s is not valid JSON: %s at line %zu, column %zu", what, problem.msg, line,
+             column);
+    else
+        fail(error, ERROR_INVALID_REQUEST, "%s is not valid JSON: %s at column %zu", what, problem.msg, column);
+    if (!utf8_is_valid(text))
+        error_set_hint(error, "it is not UTF-8: save it as UTF-8, or as UTF-16 with a byte order mark");
+    return NULL;
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+    return slice_compare(*(const struct slice *)a, *(const struct slice *)b);
+}
+
+bool json_find_duplicate(yyjson_val *object, struct slice *key)
+{
+    *key = (struct slice){0};
+    size_t count = yyjson_obj_size(object);
+    if (count < 2)
+        return true;
+    SCOPED_FREE struct slice *keys = calloc(count, sizeof *keys);
+    if (!keys)
+        return false;
+    yyjson_obj_iter members = yyjson_obj_iter_with(object);
+    for (size_t i = 0; i < count; i++)
+        keys[i] = json_text(yyjson_obj_iter_next(&members));
+    qsort(keys, count, sizeof *keys, compare_keys);
+    for (size_t i = 1; i < count && !key->data; i++)
+        if (slice_equals(keys[i - 1], keys[i]))
+            *key = keys[i];
+    return true;
+}
+
+static void write_escape(struct buffer *out, uint8_t byte)
+{
+    static const char plain[] = "\"\\\n\r\t";
+    static const char digits[] = "0123456789abcdef";
+    const char *found = byte ? strchr(plain, byte) : NULL;
+    if (found)
+        buffer_append(out, (struct slice){(char[]){'\\', "\"\\nrt"[found - plain]}, 2});
+    else
+        buffer_append(out, (struct slice){(char[]){'\\', 'u', '0', '0', digits[byte >> 4], digits[byte & 15]}, 6});
+}
+
+void json_write_string(struct buffer *out, struct slice text)
+{
+    buffer_append_byte(out, '"');
+    size_t at = 0;
+    while (at < text.length) {
+        uint8_t byte = (uint8_t)text.data[at];
+        bool valid = true;
+        size_t length = byte < 0x80 ? 1 : utf8_next(slice_after(text, at), &valid);
+        if (valid && byte >= ' ' && byte != '"' && byte != '\\') {
+            at += length;
+            continue;
+        }
+        buffer_append(out, slice_first(text, at));
+        if (valid)
+            write_escape(out, byte);
+        else
+            buffer_append_text(out, REPLACEMENT_CHARACTER);
+        text = slice_after(text, at + length);
+        at = 0;
+    }
+    buffer_append(out, text);
+    buffer_append_byte(out, '"');
+}
+
+void json_write_string_or_null(struct buffer *out, struct slice text)
+{
+    if (text.length)
+        json_write_string(out, text);
+    else
+        buffer_append_text(out, "null");
+}
+
+void json_write_value(struct buffer *out, yyjson_val *value)
+{
+    if (!value) {
+        buffer_append_text(out, "null");
+        return;
+    }
+    size_t length = 0;
+    SCOPED_FREE char *text = yyjson_val_write(value, 0, &length);
+    out->failed |= !text;
+    buffer_append(out, (struct slice){text, text ? length : 0});
+}
+
+void json_next(struct buffer *out, const char *key)
+{
+    if (out->length && out->data[out->length - 1] != '{' && out->data[out->length - 1] != '[')
+        buffer_append_byte(out, ',');
+    if (key) {
+        json_write_string(out, slice_of(key));
+        buffer_append_byte(out, ':');
+    }
+}

@@ -1,0 +1,99 @@
+#include "model/request.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "model/fields.h"
+
+static const struct limits default_limits = {
+    .ram = 512 * MEGABYTE,
+    .disk = 256 * MEGABYTE,
+    .max_output = MEGABYTE,
+    .max_processes = 64,
+};
+
+static bool fail_unknown(struct slice name, struct error *error)
+{
+    const struct field *nearest = field_nearest(name);
+    fail(error, ERROR_INVALID_REQUEST, "unknown field \"%.*s\"; the nearest is \"%s\"", SHOWN(name), nearest->name);
+    return with_hint(error, "write \"%s\", or see the fields in cloche run --help", nearest->name);
+}
+
+/* Notes each member of `object` that is not null against its field. */
+static bool gather(yyjson_val *object, yyjson_val **values, struct error *error)
+{
+    bool seen[MAX_FIELDS] = {0};
+    yyjson_obj_iter members = yyjson_obj_iter_with(object);
+    for (yyjson_val *key = NULL; (key = yyjson_obj_iter_next(&members));) {
+        const struct field *field = field_named(json_text(key));
+        if (!field)
+            return fail_unknown(json_text(key), error);
+        size_t index = (size_t)(field - request_fields);
+        if (seen[index])
+            return fail(error, ERROR_INVALID_REQUEST, "duplicate key: the field \"%s\" is given twice", field->name);
+        seen[index] = true;
+        if (!yyjson_is_null(yyjson_obj_iter_get_val(key)))
+            values[index] = yyjson_obj_iter_get_val(key);
+    }
+    return true;
+}
+
+static bool complete(struct request *request, struct error *error)
+{
+    struct limits *limits = &request->limits;
+    if (limits->cpu == 0)
+        limits->cpu = limits->timeout ? limits->timeout : 10 * SECOND;
+    if (limits->timeout == 0)
+        limits->timeout = 30 * SECOND;
+
+    if (request->has_code && request->file.length)
+        return fail(error, ERROR_INVALID_REQUEST, "the request has both code and file: give one");
+    if (!request->has_code && !request->file.length) {
+        fail(error, ERROR_INVALID_REQUEST, "the request has neither code nor file");
+        return with_hint(error, "give a file, -c CODE, or - to read the code from standard input");
+    }
+    if (request->files_size > limits->disk) {
+        fail(error, ERROR_INVALID_REQUEST, "files do not fit in the scratch space that disk allows");
+        return with_hint(error, "raise the limit with --disk");
+    }
+    if (request->code.failed || request->standard_input.failed || request->files.failed)
+        return fail_no_memory(error);
+    return true;
+}
+
+bool request_parse(struct request *request, struct slice text, struct request_layers layers, struct error *error)
+{
+    *request = (struct request){.limits = default_limits};
+    if (text.length > MAX_REQUEST_SIZE)
+        return fail(error, ERROR_INVALID_REQUEST, "the request is larger than the limit of 400 MB");
+    if (slice_starts(text, "\xEF\xBB\xBF"))
+        text_take_mark(&text);
+    request->document = json_parse(text, "the request", error);
+    if (!request->document)
+        return false;
+    yyjson_val *root = yyjson_doc_get_root(request->document);
+    if (!yyjson_is_obj(root)) {
+        fail(error, ERROR_INVALID_REQUEST, "the request is not a JSON object");
+        return with_hint(error, "write it as {\"code\": \"1 + 1\"}");
+    }
+    if (!yyjson_is_ctn(yyjson_obj_get(root, "id")))
+        request->id = yyjson_obj_get(root, "id");
+
+    yyjson_val *values[MAX_FIELDS] = {0};
+    if (!gather(layers.defaults, values, error) || !gather(root, values, error) ||
+        !gather(layers.overrides, values, error))
+        return false;
+    for (size_t i = 0; request_fields[i].name; i++)
+        if (values[i] && !request_fields[i].read(&request_fields[i], values[i], request, error))
+            return false;
+    return complete(request, error);
+}
+
+void request_free(struct request *request)
+{
+    json_free(&request->document);
+    buffer_free(&request->code);
+    buffer_free(&request->input);
+    buffer_free(&request->args);
+    buffer_free(&request->standard_input);
+    buffer_free(&request->files);
+}

@@ -1,0 +1,136 @@
+#include "model/value.h"
+
+#include "base/text.h"
+#include "wire/protocol.h"
+
+static bool is_bytes(yyjson_val *value)
+{
+    SCOPED_BUFFER struct buffer bytes = {0};
+    return yyjson_is_str(value) && base64_decode(&bytes, json_text(value));
+}
+
+static bool is_special_float(yyjson_val *value)
+{
+    struct slice text = json_text(value);
+    return slice_is(text, "nan") || slice_is(text, "inf") || slice_is(text, "-inf");
+}
+
+static bool is_pairs(yyjson_val *value)
+{
+    yyjson_arr_iter items = yyjson_arr_iter_with(value);
+    for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));)
+        if (yyjson_arr_size(item) != 2)
+            return false;
+    return yyjson_is_arr(value);
+}
+
+static const struct tag {
+    const char *name;
+    bool (*fits)(yyjson_val *value);
+    const char *wanted;
+} tags[] = {
+    {"bytes", is_bytes, "base64"},
+    {"float", is_special_float, "\"nan\", \"inf\" or \"-inf\""},
+    {"set", yyjson_is_arr, "an array"},
+    {"map", is_pairs, "an array of pairs"},
+    {"datetime", yyjson_is_str, "a string in ISO 8601"},
+    {"date", yyjson_is_str, "a string in ISO 8601"},
+    {"decimal", yyjson_is_str, "a string of digits"},
+    {"table", yyjson_is_obj, "an object"},
+    {"repr", yyjson_is_str, "a string"},
+};
+
+static bool check_object(yyjson_val *object, const char *what, struct error *error)
+{
+    struct slice twice;
+    if (!json_find_duplicate(object, &twice))
+        return fail_no_memory(error);
+    if (twice.data)
+        return fail(error, ERROR_INVALID_REQUEST, "%s has the key \"%.*s\" twice", what, SHOWN(twice));
+    yyjson_val *name = yyjson_obj_get(object, "$cloche");
+    if (!name)
+        return true;
+    for (const struct tag *tag = tags; tag < tags + COUNT_OF(tags); tag++)
+        if (slice_is(json_text(name), tag->name))
+            return (yyjson_obj_size(object) == 2 && tag->fits(yyjson_obj_get(object, "value"))) ||
+                   fail(error, ERROR_INVALID_REQUEST, "in %s, the \"value\" of a tagged %s must be %s, and stand alone",
+                        what, tag->name, tag->wanted);
+    fail(error, ERROR_INVALID_REQUEST, "%s has the unknown tag \"%.*s\"", what, SHOWN(json_text(name)));
+    return with_hint(error, "write an object that has the key \"$cloche\" as a tagged map");
+}
+
+static enum value_fault check(yyjson_val *value, int depth, const char *what, struct error *error)
+{
+    if (!yyjson_is_ctn(value))
+        return VALUE_SOUND;
+    if (depth > MAX_NESTING) {
+        fail(error, ERROR_INVALID_REQUEST, "%s has nesting deeper than the limit of %d", what, MAX_NESTING);
+        return VALUE_EXCESSIVE;
+    }
+    enum value_fault fault = VALUE_SOUND;
+    yyjson_val *item = NULL;
+    if (yyjson_is_arr(value)) {
+        yyjson_arr_iter items = yyjson_arr_iter_with(value);
+        while (!fault && (item = yyjson_arr_iter_next(&items)))
+            fault = check(item, depth + 1, what, error);
+        return fault;
+    }
+    yyjson_obj_iter members = yyjson_obj_iter_with(value);
+    while (!fault && (item = yyjson_obj_iter_next(&members)))
+        fault = check(yyjson_obj_iter_get_val(item), depth + 1, what, error);
+    return fault || check_object(value, what, error) ? fault : VALUE_MALFORMED;
+}
+
+enum value_fault value_copy(yyjson_val *value, const char *what, struct buffer *out, struct error *error)
+{
+    enum value_fault fault = check(value, 1, what, error);
+    if (fault)
+        return fault;
+    size_t start = out->length;
+    json_write_value(out, value);
+    if (!out->failed && out->length - start <= MAX_VALUE_SIZE)
+        return VALUE_SOUND;
+    buffer_truncate(out, start);
+    fail(error, ERROR_INVALID_REQUEST, "%s is larger than the limit of 16 MB", what);
+    error_set_hint(error, "pass large data as files");
+    return VALUE_EXCESSIVE;
+}
+
+bool value_read_bytes(yyjson_val *value, struct buffer *out)
+{
+    if (yyjson_is_str(value)) {
+        buffer_append(out, json_text(value));
+        return true;
+    }
+    yyjson_val *text = yyjson_obj_get(value, "value");
+    return yyjson_obj_size(value) == 2 && slice_is(json_member(value, "$cloche"), "bytes") && yyjson_is_str(text) &&
+           base64_decode(out, json_text(text));
+}
+
+void value_write_tagged_bytes(struct buffer *out, struct slice bytes)
+{
+    buffer_append_text(out, "{\"$cloche\":\"bytes\",\"value\":\"");
+    base64_encode(out, bytes);
+    buffer_append_text(out, "\"}");
+}
+
+void value_write_bytes(struct buffer *out, struct slice bytes)
+{
+    if (utf8_is_valid(bytes))
+        json_write_string(out, bytes);
+    else
+        value_write_tagged_bytes(out, bytes);
+}
+
+bool value_is_file_name(struct slice name)
+{
+    if (name.length == 0 || name.length >= MAX_PATH_LENGTH || slice_ends(name, "/") || slice_has(name, '\0') ||
+        !utf8_is_valid(name))
+        return false;
+    while (name.length) {
+        struct slice part = slice_split(&name, '/');
+        if (part.length == 0 || part.length > MAX_NAME_LENGTH || slice_is(part, ".") || slice_is(part, ".."))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,120 @@
+#include "supervisor/claims.h"
+
+#include "base/text.h"
+#include "model/units.h"
+#include "model/value.h"
+
+#define MAX_ERROR_TEXT (64 * KILOBYTE)
+#define MAX_MIME_LENGTH 127
+
+static bool fail_protocol(struct error *error)
+{
+    fail(error, ERROR_CRASHED, "the code wrote something malformed to its channel to the host");
+    return with_hint(error, "it must not write to descriptors that it did not open");
+}
+
+bool claims_refuse_size(const struct frame *frame, struct error *error)
+{
+    if (frame->type != FRAME_RETURNED && frame->type != FRAME_DISPLAY && frame->type != FRAME_CALL)
+        return fail_protocol(error);
+    const char *what = frame->type == FRAME_RETURNED ? "the result" : frame->type == FRAME_CALL ? "a host call" : "outputs";
+    fail(error, ERROR_RESULT_LIMIT, "%s is larger than the limit of 16 MB", what);
+    return with_hint(error, "write large data to files in output/");
+}
+
+static bool take_result(const struct frame *frame, struct outcome *outcome, struct error *error)
+{
+    if (frame->rest.length > MAX_VALUE_SIZE)
+        return claims_refuse_size(frame, error);
+    SCOPED_JSON yyjson_doc *document = json_parse(frame->rest, "the result", error);
+    if (!document || value_copy(yyjson_doc_get_root(document), "the result", &outcome->result, error) == VALUE_MALFORMED)
+        return fail_protocol(error);
+    outcome->ended = ENDED_RETURNED;
+    if (error->type) {
+        error->type = ERROR_RESULT_LIMIT;
+        outcome_fail(outcome, error);
+        *error = (struct error){0};
+    }
+    return true;
+}
+
+static void copy_text(struct buffer *out, yyjson_val *object, const char *key)
+{
+    struct slice text = json_member(object, key);
+    buffer_append(out, text.length > MAX_ERROR_TEXT ? utf8_trim_end(slice_first(text, MAX_ERROR_TEXT)) : text);
+}
+
+static bool take_error(const struct frame *frame, struct outcome *outcome, struct error *error)
+{
+    /* Only these are the code's to claim. */
+    static const enum error_type types[] = {ERROR_TASK, ERROR_SYNTAX, ERROR_DENIED, ERROR_MEMORY_LIMIT,
+                                            ERROR_RESULT_LIMIT};
+    SCOPED_JSON yyjson_doc *document = json_parse(frame->rest, "the error", error);
+    yyjson_val *claim = yyjson_doc_get_root(document);
+    struct failure *failure = &outcome->failure;
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (slice_is(json_member(claim, "error_type"), error_type_name(types[i])))
+            failure->type = types[i];
+    if (!failure->type)
+        return fail_protocol(error);
+    copy_text(&failure->message, claim, "message");
+    copy_text(&failure->exception, claim, "exception");
+    copy_text(&failure->traceback, claim, "traceback");
+    copy_text(&failure->hint, claim, "hint");
+    if (!units_parse_count(json_word(yyjson_obj_get(claim, "line")), &failure->line))
+        failure->line = 0;
+    outcome->ended = ENDED_RAISED;
+    outcome->exit_code = 1;
+    return true;
+}
+
+static bool is_mime(struct slice mime)
+{
+    for (size_t i = 0; i < mime.length; i++)
+        if (!is_digit(mime.data[i]) && (mime.data[i] < 'a' || mime.data[i] > 'z') &&
+            !slice_has(slice_of("/.+-"), mime.data[i]))
+            return false;
+    return mime.length <= MAX_MIME_LENGTH && text_count(mime, '/') == 1;
+}
+
+static bool take_display(struct frame *frame, struct buffer *outputs, struct error *error)
+{
+    struct slice mime = frame_take_bytes(frame);
+    struct slice data = frame_take_bytes(frame);
+    if (!frame_is_spent(frame) || !is_mime(mime))
+        return fail_protocol(error);
+    if (outputs->length + data.length > MAX_VALUE_SIZE)
+        return claims_refuse_size(frame, error);
+    json_next(outputs, NULL);
+    buffer_format(outputs, "{\"mime\":\"%.*s\",\"data\":", (int)mime.length, mime.data);
+    if (slice_starts(mime, "text/") || slice_ends(mime, "json") || slice_ends(mime, "xml")) {
+        json_write_string(outputs, data);
+    } else {
+        buffer_append_byte(outputs, '"');
+        base64_encode(outputs, data);
+        buffer_append_byte(outputs, '"');
+    }
+    buffer_append_byte(outputs, '}');
+    return true;
+}
+
+bool claims_take(struct claims *claims, struct frame *frame, struct outcome *outcome, struct error *error)
+{
+    if (claims->answered)
+        return fail_protocol(error);
+    switch (frame->type) {
+    case FRAME_ENTERING:
+        claims->entry_due = true;
+        return true;
+    case FRAME_DISPLAY:
+        return take_display(frame, &outcome->outputs, error);
+    case FRAME_RETURNED:
+        claims->answered = true;
+        return take_result(frame, outcome, error);
+    case FRAME_RAISED:
+        claims->answered = true;
+        return take_error(frame, outcome, error);
+    default:
+        return fail_protocol(error);
+    }
+}

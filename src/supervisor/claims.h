@@ -1,0 +1,17 @@
+/* What the runner says of the code: its result, its error, its rich output. The code can forge any of it, so
+ * it is checked for form and size, and believed only about the code itself. */
+#pragma once
+
+#include "model/envelope.h"
+#include "wire/frame.h"
+
+struct claims {
+    bool entry_due; /* exiting now would leave a function without its return */
+    bool answered;  /* the result or the error is in the outcome */
+};
+
+/* False, with the error that ends the attempt, for a frame that breaks the protocol or a limit. */
+MUST_CHECK bool claims_take(struct claims *claims, struct frame *frame, struct outcome *outcome, struct error *error);
+
+/* Sets the error for a frame that announces too large a payload. */
+bool claims_refuse_size(const struct frame *frame, struct error *error);

@@ -1,0 +1,46 @@
+#include "supervisor/supervisor.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+/* libexec/cloche, beside the folder that holds this code: bin for the command, lib for the library. */
+static char *find_folder(void)
+{
+    const char *chosen = secure_getenv("CLOCHE_LIBEXEC");
+    if (chosen && *chosen) {
+        char *resolved = realpath(chosen, NULL);
+        return resolved ? resolved : strdup(chosen);
+    }
+    Dl_info info;
+    struct link_map *object = NULL;
+    bool in_library = dladdr1((void *)find_folder, &info, (void **)&object, RTLD_DL_LINKMAP) && object->l_name[0];
+    SCOPED_FREE char *path = realpath(in_library ? object->l_name : "/proc/self/exe", NULL);
+    struct slice prefix = slice_of(path);
+    for (int level = 0; level < 2; level++)
+        prefix.length -= smaller(slice_after_last(prefix, '/').length + 1, prefix.length);
+    struct buffer folder = {0};
+    buffer_append(&folder, prefix);
+    buffer_append_text(&folder, "/libexec/cloche");
+    if (folder.failed)
+        buffer_free(&folder);
+    return folder.data;
+}
+
+bool supervisor_open(struct supervisor *supervisor)
+{
+    *supervisor = (struct supervisor){.folder = find_folder(), .engine = &wasm_engine};
+    supervisor->engine_state = supervisor->folder ? supervisor->engine->open(supervisor->folder) : NULL;
+    if (!supervisor->engine_state) {
+        free(supervisor->folder);
+        return false;
+    }
+    pool_init(&supervisor->compilers, supervisor->folder, "cloche-compiler", "typescript");
+    return true;
+}
+
+void supervisor_close(struct supervisor *supervisor)
+{
+    pool_destroy(&supervisor->compilers);
+    supervisor->engine->close(supervisor->engine_state);
+    free(supervisor->folder);
+}

@@ -1,0 +1,94 @@
+#include "supervisor/verdict.h"
+
+#include <inttypes.h>
+
+#include "model/units.h"
+
+bool verdict_on_limit(const struct plan *plan, enum ending ending, struct error *error)
+{
+    const struct launch *limits = &plan->launch;
+    struct slice name = plan->source.name;
+    switch (ending) {
+    case ENDING_TIMEOUT:
+        fail(error, ERROR_TIMEOUT, "%.*s ran for more than %s and was stopped", SHOWN(name),
+             units_show_duration(limits->timeout).text);
+        return with_hint(error, "raise the limit with --timeout");
+    case ENDING_CPU:
+        fail(error, ERROR_CPU_LIMIT, "%.*s used more than %s of CPU and was stopped", SHOWN(name),
+             units_show_duration(limits->cpu).text);
+        return with_hint(error, "raise the limit with --cpu");
+    case ENDING_FUEL:
+        fail(error, ERROR_FUEL_EXHAUSTED, "%.*s burnt all %" PRIu64 " units of fuel and was stopped", SHOWN(name),
+             limits->fuel);
+        return with_hint(error, "raise the limit with --compute");
+    case ENDING_MEMORY:
+        fail(error, ERROR_MEMORY_LIMIT, "%.*s needed more than %s of memory and was stopped", SHOWN(name),
+             units_show_size(limits->ram).text);
+        return with_hint(error, "raise the limit with --ram");
+    default:
+        fail(error, ERROR_RESULT_LIMIT, "%.*s left more in output/ than the limit of 256 MB or %d files", SHOWN(name),
+             MAX_FILES_COUNT);
+        return with_hint(error, "leave fewer or smaller files there");
+    }
+}
+
+static void judge_exit(const struct plan *plan, uint32_t status, bool entry_due, struct error *error)
+{
+    if (status)
+        fail(error, ERROR_TASK, "%.*s exited with status %" PRIu32, SHOWN(plan->source.name), status);
+    else if (entry_due)
+        fail(error, ERROR_TASK, "%.*s exited before its entry returned", SHOWN(plan->source.name));
+}
+
+/* The runner knows where memory ran out, but not what the limit was. */
+static void name_memory_limit(const struct plan *plan, struct failure *failure)
+{
+    struct error error;
+    verdict_on_limit(plan, ENDING_MEMORY, &error);
+    buffer_clear(&failure->message);
+    buffer_clear(&failure->hint);
+    buffer_append_text(&failure->message, error.message);
+    buffer_append_text(&failure->hint, error.hint);
+}
+
+void verdict_on_report(const struct plan *plan, const struct report *report, const struct claims *claims,
+                       struct outcome *outcome)
+{
+    int length = (int)smaller(report->detail.length, 400);
+    const char *detail = report->detail.data;
+    struct error error = {0};
+    if (report->ending == ENDING_FINISHED && claims->answered) {
+        if (outcome->failure.type == ERROR_MEMORY_LIMIT)
+            name_memory_limit(plan, &outcome->failure);
+        return;
+    }
+    outcome->ended = ENDED_KILLED;
+    switch (report->ending) {
+    case ENDING_EXITED:
+        outcome->ended = ENDED_EXITED;
+        outcome->exit_code = report->exit_status;
+        /* A module has no runner: it may send a result, and then exits like any program. */
+        if (report->exit_status == 0 && claims->answered)
+            return;
+        judge_exit(plan, report->exit_status, claims->entry_due, &error);
+        break;
+    case ENDING_FINISHED:
+        fail(&error, ERROR_CRASHED, "%.*s ended without an answer", SHOWN(plan->source.name));
+        break;
+    case ENDING_TRAPPED:
+        fail(&error, ERROR_CRASHED, "%.*s crashed: %.*s", SHOWN(plan->source.name), length, detail);
+        break;
+    case ENDING_REJECTED:
+    case ENDING_NO_ENTRY:
+        outcome->ended = ENDED_RAISED;
+        outcome->exit_code = 1;
+        fail(&error, report->ending == ENDING_REJECTED ? ERROR_SYNTAX : ERROR_TASK, "%.*s", length, detail);
+        break;
+    case ENDING_FAULT:
+        fail(&error, ERROR_INTERNAL, "the sandbox's holder failed: %.*s", length, detail);
+        break;
+    default:
+        verdict_on_limit(plan, report->ending, &error);
+    }
+    outcome_fail(outcome, &error);
+}

@@ -1,0 +1,11 @@
+/* How an attempt ended. What the holder saw from outside wins over what the runner claimed. */
+#pragma once
+
+#include "supervisor/claims.h"
+#include "supervisor/plan.h"
+
+void verdict_on_report(const struct plan *plan, const struct report *report, const struct claims *claims,
+                       struct outcome *outcome);
+
+/* Sets the error for the limit that `ending` stands for, and returns false. */
+bool verdict_on_limit(const struct plan *plan, enum ending ending, struct error *error);

@@ -1,0 +1,55 @@
+#include "wire/holder.h"
+
+void launch_write(struct buffer *out, const struct launch *launch)
+{
+    size_t mark = frame_begin(out, FRAME_START);
+    const uint64_t numbers[] = {launch->timeout, launch->cpu,    launch->fuel, launch->ram,
+                                launch->disk,    launch->seeded, launch->seed};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        frame_put_number(out, numbers[i]);
+    const struct slice parts[] = {launch->standard_input, launch->files,  launch->arguments,
+                                  launch->environment,    launch->module, launch->entry};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        frame_put_bytes(out, parts[i]);
+    frame_end(out, mark);
+}
+
+bool launch_read(struct frame *frame, struct launch *launch)
+{
+    launch->timeout = frame_take_number(frame);
+    launch->cpu = frame_take_number(frame);
+    launch->fuel = frame_take_number(frame);
+    launch->ram = frame_take_number(frame);
+    launch->disk = frame_take_number(frame);
+    launch->seeded = frame_take_number(frame) != 0;
+    launch->seed = frame_take_number(frame);
+    launch->standard_input = frame_take_bytes(frame);
+    launch->files = frame_take_bytes(frame);
+    launch->arguments = frame_take_bytes(frame);
+    launch->environment = frame_take_bytes(frame);
+    launch->module = frame_take_bytes(frame);
+    launch->entry = frame_take_bytes(frame);
+    return frame->type == FRAME_START && frame_is_spent(frame);
+}
+
+void report_write(struct buffer *out, const struct report *report)
+{
+    size_t mark = frame_begin(out, FRAME_ENDED);
+    const uint64_t numbers[] = {report->ending, report->exit_status, report->cpu, report->ram, report->fuel};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        frame_put_number(out, numbers[i]);
+    frame_put_bytes(out, report->detail);
+    frame_end(out, mark);
+}
+
+bool report_read(struct frame *frame, struct report *report)
+{
+    uint64_t ending = frame_take_number(frame);
+    report->ending = ending < ENDING_COUNT ? (enum ending)ending : ENDING_NONE;
+    report->exit_status = (uint32_t)frame_take_number(frame);
+    report->cpu = frame_take_number(frame);
+    report->ram = frame_take_number(frame);
+    report->fuel = frame_take_number(frame);
+    report->detail = frame_take_bytes(frame);
+    return frame->type == FRAME_ENDED && report->ending != ENDING_NONE && frame_is_spent(frame);
+}

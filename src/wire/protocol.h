@@ -1,0 +1,77 @@
+/* The frames that cross a boundary. docs/protocol.md gives the fields of each, and their order. */
+#pragma once
+
+#include "base/scope.h"
+
+#define PROTOCOL_VERSION 1
+
+/* The descriptor on which a helper process talks to the supervisor, and the one that tells it of its death. */
+#define HELPER_CHANNEL_FD 3
+#define HELPER_LIFELINE_FD 4
+
+/* The stated limits, which the supervisor checks and the helpers rely on. */
+#define MAX_SOURCE_SIZE (10 * MEGABYTE)
+#define MAX_VALUE_SIZE (16 * MEGABYTE)
+#define MAX_FILES_SIZE (256 * MEGABYTE)
+#define MAX_FILES_COUNT 100000
+#define MAX_NESTING 256
+#define MAX_NAME_LENGTH 255
+#define MAX_PATH_LENGTH 4096
+
+/* The largest payload that each side takes. */
+#define MAX_FRAME_FROM_RUNNER (MAX_VALUE_SIZE + 4 * KILOBYTE)
+#define MAX_FRAME_FROM_HELPER (MAX_FILES_SIZE + 8 * KILOBYTE)
+#define MAX_FRAME_FROM_SUPERVISOR GIGABYTE
+
+enum frame_type {
+    /* Between the supervisor and the runner inside the sandbox, carried in FRAME_CHANNEL. */
+    FRAME_RUN = 1,
+    FRAME_RETURNED = 2,
+    FRAME_RAISED = 3,
+    FRAME_ENTERING = 4,
+    FRAME_DISPLAY = 5,
+    FRAME_CALL = 6,
+    FRAME_REPLY = 7,
+
+    /* From any helper process, once. */
+    FRAME_READY = 32,
+    FRAME_UNAVAILABLE = 33,
+
+    /* Between the supervisor and the holder of a sandbox. */
+    FRAME_START = 40,
+    FRAME_STARTED = 41,
+    FRAME_STDOUT = 42,
+    FRAME_STDERR = 43,
+    FRAME_CHANNEL = 44,
+    FRAME_FILE = 45,
+    FRAME_ENDED = 46,
+
+    /* Between the supervisor and the TypeScript compiler. */
+    FRAME_COMPILE = 64,
+    FRAME_COMPILED = 65,
+    FRAME_REJECTED = 66,
+};
+
+/* The layers that hold a guest, as a set of bits. */
+enum isolation {
+    ISOLATION_WASM = 1 << 0,
+    ISOLATION_SECCOMP = 1 << 1,
+    ISOLATION_LANDLOCK = 1 << 2,
+};
+
+/* Why a sandbox ended, as its holder saw it. */
+enum ending {
+    ENDING_NONE,
+    ENDING_FINISHED, /* the program came to its end */
+    ENDING_EXITED,   /* it asked to exit, with a status */
+    ENDING_TRAPPED,
+    ENDING_TIMEOUT,
+    ENDING_CPU,
+    ENDING_FUEL,
+    ENDING_MEMORY,
+    ENDING_FILES,    /* it left too much in output/ */
+    ENDING_REJECTED, /* the module does not compile or link */
+    ENDING_NO_ENTRY, /* it lacks the entry, or the arguments do not fit that */
+    ENDING_FAULT,    /* the holder failed */
+    ENDING_COUNT,
+};

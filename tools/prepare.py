@@ -1,0 +1,34 @@
+"""Fetches and builds the dependencies, and writes where they are for CMake.
+
+Usage: python3 -m tools.prepare OUTPUT.cmake
+"""
+
+import platform
+import sys
+from pathlib import Path
+
+from tools import cpython
+from tools.fetch import PINS, fetch
+
+
+def main() -> None:
+    library = f"wasmtime-{platform.machine()}"
+    if sys.platform != "linux" or library not in PINS:
+        sys.exit(f"Cloche needs Linux on x86_64 or aarch64, not {sys.platform} on {platform.machine()}")
+    places = {
+        "WASMTIME_LIBRARY": next(fetch(library).rglob("_libwasmtime.so")),
+        "WASMTIME_HEADERS": fetch("wasmtime-headers") / "include",
+        "YYJSON": fetch("yyjson") / "src",
+        "QUICKJS": fetch("quickjs") / "quickjs",
+        "WASM_COMPILER": ";".join(cpython.wasm_compiler()),
+        "CPYTHON": cpython.build(),
+    }
+    text = "".join(f'set({name} "{place}")\n' for name, place in places.items())
+    output = Path(sys.argv[1])
+    # Left alone if it is the same, so that CMake does not run again.
+    if not output.exists() or output.read_text() != text:
+        output.write_text(text)
+
+
+if __name__ == "__main__":
+    main()
