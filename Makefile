@@ -34,7 +34,7 @@ format: dependencies build/.tools
 bench: all
 	@tools/install-system-packages bubblewrap
 	@cmake --build build --target bench-programs
-	$(PYTHON) -m bench
+	$(PYTHON) -m bench $(SECTIONS)
 
 clean:
 	rm -rf build node_modules bench/node_modules

@@ -43,7 +43,10 @@ endfunction()
 
 # Python
 
-compile_for_guest(python ${PROJECT_SOURCE_DIR}/guest/python/main.c FLAGS -Wall -Werror -isystem ${CPYTHON}/include)
+foreach(name main script)
+  compile_for_guest(python ${PROJECT_SOURCE_DIR}/guest/python/${name}.c
+                    FLAGS -Wall -Werror -isystem ${CPYTHON}/include)
+endforeach()
 file(GLOB python_libraries ${CPYTHON}/lib/*.a)
 file(GLOB python_runner CONFIGURE_DEPENDS guest/python/cloche/*.py)
 add_guest(python STACK 16777216

@@ -1,0 +1,2 @@
+add_executable(embed embed.c)
+target_link_libraries(embed cloche)

@@ -11,9 +11,6 @@ from tools.fetch import PINS, fetch
 PREFIX = "/usr"
 LIBRARY = "lib/python3.13"
 WASM_FEATURES = ["-mnontrapping-fptoint", "-msign-ext"]
-# CPython assumes a tiny stack under WASI and allows 500 nested C calls, which breaks a memoised
-# recursion. The guest is linked with a stack that holds the limit that Linux has.
-C_RECURSION_LIMIT = 10000
 ZLIB_SOURCES = ["adler32", "compress", "crc32", "deflate", "inffast", "inflate", "inftrees", "trees", "zutil"]
 LEFT_OUT = ["test", "idlelib", "tkinter", "turtledemo", "turtle.py", "ensurepip", "venv", "pydoc_data", "__pycache__"]
 
@@ -42,7 +39,7 @@ def cross_compile(folder: Path, native: Path) -> None:
         "CONFIG_SITE": str(source / "Tools/wasm/config.site-wasm32-wasi"),
         "CC": " ".join(wasm_compiler()),
         "AR": "llvm-ar-19",
-        "OPT": f"-DNDEBUG -O3 -DPy_C_RECURSION_LIMIT={C_RECURSION_LIMIT} -ffile-prefix-map={source}=cpython",
+        "OPT": f"-DNDEBUG -O3 -ffile-prefix-map={source}=cpython",
         "ZLIB_CFLAGS": f"-I{fetch('zlib')}",
         "ZLIB_LIBS": f"{folder}/libz.a",
     }
@@ -72,8 +69,8 @@ def install(build: Path, native: Path, folder: Path) -> None:
     library = folder / "root" / LIBRARY
     shutil.copytree(source / "Lib", library, ignore=shutil.ignore_patterns(*LEFT_OUT))
     shutil.copy(next(build.glob("build/*/_sysconfigdata*.py")), library)
-    shutil.copytree(fetch("tzdata") / "tzdata/zoneinfo", folder / "root/share/zoneinfo",
-                    ignore=shutil.ignore_patterns("*.py"))  # fmt: skip
+    zones = fetch("tzdata") / "tzdata/zoneinfo"
+    shutil.copytree(zones, folder / "root/share/zoneinfo", ignore=shutil.ignore_patterns("*.py"))
     # The sources never change in the guest, so the bytecode need not be checked against them.
     flags = ["-q", "-j", JOBS, "--invalidation-mode", "unchecked-hash", "-d", f"{PREFIX}/{LIBRARY}"]
     run([native, "-m", "compileall", *flags, library])

@@ -13,7 +13,10 @@ const SHARED = ["Buffer", "console", "process", "TextDecoder", "TextEncoder"];
 
 // Node's inspect() needs the engine's help to see into promises and iterators; its port has stubs for that.
 const ENGINE_HELP = [
-  ["getPromiseDetails:()=>[g,void 0]", "getPromiseDetails:p=>[givenHost.promiseState(p),givenHost.promiseResult(p)]"],
+  [
+    "getPromiseDetails:()=>[g,void 0]",
+    "getPromiseDetails:t=>[[g,0,h][givenHost.promiseState(t)],givenHost.promiseResult(t)]",
+  ],
   ["previewEntries:t=>[[],!1]", "previewEntries:(t,isIterator)=>isIterator?givenHost.previewIterator(t):[]"],
 ];
 

@@ -3,6 +3,11 @@
 #include <unistd.h>
 
 #include "../snapshot.h"
+#include "script.h"
+
+/* CPython expects a small stack under WASI, and would stop a memoised recursion at 1,600 calls. The guest is
+ * linked with 16 MB, which holds this many nested C calls: 10,000 of those. */
+#define C_RECURSION_LIMIT 30000
 
 static PyObject *serve;
 
@@ -28,6 +33,8 @@ EXPORTED(cloche_initialize) void cloche_initialize(void)
     early.utf8_mode = 1;
     check(Py_PreInitialize(&early));
 
+    if (PyImport_AppendInittab(SCRIPT_MODULE, script_module_create) != 0)
+        abort();
     PyConfig config;
     PyConfig_InitIsolatedConfig(&config);
     config.write_bytecode = 0;
@@ -36,6 +43,7 @@ EXPORTED(cloche_initialize) void cloche_initialize(void)
     check(PyConfig_SetBytesString(&config, &config.home, "/usr"));
     check(Py_InitializeFromConfig(&config));
     PyConfig_Clear(&config);
+    PyThreadState_Get()->c_recursion_remaining = C_RECURSION_LIMIT;
     if (chdir("/sandbox") != 0)
         abort();
 

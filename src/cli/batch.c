@@ -240,7 +240,8 @@ static bool run_batch(struct batch *batch, struct command_line *line, const stru
         flags->output && !error->type ? resume_open(flags->output, flags->resume, &batch->input, &answered, error) : -1;
     batch->output = flags->output ? output : STDOUT_FILENO;
     if (!error->type && !answer_all(batch, jobs, answered, error) && flags->output)
-        error_set_hint(error, "%" PRIu64 " answers are in %s; go on with --resume", batch->progress.count, flags->output);
+        error_set_hint(error, "%" PRIu64 " answers are in %s; go on with --resume", batch->progress.count,
+                       flags->output);
     lines_free(&batch->input);
     return !error->type;
 }

@@ -92,7 +92,8 @@ static enum line_status finish(const struct lines *lines, struct gathering *gath
 {
     SCOPED_FD int spill = gathering->spill;
     if (gathering->length > lines->limit) {
-        fail(error, ERROR_INVALID_REQUEST, "the line has %" PRIu64 " MB, over the limit of %" PRIu64 " MB for a request",
+        fail(error, ERROR_INVALID_REQUEST,
+             "the line has %" PRIu64 " MB, over the limit of %" PRIu64 " MB for a request",
              gathering->length / MEGABYTE, lines->limit / MEGABYTE);
         error_set_hint(error, "a line is one request: source may take 10 MB, input 16 MB and files 256 MB");
     } else if (gathering->failure) {

@@ -92,6 +92,7 @@ int main(int argc, char **argv)
     }
     struct error error;
     fail(&error, ERROR_INVALID_REQUEST, "unknown verb %.*s", SHOWN(word));
-    error_set_hint(&error, "try cloche %s, or see cloche --help", text_distance(word, slice_of(nearest->name)) < 3 ? nearest->name : "run");
+    error_set_hint(&error, "try cloche %s, or see cloche --help",
+                   text_distance(word, slice_of(nearest->name)) < 3 ? nearest->name : "run");
     return terminal_fail(&error);
 }

@@ -136,8 +136,8 @@ static bool take_flag(struct command_line *line, char ***words, bool only_own, s
 static bool take_operand(struct command_line *line, const char *word, struct error *error)
 {
     if (line->operand) {
-        fail(error, ERROR_INVALID_REQUEST, "cloche %s takes one file, but got both %s and %s", line->verb, line->operand,
-             word);
+        fail(error, ERROR_INVALID_REQUEST, "cloche %s takes one file, but got both %s and %s", line->verb,
+             line->operand, word);
         return with_hint(error, "the code's own arguments go after --");
     }
     line->operand = word;

@@ -56,7 +56,8 @@ void progress_draw(struct progress *progress)
     SCOPED_BUFFER struct buffer text = {0};
     buffer_append_text(&text, ERASE_LINE);
     describe(progress, now, &text);
-    progress->visible = file_write_all(STDERR_FILENO, slice_first(buffer_slice(&text), strlen(ERASE_LINE) + columns - 1));
+    progress->visible =
+        file_write_all(STDERR_FILENO, slice_first(buffer_slice(&text), strlen(ERASE_LINE) + columns - 1));
     progress->drawn = now;
 }
 

@@ -121,7 +121,8 @@ bool source_load(struct source *source, struct request *request, int cancel, str
     if (!source->language && slice_equals(slice_first(buffer_slice(&request->code), 4), (struct slice){"\0asm", 4}))
         source->language = LANGUAGE_WASM;
 
-    bool loaded = (source->language == LANGUAGE_WASM ? load_module(source, request, error) : load_text(source, request, error));
+    bool loaded =
+        (source->language == LANGUAGE_WASM ? load_module(source, request, error) : load_text(source, request, error));
     if (source->name.length == 0)
         source->name = slice_of(language_default_file(source->language));
     return loaded;

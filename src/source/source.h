@@ -5,8 +5,8 @@
 
 struct source {
     enum language language;
-    struct slice name;     /* what errors call it */
-    struct slice text;     /* inside the request's `code` */
+    struct slice name;      /* what errors call it */
+    struct slice text;      /* inside the request's `code` */
     bool declares_encoding; /* Python bytes, which the guest decodes as their first lines say */
 };
 

@@ -194,13 +194,14 @@ static bool try_sandbox(struct run *run)
 {
     const struct plan *plan = run->plan;
     struct attempt attempt = {run, run->supervisor->engine, &run->envelope->outcome,
-                              .runner.limit = MAX_FRAME_FROM_RUNNER, .claims.entry_due = plan->request.entry.length > 0};
+                              .runner.limit = MAX_FRAME_FROM_RUNNER,
+                              .claims.entry_due = plan->request.entry.length > 0};
     if (wait_is_cancelled(run->options->cancel))
         fail(&attempt.error, ERROR_CANCELLED, "the run was cancelled");
     else
-        attempt.sandbox =
-            attempt.engine->start(run->supervisor->engine_state, plan->source.language, &plan->launch,
-                                  plan->request.allow_weaker, run->options->cancel, &attempt.outcome->isolation, &attempt.error);
+        attempt.sandbox = attempt.engine->start(run->supervisor->engine_state, plan->source.language, &plan->launch,
+                                                plan->request.allow_weaker, run->options->cancel,
+                                                &attempt.outcome->isolation, &attempt.error);
     if (!attempt.sandbox) {
         outcome_fail(attempt.outcome, &attempt.error);
         return true;

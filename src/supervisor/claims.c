@@ -17,7 +17,9 @@ bool claims_refuse_size(const struct frame *frame, struct error *error)
 {
     if (frame->type != FRAME_RETURNED && frame->type != FRAME_DISPLAY && frame->type != FRAME_CALL)
         return fail_protocol(error);
-    const char *what = frame->type == FRAME_RETURNED ? "the result" : frame->type == FRAME_CALL ? "a host call" : "outputs";
+    const char *what = frame->type == FRAME_RETURNED ? "the result"
+                       : frame->type == FRAME_CALL   ? "a host call"
+                                                     : "outputs";
     fail(error, ERROR_RESULT_LIMIT, "%s is larger than the limit of 16 MB", what);
     return with_hint(error, "write large data to files in output/");
 }
@@ -27,7 +29,8 @@ static bool take_result(const struct frame *frame, struct outcome *outcome, stru
     if (frame->rest.length > MAX_VALUE_SIZE)
         return claims_refuse_size(frame, error);
     SCOPED_JSON yyjson_doc *document = json_parse(frame->rest, "the result", error);
-    if (!document || value_copy(yyjson_doc_get_root(document), "the result", &outcome->result, error) == VALUE_MALFORMED)
+    if (!document ||
+        value_copy(yyjson_doc_get_root(document), "the result", &outcome->result, error) == VALUE_MALFORMED)
         return fail_protocol(error);
     outcome->ended = ENDED_RETURNED;
     if (error->type) {

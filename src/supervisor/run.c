@@ -23,7 +23,8 @@ static bool choose_engine(const struct run *run, struct error *error)
     if (request->engine.length && !slice_is(request->engine, engine->name)) {
         if (request->limits.fuel)
             return fail(error, ERROR_INVALID_REQUEST, "compute can be counted only by the wasm engine");
-        fail(error, ERROR_UNAVAILABLE, "the engine %s is not supported by this version of Cloche", request->engine.data);
+        fail(error, ERROR_UNAVAILABLE, "the engine %s is not supported by this version of Cloche",
+             request->engine.data);
         return with_hint(error, "use --engine wasm");
     }
     if (!engine->accepts(run->plan->source.language, &request->limits, error))
@@ -62,8 +63,8 @@ static void describe_syntax_error(struct failure *failure, const struct plan *pl
 {
     failure->line = plan->compiled.line;
     buffer_append_text(&failure->exception, "SyntaxError");
-    buffer_format(&failure->traceback, "%.*s:%zu\n%s\nSyntaxError: %s\n", SHOWN(plan->source.name), (size_t)failure->line,
-                  buffer_text(&plan->compiled.line_text), buffer_text(&failure->message));
+    buffer_format(&failure->traceback, "%.*s:%zu\n%s\nSyntaxError: %s\n", SHOWN(plan->source.name),
+                  (size_t)failure->line, buffer_text(&plan->compiled.line_text), buffer_text(&failure->message));
 }
 
 static void attempt_all(struct run *run)

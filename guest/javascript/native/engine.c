@@ -34,7 +34,8 @@ static JSValue compile_text(JSContext *context, JSValueConst source, const char 
 
 static char *resolve_module(JSContext *context, const char *from, const char *specifier, void *unused)
 {
-    JSValue path = call_hook(context, "resolve", 2, (JSValue[]){JS_NewString(context, specifier), JS_NewString(context, from)});
+    JSValue path =
+        call_hook(context, "resolve", 2, (JSValue[]){JS_NewString(context, specifier), JS_NewString(context, from)});
     const char *text = JS_IsException(path) ? NULL : JS_ToCString(context, path);
     char *copy = text ? js_strdup(context, text) : NULL;
     JS_FreeCString(context, text);

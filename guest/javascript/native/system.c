@@ -167,8 +167,9 @@ static JSValue status_value(JSContext *context, int result, const struct stat *s
 {
     if (result < 0)
         return outcome(context, result);
-    JSValue fields[] = {JS_NewUint32(context, status->st_mode), JS_NewInt64(context, status->st_size),
-                        JS_NewFloat64(context, (double)status->st_mtim.tv_sec * 1e3 + (double)status->st_mtim.tv_nsec / 1e6)};
+    JSValue fields[] = {
+        JS_NewUint32(context, status->st_mode), JS_NewInt64(context, status->st_size),
+        JS_NewFloat64(context, (double)status->st_mtim.tv_sec * 1e3 + (double)status->st_mtim.tv_nsec / 1e6)};
     return JS_NewArrayFrom(context, COUNT_OF(fields), fields);
 }
 

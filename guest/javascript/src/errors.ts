@@ -24,7 +24,9 @@ export class Refusal extends Error {
 
 function shorten(text: string): string {
   const half = MOST_TEXT / 2;
-  return (text.length > MOST_TEXT ? `${text.slice(0, half)}\n[... cut ...]\n${text.slice(-half)}` : text).toWellFormed();
+  return (
+    text.length > MOST_TEXT ? `${text.slice(0, half)}\n[... cut ...]\n${text.slice(-half)}` : text
+  ).toWellFormed();
 }
 
 function classify(error: Error, hasCompiled: boolean): string {

@@ -43,7 +43,7 @@ export class Timeout {
     live.set(this.#id, this);
     const entry = (this.#entry = { due: host.now() + this.#delay, timer: this as Timeout });
     let low = head;
-    for (let high = queue.length; low < high; ) {
+    for (let high = queue.length; low < high;) {
       const middle = (low + high) >>> 1;
       if (queue[middle].due <= entry.due) low = middle + 1;
       else high = middle;

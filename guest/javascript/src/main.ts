@@ -25,6 +25,7 @@ import { structuredClone } from "./web/clone";
 import { TextDecoder, TextEncoder } from "./web/encoding";
 import { AbortController, AbortSignal, Event, EventTarget } from "./web/events";
 import { fetch } from "./web/fetch";
+import { installNumberFormat } from "./web/numbers";
 import { url } from "./web/url";
 
 export { serve } from "./runner";
@@ -96,4 +97,5 @@ for (const [name, value] of Object.entries(globals)) {
 }
 
 installStacks();
+installNumberFormat();
 host.setHooks({ ...moduleHooks, onRejection });

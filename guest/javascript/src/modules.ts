@@ -81,7 +81,8 @@ function wrapperOf(file: string): Wrapper | undefined {
 
 /** Undefined if the file is an ES module. */
 function loadCommon(file: string): CommonModule | undefined {
-  if (file.startsWith(BUILT_IN)) return { id: file, filename: file, exports: builtIns.get(file.slice(BUILT_IN.length)) };
+  if (file.startsWith(BUILT_IN))
+    return { id: file, filename: file, exports: builtIns.get(file.slice(BUILT_IN.length)) };
   const wrapper = cache[file] ? undefined : wrapperOf(file);
   if (wrapper) {
     const module = (cache[file] = { id: file, filename: file, exports: {} });
@@ -114,7 +115,11 @@ export function createRequire(from: unknown): (specifier: string) => unknown {
     const module = loadCommon(file);
     return module ? module.exports : requireEsModule(file);
   }
-  return Object.assign(require, { cache, main: mainModule, resolve: (specifier: string) => resolve(specifier, base, true) });
+  return Object.assign(require, {
+    cache,
+    main: mainModule,
+    resolve: (specifier: string) => resolve(specifier, base, true),
+  });
 }
 
 /** The source of an ES module: the file's own, or one that exports what a CommonJS module does. */
@@ -137,4 +142,8 @@ function describe(meta: Record<string, unknown>, file: string): void {
   }
 }
 
-export const moduleHooks = { resolve: (specifier: string, from: string) => resolve(specifier, from, false), load, describe };
+export const moduleHooks = {
+  resolve: (specifier: string, from: string) => resolve(specifier, from, false),
+  load,
+  describe,
+};

@@ -27,7 +27,9 @@ function asFileOrFolder(files: Files, base: string): string | undefined {
   const file = asFile(files, base);
   if (file) return file;
   const main = manifestIn(files, base)?.main;
-  const named = main ? (asFile(files, path.join(base, main)) ?? asFile(files, path.join(base, main, "index"))) : undefined;
+  const named = main
+    ? (asFile(files, path.join(base, main)) ?? asFile(files, path.join(base, main, "index")))
+    : undefined;
   return named ?? asFile(files, path.join(base, "index"));
 }
 

@@ -28,7 +28,9 @@ const lookUp = (name: string): string => `typeof ${name} === "function" ? ${name
 
 function isVariableName(name: string): boolean {
   try {
-    return IDENTIFIER.test(name) && Boolean(host.compile(`"use strict"; let ${name};`, "cloche:name", Form.AsyncScript));
+    return (
+      IDENTIFIER.test(name) && Boolean(host.compile(`"use strict"; let ${name};`, "cloche:name", Form.AsyncScript))
+    );
   } catch {
     return false;
   }
@@ -41,13 +43,16 @@ function compile(source: string, job: Job): Main {
   } catch (error) {
     if (!(error instanceof SyntaxError) || !/\b(import|export)\b/.test(source)) throw error;
     // A module's own functions can be seen from outside only if it exports them.
-    const exposed = job.entry && isVariableName(job.entry) ? `\n;export const ${ENTRY_EXPORT} = ${lookUp(job.entry)};` : "";
+    const exposed =
+      job.entry && isVariableName(job.entry) ? `\n;export const ${ENTRY_EXPORT} = ${lookUp(job.entry)};` : "";
     return { program: host.compile(source + exposed, mainModule.filename, Form.Module), isModule: true };
   }
 }
 
 function findEntry(main: Main, job: Job): unknown {
-  const exports = main.isModule ? host.exportsOf(main.program) : (Object(mainModule.exports) as Record<string, unknown>);
+  const exports = main.isModule
+    ? host.exportsOf(main.program)
+    : (Object(mainModule.exports) as Record<string, unknown>);
   if (job.entry === undefined) {
     const isClass = typeof exports.default === "function" && /^class\b/.test(String(exports.default));
     return isClass ? undefined : exports.default;
@@ -57,7 +62,11 @@ function findEntry(main: Main, job: Job): unknown {
     entry = host.run(host.compile(lookUp(job.entry), "cloche:entry", Form.Script));
   }
   if (typeof entry === "function") return entry;
-  throw new Refusal("task_error", `${job.name} defines no function named ${job.entry}`, "--entry names a function at the top level");
+  throw new Refusal(
+    "task_error",
+    `${job.name} defines no function named ${job.entry}`,
+    "--entry names a function at the top level",
+  );
 }
 
 function runTopLevel(main: Main): unknown {

@@ -49,6 +49,12 @@ function mapFrame(frame: string): string {
 
 function present(error: object, frames: string): string {
   const kept = frames.split("\n").filter((frame) => frame && !frame.includes("cloche:"));
+  // The stack of a subclass's instance starts where it was made, not in its constructors.
+  const classes: string[] = [];
+  for (let type: unknown = error.constructor; typeof type === "function"; type = Object.getPrototypeOf(type)) {
+    if (type.name) classes.push(`    at ${type.name} (`);
+  }
+  while (kept.length > 1 && classes.some((start) => kept[0].startsWith(start))) kept.shift();
   while (kept.at(-1)?.endsWith("(native)")) kept.pop();
   return [Error.prototype.toString.call(error), ...kept.map(mapFrame)].join("\n");
 }
@@ -71,7 +77,10 @@ export function installStacks(): void {
       return typeof frames === "string" ? present(this, frames) : frames;
     },
   });
-  const types = Error as unknown as { captureStackTrace(error: object, above?: unknown): void; stackTraceLimit: number };
+  const types = Error as unknown as {
+    captureStackTrace(error: object, above?: unknown): void;
+    stackTraceLimit: number;
+  };
   const capture = types.captureStackTrace.bind(Error);
   types.captureStackTrace = (error: { stack?: string }, above) => {
     capture(error, above);

@@ -48,6 +48,8 @@ def _hint(error: BaseException) -> str | None:
         return "raise the limit on scratch space with --disk"
     if isinstance(error, OSError) and error.errno == errno.EROFS:
         return "only /sandbox and /tmp can be written"
+    if isinstance(error, OSError) and error.errno == errno.ENOTSUP and "processes" in str(error):
+        return "the wasm engine runs no other programs"
     if isinstance(error, FileNotFoundError):
         return "the sandbox sees no file of the host's: copy it in with --copy, or grant its folder with --mount"
     if isinstance(error, ModuleNotFoundError) and error.name:

@@ -17,13 +17,19 @@ import random
 import sys
 import types
 from collections.abc import Awaitable
-from typing import Any
+from typing import Any, TypeGuard
 
 import cloche
 from cloche import _channel, _errors, _values
 
+try:
+    from _cloche_script import compile_script  # type: ignore[import-not-found]
+except ImportError:
+    compile_script = None
+
 # Not an identifier, so the code cannot name it.
 _RESULT = "<result>"
+_DECODER = json.JSONDecoder()
 
 
 class _Refusal(Exception):
@@ -35,6 +41,8 @@ class _Refusal(Exception):
 
 def _compile(source: str, name: str) -> types.CodeType:
     """Compile a script so that it keeps the value of its last expression."""
+    if compile_script and "\0" not in source:
+        return compile_script(source, name, _RESULT)  # type: ignore[no-any-return]
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     tree = compile(source, name, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
     assert isinstance(tree, ast.Module)
@@ -44,30 +52,34 @@ def _compile(source: str, name: str) -> types.CodeType:
     return compile(tree, name, "exec", flags, dont_inherit=True)
 
 
+def _is_awaitable(value: object) -> TypeGuard[Awaitable[object]]:
+    return hasattr(type(value), "__await__")
+
+
 async def _settle(value: Awaitable[object]) -> object:
     return await value
 
 
 def _settled(value: object) -> object:
-    return asyncio.run(_settle(value)) if inspect.isawaitable(value) else value
+    return asyncio.run(_settle(value)) if _is_awaitable(value) else value
 
 
 async def _run_awaiting(code: types.CodeType, namespace: dict[str, Any], job: "_Job") -> object:
     """With top-level await, the script, its entry and its result share one event loop."""
     await eval(code, namespace)
     result = job.conclude(namespace)
-    return await result if inspect.isawaitable(result) else result
+    return await result if _is_awaitable(result) else result
 
 
 class _Job:
     def __init__(self, fields: list[bytes]) -> None:
         details, self.source, _, self.input, self.args = fields
-        self.details: dict[str, Any] = json.loads(details.decode())
+        self.details: dict[str, Any] = _DECODER.raw_decode(details.decode())[0]
         self.name: str = self.details["name"]
         self.has_compiled = True
 
     def set_scene(self) -> None:
-        random.seed(os.urandom(32))
+        random.seed(int.from_bytes(os.urandom(32), "little"))
         sys.argv = [self.name, *self.details.get("argv", ())]
         for variable in self.details.get("env", ()):
             name, _, value = variable.partition("=")
@@ -117,7 +129,11 @@ class _Job:
 
 def _unload_shadowed_modules() -> None:
     """A file of the user's wins over a module that was loaded only to save time, as it would in a new process."""
-    names = {name.removesuffix(".py") for name in os.listdir() if name.endswith(".py") or os.path.exists(f"{name}/__init__.py")}
+    names = {
+        name.removesuffix(".py")
+        for name in os.listdir()
+        if name.endswith(".py") or os.path.exists(f"{name}/__init__.py")
+    }
     names -= {"cloche", "os", "io", "encodings", *sys.builtin_module_names}
     if not names.isdisjoint(sys.modules):
         for name in [name for name in sys.modules if name.partition(".")[0] in names]:

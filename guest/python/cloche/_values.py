@@ -68,7 +68,9 @@ class _Encoder:
         if isinstance(value, float):
             return float.__repr__(value) if math.isfinite(value) else _tagged("float", f'"{float.__repr__(value)}"')
         if isinstance(value, (list, tuple, dict, set, frozenset)):
-            return _tagged("repr", encode_basestring(_CYCLES.get(type(value), "..."))) if id(value) in self.open else None
+            return (
+                _tagged("repr", encode_basestring(_CYCLES.get(type(value), "..."))) if id(value) in self.open else None
+            )
         if isinstance(value, (bytes, bytearray, memoryview)):
             return _tagged("bytes", f'"{base64.b64encode(bytes(value)).decode()}"')
         if isinstance(value, datetime.date):
@@ -111,6 +113,8 @@ _CYCLES: dict[type, str] = {list: "[...]", tuple: "(...)", dict: "{...}"}
 
 
 def encode(value: object) -> bytes:
+    if value is None or type(value) is int:
+        return b"null" if value is None else _digits(value).encode()
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(limit + 4 * MAX_NESTING)
     try:

@@ -25,7 +25,12 @@ function timeLog(label = "default", ...values: unknown[]): void {
   const start = clocks.get(label);
   if (start === undefined) return error(`Warning: No such label '${label}'`);
   const elapsed = host.now() - start;
-  log("%s: %s", label, elapsed < 1000 ? `${Number(elapsed.toFixed(3))}ms` : `${(elapsed / 1000).toFixed(3)}s`, ...values);
+  log(
+    "%s: %s",
+    label,
+    elapsed < 1000 ? `${Number(elapsed.toFixed(3))}ms` : `${(elapsed / 1000).toFixed(3)}s`,
+    ...values,
+  );
 }
 
 export const console = {

@@ -28,7 +28,8 @@ function randomUUID(): string {
 
 function randomInt(first: number, second?: number): number {
   const [least, span] = second === undefined ? [0, first] : [first, second - first];
-  if (!Number.isSafeInteger(span) || span < 1 || span >= 2 ** 48) throw new RangeError("the range is empty or too wide");
+  if (!Number.isSafeInteger(span) || span < 1 || span >= 2 ** 48)
+    throw new RangeError("the range is empty or too wide");
   for (;;) {
     const drawn = randomBytes(6).readUIntBE(0, 6);
     if (drawn < 2 ** 48 - (2 ** 48 % span)) return least + (drawn % span);
@@ -64,7 +65,9 @@ class Hash {
 
 const subtle = {
   digest: (algorithm: string | { name: string }, data: Data): Promise<ArrayBufferLike> =>
-    Promise.resolve().then(() => hashNamed(typeof algorithm === "string" ? algorithm : algorithm.name)(toData(data)).buffer),
+    Promise.resolve().then(
+      () => hashNamed(typeof algorithm === "string" ? algorithm : algorithm.name)(toData(data)).buffer,
+    ),
 };
 
 export const webCrypto = { getRandomValues, randomUUID, subtle };

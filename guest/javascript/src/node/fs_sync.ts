@@ -17,7 +17,8 @@ interface Options {
   throwIfNoEntry?: boolean;
 }
 
-const optionsOf = (given?: Options | string | null): Options => (typeof given === "string" ? { encoding: given } : (given ?? {}));
+const optionsOf = (given?: Options | string | null): Options =>
+  typeof given === "string" ? { encoding: given } : (given ?? {});
 
 function nameOf(file: unknown): string {
   const name = file instanceof url.URL ? url.fileURLToPath(file) : file instanceof Buffer ? file.toString() : file;
@@ -51,7 +52,9 @@ class Stats {
 
 function statusOf(call: "stat" | "lstat", file: unknown, options?: Options): Stats | undefined {
   const status = host[call](nameOf(file));
-  return status === ENOENT && options?.throwIfNoEntry === false ? undefined : new Stats(check(status, call, nameOf(file)));
+  return status === ENOENT && options?.throwIfNoEntry === false
+    ? undefined
+    : new Stats(check(status, call, nameOf(file)));
 }
 
 function withFile<Result>(file: unknown, flags: string, use: (fd: number) => Result): Result {
@@ -67,7 +70,10 @@ function withFile<Result>(file: unknown, flags: string, use: (fd: number) => Res
 const dataOf = (data: string | ArrayBufferView, encoding?: string | null): Uint8Array =>
   typeof data === "string" ? Buffer.from(data, encoding ?? undefined) : bytesOf(data);
 
-const onPath = (call: "rmdir" | "unlink" | "mkdir") => (file: unknown): void => void check(host[call](nameOf(file)), call, nameOf(file));
+const onPath =
+  (call: "rmdir" | "unlink" | "mkdir") =>
+  (file: unknown): void =>
+    void check(host[call](nameOf(file)), call, nameOf(file));
 
 export const sync = {
   open: (file: unknown, flags = "r"): number => check(host.open(nameOf(file), flags), "open", nameOf(file)),
@@ -78,17 +84,31 @@ export const sync = {
   access: (file: unknown): void => void check(host.stat(nameOf(file)), "access", nameOf(file)),
   readlink: (file: unknown): string => check(host.readlink(nameOf(file)), "readlink", nameOf(file)),
   unlink: onPath("unlink"),
-  rename: (from: unknown, to: unknown): void => void check(host.rename(nameOf(from), nameOf(to)), "rename", nameOf(from)),
-  symlink: (target: unknown, file: unknown): void => void check(host.symlink(nameOf(target), nameOf(file)), "symlink", nameOf(file)),
+  rename: (from: unknown, to: unknown): void =>
+    void check(host.rename(nameOf(from), nameOf(to)), "rename", nameOf(from)),
+  symlink: (target: unknown, file: unknown): void =>
+    void check(host.symlink(nameOf(target), nameOf(file)), "symlink", nameOf(file)),
   ftruncate: (fd: number, size = 0): void => void check(host.ftruncate(fd, size), "ftruncate"),
   truncate: (file: unknown, size = 0): void => withFile(file, "r+", (fd) => sync.ftruncate(fd, size)),
   copyFile: (from: unknown, to: unknown): void => sync.writeFile(to, sync.readFile(from)),
 
-  read(fd: number, into: ArrayBufferView, offset = 0, length = into.byteLength - offset, position?: number | null): number {
+  read(
+    fd: number,
+    into: ArrayBufferView,
+    offset = 0,
+    length = into.byteLength - offset,
+    position?: number | null,
+  ): number {
     return check(host.read(fd, bytesOf(into).subarray(offset, offset + length), position ?? -1), "read");
   },
 
-  write(fd: number, data: string | ArrayBufferView, offset?: number | null, length?: number, position?: number | null): number {
+  write(
+    fd: number,
+    data: string | ArrayBufferView,
+    offset?: number | null,
+    length?: number,
+    position?: number | null,
+  ): number {
     if (typeof data === "string") return check(host.write(fd, data.toWellFormed(), offset ?? -1), "write");
     const bytes = bytesOf(data).subarray(offset ?? 0);
     return check(host.write(fd, bytes.subarray(0, length), position ?? -1), "write");
@@ -104,7 +124,7 @@ export const sync = {
     const { encoding, flag = "w" } = optionsOf(given);
     const bytes = dataOf(data, encoding);
     withFile(file, flag, (fd) => {
-      for (let done = 0; done < bytes.length; ) done += sync.write(fd, bytes, done);
+      for (let done = 0; done < bytes.length;) done += sync.write(fd, bytes, done);
     });
   },
 
@@ -143,7 +163,8 @@ export const sync = {
     return name;
   },
 
-  rmdir: (folder: unknown, options?: Options): void => (options?.recursive ? sync.rm(folder, options) : onPath("rmdir")(folder)),
+  rmdir: (folder: unknown, options?: Options): void =>
+    options?.recursive ? sync.rm(folder, options) : onPath("rmdir")(folder),
 
   rm(file: unknown, options?: Options): void {
     const stats = sync.lstat(file, { throwIfNoEntry: !options?.force });

@@ -8,7 +8,7 @@ import { asBuffer, type Buffer } from "./buffer";
 /** Reads to the end. On failure, it returns minus the errno. */
 export function readAll(fd: number, expected = 0): Buffer | number {
   let bytes = new Uint8Array(expected + 4096);
-  for (let length = 0; ; ) {
+  for (let length = 0; ;) {
     const count = host.read(fd, bytes.subarray(length), -1);
     if (count <= 0) return count < 0 ? count : asBuffer(bytes.subarray(0, length));
     length += count;

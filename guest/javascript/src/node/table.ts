@@ -12,9 +12,13 @@ function cell(value: unknown): string {
 
 function grid(data: object, wanted?: string[]): string[][] {
   if (data instanceof Map) {
-    return [["(iteration index)", "Key", VALUES], ...[...data].map(([key, value], i) => [`${i}`, cell(key), cell(value)])];
+    return [
+      ["(iteration index)", "Key", VALUES],
+      ...[...data].map(([key, value], i) => [`${i}`, cell(key), cell(value)]),
+    ];
   }
-  if (data instanceof Set) return [["(iteration index)", VALUES], ...[...data].map((value, i) => [`${i}`, cell(value)])];
+  if (data instanceof Set)
+    return [["(iteration index)", VALUES], ...[...data].map((value, i) => [`${i}`, cell(value)])];
 
   const rows: [string, unknown][] = Object.entries(data);
   const columns = wanted ?? [...new Set(rows.flatMap(([, row]) => (isRecord(row) ? Object.keys(row) : [])))];

@@ -50,7 +50,8 @@ export class AbortSignal extends EventTarget {
 
   static timeout(milliseconds: number): AbortSignal {
     const controller = new AbortController();
-    const expire = (): void => controller.abort(new DOMException("The operation was aborted due to timeout", "TimeoutError"));
+    const expire = (): void =>
+      controller.abort(new DOMException("The operation was aborted due to timeout", "TimeoutError"));
     timers.setTimeout(expire, milliseconds).unref();
     return controller.signal;
   }

@@ -5,7 +5,20 @@ import path from "path-browserify";
 import { URL, URLSearchParams } from "whatwg-url";
 
 const CUSTOM = Symbol.for("nodejs.util.inspect.custom");
-const PARTS = ["href", "origin", "protocol", "username", "password", "host", "hostname", "port", "pathname", "search", "searchParams", "hash"];
+const PARTS = [
+  "href",
+  "origin",
+  "protocol",
+  "username",
+  "password",
+  "host",
+  "hostname",
+  "port",
+  "pathname",
+  "search",
+  "searchParams",
+  "hash",
+];
 
 type Inspect = (value: unknown, options: object) => string;
 

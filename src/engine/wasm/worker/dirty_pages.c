@@ -42,7 +42,8 @@ static bool visit_by_page_map(const struct dirty_pages *pages, const char *base,
     for (size_t first = 0; first < total; first += COUNT_OF(entries)) {
         size_t count = smaller(COUNT_OF(entries), total - first);
         off_t position = (off_t)(((uintptr_t)base / pages->page_size + first) * sizeof entries[0]);
-        if (pread(pages->page_map, entries, count * sizeof entries[0], position) != (ssize_t)(count * sizeof entries[0]))
+        if (pread(pages->page_map, entries, count * sizeof entries[0], position) !=
+            (ssize_t)(count * sizeof entries[0]))
             return false;
         for (size_t i = 0; i < count; i++)
             if (entries[i] & ENTRY_SWAPPED || (entries[i] & (ENTRY_PRESENT | ENTRY_FILE)) == ENTRY_PRESENT)

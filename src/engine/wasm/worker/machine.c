@@ -152,8 +152,8 @@ static wasmtime_error_t *define(struct machine *machine, struct binding *binding
     if (results.size)
         results.data[0] = wasm_valtype_new(WASM_I32);
     wasm_functype_t *type = wasm_functype_new(&parameters, &results);
-    wasmtime_error_t *failure = wasmtime_linker_define_func_unchecked(machine->linker, module, strlen(module), call->name,
-                                                                      strlen(call->name), type, dispatch, binding, NULL);
+    wasmtime_error_t *failure = wasmtime_linker_define_func_unchecked(
+        machine->linker, module, strlen(module), call->name, strlen(call->name), type, dispatch, binding, NULL);
     wasm_functype_delete(type);
     return failure;
 }
@@ -207,5 +207,6 @@ bool machine_compile(struct machine *machine, struct slice module, struct error 
 {
     wasmtime_error_t *failure =
         wasmtime_module_new(machine->engine, (const uint8_t *)module.data, module.length, &machine->module);
-    return failure ? machine_fail(error, ERROR_SYNTAX, "the module is not valid", failure) : link_module(machine, error);
+    return failure ? machine_fail(error, ERROR_SYNTAX, "the module is not valid", failure)
+                   : link_module(machine, error);
 }

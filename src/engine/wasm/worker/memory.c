@@ -37,14 +37,16 @@ static bool map_image(struct memory *memory, const char *path, struct error *err
         fail(error, ERROR_UNAVAILABLE, "%s is damaged", path);
         return with_hint(error, "run make clean, then make");
     }
-    if (mmap(memory->base, memory->image.length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED, file, 0) == MAP_FAILED)
+    if (mmap(memory->base, memory->image.length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED, file, 0) ==
+        MAP_FAILED)
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot map %s", path);
     return true;
 }
 
 bool memory_open(struct memory *memory, const char *image_path, enum dirty_method best, struct error *error)
 {
-    *memory = (struct memory){.limit = MEMORY_RESERVATION, .dirty = dirty_pages_open(image_path ? best : DIRTY_UNKNOWN)};
+    *memory =
+        (struct memory){.limit = MEMORY_RESERVATION, .dirty = dirty_pages_open(image_path ? best : DIRTY_UNKNOWN)};
     char *region = mmap(NULL, MEMORY_GUARD + MEMORY_RESERVATION + MEMORY_GUARD, PROT_NONE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (region == MAP_FAILED) {

@@ -72,7 +72,9 @@ static void write_number(struct buffer *out, const wasmtime_val_t *value)
         buffer_format(out, "%.17g", number);
     else
         buffer_format(out, "{\"$cloche\":\"float\",\"value\":\"%s\"}",
-                      isnan(number) ? "nan" : number > 0 ? "inf" : "-inf");
+                      isnan(number) ? "nan"
+                      : number > 0  ? "inf"
+                                    : "-inf");
 }
 
 static void send_results(struct instance *instance, const wasmtime_val_t *results, size_t count)

@@ -61,7 +61,8 @@ bool scratch_fill(struct tree *tree, struct slice files, uint64_t limit)
         struct slice name = frame_take_bytes(&list);
         struct slice contents = frame_take_bytes(&list);
         struct node *node = NULL;
-        if (list.broken || tree_create_path(tree, folder, name, NODE_FILE, &node) || tree_write(tree, node, 0, contents))
+        if (list.broken || tree_create_path(tree, folder, name, NODE_FILE, &node) ||
+            tree_write(tree, node, 0, contents))
             return false;
     }
     tree->limit = add_saturating(limit, empty);

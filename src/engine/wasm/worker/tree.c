@@ -120,7 +120,8 @@ enum wasi_errno tree_link(struct tree *tree, struct node *folder, struct slice n
     struct tree_entry *entry = malloc(sizeof *entry + name.length);
     if (entry) {
         memcpy(entry + 1, name.data, name.length);
-        *entry = (struct tree_entry){{(char *)(entry + 1), name.length}, node, ++folder->last_cookie, folder->last, NULL};
+        *entry =
+            (struct tree_entry){{(char *)(entry + 1), name.length}, node, ++folder->last_cookie, folder->last, NULL};
     }
     if (!entry || !tsearch(entry, &folder->index, compare_entries)) {
         tree->used -= ENTRY_CHARGE + name.length;

@@ -1,0 +1,141 @@
+"""Measures Cloche beside its peers, and prints Markdown tables. Name sections to run only those."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from bench import peers, programs
+from bench.measure import CLOCHE, IDLE_MS, IDLE_RUNS, Command, p50, p99, printed, row, table, through_api, whole
+from bench.peers import Peers
+from tools.cache import ROOT
+
+SYSTEM_PYTHON = "/usr/bin/python3"
+
+Sampler = Callable[[int, int], list[float]]
+"""From a number of runs and the pause before each, to their times."""
+
+
+def compare(title: str, contestants: list[tuple[str, int, Sampler]]) -> None:
+    table(title, "ms", "p50", "p99", "after 1 s idle: p50", "p99", "p50 ÷ Cloche's", "the same, idle")
+    ours = None
+    for name, count, sample in contestants:
+        busy, idle = sample(count, 0), sample(IDLE_RUNS, IDLE_MS)
+        ours = ours or (p50(busy), p50(idle))
+        row(name, p50(busy), p99(busy), p50(idle), p99(idle), p50(busy) / ours[0], p50(idle) / ours[1])
+
+
+def in_cloche(requests: list[dict[str, str]], result: object) -> Sampler:
+    return lambda count, pause: through_api("latency", count, pause, requests, result)
+
+
+def as_command(command: Command, wanted: str) -> Sampler:
+    return lambda count, pause: whole([command] * count, wanted, pause)
+
+
+def javascript(found: Peers) -> None:
+    contestants = [("Cloche", 10000, in_cloche([{"code": "1+1", "language": "js"}], 2))]
+    if found.has_quickjs_emscripten:
+        script = ROOT / "bench/quickjs_emscripten.mjs"
+        contestants.append(("quickjs-emscripten", 10000, lambda count, pause: printed(["node", script, count, pause])))
+    compare("JavaScript, `1+1`", contestants)
+
+
+def python(found: Peers) -> None:
+    def peer(name: str) -> Sampler:
+        command: Command = [found.python, ROOT / "bench/python_peer.py", name]
+        return lambda count, pause: printed([*command, count, pause], env=found.environment)
+
+    contestants = [("Cloche", 10000, in_cloche([{"code": "1+1"}], 2))]
+    if found.bwrap:
+        contestants.append(("bwrap and python3", 200, as_command([*found.bwrap, SYSTEM_PYTHON, "-c", "1+1"], "")))
+    if found.packages:
+        contestants += [("pyeryx", 1000, peer("eryx")), ("pydantic-monty (a subset of Python)", 10000, peer("monty"))]
+    compare("Python, `1+1`", contestants)
+
+
+def typescript(found: Peers) -> None:
+    requests = [{"code": programs.typescript(i) + "total", "language": "ts"} for i in range(2050)]
+    contestants = [("Cloche", 2000, in_cloche(requests, programs.TYPESCRIPT_RESULT))]
+
+    def in_deno(count: int, pause: int) -> list[float]:
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ.update(DENO_DIR=f"{folder}/cache", DENO_NO_UPDATE_CHECK="1", NO_COLOR="1")
+            paths = [Path(folder, f"{i}.ts") for i in range(count + 1)]
+            for i, path in enumerate(paths):
+                path.write_text(programs.typescript(i) + "console.log(total)")
+            commands = [[f"{found.packages}/bin/deno", "run", str(path)] for path in paths]
+            return whole(commands, str(programs.TYPESCRIPT_RESULT), pause)[1:]
+
+    compare(
+        "TypeScript, 100 lines, new text each time", contestants + [("deno run", 100, in_deno)] * bool(found.packages)
+    )
+
+
+def command(_: Peers) -> None:
+    ours, theirs = as_command([CLOCHE, "run", "-c", "1+1"], "2"), as_command([SYSTEM_PYTHON, "-c", "1+1"], "")
+    compare("The whole command", [("`cloche run -c '1+1'`", 200, ours), ("`python3 -c '1+1'`", 200, theirs)])
+
+
+def rate(_: Peers) -> None:
+    threads = len(os.sched_getaffinity(0))
+    table(f"Sustained, from {threads} threads", "`1+1` in", "runs a second")
+    for language in ("JavaScript", "Python", "TypeScript"):
+        row(language, through_api("rate", 20000, threads, [{"code": "1+1", "language": language}], 2)[0])
+
+
+def usage_of(pid: int) -> tuple[int, int]:
+    """The private kilobytes and the descriptors of a process and its children."""
+    pids = [
+        pid,
+        *(
+            int(child)
+            for task in Path(f"/proc/{pid}/task").iterdir()
+            for child in (task / "children").read_text().split()
+        ),
+    ]
+    memory = sum(int(Path(f"/proc/{one}/status").read_text().partition("RssAnon:")[2].split()[0]) for one in pids)
+    return memory, sum(len(os.listdir(f"/proc/{one}/fd")) for one in pids)
+
+
+def batch(_: Peers) -> None:
+    table("One batch, Python and JavaScript in turn", "after runs", "private KB, with workers", "descriptors")
+    pair = b'{"code": "1+1"}\n{"code": "1+1", "language": "js"}\n'
+    with subprocess.Popen([CLOCHE, "batch", "-"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
+        assert process.stdin
+        assert process.stdout
+        threading.Thread(target=os.write, args=[process.stdin.fileno(), pair * 50_000]).start()
+        with open(process.stdout.fileno(), "rb", closefd=False) as answers:
+            for count in range(1, 100_001):
+                if json.loads(answers.readline())["result"] != 2:
+                    raise RuntimeError("a run went wrong")
+                if count in (10_000, 50_000, 100_000):
+                    row(f"{count:,}", *usage_of(process.pid))
+
+
+def compute(found: Peers) -> None:
+    table("Compute, as whole commands (best of 3)", "work", "language", "Cloche, ms", "native, ms", "Cloche ÷ native")
+    for name, (py, js) in programs.COMPUTE.items():
+        natives: dict[str, tuple[str, Command]] = {
+            "Python": (py, [found.python, "-c", py + "print(work())"]),
+            "JavaScript": (js, [ROOT / "build/bench/native-quickjs", js + "work()"]),
+        }
+        for language, (code, native) in natives.items():
+            wanted = str(int(printed(native)[0]))
+            ours = min(whole([[CLOCHE, "run", "--lang", language, "-c", code + "work()"]] * 3, wanted))
+            theirs = min(whole([native] * 3, wanted))
+            row(name, language, ours, theirs, ours / theirs)
+
+
+SECTIONS = {section.__name__: section for section in (javascript, python, typescript, command, rate, batch, compute)}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - SECTIONS.keys():
+        sys.exit(f"no section is named {unknown.pop()}: choose from {', '.join(SECTIONS)}")
+    installed = peers.install()
+    for chosen in sys.argv[1:] or SECTIONS:
+        SECTIONS[chosen](installed)

@@ -1,0 +1,71 @@
+"""Ways to take timings. Each gives milliseconds."""
+
+import json
+import statistics
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from tools.cache import ROOT
+
+CLOCHE = ROOT / "build/bin/cloche"
+TIMING = ROOT / "build/bench/timing"
+IDLE_RUNS = 20
+IDLE_MS = 1000
+
+Command = Sequence[str | Path | int]
+
+
+def printed(command: Command, stdin: str = "", env: Mapping[str, str] | None = None) -> list[float]:
+    """The numbers that a program prints."""
+    done = subprocess.run(list(map(str, command)), input=stdin, stdout=subprocess.PIPE, text=True, env=env, check=True)
+    return [float(word) for word in done.stdout.split()]
+
+
+def through_api(mode: str, count: int, setting: int, requests: Sequence[object], result: object) -> list[float]:
+    lines = "".join(json.dumps(request) + "\n" for request in requests)
+    return printed([TIMING, mode, count, setting, json.dumps(result)], lines)
+
+
+def whole(commands: Sequence[Command], wanted: str, pause_ms: int = 0) -> list[float]:
+    """The time from start to exit of each command, which must print `wanted`."""
+    samples = []
+    for command in commands:
+        time.sleep(pause_ms / 1000)
+        start = time.perf_counter()
+        done = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, text=True, check=True)
+        samples.append((time.perf_counter() - start) * 1000)
+        if done.stdout.strip() != wanted:
+            raise RuntimeError(f"{command} printed {done.stdout!r}, not {wanted!r}")
+    return samples
+
+
+def p50(samples: Sequence[float]) -> float:
+    return statistics.median(samples)
+
+
+def p99(samples: Sequence[float]) -> float:
+    return sorted(samples)[len(samples) * 99 // 100]
+
+
+def table(title: str, *header: str) -> None:
+    print(f"\n### {title}\n")
+    row(*header)
+    row(*["---"] * len(header))
+
+
+def row(*cells: object) -> None:
+    print(
+        "|",
+        " | ".join(
+            f"{cell:.3g}"
+            if isinstance(cell, float) and cell < 1000
+            else f"{cell:,.0f}"
+            if isinstance(cell, float)
+            else str(cell)
+            for cell in cells
+        ),
+        "|",
+        flush=True,
+    )

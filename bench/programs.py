@@ -1,0 +1,41 @@
+"""The programs that are timed."""
+
+TYPESCRIPT_RESULT = 165
+
+
+def typescript(number: int) -> str:
+    """100 lines, with names that no other `number` has."""
+    blocks = "".join(
+        f"""interface Item{number}x{i} {{ id: number; tags: string[] }}
+class Shelf{number}x{i}<T extends Item{number}x{i}> {{
+  constructor(private readonly items: T[] = []) {{}}
+  add(item: T): this {{
+    this.items.push(item);
+    return this;
+  }}
+}}
+total += new Shelf{number}x{i}().add({{ id: {i}, tags: ["a"] }}) ? {i} * 3 : 0;
+"""
+        for i in range(11)
+    )
+    return f"let total: number = 0;\n{blocks}"
+
+
+# name: (Python, JavaScript). Each ends in a call that gives a whole number.
+COMPUTE = {
+    "calls (Fibonacci)": (
+        "def work(n=32):\n    return n if n < 2 else work(n - 1) + work(n - 2)\n",
+        "function work(n = 33) { return n < 2 ? n : work(n - 1) + work(n - 2) }\n",
+    ),
+    "strings and maps": (
+        "def work():\n    d = {}\n    for i in range(10**6):\n        k = str(i % 5000)\n"
+        "        d[k] = d.get(k, 0) + 1\n    return len(d)\n",
+        "function work() { const d = new Map(); for (let i = 0; i < 2e6; i++) { const k = String(i % 5000);"
+        " d.set(k, (d.get(k) ?? 0) + 1) } return d.size }\n",
+    ),
+    "sorting": (
+        "def work():\n    return sorted(i * 7919 % 100003 for i in range(10**6))[500]\n",
+        "function work() { return Array.from({ length: 3e5 }, (_, i) => (i * 7919) % 100003)"
+        ".sort((a, b) => a - b)[500] }\n",
+    ),
+}

@@ -1,0 +1,54 @@
+/* The module _cloche_script: what cloche._runner does through the ast module, on the compiler's own tree.
+ * Making Python objects of the tree and reading them back would more than double the time to compile. */
+#define Py_BUILD_CORE
+#include <Python.h>
+#include <internal/pycore_ast.h>
+#include <internal/pycore_compile.h>
+#include <internal/pycore_parser.h>
+
+#include "script.h"
+
+static int keep_last_expression(asdl_stmt_seq *body, PyObject *name, PyArena *arena)
+{
+    Py_ssize_t count = asdl_seq_LEN(body);
+    stmt_ty last = count ? asdl_seq_GET(body, count - 1) : NULL;
+    if (!last || last->kind != Expr_kind)
+        return 0;
+    asdl_expr_seq *targets = _Py_asdl_expr_seq_new(1, arena);
+    expr_ty target =
+        _PyAST_Name(name, Store, last->lineno, last->col_offset, last->end_lineno, last->end_col_offset, arena);
+    if (!targets || !target)
+        return -1;
+    asdl_seq_SET(targets, 0, target);
+    expr_ty value = last->v.Expr.value;
+    last->kind = Assign_kind;
+    last->v.Assign.targets = targets;
+    last->v.Assign.value = value;
+    last->v.Assign.type_comment = NULL;
+    return 0;
+}
+
+/* compile_script(source, filename, result_name). The source holds no NUL. */
+static PyObject *compile_script(PyObject *module, PyObject *arguments)
+{
+    const char *source = NULL;
+    PyObject *filename = NULL;
+    PyObject *result_name = NULL;
+    PyArena *arena = PyArg_ParseTuple(arguments, "sUU", &source, &filename, &result_name) ? _PyArena_New() : NULL;
+    if (!arena)
+        return NULL;
+    PyCompilerFlags flags = {PyCF_SOURCE_IS_UTF8 | PyCF_IGNORE_COOKIE | PyCF_ALLOW_TOP_LEVEL_AWAIT, PY_MINOR_VERSION};
+    mod_ty tree = _PyParser_ASTFromString(source, filename, Py_file_input, &flags, arena);
+    PyCodeObject *code = NULL;
+    if (tree && keep_last_expression(tree->v.Module.body, result_name, arena) == 0)
+        code = _PyAST_Compile(tree, filename, &flags, -1, arena);
+    _PyArena_Free(arena);
+    return (PyObject *)code;
+}
+
+PyObject *script_module_create(void)
+{
+    static PyMethodDef functions[] = {{"compile_script", compile_script, METH_VARARGS, NULL}, {0}};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = SCRIPT_MODULE, .m_methods = functions};
+    return PyModuleDef_Init(&definition);
+}

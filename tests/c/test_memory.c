@@ -1,0 +1,88 @@
+#include "testing.h"
+
+#include "base/file.h"
+#include "engine/wasm/worker/memory.h"
+
+#define IMAGE_SIZE (16 * MEGABYTE)
+#define GROWTH (8 * WASM_PAGE_SIZE)
+
+static void open_on_an_image(struct memory *memory, enum dirty_method method)
+{
+    char path[] = "/tmp/cloche-image-XXXXXX";
+    SCOPED_FD int file = mkstemp(path);
+    assert_true(file_write_all(file, slice_of("the snapshot")));
+    assert_int_equal(ftruncate(file, IMAGE_SIZE), 0);
+    struct error error;
+    assert_true(memory_open(memory, path, method, &error));
+    unlink(path);
+    memory->limit = GROWTH;
+}
+
+/* Few pages and many, scattered so that no two are next to each other, and often enough that idle ones are dropped. */
+static void check_resets(enum dirty_method method)
+{
+    static const char zeros[GROWTH];
+    struct memory memory;
+    open_on_an_image(&memory, method);
+    if (method != DIRTY_BY_SCAN)
+        assert_int_equal(memory.dirty.method, method);
+    uint64_t seed = 3;
+    for (int round = 0; round < 120; round++) {
+        assert_true(memory_grow(&memory, IMAGE_SIZE + GROWTH));
+        assert_int_equal(memcmp(memory.base, memory.image.data, IMAGE_SIZE), 0);
+        assert_int_equal(memcmp(memory.base + IMAGE_SIZE, zeros, GROWTH), 0);
+        for (int writes = round == 100 ? 9000 : round % 50 == 1 ? 700 : 3; writes; writes--)
+            memory.base[next_random(&seed) % memory.size & ~(size_t)4096] = 1;
+        memory.base[0] = memory.base[IMAGE_SIZE - 1] = memory.base[memory.size - 1] = 1;
+        uint64_t used = 0;
+        assert_true(memory_reset(&memory, &used));
+        assert_int_equal(used, GROWTH);
+    }
+    close_fd(&memory.dirty.page_map);
+}
+
+TEST(a_reset_by_scan_restores_every_byte)
+{
+    check_resets(DIRTY_BY_SCAN);
+}
+
+TEST(a_reset_by_page_map_restores_every_byte)
+{
+    check_resets(DIRTY_BY_PAGE_MAP);
+}
+
+TEST(a_reset_without_either_restores_every_byte)
+{
+    check_resets(DIRTY_UNKNOWN);
+}
+
+TEST(a_reset_restores_every_byte_when_the_kernel_stops_answering)
+{
+    struct memory memory;
+    open_on_an_image(&memory, DIRTY_BY_SCAN);
+    memory.base[0] = 'T';
+    close_fd(&memory.dirty.page_map);
+    uint64_t used = 0;
+    assert_true(memory_reset(&memory, &used));
+    assert_string_equal(memory.base, "the snapshot");
+}
+
+TEST(growth_stops_at_the_limit)
+{
+    struct memory memory;
+    open_on_an_image(&memory, DIRTY_UNKNOWN);
+    assert_false(memory_grow(&memory, IMAGE_SIZE + GROWTH + WASM_PAGE_SIZE));
+    assert_true(memory.refused);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_reset_by_scan_restores_every_byte),
+        cmocka_unit_test(a_reset_by_page_map_restores_every_byte),
+        cmocka_unit_test(a_reset_without_either_restores_every_byte),
+        cmocka_unit_test(a_reset_restores_every_byte_when_the_kernel_stops_answering),
+        cmocka_unit_test(growth_stops_at_the_limit),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
