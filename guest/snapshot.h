@@ -5,7 +5,7 @@
 
 #define EXPORTED(name) __attribute__((export_name(#name)))
 
-/* Leaves free heap in the snapshot, so that a small run need not grow its memory, which costs page faults. */
+/* GUEST_SPARE_HEAP of src/wire/protocol.h. */
 static inline void leave_spare_heap(void)
 {
     void *volatile spare = malloc(768 * 1024);

@@ -54,7 +54,7 @@ def test_the_envelope():
         ({"timeout": "0s"}, "timeout"),
         ({"cpu": "soon"}, "cpu"),
         ({"ram": "-1MB"}, "ram"),
-        ({"ram": 512}, "64 KB"),
+        ({"ram": 512}, "1 MB"),
         ({"ram": "5GB"}, "4 GB"),
         ({"disk": True}, "disk"),
         ({"compute": "lots"}, "compute"),

@@ -67,19 +67,18 @@ static void deny(struct broker *broker, const struct refusal *refusal, yyjson_va
 /* For a TypeScript module that the code imports. The guest gives the text, so it learns nothing of the host. */
 static void compile(struct broker *broker, yyjson_val *call, struct slice text, struct wait wait, struct buffer *reply)
 {
-    __attribute__((cleanup(compiled_free))) struct compiled compiled = {0};
+    __attribute__((cleanup(compiled_free))) struct compiled compiled = {yyjson_is_true(yyjson_obj_get(call, "map"))};
     SCOPED_BUFFER struct buffer members = {0};
     struct error error = {0};
     if (typescript_compile(broker->compilers, json_member(call, "name"), text, broker->allow_weaker, wait, &compiled,
                            &error)) {
-        json_next(&members, "map");
-        json_write_string(&members, buffer_slice(&compiled.map));
+        buffer_append_text(&members, "\"error\":null");
     } else {
         buffer_append_text(&members, "\"error\":\"syntax\",\"line\":");
         buffer_append_number(&members, compiled.line);
         write_error(&members, &error);
     }
-    write_reply(reply, call, buffer_slice(&members), buffer_slice(&compiled.code));
+    write_reply(reply, call, buffer_slice(&members), buffer_slice(&compiled.text));
 }
 
 bool broker_call(struct broker *broker, struct frame *call, struct wait wait, struct buffer *reply)

@@ -126,7 +126,8 @@ static bool take_flag(struct command_line *line, char ***words, bool only_own, s
     bool is_switch = field ? field->kind == FLAG_SWITCH : !option->argument;
     if (is_switch ? is_joined : !is_joined && !(*words)[1])
         return fail(error, ERROR_INVALID_REQUEST, "%.*s %s value", SHOWN(flag), is_switch ? "takes no" : "needs a");
-    const char *argument = is_switch ? **words : is_joined ? rest.data : *++*words;
+    *words += !is_switch && !is_joined;
+    const char *argument = is_joined ? rest.data : **words;
     if (field)
         return only_own || set_field(line, field, argument, is_path, error);
     *option->value = argument;
@@ -157,7 +158,7 @@ bool command_line_parse(struct command_line *line, char **words, struct error *e
             sound &= take_operand(line, *words, sound ? error : &later);
     }
     struct buffer *args = command_line_value(line, "args");
-    while (*words && *++words) {
+    for (words += *words != NULL; *words; words++) {
         json_next(args, NULL);
         value_write_bytes(args, slice_of(*words));
     }

@@ -42,18 +42,19 @@ static bool skip_request(struct lines *input, struct slice answer, const char *p
 static bool skip_answered(FILE *answers, const char *path, struct lines *input, uint64_t *answered, off_t *end,
                           struct error *error)
 {
-    SCOPED_FREE char *text = NULL;
+    char *text = NULL;
     size_t capacity = 0;
     ssize_t length = 0;
-    while ((length = getline(&text, &capacity, answers)) > 0) {
+    bool matches = true;
+    while (matches && (length = getline(&text, &capacity, answers)) > 0) {
         struct slice answer = {text, (size_t)length};
         if (!slice_ends(answer, "\n") && strncmp(text, "{\"id\":", smaller(answer.length, 6)) == 0)
-            return true;
-        if (!skip_request(input, answer, path, ++*answered, error))
-            return false;
+            break;
+        matches = skip_request(input, answer, path, ++*answered, error);
         *end += length;
     }
-    return feof(answers) || fail_errno(error, ERROR_INVALID_REQUEST, "cannot read %s", path);
+    free(text);
+    return matches && (feof(answers) || fail_errno(error, ERROR_INVALID_REQUEST, "cannot read %s", path));
 }
 
 static bool resume(int file, const char *path, struct lines *input, uint64_t *answered, struct error *error)

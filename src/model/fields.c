@@ -206,7 +206,7 @@ const struct field request_fields[] = {
      AT(limits.cpu)},
     {"compute", "--compute", FLAG_TEXT, "FUEL", "low, medium, high or a number of instructions (no cap)", read_compute},
     {"ram", "--ram", FLAG_TEXT, "SIZE", "memory on top of the interpreter (512MB)", read_size, AT(limits.ram),
-     64 * KILOBYTE, 1024 * GIGABYTE},
+     MEGABYTE, 1024 * GIGABYTE},
     {"disk", "--disk", FLAG_TEXT, "SIZE", "scratch space (256MB)", read_size, AT(limits.disk), 0, 1024 * GIGABYTE},
     {"max_output", "--max-output", FLAG_TEXT, "SIZE", "kept from each of stdout and stderr (1MB)", read_size,
      AT(limits.max_output), 0, MAX_FILES_SIZE},

@@ -46,12 +46,9 @@ static bool read_file(struct slice name, yyjson_val *value, struct buffer *out, 
     return true;
 }
 
-bool files_read(yyjson_val *object, struct buffer *out, uint64_t *size, struct error *error)
+static bool read_all(yyjson_val *object, struct slice *names, struct buffer *out, uint64_t *size, struct error *error)
 {
     size_t count = yyjson_obj_size(object);
-    SCOPED_FREE struct slice *names = calloc(smaller(count, MAX_FILES_COUNT) + 1, sizeof *names);
-    if (!names)
-        return fail_no_memory(error);
     size_t nodes = 0;
     yyjson_obj_iter members = yyjson_obj_iter_with(object);
     for (size_t i = 0; i < count; i++) {
@@ -68,4 +65,12 @@ bool files_read(yyjson_val *object, struct buffer *out, uint64_t *size, struct e
             return false;
     }
     return check_clashes(names, count, error);
+}
+
+bool files_read(yyjson_val *object, struct buffer *out, uint64_t *size, struct error *error)
+{
+    struct slice *names = calloc(smaller(yyjson_obj_size(object), MAX_FILES_COUNT) + 1, sizeof *names);
+    bool sound = names ? read_all(object, names, out, size, error) : fail_no_memory(error);
+    free(names);
+    return sound;
 }

@@ -87,7 +87,7 @@ static bool load_text(struct source *source, struct request *request, struct err
         return fail_no_memory(error);
     bool was_marked = request->code.length != marked_length;
     struct slice tag;
-    source->text = source_drop_fence(buffer_slice(&request->code), &tag);
+    source->text = source_drop_fence((struct slice){buffer_text(&request->code), request->code.length}, &tag);
 
     if (!source->language)
         source->language = language_from_word(tag);
@@ -99,7 +99,7 @@ static bool load_text(struct source *source, struct request *request, struct err
         source->language == LANGUAGE_PYTHON && request->code_is_bytes && !was_marked && declares_encoding(source->text);
 
     size_t valid = request->code_is_bytes ? utf8_valid_length(source->text) : source->text.length;
-    if (valid == source->text.length || source->declares_encoding)
+    if (valid >= source->text.length || source->declares_encoding)
         return true;
     fail(error, ERROR_INVALID_REQUEST, "%s is not UTF-8 and declares no encoding: line %zu has the byte 0x%02x",
          request->file.length ? request->file.data : "the code", text_line_at(source->text, valid),

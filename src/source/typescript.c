@@ -5,8 +5,7 @@
 static bool read_answer(struct frame *frame, struct compiled *compiled, struct error *error)
 {
     if (frame->type == FRAME_COMPILED) {
-        buffer_append(&compiled->code, frame_take_bytes(frame));
-        buffer_append(&compiled->map, frame_take_bytes(frame));
+        buffer_append(&compiled->text, frame_take_bytes(frame));
     } else if (frame->type == FRAME_REJECTED) {
         struct slice message = frame_take_bytes(frame);
         compiled->line = frame_take_number(frame);
@@ -15,7 +14,7 @@ static bool read_answer(struct frame *frame, struct compiled *compiled, struct e
     }
     if (!frame_is_spent(frame) || (frame->type != FRAME_COMPILED && frame->type != FRAME_REJECTED))
         return fail(error, ERROR_INTERNAL, "the TypeScript compiler gave a broken answer");
-    if (compiled->code.failed || compiled->map.failed)
+    if (compiled->text.failed)
         return fail_no_memory(error);
     return frame->type == FRAME_COMPILED;
 }
@@ -27,6 +26,7 @@ static bool ask(struct helper *compiler, struct slice name, struct slice text, s
     size_t mark = frame_begin(out, FRAME_COMPILE);
     frame_put_bytes(out, name);
     frame_put_bytes(out, text);
+    frame_put_number(out, compiled->wants_map);
     frame_end(out, mark);
     compiler->channel.in.limit = MAX_COMPILED_SIZE;
 
@@ -69,7 +69,6 @@ bool typescript_compile(struct pool *compilers, struct slice name, struct slice 
 
 void compiled_free(struct compiled *compiled)
 {
-    buffer_free(&compiled->code);
-    buffer_free(&compiled->map);
+    buffer_free(&compiled->text);
     buffer_free(&compiled->line_text);
 }

@@ -4,9 +4,9 @@
 #include "confine/pool.h"
 
 struct compiled {
-    struct buffer code;
-    struct buffer map; /* the "mappings" of a source map */
-    uint64_t line;     /* after a syntax error: where it is, and that line's text */
+    bool wants_map; /* set by the caller: `text` is to be the "mappings" of the source map, and not the code */
+    struct buffer text;
+    uint64_t line; /* after a syntax error: where it is, and that line's text */
     struct buffer line_text;
 };
 

@@ -70,13 +70,13 @@ static void write_run_frame(struct plan *plan)
     write_job(&job, plan);
     struct slice code = plan->source.text;
     if (plan->source.language == LANGUAGE_TYPESCRIPT || plan->source.language == LANGUAGE_WASM)
-        code = buffer_slice(&plan->compiled.code);
+        code = buffer_slice(&plan->compiled.text);
 
     struct buffer *out = &plan->run_frame;
     size_t mark = frame_begin(out, FRAME_RUN);
     frame_put_bytes(out, buffer_slice(&job));
     frame_put_bytes(out, code);
-    frame_put_bytes(out, buffer_slice(&plan->compiled.map));
+    frame_put_bytes(out, plan->source.language == LANGUAGE_TYPESCRIPT ? plan->source.text : (struct slice){0});
     frame_put_bytes(out, buffer_slice(&plan->request.input));
     frame_put_bytes(out, buffer_slice(&plan->request.args));
     frame_end(out, mark);

@@ -56,6 +56,23 @@ static bool receive_some(struct channel *channel, int flags)
     return true;
 }
 
+/* Sends what can be sent, waits, and reads what has come. */
+static enum wait_result exchange(struct channel *channel, struct wait wait)
+{
+    /* A peer that has gone may have said why first, so reading goes on to the end of file. */
+    if (!send_some(channel, MSG_DONTWAIT) && channel->failure != EPIPE)
+        return WAIT_FAILED;
+    bool only_reading = channel_unsent(channel) == 0;
+    bool blocking = only_reading && wait.deadline == NEVER && wait.cancel < 0;
+    enum wait_result result =
+        blocking ? WAIT_READY : wait_for(channel->socket, only_reading ? POLLIN : POLLIN | POLLOUT, wait);
+    if (result == WAIT_FAILED)
+        channel->failure = errno;
+    if (result != WAIT_READY)
+        return result;
+    return receive_some(channel, blocking ? 0 : MSG_DONTWAIT) ? WAIT_READY : WAIT_FAILED;
+}
+
 enum wait_result channel_receive(struct channel *channel, struct wait wait, struct frame *frame)
 {
     for (bool has_read = false;; has_read = true) {
@@ -69,21 +86,9 @@ enum wait_result channel_receive(struct channel *channel, struct wait wait, stru
         /* A peer that never stops sending must not put the deadline off. */
         if (has_read && clock_now() >= wait.deadline)
             return WAIT_DEADLINE;
-        /* A peer that has gone may have said why first, so reading goes on to the end of file. */
-        if (!send_some(channel, MSG_DONTWAIT) && channel->failure != EPIPE)
-            return WAIT_FAILED;
-
-        bool only_reading = channel_unsent(channel) == 0;
-        bool blocking = only_reading && wait.deadline == NEVER && wait.cancel < 0;
-        if (!blocking) {
-            enum wait_result result = wait_for(channel->socket, only_reading ? POLLIN : POLLIN | POLLOUT, wait);
-            if (result == WAIT_FAILED)
-                channel->failure = errno;
-            if (result != WAIT_READY)
-                return result;
-        }
-        if (!receive_some(channel, blocking ? 0 : MSG_DONTWAIT))
-            return WAIT_FAILED;
+        enum wait_result result = exchange(channel, wait);
+        if (result != WAIT_READY)
+            return result;
     }
 }
 

@@ -18,12 +18,17 @@
 #define MAX_NAME_LENGTH 255
 #define MAX_PATH_LENGTH 4096
 
+/* The free heap that an interpreter leaves in its snapshot, so that a small run need not grow its memory. */
+#define GUEST_SPARE_HEAP (768 * KILOBYTE)
+
 /* The largest payload that each side takes. */
 #define MAX_FRAME_FROM_RUNNER (MAX_VALUE_SIZE + 4 * KILOBYTE)
 #define MAX_FRAME_FROM_HELPER (MAX_FILES_SIZE + 8 * KILOBYTE)
 #define MAX_FRAME_FROM_SUPERVISOR GIGABYTE
 
 enum frame_type {
+    FRAME_NONE = 0,
+
     /* Between the supervisor and the runner inside the sandbox, carried in FRAME_CHANNEL. */
     FRAME_RUN = 1,
     FRAME_RETURNED = 2,

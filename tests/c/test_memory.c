@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "engine/wasm/worker/memory.h"
+#include "wire/protocol.h"
 
 #define IMAGE_SIZE (16 * MEGABYTE)
 #define GROWTH (8 * WASM_PAGE_SIZE)
@@ -15,7 +16,7 @@ static void open_on_an_image(struct memory *memory, enum dirty_method method)
     struct error error;
     assert_true(memory_open(memory, path, method, &error));
     unlink(path);
-    memory->limit = GROWTH;
+    memory->limit = GROWTH + GUEST_SPARE_HEAP;
 }
 
 /* Few pages and many, scattered so that no two are next to each other, and often enough that idle ones are dropped. */
@@ -34,9 +35,8 @@ static void check_resets(enum dirty_method method)
         for (int writes = round == 100 ? 9000 : round % 50 == 1 ? 700 : 3; writes; writes--)
             memory.base[next_random(&seed) % memory.size & ~(size_t)4096] = 1;
         memory.base[0] = memory.base[IMAGE_SIZE - 1] = memory.base[memory.size - 1] = 1;
-        uint64_t used = 0;
-        assert_true(memory_reset(&memory, &used));
-        assert_int_equal(used, GROWTH);
+        assert_int_equal(memory_used(&memory), memory.limit);
+        assert_true(memory_reset(&memory));
     }
     close_fd(&memory.dirty.page_map);
 }
@@ -62,8 +62,7 @@ TEST(a_reset_restores_every_byte_when_the_kernel_stops_answering)
     open_on_an_image(&memory, DIRTY_BY_SCAN);
     memory.base[0] = 'T';
     close_fd(&memory.dirty.page_map);
-    uint64_t used = 0;
-    assert_true(memory_reset(&memory, &used));
+    assert_true(memory_reset(&memory));
     assert_string_equal(memory.base, "the snapshot");
 }
 

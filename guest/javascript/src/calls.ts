@@ -16,7 +16,6 @@ export interface Reply {
   message: string;
   hint?: string;
   line?: number;
-  map?: string;
   body: Uint8Array;
 }
 

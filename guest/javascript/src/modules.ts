@@ -5,7 +5,7 @@ import { callAndWait } from "./calls";
 import { Form, host, PromiseState } from "./host";
 import { sync } from "./node/fs_sync";
 import { type Files, resolveFile } from "./resolve";
-import { sourceMaps } from "./stack";
+import { originals } from "./stack";
 
 const BUILT_IN = "cloche:";
 
@@ -48,7 +48,7 @@ function resolve(specifier: string, from: string, isRequire: boolean): string {
 function compileTypeScript(file: string, text: string): string {
   const reply = callAndWait({ kind: "compile", name: file }, text);
   if (reply.error) throw new SyntaxError(`${file}:${reply.line}: ${reply.message}`);
-  sourceMaps.set(file, reply.map ?? "");
+  originals.set(file, text);
   return host.decodeUtf8(reply.body);
 }
 
@@ -66,7 +66,7 @@ type Wrapper = (...scope: unknown[]) => void;
 /** A file is an ES module if its name says so, or if it does not parse as CommonJS. */
 function wrapperOf(file: string): Wrapper | undefined {
   if (file.endsWith(".json")) {
-    return (_exports, _require, module) => ((module as CommonModule).exports = JSON.parse(files.read(file)));
+    return (_exports, _require, module) => ((module as CommonModule).exports = JSON.parse(files.read(file)) as unknown);
   }
   if (/\.m[jt]s$/.test(file)) return undefined;
   const body = sourceOf(file).replace(/^#!/, "//");

@@ -6,7 +6,7 @@ import { Form, host, type Program } from "./host";
 import { finish, listeners, settle } from "./loop";
 import { mainModule } from "./modules";
 import { exitIfFailing, process, startProcess } from "./node/process";
-import { sourceMaps } from "./stack";
+import { originals } from "./stack";
 import { decode, encode, TooLarge } from "./values";
 
 const IDENTIFIER = /^[\p{ID_Start}$_][\p{ID_Continue}$]*$/u;
@@ -103,21 +103,21 @@ function run(main: Main, job: Job, input: string, args: string): string {
   }
 }
 
-function setScene(job: Job, map: string, input: string): void {
+function setScene(job: Job, original: string, input: string): void {
   const path = `/sandbox/${job.name}`;
   mainModule.filename = path;
   (globalThis as Record<string, unknown>).__filename = path;
-  if (map) sourceMaps.set(path, map);
+  if (original) originals.set(path, original);
   startProcess(path, job.argv, job.env);
   if (input) cloche.input = decode(input);
 }
 
 export function serve(): void {
-  const [details, source, map, input, args] = host.receive(5) as string[];
+  const [details, source, original, input, args] = host.receive(5) as string[];
   const job = JSON.parse(details) as Job;
   let main: Main | undefined;
   try {
-    setScene(job, map, input);
+    setScene(job, original, input);
     main = compile(source, job);
     host.send(Frame.Returned, run(main, job, input, args));
   } catch (error) {

@@ -1,10 +1,21 @@
 /** Makes `error.stack` read as in Node: headed by the error, in the user's own lines, without our frames. */
+import { callAndWait } from "./calls";
+import { host } from "./host";
 
 const DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 const PLACE = /(\/[^()\n]*):(\d+):(\d+)/;
 
-/** The "mappings" of each compiled file's source map, by path. They are read only when an error is shown. */
-export const sourceMaps = new Map<string, string>();
+/** The TypeScript that each file was compiled from. Its source map is made only when a stack is looked at. */
+export const originals = new Map<string, string>();
+const sourceMaps = new Map<string, string>();
+
+function mappingsOf(path: string): string | undefined {
+  const original = originals.get(path);
+  if (original !== undefined && !sourceMaps.has(path)) {
+    sourceMaps.set(path, host.decodeUtf8(callAndWait({ kind: "compile", name: path, map: true }, original).body));
+  }
+  return sourceMaps.get(path);
+}
 
 function numbersOf(segment: string): number[] {
   const numbers: number[] = [];
@@ -42,7 +53,7 @@ function originalPlace(mappings: string, line: number, column: number): string {
 
 function mapFrame(frame: string): string {
   return frame.replace(PLACE, (whole, path: string, line: string, column: string) => {
-    const mappings = sourceMaps.get(path);
+    const mappings = mappingsOf(path);
     return mappings ? `${path}:${originalPlace(mappings, Number(line), Number(column))}` : whole;
   });
 }

@@ -49,7 +49,8 @@ def _compile(source: str, name: str) -> types.CodeType:
     if tree.body and isinstance(last := tree.body[-1], ast.Expr):
         target = ast.Name(_RESULT, ast.Store(), lineno=last.lineno, col_offset=0)
         tree.body[-1] = ast.Assign([target], last.value, lineno=last.lineno, col_offset=0)
-    return compile(tree, name, "exec", flags, dont_inherit=True)
+    code: types.CodeType = compile(tree, name, "exec", flags, dont_inherit=True)
+    return code
 
 
 def _is_awaitable(value: object) -> TypeGuard[Awaitable[object]]:

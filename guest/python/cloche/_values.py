@@ -8,7 +8,7 @@ import json
 import math
 import sys
 from collections.abc import Callable, Iterable
-from json.encoder import encode_basestring  # type: ignore[attr-defined]
+from json.encoder import encode_basestring
 from typing import Any
 
 MAX_SIZE = 16 * 1024 * 1024
@@ -60,7 +60,7 @@ class _Encoder:
 
     def leaf(self, value: object) -> str | None:
         if isinstance(value, str):
-            return encode_basestring(value)  # type: ignore[no-any-return]
+            return encode_basestring(value)
         if value is None or isinstance(value, bool):
             return "null" if value is None else "true" if value else "false"
         if isinstance(value, int):

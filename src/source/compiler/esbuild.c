@@ -18,17 +18,6 @@ enum kind {
     KIND_MAP,
 };
 
-static const char *const flags[] = {
-    "--log-level=silent",
-    "--log-limit=1",
-    "--sourcemap=external",
-    "--sources-content=false",
-    "--charset=utf8",
-    "--legal-comments=none",
-    /* QuickJS-ng has the rest of the language. */
-    "--supported:decorators=false",
-};
-
 static void put_word(struct buffer *out, uint32_t word)
 {
     buffer_append(out, (struct slice){(const char *)&word, sizeof word});
@@ -40,8 +29,18 @@ static void put_key(struct buffer *out, const char *key, enum kind kind)
     buffer_append_byte(out, (char)kind);
 }
 
-static void write_request(struct buffer *out, struct slice text, bool with_jsx)
+static void write_request(struct buffer *out, struct slice text, bool with_jsx, bool wants_map)
 {
+    const char *const flags[] = {
+        with_jsx ? "--loader=tsx" : "--loader=ts",
+        "--log-level=silent",
+        "--charset=utf8",
+        "--legal-comments=none",
+        "--supported:decorators=false", /* QuickJS-ng has the rest of the language */
+        "--sourcemap=external",
+        "--sources-content=false",
+    };
+    uint32_t flag_count = COUNT_OF(flags) - (wants_map ? 0 : 2);
     put_word(out, 0);
     put_word(out, 0);
     buffer_append_byte(out, KIND_MAP);
@@ -49,10 +48,10 @@ static void write_request(struct buffer *out, struct slice text, bool with_jsx)
     put_key(out, "command", KIND_TEXT);
     frame_put_bytes(out, slice_of("transform"));
     put_key(out, "flags", KIND_ARRAY);
-    put_word(out, COUNT_OF(flags) + 1);
-    for (size_t i = 0; i <= COUNT_OF(flags); i++) {
+    put_word(out, flag_count);
+    for (size_t i = 0; i < flag_count; i++) {
         buffer_append_byte(out, KIND_TEXT);
-        frame_put_bytes(out, slice_of(i < COUNT_OF(flags) ? flags[i] : with_jsx ? "--loader=tsx" : "--loader=ts"));
+        frame_put_bytes(out, slice_of(flags[i]));
     }
     put_key(out, "inputFS", KIND_BOOLEAN);
     buffer_append_byte(out, 0);
@@ -147,10 +146,11 @@ bool esbuild_greet(struct esbuild *esbuild)
     return read_packet(esbuild) && slice_is(buffer_slice(&esbuild->packet), ESBUILD_VERSION);
 }
 
-bool esbuild_transform(struct esbuild *esbuild, struct slice text, bool with_jsx, struct esbuild_answer *answer)
+bool esbuild_transform(struct esbuild *esbuild, struct slice text, bool with_jsx, bool wants_map,
+                       struct esbuild_answer *answer)
 {
     buffer_clear(&esbuild->packet);
-    write_request(&esbuild->packet, text, with_jsx);
+    write_request(&esbuild->packet, text, with_jsx, wants_map);
     if (esbuild->packet.failed || !file_write_all(esbuild->input, buffer_slice(&esbuild->packet)) ||
         !read_packet(esbuild))
         return false;
@@ -162,8 +162,7 @@ bool esbuild_transform(struct esbuild *esbuild, struct slice text, bool with_jsx
     struct frame first = enter(errors, KIND_MAP);
     struct frame location = member(first, "location", KIND_MAP);
     *answer = (struct esbuild_answer){
-        .code = text_member(response, "code"),
-        .map = mappings_of(text_member(response, "map")),
+        .text = wants_map ? mappings_of(text_member(response, "map")) : text_member(response, "code"),
         .rejected = rejected,
         .message = text_member(first, "text"),
         .line = number_member(location, "line"),

@@ -11,8 +11,7 @@ struct esbuild {
 
 /* Its slices last until the next call. */
 struct esbuild_answer {
-    struct slice code;
-    struct slice map;
+    struct slice text; /* the code or, if they were wanted, the "mappings" of its source map */
     bool rejected;
     struct slice message;
     uint64_t line;
@@ -23,5 +22,5 @@ struct esbuild_answer {
 MUST_CHECK bool esbuild_greet(struct esbuild *esbuild);
 
 /* False if esbuild died or broke the protocol. */
-MUST_CHECK bool esbuild_transform(struct esbuild *esbuild, struct slice text, bool with_jsx,
+MUST_CHECK bool esbuild_transform(struct esbuild *esbuild, struct slice text, bool with_jsx, bool wants_map,
                                   struct esbuild_answer *answer);

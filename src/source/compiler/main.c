@@ -14,8 +14,8 @@
 static _Noreturn void become_esbuild(const char *program, pid_t parent, int input, int output)
 {
     char *const argv[] = {"esbuild", "--service=" ESBUILD_VERSION, NULL};
-    /* One thread at work is the quickest for one file. Collecting seldom is too, and the limit bounds the heap. */
-    char *const environment[] = {"GOMAXPROCS=1", "GOGC=800", "GOMEMLIMIT=512MiB", "GODEBUG=asyncpreemptoff=1", NULL};
+    /* One thread at work is the quickest for one file. So is a heap that stays in the cache. */
+    char *const environment[] = {"GOMAXPROCS=1", "GOGC=200", "GOMEMLIMIT=512MiB", "GODEBUG=asyncpreemptoff=1", NULL};
     struct error error;
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent && dup2(input, STDIN_FILENO) >= 0 &&
         dup2(output, STDOUT_FILENO) >= 0 && close(HELPER_CHANNEL_FD) == 0 && close(HELPER_LIFELINE_FD) == 0 &&
@@ -65,25 +65,24 @@ static void write_answer(struct buffer *out, const struct esbuild_answer *answer
         frame_put_number(out, answer->line);
         frame_put_bytes(out, answer->line_text);
     } else {
-        frame_put_bytes(out, answer->code);
-        frame_put_bytes(out, answer->map);
+        frame_put_bytes(out, answer->text);
     }
     frame_end(out, mark);
 }
 
 /* `<T>x` is a cast in TypeScript and a tag in TSX, so source that fails as one is tried as the other. If both
  * fail, the error is that of the reading that got further. */
-static bool compile(struct esbuild *esbuild, struct slice name, struct slice text, struct buffer *out)
+static bool compile(struct esbuild *esbuild, struct slice name, struct slice text, bool wants_map, struct buffer *out)
 {
     bool with_jsx = slice_ends(name, ".tsx") || slice_ends(name, ".jsx");
     struct esbuild_answer first;
     struct esbuild_answer second;
-    if (!esbuild_transform(esbuild, text, with_jsx, &first))
+    if (!esbuild_transform(esbuild, text, with_jsx, wants_map, &first))
         return false;
     write_answer(out, &first);
     if (!first.rejected)
         return true;
-    if (!esbuild_transform(esbuild, text, !with_jsx, &second))
+    if (!esbuild_transform(esbuild, text, !with_jsx, wants_map, &second))
         return false;
     if (!second.rejected || second.line > first.line) {
         buffer_clear(out);
@@ -99,7 +98,8 @@ static bool serve_one(struct esbuild *esbuild, struct channel *channel)
         return false;
     struct slice name = frame_take_bytes(&frame);
     struct slice text = frame_take_bytes(&frame);
-    return frame_is_spent(&frame) && compile(esbuild, name, text, &channel->out) && channel_flush(channel);
+    bool wants_map = frame_take_number(&frame);
+    return frame_is_spent(&frame) && compile(esbuild, name, text, wants_map, &channel->out) && channel_flush(channel);
 }
 
 int main(int argc, char **argv)

@@ -178,16 +178,22 @@ bool instance_destroy(struct instance *instance, struct report *report)
         .ending = instance->seam.ending,
         .exit_status = instance->seam.exit_status,
         .cpu = seam_cpu_used(&instance->seam),
+        .ram = memory_used(&machine->memory),
         .fuel = machine->fuel - smaller(left, machine->fuel),
         .detail = slice_of(instance->detail.message),
     };
-    bool held_much = instance->tree.most_used + instance->launch_data.length > MEGABYTE;
+    instance->held_much = instance->tree.most_used + instance->launch_data.length > MEGABYTE;
     wasmtime_store_delete(instance->store);
     tree_destroy(&instance->tree);
     buffer_free(&instance->launch_data);
+    return true;
+}
+
+bool instance_clear_away(struct instance *instance, const struct report *report)
+{
     if (report->fuel > SHALLOW_FUEL)
-        machine_trim_stack(machine);
-    if (held_much)
+        machine_trim_stack(instance->machine);
+    if (instance->held_much)
         malloc_trim(0);
-    return memory_reset(&machine->memory, &report->ram);
+    return memory_reset(&instance->machine->memory);
 }

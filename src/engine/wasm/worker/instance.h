@@ -11,7 +11,8 @@ struct instance {
     struct tree tree;
     struct seam seam;
     struct buffer launch_data; /* what the guest may read after the START frame has gone */
-    struct error detail;       /* its message goes with the ending */
+    bool held_much;
+    struct error detail; /* its message goes with the ending */
 };
 
 /* Does what can be done before the request is known. An interpreter is instantiated here, which runs none of
@@ -32,6 +33,9 @@ MUST_CHECK bool instance_call(struct instance *instance, const wasmtime_func_t *
 /* Calls an export that takes and returns nothing. */
 MUST_CHECK bool instance_call_named(struct instance *instance, const char *name);
 
-/* Destroys the instance and its files, and resets the memory. `report` borrows from `instance`.
- * After a failure the worker must exit without reporting. */
+/* Destroys the instance and its files. `report` borrows from `instance`. After a failure the worker must exit
+ * without reporting. */
 MUST_CHECK bool instance_destroy(struct instance *instance, struct report *report);
+
+/* Resets the memory that a destroyed instance used. Until it has, the machine refuses to make another. */
+MUST_CHECK bool instance_clear_away(struct instance *instance, const struct report *report);

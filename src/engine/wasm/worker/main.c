@@ -79,7 +79,7 @@ static void run(struct instance *instance, struct channel *channel, const struct
         seam->ending = ENDING_FILES;
 }
 
-/* The next instance is made while the supervisor is busy with the last one's answer. */
+/* The memory is reset, and the next instance made, while the supervisor is busy with the last one's answer. */
 static bool serve_one(struct machine *machine, struct channel *channel)
 {
     struct instance instance;
@@ -93,7 +93,7 @@ static bool serve_one(struct machine *machine, struct channel *channel)
     if (!instance_destroy(&instance, &report))
         return false;
     report_write(&channel->out, &report);
-    return channel_flush(channel);
+    return channel_flush(channel) && instance_clear_away(&instance, &report);
 }
 
 int main(int argc, char **argv)

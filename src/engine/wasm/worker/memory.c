@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "wire/protocol.h"
+
 /* A run that wrote more than this is unlike the next, so its pages go back to the kernel. */
 #define MOST_KEPT (6 * MEGABYTE)
 /* Comparing this many kept pages that were not written again costs about what faulting them back would. */
@@ -61,11 +63,23 @@ bool memory_open(struct memory *memory, const char *image_path, enum dirty_metho
     return true;
 }
 
+/* The image ends in spare heap, which is the run's to use and so counts against it. */
+static uint64_t used_at(const struct memory *memory, size_t size)
+{
+    size_t warm = memory->image.length - smaller(memory->image.length, GUEST_SPARE_HEAP);
+    return size - smaller(size, warm);
+}
+
+uint64_t memory_used(const struct memory *memory)
+{
+    return used_at(memory, memory->size);
+}
+
 bool memory_grow(struct memory *memory, size_t size)
 {
     size_t mapped = larger(memory->size, memory->image.length);
     if (size > mapped) {
-        if (size > MEMORY_RESERVATION || size - memory->image.length > memory->limit) {
+        if (size > MEMORY_RESERVATION || used_at(memory, size) > memory->limit) {
             memory->refused = true;
             return false;
         }
@@ -103,7 +117,7 @@ static void restore(void *context, size_t offset, size_t length)
     }
 }
 
-bool memory_reset(struct memory *memory, uint64_t *used)
+bool memory_reset(struct memory *memory)
 {
     size_t image_size = memory->image.length;
     size_t grown = larger(memory->size, image_size) - image_size;
@@ -111,7 +125,6 @@ bool memory_reset(struct memory *memory, uint64_t *used)
     bool restored = dirty_pages_visit(&memory->dirty, memory->base, image_size, restore, &sweep) &&
                     sweep.changed + sweep.idle * memory->dirty.page_size <= MOST_KEPT;
 
-    *used = larger(grown, smaller(sweep.changed, memory->limit));
     memory->idle_compares = sweep.drop_idle ? 0 : memory->idle_compares + sweep.idle;
     memory->size = 0;
     memory->refused = false;

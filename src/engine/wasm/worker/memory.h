@@ -16,7 +16,7 @@
 struct memory {
     char *base;
     size_t size;  /* what the instance may address */
-    size_t limit; /* how far `size` may grow past the image */
+    size_t limit; /* on memory_used() */
     bool refused; /* a growth was refused for the limit */
     struct slice image;
     struct dirty_pages dirty;
@@ -29,9 +29,11 @@ MUST_CHECK bool memory_open(struct memory *memory, const char *image_path, enum 
 /* False if the limit or the kernel refuses. */
 MUST_CHECK bool memory_grow(struct memory *memory, size_t size);
 
-/* Returns every byte to the image and drops the rest. `*used` is what the run had added or, if more, changed.
- * After a failure the memory must not be used again. */
-MUST_CHECK bool memory_reset(struct memory *memory, uint64_t *used);
+/* What the instance has on top of the warm interpreter. Memory never shrinks, so this is its peak. */
+uint64_t memory_used(const struct memory *memory);
+
+/* Returns every byte to the image and drops the rest. After a failure the memory must not be used again. */
+MUST_CHECK bool memory_reset(struct memory *memory);
 
 /* Maps a whole file of the installation read-only. If `fd` is not NULL, it gets the open file. */
 MUST_CHECK bool map_installed_file(const char *path, struct slice *contents, int *fd, struct error *error);

@@ -108,7 +108,7 @@ void seam_close_frame(struct seam *seam)
 {
     if (seam->open_type)
         frame_end(&seam->channel->out, seam->open_mark);
-    seam->open_type = 0;
+    seam->open_type = FRAME_NONE;
 }
 
 bool seam_wait(struct seam *seam, uint64_t duration, bool for_channel)

@@ -215,7 +215,7 @@ static enum wasi_errno set_size(struct tree *tree, struct node *node, uint64_t s
 
     if (size > node->capacity || size < node->size) {
         size_t capacity = size > node->size ? larger(size, node->capacity + node->capacity / 4) : size;
-        char *data = realloc(node->data, capacity + 1);
+        char *data = realloc(node->data, capacity ? capacity : 1);
         if (!data && size > node->size) {
             tree->used -= size - node->size;
             return WASI_ENOMEM;

@@ -61,19 +61,26 @@ static enum wasi_errno write_some(struct wasi *wasi, struct node *node, uint64_t
     return WASI_OK;
 }
 
+static enum wasi_errno check_transfer(const struct descriptor *descriptor, mover *move, bool is_positioned,
+                                      uint64_t vector_count)
+{
+    if (!descriptor || !(move == read_some ? descriptor->readable : descriptor->writable))
+        return WASI_EBADF;
+    if (is_positioned && descriptor->node->kind != NODE_FILE)
+        return WASI_ESPIPE;
+    return vector_count > MAX_VECTORS ? WASI_EINVAL : WASI_OK;
+}
+
 /* `arguments` starts with a descriptor, a list of vectors and their number. `position` is NULL for the
  * descriptor's own. */
 static enum wasi_errno transfer(struct wasi *wasi, const uint64_t *arguments, mover *move, const uint64_t *position,
                                 uint64_t total_address)
 {
     struct descriptor *descriptor = wasi_descriptor(wasi, arguments[0]);
-    if (!descriptor || !(move == read_some ? descriptor->readable : descriptor->writable))
-        return WASI_EBADF;
+    enum wasi_errno refusal = check_transfer(descriptor, move, position != NULL, arguments[2]);
+    if (refusal)
+        return refusal;
     struct node *node = descriptor->node;
-    if (position && node->kind != NODE_FILE)
-        return WASI_ESPIPE;
-    if (arguments[2] > MAX_VECTORS)
-        return WASI_EINVAL;
     const char *vectors = wasi_memory(wasi, arguments[1], arguments[2] * 8);
     if (!vectors)
         return WASI_EFAULT;
