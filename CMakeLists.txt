@@ -50,12 +50,18 @@ sources_in(files src/base src/wire src/confine)
 add_library(common STATIC ${files})
 target_link_libraries(common PUBLIC sodium seccomp)
 
-sources_in(files src/model src/source src/engine/wasm src/broker src/supervisor)
+sources_in(files src/model)
+add_library(model STATIC ${files})
+target_link_libraries(model PUBLIC common yyjson)
+
+# libcurl is not linked: it is loaded when first needed.
+sources_in(files src/source src/engine/wasm src/ledger src/broker src/supervisor)
 add_library(core STATIC ${files})
-target_link_libraries(core PUBLIC common yyjson)
+target_link_libraries(core PUBLIC model sqlite3)
 
 add_library(cloche SHARED src/api.c)
 target_link_libraries(cloche PRIVATE core)
+target_link_options(cloche PRIVATE LINKER:--undefined=cloche_call_return)
 set_target_properties(cloche PROPERTIES SOVERSION 0)
 
 sources_in(files src/cli)
@@ -67,7 +73,7 @@ set_target_properties(cloche-cli PROPERTIES OUTPUT_NAME cloche)
 
 sources_in(files src/engine/wasm/worker)
 add_library(worker STATIC ${files})
-target_link_libraries(worker PUBLIC common wasmtime m)
+target_link_libraries(worker PUBLIC model wasmtime m)
 
 # The sanitizers' own system calls would be refused in a confined process.
 if(NOT CLOCHE_SANITIZE)

@@ -88,6 +88,43 @@ def rate(_: Peers) -> None:
         row(language, through_api("rate", 20000, threads, [{"code": "1+1", "language": language}], 2)[0])
 
 
+def each(code: str, language: str, count: int) -> float:
+    """What one more adds to a run of `code` that makes `count`."""
+
+    def timed(made: int) -> float:
+        request = {"code": code.replace("COUNT", str(made)), "language": language}
+        return p50(through_api("latency", 50, 0, [request], made))
+
+    return (timed(count + 1) - timed(1)) / count
+
+
+def calls(_: Peers) -> None:
+    trip = p50(printed([ROOT / "build/bench/round-trip"]))
+    table("A call to a tool of the C API, and back", "from", "ms", "a bare socket round trip, ms", "ratio")
+    for language, code in programs.TOOL_CALLS.items():
+        row(language, took := each(code, language, 500), trip, took / trip)
+    table("A nested task", "in", "ms", "a fresh run, ms", "ratio")
+    for language, code in programs.TASKS.items():
+        fresh = p50(through_api("latency", 3000, 0, [{"code": "1+1", "language": language}], 2))
+        row(language, took := each(code, language, 50), fresh, took / fresh)
+
+
+def log(_: Peers) -> None:
+    table("The run log's cost (median of 7 turns)", "ms for a run", "with", "without", "ratio")
+    request = [{"code": "1+1", "language": "js"}]
+    ways: dict[str, Callable[[], float]] = {
+        "JavaScript, p50": lambda: p50(through_api("latency", 4000, 0, request, 2)),
+        "JavaScript, sustained": lambda: 1000 / through_api("rate", 8000, 2, request, 2)[0],
+        "the whole command": lambda: p50(whole([[CLOCHE, "run", "-c", "1+1"]] * 40, "2")),
+    }
+    for name, way in ways.items():
+        times: dict[str, list[float]] = {"off": [], "on": []}
+        for setting in [*times] * 7:
+            os.environ["CLOCHE_LOG"] = setting
+            times[setting].append(way())
+        row(name, p50(times["on"]), p50(times["off"]), p50(times["on"]) / p50(times["off"]))
+
+
 def usage_of(pid: int) -> tuple[int, int]:
     """The private kilobytes and the descriptors of a process and its children."""
     pids = [
@@ -131,11 +168,13 @@ def compute(found: Peers) -> None:
             row(name, language, ours, theirs, ours / theirs)
 
 
-SECTIONS = {section.__name__: section for section in (javascript, python, typescript, command, rate, batch, compute)}
+SECTIONS = {section.__name__: section for section in (javascript, python, typescript, command, rate, calls, log, batch, compute)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - SECTIONS.keys():
         sys.exit(f"no section is named {unknown.pop()}: choose from {', '.join(SECTIONS)}")
     installed = peers.install()
-    for chosen in sys.argv[1:] or SECTIONS:
-        SECTIONS[chosen](installed)
+    with tempfile.TemporaryDirectory(dir=ROOT / "build") as home:
+        os.environ.update(CLOCHE_HOME=home, CLOCHE_LOG="on")
+        for chosen in sys.argv[1:] or SECTIONS:
+            SECTIONS[chosen](installed)

@@ -39,3 +39,15 @@ COMPUTE = {
         ".sort((a, b) => a - b)[500] }\n",
     ),
 }
+
+# language: the code, in which COUNT stands for how many it makes. Its result is COUNT.
+TOOL_CALLS = {
+    "Python": "sum(call_tool('one', n=n) for n in range(COUNT))",
+    "JavaScript": "let total = 0; for (let n = 0; n < COUNT; n++) total += await callTool('one', { n }); total",
+}
+TASKS = {
+    "Python": "from cloche import task\n@task\ndef one(n): return 1\n"
+    "@task\ndef main(): return sum(one(n)['result'] for n in range(COUNT))",
+    "JavaScript": "const one = cloche.task({ name: 'one' }, (n) => 1);\ncloche.task({ name: 'main' }, () => {"
+    " let total = 0; for (let n = 0; n < COUNT; n++) total += one(n).result; return total })",
+}

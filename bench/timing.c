@@ -3,7 +3,7 @@
  *     timing latency COUNT PAUSE_MS RESULT < requests    prints each run's milliseconds, one a line
  *     timing rate COUNT THREADS RESULT < requests        prints runs a second
  *
- * The requests, one a line, are taken in turn. Every run must succeed with RESULT. */
+ * The requests, one a line, are taken in turn. Every run must succeed with RESULT. It may call the tool "one". */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -18,6 +18,7 @@
 
 struct work {
     cloche_runtime *runtime;
+    cloche_control *control;
     struct slice requests[MAX_REQUESTS];
     size_t request_count;
     struct buffer wanted;
@@ -29,7 +30,7 @@ static uint64_t run_once(struct work *work, size_t index)
 {
     struct slice request = work->requests[index % work->request_count];
     uint64_t start = clock_now();
-    cloche_envelope *envelope = cloche_run(work->runtime, request.data, request.length, NULL);
+    cloche_envelope *envelope = cloche_run(work->runtime, request.data, request.length, work->control);
     uint64_t elapsed = clock_now() - start;
     const char *json = envelope ? cloche_envelope_json(envelope, NULL) : "no envelope";
     if (!strstr(json, work->wanted.data) || !strstr(json, "\"teardown\":\"verified\"")) {
@@ -72,6 +73,12 @@ static void print_rate(struct work *work, size_t thread_count)
     printf("%f\n", (double)work->count * (double)SECOND / (double)(clock_now() - start));
 }
 
+static void answer_one(void *context, cloche_call *call, const char *arguments, size_t length)
+{
+    (void)context, (void)arguments, (void)length;
+    cloche_call_return(call, "1", 1);
+}
+
 int main(int argc, char **argv)
 {
     static struct work work;
@@ -84,13 +91,19 @@ int main(int argc, char **argv)
     buffer_format(&work.wanted, "\"success\":true,\"result\":%s,", argv[4]);
     work.count = strtoul(argv[2], NULL, 10);
     work.runtime = cloche_runtime_new();
-    if (!work.runtime || work.wanted.failed)
+    work.control = cloche_control_new();
+    cloche_policy *policy = cloche_policy_new();
+    if (!work.runtime || !work.control || !policy || work.wanted.failed ||
+        !cloche_policy_add_tool(policy, "one", "{\"effect\": \"read\"}", answer_one, NULL))
         return 1;
+    cloche_control_set_policy(work.control, policy);
     size_t setting = strtoul(argv[3], NULL, 10);
     if (strcmp(argv[1], "rate") == 0)
         print_rate(&work, smaller(setting, MAX_THREADS));
     else
         print_latencies(&work, setting * MILLISECOND);
     cloche_runtime_free(work.runtime);
+    cloche_control_free(work.control);
+    cloche_policy_free(policy);
     return 0;
 }

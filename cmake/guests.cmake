@@ -48,11 +48,12 @@ foreach(name main script)
                     FLAGS -Wall -Werror -isystem ${CPYTHON}/include)
 endforeach()
 file(GLOB python_libraries ${CPYTHON}/lib/*.a)
-file(GLOB python_runner CONFIGURE_DEPENDS guest/python/cloche/*.py)
+file(GLOB python_runner CONFIGURE_DEPENDS guest/python/*/*.py)
 add_guest(python STACK 16777216
   LINK ${python} ${python_libraries} -ldl -lwasi-emulated-signal -lwasi-emulated-getpid -lwasi-emulated-process-clocks
   DEPENDS ${python} ${python_libraries}
   FOLDERS ${CPYTHON}/root=/usr ${PROJECT_SOURCE_DIR}/guest/python/cloche=/usr/lib/python3.13/cloche
+          ${PROJECT_SOURCE_DIR}/guest/python/capsule=/usr/lib/python3.13/capsule
   FOLDER_DEPENDS ${python_runner} ${python_libraries})
 
 # JavaScript

@@ -12,5 +12,8 @@ add_executable(cloche-compiler src/source/compiler/main.c src/source/compiler/es
 target_compile_definitions(cloche-compiler PRIVATE ESBUILD_VERSION="${esbuild_version}")
 target_link_libraries(cloche-compiler common)
 
-set_target_properties(cloche-worker cloche-compiler PROPERTIES
+add_executable(cloche-sql src/broker/sql/main.c)
+target_link_libraries(cloche-sql model sqlite3)
+
+set_target_properties(cloche-worker cloche-compiler cloche-sql PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${LIBEXEC} BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)

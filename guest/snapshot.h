@@ -11,3 +11,28 @@ static inline void leave_spare_heap(void)
     void *volatile spare = malloc(768 * 1024);
     free(spare);
 }
+
+__attribute__((import_module("cloche"), import_name("cloche_export_state"))) int host_export_state(void);
+
+extern char *frozen_stack;
+
+/* Has the host copy this sandbox as it is now, for its tasks. Returns a WASI errno. */
+static inline int export_state(void)
+{
+    __asm__ volatile(".globaltype __stack_pointer, i32\n global.get __stack_pointer\n local.set %0"
+                     : "=r"(frozen_stack));
+    return host_export_state();
+}
+
+/* A copy cannot return from export_state(), since only its memory was copied. It starts here instead, beneath the
+ * frames that were live, as if export_state() had called `body`. */
+#define RESUME_WITH(body)                                                                                              \
+    char *frozen_stack;                                                                                                \
+    EXPORTED(cloche_resume) void cloche_resume(void)                                                                   \
+    {                                                                                                                  \
+        __asm__ volatile(".globaltype __stack_pointer, i32\n local.get %0\n global.set __stack_pointer"                \
+                         :                                                                                             \
+                         : "r"(frozen_stack - 256)                                                                     \
+                         : "memory");                                                                                  \
+        body();                                                                                                        \
+    }

@@ -7,8 +7,8 @@
  *     cloche_envelope_free(envelope);
  *     cloche_runtime_free(runtime);
  *
- * Requests and envelopes are JSON: see docs/reference.md. The library has no global state, installs no signal
- * handler, never prints and never exits. A function that returns a handle returns NULL only when memory or
+ * Requests and envelopes are JSON: see docs/reference.md. The library installs no signal handler, never prints
+ * and never exits. A function that returns a handle returns NULL only when memory or
  * descriptors have run out, and every *_free() takes NULL. */
 #ifndef CLOCHE_H
 #define CLOCHE_H
@@ -35,10 +35,46 @@ typedef struct cloche_runtime cloche_runtime;
 
 CLOCHE_API cloche_runtime *cloche_runtime_new(void);
 
-/* Ends the workers and waits for them. No run may be in progress. */
+/* Ends the workers, writes the rest of the run log, and waits for both. No run may be in progress. */
 CLOCHE_API void cloche_runtime_free(cloche_runtime *runtime);
 
-/* A control streams the output of the runs that are given it, and cancels them. Several may share one. */
+/* A policy holds defaults for requests, tools and secrets: see docs/policy.md. Build it on one thread; after that,
+ * any number of runs may share it. */
+typedef struct cloche_policy cloche_policy;
+
+CLOCHE_API cloche_policy *cloche_policy_new(void);
+
+/* Reads a policy file, before any tool is added. After a failure the policy is empty. */
+CLOCHE_API __attribute__((warn_unused_result)) bool cloche_policy_load(cloche_policy *policy, const char *path);
+
+/* One call of a tool. It must be answered exactly once, by cloche_call_return() or cloche_call_fail(): inside the
+ * handler, or later from any thread, even after the run has given up on it. */
+typedef struct cloche_call cloche_call;
+
+/* `arguments` is a JSON object that lasts until the call is answered. The sandbox's thread waits while the handler
+ * runs, so slow work should be answered later: only then do calls overlap and the tool's timeout apply. Tasks that
+ * run in parallel call it from several threads. */
+typedef void cloche_tool_handler(void *context, cloche_call *call, const char *arguments, size_t length);
+
+/* `settings` is a JSON object with "effect" ("read" or "write"), and optionally "schema", "timeout" and
+ * "description". */
+CLOCHE_API __attribute__((warn_unused_result)) bool cloche_policy_add_tool(cloche_policy *policy, const char *name,
+                                                                           const char *settings,
+                                                                           cloche_tool_handler *handler, void *context);
+
+/* Why the last of those failed, and how to mend it. It lasts until the next call on the policy. */
+CLOCHE_API const char *cloche_policy_error(const cloche_policy *policy);
+
+/* No run may still be using it. */
+CLOCHE_API void cloche_policy_free(cloche_policy *policy);
+
+CLOCHE_API void cloche_call_return(cloche_call *call, const char *json, size_t length);
+
+/* The code gets a ToolError with this message. */
+CLOCHE_API void cloche_call_fail(cloche_call *call, const char *message);
+
+/* A control streams the output of the runs that are given it, cancels them, and gives them a policy.
+ * Several may share one. */
 typedef struct cloche_control cloche_control;
 
 /* Called on the thread of cloche_run(), with `stream` 1 for stdout and 2 for stderr. The bytes last only for
@@ -47,7 +83,8 @@ typedef void cloche_output_handler(void *context, int stream, const char *bytes,
 
 CLOCHE_API cloche_control *cloche_control_new(void);
 
-/* Set it before the control is given to a run. */
+/* Set these before the control is given to a run. */
+CLOCHE_API void cloche_control_set_policy(cloche_control *control, const cloche_policy *policy);
 CLOCHE_API void cloche_control_on_output(cloche_control *control, cloche_output_handler *handler, void *context);
 
 /* Ends every run that has this control, now or later, as `cancelled`. Safe from any thread or signal handler. */
@@ -61,8 +98,9 @@ typedef struct cloche_envelope cloche_envelope;
 /* Runs one request and returns once its sandbox is gone. `control` may be NULL. Whatever goes wrong, a bad
  * request included, is told in the envelope.
  *
- * The request has the caller's authority: `file` reads the caller's files and `env_variables` its environment.
- * Only the code is untrusted, so never pass on a whole request that an untrusted party wrote. */
+ * The request has the caller's authority: `file` reads the caller's files and `env_variables` its environment,
+ * and it can grant hosts and folders. Only the code is untrusted, so never pass on a whole request that an untrusted
+ * party wrote. */
 CLOCHE_API __attribute__((warn_unused_result)) cloche_envelope *
 cloche_run(cloche_runtime *runtime, const char *request, size_t length, const cloche_control *control);
 

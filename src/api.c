@@ -3,9 +3,15 @@
 
 #include "cloche.h"
 #include "supervisor/supervisor.h"
+#include "supervisor/toml.h"
 
 struct cloche_runtime {
     struct supervisor supervisor;
+};
+
+struct cloche_policy {
+    struct policy policy;
+    struct buffer error;
 };
 
 struct cloche_control {
@@ -39,6 +45,56 @@ void cloche_runtime_free(cloche_runtime *runtime)
     free(runtime);
 }
 
+cloche_policy *cloche_policy_new(void)
+{
+    return calloc(1, sizeof(cloche_policy));
+}
+
+static bool keep_error(cloche_policy *policy, const struct error *error)
+{
+    buffer_clear(&policy->error);
+    buffer_format(&policy->error, "%s%s%s", error->message, error->hint[0] ? "\nhint: " : "", error->hint);
+    return false;
+}
+
+bool cloche_policy_load(cloche_policy *policy, const char *path)
+{
+    struct error error = {0};
+    if (policy->policy.document || policy->policy.tool_count) {
+        fail(&error, ERROR_INVALID_REQUEST, "a policy file must be loaded first, and only once");
+        return keep_error(policy, &error);
+    }
+    if (policy_load(&policy->policy, path, false, &error))
+        return true;
+    policy_free(&policy->policy);
+    return keep_error(policy, &error);
+}
+
+bool cloche_policy_add_tool(cloche_policy *policy, const char *name, const char *settings, cloche_tool_handler *handler,
+                            void *context)
+{
+    struct error error = {ERROR_INVALID_REQUEST, "a tool needs a handler"};
+    SCOPED_BUFFER struct buffer where = {0};
+    SCOPED_JSON yyjson_doc *table = handler ? json_parse(slice_of(settings), "the tool's settings", &error) : NULL;
+    return (table && policy_add_tool(&policy->policy, slice_of(name), yyjson_doc_get_root(table), handler, context,
+                                     &where, &error)) ||
+           keep_error(policy, &error);
+}
+
+const char *cloche_policy_error(const cloche_policy *policy)
+{
+    return buffer_text(&policy->error);
+}
+
+void cloche_policy_free(cloche_policy *policy)
+{
+    if (policy) {
+        policy_free(&policy->policy);
+        buffer_free(&policy->error);
+    }
+    free(policy);
+}
+
 cloche_control *cloche_control_new(void)
 {
     SCOPED_FD int cancel = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -46,6 +102,11 @@ cloche_control *cloche_control_new(void)
     if (control)
         control->options = (struct run_options){.cancel = take_fd(&cancel)};
     return control;
+}
+
+void cloche_control_set_policy(cloche_control *control, const cloche_policy *policy)
+{
+    control->options.policy = policy ? &policy->policy : NULL;
 }
 
 void cloche_control_on_output(cloche_control *control, cloche_output_handler *handler, void *context)

@@ -29,12 +29,15 @@ def envelope_of(done):
     return json.loads(done.stdout)
 
 
-def run_text(text, **options):
-    return envelope_of(cloche("run", "--request", "-", "--json", stdin=text, **options))
+def run_text(text, *flags):
+    return envelope_of(cloche("run", "--request", "-", "--json", *flags, stdin=text))
 
 
-def run(code, language="python", **fields):
-    return run_text(json.dumps({"code": code, "language": language, **fields}))
+def run(code, language="python", policy=None, **fields):
+    if policy is not None:
+        Path("policy.toml").write_text(policy)
+    flags = [] if policy is None else ["--policy", "policy.toml"]
+    return run_text(json.dumps({"code": code, "language": language, **fields}), *flags)
 
 
 def result(code, language="python", **fields):

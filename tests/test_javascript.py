@@ -69,6 +69,8 @@ SAME_AS_NODE = [
     "let all = ''; process.stdin.on('data', (d) => (all += d)).on('end', () => console.log([all]))",
     "console.log([require('fs').readFileSync(0, 'utf8')])",
     "process.on('exit', (c) => console.log('exit', c)); process.on('unhandledRejection', console.log); Promise.reject(5); 0",
+    "const words = ['b', 'Z', 'é', 'A', 'a', 'e', 'f', '_x', 'a10', 'a9', 'a b']; for (const o of [{}, { numeric: true }])"
+    "console.log(words.sort((a, b) => a.localeCompare(b, 'en', o)).join())",
     "const c = new AbortController(); c.signal.addEventListener('abort', () => console.log(c.signal.reason.name)); c.abort()",
     "console.log(new TypeError('t').stack.split('\\n')[0], )",
     "for (const o of [{}, { style: 'percent' }, { style: 'currency', currency: 'USD' }, { maximumFractionDigits: 0 }])"

@@ -104,12 +104,15 @@ def test_a_missing_installation_says_how_to_fix_it(tmp_path):
     assert "make" in envelope_of(done)["error"]["hint"]
 
 
-def test_it_works_as_an_ordinary_user_from_another_folder():
+def test_it_works_as_an_ordinary_user_from_another_folder(monkeypatch):
     nobody = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
         shutil.copytree(LIBEXEC, f"{folder}/libexec/cloche")
         os.mkdir(f"{folder}/bin")
+        os.mkdir(f"{folder}/home")
+        os.chmod(f"{folder}/home", 0o777)
+        monkeypatch.setenv("CLOCHE_HOME", f"{folder}/home")
         program = shutil.copy(CLOCHE, f"{folder}/bin")
         for language in ("python", "ts"):
             command = [program, "run", "--lang", language, "-c", "1 + 1", "--json"]

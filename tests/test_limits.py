@@ -1,6 +1,8 @@
+import time
+
 import pytest
 
-from support import batch, error, result, run
+from support import ask, batch, descendants, error, result, run, started, status_of
 
 SPIN = {"python": "print('a', end='')\nwhile True: pass", "js": "process.stdout.write('a'); for (;;);"}
 
@@ -138,3 +140,38 @@ def test_retries_stop_at_the_first_success():
 @pytest.mark.parametrize("code", ["(", "call_tool('a')"])
 def test_what_would_fail_again_is_not_retried(code):
     assert run(code, max_retries=3)["execution"]["retries"] == 0
+
+
+@pytest.mark.resources
+@pytest.mark.parametrize("size", [2_000_000, 100_000])
+def test_holes_in_the_workers_heap_do_not_get_around_the_disk_limit(size):
+    code = f"""
+for i in range(400):
+    for j in range({4_000_000 // size}): open(f"{{i}}-{{j}}", "wb").truncate({size} + i * 64)
+    for j in range({4_000_000 // size}): open(f"{{i}}-{{j}}", "r+b").truncate(1)"""
+    with started("batch", "-", "--jobs", 1) as process:
+        ask(process, {"code": code, "disk": "16MB"})
+        assert int(status_of(descendants(process.pid)[0])["VmHWM"].split()[0]) < 120 * 1024
+
+
+def test_the_compilers_time_counts_as_the_guests():
+    code = """const fs = require('fs');
+for (let i = 0; ; i++) { fs.writeFileSync(`${i}.ts`, 'type A = { a: 1 };'.repeat(2e4)); require(`./${i}.ts`); console.log() }"""
+    envelope = run(code, "js", cpu="500ms")
+    assert envelope["error"]["error_type"] == "cpu_limit"
+    assert envelope["execution"]["cpu_ms"] < 400
+
+
+def test_links_and_names_in_output_count_against_disk():
+    code = "import os; os.mkdir('output'); open('a', 'wb').truncate(10**6)\nfor i in range(9): os.link('a', f'output/{i}')"
+    assert error(code, disk="2MB")["error_type"] == "result_limit"
+
+
+def test_files_in_output_outlast_a_timeout():
+    assert run("import os; os.mkdir('output'); open('output/a', 'w').write('b')\nwhile 1: 0", timeout="300ms")["files"] == {"a": "b"}
+
+
+def test_a_slow_reader_does_not_use_up_the_timeout():
+    with started("run", "-c", "for _ in range(500): print('x' * 999)", "--timeout", "1s") as process:
+        time.sleep(2)
+        assert (len(process.stdout.read()), process.wait(30)) == (500_000, 0)

@@ -34,6 +34,7 @@ from support import error, output, result, run, tagged_bytes
             "CEST",
         ),
         ("'é€'.encode('cp1252').hex() + '日本'.encode('shift_jis').hex()", "e98093fa967b"),
+        ("from concurrent.futures import ThreadPoolExecutor as P\nwith P(2) as p: r = list(p.map(abs, [-1]))\nr", [1]),
         ("import sys; sys.stdout.isatty()", False),
     ],
 )

@@ -51,6 +51,7 @@ def test_an_integer_past_pythons_limit_on_digits():
         ("python", "import dataclasses as d\n@d.dataclass\nclass P:\n  x: bytes\nP(b'')", {"x": tagged("bytes", "")}),
         ("python", "'a\\ud800'", "a\ufffd"),
         ("js", "const a = [1]; a.push(a); a", [1, tagged("repr", "[Circular]")]),
+        ("js", "[2 ** 60, 1e21]", [2**60, 1e21]),
         ("js", "({ $cloche: 1 })", tagged("map", [["$cloche", 1]])),
         ("js", "({ a: undefined, b: [, 1] })", {"a": None, "b": [None, 1]}),
         ("js", "new (class P { x = 1 })()", {"x": 1}),

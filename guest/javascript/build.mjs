@@ -1,4 +1,4 @@
-// Bundles the runner into one expression: a function that takes the host's functions and returns serve().
+// Bundles the runner into one expression: a function that takes the host's functions and returns its own.
 // Usage: node build.mjs OUTPUT
 import { readFile, writeFile } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
@@ -9,7 +9,7 @@ import { build } from "esbuild";
 const KEPT = `globalThis, Array, ArrayBuffer, BigInt, Boolean, DataView, Date, DOMException, Error, Function, Iterator,
   JSON, Map, Math, Number, Object, Promise, RangeError, Reflect, RegExp, Set, String, Symbol, SyntaxError, TypeError,
   Uint8Array, WeakMap, WeakSet, isFinite, isNaN, parseFloat, parseInt, queueMicrotask`;
-const SHARED = ["Buffer", "console", "process", "TextDecoder", "TextEncoder"];
+const SHARED = ["Buffer", "console", "process", "TextDecoder", "TextEncoder", "URL"];
 
 // Node's inspect() needs the engine's help to see into promises and iterators; its port has stubs for that.
 const ENGINE_HELP = [
@@ -45,4 +45,4 @@ const { outputFiles } = await build({
   ],
 });
 const opening = `(function (givenHost, { ${KEPT} } = this) {\nconst shared = {};\n`;
-await writeFile(process.argv[2], `${opening}${outputFiles[0].text}return runner.serve;\n})\n`);
+await writeFile(process.argv[2], `${opening}${outputFiles[0].text}return runner;\n})\n`);

@@ -9,7 +9,7 @@
  * linked with 16 MB, which holds this many nested C calls: 10,000 of those. */
 #define C_RECURSION_LIMIT 30000
 
-static PyObject *serve;
+static PyObject *runner;
 
 static void check(PyStatus status)
 {
@@ -48,11 +48,18 @@ EXPORTED(cloche_initialize) void cloche_initialize(void)
         abort();
 
     PyObject *wasi = checked(PyImport_ImportModule("cloche._wasi"));
-    serve = checked(PyObject_CallMethod(wasi, "prepare", NULL));
+    runner = checked(PyObject_CallMethod(wasi, "prepare", NULL));
     leave_spare_heap();
 }
 
 EXPORTED(cloche_run) void cloche_run(void)
 {
-    checked(PyObject_CallNoArgs(serve));
+    checked(PyObject_CallMethod(runner, "serve", NULL));
 }
+
+__attribute__((noinline)) static void serve_task(void)
+{
+    checked(PyObject_CallMethod(runner, "serve_task", NULL));
+}
+
+RESUME_WITH(serve_task)

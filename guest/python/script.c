@@ -1,11 +1,13 @@
-/* The module _cloche_script: what cloche._runner does through the ast module, on the compiler's own tree.
- * Making Python objects of the tree and reading them back would more than double the time to compile. */
+/* The module _cloche_script: export_state(), and what cloche._runner does through the ast module, but on the
+ * compiler's own tree. Making Python objects of the tree and reading them back would more than double the time to
+ * compile. */
 #define Py_BUILD_CORE
 #include <Python.h>
 #include <internal/pycore_ast.h>
 #include <internal/pycore_compile.h>
 #include <internal/pycore_parser.h>
 
+#include "../snapshot.h"
 #include "script.h"
 
 static int keep_last_expression(asdl_stmt_seq *body, PyObject *name, PyArena *arena)
@@ -46,9 +48,16 @@ static PyObject *compile_script(PyObject *module, PyObject *arguments)
     return (PyObject *)code;
 }
 
+static PyObject *export_to_host(PyObject *module, PyObject *unused)
+{
+    return PyLong_FromLong(export_state());
+}
+
 PyObject *script_module_create(void)
 {
-    static PyMethodDef functions[] = {{"compile_script", compile_script, METH_VARARGS, NULL}, {0}};
+    static PyMethodDef functions[] = {{"compile_script", compile_script, METH_VARARGS, NULL},
+                                      {"export_state", export_to_host, METH_NOARGS, NULL},
+                                      {0}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = SCRIPT_MODULE, .m_methods = functions};
     return PyModuleDef_Init(&definition);
 }

@@ -167,3 +167,41 @@ size_t text_distance(struct slice a, struct slice b)
     }
     return row[b.length];
 }
+
+struct slice text_nearest(struct slice word, const char *choices)
+{
+    struct slice nearest = {0};
+    for (struct slice rest = slice_of(choices); rest.length;) {
+        struct slice choice = slice_split(&rest, ' ');
+        if (!nearest.data || text_distance(word, choice) < text_distance(word, nearest))
+            nearest = choice;
+    }
+    return nearest;
+}
+
+bool text_is_made_of(struct slice text, const char *others)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        char lower = (char)(text.data[i] | 0x20);
+        if (!is_digit(text.data[i]) && (lower < 'a' || lower > 'z') && !slice_has(slice_of(others), text.data[i]))
+            return false;
+    }
+    return text.length > 0;
+}
+
+void text_replace(struct buffer *text, struct slice old, struct slice replacement)
+{
+    struct buffer changed = {.failed = text->failed};
+    struct slice rest = buffer_slice(text);
+    for (const char *found = NULL;
+         rest.length && old.length && (found = memmem(rest.data, rest.length, old.data, old.length));) {
+        buffer_append(&changed, slice_first(rest, (size_t)(found - rest.data)));
+        buffer_append(&changed, replacement);
+        rest = slice_after(rest, (size_t)(found - rest.data) + old.length);
+    }
+    if (rest.length == text->length)
+        return;
+    buffer_append(&changed, rest);
+    buffer_free(text);
+    *text = changed;
+}

@@ -45,5 +45,13 @@ size_t text_line_at(struct slice text, size_t offset);
 /* How many edits turn one short word into the other, ignoring case. */
 size_t text_distance(struct slice a, struct slice b);
 
+/* The one of `choices`, which are separated by spaces, that is most like `word`. */
+struct slice text_nearest(struct slice word, const char *choices);
+
+/* Whether `text` is not empty, and has only ASCII letters, digits and bytes of `others`. */
+bool text_is_made_of(struct slice text, const char *others);
+
+void text_replace(struct buffer *text, struct slice old, struct slice replacement);
+
 void base64_encode(struct buffer *out, struct slice bytes);
 MUST_CHECK bool base64_decode(struct buffer *out, struct slice text);

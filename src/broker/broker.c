@@ -1,37 +1,74 @@
 #include "broker/broker.h"
 
-#include "model/json.h"
+#include "broker/http.h"
+#include "broker/sources.h"
+#include "broker/tool.h"
+#include "model/scrub.h"
 #include "source/typescript.h"
 
-#define MAX_RECORDED_DENIALS 1000
+#define MAX_HEAD_SIZE MEGABYTE
 
-/* What a guest may ask for. This version grants none of it. */
-static const struct refusal {
-    const char *kind;
-    const char *target; /* the member of the call that says what was tried */
-    const char *before;
-    const char *after;
-    const char *hint;
-} refusals[] = {
-    {"tool", "name", "the tool ", " was not granted", "this version of Cloche has no tools: pass data as input"},
-    {"http", "url", "the request to ", " was refused: the sandbox has no network",
-     "this version of Cloche has no --allow-host: fetch the data first, and pass it as input"},
-    {"task", "name", "the task ", " cannot be declared", "this version of Cloche has no tasks: use a plain function"},
+/* The guest gives the text, so it learns nothing of the host. */
+static void compile(struct host_call *call)
+{
+    struct broker *broker = call->broker;
+    __attribute__((cleanup(compiled_free))) struct compiled compiled = {
+        yyjson_is_true(yyjson_obj_get(call->head, "map"))};
+    if ((broker->language != LANGUAGE_JAVASCRIPT && broker->language != LANGUAGE_TYPESCRIPT) ||
+        call->body.length > MAX_SOURCE_SIZE)
+        fail(&call->error, ERROR_TASK, "only JavaScript can import TypeScript, of up to 10 MB");
+    else if (typescript_compile(broker->compilers, json_member(call->head, "name"), buffer_slice(&call->body),
+                                broker->request->allow_weaker, call->wait, &compiled, &call->error))
+        buffer_append(&call->reply_body, buffer_slice(&compiled.text));
+    call->error_kind = call->error.type == ERROR_SYNTAX ? "syntax" : NULL;
+    json_next(&call->reply, "line");
+    buffer_append_number(&call->reply, compiled.line);
+}
+
+/* All that a guest may ask. Tasks are the supervisor's. */
+static const struct kind {
+    const char *name;
+    bool (*begin)(struct host_call *call);
+    void (*finish)(struct host_call *call);
+} kinds[] = {
+    {"tool", tool_begin, tool_finish},
+    {"http", NULL, http_serve},
+    {"compile", NULL, compile},
+    {"source", NULL, sources_serve},
+    {"task"},
 };
 
-static void write_reply(struct buffer *reply, yyjson_val *call, struct slice members, struct slice body)
+static const struct kind *kind_of(const struct host_call *call)
 {
-    SCOPED_BUFFER struct buffer head = {0};
-    buffer_append_text(&head, "{\"id\":");
-    json_write_value(&head, yyjson_obj_get(call, "id"));
-    buffer_append_byte(&head, ',');
-    buffer_append(&head, members);
-    buffer_append_byte(&head, '}');
-    size_t mark = frame_begin(reply, FRAME_REPLY);
-    frame_put_bytes(reply, buffer_slice(&head));
-    frame_put_bytes(reply, body);
-    frame_end(reply, mark);
-    reply->failed |= head.failed;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (slice_is(json_member(call->head, "kind"), kinds[i].name))
+            return &kinds[i];
+    return NULL;
+}
+
+bool host_call_read(struct host_call *call, struct frame *frame)
+{
+    struct slice head = frame_take_bytes(frame);
+    buffer_append(&call->body, frame_take_bytes(frame));
+    struct error error;
+    if (!frame_is_spent(frame) || head.length > MAX_HEAD_SIZE || call->body.failed)
+        return false;
+    call->document = json_parse(head, "a call", &error);
+    call->head = yyjson_doc_get_root(call->document);
+    call->began = clock_now();
+    yyjson_val *id = yyjson_obj_get(call->head, "id");
+    return yyjson_is_raw(id) && json_word(id).length <= 20 && kind_of(call);
+}
+
+bool host_call_begin(struct host_call *call)
+{
+    const struct kind *kind = kind_of(call);
+    return kind->begin && kind->begin(call);
+}
+
+void host_call_finish(struct host_call *call)
+{
+    kind_of(call)->finish(call);
 }
 
 static void write_error(struct buffer *out, const struct error *error)
@@ -42,64 +79,64 @@ static void write_error(struct buffer *out, const struct error *error)
     json_write_string_or_null(out, slice_of(error->hint));
 }
 
-static void deny(struct broker *broker, const struct refusal *refusal, yyjson_val *call, struct buffer *reply)
+void host_call_record(struct host_call *call, const char *kind, const char *key, struct slice target,
+                      struct slice members)
 {
-    /* A URL's query may hold a secret. */
-    struct slice rest = json_member(call, refusal->target);
-    struct slice target = slice_split(&rest, '?');
-    struct error error;
-    fail(&error, ERROR_DENIED, "%s%.*s%s", refusal->before, SHOWN(target), refusal->after);
-    error_set_hint(&error, "%s", refusal->hint);
-
-    struct buffer *denials = &broker->envelope->denials;
-    if (broker->denial_count++ < MAX_RECORDED_DENIALS) {
-        json_next(denials, NULL);
-        buffer_format(denials, "{\"kind\":\"%s\"", refusal->kind);
-        write_error(denials, &error);
-        buffer_append_byte(denials, '}');
-    }
-    SCOPED_BUFFER struct buffer members = {0};
-    buffer_append_text(&members, "\"error\":\"denied\"");
-    write_error(&members, &error);
-    write_reply(reply, call, buffer_slice(&members), (struct slice){0});
-}
-
-/* For a TypeScript module that the code imports. The guest gives the text, so it learns nothing of the host. */
-static void compile(struct broker *broker, yyjson_val *call, struct slice text, struct wait wait, struct buffer *reply)
-{
-    __attribute__((cleanup(compiled_free))) struct compiled compiled = {yyjson_is_true(yyjson_obj_get(call, "map"))};
-    SCOPED_BUFFER struct buffer members = {0};
-    struct error error = {0};
-    if (typescript_compile(broker->compilers, json_member(call, "name"), text, broker->allow_weaker, wait, &compiled,
-                           &error)) {
-        buffer_append_text(&members, "\"error\":null");
+    bool is_denial = call->error.type == ERROR_DENIED;
+    struct buffer *list = is_denial ? &call->denials : &call->host_requests;
+    json_next(list, NULL);
+    buffer_append_text(list, "{\"kind\":");
+    json_write_string(list, slice_of(kind));
+    json_next(list, key);
+    json_write_string(list, slice_first(target, 500));
+    buffer_append_text(list, members.length ? "," : "");
+    buffer_append(list, members);
+    if (is_denial) {
+        write_error(list, &call->error);
     } else {
-        buffer_append_text(&members, "\"error\":\"syntax\",\"line\":");
-        buffer_append_number(&members, compiled.line);
-        write_error(&members, &error);
+        json_next(list, "duration_ms");
+        json_write_milliseconds(list, call->broker->request->seeded ? 0 : clock_now() - call->began);
+        json_next(list, "error");
+        json_write_string_or_null(list, slice_of(call->error.message));
     }
-    write_reply(reply, call, buffer_slice(&members), buffer_slice(&compiled.text));
+    buffer_append_byte(list, '}');
 }
 
-bool broker_call(struct broker *broker, struct frame *call, struct wait wait, struct buffer *reply)
+void host_call_write_reply(struct host_call *call, struct buffer *out)
 {
-    struct slice head_text = frame_take_bytes(call);
-    struct slice body = frame_take_bytes(call);
-    struct error error;
-    SCOPED_JSON yyjson_doc *document = frame_is_spent(call) ? json_parse(head_text, "a call", &error) : NULL;
-    yyjson_val *head = yyjson_doc_get_root(document);
-    struct slice kind = json_member(head, "kind");
-    if (!yyjson_is_raw(yyjson_obj_get(head, "id")))
-        return false;
-    if (slice_is(kind, "compile")) {
-        compile(broker, head, body, wait, reply);
-        return true;
+    SCOPED_BUFFER struct buffer head = {0};
+    buffer_append_text(&head, "{\"id\":");
+    buffer_append(&head, json_word(yyjson_obj_get(call->head, "id")));
+    buffer_append_text(&head, call->reply.length ? "," : "");
+    buffer_append(&head, buffer_slice(&call->reply));
+    if (call->error.type) {
+        json_next(&head, "error");
+        json_write_string(&head, slice_of(call->error.type == ERROR_DENIED ? "denied"
+                                          : call->error_kind               ? call->error_kind
+                                                                           : "tool"));
+        write_error(&head, &call->error);
     }
-    for (size_t i = 0; i < COUNT_OF(refusals); i++) {
-        if (slice_is(kind, refusals[i].kind)) {
-            deny(broker, &refusals[i], head, reply);
-            return true;
-        }
-    }
-    return false;
+    buffer_append_byte(&head, '}');
+    scrub_json(call->broker->policy, &head);
+    size_t mark = frame_begin(out, FRAME_REPLY);
+    frame_put_bytes(out, buffer_slice(&head));
+    frame_put_bytes(out, buffer_slice(&call->reply_body));
+    frame_end(out, mark);
+    out->failed |= head.failed || call->reply.failed || call->reply_body.failed;
+}
+
+void host_call_free(struct host_call *call)
+{
+    callback_release(call->callback);
+    json_free(&call->document);
+    buffer_free(&call->body);
+    buffer_free(&call->reply);
+    buffer_free(&call->reply_body);
+    buffer_free(&call->host_requests);
+    buffer_free(&call->denials);
+}
+
+void broker_close(struct broker *broker)
+{
+    http_close(broker);
 }

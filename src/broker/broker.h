@@ -1,17 +1,74 @@
 /* The broker: the one place that decides a guest's calls to the host, the same way for every engine and language.
- * It knows a run by the channel that the call came on, never by anything in the call. */
+ * It knows a sandbox by the channel that the call came on, never by anything in the call. */
 #pragma once
 
-#include "confine/pool.h"
-#include "model/envelope.h"
-#include "wire/frame.h"
+#include <stdatomic.h>
 
+#include "broker/grants.h"
+#include "confine/pool.h"
+#include "model/request.h"
+
+/* Runs code of Cloche's own in a sandbox, on JSON `input`: for parsing what must not be parsed here. */
+typedef bool broker_service(void *context, const char *language, const char *code, struct slice input, struct wait wait,
+                            struct buffer *result, struct error *error);
+
+/* What all the sandboxes of one run share, over all its attempts. Safe to use from many threads. */
 struct broker {
-    struct envelope *envelope; /* where calls and refusals are recorded */
+    const struct policy *policy;
+    const struct request *request;
+    enum language language;
+    const char *folder; /* of the helper programs */
     struct pool *compilers;
-    bool allow_weaker;
-    size_t denial_count;
+    broker_service *service;
+    void *service_context;
+
+    atomic_uint_fast64_t requests;
+    atomic_uint_fast64_t sent;
+    atomic_uint_fast64_t received;
+    atomic_uint_fast64_t next_request_time;
+    atomic_uint_fast64_t written; /* to mounts */
+    _Atomic(void *) connections;  /* kept open between requests */
 };
 
-/* Answers the payload of a FRAME_CALL with a whole FRAME_REPLY in `reply`. False if the call is malformed. */
-MUST_CHECK bool broker_call(struct broker *broker, struct frame *call, struct wait wait, struct buffer *reply);
+/* One call. Its owner sets the first group, and takes the answer from the rest. */
+struct host_call {
+    struct broker *broker;
+    const struct grants *grants;
+    bool may_read_sources;
+    struct wait wait;
+    yyjson_doc *document;
+    yyjson_val *head;
+    struct buffer body;
+
+    struct error error;
+    const char *error_kind; /* for the runner, if the error is not a refusal; "tool" if NULL */
+    struct buffer reply;    /* members of the reply's head */
+    struct buffer reply_body;
+    struct buffer host_requests;
+    struct buffer denials;
+    bool had_effect;
+
+    const struct tool *tool;
+    struct cloche_call *callback;
+    uint64_t began;
+};
+
+/* Reads the payload of a FRAME_CALL. False if it is malformed. */
+MUST_CHECK bool host_call_read(struct host_call *call, struct frame *frame);
+
+/* Does what can be done at once, on the sandbox's own thread. True if that answered the call. */
+MUST_CHECK bool host_call_begin(struct host_call *call);
+
+/* Does the rest, on any thread, until `wait` ends it. */
+void host_call_finish(struct host_call *call);
+
+/* Appends the whole FRAME_REPLY. */
+void host_call_write_reply(struct host_call *call, struct buffer *out);
+void host_call_free(struct host_call *call);
+
+/* Adds {"kind", KEY: target, "duration_ms", "error"} and any `members` to the call's host requests; or, if its
+ * error is a refusal, to its denials. */
+void host_call_record(struct host_call *call, const char *kind, const char *key, struct slice target,
+                      struct slice members);
+
+void broker_close(struct broker *broker);

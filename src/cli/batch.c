@@ -11,6 +11,7 @@
 #include "cli/terminal.h"
 #include "cli/verbs.h"
 #include "model/units.h"
+#include "supervisor/toml.h"
 
 #define MAX_JOBS 256
 #define WINDOW 4096
@@ -206,6 +207,7 @@ struct batch_flags {
     const char *output;
     const char *resume;
     const char *json;
+    const char *policy;
 };
 
 static bool count_jobs(const char *flag, uint64_t *jobs, struct error *error)
@@ -253,6 +255,7 @@ int batch_verb(struct supervisor *supervisor, char **words, int cancel)
         {"--jobs", "N", "how many run at once (the number of processors)", &flags.jobs},
         {"--output", "FILE", "write the answers here, not to standard output", &flags.output},
         {"--resume", NULL, "go on after the last answer in --output", &flags.resume},
+        {"--policy", "FILE", "tools, secrets, and defaults for the other flags, in TOML", &flags.policy},
         {"--json", NULL, "changes nothing: the answers are always JSON", &flags.json},
         {0},
     };
@@ -268,5 +271,11 @@ int batch_verb(struct supervisor *supervisor, char **words, int cancel)
     bool parsed = command_line_parse(&line, words, &error);
     if (line.wants_help)
         return command_line_help(&line, usage, examples);
-    return parsed && run_batch(&batch, &line, &flags, &error) ? 0 : terminal_fail(&error);
+    __attribute__((cleanup(policy_free))) struct policy policy = {0};
+    batch.options.policy = &policy;
+    bool allow_weaker = command_line_value(&line, "allow_weaker")->length;
+    return parsed && (!flags.policy || policy_load(&policy, flags.policy, allow_weaker, &error)) &&
+                   run_batch(&batch, &line, &flags, &error)
+               ? 0
+               : terminal_fail(&error);
 }

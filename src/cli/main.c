@@ -15,6 +15,7 @@ static const struct command {
 } commands[] = {
     {"run", run_verb, "run one piece of code in a fresh sandbox"},
     {"batch", batch_verb, "run a file of requests, one a line"},
+    {"log", log_verb, "list past runs, or show one with its tasks and host calls"},
 };
 
 static int cancel_fd = -1;
@@ -67,6 +68,8 @@ static int dispatch(const struct command *command, char **words)
     }
     int status = command->run(&supervisor, words, cancel_fd);
     supervisor_close(&supervisor);
+    if (supervisor.log.error.type)
+        terminal_say("cloche: warning: not every run was logged: %s", supervisor.log.error.message);
     return status;
 }
 

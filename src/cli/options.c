@@ -90,9 +90,7 @@ static bool set_field(struct command_line *line, const struct field *field, cons
 
 static bool fail_unknown(const struct command_line *line, struct slice flag, struct error *error)
 {
-    if (slice_is(flag, "--policy"))
-        return fail(error, ERROR_INVALID_REQUEST, "--policy is not supported by this version of Cloche");
-    const char *nearest = field_nearest(slice_after(flag, 2))->flag;
+    const char *nearest = line->takes_no_request ? NULL : field_nearest(slice_after(flag, 2))->flag;
     for (const struct option *option = line->options; option->flag; option++)
         if (!nearest || text_distance(flag, slice_of(option->flag)) < text_distance(flag, slice_of(nearest)))
             nearest = option->flag;
@@ -116,7 +114,7 @@ static bool take_flag(struct command_line *line, char ***words, bool only_own, s
     bool is_joined = slice_starts(rest, "--") && slice_has(rest, '=');
     struct slice flag = is_joined ? slice_split(&rest, '=') : rest;
     bool is_path = false;
-    const struct field *field = find_field(flag, &is_path);
+    const struct field *field = line->takes_no_request ? NULL : find_field(flag, &is_path);
     const struct option *option = line->options;
     while (option->flag && !slice_is(flag, option->flag))
         option++;
@@ -191,7 +189,7 @@ yyjson_val *command_line_fields(struct command_line *line, struct error *error)
 
 static void print_flag(const char *flag, const char *argument, const char *help)
 {
-    printf("  %s %-*s %s\n", flag, 22 - (int)strlen(flag), argument ? argument : "", help);
+    printf("  %s %-*s %s\n", flag, 25 - (int)strlen(flag), argument ? argument : "", help);
 }
 
 int command_line_help(const struct command_line *line, const char *usage, const char *examples)
@@ -199,7 +197,7 @@ int command_line_help(const struct command_line *line, const char *usage, const 
     printf("%s\nFlags:\n", usage);
     for (const struct option *option = line->options; option->flag; option++)
         print_flag(option->flag, option->argument, option->help);
-    for (const struct field *field = request_fields; field->name; field++) {
+    for (const struct field *field = request_fields; field->name && !line->takes_no_request; field++) {
         if (field->help && (field->kind != FLAG_BYTES || strcmp(line->verb, "run") == 0))
             print_flag(field->flag, field->argument, field->help);
         if (field->kind == FLAG_JSON)

@@ -15,6 +15,7 @@ struct command_line {
     const char *verb;
     const struct option *options;
     int cancel;
+    bool takes_no_request; /* so only its own flags */
 
     const char *operand; /* the one word that is not a flag */
     bool wants_help;

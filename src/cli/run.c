@@ -1,10 +1,12 @@
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
 #include "cli/options.h"
 #include "cli/terminal.h"
 #include "cli/verbs.h"
 #include "model/value.h"
+#include "supervisor/toml.h"
 
 static const char usage[] = "Usage: cloche run [FLAGS] (FILE | -c CODE | - | --request FILE) [-- ARGUMENTS]\n\n"
                             "Runs the code in a fresh sandbox, shows its output, and prints its result as JSON.\n"
@@ -14,6 +16,7 @@ static const char usage[] = "Usage: cloche run [FLAGS] (FILE | -c CODE | - | --r
 static const char examples[] = "  cloche run -c 'sum(range(10))'\n"
                                "  cloche run report.ts --input '{\"year\": 2026}' --timeout 2s --json\n"
                                "  cloche run count.py --copy words.txt -- words.txt\n"
+                               "  cloche run agent.py --policy policy.toml --mount data --allow-host example.com\n"
                                "  echo '[1, 2].map(n => n * 2)' | cloche run --lang js -\n"
                                "  echo '{\"code\": \"1 + 1\"}' | cloche run --request - --json\n";
 
@@ -36,6 +39,20 @@ static void show_line(struct screen *screen, int stream, struct slice text)
     show(screen, stream, "\n", screen->mid_line[stream]);
     show(screen, stream, text.data, text.length);
     show(screen, stream, "\n", screen->mid_line[stream]);
+}
+
+static void show_task(void *context, unsigned depth, const struct envelope *task, bool has_ended)
+{
+    (void)context;
+    SCOPED_BUFFER struct buffer line = {0};
+    const struct failure *failure = &task->outcome.failure;
+    buffer_format(&line, "%*s%s ", 2 * ((int)depth - 1), "", !has_ended ? "start" : failure->type ? "fail " : "done ");
+    terminal_append_line(&line, slice_of(task->task_name));
+    if (has_ended)
+        buffer_format(&line, " (%.1f ms, %" PRIu64 " retries)%s", (double)task->duration / (double)MILLISECOND,
+                      task->retries, failure->type ? ": " : "");
+    terminal_append_line(&line, slice_first(buffer_slice(&failure->message), 200));
+    terminal_say("%s", buffer_text(&line));
 }
 
 static void show_failure(const struct failure *failure, struct screen *screen)
@@ -88,6 +105,21 @@ static int report(const struct envelope *envelope, bool as_json, struct screen *
     return terminal_fail(&error);
 }
 
+/* A folder, or nothing at all, stands for the entry point in a capsule.toml. */
+static bool name_file(struct command_line *line, struct error *error)
+{
+    struct stat status;
+    const char *path = line->operand ? line->operand : ".";
+    bool is_project =
+        line->operand ? stat(path, &status) == 0 && S_ISDIR(status.st_mode) : access("capsule.toml", F_OK) == 0;
+    SCOPED_BUFFER struct buffer entry = {0};
+    if (is_project && !capsule_find_entry(path, command_line_value(line, "allow_weaker")->length, &entry, error))
+        return false;
+    if (is_project || line->operand)
+        json_write_string(command_line_value(line, "file"), is_project ? buffer_slice(&entry) : slice_of(path));
+    return true;
+}
+
 static bool gather_request(struct command_line *line, const char *request_path, struct buffer *request,
                            struct error *error)
 {
@@ -101,8 +133,8 @@ static bool gather_request(struct command_line *line, const char *request_path, 
         if (!command_line_read(line, "-", MAX_SOURCE_SIZE, &text, error))
             return false;
         value_write_tagged_bytes(code, buffer_slice(&text));
-    } else if (line->operand) {
-        json_write_string(command_line_value(line, "file"), slice_of(line->operand));
+    } else if ((line->operand || (!code->length && !request_path)) && !name_file(line, error)) {
+        return false;
     }
     if (!request_path) {
         buffer_append_text(request, "{}");
@@ -118,9 +150,13 @@ int run_verb(struct supervisor *supervisor, char **words, int cancel)
 {
     const char *as_json = NULL;
     const char *request_path = NULL;
+    const char *policy_path = NULL;
+    const char *verbose = NULL;
     const struct option options[] = {
         {"--json", NULL, "print the envelope, and nothing else", &as_json},
         {"--request", "FILE", "a whole request as JSON; - for standard input. Other flags override it", &request_path},
+        {"--policy", "FILE", "tools, secrets, and defaults for the other flags, in TOML", &policy_path},
+        {"--verbose", NULL, "show the tree of tasks on stderr as it runs", &verbose},
         {0},
     };
     __attribute__((cleanup(command_line_free))) struct command_line line = {"run", options, cancel};
@@ -131,8 +167,15 @@ int run_verb(struct supervisor *supervisor, char **words, int cancel)
 
     SCOPED_BUFFER struct buffer request = {0};
     struct screen screen = {0};
-    struct run_options run = {.cancel = cancel, .on_output = as_json ? NULL : show, .context = &screen};
-    if (parsed && gather_request(&line, request_path, &request, &error))
+    __attribute__((cleanup(policy_free))) struct policy policy = {0};
+    struct run_options run = {.cancel = cancel,
+                              .on_output = as_json ? NULL : show,
+                              .on_task = verbose ? show_task : NULL,
+                              .context = &screen,
+                              .policy = &policy};
+    bool allow_weaker = command_line_value(&line, "allow_weaker")->length;
+    if (parsed && (!policy_path || policy_load(&policy, policy_path, allow_weaker, &error)) &&
+        gather_request(&line, request_path, &request, &error))
         run.layers.overrides = command_line_fields(&line, &error);
     __attribute__((cleanup(envelope_free))) struct envelope envelope;
     if (run.layers.overrides)

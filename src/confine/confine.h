@@ -20,6 +20,7 @@ enum confine_profile {
     CONFINE_MODULE,      /* a wasm worker that compiles the user's module */
     CONFINE_RELAY,       /* the process between the supervisor and esbuild */
     CONFINE_ESBUILD,
+    CONFINE_QUERY, /* SQLite, on a database that is already open */
 };
 
 /* Installs the profile's seccomp filter. `page_map` is a descriptor of /proc/self/pagemap, or -1. */

@@ -3,49 +3,15 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "confine/process.h"
+
 #define START_TIME (60 * SECOND)
+#define PARTING_TIME (100 * MILLISECOND)
 #define DEATH_TIME (10 * SECOND)
-
-static int arrange_descriptors(posix_spawn_file_actions_t *actions, int socket, int lifeline)
-{
-    /* By way of a free number, since either may already sit where the other is going. */
-    int aside = (int)larger(larger((uint64_t)socket, (uint64_t)lifeline), HELPER_LIFELINE_FD) + 1;
-    int status = posix_spawn_file_actions_adddup2(actions, lifeline, aside);
-    status = status ? status : posix_spawn_file_actions_adddup2(actions, socket, HELPER_CHANNEL_FD);
-    status = status ? status : posix_spawn_file_actions_adddup2(actions, aside, HELPER_LIFELINE_FD);
-    status = status ? status : posix_spawn_file_actions_addclosefrom_np(actions, HELPER_LIFELINE_FD + 1);
-    for (int fd = STDIN_FILENO; status == 0 && fd <= STDERR_FILENO; fd++)
-        status = posix_spawn_file_actions_addopen(actions, fd, "/dev/null", O_RDWR, 0);
-    return status ? status : posix_spawn_file_actions_addchdir_np(actions, "/");
-}
-
-/* Returns an errno, or 0. */
-static int spawn(pid_t *pid, char *const argv[], int socket, int lifeline)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    sigset_t none;
-    sigset_t all;
-    sigemptyset(&none);
-    sigfillset(&all);
-    posix_spawn_file_actions_init(&actions);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-    int status = arrange_descriptors(&actions, socket, lifeline);
-    if (status == 0)
-        status = posix_spawn(pid, argv[0], &actions, &attributes, argv, (char *[]){NULL});
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return status;
-}
 
 static bool start(struct helper *helper, char *const argv[], struct error *error)
 {
@@ -59,7 +25,8 @@ static bool start(struct helper *helper, char *const argv[], struct error *error
     SCOPED_FD int lifeline = ends[0];
     helper->lifeline = ends[1];
 
-    int status = spawn(&helper->pid, argv, socket, lifeline);
+    const int streams[] = {-1, -1, -1, [HELPER_CHANNEL_FD] = socket, [HELPER_LIFELINE_FD] = lifeline};
+    int status = process_spawn(argv, (char *[]){NULL}, "/", streams, COUNT_OF(streams), &helper->pid);
     if (status != 0) {
         error_set(error, ERROR_UNAVAILABLE, status, "cannot start %s", argv[0]);
         return status == ENOENT && with_hint(error, "run make, or set CLOCHE_LIBEXEC to the folder that holds it");
@@ -98,6 +65,7 @@ static bool read_greeting(struct helper *helper, int cancel, struct error *error
         return fail(error, ERROR_CANCELLED, "the run was cancelled");
     case WAIT_DEADLINE:
         return fail(error, ERROR_INTERNAL, "a worker did not start in time");
+    case WAIT_WOKEN:
     case WAIT_FAILED:
         return fail(error, ERROR_INTERNAL, "a worker died as it started");
     case WAIT_READY:
@@ -134,6 +102,8 @@ bool helper_kill(struct helper *helper)
 {
     if (helper->pidfd < 0)
         return true;
+    if (helper->has_child && shutdown(helper->channel.socket, SHUT_RDWR) == 0)
+        (void)wait_for(helper->pidfd, POLLIN, (struct wait){clock_now() + PARTING_TIME, -1});
     syscall(SYS_pidfd_send_signal, helper->pidfd, SIGKILL, NULL, 0);
     if (wait_for(helper->pidfd, POLLIN, (struct wait){clock_now() + DEATH_TIME, -1}) != WAIT_READY)
         return false;

@@ -1,8 +1,8 @@
 /* The system calls that each kind of helper may make.
  *
  * Our own programs are killed for any other, since making one means that they have been taken over. None of
- * them may close a descriptor or change its flags, so none can cut its lifeline. esbuild gets ENOSYS, since
- * the Go runtime probes for what it can do without. */
+ * them may close a descriptor or change its flags, so none can cut its lifeline. esbuild and SQLite get ENOSYS,
+ * since they probe for what they can do without. */
 #include <fcntl.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -18,8 +18,9 @@ enum {
     MODULE = 1 << CONFINE_MODULE,
     RELAY = 1 << CONFINE_RELAY,
     ESBUILD = 1 << CONFINE_ESBUILD,
+    QUERY = 1 << CONFINE_QUERY,
     WORKER = INTERPRETER | MODULE,
-    OURS = WORKER | RELAY,
+    OURS = WORKER | RELAY | QUERY,
     ALL = OURS | ESBUILD,
 };
 
@@ -44,6 +45,9 @@ static const struct rule rules[] = {
     /* The pipes between the relay and esbuild; a worker's only use is a panic's message, to /dev/null. */
     {RELAY | ESBUILD, SCMP_SYS(read), ANY},
     {RELAY | ESBUILD, SCMP_SYS(write), ANY},
+    /* The relay ends esbuild, by the one pidfd that it has. */
+    {RELAY, SCMP_SYS(pidfd_send_signal), ANY},
+    {RELAY, SCMP_SYS(waitid), ANY},
     {WORKER, SCMP_SYS(write), {IS(0, STDERR_FILENO)}},
 
     /* Anonymous memory. Only the worker that compiles a module can make any of it executable. */
@@ -67,6 +71,15 @@ static const struct rule rules[] = {
     {WORKER | ESBUILD, SCMP_SYS(rt_sigreturn), ANY},
     {WORKER | ESBUILD, SCMP_SYS(rt_sigprocmask), ANY},
     {WORKER | ESBUILD, SCMP_SYS(sigaltstack), ANY},
+
+    /* Reading and locking the database, and mapping the index of its write-ahead log. */
+    {QUERY, SCMP_SYS(pread64), ANY},
+    {QUERY, SCMP_SYS(fcntl), {IS(1, F_SETLK)}},
+    {QUERY, SCMP_SYS(fcntl), {IS(1, F_GETLK)}},
+    {QUERY, SCMP_SYS(newfstatat), {IS(3, AT_EMPTY_PATH)}},
+    {QUERY, SCMP_SYS(fstat), ANY},
+    {QUERY, SCMP_SYS(mmap), {LACKS(2, PROT_EXEC), IS(3, MAP_SHARED)}},
+    {QUERY, SCMP_SYS(getpid), ANY},
 
     /* The Go runtime: its start (Landlock allows no other program), threads but no processes, its scheduler. */
     {ESBUILD, SCMP_SYS(execve), ANY},
@@ -111,7 +124,8 @@ static int load(scmp_filter_ctx filter, enum confine_profile profile, int page_m
 
 bool confine_system_calls(enum confine_profile profile, int page_map, struct error *error)
 {
-    scmp_filter_ctx filter = seccomp_init(profile == CONFINE_ESBUILD ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_KILL_PROCESS);
+    scmp_filter_ctx filter = seccomp_init(
+        profile == CONFINE_ESBUILD || profile == CONFINE_QUERY ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_KILL_PROCESS);
     int status = filter ? load(filter, profile, page_map) : -ENOSYS;
     seccomp_release(filter);
     if (status == 0)

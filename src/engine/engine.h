@@ -20,9 +20,12 @@ enum event_type {
     EVENT_STDERR,
     EVENT_CHANNEL, /* bytes from the runner, cut anywhere */
     EVENT_FILE,    /* one of the files left in output/ */
+    EVENT_MOUNT,   /* a call on a mount: answer it with FRAME_MOUNT_REPLY */
+    EVENT_STATE,   /* a piece of the sandbox's state, for its tasks to start from */
     EVENT_ENDED,   /* the holder's report; nothing follows it */
     EVENT_DEADLINE,
-    EVENT_WOKEN, /* the wait's `cancel` descriptor is readable */
+    EVENT_CANCELLED,
+    EVENT_WOKEN,
     EVENT_LOST,  /* the holder died or broke the protocol; the error says how */
     EVENT_STALE, /* the holder had died before it was given the code, which has not run: start another */
 };
@@ -66,8 +69,8 @@ struct engine {
     struct sandbox *(*start)(struct engine_state *state, enum language language, const struct launch *launch,
                              bool allow_weaker, int cancel, unsigned *isolation, struct error *error);
 
-    /* Queues bytes for the runner. False if it has left too much unread. */
-    bool (*send)(struct sandbox *sandbox, struct slice bytes);
+    /* Queues FRAME_CHANNEL for the runner, or FRAME_MOUNT_REPLY. False if it has left too much unread. */
+    bool (*send)(struct sandbox *sandbox, enum frame_type type, struct slice bytes);
 
     void (*next)(struct sandbox *sandbox, struct wait wait, struct event *event, struct error *error);
 

@@ -33,6 +33,15 @@ void outcome_free(struct outcome *outcome)
     *outcome = (struct outcome){0};
 }
 
+void envelope_record(struct buffer *list, struct slice items)
+{
+    static const char more[] = "{\"kind\":\"more\"}";
+    if (items.length == 0 || slice_ends(buffer_slice(list), more))
+        return;
+    json_next(list, NULL);
+    buffer_append(list, list->length + items.length <= MEGABYTE ? items : slice_of(more));
+}
+
 void envelope_free(struct envelope *envelope)
 {
     buffer_free(&envelope->id);
@@ -90,10 +99,8 @@ static void put_number(struct buffer *out, const char *key, uint64_t number, boo
 
 static void put_milliseconds(struct buffer *out, const char *key, uint64_t nanoseconds)
 {
-    put_number(out, key, nanoseconds / MILLISECOND, true);
-    buffer_append_byte(out, '.');
-    for (uint64_t place = 100 * MICROSECOND; place >= MICROSECOND; place /= 10)
-        buffer_append_number(out, nanoseconds / place % 10);
+    json_next(out, key);
+    json_write_milliseconds(out, nanoseconds);
 }
 
 static void put_failure(struct buffer *out, const struct failure *failure)
@@ -140,7 +147,7 @@ static void put_execution(struct buffer *out, const struct envelope *envelope)
     const struct outcome *outcome = &envelope->outcome;
     put_literal(out, "execution", "{");
     put_name(out, "run_id", envelope->run_id);
-    put_name(out, "task_name", "main");
+    put_name(out, "task_name", envelope->task_name[0] ? envelope->task_name : "main");
     put_name(out, "language", language_name(envelope->language));
     put_name(out, "engine", envelope->engine);
     put_isolation(out, outcome->isolation);

@@ -45,6 +45,7 @@ struct outcome {
 struct envelope {
     struct buffer id; /* JSON */
     char run_id[33];
+    char task_name[101]; /* empty for "main" */
     enum language language;
     const char *engine;
     const char *limits; /* JSON: how the engine holds each */
@@ -59,11 +60,15 @@ struct envelope {
     bool has_fuel;
     struct buffer host_requests;
     struct buffer denials;
+    bool had_effect; /* a host call may have changed something, so there is no retry */
 };
 
 /* Replaces the outcome's failure. */
 void outcome_fail(struct outcome *outcome, const struct error *error);
 void outcome_free(struct outcome *outcome);
+
+/* Adds items to `host_requests` or `denials`. A list that grows too long ends in {"kind": "more"}. */
+void envelope_record(struct buffer *list, struct slice items);
 
 void envelope_free(struct envelope *envelope);
 bool envelope_is_success(const struct envelope *envelope);

@@ -176,6 +176,17 @@ static bool read_variables(const struct field *field, yyjson_val *value, struct 
     return yyjson_is_arr(value) || fail(error, ERROR_INVALID_REQUEST, "%s must be %s", field->name, wanted);
 }
 
+static bool read_hosts(const struct field *field, yyjson_val *value, struct request *request, struct error *error)
+{
+    return host_rules_read(value, field->name, &request->hosts, error);
+}
+
+static bool read_mounts(const struct field *field, yyjson_val *value, struct request *request, struct error *error)
+{
+    (void)field;
+    return mount_wishes_read(value, &request->mounts, error);
+}
+
 /* A field of the contract that this version cannot honour. Only its default is taken. */
 static bool read_unsupported(const struct field *field, yyjson_val *value, struct request *request, struct error *error)
 {
@@ -216,14 +227,21 @@ const struct field request_fields[] = {
      AT(limits.max_retries), 0, 1000},
     {"allow_weaker", "--allow-weaker", FLAG_SWITCH, NULL, "run even where Landlock is missing", read_switch,
      AT(allow_weaker)},
+    {"allowed_files", "--mount", FLAG_LIST, "FOLDER", "show a folder: HOST[::GUEST][:ro|:rw] (read-only unless said)",
+     read_mounts},
+    {"allowed_hosts", "--allow-host", FLAG_LIST, "HOST", "allow HTTP to a.com, *.a.com, a.com:8443, GET https://a.com/v1/",
+     read_hosts},
+    {"max_requests", "--max-requests", FLAG_TEXT, "N", "HTTP requests in one run (1000)", read_count,
+     AT(limits.max_requests), 0, 1000000000},
+    {"requests_per_second", "--requests-per-second", FLAG_TEXT, "N", "faster HTTP requests wait (50)", read_count,
+     AT(limits.requests_per_second), 1, 1000000},
+    {"max_sent", "--max-sent", FLAG_TEXT, "SIZE", "sent by HTTP in one run (16MB)", read_size, AT(limits.max_sent), 0,
+     1024 * GIGABYTE},
+    {"max_received", "--max-received", FLAG_TEXT, "SIZE", "received by HTTP in one run (256MB)", read_size,
+     AT(limits.max_received), 0, 1024 * GIGABYTE},
+    {"trust_file", "--trust-file", FLAG_SWITCH, NULL, "grant the limits, public hosts and folders that tasks ask for",
+     read_switch, AT(trust_file)},
 
-    {"allowed_files", "--mount", FLAG_LIST, .read = read_unsupported},
-    {"allowed_hosts", "--allow-host", FLAG_LIST, .read = read_unsupported},
-    {"max_requests", "--max-requests", FLAG_TEXT, .read = read_unsupported},
-    {"requests_per_second", "--requests-per-second", FLAG_TEXT, .read = read_unsupported},
-    {"max_sent", "--max-sent", FLAG_TEXT, .read = read_unsupported},
-    {"max_received", "--max-received", FLAG_TEXT, .read = read_unsupported},
-    {"trust_file", "--trust-file", FLAG_SWITCH, .read = read_unsupported},
     {"python", "--python", FLAG_TEXT, .read = read_unsupported},
     {"packages", "--package", FLAG_LIST, .read = read_unsupported},
     {"pure", "--pure", FLAG_SWITCH, .read = read_unsupported},

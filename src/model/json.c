@@ -1,5 +1,6 @@
 #include "model/json.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 
 /* Each value costs 16 bytes to parse, so a long text must be mostly strings. */
@@ -105,12 +106,30 @@ void json_write_string(struct buffer *out, struct slice text)
     buffer_append_byte(out, '"');
 }
 
+size_t json_string_size(struct slice text)
+{
+    size_t size = text.length + 2;
+    for (size_t i = 0; i < text.length; i++) {
+        char byte = text.data[i];
+        size += byte == '"' || byte == '\\' || is_space(byte) ? byte != ' ' : (uint8_t)byte < ' ' ? 5 : 0;
+    }
+    return size;
+}
+
 void json_write_string_or_null(struct buffer *out, struct slice text)
 {
     if (text.length)
         json_write_string(out, text);
     else
         buffer_append_text(out, "null");
+}
+
+void json_write_milliseconds(struct buffer *out, uint64_t nanoseconds)
+{
+    buffer_append_number(out, nanoseconds / MILLISECOND);
+    buffer_append_byte(out, '.');
+    for (uint64_t place = 100 * MICROSECOND; place >= MICROSECOND; place /= 10)
+        buffer_append_number(out, nanoseconds / place % 10);
 }
 
 void json_write_value(struct buffer *out, yyjson_val *value)

@@ -39,7 +39,11 @@ MUST_CHECK bool json_find_duplicate(yyjson_val *object, struct slice *key);
 
 /* Writes any bytes as a string, with U+FFFD for those that are not UTF-8. */
 void json_write_string(struct buffer *out, struct slice text);
+size_t json_string_size(struct slice text); /* about what that writes */
 void json_write_string_or_null(struct buffer *out, struct slice text);
+
+/* Writes nanoseconds as milliseconds, with three decimals. */
+void json_write_milliseconds(struct buffer *out, uint64_t nanoseconds);
 
 /* Writes on one line. NULL is written as null. */
 void json_write_value(struct buffer *out, yyjson_val *value);

@@ -9,6 +9,10 @@ static const struct limits default_limits = {
     .disk = 256 * MEGABYTE,
     .max_output = MEGABYTE,
     .max_processes = 64,
+    .max_requests = 1000,
+    .requests_per_second = 50,
+    .max_sent = 16 * MEGABYTE,
+    .max_received = 256 * MEGABYTE,
 };
 
 static bool fail_unknown(struct slice name, struct error *error)
@@ -37,21 +41,34 @@ static bool gather(yyjson_val *object, yyjson_val **values, struct error *error)
     return true;
 }
 
-static bool complete(struct request *request, struct error *error)
+static bool read_fields(struct request *request, yyjson_val *root, struct request_layers layers, struct error *error)
 {
+    yyjson_val *values[MAX_FIELDS] = {0};
+    if (!gather(layers.policy, values, error) || !gather(layers.defaults, values, error) ||
+        !gather(root, values, error) || !gather(layers.overrides, values, error))
+        return false;
+    for (size_t i = 0; request_fields[i].name; i++) {
+        request->given |= (uint64_t)(values[i] != NULL) << i;
+        if (values[i] && !request_fields[i].read(&request_fields[i], values[i], request, error))
+            return false;
+    }
     struct limits *limits = &request->limits;
     if (limits->cpu == 0)
         limits->cpu = limits->timeout ? limits->timeout : 10 * SECOND;
     if (limits->timeout == 0)
         limits->timeout = 30 * SECOND;
+    return true;
+}
 
+static bool complete(const struct request *request, struct error *error)
+{
     if (request->has_code && request->file.length)
         return fail(error, ERROR_INVALID_REQUEST, "the request has both code and file: give one");
     if (!request->has_code && !request->file.length) {
         fail(error, ERROR_INVALID_REQUEST, "the request has neither code nor file");
         return with_hint(error, "give a file, -c CODE, or - to read the code from standard input");
     }
-    if (request->files_size > limits->disk) {
+    if (request->files_size > request->limits.disk) {
         fail(error, ERROR_INVALID_REQUEST, "files do not fit in the scratch space that disk allows");
         return with_hint(error, "raise the limit with --disk");
     }
@@ -78,19 +95,25 @@ bool request_parse(struct request *request, struct slice text, struct request_la
     if (!yyjson_is_ctn(yyjson_obj_get(root, "id")))
         request->id = yyjson_obj_get(root, "id");
 
-    yyjson_val *values[MAX_FIELDS] = {0};
-    if (!gather(layers.defaults, values, error) || !gather(root, values, error) ||
-        !gather(layers.overrides, values, error))
-        return false;
-    for (size_t i = 0; request_fields[i].name; i++)
-        if (values[i] && !request_fields[i].read(&request_fields[i], values[i], request, error))
-            return false;
-    return complete(request, error);
+    return read_fields(request, root, layers, error) && complete(request, error);
+}
+
+bool request_from_layers(struct request *request, struct request_layers layers, struct error *error)
+{
+    *request = (struct request){.limits = default_limits};
+    return read_fields(request, NULL, layers, error);
+}
+
+bool request_gives(const struct request *request, const char *field)
+{
+    return request->given >> (field_named(slice_of(field)) - request_fields) & 1;
 }
 
 void request_free(struct request *request)
 {
     json_free(&request->document);
+    free(request->hosts.items);
+    mount_wishes_free(&request->mounts);
     buffer_free(&request->code);
     buffer_free(&request->input);
     buffer_free(&request->args);

@@ -1,8 +1,9 @@
 /* A request, read and checked. It does no I/O: `file` and the names of variables are resolved later. */
 #pragma once
 
-#include "model/json.h"
+#include "model/hosts.h"
 #include "model/language.h"
+#include "model/mounts.h"
 
 /* The files in base64, and the other fields at their limits. */
 #define MAX_REQUEST_SIZE (400 * MEGABYTE)
@@ -16,6 +17,10 @@ struct limits {
     uint64_t max_output;
     uint64_t max_processes;
     uint64_t max_retries;
+    uint64_t max_requests;
+    uint64_t requests_per_second;
+    uint64_t max_sent;
+    uint64_t max_received;
 };
 
 struct request {
@@ -37,20 +42,31 @@ struct request {
     struct buffer files; /* fields: a name and contents for each */
     uint64_t files_size;
     yyjson_val *env_variables;
+    struct host_rules hosts;
+    struct mount_wishes mounts;
+    bool trust_file;
 
     struct limits limits;
     bool seeded;
     uint64_t seed;
     bool allow_weaker;
+    uint64_t given; /* a bit for each field that was not left to its default */
 };
 
-/* Fields from outside the request's own text: flags. The objects may be NULL, and must outlast the request. */
+/* Fields from outside the request's own text: flags, and beneath all a policy's. The objects may be NULL, and must
+ * outlast the request. */
 struct request_layers {
     yyjson_val *overrides;
     yyjson_val *defaults;
+    yyjson_val *policy;
 };
 
 /* Free the request whether or not this succeeds. After a failure, `id` is set if it could be read. */
 MUST_CHECK bool request_parse(struct request *request, struct slice text, struct request_layers layers,
                               struct error *error);
+
+/* Reads only the layers, which need not have code. */
+MUST_CHECK bool request_from_layers(struct request *request, struct request_layers layers, struct error *error);
+
+bool request_gives(const struct request *request, const char *field);
 void request_free(struct request *request);

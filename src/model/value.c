@@ -1,5 +1,7 @@
 #include "model/value.h"
 
+#include <math.h>
+
 #include "base/text.h"
 #include "wire/protocol.h"
 
@@ -13,6 +15,15 @@ static bool is_special_float(yyjson_val *value)
 {
     struct slice text = json_text(value);
     return slice_is(text, "nan") || slice_is(text, "inf") || slice_is(text, "-inf");
+}
+
+static bool is_date(yyjson_val *value)
+{
+    struct slice rest = json_text(value);
+    rest = slice_after(rest, slice_starts(rest, "-") || slice_starts(rest, "+"));
+    struct slice year = slice_split(&rest, '-');
+    return year.length >= 4 && is_digit(year.data[0]) && rest.length >= 5 && is_digit(rest.data[0]) &&
+           rest.data[2] == '-';
 }
 
 static bool is_pairs(yyjson_val *value)
@@ -33,8 +44,8 @@ static const struct tag {
     {"float", is_special_float, "\"nan\", \"inf\" or \"-inf\""},
     {"set", yyjson_is_arr, "an array"},
     {"map", is_pairs, "an array of pairs"},
-    {"datetime", yyjson_is_str, "a string in ISO 8601"},
-    {"date", yyjson_is_str, "a string in ISO 8601"},
+    {"datetime", is_date, "a string in ISO 8601"},
+    {"date", is_date, "a string in ISO 8601"},
     {"decimal", yyjson_is_str, "a string of digits"},
     {"table", yyjson_is_obj, "an object"},
     {"repr", yyjson_is_str, "a string"},
@@ -120,6 +131,23 @@ void value_write_bytes(struct buffer *out, struct slice bytes)
         json_write_string(out, bytes);
     else
         value_write_tagged_bytes(out, bytes);
+}
+
+size_t value_bytes_size(struct slice bytes)
+{
+    return utf8_is_valid(bytes) ? json_string_size(bytes) : bytes.length / 3 * 4;
+}
+
+void value_write_float(struct buffer *out, double number)
+{
+    yyjson_val value = {.tag = YYJSON_TYPE_NUM | YYJSON_SUBTYPE_REAL, .uni.f64 = number};
+    if (isfinite(number))
+        json_write_value(out, &value);
+    else
+        buffer_format(out, "{\"$cloche\":\"float\",\"value\":\"%s\"}",
+                      isnan(number) ? "nan"
+                      : number > 0  ? "inf"
+                                    : "-inf");
 }
 
 bool value_is_file_name(struct slice name)

@@ -39,6 +39,7 @@ static bool ask(struct helper *compiler, struct slice name, struct slice text, s
     case WAIT_DEADLINE:
         fail(error, ERROR_TIMEOUT, "%.*s took too long to compile", SHOWN(name));
         return with_hint(error, "raise the limit with --timeout");
+    case WAIT_WOKEN:
     case WAIT_FAILED:
         break;
     }
@@ -49,17 +50,18 @@ static bool ask(struct helper *compiler, struct slice name, struct slice text, s
 bool typescript_compile(struct pool *compilers, struct slice name, struct slice text, bool allow_weaker,
                         struct wait wait, struct compiled *compiled, struct error *error)
 {
-    for (;;) {
+    for (int tries = 0;; tries++) {
         struct helper *compiler = pool_take(compilers, allow_weaker, wait.cancel, error);
         if (!compiler)
             return false;
+        compiler->has_child = true;
         bool done = ask(compiler, name, text, wait, compiled, error);
         if (done || error->type == ERROR_SYNTAX) {
             pool_give(compilers, compiler);
             return done;
         }
         /* Compiling has no effects, so it is safe to try again if an old compiler failed. */
-        bool again = compiler->was_idle && error->type == ERROR_CRASHED;
+        bool again = compiler->was_idle && error->type == ERROR_CRASHED && (tries == 0 || helper_died_idle(compiler));
         helper_free(compiler);
         if (!again)
             return false;

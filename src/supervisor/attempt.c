@@ -1,87 +1,57 @@
-/* The holder keeps the time limits itself, to a fraction of a millisecond. The supervisor does not rely on that:
- * it watches the same limits by its own clocks, and kills a holder that overruns them. */
 #include "supervisor/attempt.h"
 
+#include "broker/mount_server.h"
 #include "model/value.h"
-#include "supervisor/claims.h"
+#include "supervisor/calls.h"
+#include "supervisor/tasks.h"
 #include "supervisor/verdict.h"
+#include "supervisor/watch.h"
 
-#define GRACE (250 * MILLISECOND)
-/* For taking in the files and, with a module, for compiling it. */
-#define SET_UP_TIME (10 * SECOND)
-#define MODULE_SET_UP_TIME (60 * SECOND)
+/* The files in base64. Names and escapes count, since they can be many times the contents. */
+#define MAX_ENCODED_FILES (350 * MEGABYTE)
 
 struct attempt {
-    struct run *run;
+    struct job *job;
     const struct engine *engine;
     struct outcome *outcome;
     struct sandbox *sandbox;
+    struct watch watch;
     struct frame_reader runner;
     struct claims claims;
+    struct calls calls;
+    struct mount_server mounts;
+    struct buffer state; /* as it arrives */
+    struct buffer *delegation;
+    uint64_t file_count;
     struct error error; /* why the supervisor itself ended it */
-
-    bool started;
-    uint64_t deadline;
-    uint64_t cpu_start;
-    uint64_t next_cpu_check;
-    uint64_t files_size;
-    uint64_t files_count;
 };
 
-static void start_clocks(struct attempt *attempt)
+static bool send_frame(struct attempt *attempt, enum frame_type type, const struct buffer *payload)
 {
-    const struct launch *launch = &attempt->run->plan->launch;
-    uint64_t now = clock_now();
-    attempt->started = true;
-    attempt->deadline = now + launch->timeout + GRACE;
-    attempt->cpu_start = attempt->engine->cpu_clock(attempt->sandbox);
-    attempt->next_cpu_check = now + launch->cpu + GRACE;
+    if (payload->failed)
+        return fail_no_memory(&attempt->error);
+    return attempt->engine->send(attempt->sandbox, type, buffer_slice(payload)) ||
+           fail(&attempt->error, ERROR_CRASHED, "the code calls the host without reading its replies");
 }
 
-static uint64_t cpu_used(const struct attempt *attempt)
+static bool send_reply(void *attempt, const struct buffer *reply)
 {
-    uint64_t clock = attempt->started ? attempt->engine->cpu_clock(attempt->sandbox) : 0;
-    return clock - smaller(clock, attempt->cpu_start);
-}
-
-static bool check_clocks(struct attempt *attempt)
-{
-    const struct plan *plan = attempt->run->plan;
-    uint64_t now = clock_now();
-    if (now >= attempt->deadline)
-        return verdict_on_limit(plan, ENDING_TIMEOUT, &attempt->error);
-    if (now >= attempt->next_cpu_check) {
-        uint64_t used = cpu_used(attempt);
-        if (used >= plan->launch.cpu + GRACE)
-            return verdict_on_limit(plan, ENDING_CPU, &attempt->error);
-        attempt->next_cpu_check = now + plan->launch.cpu + GRACE - used;
-    }
-    return true;
-}
-
-static void show(struct attempt *attempt, int stream, struct slice bytes)
-{
-    const struct run_options *options = attempt->run->options;
-    if (!options->on_output || bytes.length == 0)
-        return;
-    /* While a slow reader holds this thread, the holder's word that it ended in time waits unread. */
-    uint64_t before = clock_now();
-    options->on_output(options->context, stream, bytes.data, bytes.length);
-    attempt->deadline += clock_now() - before;
+    /* A task or a compiler may have spent what was left of the run's CPU time. */
+    return watch_check(&((struct attempt *)attempt)->watch, &((struct attempt *)attempt)->error) &&
+           send_frame(attempt, FRAME_CHANNEL, reply);
 }
 
 static bool take_file(struct attempt *attempt, const struct event *event)
 {
-    /* The holder sends files only once the code has ended, and that takes time of its own. */
-    if (attempt->files_count++ == 0) {
-        attempt->deadline = larger(attempt->deadline, clock_now() + SET_UP_TIME);
-        attempt->next_cpu_check = NEVER;
-    }
-    attempt->files_size += event->bytes.length;
-    if (!value_is_file_name(event->name) || attempt->files_size > MAX_FILES_SIZE ||
-        attempt->files_count > MAX_FILES_COUNT)
-        return fail(&attempt->error, ERROR_INTERNAL, "the sandbox's holder sent a file that it should not have");
     struct buffer *files = &attempt->outcome->files;
+    if (attempt->file_count++ == 0)
+        watch_wind_down(&attempt->watch);
+    if (!value_is_file_name(event->name) || attempt->file_count > MAX_FILES_COUNT)
+        return fail(&attempt->error, ERROR_INTERNAL, "the sandbox's holder sent a file that it should not have");
+    if (files->length + json_string_size(event->name) + value_bytes_size(event->bytes) > MAX_ENCODED_FILES) {
+        buffer_free(files);
+        return verdict_on_limit(attempt->job, ENDING_FILES, &attempt->error);
+    }
     json_next(files, NULL);
     json_write_string(files, event->name);
     buffer_append_byte(files, ':');
@@ -89,16 +59,45 @@ static bool take_file(struct attempt *attempt, const struct event *event)
     return true;
 }
 
-static bool answer_call(struct attempt *attempt, struct frame *call)
+static bool take_mount_call(struct attempt *attempt, struct slice payload)
 {
     SCOPED_BUFFER struct buffer reply = {0};
-    struct wait wait = {attempt->deadline, attempt->run->options->cancel};
-    if (!broker_call(&attempt->run->broker, call, wait, &reply))
-        return fail(&attempt->error, ERROR_CRASHED, "the code sent a malformed call to the host");
-    if (reply.failed)
-        return fail_no_memory(&attempt->error);
-    return attempt->engine->send(attempt->sandbox, buffer_slice(&reply)) ||
-           fail(&attempt->error, ERROR_CRASHED, "the code calls the host without reading its replies");
+    if (!mount_server_answer(&attempt->mounts, payload, &reply))
+        return fail(&attempt->error, ERROR_INTERNAL, "the sandbox's holder made a malformed call on a mount");
+    return send_frame(attempt, FRAME_MOUNT_REPLY, &reply);
+}
+
+static bool take_state(struct attempt *attempt, struct slice bytes)
+{
+    struct job *job = attempt->job;
+    uint64_t most = smaller(job->launch.ram + job->launch.disk + 64 * MEGABYTE, GIGABYTE);
+    if (job->parent || attempt->state.length + bytes.length > most || job->run->state_size > 2 * most) {
+        fail(&attempt->error, ERROR_MEMORY_LIMIT, "the top level holds too much for its tasks to start from");
+        return with_hint(&attempt->error, "load large data inside a task; the limit is ram and disk together, or 1 GB");
+    }
+    buffer_append(&attempt->state, bytes);
+    return !attempt->state.failed || fail_no_memory(&attempt->error);
+}
+
+static bool take_runner_frame(struct attempt *attempt, struct frame *frame)
+{
+    struct job *job = attempt->job;
+    switch (attempt->claims.answered ? FRAME_NONE : frame->type) {
+    case FRAME_CALL:
+        return calls_start(&attempt->calls, frame, watch_deadline_for_calls(&attempt->watch), &attempt->error);
+    case FRAME_SEALED:
+        attempt->calls.may_read_sources = false;
+        return true;
+    case FRAME_TASKS:
+        return task_table_declare(job, frame->rest, &attempt->state, &attempt->error);
+    case FRAME_DELEGATED:
+        attempt->claims.answered = true;
+        attempt->outcome->ended = ENDED_RETURNED;
+        buffer_append(attempt->delegation, frame->rest);
+        return (!job->parent && job->tasks && attempt->delegation->length) || claims_refuse(&attempt->error);
+    default:
+        return claims_take(&attempt->claims, frame, attempt->outcome, &attempt->error);
+    }
 }
 
 static bool take_runner_bytes(struct attempt *attempt, struct slice bytes)
@@ -109,13 +108,9 @@ static bool take_runner_bytes(struct attempt *attempt, struct slice bytes)
         return fail_no_memory(&attempt->error);
     struct frame frame;
     enum frame_status status = FRAME_WHOLE;
-    while ((status = frame_reader_next(&attempt->runner, &frame)) == FRAME_WHOLE) {
-        bool is_call = frame.type == FRAME_CALL && !attempt->claims.answered;
-        if (!(is_call ? answer_call(attempt, &frame)
-                      : claims_take(&attempt->claims, &frame, attempt->outcome, &attempt->error)) ||
-            !check_clocks(attempt))
+    while ((status = frame_reader_next(&attempt->runner, &frame)) == FRAME_WHOLE)
+        if (!take_runner_frame(attempt, &frame))
             return false;
-    }
     return status == FRAME_PARTIAL || claims_refuse_size(&frame, &attempt->error);
 }
 
@@ -124,21 +119,25 @@ static bool take_event(struct attempt *attempt, const struct event *event)
 {
     switch (event->type) {
     case EVENT_STARTED:
-        start_clocks(attempt);
+        watch_start(&attempt->watch);
         return true;
     case EVENT_STDOUT:
-        show(attempt, 1, capture_add(&attempt->outcome->standard_output, event->bytes));
-        return true;
     case EVENT_STDERR:
-        show(attempt, 2, capture_add(&attempt->outcome->standard_error, event->bytes));
+        job_print(attempt->job, event->type == EVENT_STDOUT ? 1 : 2, event->bytes);
         return true;
     case EVENT_CHANNEL:
         return take_runner_bytes(attempt, event->bytes);
     case EVENT_FILE:
         return take_file(attempt, event);
+    case EVENT_MOUNT:
+        return take_mount_call(attempt, event->bytes);
+    case EVENT_STATE:
+        return take_state(attempt, event->bytes);
+    case EVENT_WOKEN:
+        return calls_collect(&attempt->calls);
     case EVENT_DEADLINE:
         return true;
-    case EVENT_WOKEN:
+    case EVENT_CANCELLED:
         return fail(&attempt->error, ERROR_CANCELLED, "the run was cancelled");
     case EVENT_ENDED:
     case EVENT_LOST:
@@ -148,31 +147,28 @@ static bool take_event(struct attempt *attempt, const struct event *event)
     return false;
 }
 
-static void watch(struct attempt *attempt, struct event *event)
+static void follow(struct attempt *attempt, struct event *event)
 {
-    const struct plan *plan = attempt->run->plan;
-    attempt->deadline = clock_now() + (plan->launch.module.length ? MODULE_SET_UP_TIME : SET_UP_TIME);
-    attempt->next_cpu_check = NEVER;
-    if (!attempt->engine->send(attempt->sandbox, buffer_slice(&plan->run_frame))) {
+    struct job *job = attempt->job;
+    if (!attempt->engine->send(attempt->sandbox, FRAME_CHANNEL, job->run_frame)) {
         fail(&attempt->error, ERROR_INTERNAL, "the code could not be sent to its sandbox");
         return;
     }
     do {
-        struct wait wait = {smaller(attempt->deadline, attempt->next_cpu_check), attempt->run->options->cancel};
+        struct wait wait = {watch_next_check(&attempt->watch), job->wait.cancel, attempt->calls.wake};
         attempt->engine->next(attempt->sandbox, wait, event, &attempt->error);
-    } while (take_event(attempt, event) && check_clocks(attempt));
+    } while (take_event(attempt, event) && watch_check(&attempt->watch, &attempt->error));
 }
 
 static void conclude(struct attempt *attempt, const struct event *last)
 {
-    struct envelope *envelope = attempt->run->envelope;
+    struct envelope *envelope = attempt->job->envelope;
+    envelope->cpu += watch_finish(&attempt->watch, last->type == EVENT_ENDED ? &last->report : NULL);
     if (last->type == EVENT_ENDED) {
-        envelope->cpu += last->report.cpu;
         envelope->fuel += last->report.fuel;
         envelope->ram = larger(envelope->ram, last->report.ram);
-        verdict_on_report(attempt->run->plan, &last->report, &attempt->claims, attempt->outcome);
+        verdict_on_report(attempt->job, &last->report, &attempt->claims, attempt->outcome);
     } else {
-        envelope->cpu += cpu_used(attempt);
         envelope->has_fuel = false;
         attempt->outcome->ended = ENDED_KILLED;
         outcome_fail(attempt->outcome, &attempt->error);
@@ -181,50 +177,70 @@ static void conclude(struct attempt *attempt, const struct event *last)
 
 static void tear_down(struct attempt *attempt)
 {
+    struct job *job = attempt->job;
     bool gone = attempt->engine->destroy(attempt->sandbox);
+    calls_end(&attempt->calls);
+    mount_server_close(&attempt->mounts);
+    job->envelope->had_effect |= attempt->mounts.had_effect;
+    buffer_free(&attempt->runner.bytes);
+    buffer_free(&attempt->state);
     attempt->outcome->teardown = gone ? TEARDOWN_VERIFIED : TEARDOWN_FAILED;
     if (!gone) {
-        fail(&attempt->error, ERROR_TEARDOWN_FAILED, "the sandbox was killed, but was not seen to go");
-        outcome_fail(attempt->outcome, &attempt->error);
+        job->run->has_lost_sandbox = true;
+        attempt->outcome->failure.type = ERROR_TEARDOWN_FAILED;
     }
 }
 
-/* False if the code never reached a sandbox, through no fault of its own, and should go to another. */
-static bool try_sandbox(struct run *run)
+static struct sandbox *start(struct attempt *attempt)
 {
-    const struct plan *plan = run->plan;
-    struct attempt attempt = {run, run->supervisor->engine, &run->envelope->outcome,
-                              .runner.limit = MAX_FRAME_FROM_RUNNER,
-                              .claims.entry_due = plan->request.entry.length > 0};
-    if (wait_is_cancelled(run->options->cancel))
-        fail(&attempt.error, ERROR_CANCELLED, "the run was cancelled");
-    else
-        attempt.sandbox = attempt.engine->start(run->supervisor->engine_state, plan->source.language, &plan->launch,
-                                                plan->request.allow_weaker, run->options->cancel,
-                                                &attempt.outcome->isolation, &attempt.error);
+    struct job *job = attempt->job;
+    struct run *run = job->run;
+    struct launch launch = job->launch;
+    uint64_t now = clock_now();
+    /* A task has only what its caller has left. */
+    launch.timeout = smaller(launch.timeout, job->wait.deadline - smaller(job->wait.deadline, now));
+    launch.cpu = run->cpu - smaller(run->cpu, run->cpu_spent);
+    attempt->watch = watch_make(job, launch.timeout);
+    if (wait_is_cancelled(job->wait.cancel)) {
+        fail(&attempt->error, ERROR_CANCELLED, "the run was cancelled");
+        return NULL;
+    }
+    return attempt->engine->start(run->supervisor->engine_state, run->plan->source.language, &launch,
+                                  run->plan->request.allow_weaker, job->wait.cancel, &attempt->outcome->isolation,
+                                  &attempt->error);
+}
+
+/* False if the code never reached a sandbox, through no fault of its own, and should go to another. */
+static bool try_sandbox(struct job *job, struct buffer *delegation, uint64_t *begun)
+{
+    struct attempt attempt = {
+        job,
+        job->run->supervisor->engine,
+        &job->envelope->outcome,
+        .runner.limit = MAX_FRAME_FROM_RUNNER,
+        .claims.entry_due = job->parent || job->run->plan->request.entry.length,
+        .mounts = {&job->run->broker, job->grants},
+        .delegation = delegation,
+    };
+    attempt.calls = (struct calls){job, send_reply, &attempt, .may_read_sources = !job->parent};
+    attempt.sandbox = start(&attempt);
+    attempt.watch.sandbox = attempt.sandbox;
     if (!attempt.sandbox) {
         outcome_fail(attempt.outcome, &attempt.error);
         return true;
     }
-
-    uint64_t begun = clock_now();
+    *begun = clock_now();
     struct event last = {.type = EVENT_LOST};
-    watch(&attempt, &last);
+    follow(&attempt, &last);
     if (last.type != EVENT_STALE)
         conclude(&attempt, &last);
     tear_down(&attempt);
-    run->envelope->duration += clock_now() - begun;
-    buffer_free(&attempt.runner.bytes);
-    show(&attempt, 1, capture_finish(&attempt.outcome->standard_output));
-    show(&attempt, 2, capture_finish(&attempt.outcome->standard_error));
     return last.type != EVENT_STALE || attempt.outcome->failure.type;
 }
 
-void attempt_run(struct run *run)
+void attempt_run(struct job *job, struct buffer *delegation, uint64_t *begun)
 {
-    struct outcome *outcome = &run->envelope->outcome;
-    outcome->standard_output.limit = outcome->standard_error.limit = run->plan->request.limits.max_output;
     /* Only a worker that was idle can be stale, and each of them is tried once. */
-    while (!try_sandbox(run))
-        outcome->teardown = TEARDOWN_NONE;
+    while (!try_sandbox(job, delegation, begun))
+        job->envelope->outcome.teardown = TEARDOWN_NONE;
 }

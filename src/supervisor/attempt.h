@@ -1,17 +1,8 @@
 /* One attempt: a fresh sandbox, watched from outside until it is gone. */
 #pragma once
 
-#include "broker/broker.h"
-#include "supervisor/plan.h"
-#include "supervisor/supervisor.h"
+#include "supervisor/job.h"
 
-struct run {
-    struct supervisor *supervisor;
-    const struct run_options *options;
-    struct plan *plan;
-    struct envelope *envelope;
-    struct broker broker;
-};
-
-/* Fills the envelope's outcome, which must be empty, and adds to its usage. */
-void attempt_run(struct run *run);
+/* Fills the outcome of the job's envelope and adds to its usage. `*begun` is when the sandbox was started, or 0.
+ * If the top level hands over to a task, `delegation` gets the payload of its FRAME_DELEGATED. */
+void attempt_run(struct job *job, struct buffer *delegation, uint64_t *begun);

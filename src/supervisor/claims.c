@@ -7,7 +7,7 @@
 #define MAX_ERROR_TEXT (64 * KILOBYTE)
 #define MAX_MIME_LENGTH 127
 
-static bool fail_protocol(struct error *error)
+bool claims_refuse(struct error *error)
 {
     fail(error, ERROR_CRASHED, "the code wrote something malformed to its channel to the host");
     return with_hint(error, "it must not write to descriptors that it did not open");
@@ -16,7 +16,7 @@ static bool fail_protocol(struct error *error)
 bool claims_refuse_size(const struct frame *frame, struct error *error)
 {
     if (frame->type != FRAME_RETURNED && frame->type != FRAME_DISPLAY && frame->type != FRAME_CALL)
-        return fail_protocol(error);
+        return claims_refuse(error);
     const char *what = frame->type == FRAME_RETURNED ? "the result"
                        : frame->type == FRAME_CALL   ? "a host call"
                                                      : "outputs";
@@ -31,7 +31,7 @@ static bool take_result(const struct frame *frame, struct outcome *outcome, stru
     SCOPED_JSON yyjson_doc *document = json_parse(frame->rest, "the result", error);
     if (!document ||
         value_copy(yyjson_doc_get_root(document), "the result", &outcome->result, error) == VALUE_MALFORMED)
-        return fail_protocol(error);
+        return claims_refuse(error);
     outcome->ended = ENDED_RETURNED;
     if (error->type) {
         error->type = ERROR_RESULT_LIMIT;
@@ -59,7 +59,7 @@ static bool take_error(const struct frame *frame, struct outcome *outcome, struc
         if (slice_is(json_member(claim, "error_type"), error_type_name(types[i])))
             failure->type = types[i];
     if (!failure->type)
-        return fail_protocol(error);
+        return claims_refuse(error);
     copy_text(&failure->message, claim, "message");
     copy_text(&failure->exception, claim, "exception");
     copy_text(&failure->traceback, claim, "traceback");
@@ -85,12 +85,13 @@ static bool take_display(struct frame *frame, struct buffer *outputs, struct err
     struct slice mime = frame_take_bytes(frame);
     struct slice data = frame_take_bytes(frame);
     if (!frame_is_spent(frame) || !is_mime(mime))
-        return fail_protocol(error);
-    if (outputs->length + data.length > MAX_VALUE_SIZE)
+        return claims_refuse(error);
+    bool is_text = slice_starts(mime, "text/") || slice_ends(mime, "json") || slice_ends(mime, "xml");
+    if (outputs->length + (is_text ? json_string_size(data) : data.length / 3 * 4) > MAX_VALUE_SIZE)
         return claims_refuse_size(frame, error);
     json_next(outputs, NULL);
     buffer_format(outputs, "{\"mime\":\"%.*s\",\"data\":", (int)mime.length, mime.data);
-    if (slice_starts(mime, "text/") || slice_ends(mime, "json") || slice_ends(mime, "xml")) {
+    if (is_text) {
         json_write_string(outputs, data);
     } else {
         buffer_append_byte(outputs, '"');
@@ -104,7 +105,7 @@ static bool take_display(struct frame *frame, struct buffer *outputs, struct err
 bool claims_take(struct claims *claims, struct frame *frame, struct outcome *outcome, struct error *error)
 {
     if (claims->answered)
-        return fail_protocol(error);
+        return claims_refuse(error);
     switch (frame->type) {
     case FRAME_ENTERING:
         claims->entry_due = true;
@@ -118,6 +119,6 @@ bool claims_take(struct claims *claims, struct frame *frame, struct outcome *out
         claims->answered = true;
         return take_error(frame, outcome, error);
     default:
-        return fail_protocol(error);
+        return claims_refuse(error);
     }
 }

@@ -13,5 +13,8 @@ struct claims {
 /* False, with the error that ends the attempt, for a frame that breaks the protocol or a limit. */
 MUST_CHECK bool claims_take(struct claims *claims, struct frame *frame, struct outcome *outcome, struct error *error);
 
+/* Sets the error for a frame that breaks the protocol, and returns false. */
+bool claims_refuse(struct error *error);
+
 /* Sets the error for a frame that announces too large a payload. */
 bool claims_refuse_size(const struct frame *frame, struct error *error);

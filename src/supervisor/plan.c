@@ -1,5 +1,7 @@
 #include "supervisor/plan.h"
 
+#include "model/variables.h"
+
 static void list_arguments(struct plan *plan)
 {
     frame_put_bytes(&plan->arguments, plan->source.name);
@@ -13,20 +15,41 @@ static void list_arguments(struct plan *plan)
     }
 }
 
-/* A name that the caller has no value for is left unset. */
-static void list_environment(struct plan *plan)
+/* The guest gets each secret's placeholder, and never the variable that holds the secret itself. */
+static bool list_environment(struct plan *plan, const struct policy *policy, struct error *error)
 {
     yyjson_arr_iter items = yyjson_arr_iter_with(plan->request.env_variables);
     for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));) {
-        struct slice text = json_text(item);
-        const char *value = slice_has(text, '=') ? NULL : getenv(text.data);
-        SCOPED_BUFFER struct buffer pair = {0};
-        if (value)
-            buffer_format(&pair, "%s=%s", text.data, value);
-        if (value || slice_has(text, '='))
-            frame_put_bytes(&plan->environment, value ? buffer_slice(&pair) : text);
-        plan->environment.failed |= pair.failed;
+        bool is_secret = false;
+        bool holds_secret = false;
+        for (size_t i = 0; i < policy->secret_count; i++) {
+            is_secret |= slice_equals(json_text(item), policy->secrets[i].name);
+            holds_secret |= slice_equals(json_text(item), policy->secrets[i].from_env);
+        }
+        if (holds_secret && !is_secret)
+            return fail(error, ERROR_INVALID_REQUEST, "env_variables cannot pass %s: the policy keeps it as a secret",
+                        yyjson_get_str(item));
+        if (!is_secret)
+            variables_add(&plan->environment, json_text(item));
     }
+    for (const struct secret *secret = policy->secrets; secret < policy->secrets + policy->secret_count; secret++) {
+        SCOPED_BUFFER struct buffer pair = {0};
+        buffer_format(&pair, "%s=%s", secret->name.data, buffer_text(&secret->placeholder));
+        variables_add(&plan->environment, buffer_slice(&pair));
+    }
+    return true;
+}
+
+bool plan_grant(struct plan *plan, const struct policy *policy, const char *helper_folder, struct error *error)
+{
+    plan->grants = (struct grants){&plan->request.hosts, UINT64_MAX};
+    for (size_t i = 0; i < plan->request.mounts.count; i++) {
+        const struct mount_wish *wish = &plan->request.mounts.items[i];
+        if (!grants_add_mount(&plan->grants, wish, -1, wish->host.data, policy, helper_folder, error))
+            return false;
+    }
+    grants_list_mounts(&plan->grants, &plan->mount_paths);
+    return list_environment(plan, policy, error);
 }
 
 /* Writes the fields of `list` after the first `skipped`, unless there are none. */
@@ -57,7 +80,9 @@ static void write_job(struct buffer *job, const struct plan *plan)
     }
     if (plan->source.declares_encoding)
         buffer_append_text(job, ",\"declares_encoding\":true");
-    if (plan->request.files.length)
+    if (plan->request.file.length)
+        buffer_append_text(job, ",\"has_neighbours\":true");
+    if (plan->request.files.length || plan->grants.mount_count)
         buffer_append_text(job, ",\"has_files\":true");
     put_strings(job, "argv", &plan->arguments, 1);
     put_strings(job, "env", &plan->environment, 0);
@@ -83,11 +108,27 @@ static void write_run_frame(struct plan *plan)
     out->failed |= job.failed;
 }
 
+void plan_write_task_frame(struct buffer *out, const struct plan *plan, struct slice task,
+                           const struct buffer *environment, struct slice arguments)
+{
+    SCOPED_BUFFER struct buffer job = {0};
+    buffer_append_text(&job, "{\"name\":");
+    json_write_string(&job, plan->source.name);
+    json_next(&job, "task");
+    json_write_string(&job, task);
+    put_strings(&job, "env", environment, 0);
+    buffer_append_byte(&job, '}');
+    size_t mark = frame_begin(out, FRAME_RUN);
+    frame_put_bytes(out, buffer_slice(&job));
+    frame_put_bytes(out, arguments);
+    frame_end(out, mark);
+    out->failed |= job.failed;
+}
+
 bool plan_complete(struct plan *plan, struct error *error)
 {
     const struct request *request = &plan->request;
     list_arguments(plan);
-    list_environment(plan);
     write_run_frame(plan);
     plan->launch = (struct launch){
         .timeout = request->limits.timeout,
@@ -99,6 +140,7 @@ bool plan_complete(struct plan *plan, struct error *error)
         .seed = request->seed,
         .standard_input = buffer_slice(&request->standard_input),
         .files = buffer_slice(&request->files),
+        .mounts = buffer_slice(&plan->mount_paths),
     };
     if (plan->source.language == LANGUAGE_WASM) {
         plan->launch.module = plan->source.text;
@@ -106,11 +148,15 @@ bool plan_complete(struct plan *plan, struct error *error)
         plan->launch.arguments = buffer_slice(&plan->arguments);
         plan->launch.environment = buffer_slice(&plan->environment);
     }
-    return !(plan->arguments.failed || plan->environment.failed || plan->run_frame.failed) || fail_no_memory(error);
+    return !(plan->arguments.failed || plan->environment.failed || plan->mount_paths.failed ||
+             plan->run_frame.failed) ||
+           fail_no_memory(error);
 }
 
 void plan_free(struct plan *plan)
 {
+    grants_free(&plan->grants);
+    buffer_free(&plan->mount_paths);
     request_free(&plan->request);
     compiled_free(&plan->compiled);
     buffer_free(&plan->arguments);

@@ -1,6 +1,7 @@
 /* Everything that an attempt needs, worked out once for all the attempts of a run. */
 #pragma once
 
+#include "broker/grants.h"
 #include "source/source.h"
 #include "source/typescript.h"
 #include "wire/holder.h"
@@ -9,12 +10,20 @@ struct plan {
     struct request request;
     struct source source;
     struct compiled compiled;
-    struct buffer arguments;
+    struct grants grants;
     struct buffer environment;
+    struct buffer mount_paths;
+    struct buffer arguments;
     struct launch launch;
     struct buffer run_frame;
 };
 
-/* Fills in what follows `compiled`, from the three members that come first. */
+/* Opens the request's mounts, and resolves its variables. */
+MUST_CHECK bool plan_grant(struct plan *plan, const struct policy *policy, const char *helper_folder,
+                           struct error *error);
+
+/* Fills in the rest, from the members that come before `arguments`. */
 MUST_CHECK bool plan_complete(struct plan *plan, struct error *error);
+void plan_write_task_frame(struct buffer *out, const struct plan *plan, struct slice task,
+                           const struct buffer *environment, struct slice arguments);
 void plan_free(struct plan *plan);

@@ -1,22 +1,11 @@
-/* A run: the request is read and planned once, then attempted until it succeeds or may not be retried. */
-#include <sodium.h>
-#include <sys/random.h>
-
-#include "supervisor/attempt.h"
+/* A run: the request is read and planned once, and its top level is then the first job. */
+#include "model/scrub.h"
+#include "supervisor/tasks.h"
 
 /* A short timeout is meant for the code, not for its compiler. */
 #define LEAST_COMPILE_TIME (10 * SECOND)
 
-static bool name_run(struct envelope *envelope, struct error *error)
-{
-    uint8_t bytes[(sizeof envelope->run_id - 1) / 2];
-    if (getrandom(bytes, sizeof bytes, 0) != sizeof bytes)
-        return fail_errno(error, ERROR_UNAVAILABLE, "cannot get random bytes");
-    sodium_bin2hex(envelope->run_id, sizeof envelope->run_id, bytes, sizeof bytes);
-    return true;
-}
-
-static bool choose_engine(const struct run *run, struct error *error)
+static bool choose_engine(const struct run *run, struct envelope *envelope, struct error *error)
 {
     const struct request *request = &run->plan->request;
     const struct engine *engine = run->supervisor->engine;
@@ -29,9 +18,9 @@ static bool choose_engine(const struct run *run, struct error *error)
     }
     if (!engine->accepts(run->plan->source.language, &request->limits, error))
         return false;
-    run->envelope->engine = engine->name;
-    run->envelope->limits = engine->limits;
-    run->envelope->has_fuel = engine->counts_fuel;
+    envelope->engine = engine->name;
+    envelope->limits = engine->limits;
+    envelope->has_fuel = engine->counts_fuel;
     return true;
 }
 
@@ -47,16 +36,20 @@ static bool compile(const struct run *run, struct error *error)
                               wait, &plan->compiled, error);
 }
 
-static bool prepare(const struct run *run, struct slice text, struct error *error)
+static bool prepare(const struct run *run, struct slice text, struct envelope *envelope, struct error *error)
 {
     struct plan *plan = run->plan;
-    bool parsed = request_parse(&plan->request, text, run->options->layers, error);
+    struct request_layers layers = run->options->layers;
+    layers.policy = yyjson_doc_get_root(run->broker.policy->defaults);
+    bool parsed = request_parse(&plan->request, text, layers, error);
     if (plan->request.id)
-        json_write_value(&run->envelope->id, plan->request.id);
+        json_write_value(&envelope->id, plan->request.id);
     if (!parsed || !source_load(&plan->source, &plan->request, run->options->cancel, error))
         return false;
-    run->envelope->language = plan->source.language;
-    return choose_engine(run, error) && compile(run, error) && plan_complete(plan, error);
+    envelope->language = plan->source.language;
+    return choose_engine(run, envelope, error) &&
+           plan_grant(plan, run->broker.policy, run->supervisor->folder, error) && compile(run, error) &&
+           plan_complete(plan, error);
 }
 
 static void describe_syntax_error(struct failure *failure, const struct plan *plan)
@@ -67,34 +60,58 @@ static void describe_syntax_error(struct failure *failure, const struct plan *pl
                   (size_t)failure->line, buffer_text(&plan->compiled.line_text), buffer_text(&failure->message));
 }
 
-static void attempt_all(struct run *run)
+static bool serve_broker(void *context, const char *language, const char *code, struct slice input, struct wait wait,
+                         struct buffer *result, struct error *error)
 {
-    struct envelope *envelope = run->envelope;
-    for (;;) {
-        attempt_run(run);
-        if (envelope->retries == run->plan->request.limits.max_retries ||
-            !error_type_allows_retry(envelope->outcome.failure.type))
-            return;
-        envelope->retries++;
-        outcome_free(&envelope->outcome);
-    }
+    const struct run *run = context;
+    return supervisor_serve(run->supervisor, language, code, input, run->plan->request.allow_weaker, wait, result,
+                            error);
+}
+
+static void run_top_level(struct run *run, struct envelope *envelope)
+{
+    struct plan *plan = run->plan;
+    run->broker.language = plan->source.language;
+    run->timeout = plan->launch.timeout;
+    run->cpu = plan->launch.cpu;
+    struct job job = {run,
+                      .envelope = envelope,
+                      .grants = &plan->grants,
+                      .launch = plan->launch,
+                      .run_frame = buffer_slice(&plan->run_frame),
+                      .max_retries = plan->request.limits.max_retries,
+                      .wait = {NEVER, run->options->cancel}};
+    job_run(&job);
+    task_table_release(job.tasks);
+    broker_close(&run->broker);
 }
 
 void supervisor_run(struct supervisor *supervisor, struct slice request, const struct run_options *options,
                     struct envelope *envelope)
 {
+    static const struct policy no_policy;
     *envelope = (struct envelope){0};
     struct plan plan = {0};
-    struct run run = {supervisor, options, &plan, envelope};
+    struct run run = {supervisor, options, &plan};
+    run.broker = (struct broker){options->policy ? options->policy : &no_policy,
+                                 &plan.request,
+                                 .folder = supervisor->folder,
+                                 .compilers = &supervisor->compilers,
+                                 .service = serve_broker,
+                                 .service_context = &run};
     struct error error = {0};
-    if (name_run(envelope, &error) && prepare(&run, request, &error)) {
-        run.broker = (struct broker){envelope, &supervisor->compilers, plan.request.allow_weaker};
-        attempt_all(&run);
+    if (!options->is_own)
+        run_log_expect(&supervisor->log);
+    if (job_name(envelope, &error) && prepare(&run, request, envelope, &error)) {
+        run_top_level(&run, envelope);
     } else {
         outcome_fail(&envelope->outcome, &error);
         if (error.type == ERROR_SYNTAX)
             describe_syntax_error(&envelope->outcome.failure, &plan);
     }
+    scrub_envelope(run.broker.policy, envelope);
+    if (!options->is_own)
+        run_log_add(&supervisor->log, envelope, NULL, plan.source.name);
     plan_free(&plan);
 }
 
@@ -102,5 +119,28 @@ void supervisor_refuse(const struct error *error, struct envelope *envelope)
 {
     *envelope = (struct envelope){0};
     struct error unnamed;
-    outcome_fail(&envelope->outcome, name_run(envelope, &unnamed) ? error : &unnamed);
+    outcome_fail(&envelope->outcome, job_name(envelope, &unnamed) ? error : &unnamed);
+}
+
+bool supervisor_serve(struct supervisor *supervisor, const char *language, const char *code, struct slice input,
+                      bool allow_weaker, struct wait wait, struct buffer *result, struct error *error)
+{
+    SCOPED_BUFFER struct buffer request = {0};
+    uint64_t left = wait.deadline - smaller(wait.deadline, clock_now());
+    buffer_format(&request,
+                  "{\"language\":\"%s\",\"allow_weaker\":%s,\"cpu\":\"5s\",\"timeout\":\"%zums\",\"code\":", language,
+                  allow_weaker ? "true" : "false", (size_t)(left / MILLISECOND + 1));
+    json_write_string(&request, slice_of(code));
+    json_next(&request, "input");
+    buffer_append(&request, input);
+    buffer_append_byte(&request, '}');
+    __attribute__((cleanup(envelope_free))) struct envelope envelope;
+    supervisor_run(supervisor, buffer_slice(&request), &(struct run_options){.cancel = wait.cancel, .is_own = true},
+                   &envelope);
+    const struct failure *failure = &envelope.outcome.failure;
+    buffer_append(result, buffer_slice(&envelope.outcome.result));
+    if (!failure->type)
+        return !result->failed || fail_no_memory(error);
+    fail(error, failure->type, "%s", buffer_text(&failure->message));
+    return failure->type == ERROR_UNAVAILABLE && with_hint(error, "%s", buffer_text(&failure->hint));
 }

@@ -34,13 +34,16 @@ bool supervisor_open(struct supervisor *supervisor)
         free(supervisor->folder);
         return false;
     }
+    run_log_open(&supervisor->log);
     pool_init(&supervisor->compilers, supervisor->folder, "cloche-compiler", "typescript");
     return true;
 }
 
 void supervisor_close(struct supervisor *supervisor)
 {
+    run_log_hurry(&supervisor->log);
     pool_destroy(&supervisor->compilers);
     supervisor->engine->close(supervisor->engine_state);
+    run_log_close(&supervisor->log);
     free(supervisor->folder);
 }

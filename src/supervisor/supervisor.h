@@ -1,9 +1,11 @@
-/* The supervisor: a run's life from request to envelope. It runs on its caller's thread, and starts none. */
+/* The supervisor: a run's life from request to envelope. It runs on its caller's thread, and starts others only for a
+ * guest's concurrent calls and for the log. */
 #pragma once
 
 #include "confine/pool.h"
 #include "engine/engine.h"
-#include "model/envelope.h"
+#include "ledger/run_log.h"
+#include "model/policy.h"
 
 /* Shared by threads. It holds the idle workers and compilers. */
 struct supervisor {
@@ -11,6 +13,7 @@ struct supervisor {
     const struct engine *engine;
     struct engine_state *engine_state;
     struct pool compilers;
+    struct run_log log;
 };
 
 /* Starts no process. False if memory ran out. */
@@ -20,16 +23,27 @@ void supervisor_close(struct supervisor *supervisor);
 /* `stream` is 1 or 2. */
 typedef void output_handler(void *context, int stream, const char *bytes, size_t length);
 
+/* Called as a task starts, with only its name, and as it ends; from any thread. */
+typedef void task_handler(void *context, unsigned depth, const struct envelope *task, bool has_ended);
+
 struct run_options {
     struct request_layers layers;
     int cancel; /* as in struct wait */
     output_handler *on_output;
+    task_handler *on_task;
     void *context;
+    const struct policy *policy; /* may be NULL */
+    bool is_own;                 /* Cloche's own code, which is not logged */
 };
 
 /* Always gives an envelope, which the caller frees. */
 void supervisor_run(struct supervisor *supervisor, struct slice request, const struct run_options *options,
                     struct envelope *envelope);
+
+/* Runs code of Cloche's own on JSON `input`, with no grants, and appends its result. */
+MUST_CHECK bool supervisor_serve(struct supervisor *supervisor, const char *language, const char *code,
+                                 struct slice input, bool allow_weaker, struct wait wait, struct buffer *result,
+                                 struct error *error);
 
 /* The envelope of a request that could not even be read. */
 void supervisor_refuse(const struct error *error, struct envelope *envelope);

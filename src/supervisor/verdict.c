@@ -4,18 +4,24 @@
 
 #include "model/units.h"
 
-bool verdict_on_limit(const struct plan *plan, enum ending ending, struct error *error)
+static struct slice name_of(const struct job *job)
 {
-    const struct launch *limits = &plan->launch;
-    struct slice name = plan->source.name;
+    return job->parent ? slice_of(job->envelope->task_name) : job->run->plan->source.name;
+}
+
+bool verdict_on_limit(const struct job *job, enum ending ending, struct error *error)
+{
+    const struct launch *limits = &job->launch;
+    bool is_own_timeout = job->parent && clock_now() + MILLISECOND < job->wait.deadline;
+    struct slice name = name_of(job);
     switch (ending) {
     case ENDING_TIMEOUT:
         fail(error, ERROR_TIMEOUT, "%.*s ran for more than %s and was stopped", SHOWN(name),
-             units_show_duration(limits->timeout).text);
-        return with_hint(error, "raise the limit with --timeout");
+             units_show_duration(is_own_timeout ? limits->timeout : job->run->timeout).text);
+        return with_hint(error, is_own_timeout ? "raise the task's own timeout" : "raise the limit with --timeout");
     case ENDING_CPU:
         fail(error, ERROR_CPU_LIMIT, "%.*s used more than %s of CPU and was stopped", SHOWN(name),
-             units_show_duration(limits->cpu).text);
+             units_show_duration(job->run->cpu).text);
         return with_hint(error, "raise the limit with --cpu");
     case ENDING_FUEL:
         fail(error, ERROR_FUEL_EXHAUSTED, "%.*s burnt all %" PRIu64 " units of fuel and was stopped", SHOWN(name),
@@ -26,32 +32,32 @@ bool verdict_on_limit(const struct plan *plan, enum ending ending, struct error 
              units_show_size(limits->ram).text);
         return with_hint(error, "raise the limit with --ram");
     default:
-        fail(error, ERROR_RESULT_LIMIT, "%.*s left more in output/ than the limit of 256 MB or %d files", SHOWN(name),
-             MAX_FILES_COUNT);
+        fail(error, ERROR_RESULT_LIMIT, "%.*s left more in output/ than the limit of disk, 256 MB or %d files",
+             SHOWN(name), MAX_FILES_COUNT);
         return with_hint(error, "leave fewer or smaller files there");
     }
 }
 
-static void judge_exit(const struct plan *plan, uint32_t status, bool entry_due, struct error *error)
+static void judge_exit(const struct job *job, uint32_t status, bool entry_due, struct error *error)
 {
     if (status)
-        fail(error, ERROR_TASK, "%.*s exited with status %" PRIu32, SHOWN(plan->source.name), status);
+        fail(error, ERROR_TASK, "%.*s exited with status %" PRIu32, SHOWN(name_of(job)), status);
     else if (entry_due)
-        fail(error, ERROR_TASK, "%.*s exited before its entry returned", SHOWN(plan->source.name));
+        fail(error, ERROR_TASK, "%.*s exited before its entry returned", SHOWN(name_of(job)));
 }
 
 /* The runner knows where memory ran out, but not what the limit was. */
-static void name_memory_limit(const struct plan *plan, struct failure *failure)
+static void name_memory_limit(const struct job *job, struct failure *failure)
 {
     struct error error;
-    verdict_on_limit(plan, ENDING_MEMORY, &error);
+    verdict_on_limit(job, ENDING_MEMORY, &error);
     buffer_clear(&failure->message);
     buffer_clear(&failure->hint);
     buffer_append_text(&failure->message, error.message);
     buffer_append_text(&failure->hint, error.hint);
 }
 
-void verdict_on_report(const struct plan *plan, const struct report *report, const struct claims *claims,
+void verdict_on_report(const struct job *job, const struct report *report, const struct claims *claims,
                        struct outcome *outcome)
 {
     int length = (int)smaller(report->detail.length, 400);
@@ -59,7 +65,7 @@ void verdict_on_report(const struct plan *plan, const struct report *report, con
     struct error error = {0};
     if (report->ending == ENDING_FINISHED && claims->answered) {
         if (outcome->failure.type == ERROR_MEMORY_LIMIT)
-            name_memory_limit(plan, &outcome->failure);
+            name_memory_limit(job, &outcome->failure);
         return;
     }
     outcome->ended = ENDED_KILLED;
@@ -70,13 +76,13 @@ void verdict_on_report(const struct plan *plan, const struct report *report, con
         /* A module has no runner: it may send a result, and then exits like any program. */
         if (report->exit_status == 0 && claims->answered)
             return;
-        judge_exit(plan, report->exit_status, claims->entry_due, &error);
+        judge_exit(job, report->exit_status, claims->entry_due, &error);
         break;
     case ENDING_FINISHED:
-        fail(&error, ERROR_CRASHED, "%.*s ended without an answer", SHOWN(plan->source.name));
+        fail(&error, ERROR_CRASHED, "%.*s ended without an answer", SHOWN(name_of(job)));
         break;
     case ENDING_TRAPPED:
-        fail(&error, ERROR_CRASHED, "%.*s crashed: %.*s", SHOWN(plan->source.name), length, detail);
+        fail(&error, ERROR_CRASHED, "%.*s crashed: %.*s", SHOWN(name_of(job)), length, detail);
         break;
     case ENDING_REJECTED:
     case ENDING_NO_ENTRY:
@@ -88,7 +94,7 @@ void verdict_on_report(const struct plan *plan, const struct report *report, con
         fail(&error, ERROR_INTERNAL, "the sandbox's holder failed: %.*s", length, detail);
         break;
     default:
-        verdict_on_limit(plan, report->ending, &error);
+        verdict_on_limit(job, report->ending, &error);
     }
     outcome_fail(outcome, &error);
 }

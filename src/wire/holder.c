@@ -7,8 +7,8 @@ void launch_write(struct buffer *out, const struct launch *launch)
                                 launch->disk,    launch->seeded, launch->seed};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         frame_put_number(out, numbers[i]);
-    const struct slice parts[] = {launch->standard_input, launch->files,  launch->arguments,
-                                  launch->environment,    launch->module, launch->entry};
+    const struct slice parts[] = {launch->standard_input, launch->files, launch->arguments, launch->environment,
+                                  launch->module,         launch->entry, launch->mounts,    launch->state};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         frame_put_bytes(out, parts[i]);
     frame_end(out, mark);
@@ -29,6 +29,8 @@ bool launch_read(struct frame *frame, struct launch *launch)
     launch->environment = frame_take_bytes(frame);
     launch->module = frame_take_bytes(frame);
     launch->entry = frame_take_bytes(frame);
+    launch->mounts = frame_take_bytes(frame);
+    launch->state = frame_take_bytes(frame);
     return frame->type == FRAME_START && frame_is_spent(frame);
 }
 

@@ -18,6 +18,8 @@ struct launch {
     struct slice environment;
     struct slice module; /* a program of the user's, in place of a runner */
     struct slice entry;  /* the export of `module` to call */
+    struct slice mounts; /* the path in the guest of each, shortest first */
+    struct slice state;  /* what another sandbox exported, to start from in place of the snapshot */
 };
 
 /* FRAME_ENDED. The holder sends it once the sandbox is destroyed. */

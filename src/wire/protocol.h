@@ -24,7 +24,7 @@
 /* The largest payload that each side takes. */
 #define MAX_FRAME_FROM_RUNNER (MAX_VALUE_SIZE + 4 * KILOBYTE)
 #define MAX_FRAME_FROM_HELPER (MAX_FILES_SIZE + 8 * KILOBYTE)
-#define MAX_FRAME_FROM_SUPERVISOR GIGABYTE
+#define MAX_FRAME_FROM_SUPERVISOR (2 * GIGABYTE)
 
 enum frame_type {
     FRAME_NONE = 0,
@@ -37,6 +37,9 @@ enum frame_type {
     FRAME_DISPLAY = 5,
     FRAME_CALL = 6,
     FRAME_REPLY = 7,
+    FRAME_SEALED = 8,
+    FRAME_TASKS = 9,
+    FRAME_DELEGATED = 10,
 
     /* From any helper process, once. */
     FRAME_READY = 32,
@@ -50,11 +53,20 @@ enum frame_type {
     FRAME_CHANNEL = 44,
     FRAME_FILE = 45,
     FRAME_ENDED = 46,
+    FRAME_STATE = 47,
+    FRAME_MOUNT_CALL = 48,
+    FRAME_MOUNT_REPLY = 49,
 
     /* Between the supervisor and the TypeScript compiler. */
     FRAME_COMPILE = 64,
     FRAME_COMPILED = 65,
     FRAME_REJECTED = 66,
+
+    /* Between the supervisor and the process that runs a query. */
+    FRAME_QUERY = 72,
+    FRAME_ROWS = 73,
+    FRAME_QUERY_FAILED = 74,
+    FRAME_QUERY_DENIED = 75,
 };
 
 /* The layers that hold a guest, as a set of bits. */

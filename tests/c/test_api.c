@@ -117,6 +117,49 @@ TEST(it_works_in_a_program_that_ignores_its_children)
     signal(SIGCHLD, SIG_DFL);
 }
 
+static void echo(void *context, cloche_call *call, const char *arguments, size_t length)
+{
+    (void)context;
+    cloche_call_return(call, arguments, length);
+}
+
+/* Answers nothing until it has two calls, and then those in reverse. */
+static void pair_up(void *context, cloche_call *call, const char *arguments, size_t length)
+{
+    cloche_call **first = context;
+    if (!*first) {
+        *first = call;
+        return;
+    }
+    cloche_call_return(call, arguments, length);
+    cloche_call_fail(*first, "too slow");
+    *first = NULL;
+}
+
+TEST(a_tool_may_answer_at_once_later_or_too_late)
+{
+    cloche_runtime *runtime = cloche_runtime_new();
+    cloche_control *control = cloche_control_new();
+    cloche_policy *policy = cloche_policy_new();
+    cloche_call *held = NULL;
+    assert_false(cloche_policy_add_tool(policy, "echo", "{}", echo, NULL));
+    assert_non_null(strstr(cloche_policy_error(policy), "effect"));
+    assert_false(cloche_policy_load(policy, "/nonexistent"));
+    assert_true(cloche_policy_add_tool(policy, "echo", "{\"effect\":\"read\",\"schema\":{\"required\":[\"a\"]}}", echo, NULL));
+    assert_true(cloche_policy_add_tool(policy, "pair", "{\"effect\":\"read\",\"timeout\":\"1s\"}", pair_up, &held));
+    cloche_control_set_policy(control, policy);
+
+    assert_true(answers(runtime, control, "{\"code\":\"call_tool('echo', a=1)\"}", "\"result\":{\"a\":1}"));
+    assert_true(answers(runtime, control, "{\"code\":\"call_tool('echo')\"}", "do not fit the schema"));
+    const char *both = "{\"language\":\"js\",\"code\":\"Promise.all([1, 2].map(n => callTool('pair', {n}).catch(e => e.message)))\"}";
+    assert_true(answers(runtime, control, both, "[\"the tool pair failed: too slow\",{\"n\":2}]"));
+    assert_true(answers(runtime, control, "{\"code\":\"call_tool('pair')\"}", "took more than 1 s"));
+    cloche_control_free(control);
+    cloche_policy_free(policy);
+    cloche_runtime_free(runtime);
+    cloche_call_return(held, "1", 1);
+}
+
 TEST(a_request_need_not_end_in_a_nul)
 {
     cloche_runtime *runtime = cloche_runtime_new();
@@ -138,6 +181,7 @@ int main(void)
         cmocka_unit_test(a_control_streams_and_cancels),
         cmocka_unit_test(a_slow_reader_is_not_the_codes_fault),
         cmocka_unit_test(it_works_in_a_program_that_ignores_its_children),
+        cmocka_unit_test(a_tool_may_answer_at_once_later_or_too_late),
         cmocka_unit_test(a_request_need_not_end_in_a_nul),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -101,7 +101,8 @@ TEST(no_call_leaves_the_guests_memory_or_breaks_the_tree)
         struct seam seam;
         /* With its time already up, nothing waits. */
         seam_start(&seam, &channel, &(struct launch){.seeded = true});
-        assert_true(scratch_open(&tree, &system) && scratch_fill(&tree, (struct slice){0}, DISK));
+        assert_true(scratch_open(&tree, &system));
+        tree.limit = tree.used + DISK;
         wasi = (struct wasi){&(struct memory){bytes, MEMORY_SIZE}, &seam, &tree, slice_of("input"), {"\1\0\0\0a", 5}};
         wasi_open(&wasi, false);
         for (int step = 0; step < 400; step++)

@@ -47,6 +47,13 @@ void internals_seed(JSContext *context, uint64_t seed)
     context->random_state = seed ? seed : 1;
 }
 
+/* In a task's sandbox: the top level's calls and its queued jobs are not going on here. */
+void internals_forget_caller(JSContext *context)
+{
+    context->rt->current_stack_frame = NULL;
+    init_list_head(&context->rt->job_list);
+}
+
 /* What an iterator of a Map or a Set has yet to give, without moving it: [flat items, whether they are pairs]. */
 NATIVE(internals_preview_iterator)
 {

@@ -10,13 +10,13 @@
 /* A collection writes to every object of the snapshot, so a small run should need none. */
 #define FIRST_COLLECTION (4 * 1024 * 1024)
 
-/* A function that takes the host's functions and returns one that serves a run. */
+/* A function that takes the host's functions and returns the runner's own. */
 static const char runner[] = {
 #embed "runner.js"
     , 0};
 
 static JSContext *context;
-static JSValue serve;
+static JSValue exports;
 
 static JSValue checked(JSValue value)
 {
@@ -40,7 +40,7 @@ EXPORTED(cloche_initialize) void cloche_initialize(void)
     engine_install(context, host);
     system_install(context, host);
     JSValue start = checked(JS_Eval(context, runner, sizeof runner - 1, "cloche:runner", JS_EVAL_TYPE_GLOBAL));
-    serve = checked(JS_Call(context, start, JS_UNDEFINED, 1, &host));
+    exports = checked(JS_Call(context, start, JS_UNDEFINED, 1, &host));
 
     JS_RunGC(runtime);
     JSMemoryUsage usage;
@@ -49,11 +49,24 @@ EXPORTED(cloche_initialize) void cloche_initialize(void)
     leave_spare_heap();
 }
 
-EXPORTED(cloche_run) void cloche_run(void)
+static void call_runner(const char *name)
 {
     uint64_t seed = 0;
     if (getentropy(&seed, sizeof seed) != 0)
         abort();
     internals_seed(context, seed);
-    checked(JS_Call(context, serve, JS_UNDEFINED, 0, NULL));
+    checked(JS_Call(context, JS_GetPropertyStr(context, exports, name), JS_UNDEFINED, 0, NULL));
 }
+
+EXPORTED(cloche_run) void cloche_run(void)
+{
+    call_runner("serve");
+}
+
+__attribute__((noinline)) static void serve_task(void)
+{
+    internals_forget_caller(context);
+    call_runner("serveTask");
+}
+
+RESUME_WITH(serve_task)

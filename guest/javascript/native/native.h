@@ -11,5 +11,6 @@ void system_install(JSContext *context, JSValueConst host);
 
 /* From internals.c, which is compiled together with QuickJS. */
 void internals_seed(JSContext *context, uint64_t seed);
+void internals_forget_caller(JSContext *context);
 void internals_keep_completion(bool keep);
 NATIVE(internals_preview_iterator);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 #include <wasi/api.h>
 
+#include "../../snapshot.h"
 #include "native.h"
 
 #define CHANNEL 6
@@ -99,6 +100,24 @@ static NATIVE(send_frame)
     return status ? JS_ThrowPlainError(context, "the host has gone") : JS_UNDEFINED;
 }
 
+static NATIVE(send_pair)
+{
+    struct bytes first = {0};
+    struct bytes second = {0};
+    bool borrowed = borrow(context, arguments[1], &first) && borrow(context, arguments[2], &second);
+    const uint32_t words[] = {first.length + second.length + 8, (uint32_t)integer(context, arguments[0]), first.length,
+                              second.length};
+    const __wasi_ciovec_t parts[] = {{(const uint8_t *)words, 12},
+                                     {first.data, first.length},
+                                     {(const uint8_t *)&words[3], 4},
+                                     {second.data, second.length}};
+    size_t written = 0;
+    int status = borrowed ? __wasi_fd_write(CHANNEL, parts, COUNT_OF(parts), &written) : 0;
+    JS_FreeCString(context, first.owned);
+    JS_FreeCString(context, second.owned);
+    return !borrowed ? JS_EXCEPTION : status ? JS_ThrowPlainError(context, "the host has gone") : JS_UNDEFINED;
+}
+
 static NATIVE(wait_for)
 {
     double milliseconds = 0;
@@ -128,6 +147,11 @@ static NATIVE(fill_random)
         return JS_EXCEPTION;
     return __wasi_random_get((uint8_t *)bytes.data, bytes.length) ? JS_ThrowPlainError(context, "no random bytes")
                                                                   : JS_UNDEFINED;
+}
+
+static NATIVE(export_to_host)
+{
+    return JS_NewInt32(context, export_state());
 }
 
 static NATIVE(exit_now)
@@ -259,6 +283,8 @@ static const JSCFunctionListEntry functions[] = {
     JS_CFUNC_DEF("wait", 2, wait_for),
     JS_CFUNC_DEF("now", 0, now),
     JS_CFUNC_DEF("fillRandom", 1, fill_random),
+    JS_CFUNC_DEF("exportState", 0, export_to_host),
+    JS_CFUNC_DEF("sendPair", 3, send_pair),
     JS_CFUNC_DEF("exit", 1, exit_now),
     JS_CFUNC_MAGIC_DEF("read", 3, transfer, false),
     JS_CFUNC_MAGIC_DEF("write", 3, transfer, true),

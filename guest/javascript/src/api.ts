@@ -1,24 +1,26 @@
 /** The `cloche` object: what code in the sandbox can ask of its host. */
-import { call, callAndWait, Denied, errorOf, ToolError } from "./calls";
-import { Frame, sendFields } from "./channel";
+import { Denied, errorOf, send, ToolError } from "./calls";
+import { Frame, toBytes } from "./channel";
 import { host } from "./host";
 import { inspect } from "./node/util";
+import { task } from "./tasks";
 import { decode, encode } from "./values";
 
-async function callTool(name: string, parameters: object = {}): Promise<unknown> {
-  const reply = await call({ kind: "tool", name: String(name) }, encode(parameters));
-  return decode(host.decodeUtf8(reply.body));
-}
-
-function task(options: { name?: string }, body?: () => unknown): never {
-  throw errorOf(callAndWait({ kind: "task", name: options.name ?? body?.name ?? "" }));
+function callTool(name: string, parameters: object = {}): Promise<unknown> {
+  const origin = new Error();
+  return new Promise((resolve, reject) => {
+    send(`"kind":"tool","name":${encode(String(name))}`, encode(parameters), (reply) => {
+      if (reply.error) reject(errorOf(reply, origin));
+      else resolve(decode(host.decodeUtf8(reply.body)));
+    });
+  });
 }
 
 /** Adds text or bytes of the given type to `outputs`; without a type, any value as text. */
 function display(value: unknown, mime?: string): void {
   const isData = typeof value === "string" || (value instanceof Uint8Array && mime);
   const data = isData ? value : mime ? encode(value) : inspect(value);
-  sendFields(Frame.Display, (mime ?? "text/plain").toLowerCase(), data);
+  host.sendPair(Frame.Display, toBytes((mime ?? "text/plain").toLowerCase()), toBytes(data));
 }
 
 export const cloche = { input: null as unknown, callTool, call_tool: callTool, task, display, Denied, ToolError };

@@ -1,5 +1,5 @@
 /** Calls to the host. The host alone decides what is allowed. Replies may come in any order. */
-import { Frame, sendFields } from "./channel";
+import { Frame } from "./channel";
 import { host } from "./host";
 
 export class Denied extends Error {
@@ -15,11 +15,10 @@ export interface Reply {
   error?: string;
   message: string;
   hint?: string;
+  stderr?: string;
   line?: number;
   body: Uint8Array;
 }
-
-type Details = { kind: string } & Record<string, unknown>;
 
 const waiting = new Map<number, (reply: Reply) => void>();
 let lastId = 0;
@@ -28,42 +27,55 @@ export function hasCallsPending(): boolean {
   return waiting.size > 0;
 }
 
+/** In a task's sandbox: what the top level was waiting for is not coming here. */
+export function forgetCalls(): void {
+  waiting.clear();
+}
+
 /** Waits for the next reply, and hands it to its call. */
 export function takeReply(): void {
-  const [head, body] = host.receive(1) as [string, Uint8Array];
-  const reply: Reply = { ...(JSON.parse(head) as Reply), body };
+  const fields = host.receive(1);
+  const reply = JSON.parse(fields[0] as string) as Reply;
+  reply.body = fields[1] as Uint8Array;
   const deliver = waiting.get(reply.id);
   waiting.delete(reply.id);
   deliver?.(reply);
 }
 
-function send(details: Details, body: string | Uint8Array, deliver: (reply: Reply) => void): void {
-  waiting.set(++lastId, deliver);
-  const head = JSON.stringify({ id: lastId, ...details }, (_, value: unknown) =>
+/** The members of a call's head, as JSON without its braces. */
+export function members(details: { kind: string } & Record<string, unknown>): string {
+  return JSON.stringify(details, (_, value: unknown) =>
     typeof value === "string" ? value.toWellFormed() : value,
-  );
-  sendFields(Frame.Call, head, body);
+  ).slice(1, -1);
+}
+
+export function send(head: string, body: string | Uint8Array, deliver: (reply: Reply) => void): number {
+  waiting.set(++lastId, deliver);
+  host.sendPair(Frame.Call, `{"id":${lastId},${head}}`, body);
+  return lastId;
 }
 
 /** `origin` was made where the call was, so its stack has the caller's line. */
 export function errorOf(reply: Reply, origin?: Error): Error {
   const error = reply.error === "denied" ? new Denied(reply.message) : new ToolError(reply.message);
   if (reply.hint) Object.defineProperty(error, "hint", { value: reply.hint });
+  if (reply.stderr) Object.assign(error, { stderr: reply.stderr });
   if (origin) error.stack = `${String(error)}\n${(origin.stack ?? "").replace(/^.*\n?/, "")}`;
   return error;
 }
 
-export function call(details: Details, body: string | Uint8Array = ""): Promise<Reply> {
+/** A call that is abandoned no longer keeps the run going. */
+export function call(head: string, body: string | Uint8Array): Promise<Reply> & { abandon(): void } {
   const origin = new Error();
-  return new Promise((resolve, reject) => {
-    send(details, body, (reply) => (reply.error ? reject(errorOf(reply, origin)) : resolve(reply)));
-  });
+  const { promise, resolve, reject } = Promise.withResolvers<Reply>();
+  const id = send(head, body, (reply) => (reply.error ? reject(errorOf(reply, origin)) : resolve(reply)));
+  return Object.assign(promise, { abandon: () => void waiting.delete(id) });
 }
 
 /** Returns the reply whether or not it is an error. */
-export function callAndWait(details: Details, body: string | Uint8Array = ""): Reply {
+export function callAndWait(details: { kind: string } & Record<string, unknown>, body = ""): Reply {
   let answer: Reply | undefined;
-  send(details, body, (reply) => (answer = reply));
+  send(members(details), body.toWellFormed(), (reply) => (answer = reply));
   while (!answer) takeReply();
   return answer;
 }

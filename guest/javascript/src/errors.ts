@@ -8,7 +8,7 @@ const MOST_TEXT = 16000;
 const HINTS: Record<string, string | undefined> = {
   ENOENT: "the sandbox sees no file of the host's: copy it in with --copy, or grant its folder with --mount",
   ENOSPC: "raise the limit on scratch space with --disk",
-  EROFS: "only /sandbox and /tmp can be written",
+  EROFS: "only /sandbox, /tmp and a folder given as --mount FOLDER:rw can be written",
 };
 
 /** The run fails, though the code threw nothing. */
@@ -44,7 +44,8 @@ function nameOf(error: Error): string {
 function describeError(error: Error & { code?: string; hint?: unknown }, path: string, hasCompiled: boolean): object {
   const stack = String(error.stack);
   const cause = error.cause instanceof Error ? `\nCaused by: ${error.cause.stack}` : "";
-  const hint = error.hint ?? HINTS[error.code ?? ""];
+  const isInOutput = error.code === "ENOENT" && error.message.includes("output/");
+  const hint = error.hint ?? (isInOutput ? "make the folder first, with fs.mkdirSync" : HINTS[error.code ?? ""]);
   return {
     error_type: classify(error, hasCompiled),
     exception: shorten(nameOf(error)),

@@ -46,6 +46,10 @@ export interface Host {
   /** Waits for a frame. Its first `textCount` fields are given as text, and the rest as bytes. */
   receive(textCount: number): (string | Uint8Array)[];
   send(type: number, payload: string | Uint8Array): void;
+  /** Sends a frame of two fields. Text must be well formed. */
+  sendPair(type: number, first: string | Uint8Array, second: string | Uint8Array): void;
+  /** Has the host copy this sandbox as it is, for its tasks. Returns an errno. */
+  exportState(): number;
   /** Sleeps, or with `forFrame` only until a frame comes. True if one has. */
   wait(milliseconds: number, forFrame: boolean): boolean;
   now(): number;

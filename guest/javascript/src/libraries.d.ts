@@ -6,7 +6,7 @@ declare module "events" {
     on(name: string, listener: (...values: never[]) => void): this;
     once(name: string, listener: (...values: never[]) => void): this;
     emit(name: string, ...values: unknown[]): boolean;
-    listenerCount(name: string): number;
+    removeAllListeners(name: string): this;
   }
 }
 

@@ -125,6 +125,13 @@ export const timers = {
   clearImmediate: clear,
 };
 
+/** In a task's sandbox: the top level's timers are not going on here. */
+export function forgetTimers(): void {
+  for (const timer of live.values()) timer.close();
+  ticks = [];
+  unhandled.clear();
+}
+
 export function nextTick(callback: Callback, ...values: unknown[]): void {
   ticks.push(() => callback(...values));
 }
@@ -165,6 +172,10 @@ function reportRejections(): void {
 function step(): boolean {
   const forReply = hasCallsPending();
   if (referenced === 0 && !forReply) return false;
+  if (live.size === 0) {
+    takeReply();
+    return true;
+  }
   const left = Timeout.timeLeft();
   if ((left > 0 || forReply) && host.wait(Math.max(left, 0), forReply)) takeReply();
   else if (Timeout.timeLeft() <= 0) guarded(Timeout.fire);

@@ -20,15 +20,19 @@ import { fs, promises } from "./node/fs";
 import { performance, process } from "./node/process";
 import { readline } from "./node/readline";
 import { util } from "./node/util";
+import { check } from "./schema";
 import { installStacks } from "./stack";
+import { capsuleTask } from "./tasks";
 import { structuredClone } from "./web/clone";
+import { installCollation } from "./web/collation";
 import { TextDecoder, TextEncoder } from "./web/encoding";
 import { AbortController, AbortSignal, Event, EventTarget } from "./web/events";
-import { fetch } from "./web/fetch";
+import { fetch, Request, Response } from "./web/fetch";
+import { Headers } from "./web/headers";
 import { installNumberFormat } from "./web/numbers";
 import { url } from "./web/url";
 
-export { serve } from "./runner";
+export { serve, serveTask } from "./runner";
 
 const timerPromises = {
   setTimeout: (delay?: number, value?: unknown) => new Promise((done) => timers.setTimeout(done, delay, value)),
@@ -38,8 +42,12 @@ Object.assign(timers.setTimeout, { [util.promisify.custom]: timerPromises.setTim
 
 util.isDeepStrictEqual = isDeepStrictEqual;
 
+const os = { EOL: "\n", tmpdir: () => "/tmp", homedir: () => "/sandbox", platform: () => process.platform };
+
 const modules = {
   cloche,
+  "cloche:schema": { check },
+  "@capsule-run/sdk": { task: capsuleTask, fs, fsPromises: promises, os, process, isWasmMode: () => true },
   assert,
   "assert/strict": assert.strict,
   buffer: { ...buffer, Buffer },
@@ -49,7 +57,7 @@ const modules = {
   fs,
   "fs/promises": promises,
   module: { createRequire },
-  os: { EOL: "\n", tmpdir: () => "/tmp", homedir: () => "/sandbox", platform: () => process.platform },
+  os,
   path,
   "path/posix": path,
   perf_hooks: { performance },
@@ -79,6 +87,9 @@ const globals = {
   exports: mainModule.exports,
   fetch,
   global: globalThis,
+  Headers,
+  Request,
+  Response,
   module: mainModule,
   performance,
   process,
@@ -97,5 +108,6 @@ for (const [name, value] of Object.entries(globals)) {
 }
 
 installStacks();
+installCollation();
 installNumberFormat();
 host.setHooks({ ...moduleHooks, onRejection });

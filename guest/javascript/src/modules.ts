@@ -2,6 +2,7 @@
 import path from "path-browserify";
 
 import { callAndWait } from "./calls";
+import { Frame } from "./channel";
 import { Form, host, PromiseState } from "./host";
 import { sync } from "./node/fs_sync";
 import { type Files, resolveFile } from "./resolve";
@@ -22,13 +23,62 @@ const sources = new Map<string, string>();
 
 export const mainModule: CommonModule = { id: ".", filename: "/sandbox/main.js", exports: {} };
 
+/** The modules beside the user's file, as the host gave them; undefined for those that it lacks. */
+const neighbours = new Map<string, string | undefined>();
+let isGathering = false;
+
+function neighbour(file: string): string | undefined {
+  if (isGathering && !neighbours.has(file) && file.startsWith("/sandbox/")) {
+    const reply = callAndWait({ kind: "source", path: file.slice("/sandbox/".length) });
+    if (reply.error && reply.error !== "missing") throw new Error(reply.message);
+    neighbours.set(file, reply.error ? undefined : host.decodeUtf8(reply.body));
+  }
+  return neighbours.get(file);
+}
+
 const files: Files = {
-  isFile(file) {
-    const status = host.stat(file);
-    return typeof status !== "number" && sync.stat(file)?.isFile() === true;
-  },
-  read: (file) => (sync.readFile(file, "utf8") as string).replace(/^\uFEFF/, ""),
+  isFile: (file) =>
+    neighbour(file) !== undefined || (typeof host.stat(file) !== "number" && sync.stat(file)?.isFile() === true),
+  read: (file) => neighbour(file) ?? (sync.readFile(file, "utf8") as string).replace(/^\uFEFF/, ""),
 };
+
+/** What follows each `from`, `import` or `require`, if it is a literal and its line is not a comment. */
+function* specifiersIn(source: string): Generator<[string, boolean]> {
+  const literal = /\s*\(?\s*["'`]([^"'`\n]+)["'`]/y;
+  for (const word of ["from", "import", "require"]) {
+    for (let at = source.indexOf(word); at >= 0; at = source.indexOf(word, at + 1)) {
+      literal.lastIndex = at + word.length;
+      const found = literal.exec(source);
+      if (found && !/\n\s*(\/\/|\* )[^\n]*$/.test(`${at < 200 ? "\n" : ""}${source.slice(Math.max(at - 200, 0), at)}`))
+        yield [found[1], word === "require"];
+    }
+  }
+}
+
+/** Fetches the modules that the main one's imports reach, before any of the code runs. */
+export function gatherNeighbours(source: string): void {
+  isGathering = true;
+  const reached = new Set([mainModule.filename]);
+  for (const file of reached) {
+    try {
+      const text = file === mainModule.filename ? source : file.endsWith(".json") ? "" : sourceOf(file);
+      for (const [specifier, isRequire] of specifiersIn(text)) reach(reached, specifier, file, isRequire);
+    } catch {
+      // It is reported if and when the module is loaded.
+    }
+  }
+  isGathering = false;
+  host.send(Frame.Sealed, "");
+}
+
+function reach(reached: Set<string>, specifier: string, from: string, isRequire: boolean): void {
+  try {
+    const file = resolve(specifier, from, isRequire);
+    if (!file.startsWith(BUILT_IN)) reached.add(file);
+  } catch {
+    // The code may expect it to be missing.
+  }
+}
 
 function resolve(specifier: string, from: string, isRequire: boolean): string {
   const bare = specifier.replace(/^node:/, "");
@@ -37,8 +87,8 @@ function resolve(specifier: string, from: string, isRequire: boolean): string {
   const file = resolveFile(files, specifier.replace(/^file:\/\//, ""), base, isRequire);
   if (file) return file;
   const hint = /^[./]/.test(specifier)
-    ? "copy the module in with --copy"
-    : `the built-in modules are ${[...builtIns.keys()].join(", ")}`;
+    ? "a module goes beside the file and is imported by a literal name; data, JSON too, needs --copy or --mount"
+    : "a package goes in node_modules beside the file; the built-in modules are listed in the manual";
   const error = Object.assign(new Error(`Cannot find module '${specifier}'`), {
     code: isRequire ? "MODULE_NOT_FOUND" : "ERR_MODULE_NOT_FOUND",
   });
@@ -47,6 +97,7 @@ function resolve(specifier: string, from: string, isRequire: boolean): string {
 
 function compileTypeScript(file: string, text: string): string {
   const reply = callAndWait({ kind: "compile", name: file }, text);
+  if (reply.error && reply.error !== "syntax") throw new Error(reply.message);
   if (reply.error) throw new SyntaxError(`${file}:${reply.line}: ${reply.message}`);
   originals.set(file, text);
   return host.decodeUtf8(reply.body);

@@ -1,12 +1,14 @@
 /** Runs one piece of JavaScript, and answers with its result or its error. */
 import { cloche } from "./api";
+import { forgetCalls } from "./calls";
 import { Frame } from "./channel";
 import { describe, Refusal } from "./errors";
 import { Form, host, type Program } from "./host";
-import { finish, listeners, settle } from "./loop";
-import { mainModule } from "./modules";
-import { exitIfFailing, process, startProcess } from "./node/process";
+import { finish, forgetTimers, listeners, settle } from "./loop";
+import { gatherNeighbours, mainModule } from "./modules";
+import { exitIfFailing, forgetProcess, process, startProcess } from "./node/process";
 import { originals } from "./stack";
+import { bodies, calledAtTopLevel, declareToHost, fixTable, taskNames } from "./tasks";
 import { decode, encode, TooLarge } from "./values";
 
 const IDENTIFIER = /^[\p{ID_Start}$_][\p{ID_Continue}$]*$/u;
@@ -15,6 +17,8 @@ const ENTRY_EXPORT = "__cloche_entry";
 interface Job {
   name: string;
   entry?: string;
+  task?: string;
+  has_neighbours?: boolean;
   argv?: string[];
   env?: string[];
 }
@@ -83,24 +87,52 @@ function isThenable(value: unknown): boolean {
   return typeof value === "object" && typeof (value as { then?: unknown } | null)?.then === "function";
 }
 
-function run(main: Main, job: Job, input: string, args: string): string {
-  let result = runTopLevel(main);
-  const entry = main.isModule || job.entry !== undefined ? findEntry(main, job) : undefined;
-  if (typeof entry === "function") {
-    host.send(Frame.Entering, "");
-    result = Reflect.apply(entry, undefined, args ? (decode(args) as unknown[]) : input ? [cloche.input] : []);
-  } else if (result === undefined && main.isModule) {
-    result = host.exportsOf(main.program).default;
-  }
-  if (isThenable(result)) result = settle(Promise.resolve(result));
+function answerWith(value: unknown): void {
+  const result = isThenable(value) ? settle(Promise.resolve(value)) : value;
   finish();
   exitIfFailing();
   try {
-    return encode(result);
+    host.send(Frame.Returned, encode(result));
   } catch (error) {
     if (!(error instanceof TooLarge)) throw error;
     throw new Refusal("result_limit", `the result ${error.message}`, "write large data to files in output/");
   }
+}
+
+function answerWithError(error: unknown, hasCompiled: boolean): void {
+  const claim = JSON.stringify(describe(error, mainModule.filename, hasCompiled));
+  try {
+    process.emit("exit", 1);
+  } catch {
+    // The first error is the one to report.
+  }
+  host.send(Frame.Raised, claim);
+}
+
+/** A function to call here, or the name of a task for the host to run once this sandbox has gone. */
+function chooseEntry(main: Main, job: Job): unknown {
+  if (bodies.size) declareToHost(true);
+  fixTable();
+  const name = job.entry ?? "main";
+  if (bodies.has(name) && (job.entry !== undefined || !calledAtTopLevel.has(name))) return name;
+  const entry = main.isModule || job.entry !== undefined ? findEntry(main, job) : undefined;
+  return taskNames.get(entry) ?? (typeof entry === "function" ? entry : undefined);
+}
+
+function run(main: Main, job: Job, input: string, args: string): void {
+  const completion = runTopLevel(main);
+  const entry = chooseEntry(main, job);
+  if (entry === undefined) {
+    // A script that ends in a declaration of a task has no result.
+    const result = taskNames.has(completion) ? undefined : completion;
+    return answerWith(result === undefined && main.isModule ? host.exportsOf(main.program).default : result);
+  }
+  host.send(Frame.Entering, "");
+  const values = args ? (decode(args) as unknown[]) : input ? [cloche.input] : [];
+  if (typeof entry === "function") return answerWith(Reflect.apply(entry, undefined, values));
+  finish();
+  exitIfFailing();
+  host.sendPair(Frame.Delegated, entry as string, encode([values]));
 }
 
 function setScene(job: Job, original: string, input: string): void {
@@ -108,7 +140,8 @@ function setScene(job: Job, original: string, input: string): void {
   mainModule.filename = path;
   (globalThis as Record<string, unknown>).__filename = path;
   if (original) originals.set(path, original);
-  startProcess(path, job.argv, job.env);
+  process.argv = job.argv ? ["cloche", path, ...job.argv] : ["cloche", path];
+  startProcess(job.env);
   if (input) cloche.input = decode(input);
 }
 
@@ -118,15 +151,26 @@ export function serve(): void {
   let main: Main | undefined;
   try {
     setScene(job, original, input);
+    if (job.has_neighbours) gatherNeighbours(source);
     main = compile(source, job);
-    host.send(Frame.Returned, run(main, job, input, args));
+    run(main, job, input, args);
   } catch (error) {
-    const claim = JSON.stringify(describe(error, mainModule.filename, main !== undefined));
-    try {
-      process.emit("exit", 1);
-    } catch {
-      // The first error is the one to report.
-    }
-    host.send(Frame.Raised, claim);
+    answerWithError(error, main !== undefined);
+  }
+}
+
+/** It starts in a copy of the top level's sandbox, and sheds what belongs to the top level alone. */
+export function serveTask(): void {
+  const [details, args] = host.receive(2) as string[];
+  const job = JSON.parse(details) as Job;
+  fixTable();
+  forgetCalls();
+  forgetTimers();
+  forgetProcess();
+  startProcess(job.env);
+  try {
+    answerWith(bodies.get(job.task ?? "")?.(...(decode(args) as unknown[][])[0]));
+  } catch (error) {
+    answerWithError(error, true);
   }
 }

@@ -18,6 +18,8 @@ function primitive(value: unknown): string {
     case "string":
       return quote(value);
     case "number":
+      // The shortest form of a large integer is padded with zeros, which would read as exact.
+      if (Math.abs(value) > 2 ** 53 && Math.abs(value) < 1e21) return `${BigInt(value)}`;
       if (Number.isFinite(value)) return `${value}`;
       return tagged("float", value > 0 ? '"inf"' : value < 0 ? '"-inf"' : '"nan"');
     case "bigint":
@@ -79,8 +81,29 @@ class Encoder {
   }
 }
 
+/** What most tools' arguments are: a plain object of short strings, booleans and small numbers. */
+function isFlat(value: unknown): boolean {
+  if (!value || Object.getPrototypeOf(value) !== Object.prototype) return false;
+  for (const key in value) {
+    const item: unknown = value[key as keyof object];
+    if (
+      typeof item !== "string" &&
+      typeof item !== "boolean" &&
+      !(typeof item === "number" && item < 2 ** 53 && item > -(2 ** 53))
+    )
+      return false;
+  }
+  return true;
+}
+
+function quickly(value: unknown): string {
+  const text = JSON.stringify(value);
+  return text.length < 65536 && !text.includes("$cloche") && !text.includes("\\ud") ? text : "";
+}
+
 export function encode(value: unknown): string {
-  return typeof value === "number" || value === undefined ? primitive(value) : new Encoder().text(value);
+  if (typeof value !== "object" && (typeof value !== "string" || value.length < 1024)) return primitive(value);
+  return (isFlat(value) && quickly(value)) || new Encoder().text(value);
 }
 
 function untag(tag: unknown, value: never, whole: object): unknown {
@@ -112,5 +135,7 @@ function revive(_key: string, value: unknown, context?: { source?: string }): un
 }
 
 export function decode(text: string): unknown {
-  return text.includes("$cloche") || /\d{16}/.test(text) ? JSON.parse(text, revive) : JSON.parse(text);
+  return text.length > 15 && (text.includes("$cloche") || /\d{16}/.test(text))
+    ? JSON.parse(text, revive)
+    : JSON.parse(text);
 }

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from cloche._calls import Denied, ToolError, call_tool, task
+from cloche._calls import Denied, ToolError, acall_tool, call_tool
 from cloche._display import display
+from cloche._tasks import task
 
-__all__ = ["Denied", "ToolError", "call_tool", "display", "input", "task"]
+__all__ = ["Denied", "ToolError", "acall_tool", "call_tool", "display", "input", "task"]
 
 input: Any = None
 """The request's input."""

@@ -1,13 +1,24 @@
-"""Calls to the host. The host alone decides what is allowed."""
+"""Calls to the host. The host alone decides what is allowed. Replies may come in any order."""
 
+import asyncio
 import itertools
 import json
+import urllib.error
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from cloche import _channel, _values
+from cloche import _awaiting, _channel, _values
 
+Reply = tuple[dict[str, Any], bytes]
+
+_MOST_NESTED = 32
 _ids = itertools.count(1)
+_waiting: dict[int, Callable[[Reply], object]] = {}
+_nested = 0
+
+thread_work: deque[Callable[[], None]] = deque()
+"""What would run on other threads, if there were any. It runs while a call waits, so that such calls overlap."""
 
 
 class Denied(PermissionError):
@@ -18,9 +29,15 @@ class Denied(PermissionError):
 
 
 class ToolError(Exception):
-    """A tool failed."""
+    """A tool failed. `stderr` is what a command wrote there."""
 
     __module__ = "cloche"
+    hint: str | None = None
+    stderr = ""
+
+
+class NetworkError(urllib.error.URLError, ConnectionError):
+    """What both urllib and http.client are expected to raise."""
 
 
 def denied(message: str, hint: str | None) -> Denied:
@@ -29,28 +46,83 @@ def denied(message: str, hint: str | None) -> Denied:
     return error
 
 
-def call(kind: str, body: bytes = b"", **details: object) -> tuple[dict[str, Any], bytes]:
-    head = {"id": next(_ids), "kind": kind, **details}
-    _channel.send_fields(_channel.CALL, _values.encode(head), body)
-    reply, body = _channel.receive()
-    answer: dict[str, Any] = json.loads(reply)
-    if answer.get("error") == "denied":
-        raise denied(answer["message"], answer["hint"])
-    if "error" in answer:
-        raise ToolError(answer["message"])
-    return answer, body
+def _checked(reply: Reply) -> Reply:
+    head = reply[0]
+    if "error" not in head:
+        return reply
+    if head["error"] == "denied":
+        raise denied(head["message"], head["hint"])
+    if head["error"] in ("timeout", "network"):
+        raise (TimeoutError if head["error"] == "timeout" else NetworkError)(head["message"])
+    error = ToolError(head["message"])
+    error.hint, error.stderr = head["hint"], head.get("stderr", "")
+    raise error
 
 
-def call_tool(name: str, /, **arguments: object) -> Any:
-    """Call a tool of the host's, and return its result."""
-    return _values.decode(call("tool", _values.encode(arguments), name=str(name))[1])
+def has_calls_pending() -> bool:
+    return bool(_waiting)
 
 
-def task(function: Callable[..., Any] | None = None, /, *, name: str | None = None, **_limits: object) -> Any:
-    """Declare a function that runs in a sandbox of its own."""
+def forget_calls() -> None:
+    """In a task's sandbox: what the top level was waiting for is not coming here."""
+    global _nested
+    _waiting.clear()
+    thread_work.clear()
+    _nested = 0
 
-    def declare(function: Callable[..., Any]) -> Callable[..., Any]:
-        call("task", name=name or function.__name__)
-        return function
 
-    return declare(function) if function else declare
+def take_reply() -> None:
+    """Wait for the next reply, and hand it to its call."""
+    text, body = _channel.receive_pair()
+    head = {"id": int(text[6:-1])} if b"," not in text else json.loads(text)
+    _waiting.pop(head["id"])((head, body))
+
+
+def _send(members: bytes, body: bytes, deliver: Callable[[Reply], object]) -> None:
+    number = next(_ids)
+    _waiting[number] = deliver
+    _channel.send_pair(_channel.CALL, b'{"id":%d,%b}' % (number, members), body)
+
+
+def head(kind: str, **details: object) -> bytes:
+    return _values.encode({"kind": kind, **details})[1:-1]
+
+
+def call(members: bytes, body: bytes = b"") -> Reply:
+    global _nested
+    replies: list[Reply] = []
+    _send(members if thread_work or _waiting else members + b',"wait":true', body, replies.append)
+    while not replies:
+        if thread_work and _nested < _MOST_NESTED:
+            _nested += 1
+            try:
+                thread_work.popleft()()
+            finally:
+                _nested -= 1
+        else:
+            take_reply()
+    return _checked(replies[0])
+
+
+async def call_async(members: bytes, body: bytes = b"") -> Reply:
+    future: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
+    _send(members, body, lambda reply: future.cancelled() or future.get_loop().is_closed() or future.set_result(reply))
+    return _checked(await future)
+
+
+def _tool_head(name: str) -> bytes:
+    return b'"kind":"tool","name":' + _values.encode(str(name))
+
+
+async def acall_tool(name: str, parameters: dict[str, object] | None = None, /, **arguments: object) -> Any:
+    """As call_tool(), but other coroutines run meanwhile."""
+    return _values.decode((await call_async(_tool_head(name), _values.encode((parameters or {}) | arguments)))[1])
+
+
+def call_tool(name: str, parameters: dict[str, object] | None = None, /, **arguments: object) -> Any:
+    """Call a tool of the host's, and return its result. A call that is awaited or gathered is acall_tool()."""
+    if _awaiting.is_awaited():
+        return acall_tool(name, parameters, **arguments)
+    return _values.decode(
+        call(_tool_head(name), _values.encode(parameters | arguments if parameters else arguments))[1]
+    )

@@ -3,11 +3,12 @@
 import os
 import struct
 
-RUN, RETURNED, RAISED, ENTERING, DISPLAY, CALL, REPLY = range(1, 8)
+RUN, RETURNED, RAISED, ENTERING, DISPLAY, CALL, REPLY, SEALED, TASKS, DELEGATED = range(1, 11)
 DESCRIPTOR = 6
 
 _HEADER = struct.Struct("<II")
 _LENGTH = struct.Struct("<I")
+_PAIR = struct.Struct("<III")
 
 
 def _read(count: int) -> bytes:
@@ -42,5 +43,12 @@ def send(kind: int, payload: bytes = b"") -> None:
         data = data[os.write(DESCRIPTOR, data) :]
 
 
-def send_fields(kind: int, *fields: bytes) -> None:
-    send(kind, b"".join(_LENGTH.pack(len(field)) + field for field in fields))
+def receive_pair() -> tuple[bytes, bytes]:
+    """As receive(), for a frame of two fields."""
+    length, _, first = _PAIR.unpack(_read(_PAIR.size))
+    rest = _read(length - 4)
+    return rest[:first], rest[first + 4 :]
+
+
+def send_pair(kind: int, first: bytes, second: bytes) -> None:
+    send(kind, b"%b%b%b%b" % (_LENGTH.pack(len(first)), first, _LENGTH.pack(len(second)), second))

@@ -35,4 +35,4 @@ def display(value: object, mime: str | None = None) -> None:
         data = _values.to_utf8(value)
     else:
         data = bytes(value) if isinstance(value, bytes | bytearray | memoryview) else _values.encode(value)
-    _channel.send_fields(_channel.DISPLAY, mime.lower().encode(), data)
+    _channel.send_pair(_channel.DISPLAY, mime.lower().encode(), data)

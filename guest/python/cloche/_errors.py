@@ -6,7 +6,7 @@ import sys
 import traceback
 
 from cloche import _values
-from cloche._calls import Denied
+from cloche._calls import Denied, ToolError
 
 _OURS = os.path.dirname(__file__) + "/"
 _MOST_TEXT = 16000
@@ -44,10 +44,14 @@ def _denial_behind(error: BaseException) -> Denied | None:
 
 
 def _hint(error: BaseException) -> str | None:
+    if isinstance(error, ToolError):
+        return error.hint
+    if isinstance(error, FileNotFoundError) and str(error.filename).removeprefix("/sandbox/").startswith("output/"):
+        return "make the folder first, with os.makedirs"
     if isinstance(error, OSError) and error.errno == errno.ENOSPC:
         return "raise the limit on scratch space with --disk"
     if isinstance(error, OSError) and error.errno == errno.EROFS:
-        return "only /sandbox and /tmp can be written"
+        return "only /sandbox, /tmp and a folder given as --mount FOLDER:rw can be written"
     if isinstance(error, OSError) and error.errno == errno.ENOTSUP and "processes" in str(error):
         return "the wasm engine runs no other programs"
     if isinstance(error, FileNotFoundError):
@@ -55,7 +59,7 @@ def _hint(error: BaseException) -> str | None:
     if isinstance(error, ModuleNotFoundError) and error.name:
         if error.name.partition(".")[0] in sys.stdlib_module_names:
             return f"the wasm engine's Python is built without {error.name}"
-        return "only the standard library is installed; copy in a module of your own with --copy"
+        return "only the standard library is installed; a module of your own goes beside the file, or in with --copy"
     if isinstance(error, EOFError):
         return "give the code its standard input with --stdin"
     if isinstance(error, RuntimeError) and error.args == ("can't start new thread",):

@@ -1,16 +1,20 @@
 """An asyncio event loop for WASI, which has no sockets, signals or threads."""
 
 import asyncio
+import concurrent.futures
+import select
 import selectors
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from cloche import _calls, _channel
+
 _A_DAY = 86400.0
 
 
 class _Sleeper(selectors.BaseSelector):
-    """With nothing to select on, waiting is sleeping."""
+    """All that there is to wait for is a reply from the host."""
 
     def register(self, fileobj: Any, events: int, data: Any = None) -> selectors.SelectorKey:
         raise NotImplementedError("the wasm engine's event loop cannot watch a descriptor")
@@ -19,12 +23,35 @@ class _Sleeper(selectors.BaseSelector):
         raise KeyError(fileobj)
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        if timeout != 0:
+        if _calls.has_calls_pending():
+            if timeout is None or select.select([_channel.DESCRIPTOR], [], [], timeout)[0]:
+                _calls.take_reply()
+        elif timeout != 0:
             time.sleep(_A_DAY if timeout is None else timeout)
         return []
 
     def get_map(self) -> Mapping[Any, selectors.SelectorKey]:
         return {}
+
+
+def _run_thread_work() -> None:
+    if _calls.thread_work:
+        _calls.thread_work.popleft()()
+
+
+class InlineExecutor(concurrent.futures.Executor):
+    """Stands for ThreadPoolExecutor. Each function has run by the time that submit() returns."""
+
+    def __init__(self, max_workers: int | None = None, thread_name_prefix: str = "") -> None:
+        pass
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "concurrent.futures.Future[Any]":
+        future: concurrent.futures.Future[Any] = concurrent.futures.Future()
+        try:
+            future.set_result(fn(*args, **kwargs))
+        except Exception as error:
+            future.set_exception(error)
+        return future
 
 
 class EventLoop(asyncio.selector_events.BaseSelectorEventLoop):
@@ -42,7 +69,7 @@ class EventLoop(asyncio.selector_events.BaseSelectorEventLoop):
         pass
 
     def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> "asyncio.Future[Any]":  # type: ignore[override]
-        """Run the function in its turn on this thread, so that asyncio.to_thread() works, without overlap."""
+        """Run the function on this thread: in its turn, or sooner while another waits on the host."""
         future = self.create_future()
 
         def run() -> None:
@@ -52,7 +79,8 @@ class EventLoop(asyncio.selector_events.BaseSelectorEventLoop):
                 except Exception as error:
                     future.set_exception(error)
 
-        self.call_soon(run)
+        _calls.thread_work.append(run)
+        self.call_soon(_run_thread_work)
         return future
 
 

@@ -10,7 +10,6 @@ import gc
 import importlib.util
 import inspect
 import io
-import json
 import linecache
 import os
 import random
@@ -20,7 +19,7 @@ from collections.abc import Awaitable
 from typing import Any, TypeGuard
 
 import cloche
-from cloche import _channel, _errors, _values
+from cloche import _calls, _channel, _errors, _neighbours, _tasks, _values
 
 try:
     from _cloche_script import compile_script  # type: ignore[import-not-found]
@@ -29,7 +28,6 @@ except ImportError:
 
 # Not an identifier, so the code cannot name it.
 _RESULT = "<result>"
-_DECODER = json.JSONDecoder()
 
 
 class _Refusal(Exception):
@@ -54,7 +52,7 @@ def _compile(source: str, name: str) -> types.CodeType:
 
 
 def _is_awaitable(value: object) -> TypeGuard[Awaitable[object]]:
-    return hasattr(type(value), "__await__")
+    return hasattr(type(value), "__await__") and not isinstance(value, _tasks.Envelope)
 
 
 async def _settle(value: Awaitable[object]) -> object:
@@ -65,30 +63,42 @@ def _settled(value: object) -> object:
     return asyncio.run(_settle(value)) if _is_awaitable(value) else value
 
 
-async def _run_awaiting(code: types.CodeType, namespace: dict[str, Any], job: "_Job") -> object:
+async def _run_awaiting(code: types.CodeType, namespace: dict[str, Any], job: "Script") -> object:
     """With top-level await, the script, its entry and its result share one event loop."""
     await eval(code, namespace)
     result = job.conclude(namespace)
     return await result if _is_awaitable(result) else result
 
 
+class _Delegation:
+    """The entry is a task, which the host will run once this sandbox has gone."""
+
+    def __init__(self, name: str, arguments: list[object]) -> None:
+        self.fields = (_values.to_utf8(name), _values.encode([arguments, {}]))
+
+
 class _Job:
-    def __init__(self, fields: list[bytes]) -> None:
-        details, self.source, _, self.input, self.args = fields
-        self.details: dict[str, Any] = _DECODER.raw_decode(details.decode())[0]
+    has_files = False
+
+    def __init__(self, details: bytes) -> None:
+        self.details: dict[str, Any] = _values.decode(details)
         self.name: str = self.details["name"]
         self.has_compiled = True
 
     def set_scene(self) -> None:
         random.seed(int.from_bytes(os.urandom(32), "little"))
-        sys.argv = [self.name, *self.details.get("argv", ())]
         for variable in self.details.get("env", ()):
             name, _, value = variable.partition("=")
             os.environ[name] = value
-        if self.input:
-            cloche.input = _values.decode(self.input)
-        if "has_files" in self.details:
-            _unload_shadowed_modules()
+
+    def run(self) -> object:
+        raise NotImplementedError
+
+
+class Script(_Job):
+    def __init__(self, fields: list[bytes]) -> None:
+        details, self.source, _, self.input, self.args = fields
+        super().__init__(details)
 
     def compile(self) -> types.CodeType:
         self.has_compiled = False
@@ -97,45 +107,80 @@ class _Job:
         linecache.cache[self.name] = (len(source), None, io.StringIO(source, None).readlines(), self.name)
         code = _compile(source, self.name)
         self.has_compiled = True
+        if "has_neighbours" in self.details:
+            _unload(_neighbours.gather(source))
+            _channel.send(_channel.SEALED)
         return code
+
+    def find_entry(self, namespace: dict[str, Any]) -> Any:
+        name = self.details["entry"]
+        if callable(namespace.get(name)):
+            return namespace[name]
+        nearest = difflib.get_close_matches(name, [key for key in namespace if callable(namespace[key])], 1)
+        hint = f"the nearest is {nearest[0]}" if nearest else "--entry names a function at the top level"
+        raise _Refusal("task_error", f"{self.name} defines no function named {name}", hint)
 
     def conclude(self, namespace: dict[str, Any]) -> object:
         """Return the last expression's value, or what the entry returns."""
         result = namespace.pop(_RESULT, None)
-        if "entry" not in self.details:
+        name = self.details.get("entry")
+        if _tasks.functions:
+            _tasks.declare_to_host(True)
+            name = name or ("main" if "main" in _tasks.functions.keys() - _tasks.called_at_top_level else None)
+        if name is None:
             return result
-        name = self.details["entry"]
-        if not callable(namespace.get(name)):
-            nearest = difflib.get_close_matches(name, [key for key in namespace if callable(namespace[key])], 1)
-            hint = f"the nearest is {nearest[0]}" if nearest else "--entry names a function at the top level"
-            raise _Refusal("task_error", f"{self.name} defines no function named {name}", hint)
-        return namespace[name](*(_values.decode(self.args) if self.args else [cloche.input] if self.input else []))
+        _tasks.fix_table()
+        arguments = _values.decode(self.args) if self.args else [cloche.input] if self.input else []
+        entry = None if name in _tasks.functions else self.find_entry(namespace)
+        if entry is None or hasattr(entry, "task_name"):
+            return _Delegation(entry.task_name if entry else name, arguments)
+        return entry(*arguments)
 
-    def run(self) -> bytes:
-        self.set_scene()
+    def run(self) -> object:
+        sys.argv = [self.name, *self.details.get("argv", ())]
+        if self.input:
+            cloche.input = _values.decode(self.input)
+        if "has_files" in self.details:
+            _Job.has_files = True
+            _unload(
+                {
+                    name.removesuffix(".py")
+                    for name in os.listdir()
+                    if name.endswith(".py") or os.path.exists(f"{name}/__init__.py")
+                }
+            )
         code = self.compile()
         main = sys.modules["__main__"] = types.ModuleType("__main__")
         namespace = vars(main)
         namespace.update(__builtins__=builtins, __file__=f"/sandbox/{self.name}")
         if code.co_flags & inspect.CO_COROUTINE:
-            result = asyncio.run(_run_awaiting(code, namespace, self))
-        else:
-            exec(code, namespace)
-            result = _settled(self.conclude(namespace))
-        try:
-            return _values.encode(result)
-        except _values.TooLarge as error:
-            raise _Refusal("result_limit", f"the result {error}", "write large data to files in output/") from None
+            return asyncio.run(_run_awaiting(code, namespace, self))
+        exec(code, namespace)
+        return _settled(self.conclude(namespace))
 
 
-def _unload_shadowed_modules() -> None:
-    """A file of the user's wins over a module that was loaded only to save time, as it would in a new process."""
-    names = {
-        name.removesuffix(".py")
-        for name in os.listdir()
-        if name.endswith(".py") or os.path.exists(f"{name}/__init__.py")
-    }
-    names -= {"cloche", "os", "io", "encodings", *sys.builtin_module_names}
+class _Task(_Job):
+    """It starts in a copy of the top level's sandbox, and sheds what belongs to the top level alone."""
+
+    def __init__(self, fields: tuple[bytes, bytes]) -> None:
+        super().__init__(fields[0])
+        self.arguments = fields[1]
+        _Job.has_files = True
+        _tasks.fix_table()
+        _calls.forget_calls()
+        atexit._clear()
+        asyncio._set_running_loop(None)
+        for name in [name for name in os.environ if name != "HOME"]:
+            del os.environ[name]
+
+    def run(self) -> object:
+        values, named = _values.decode(self.arguments)
+        return _settled(_tasks.functions[self.details["task"]](*values, **named))
+
+
+def _unload(names: set[str]) -> None:
+    """A module of the user's wins over one that was loaded only to save time, as it would in a new process."""
+    names -= _neighbours.KEPT
     if not names.isdisjoint(sys.modules):
         for name in [name for name in sys.modules if name.partition(".")[0] in names]:
             del sys.modules[name]
@@ -153,7 +198,7 @@ def _wind_down() -> None:
     """Do what the end of a process would for the code's output: exit handlers, and files left open."""
     atexit._run_exitfuncs()
     streams = [sys.stdout, sys.stderr]
-    if os.access("/sandbox/output", os.F_OK):
+    if _Job.has_files or os.access("/sandbox/output", os.F_OK):
         streams += [item for item in gc.get_objects() if issubclass(type(item), io.IOBase)]
     for stream in streams:
         try:  # noqa: SIM105 (this is on every run's path, and suppress() costs more)
@@ -162,11 +207,19 @@ def _wind_down() -> None:
             pass
 
 
-def answer(fields: list[bytes]) -> tuple[int, bytes]:
-    """Run the job in a RUN frame. Return the kind and the payload of the frame to answer with."""
-    job = _Job(fields)
+def _encode_result(result: object) -> bytes:
     try:
-        return _channel.RETURNED, job.run()
+        return _values.encode(result)
+    except _values.TooLarge as error:
+        raise _Refusal("result_limit", f"the result {error}", "write large data to files in output/") from None
+
+
+def answer(job: _Job) -> tuple[int, bytes] | _Delegation:
+    """Run the job. Return the kind and the payload of the frame to answer with."""
+    try:
+        job.set_scene()
+        result = job.run()
+        return result if isinstance(result, _Delegation) else (_channel.RETURNED, _encode_result(result))
     except _Refusal as refusal:
         return _channel.RAISED, _values.encode(refusal.claim)
     except SystemExit as leaving:
@@ -178,7 +231,18 @@ def answer(fields: list[bytes]) -> tuple[int, bytes]:
         return _channel.RAISED, _values.encode(_errors.describe(error, job.name, job.has_compiled))
 
 
-def serve() -> None:
-    kind, payload = answer(_channel.receive())
+def _serve(job: _Job) -> None:
+    reply = answer(job)
     _wind_down()
-    _channel.send(kind, payload)
+    if isinstance(reply, _Delegation):
+        _channel.send_pair(_channel.DELEGATED, *reply.fields)
+    else:
+        _channel.send(*reply)
+
+
+def serve() -> None:
+    _serve(Script(_channel.receive()))
+
+
+def serve_task() -> None:
+    _serve(_Task(_channel.receive_pair()))

@@ -8,7 +8,7 @@ import json
 import math
 import sys
 from collections.abc import Callable, Iterable
-from json.encoder import encode_basestring
+from json.encoder import c_make_encoder, encode_basestring  # type: ignore[attr-defined]
 from typing import Any
 
 MAX_SIZE = 16 * 1024 * 1024
@@ -112,9 +112,26 @@ class _Encoder:
 _CYCLES: dict[type, str] = {list: "[...]", tuple: "(...)", dict: "{...}"}
 
 
+_PLAIN = {int, str, bool, type(None)}
+_write = c_make_encoder(None, None, encode_basestring, None, ":", ",", False, False, False)
+_scan = json.JSONDecoder().scan_once  # type: ignore[attr-defined]
+
+
+def _encode_plain(value: Any) -> bytes | None:
+    """The quick way, for what most results and most tools' arguments are: a scalar, or a flat dict of them."""
+    is_flat = type(value) is dict and "$cloche" not in value and {str}.issuperset(map(type, value))
+    if not (_PLAIN.issuperset(map(type, value.values())) if is_flat else type(value) in _PLAIN):
+        return None
+    try:
+        text = "".join(_write(value, 0)).encode()
+    except ValueError:
+        return None
+    return text if len(text) <= MAX_SIZE else None
+
+
 def encode(value: object) -> bytes:
-    if value is None or type(value) is int:
-        return b"null" if value is None else _digits(value).encode()
+    if (text := _encode_plain(value)) is not None:
+        return text
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(limit + 4 * MAX_NESTING)
     try:
@@ -154,6 +171,6 @@ def decode(data: bytes) -> Any:
     text = data.decode()
     hook = _untag if "$cloche" in text else None
     try:
-        return json.loads(text, object_hook=hook)
+        return json.loads(text, object_hook=hook) if hook else _scan(text, 0)[0]
     except ValueError:
         return json.loads(text, object_hook=hook, parse_int=lambda digits: int(decimal.Decimal(digits)))

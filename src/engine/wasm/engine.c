@@ -6,7 +6,7 @@
 #include "model/units.h"
 
 #define MAX_RAM (4 * GIGABYTE)
-#define MAX_UNREAD (512 * MEGABYTE)
+#define MAX_UNREAD (256 * MEGABYTE)
 
 enum kind {
     KIND_PYTHON,
@@ -90,12 +90,12 @@ static struct sandbox *wasm_start(struct engine_state *state, enum language lang
     return sandbox;
 }
 
-static bool wasm_send(struct sandbox *sandbox, struct slice bytes)
+static bool wasm_send(struct sandbox *sandbox, enum frame_type type, struct slice bytes)
 {
     struct channel *channel = &sandbox->worker->channel;
     if (channel->out.length > sandbox->launch_size + MAX_UNREAD)
         return false;
-    frame_put_raw(&channel->out, FRAME_CHANNEL, bytes);
+    frame_put_raw(&channel->out, type, bytes);
     return true;
 }
 
@@ -135,6 +135,12 @@ static bool translate(struct sandbox *sandbox, struct frame *frame, struct event
     case FRAME_CHANNEL:
         event->type = EVENT_CHANNEL;
         return true;
+    case FRAME_MOUNT_CALL:
+        event->type = EVENT_MOUNT;
+        return true;
+    case FRAME_STATE:
+        event->type = EVENT_STATE;
+        return true;
     case FRAME_FILE:
         event->type = EVENT_FILE;
         event->name = frame_take_bytes(frame);
@@ -156,6 +162,9 @@ static void wasm_next(struct sandbox *sandbox, struct wait wait, struct event *e
         event->type = EVENT_DEADLINE;
         return;
     case WAIT_CANCELLED:
+        event->type = EVENT_CANCELLED;
+        return;
+    case WAIT_WOKEN:
         event->type = EVENT_WOKEN;
         return;
     case WAIT_FAILED:

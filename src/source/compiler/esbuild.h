@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 
 struct esbuild {
+    int pidfd;
     int input;
     int output;
     struct buffer packet;

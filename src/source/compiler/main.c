@@ -4,6 +4,8 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "confine/confine.h"
 #include "confine/helper.h"
@@ -37,7 +39,7 @@ static bool start_esbuild(struct esbuild *esbuild, const char *program, struct e
         become_esbuild(program, parent, to[0], from[1]);
     close(to[0]);
     close(from[1]);
-    *esbuild = (struct esbuild){.input = to[1], .output = from[0]};
+    *esbuild = (struct esbuild){.pidfd = (int)syscall(SYS_pidfd_open, child, 0), .input = to[1], .output = from[0]};
     return true;
 }
 
@@ -105,7 +107,7 @@ static bool serve_one(struct esbuild *esbuild, struct channel *channel)
 int main(int argc, char **argv)
 {
     struct channel channel = channel_make(HELPER_CHANNEL_FD, MAX_FRAME_FROM_SUPERVISOR);
-    struct esbuild esbuild;
+    struct esbuild esbuild = {.pidfd = -1};
     struct error error = {0};
     unsigned isolation = 0;
     if (argc != 3)
@@ -114,5 +116,9 @@ int main(int argc, char **argv)
     if (helper_announce(&channel, isolation, &error) && ready)
         while (serve_one(&esbuild, &channel)) {
         }
+    /* Reaped here, since the first process of a container may reap nothing. */
+    siginfo_t end;
+    if (syscall(SYS_pidfd_send_signal, esbuild.pidfd, SIGKILL, NULL, 0) == 0)
+        waitid(P_PIDFD, (id_t)esbuild.pidfd, &end, WEXITED);
     _exit(0);
 }

@@ -3,6 +3,7 @@
 const CODES: Record<number, [string, string] | undefined> = {
   2: ["EACCES", "permission denied"],
   8: ["EBADF", "bad file descriptor"],
+  10: ["EBUSY", "resource busy or locked"],
   20: ["EEXIST", "file already exists"],
   25: ["EILSEQ", "illegal byte sequence"],
   28: ["EINVAL", "invalid argument"],

@@ -61,13 +61,18 @@ shared.process = process;
 listeners.uncaught = (error) => process.emit("uncaughtException", error);
 listeners.unhandled = (reason, promise) => process.emit("unhandledRejection", reason, promise);
 
-export function startProcess(path: string, argv?: string[], variables?: string[]): void {
+export function startProcess(variables?: string[]): void {
   started = host.now();
-  process.argv = argv ? ["cloche", path, ...argv] : ["cloche", path];
   variables?.forEach((variable) => {
     const at = variable.indexOf("=");
     process.env[variable.slice(0, at)] = variable.slice(at + 1);
   });
+}
+
+/** In a task's sandbox: the top level's variables and exit listeners are not the task's. */
+export function forgetProcess(): void {
+  for (const name in process.env) if (name !== "HOME") delete process.env[name];
+  process.removeAllListeners("exit");
 }
 
 /** Runs the exit listeners, and exits if the code has set a status other than 0. */

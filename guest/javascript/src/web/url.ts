@@ -45,4 +45,6 @@ function pathToFileURL(file: string): URL {
   return new URL(`file://${path.resolve(file).replace(/[%?#]/g, encodeURIComponent)}`);
 }
 
+shared.URL = URL;
+
 export const url = { URL, URLSearchParams, fileURLToPath, pathToFileURL };

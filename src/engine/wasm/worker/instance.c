@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "engine/wasm/worker/scratch.h"
+#include "engine/wasm/worker/state.h"
 
 /* A few tenths of a millisecond: how late a limit is noticed, and how long output is held back. */
 #define FUEL_SLICE 1000000
@@ -13,6 +14,18 @@
 /* A run that burnt less cannot have gone deep into the stack. */
 #define SHALLOW_FUEL 1000000
 
+static bool grow_to(struct instance *instance, uint64_t size, struct error *error)
+{
+    wasmtime_extern_t memory;
+    if (!wasmtime_instance_export_get(instance->context, &instance->handle, "memory", 6, &memory))
+        return fail(error, ERROR_INTERNAL, "the interpreter exports no memory");
+    uint64_t before = 0;
+    uint64_t missing = size - smaller(size, instance->machine->memory.size);
+    wasmtime_error_t *failure =
+        wasmtime_memory_grow(instance->context, &memory.of.memory, missing / WASM_PAGE_SIZE, &before);
+    return !failure || machine_fail(error, ERROR_INTERNAL, "cannot restore the snapshot", failure);
+}
+
 static bool instantiate_interpreter(struct instance *instance, struct error *error)
 {
     struct machine *machine = instance->machine;
@@ -21,15 +34,9 @@ static bool instantiate_interpreter(struct instance *instance, struct error *err
         wasmtime_instance_pre_instantiate(machine->linked, instance->context, &instance->handle, &trap);
     if (failure)
         return machine_fail(error, ERROR_INTERNAL, "cannot instantiate the interpreter", failure);
-    wasmtime_extern_t memory;
-    if (trap || !wasmtime_instance_export_get(instance->context, &instance->handle, "memory", 6, &memory))
-        return fail(error, ERROR_INTERNAL, "cannot instantiate the interpreter");
-
     /* The module declares the size that its memory had before the snapshot was taken. */
-    uint64_t before = 0;
-    size_t missing = larger(machine->memory.image.length, machine->memory.size) - machine->memory.size;
-    failure = wasmtime_memory_grow(instance->context, &memory.of.memory, missing / WASM_PAGE_SIZE, &before);
-    return !failure || machine_fail(error, ERROR_INTERNAL, "cannot restore the snapshot", failure);
+    return trap ? fail(error, ERROR_INTERNAL, "cannot instantiate the interpreter")
+                : grow_to(instance, machine->memory.image.length, error);
 }
 
 bool instance_prepare(struct instance *instance, struct machine *machine, struct error *error)
@@ -89,10 +96,10 @@ static bool drive(struct instance *instance, wasmtime_call_future_t *future, con
     return seam->ending == ENDING_NONE;
 }
 
-static bool keep_launch_data(struct instance *instance, const struct launch *launch)
+static bool keep_launch_data(struct instance *instance, const struct launch *launch, struct slice standard_input)
 {
     struct buffer *kept = &instance->launch_data;
-    frame_put_bytes(kept, launch->standard_input);
+    frame_put_bytes(kept, standard_input);
     frame_put_bytes(kept, launch->arguments);
     frame_put_bytes(kept, launch->environment);
     struct frame fields = {.rest = buffer_slice(kept)};
@@ -113,8 +120,15 @@ static bool load_inputs(struct instance *instance, const struct launch *launch)
     if (failure)
         return machine_fail(&instance->detail, ERROR_INTERNAL, "cannot set fuel", failure);
     instance->tree.now = seam_epoch(launch);
-    if (!keep_launch_data(instance, launch) || !scratch_fill(&instance->tree, launch->files, launch->disk))
+    uint64_t limit = add_saturating(launch->disk, instance->tree.used);
+    struct slice standard_input = launch->standard_input;
+    if (launch->state.length && (!grow_to(instance, state_memory_size(launch->state), &instance->detail) ||
+                                 !state_import(&machine->wasi, launch->state, &standard_input)))
+        return fail(&instance->detail, ERROR_INTERNAL, "cannot restore the state of the top level");
+    if (!keep_launch_data(instance, launch, standard_input) || !scratch_fill(&instance->tree, launch->files) ||
+        !scratch_mount(&instance->tree, launch->mounts))
         return fail_no_memory(&instance->detail);
+    instance->tree.limit = limit;
     return true;
 }
 
@@ -124,7 +138,7 @@ bool instance_start(struct instance *instance, struct channel *channel, const st
     bool loaded = load_inputs(instance, launch);
     seam_start(&instance->seam, channel, launch);
     if (!loaded || !machine->linked) {
-        seam_end(&instance->seam, loaded ? ENDING_REJECTED : ENDING_FAULT);
+        seam_end(&instance->seam, loaded ? ENDING_REJECTED : machine->memory.refused ? ENDING_MEMORY : ENDING_FAULT);
         return false;
     }
     if (machine->is_interpreter)
@@ -186,6 +200,7 @@ bool instance_destroy(struct instance *instance, struct report *report)
     wasmtime_store_delete(instance->store);
     tree_destroy(&instance->tree);
     buffer_free(&instance->launch_data);
+    buffer_free(&instance->seam.inbound);
     return true;
 }
 

@@ -43,13 +43,24 @@ static enum wasi_errno walk(const struct tree *tree, struct node *start, struct 
     bool wants_folder = slice_ends(path, "/");
     *place = (struct place){.node = slice_starts(path, "/") ? tree->root : start};
     for (path = skip_slashes(path); path.length;) {
+        struct slice whole = path;
         enum wasi_errno status = step(tree, slice_split(&path, '/'), place);
+        if (!status && !place->node && place->folder->mount) {
+            *place = (struct place){.mount = place->folder->mount, .beyond = {node_contents(place->folder), whole}};
+            return WASI_OK;
+        }
+        struct slice after_name = slice_after(whole, place->name.length);
         path = skip_slashes(path);
         if (!status && place->node && place->node->kind == NODE_LINK && (path.length || follow || wants_folder))
             status = ++*links > MAX_LINKS ? WASI_ELOOP
                                           : walk(tree, place->folder, node_contents(place->node), true, links, place);
         if (status)
             return status;
+        if (place->mount) {
+            bool has_room = place->beyond[2].length == 0;
+            place->beyond[2] = has_room ? after_name : place->beyond[2];
+            return has_room || path.length == 0 ? WASI_OK : WASI_ELOOP;
+        }
     }
     place->wants_folder |= wants_folder;
     return place->wants_folder && place->node && place->node->kind != NODE_FOLDER ? WASI_ENOTDIR : WASI_OK;
@@ -68,5 +79,9 @@ enum wasi_errno lookup(const struct tree *tree, struct node *start, struct slice
 {
     int links = 0;
     enum wasi_errno status = lookup_check(path);
-    return status ? status : walk(tree, start, path, follow, &links, place);
+    status = status ? status : walk(tree, start, path, follow, &links, place);
+    if (!status && place->node && place->node->mount)
+        *place = (struct place){place->node, .mount = place->node->mount,
+                                .beyond = {node_contents(place->node), slice_of(".")}};
+    return status;
 }

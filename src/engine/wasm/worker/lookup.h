@@ -9,6 +9,10 @@ struct place {
     struct tree_entry *entry;
     struct slice name; /* borrowed from the path, or from a link */
     bool wants_folder; /* the path ends in a slash */
+
+    /* If not 0, the path leads into a mount, and only the broker can follow the rest: these parts, joined. */
+    uint64_t mount;
+    struct slice beyond[3];
 };
 
 /* Whether `path` is one at all: not empty, not too long, UTF-8 with no NUL. */

@@ -141,8 +141,8 @@ static wasm_trap_t *dispatch(void *context, wasmtime_caller_t *caller, wasmtime_
 
 static wasmtime_error_t *define(struct machine *machine, struct binding *binding)
 {
-    static const char module[] = "wasi_snapshot_preview1";
     const struct wasi_call *call = binding->call;
+    const char *module = slice_starts(slice_of(call->name), "cloche_") ? "cloche" : "wasi_snapshot_preview1";
     wasm_valtype_vec_t parameters;
     wasm_valtype_vec_t results;
     wasm_valtype_vec_new_uninitialized(&parameters, strlen(call->parameters));

@@ -2,6 +2,7 @@
  *
  * It loads its interpreter from FOLDER, confines itself for good, and only then reads a request. A worker of
  * the kind "wasm" has no interpreter: it compiles one module of the user's, runs it, and is killed. */
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include "confine/confine.h"
@@ -60,7 +61,7 @@ static bool await_launch(struct channel *channel, struct launch *launch)
     do {
         if (channel_receive(channel, WAIT_FOREVER, &frame) != WAIT_READY)
             return false;
-    } while (frame.type == FRAME_CHANNEL);
+    } while (frame.type == FRAME_CHANNEL || frame.type == FRAME_MOUNT_REPLY);
     return launch_read(&frame, launch);
 }
 
@@ -69,13 +70,14 @@ static void run(struct instance *instance, struct channel *channel, const struct
     struct seam *seam = &instance->seam;
     SCOPED_BUFFER struct buffer entry = {0};
     buffer_append(&entry, launch->entry);
+    const char *export = launch->state.length ? "cloche_resume" : "cloche_run";
     if (instance_start(instance, channel, launch) &&
-        (instance->machine->is_interpreter ? instance_call_named(instance, "cloche_run")
+        (instance->machine->is_interpreter ? instance_call_named(instance, export)
                                            : module_entry_call(instance, buffer_slice(&entry))))
         seam_end(seam, ENDING_FINISHED);
     seam_close_frame(seam);
     bool ended_by_itself = seam->ending == ENDING_FINISHED || seam->ending == ENDING_EXITED;
-    if (ended_by_itself && !scratch_send_output(&instance->tree, channel))
+    if (seam->ending != ENDING_FAULT && !scratch_send_output(&instance->tree, channel) && ended_by_itself)
         seam->ending = ENDING_FILES;
 }
 
@@ -104,6 +106,8 @@ int main(int argc, char **argv)
     unsigned isolation = 0;
     if (argc != 3)
         return 2;
+    /* Fixed, so that a large file always has a mapping of its own, which goes back to the kernel with it. */
+    mallopt(M_MMAP_THRESHOLD, LARGE_FILE_SIZE);
     if (!set_up(&machine, argv[1], argv[2], &isolation, &error) && !error.type)
         return 1;
     if (helper_announce(&channel, isolation, &error))

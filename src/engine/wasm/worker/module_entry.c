@@ -1,7 +1,8 @@
 #include "engine/wasm/worker/module_entry.h"
 
 #include <inttypes.h>
-#include <math.h>
+
+#include "model/value.h"
 
 #define MAX_VALUES 16
 
@@ -67,14 +68,7 @@ static void write_number(struct buffer *out, const wasmtime_val_t *value)
         buffer_format(out, "%" PRId64, value->kind == WASMTIME_I32 ? value->of.i32 : value->of.i64);
         return;
     }
-    double number = value->kind == WASMTIME_F32 ? value->of.f32 : value->of.f64;
-    if (isfinite(number))
-        buffer_format(out, "%.17g", number);
-    else
-        buffer_format(out, "{\"$cloche\":\"float\",\"value\":\"%s\"}",
-                      isnan(number) ? "nan"
-                      : number > 0  ? "inf"
-                                    : "-inf");
+    value_write_float(out, value->kind == WASMTIME_F32 ? value->of.f32 : value->of.f64);
 }
 
 static void send_results(struct instance *instance, const wasmtime_val_t *results, size_t count)

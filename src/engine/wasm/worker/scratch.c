@@ -53,10 +53,9 @@ struct node *scratch_node(const struct tree *tree, const char *path)
     return lookup(tree, tree->root, slice_of(path), false, &place) ? NULL : place.node;
 }
 
-bool scratch_fill(struct tree *tree, struct slice files, uint64_t limit)
+bool scratch_fill(struct tree *tree, struct slice files)
 {
     struct node *folder = scratch_node(tree, "/sandbox");
-    uint64_t empty = tree->used;
     for (struct frame list = {.rest = files}; list.rest.length;) {
         struct slice name = frame_take_bytes(&list);
         struct slice contents = frame_take_bytes(&list);
@@ -65,8 +64,42 @@ bool scratch_fill(struct tree *tree, struct slice files, uint64_t limit)
             tree_write(tree, node, 0, contents))
             return false;
     }
-    tree->limit = add_saturating(limit, empty);
     return true;
+}
+
+/* A folder on the way to a mount still shows the rest of any mount that it is in. */
+static bool descend(struct tree *tree, struct node **folder, struct slice name)
+{
+    struct node *above = *folder;
+    struct tree_entry *entry = tree_find(above, name);
+    if (entry && entry->node->kind != NODE_FOLDER) {
+        tree_unlink(tree, above, entry);
+        entry = NULL;
+    }
+    if (entry)
+        *folder = entry->node;
+    else if (tree_create(tree, above, name, NODE_FOLDER, folder))
+        return false;
+    if ((*folder)->shared || (*folder)->mount || !above->mount)
+        return !(*folder)->shared;
+    (*folder)->mount = above->mount;
+    return !tree_write(tree, *folder, 0, node_contents(above)) && !tree_write(tree, *folder, (*folder)->size, name) &&
+           !tree_write(tree, *folder, (*folder)->size, slice_of("/"));
+}
+
+bool scratch_mount(struct tree *tree, struct slice mounts)
+{
+    struct frame list = {.rest = mounts};
+    for (uint64_t handle = 1; list.rest.length && !list.broken; handle++) {
+        struct node *folder = tree->root;
+        for (struct slice path = slice_after(frame_take_bytes(&list), 1); path.length;)
+            if (!descend(tree, &folder, slice_split(&path, '/')))
+                return false;
+        folder->mount = handle;
+        if (tree_resize(tree, folder, 0))
+            return false;
+    }
+    return !list.broken;
 }
 
 struct delivery {
@@ -74,12 +107,13 @@ struct delivery {
     char path[MAX_PATH_LENGTH];
     uint64_t size;
     uint64_t count;
+    uint64_t limit;
 };
 
 static bool deliver_file(struct delivery *delivery, const struct node *file, size_t path_length)
 {
-    delivery->size += file->size;
-    if (++delivery->count > MAX_FILES_COUNT || delivery->size > MAX_FILES_SIZE)
+    delivery->size += file->size + path_length;
+    if (++delivery->count > MAX_FILES_COUNT || delivery->size > delivery->limit)
         return false;
     if (!delivery->channel)
         return true;
@@ -113,5 +147,8 @@ bool scratch_send_output(const struct tree *tree, struct channel *channel)
     const struct node *folder = scratch_node(tree, "/sandbox/output");
     if (!folder || folder->kind != NODE_FOLDER)
         return true;
-    return deliver(&(struct delivery){0}, folder, 0) && deliver(&(struct delivery){.channel = channel}, folder, 0);
+    /* Links and long paths would otherwise give more than the scratch space holds. */
+    uint64_t limit = smaller(tree->limit, MAX_FILES_SIZE);
+    return deliver(&(struct delivery){.limit = limit}, folder, 0) &&
+           deliver(&(struct delivery){channel, .limit = limit}, folder, 0);
 }

@@ -11,8 +11,11 @@ MUST_CHECK bool scratch_build_system(struct tree *system, struct slice pack, str
 /* Builds a run's tree: `system`, and an empty /sandbox and /tmp. */
 MUST_CHECK bool scratch_open(struct tree *tree, const struct tree *system);
 
-/* Copies the fields of `files` into /sandbox, then holds the tree to `limit` bytes. */
-MUST_CHECK bool scratch_fill(struct tree *tree, struct slice files, uint64_t limit);
+/* Copies the fields of `files` into /sandbox. */
+MUST_CHECK bool scratch_fill(struct tree *tree, struct slice files);
+
+/* Makes a folder at each path in `mounts`, which stands for the mount of that number. */
+MUST_CHECK bool scratch_mount(struct tree *tree, struct slice mounts);
 
 /* Sends each regular file beneath /sandbox/output, following no link. False if there is more than may be sent. */
 MUST_CHECK bool scratch_send_output(const struct tree *tree, struct channel *channel);

@@ -4,6 +4,8 @@
 #include <sys/random.h>
 
 #define SEND_SIZE (64 * KILOBYTE)
+#define SLOW_READER_TIME (20 * MILLISECOND)
+#define MOST_UNREAD (256 * MEGABYTE)
 /* 2026-01-01T00:00:00Z, where a seeded clock starts. */
 #define SEEDED_EPOCH (UINT64_C(1767225600) * SECOND)
 /* The monotonic clock starts here in every run, so it does not tell the host's uptime. */
@@ -90,18 +92,48 @@ void seam_random(struct seam *seam, char *bytes, size_t count)
     }
 }
 
+/* Keeps a frame for the runner. False if it is not one. */
+static bool keep_inbound(struct seam *seam, const struct frame *frame)
+{
+    if (frame->type != FRAME_CHANNEL)
+        return false;
+    if (seam->inbound_taken == seam->inbound.length) {
+        buffer_clear(&seam->inbound);
+        seam->inbound_taken = 0;
+    }
+    buffer_append(&seam->inbound, frame->rest);
+    if (seam->inbound.failed || seam->inbound.length > MOST_UNREAD)
+        seam_end(seam, ENDING_MEMORY);
+    return true;
+}
+
 static enum wait_result await_channel(struct seam *seam, struct wait wait)
 {
-    while (seam->inbound.length == 0) {
+    while (seam->inbound_taken == seam->inbound.length && !seam->ending) {
         struct frame frame;
         enum wait_result result = channel_receive(seam->channel, wait, &frame);
         if (result != WAIT_READY)
             return result;
-        if (frame.type != FRAME_CHANNEL)
+        if (!keep_inbound(seam, &frame))
             return WAIT_FAILED;
-        seam->inbound = frame.rest;
     }
     return WAIT_READY;
+}
+
+struct mount_reply seam_call_mount(struct seam *seam, const struct mount_call *call)
+{
+    seam_close_frame(seam);
+    mount_call_write(&seam->channel->out, call);
+    struct frame frame;
+    struct mount_reply reply;
+    enum wait_result result = WAIT_READY;
+    do
+        result = channel_receive(seam->channel, (struct wait){seam->deadline, -1}, &frame);
+    while (result == WAIT_READY && !seam->ending && keep_inbound(seam, &frame));
+    if (result == WAIT_READY && mount_reply_read(&frame, &reply))
+        return reply;
+    seam_end(seam, result == WAIT_DEADLINE ? ENDING_TIMEOUT : ENDING_FAULT);
+    return (struct mount_reply){WASI_EIO};
 }
 
 void seam_close_frame(struct seam *seam)
@@ -129,8 +161,8 @@ bool seam_wait(struct seam *seam, uint64_t duration, bool for_channel)
 
 struct slice seam_receive(struct seam *seam, size_t count)
 {
-    struct slice taken = slice_first(seam->inbound, count);
-    seam->inbound = slice_after(seam->inbound, count);
+    struct slice taken = slice_first(slice_after(buffer_slice(&seam->inbound), seam->inbound_taken), count);
+    seam->inbound_taken += taken.length;
     return taken;
 }
 
@@ -155,6 +187,10 @@ void seam_send(struct seam *seam, enum frame_type type, struct slice bytes)
 void seam_flush(struct seam *seam)
 {
     seam_close_frame(seam);
+    uint64_t before = clock_now();
     if (!channel_flush(seam->channel))
         seam_end(seam, ENDING_FAULT);
+    /* Waiting on whoever reads the output is not the code's doing. The supervisor knows if that is what it was. */
+    uint64_t waited = clock_now() - before;
+    seam->deadline = add_saturating(seam->deadline, waited > SLOW_READER_TIME ? waited : 0);
 }

@@ -4,6 +4,7 @@
 
 #include "wire/channel.h"
 #include "wire/holder.h"
+#include "wire/mount.h"
 
 enum seam_clock {
     SEAM_REALTIME,
@@ -29,7 +30,8 @@ struct seam {
     uint8_t key[32];
     uint64_t draws;
 
-    struct slice inbound; /* from the supervisor to the runner, not yet read */
+    struct buffer inbound; /* from the supervisor to the runner; its owner frees it */
+    size_t inbound_taken;
     enum frame_type open_type;
     size_t open_mark;
 };
@@ -56,6 +58,9 @@ bool seam_wait(struct seam *seam, uint64_t duration, bool for_channel);
 
 /* Takes up to `count` bytes that seam_wait() has found. */
 struct slice seam_receive(struct seam *seam, size_t count);
+
+/* Asks the broker, and waits. The reply lasts until the next call on the seam. */
+struct mount_reply seam_call_mount(struct seam *seam, const struct mount_call *call);
 
 /* Small writes are gathered, and leave at the next seam_flush(): before any wait, and between slices of fuel. */
 void seam_send(struct seam *seam, enum frame_type type, struct slice bytes);

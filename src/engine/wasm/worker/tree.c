@@ -9,7 +9,10 @@
 
 static bool charge(struct tree *tree, uint64_t bytes)
 {
-    if (bytes > tree->limit - smaller(tree->used, tree->limit))
+    /* What is freed may stay in the heap as holes, which a guest could lay out so that nothing fits in them. */
+    uint64_t heap_growth = (uintptr_t)sbrk(0) - smaller((uintptr_t)sbrk(0), tree->heap_start);
+    if (bytes > tree->limit - smaller(tree->used, tree->limit) ||
+        heap_growth / 2 > add_saturating(tree->limit, 16 * MEGABYTE))
         return false;
     tree->used += bytes;
     tree->most_used = larger(tree->most_used, tree->used);
@@ -62,7 +65,10 @@ static void free_if_unused(struct tree *tree, struct node *node)
 
 bool tree_init(struct tree *tree, bool shared)
 {
-    *tree = (struct tree){.shared = shared, .limit = UINT64_MAX, .last_inode = shared ? FIRST_SHARED_INODE : 0};
+    *tree = (struct tree){.shared = shared,
+                          .limit = UINT64_MAX,
+                          .heap_start = (uintptr_t)sbrk(0),
+                          .last_inode = shared ? FIRST_SHARED_INODE : 0};
     tree->root = make_node(tree, NODE_FOLDER);
     if (!tree->root)
         return false;
@@ -118,12 +124,12 @@ enum wasi_errno tree_link(struct tree *tree, struct node *folder, struct slice n
     if (!charge(tree, ENTRY_CHARGE + name.length))
         return WASI_ENOSPC;
     struct tree_entry *entry = malloc(sizeof *entry + name.length);
-    if (entry) {
+    if (entry && name.data) {
         memcpy(entry + 1, name.data, name.length);
         *entry =
             (struct tree_entry){{(char *)(entry + 1), name.length}, node, ++folder->last_cookie, folder->last, NULL};
     }
-    if (!entry || !tsearch(entry, &folder->index, compare_entries)) {
+    if (!entry || !name.data || !tsearch(entry, &folder->index, compare_entries)) {
         tree->used -= ENTRY_CHARGE + name.length;
         free(entry);
         return WASI_ENOMEM;
@@ -215,7 +221,13 @@ static enum wasi_errno set_size(struct tree *tree, struct node *node, uint64_t s
 
     if (size > node->capacity || size < node->size) {
         size_t capacity = size > node->size ? larger(size, node->capacity + node->capacity / 4) : size;
-        char *data = realloc(node->data, capacity ? capacity : 1);
+        /* A mapping that shrank in place would keep a whole page for a byte. */
+        bool moves = size < node->size && size < LARGE_FILE_SIZE && node->capacity >= LARGE_FILE_SIZE;
+        char *data = realloc(moves ? NULL : node->data, capacity ? capacity : 1);
+        if (data && moves) {
+            memcpy(data, node->data, size);
+            free(node->data);
+        }
         if (!data && size > node->size) {
             tree->used -= size - node->size;
             return WASI_ENOMEM;

@@ -3,7 +3,9 @@
 #pragma once
 
 #include "base/slice.h"
-#include "engine/wasm/worker/wasi_abi.h"
+#include "wire/wasi_abi.h"
+
+#define LARGE_FILE_SIZE (256 * 1024)
 
 enum node_kind {
     NODE_FILE,
@@ -47,6 +49,9 @@ struct node {
     struct tree_entry *last;
     struct tree_entry *cursor; /* where the latest listing stopped */
     uint64_t last_cookie;
+    /* If not 0, the broker's handle of a mount: a name that the folder lacks is looked for there, after the
+     * path in `data`. */
+    uint64_t mount;
 
     struct node *previous;
     struct node *next;
@@ -60,6 +65,7 @@ struct tree {
     uint64_t used; /* bytes of contents, and a fixed charge for each node and name */
     uint64_t most_used;
     uint64_t limit;
+    uintptr_t heap_start;
     uint64_t now; /* the time given to what changes */
 };
 

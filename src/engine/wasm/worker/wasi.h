@@ -17,6 +17,8 @@ struct descriptor {
     bool readable;
     bool writable;
     const char *preopen;
+    uint64_t remote; /* if not 0, the broker's handle of what is open, and `node` is only the root */
+    enum wasi_file_type remote_type;
 };
 
 struct wasi {
@@ -39,7 +41,7 @@ struct wasi_call {
     wasi_handler *handler;
 };
 
-/* Each table ends in a zeroed row. */
+/* Each table ends in a zeroed row. A name that starts with "cloche_" is imported from "cloche", not from WASI. */
 extern const struct wasi_call wasi_process_calls[];
 extern const struct wasi_call wasi_descriptor_calls[];
 extern const struct wasi_call wasi_path_calls[];

@@ -1,5 +1,5 @@
 /* The WASI calls on an open descriptor. */
-#include "engine/wasm/worker/wasi.h"
+#include "engine/wasm/worker/remote.h"
 
 enum {
     MAX_VECTORS = 1024,
@@ -66,9 +66,21 @@ static enum wasi_errno check_transfer(const struct descriptor *descriptor, mover
 {
     if (!descriptor || !(move == read_some ? descriptor->readable : descriptor->writable))
         return WASI_EBADF;
-    if (is_positioned && descriptor->node->kind != NODE_FILE)
+    if (is_positioned && descriptor->node->kind != NODE_FILE && !descriptor->remote)
         return WASI_ESPIPE;
     return vector_count > MAX_VECTORS ? WASI_EINVAL : WASI_OK;
+}
+
+static enum wasi_errno move_once(struct wasi *wasi, const struct descriptor *descriptor, mover *move, uint64_t *offset,
+                                 char *bytes, size_t *count)
+{
+    if (!bytes || *count == 0)
+        return bytes ? WASI_OK : WASI_EFAULT;
+    if (descriptor->remote)
+        return remote_transfer(wasi, descriptor, move == write_some, offset, bytes, count);
+    enum wasi_errno status = move(wasi, descriptor->node, *offset, bytes, count);
+    *offset = add_saturating(*offset, status ? 0 : *count);
+    return status;
 }
 
 /* `arguments` starts with a descriptor, a list of vectors and their number. `position` is NULL for the
@@ -92,13 +104,12 @@ static enum wasi_errno transfer(struct wasi *wasi, const uint64_t *arguments, mo
         size_t wanted = wasi_load(vectors + i * 8 + 4, 4);
         char *bytes = wasi_memory(wasi, wasi_load(vectors + i * 8, 4), wanted);
         size_t count = smaller(wanted, INT32_MAX - total);
-        enum wasi_errno status = !bytes ? WASI_EFAULT : count ? move(wasi, node, offset, bytes, &count) : WASI_OK;
+        enum wasi_errno status = move_once(wasi, descriptor, move, &offset, bytes, &count);
         if (status && total == 0)
             return status;
         if (status)
             break;
         total += count;
-        offset = add_saturating(offset, count);
         /* Reading on from the channel could wait, with bytes already in hand. */
         if (count < wanted || (count && move == read_some && node->kind == NODE_CHANNEL))
             break;
@@ -128,15 +139,24 @@ static enum wasi_errno fd_pwrite(struct wasi *wasi, const uint64_t *arguments)
     return transfer(wasi, arguments, write_some, &arguments[3], arguments[4]);
 }
 
+static uint64_t size_of(struct wasi *wasi, const struct descriptor *descriptor)
+{
+    if (!descriptor->remote)
+        return descriptor->node->size;
+    struct slice status = remote_on(wasi, descriptor, (struct mount_call){MOUNT_STATUS}).data;
+    return status.length == WASI_STATUS_SIZE ? wasi_load(status.data + 32, 8) : 0;
+}
+
 static enum wasi_errno fd_seek(struct wasi *wasi, const uint64_t *arguments)
 {
     struct descriptor *descriptor = wasi_descriptor(wasi, arguments[0]);
     if (!descriptor)
         return WASI_EBADF;
-    if (descriptor->node->kind != NODE_FILE && descriptor->node->kind != NODE_NULL)
+    if (descriptor->node->kind != NODE_FILE && descriptor->node->kind != NODE_NULL && !descriptor->remote)
         return WASI_ESPIPE;
-    const uint64_t bases[] = {
-        [WASI_SEEK_SET] = 0, [WASI_SEEK_CURRENT] = descriptor->offset, [WASI_SEEK_END] = descriptor->node->size};
+    const uint64_t bases[] = {[WASI_SEEK_SET] = 0,
+                              [WASI_SEEK_CURRENT] = descriptor->offset,
+                              [WASI_SEEK_END] = arguments[2] == WASI_SEEK_END ? size_of(wasi, descriptor) : 0};
     int64_t offset = 0;
     if (arguments[2] >= COUNT_OF(bases) ||
         __builtin_add_overflow(bases[arguments[2]], (int64_t)arguments[1], &offset) || offset < 0)
@@ -155,6 +175,8 @@ static enum wasi_errno fd_close(struct wasi *wasi, const uint64_t *arguments)
     struct descriptor *descriptor = wasi_descriptor(wasi, arguments[0]);
     if (!descriptor)
         return WASI_EBADF;
+    if (descriptor->remote)
+        remote_on(wasi, descriptor, (struct mount_call){MOUNT_CLOSE});
     tree_release(wasi->tree, descriptor->node);
     *descriptor = (struct descriptor){0};
     return WASI_OK;
@@ -187,8 +209,8 @@ static enum wasi_errno fd_fdstat_get(struct wasi *wasi, const uint64_t *argument
         rights &= ~(uint64_t)(WASI_RIGHT_READ | WASI_RIGHT_READDIR);
     if (!descriptor->writable)
         rights &= ~(uint64_t)WASI_RIGHT_WRITE;
-    const uint64_t status[] = {wasi_type_of(descriptor->node) | (uint64_t)descriptor->flags << 16, rights,
-                               WASI_RIGHTS_ALL};
+    uint64_t type = descriptor->remote ? descriptor->remote_type : wasi_type_of(descriptor->node);
+    const uint64_t status[] = {type | (uint64_t)descriptor->flags << 16, rights, WASI_RIGHTS_ALL};
     char *bytes = wasi_memory(wasi, arguments[1], sizeof status);
     if (!bytes)
         return WASI_EFAULT;
@@ -208,6 +230,9 @@ static enum wasi_errno fd_fdstat_set_flags(struct wasi *wasi, const uint64_t *ar
 static enum wasi_errno fd_filestat_get(struct wasi *wasi, const uint64_t *arguments)
 {
     const struct descriptor *descriptor = wasi_descriptor(wasi, arguments[0]);
+    if (descriptor && descriptor->remote)
+        return remote_store(wasi, remote_on(wasi, descriptor, (struct mount_call){MOUNT_STATUS}), arguments[1],
+                            WASI_STATUS_SIZE, NEVER);
     return descriptor ? wasi_store_status(wasi, arguments[1], descriptor->node) : WASI_EBADF;
 }
 
@@ -216,10 +241,13 @@ static enum wasi_errno resize(struct wasi *wasi, uint64_t fd, uint64_t size, boo
     struct descriptor *descriptor = wasi_descriptor(wasi, fd);
     if (!descriptor || !descriptor->writable)
         return WASI_EBADF;
+    size = only_grow ? larger(size, size_of(wasi, descriptor)) : size;
+    if (descriptor->remote)
+        return remote_on(wasi, descriptor, (struct mount_call){MOUNT_RESIZE, .numbers = {size}}).status;
     if (descriptor->node->kind != NODE_FILE)
         return WASI_EINVAL;
     wasi_stamp(wasi);
-    return tree_resize(wasi->tree, descriptor->node, only_grow ? larger(size, descriptor->node->size) : size);
+    return tree_resize(wasi->tree, descriptor->node, size);
 }
 
 static enum wasi_errno fd_filestat_set_size(struct wasi *wasi, const uint64_t *arguments)
@@ -235,6 +263,10 @@ static enum wasi_errno fd_allocate(struct wasi *wasi, const uint64_t *arguments)
 static enum wasi_errno fd_filestat_set_times(struct wasi *wasi, const uint64_t *arguments)
 {
     struct descriptor *descriptor = wasi_descriptor(wasi, arguments[0]);
+    if (descriptor && descriptor->remote)
+        return remote_on(wasi, descriptor,
+                         (struct mount_call){MOUNT_SET_TIMES, .numbers = {arguments[1], arguments[2], arguments[3]}})
+            .status;
     return descriptor ? wasi_set_times(wasi, descriptor->node, &arguments[1]) : WASI_EBADF;
 }
 
@@ -267,6 +299,10 @@ static enum wasi_errno fd_readdir(struct wasi *wasi, const uint64_t *arguments)
     char *bytes = wasi_memory(wasi, arguments[1], room);
     if (!descriptor)
         return WASI_EBADF;
+    if (descriptor->remote)
+        return remote_store(
+            wasi, remote_on(wasi, descriptor, (struct mount_call){MOUNT_LIST, .numbers = {arguments[3], room}}),
+            arguments[1], room, arguments[4]);
     if (descriptor->node->kind != NODE_FOLDER)
         return WASI_ENOTDIR;
     if (!bytes)

@@ -1,6 +1,5 @@
 /* The WASI calls that take a path. */
-#include "engine/wasm/worker/lookup.h"
-#include "engine/wasm/worker/wasi.h"
+#include "engine/wasm/worker/remote.h"
 
 /* `path` is an address and a length. */
 static enum wasi_errno locate(struct wasi *wasi, uint64_t fd, const uint64_t *path, uint64_t lookup_flags,
@@ -12,6 +11,10 @@ static enum wasi_errno locate(struct wasi *wasi, uint64_t fd, const uint64_t *pa
         return WASI_EBADF;
     if (!bytes)
         return WASI_EFAULT;
+    if (start->remote) {
+        *place = (struct place){.mount = start->remote, .beyond = {{bytes, path[1]}}};
+        return lookup_check(place->beyond[0]);
+    }
     wasi_stamp(wasi);
     return lookup(wasi->tree, start->node, (struct slice){bytes, path[1]}, lookup_flags & WASI_LOOKUP_FOLLOW, place);
 }
@@ -20,15 +23,17 @@ static enum wasi_errno locate_existing(struct wasi *wasi, uint64_t fd, const uin
                                        struct place *place)
 {
     enum wasi_errno status = locate(wasi, fd, path, lookup_flags, place);
-    return status || place->node ? status : WASI_ENOENT;
+    return status || place->node || place->mount ? status : WASI_ENOENT;
 }
 
 /* A name that may be made. */
 static enum wasi_errno locate_vacant(struct wasi *wasi, uint64_t fd, const uint64_t *path, struct place *place)
 {
     enum wasi_errno status = locate(wasi, fd, path, 0, place);
-    if (status || place->node)
-        return status ? status : WASI_EEXIST;
+    if (status || place->mount)
+        return status;
+    if (place->node)
+        return WASI_EEXIST;
     return place->folder->read_only ? WASI_EROFS : WASI_OK;
 }
 
@@ -36,8 +41,10 @@ static enum wasi_errno locate_vacant(struct wasi *wasi, uint64_t fd, const uint6
 static enum wasi_errno locate_removable(struct wasi *wasi, uint64_t fd, const uint64_t *path, struct place *place)
 {
     enum wasi_errno status = locate_existing(wasi, fd, path, 0, place);
-    if (status || !place->folder)
-        return status ? status : WASI_EINVAL;
+    if (status || place->mount)
+        return status;
+    if (!place->folder)
+        return WASI_EINVAL;
     return place->folder->read_only ? WASI_EROFS : WASI_OK;
 }
 
@@ -80,7 +87,14 @@ static enum wasi_errno path_open(struct wasi *wasi, const uint64_t *arguments)
     if (!wasi_memory(wasi, arguments[8], 4))
         return WASI_EFAULT;
     bool writable = arguments[5] & WASI_RIGHT_WRITE;
-    status = prepare_open(wasi, &place, arguments[4], writable);
+    struct mount_reply remote = {0};
+    if (place.mount) {
+        remote = remote_at(
+            wasi, &place, NULL,
+            (struct mount_call){MOUNT_OPEN, .numbers = {arguments[4], writable, arguments[1] & WASI_LOOKUP_FOLLOW}});
+        place.node = wasi->tree->root;
+    }
+    status = place.mount ? remote.status : prepare_open(wasi, &place, arguments[4], writable);
     if (status)
         return status;
 
@@ -89,7 +103,9 @@ static enum wasi_errno path_open(struct wasi *wasi, const uint64_t *arguments)
         .node = place.node,
         .flags = (uint16_t)arguments[7],
         .readable = arguments[5] & (WASI_RIGHT_READ | WASI_RIGHT_READDIR),
-        .writable = writable && place.node->kind != NODE_FOLDER,
+        .writable = writable && (place.mount || place.node->kind != NODE_FOLDER),
+        .remote = remote.number,
+        .remote_type = slice_is(remote.data, "\3") ? WASI_TYPE_FOLDER : WASI_TYPE_FILE,
     };
     return wasi_store(wasi, arguments[8], fd, 4);
 }
@@ -98,6 +114,8 @@ static enum wasi_errno path_create_directory(struct wasi *wasi, const uint64_t *
 {
     struct place place;
     enum wasi_errno status = locate_vacant(wasi, arguments[0], &arguments[1], &place);
+    if (!status && place.mount)
+        return remote_at(wasi, &place, NULL, (struct mount_call){MOUNT_MAKE_FOLDER}).status;
     return status ? status : tree_create(wasi->tree, place.folder, place.name, NODE_FOLDER, &place.node);
 }
 
@@ -105,6 +123,10 @@ static enum wasi_errno path_filestat_get(struct wasi *wasi, const uint64_t *argu
 {
     struct place place;
     enum wasi_errno status = locate_existing(wasi, arguments[0], &arguments[2], arguments[1], &place);
+    if (!status && place.mount) {
+        struct mount_call call = {MOUNT_STATUS, .numbers = {arguments[1] & WASI_LOOKUP_FOLLOW}};
+        return remote_store(wasi, remote_at(wasi, &place, NULL, call), arguments[4], WASI_STATUS_SIZE, NEVER);
+    }
     return status ? status : wasi_store_status(wasi, arguments[4], place.node);
 }
 
@@ -112,6 +134,10 @@ static enum wasi_errno path_filestat_set_times(struct wasi *wasi, const uint64_t
 {
     struct place place;
     enum wasi_errno status = locate_existing(wasi, arguments[0], &arguments[2], arguments[1], &place);
+    if (!status && place.mount)
+        return remote_at(wasi, &place, NULL,
+                         (struct mount_call){MOUNT_SET_TIMES, .numbers = {arguments[4], arguments[5], arguments[6]}})
+            .status;
     return status ? status : wasi_set_times(wasi, place.node, &arguments[4]);
 }
 
@@ -123,7 +149,7 @@ static enum wasi_errno path_link(struct wasi *wasi, const uint64_t *arguments)
     status = status ? status : locate_vacant(wasi, arguments[4], &arguments[5], &to);
     if (status)
         return status;
-    if (from.node->kind == NODE_FOLDER)
+    if (from.mount || to.mount || from.node->kind == NODE_FOLDER)
         return WASI_EPERM;
     return from.node->shared ? WASI_EXDEV : tree_link(wasi->tree, to.folder, to.name, from.node);
 }
@@ -137,6 +163,9 @@ static enum wasi_errno path_symlink(struct wasi *wasi, const uint64_t *arguments
     struct place place;
     enum wasi_errno status = lookup_check(target);
     status = status ? status : locate_vacant(wasi, arguments[2], &arguments[3], &place);
+    /* In a mount, the host itself might later follow it. */
+    if (!status && place.mount)
+        return WASI_EPERM;
     status = status ? status : tree_create(wasi->tree, place.folder, place.name, NODE_LINK, &place.node);
     if (status)
         return status;
@@ -150,6 +179,9 @@ static enum wasi_errno path_readlink(struct wasi *wasi, const uint64_t *argument
 {
     struct place place;
     enum wasi_errno status = locate_existing(wasi, arguments[0], &arguments[1], 0, &place);
+    if (!status && place.mount)
+        return remote_store(wasi, remote_at(wasi, &place, NULL, (struct mount_call){MOUNT_READ_LINK}), arguments[3],
+                            arguments[4], arguments[5]);
     if (status || place.node->kind != NODE_LINK)
         return status ? status : WASI_EINVAL;
     struct slice target = slice_first(node_contents(place.node), arguments[4]);
@@ -172,6 +204,9 @@ static enum wasi_errno remove_name(struct wasi *wasi, const uint64_t *arguments,
 {
     struct place place;
     enum wasi_errno status = locate_removable(wasi, arguments[0], &arguments[1], &place);
+    if (!status && place.mount)
+        return remote_at(wasi, &place, NULL, (struct mount_call){as_folder ? MOUNT_REMOVE_FOLDER : MOUNT_UNLINK})
+            .status;
     status = status ? status : check_removal(place.node, as_folder);
     if (!status)
         tree_unlink(wasi->tree, place.folder, place.entry);
@@ -208,6 +243,8 @@ static enum wasi_errno path_rename(struct wasi *wasi, const uint64_t *arguments)
     struct place to;
     enum wasi_errno status = locate_removable(wasi, arguments[0], &arguments[1], &from);
     status = status ? status : locate(wasi, arguments[3], &arguments[4], 0, &to);
+    if (!status && (from.mount || to.mount))
+        return remote_at(wasi, &from, &to, (struct mount_call){MOUNT_RENAME}).status;
     status = status ? status : check_destination(from.node, &to);
     if (status || to.node == from.node)
         return status;

@@ -1,5 +1,5 @@
 /* The WASI calls that are not about files: arguments, clocks, randomness, waiting, exit. */
-#include "engine/wasm/worker/wasi.h"
+#include "engine/wasm/worker/state.h"
 
 enum {
     SUBSCRIPTION_SIZE = 48,
@@ -111,21 +111,20 @@ static enum wasi_errno poll_oneoff(struct wasi *wasi, const uint64_t *arguments)
         return WASI_EFAULT;
 
     uint64_t shortest = NEVER;
+    uint64_t waits[MAX_SUBSCRIPTIONS];
+    bool on_channel[MAX_SUBSCRIPTIONS];
     bool any_on_channel = false;
-    bool on_channel = false;
     for (uint64_t i = 0; i < count; i++) {
-        shortest = smaller(shortest, time_until(wasi, subscriptions + i * SUBSCRIPTION_SIZE, &on_channel));
-        any_on_channel |= on_channel;
+        waits[i] = time_until(wasi, subscriptions + i * SUBSCRIPTION_SIZE, &on_channel[i]);
+        shortest = smaller(shortest, waits[i]);
+        any_on_channel |= on_channel[i];
     }
     bool arrived = seam_wait(wasi->seam, shortest, any_on_channel);
 
     uint64_t met = 0;
-    for (uint64_t i = 0; i < count; i++) {
-        const char *subscription = subscriptions + i * SUBSCRIPTION_SIZE;
-        uint64_t left = time_until(wasi, subscription, &on_channel);
-        if (on_channel ? arrived : left <= (arrived ? 0 : shortest))
-            write_event(wasi, subscription, events + met++ * EVENT_SIZE);
-    }
+    for (uint64_t i = 0; i < count; i++)
+        if (on_channel[i] ? arrived : waits[i] <= (arrived ? 0 : shortest))
+            write_event(wasi, subscriptions + i * SUBSCRIPTION_SIZE, events + met++ * EVENT_SIZE);
     return wasi_store(wasi, arguments[3], met, 4);
 }
 
@@ -134,6 +133,12 @@ static enum wasi_errno proc_exit(struct wasi *wasi, const uint64_t *arguments)
     wasi->seam->exit_status = (uint32_t)arguments[0];
     seam_end(wasi->seam, ENDING_EXITED);
     return WASI_OK;
+}
+
+static enum wasi_errno export_state(struct wasi *wasi, const uint64_t *arguments)
+{
+    (void)arguments;
+    return wasi->memory->image.length ? state_export(wasi) : WASI_ENOTSUP;
 }
 
 static enum wasi_errno nothing_to_do(struct wasi *wasi, const uint64_t *arguments)
@@ -158,6 +163,7 @@ const struct wasi_call wasi_process_calls[] = {
     {"random_get", "ii", random_get},
     {"poll_oneoff", "iiii", poll_oneoff},
     {"proc_exit", "i", proc_exit},
+    {"cloche_export_state", "", export_state},
     {"proc_raise", "i", unsupported},
     {"sched_yield", "", nothing_to_do},
     {"sock_accept", "iii", unsupported},

@@ -6,6 +6,7 @@ enum wasi_errno {
     WASI_EACCES = 2,
     WASI_EAGAIN = 6,
     WASI_EBADF = 8,
+    WASI_EBUSY = 10,
     WASI_EEXIST = 20,
     WASI_EFAULT = 21,
     WASI_EILSEQ = 25,
@@ -48,6 +49,7 @@ enum {
     WASI_OPEN_EXCLUSIVE = 1 << 2,
     WASI_OPEN_TRUNCATE = 1 << 3,
 
+    WASI_STATUS_SIZE = 64,
     WASI_FLAG_APPEND = 1 << 0,
     WASI_LOOKUP_FOLLOW = 1 << 0,
 

@@ -1,0 +1,149 @@
+#include "broker/grants.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "ledger/home.h"
+#include "wire/frame.h"
+
+int open_beneath(int folder, const char *path, int flags, uint64_t resolve)
+{
+    struct open_how how = {(unsigned)(flags | O_CLOEXEC), flags & O_CREAT ? 0666 : 0,
+                           RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS | resolve};
+    long fd = -1;
+    /* The kernel gives up when a rename elsewhere might have let ".." out. */
+    for (int tries = 0;
+         tries < 8 && (fd = syscall(SYS_openat2, folder, path, &how, sizeof how)) < 0 && errno == EAGAIN;)
+        tries++;
+    return (int)fd;
+}
+
+bool path_of_descriptor(int fd, struct buffer *path)
+{
+    char link[32];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    buffer_clear(path);
+    char *room = buffer_reserve(path, PATH_MAX);
+    ssize_t length = room ? readlink(link, room, PATH_MAX) : -1;
+    if (length > 0)
+        buffer_commit(path, (size_t)length);
+    return length > 0 && length < PATH_MAX;
+}
+
+/* Whether the absolute `path` lies in `folder`, or is reached by way of a link or a folder that does. */
+static bool passes_through(const char *path, struct slice folder, int links_left)
+{
+    SCOPED_BUFFER struct buffer here = {0};
+    SCOPED_BUFFER struct buffer next = {0};
+    for (struct slice rest = slice_of(path); rest.length;) {
+        struct slice name = slice_split(&rest, '/');
+        path_resolve(&next, buffer_slice(&here), name);
+        if (next.failed || (path_is_within(buffer_slice(&here), folder) && here.length && !slice_is(name, "..") &&
+                            !slice_is(name, ".")))
+            return true;
+        char target[PATH_MAX];
+        ssize_t length = readlink(next.data, target, sizeof target);
+        if (length > 0) {
+            buffer_clear(&next);
+            buffer_format(&next, "%s/%.*s/%.*s", target[0] == '/' ? "" : buffer_text(&here), (int)length, target,
+                          (int)rest.length, rest.data);
+            return next.failed || links_left == 0 || passes_through(next.data, folder, links_left - 1);
+        }
+        buffer_clear(&here);
+        buffer_append(&here, buffer_slice(&next));
+    }
+    return path_is_within(buffer_slice(&here), folder);
+}
+
+static bool holds(const struct mount *mount, const char *path)
+{
+    return path[0] == '/' && passes_through(path, buffer_slice(&mount->host), 40);
+}
+
+/* A word of a command that names a file is taken for part of the program, as a script is. */
+static bool holds_part_of(const struct mount *mount, const struct tool *tool, const struct policy *policy)
+{
+    if (holds(mount, buffer_text(&tool->program)) || holds(mount, buffer_text(&tool->schema_path)))
+        return true;
+    yyjson_arr_iter words = yyjson_arr_iter_with(tool->command);
+    for (yyjson_val *word = NULL; (word = yyjson_arr_iter_next(&words));) {
+        SCOPED_BUFFER struct buffer path = {0};
+        struct stat status;
+        buffer_format(&path, "%s/%s", slice_starts(json_text(word), "/") ? "" : policy->folder.data,
+                      yyjson_get_str(word));
+        if (path.failed || (stat(path.data, &status) == 0 && !S_ISDIR(status.st_mode) && holds(mount, path.data)))
+            return true;
+    }
+    return false;
+}
+
+static bool check_mount(const struct mount *mount, const struct policy *policy, const char *helper_folder,
+                        struct error *error)
+{
+    const char *host = mount->host.data;
+    SCOPED_BUFFER struct buffer home = {0};
+    bool has_home = home_find(&home);
+    SCOPED_FREE char *real_home = has_home ? realpath(home.data, NULL) : NULL;
+    if (has_home && (holds(mount, home.data) || (real_home && path_is_within(slice_of(host), slice_of(real_home))))) {
+        fail(error, ERROR_INVALID_REQUEST, "the mount of %s would show Cloche's own state, in %s", host, home.data);
+        return with_hint(error, "mount a narrower folder, or set CLOCHE_HOME to one elsewhere");
+    }
+    if (!mount->is_writable)
+        return true;
+    const char *held = holds(mount, helper_folder)                ? "Cloche's own programs"
+                       : holds(mount, buffer_text(&policy->path)) ? "the policy"
+                                                                  : NULL;
+    for (size_t i = 0; !held && i < policy->tool_count; i++)
+        if (holds_part_of(mount, &policy->tools[i], policy))
+            held = policy->tools[i].kind == TOOL_SQL ? "a tool's database" : "a tool's program";
+    if (!held)
+        return true;
+    fail(error, ERROR_INVALID_REQUEST, "the writable mount of %s holds %s", host, held);
+    return with_hint(error, "mount it read-only, or give the code a folder of its own to write in");
+}
+
+bool grants_add_mount(struct grants *grants, const struct mount_wish *wish, int beneath, const char *path,
+                      const struct policy *policy, const char *helper_folder, struct error *error)
+{
+    struct mount *mounts = reallocarray(grants->mounts, grants->mount_count + 1, sizeof *mounts);
+    if (!mounts)
+        return fail_no_memory(error);
+    grants->mounts = mounts;
+    size_t at = grants->mount_count++;
+    for (; at && mounts[at - 1].guest.length > wish->guest.length; at--)
+        mounts[at] = mounts[at - 1];
+    struct mount *mount = &mounts[at];
+    *mount = (struct mount){.guest = buffer_slice(&wish->guest), .is_writable = wish->is_writable};
+    mount->folder = beneath < 0 ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC)
+                                : open_beneath(beneath, path, O_PATH | O_DIRECTORY, 0);
+    if (mount->folder < 0) {
+        int cause = errno;
+        if (cause == EXDEV)
+            return fail(error, ERROR_DENIED, "the folder %s leads outside what was granted", wish->host.data);
+        error_set(error, ERROR_INVALID_REQUEST, cause, "cannot mount %s", wish->host.data);
+        return cause == ENOTDIR && with_hint(error, "a mount is a folder; pass one file with --copy");
+    }
+    if (!path_of_descriptor(mount->folder, &mount->host))
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot check the mount of %s without /proc", wish->host.data);
+    return check_mount(mount, policy, helper_folder, error);
+}
+
+void grants_list_mounts(const struct grants *grants, struct buffer *out)
+{
+    for (size_t i = 0; i < grants->mount_count; i++)
+        frame_put_bytes(out, grants->mounts[i].guest);
+}
+
+void grants_free(struct grants *grants)
+{
+    for (size_t i = 0; i < grants->mount_count; i++) {
+        close_fd(&grants->mounts[i].folder);
+        buffer_free(&grants->mounts[i].host);
+    }
+    free(grants->mounts);
+    *grants = (struct grants){0};
+}

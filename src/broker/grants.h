@@ -1,0 +1,35 @@
+/* What one sandbox may reach: the run's grants, or the part of them that a task asked for. */
+#pragma once
+
+#include "model/policy.h"
+#include "model/request.h"
+
+struct mount {
+    int folder;
+    struct buffer host; /* absolute, with no link in it */
+    struct slice guest;
+    bool is_writable;
+};
+
+struct grants {
+    const struct host_rules *hosts;
+    uint64_t secrets;     /* a bit for each of the policy's that it may use */
+    struct mount *mounts; /* shortest guest path first */
+    size_t mount_count;
+};
+
+/* Opens a host folder as the mount that `wish` describes: from the current folder if `beneath` is -1, and
+ * otherwise by a `path` that may not leave that folder. It is refused if it would show Cloche's own state, or
+ * let the guest change what the host will trust. `wish` must outlast the grants. */
+MUST_CHECK bool grants_add_mount(struct grants *grants, const struct mount_wish *wish, int beneath, const char *path,
+                                 const struct policy *policy, const char *helper_folder, struct error *error);
+
+/* Appends the path in the guest of each mount, as fields. */
+void grants_list_mounts(const struct grants *grants, struct buffer *out);
+void grants_free(struct grants *grants);
+
+/* openat2() that cannot leave `folder`. `resolve` adds to that. Returns -1 and sets errno on failure. */
+MUST_CHECK int open_beneath(int folder, const char *path, int flags, uint64_t resolve);
+
+/* Sets `path` to where an open descriptor is, by the kernel's word. */
+MUST_CHECK bool path_of_descriptor(int fd, struct buffer *path);

@@ -1,0 +1,365 @@
+#include "broker/mount_server.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <sys/vfs.h>
+
+/* What a new file or folder counts for against `disk`. */
+#define NODE_CHARGE 4096
+
+/* A call, checked. An operation returns false with errno set. */
+struct operation {
+    struct mount_server *server;
+    struct mount_handle *handle;
+    const uint64_t *numbers;
+    char *path;
+    struct slice data;
+    uint64_t number;
+    struct buffer answer;
+};
+
+static bool refuse(int cause)
+{
+    errno = cause;
+    return false;
+}
+
+/* What is added to the mounts counts against `disk`, over the whole run, and is not given back. */
+static bool charge(struct operation *operation, uint64_t bytes)
+{
+    struct broker *broker = operation->server->broker;
+    uint64_t limit = broker->request->limits.disk;
+    uint64_t before = atomic_load(&broker->written);
+    do {
+        if (bytes > limit - before)
+            return refuse(ENOSPC);
+    } while (!atomic_compare_exchange_weak(&broker->written, &before, before + bytes));
+    return true;
+}
+
+static bool may_change(struct operation *operation)
+{
+    operation->server->had_effect |= operation->handle->mount->is_writable;
+    return operation->handle->mount->is_writable || refuse(EROFS);
+}
+
+static enum wasi_file_type type_of(mode_t mode)
+{
+    return S_ISREG(mode)   ? WASI_TYPE_FILE
+           : S_ISDIR(mode) ? WASI_TYPE_FOLDER
+           : S_ISLNK(mode) ? WASI_TYPE_LINK
+                           : WASI_TYPE_UNKNOWN;
+}
+
+/* Opening a device or a pipe can act or wait, and /proc would show this very process. */
+static bool is_ordinary(int fd, struct stat *status)
+{
+    struct statfs system;
+    if (fstat(fd, status) != 0 || fstatfs(fd, &system) != 0)
+        return false;
+    if (S_ISLNK(status->st_mode))
+        return refuse(ELOOP);
+    return ((S_ISREG(status->st_mode) || S_ISDIR(status->st_mode)) && system.f_type != PROC_SUPER_MAGIC) ||
+           refuse(EACCES);
+}
+
+static int open_flags(const uint64_t *numbers)
+{
+    bool is_folder = numbers[0] & WASI_OPEN_FOLDER;
+    return (numbers[1] && !is_folder ? O_RDWR : O_RDONLY) | (numbers[2] ? 0 : O_NOFOLLOW) |
+           (is_folder ? O_DIRECTORY : 0) | (numbers[0] & WASI_OPEN_CREATE ? O_CREAT : 0) |
+           (numbers[0] & WASI_OPEN_EXCLUSIVE ? O_EXCL : 0) | (numbers[0] & WASI_OPEN_TRUNCATE ? O_TRUNC : 0);
+}
+
+static bool open_file(struct operation *operation)
+{
+    struct mount_handle *free_handle = operation->server->handles;
+    while (free_handle->fd >= 0)
+        if (++free_handle == operation->server->handles + MAX_MOUNT_HANDLES)
+            return refuse(EMFILE);
+    int flags = open_flags(operation->numbers);
+    struct stat status;
+    SCOPED_FD int probe = open_beneath(operation->handle->fd, operation->path, O_PATH | (flags & O_NOFOLLOW), 0);
+    if (probe >= 0 ? !is_ordinary(probe, &status) : errno != ENOENT || !(flags & O_CREAT))
+        return false;
+    if ((flags & (O_RDWR | O_CREAT | O_TRUNC) && !may_change(operation)) ||
+        (probe < 0 && !charge(operation, NODE_CHARGE)))
+        return false;
+    SCOPED_FD int file = open_beneath(operation->handle->fd, operation->path, flags | O_NONBLOCK | O_NOCTTY, 0);
+    if (file < 0 || !is_ordinary(file, &status))
+        return false;
+    *free_handle = (struct mount_handle){take_fd(&file), operation->handle->mount, flags & O_RDWR};
+    operation->number = (uint64_t)(free_handle - operation->server->handles) + 1;
+    buffer_append_byte(&operation->answer, (char)type_of(status.st_mode));
+    return true;
+}
+
+static bool close_file(struct operation *operation)
+{
+    if (operation->handle < operation->server->handles + operation->server->grants->mount_count)
+        return refuse(EBADF);
+    close_fd(&operation->handle->fd);
+    return true;
+}
+
+static bool read_file(struct operation *operation)
+{
+    size_t size = smaller(operation->numbers[1], MAX_MOUNT_TRANSFER);
+    char *room = buffer_reserve(&operation->answer, size);
+    ssize_t count = room ? pread(operation->handle->fd, room, size, (off_t)operation->numbers[0]) : -1;
+    if (count >= 0)
+        buffer_commit(&operation->answer, (size_t)count);
+    return count >= 0;
+}
+
+/* Sets `*offset` to the file's end if it is MOUNT_APPEND, and charges for what `length` bytes there would add. */
+static bool make_room(struct operation *operation, uint64_t *offset, uint64_t length)
+{
+    struct stat status;
+    if (!operation->handle->is_writable)
+        return refuse(EBADF);
+    if (fstat(operation->handle->fd, &status) != 0)
+        return false;
+    *offset = *offset == MOUNT_APPEND ? (uint64_t)status.st_size : *offset;
+    uint64_t end = add_saturating(*offset, length);
+    return charge(operation, end - smaller(end, (uint64_t)status.st_size));
+}
+
+static bool write_file(struct operation *operation)
+{
+    uint64_t offset = operation->numbers[0];
+    if (!make_room(operation, &offset, operation->data.length))
+        return false;
+    struct iovec bytes = {(void *)operation->data.data, operation->data.length};
+    ssize_t count = pwritev2(operation->handle->fd, &bytes, 1, (off_t)offset,
+                             operation->numbers[0] == MOUNT_APPEND ? RWF_APPEND : 0);
+    operation->number = offset + bytes.iov_len;
+    return count >= 0 && ((size_t)count == bytes.iov_len || refuse(ENOSPC));
+}
+
+static bool resize_file(struct operation *operation)
+{
+    return make_room(operation, &(uint64_t){0}, operation->numbers[0]) &&
+           ftruncate(operation->handle->fd, (off_t)operation->numbers[0]) == 0;
+}
+
+static uint64_t nanoseconds(struct timespec time)
+{
+    return time.tv_sec < 0 ? 0 : (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
+static bool get_status(struct operation *operation)
+{
+    SCOPED_FD int file = *operation->path ? open_beneath(operation->handle->fd, operation->path,
+                                                         O_PATH | (operation->numbers[0] ? 0 : O_NOFOLLOW), 0)
+                                          : -1;
+    struct stat status;
+    if ((*operation->path && file < 0) || fstat(*operation->path ? file : operation->handle->fd, &status) != 0)
+        return false;
+    /* The scratch tree is device 1. */
+    const uint64_t fields[] = {status.st_dev + 2,           status.st_ino,
+                               type_of(status.st_mode),     status.st_nlink,
+                               (uint64_t)status.st_size,    nanoseconds(status.st_atim),
+                               nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
+    buffer_append(&operation->answer, (struct slice){(const char *)fields, sizeof fields});
+    return true;
+}
+
+static bool list_folder(struct operation *operation)
+{
+    _Alignas(struct dirent64) char entries[8192];
+    size_t room = smaller(operation->numbers[1], MAX_MOUNT_TRANSFER);
+    ssize_t length = lseek(operation->handle->fd, (off_t)operation->numbers[0], SEEK_SET) < 0 ? -1 : 1;
+    while (length > 0 && operation->answer.length < room && !operation->answer.failed) {
+        length = getdents64(operation->handle->fd, entries, sizeof entries);
+        for (ssize_t at = 0; at < length;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
+            struct slice name = slice_of(entries + at + offsetof(struct dirent64, d_name));
+            const uint64_t header[] = {(uint64_t)entry->d_off, entry->d_ino,
+                                       name.length | (uint64_t)type_of((mode_t)DTTOIF(entry->d_type)) << 32};
+            if (!slice_is(name, ".") && !slice_is(name, "..")) {
+                buffer_append(&operation->answer, (struct slice){(const char *)header, sizeof header});
+                buffer_append(&operation->answer, name);
+            }
+            at += entry->d_reclen;
+        }
+    }
+    return length >= 0;
+}
+
+/* Opens the folder that holds a path's last name, and points `*name` at that. The name is then used in calls that
+ * follow no link. */
+static int open_parent(int folder, char *path, const char **name)
+{
+    size_t length = strlen(path);
+    while (length > 1 && path[length - 1] == '/')
+        path[--length] = '\0';
+    char *slash = strrchr(path, '/');
+    *name = slash ? slash + 1 : path;
+    if (slash)
+        *slash = '\0';
+    if (strcmp(*name, "..") == 0) {
+        errno = EINVAL;
+        return -1;
+    }
+    return open_beneath(folder, slash ? path : ".", O_PATH | O_DIRECTORY, 0);
+}
+
+static struct timespec time_to_set(uint64_t time, bool is_given, bool is_now)
+{
+    return is_given ? clock_timespec(time) : (struct timespec){.tv_nsec = is_now ? UTIME_NOW : UTIME_OMIT};
+}
+
+static bool set_times(struct operation *operation)
+{
+    uint64_t flags = operation->numbers[2];
+    const struct timespec times[] = {
+        time_to_set(operation->numbers[0], flags & WASI_TIME_ACCESSED, flags & WASI_TIME_ACCESSED_NOW),
+        time_to_set(operation->numbers[1], flags & WASI_TIME_MODIFIED, flags & WASI_TIME_MODIFIED_NOW)};
+    if (!*operation->path)
+        return may_change(operation) && futimens(operation->handle->fd, times) == 0;
+    const char *name = NULL;
+    SCOPED_FD int parent = open_parent(operation->handle->fd, operation->path, &name);
+    return parent >= 0 && may_change(operation) && utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+static bool make_folder(struct operation *operation)
+{
+    const char *name = NULL;
+    struct stat status;
+    SCOPED_FD int parent = open_parent(operation->handle->fd, operation->path, &name);
+    if (parent >= 0 && fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+        return refuse(EEXIST);
+    return parent >= 0 && may_change(operation) && charge(operation, NODE_CHARGE) && mkdirat(parent, name, 0777) == 0;
+}
+
+static bool remove_name(struct operation *operation, int flags)
+{
+    const char *name = NULL;
+    SCOPED_FD int parent = open_parent(operation->handle->fd, operation->path, &name);
+    return parent >= 0 && may_change(operation) && unlinkat(parent, name, flags) == 0;
+}
+
+static bool remove_folder(struct operation *operation)
+{
+    return remove_name(operation, AT_REMOVEDIR);
+}
+
+static bool unlink_file(struct operation *operation)
+{
+    return remove_name(operation, 0);
+}
+
+static struct mount_handle *find_handle(const struct mount_server *server, uint64_t number)
+{
+    return number >= 1 && number <= MAX_MOUNT_HANDLES && server->handles[number - 1].fd >= 0
+               ? &server->handles[number - 1]
+               : NULL;
+}
+
+static bool copy_path(struct slice path, char *out)
+{
+    if (path.length >= MAX_PATH_LENGTH || slice_has(path, '\0'))
+        return refuse(ENAMETOOLONG);
+    memcpy(out, path.data, path.length);
+    out[path.length] = '\0';
+    return true;
+}
+
+static bool rename_file(struct operation *operation)
+{
+    const struct mount_handle *other = find_handle(operation->server, operation->numbers[0]);
+    char other_path[MAX_PATH_LENGTH];
+    if (!other || other->mount != operation->handle->mount)
+        return refuse(EXDEV);
+    const char *from = NULL;
+    const char *to = NULL;
+    SCOPED_FD int source =
+        copy_path(operation->data, other_path) ? open_parent(operation->handle->fd, operation->path, &from) : -1;
+    SCOPED_FD int target = source >= 0 ? open_parent(other->fd, other_path, &to) : -1;
+    if (target < 0)
+        return refuse(errno == EXDEV ? EACCES : errno);
+    return may_change(operation) && renameat(source, from, target, to) == 0;
+}
+
+/* A target that is absolute would tell of the host's own paths. */
+static bool read_link(struct operation *operation)
+{
+    const char *name = NULL;
+    SCOPED_FD int parent = open_parent(operation->handle->fd, operation->path, &name);
+    char *room = buffer_reserve(&operation->answer, MAX_PATH_LENGTH);
+    ssize_t length = parent >= 0 && room ? readlinkat(parent, name, room, MAX_PATH_LENGTH) : -1;
+    if (length <= 0 || room[0] == '/')
+        return length > 0 && refuse(EACCES);
+    buffer_commit(&operation->answer, (size_t)length);
+    return true;
+}
+
+static bool (*const operations[MOUNT_OPERATION_COUNT])(struct operation *) = {
+    [MOUNT_OPEN] = open_file,          [MOUNT_CLOSE] = close_file,
+    [MOUNT_READ] = read_file,          [MOUNT_WRITE] = write_file,
+    [MOUNT_STATUS] = get_status,       [MOUNT_LIST] = list_folder,
+    [MOUNT_RESIZE] = resize_file,      [MOUNT_SET_TIMES] = set_times,
+    [MOUNT_MAKE_FOLDER] = make_folder, [MOUNT_REMOVE_FOLDER] = remove_folder,
+    [MOUNT_UNLINK] = unlink_file,      [MOUNT_RENAME] = rename_file,
+    [MOUNT_READ_LINK] = read_link,
+};
+
+static enum wasi_errno translate(int cause)
+{
+    static const struct {
+        int host;
+        enum wasi_errno guest;
+    } causes[] = {
+        {EACCES, WASI_EACCES},       {EBADF, WASI_EBADF},   {EBUSY, WASI_EBUSY},
+        {EEXIST, WASI_EEXIST},       {EINVAL, WASI_EINVAL}, {EISDIR, WASI_EISDIR},
+        {ELOOP, WASI_ELOOP},         {EMFILE, WASI_EMFILE}, {ENAMETOOLONG, WASI_ENAMETOOLONG},
+        {ENOENT, WASI_ENOENT},       {ENOSPC, WASI_ENOSPC}, {ENOTDIR, WASI_ENOTDIR},
+        {ENOTEMPTY, WASI_ENOTEMPTY}, {EPERM, WASI_EPERM},   {EROFS, WASI_EROFS},
+        {EXDEV, WASI_EXDEV},
+    };
+    for (size_t i = 0; i < COUNT_OF(causes); i++)
+        if (causes[i].host == cause)
+            return causes[i].guest;
+    return WASI_EIO;
+}
+
+static bool open_handles(struct mount_server *server)
+{
+    server->handles = calloc(MAX_MOUNT_HANDLES, sizeof *server->handles);
+    for (size_t i = 0; server->handles && i < MAX_MOUNT_HANDLES; i++) {
+        const struct mount *mount = i < server->grants->mount_count ? &server->grants->mounts[i] : NULL;
+        server->handles[i] = (struct mount_handle){mount ? mount->folder : -1, mount, false};
+    }
+    return server->handles;
+}
+
+bool mount_server_answer(struct mount_server *server, struct slice payload, struct buffer *reply)
+{
+    struct mount_call call;
+    char path[MAX_PATH_LENGTH];
+    if (!mount_call_read(&(struct frame){.rest = payload}, &call) || (!server->handles && !open_handles(server)))
+        return false;
+    struct operation operation = {server, find_handle(server, call.handle), call.numbers, path, call.data};
+    bool done =
+        (operation.handle || refuse(EBADF)) && copy_path(call.path, path) && operations[call.operation](&operation);
+    /* This is how the kernel says that a path tried to leave. */
+    int cause = errno == EXDEV && call.operation != MOUNT_RENAME ? EACCES : errno;
+    mount_reply_write(reply, &(struct mount_reply){done ? WASI_OK : translate(cause), operation.number,
+                                                   buffer_slice(&operation.answer)});
+    reply->failed |= operation.answer.failed;
+    buffer_free(&operation.answer);
+    return true;
+}
+
+void mount_server_close(struct mount_server *server)
+{
+    for (size_t i = server->grants->mount_count; server->handles && i < MAX_MOUNT_HANDLES; i++)
+        close_fd(&server->handles[i].fd);
+    free(server->handles);
+    server->handles = NULL;
+}

@@ -1,0 +1,58 @@
+#include "broker/sources.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "model/value.h"
+
+static bool is_source(struct slice path, enum language language)
+{
+    struct slice name = slice_after_last(path, '/');
+    struct slice extension = slice_after_last(name, '.');
+    if (!value_is_file_name(path) || slice_starts(path, ".") || memmem(path.data, path.length, "/.", 2) ||
+        !slice_has(name, '.'))
+        return false;
+    if (language == LANGUAGE_PYTHON)
+        return slice_is(extension, "py");
+    /* A package's JSON is part of the package, and not the user's data. */
+    bool is_in_package = slice_starts(path, "node_modules/") || memmem(path.data, path.length, "/node_modules/", 14);
+    return language != LANGUAGE_WASM &&
+           (slice_equals(extension, text_nearest(extension, "js mjs cjs jsx ts mts cts tsx")) ||
+            (is_in_package && slice_is(extension, "json")));
+}
+
+/* A link must lead to what could have been asked for by name. */
+static int open_source(int folder, const char *path, enum language language)
+{
+    SCOPED_FD int file = open_beneath(folder, path, O_RDONLY | O_NONBLOCK | O_NOCTTY, RESOLVE_NO_SYMLINKS);
+    if (file >= 0 || errno != ELOOP)
+        return take_fd(&file);
+    SCOPED_BUFFER struct buffer base = {0};
+    SCOPED_BUFFER struct buffer real = {0};
+    file = open_beneath(folder, path, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
+    bool is_allowed = file >= 0 && path_of_descriptor(folder, &base) && path_of_descriptor(file, &real) &&
+                      is_source(slice_after(buffer_slice(&real), base.length + (base.length > 1)), language);
+    return is_allowed ? take_fd(&file) : -1;
+}
+
+void sources_serve(struct host_call *call)
+{
+    struct slice file = call->broker->request->file;
+    struct slice path = json_member(call->head, "path");
+    SCOPED_BUFFER struct buffer base = {0};
+    buffer_append(&base, slice_first(file, file.length - slice_after_last(file, '/').length));
+    buffer_append_byte(&base, '.');
+    bool is_allowed = call->may_read_sources && file.length && !base.failed && is_source(path, call->broker->language);
+    SCOPED_FD int folder = is_allowed ? open(base.data, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    SCOPED_FD int source = folder >= 0 ? open_source(folder, path.data, call->broker->language) : -1;
+    struct stat status;
+    if (source < 0 || fstat(source, &status) != 0 || !S_ISREG(status.st_mode)) {
+        call->error_kind = "missing";
+        fail(&call->error, ERROR_TASK, "no such module");
+    } else if (file_read_from(source, path.data, MAX_SOURCE_SIZE, -1, &call->reply_body, &call->error)) {
+        text_decode_marked(&call->reply_body);
+    }
+}

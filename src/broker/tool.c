@@ -1,0 +1,131 @@
+#include "broker/tool.h"
+
+#include "base/text.h"
+#include "model/scrub.h"
+#include "model/units.h"
+#include "model/value.h"
+
+static bool deny(struct host_call *call, struct slice name)
+{
+    const struct policy *policy = call->broker->policy;
+    fail(&call->error, ERROR_DENIED, "the tool %.*s was not granted", SHOWN(name));
+    SCOPED_BUFFER struct buffer names = {0};
+    for (size_t i = 0; i < policy->tool_count; i++)
+        buffer_format(&names, "%s%s", i ? ", " : "", policy->tools[i].name.data);
+    if (slice_is(name, "fetch_url"))
+        return with_hint(&call->error, "allow a host with --allow-host");
+    if (names.length)
+        return with_hint(&call->error, "the tools are: %s", names.data);
+    return with_hint(&call->error, "declare it in a policy, and name that with --policy");
+}
+
+/* The tool is given the arguments as they were checked, written afresh. */
+static bool check_form(struct host_call *call)
+{
+    SCOPED_JSON yyjson_doc *document = json_parse(buffer_slice(&call->body), "the arguments", &call->error);
+    yyjson_val *arguments = yyjson_doc_get_root(document);
+    if (document && !yyjson_is_obj(arguments))
+        return fail(&call->error, ERROR_TASK, "a tool's arguments must be an object");
+    buffer_clear(&call->body);
+    return document && value_copy(arguments, "the arguments", &call->body, &call->error) == VALUE_SOUND;
+}
+
+/* In a sandbox of its own, since a schema's patterns would run on the guest's text. */
+static bool check_schema(struct host_call *call)
+{
+    struct broker *broker = call->broker;
+    const struct tool *tool = call->tool;
+    if (!tool || tool->schema.length == 0)
+        return true;
+    SCOPED_BUFFER struct buffer input = {0};
+    SCOPED_BUFFER struct buffer verdict = {0};
+    buffer_append_byte(&input, '[');
+    json_write_string(&input, buffer_slice(&tool->schema));
+    buffer_append_byte(&input, ',');
+    json_write_string(&input, buffer_slice(&call->body));
+    buffer_append_byte(&input, ']');
+    if (!broker->service(broker->service_context, "js", "require('cloche:schema').check(...cloche.input)",
+                         buffer_slice(&input), call->wait, &verdict, &call->error))
+        return fail(&call->error, ERROR_TASK, "the arguments of %s could not be checked: %s", tool->name.data,
+                    call->error.message);
+    if (slice_is(buffer_slice(&verdict), "true"))
+        return true;
+    SCOPED_JSON yyjson_doc *document = json_parse(buffer_slice(&verdict), "the verdict", &call->error);
+    struct slice reason = slice_first(json_text(yyjson_doc_get_root(document)), 400);
+    return fail(&call->error, ERROR_TASK, "the arguments do not fit the schema of %s: %.*s", tool->name.data,
+                (int)reason.length, reason.data);
+}
+
+static void conclude(struct host_call *call, struct buffer *output)
+{
+    struct slice name = json_member(call->head, "name");
+    if (!call->error.type) {
+        text_decode_marked(output);
+        struct slice text = slice_trim(buffer_slice(output));
+        SCOPED_JSON yyjson_doc *document =
+            json_parse(text.length ? text : slice_of("null"), "its result", &call->error);
+        if (!document || value_copy(yyjson_doc_get_root(document), "its result", &call->reply_body, &call->error))
+            fail(&call->error, ERROR_TASK, "the tool %.*s failed: %s", SHOWN(name), call->error.message);
+        scrub_json(call->broker->policy, &call->reply_body);
+    }
+    /* fetch_url has recorded its requests, or the refusal of one. */
+    if (call->host_requests.length == 0 && call->denials.length == 0)
+        host_call_record(call, "tool", "name", name, (struct slice){0});
+}
+
+bool tool_fail_waiting(struct host_call *call, enum wait_result result)
+{
+    const struct tool *tool = call->tool;
+    if (result == WAIT_DEADLINE && clock_now() < call->wait.deadline) {
+        fail(&call->error, ERROR_TASK, "the tool %s took more than %s and was stopped", tool->name.data,
+             units_show_duration(tool->timeout).text);
+        return with_hint(&call->error, "raise the tool's own timeout in the policy");
+    }
+    return fail(&call->error, ERROR_TASK, "the tool %s %s", tool->name.data,
+                result == WAIT_FAILED ? "died" : "was stopped, since its caller has ended");
+}
+
+bool tool_begin(struct host_call *call)
+{
+    struct slice name = json_member(call->head, "name");
+    call->tool = policy_find_tool(call->broker->policy, name);
+    bool is_granted = call->tool || (slice_is(name, "fetch_url") && call->grants->hosts->count);
+    bool is_sound = (is_granted || deny(call, name)) && check_form(call);
+    if (is_sound && !(call->tool && call->tool->kind == TOOL_CALLBACK))
+        return false;
+
+    SCOPED_BUFFER struct buffer output = {0};
+    if (is_sound && check_schema(call)) {
+        call->had_effect = call->tool->has_effect;
+        if (!callback_start(call))
+            return false;
+        (void)(call->error.type || callback_await(call, call->wait, &output));
+    }
+    conclude(call, &output);
+    return true;
+}
+
+static bool run(struct host_call *call, struct buffer *output)
+{
+    const struct tool *tool = call->tool;
+    if (!tool)
+        return fetch_url_run(call, output);
+    if (tool->kind == TOOL_CALLBACK)
+        return callback_await(
+            call, (struct wait){smaller(call->wait.deadline, call->began + tool->timeout), call->wait.cancel}, output);
+    if (!check_schema(call))
+        return false;
+    if (wait_is_cancelled(call->wait.cancel) || clock_now() >= call->wait.deadline)
+        return tool_fail_waiting(call, WAIT_CANCELLED);
+    call->had_effect = tool->has_effect;
+    struct wait wait = {smaller(call->wait.deadline, clock_now() + tool->timeout), call->wait.cancel};
+    return (tool->kind == TOOL_SQL ? sql_run : command_run)(call, wait, output);
+}
+
+void tool_finish(struct host_call *call)
+{
+    SCOPED_BUFFER struct buffer output = {0};
+    if (run(call, &output) && output.failed)
+        fail_no_memory(&call->error);
+    conclude(call, &output);
+}

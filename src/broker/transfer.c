@@ -1,0 +1,176 @@
+/* One HTTP request on libcurl: no proxy, no protocol but HTTP, no redirect, and every byte counted here. */
+
+#include "broker/http.h"
+#include "model/units.h"
+
+#define MAX_HEADER_SIZE (256 * KILOBYTE)
+#define CONNECT_TIME_MS 15000L
+
+static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *peer)
+{
+    (void)purpose;
+    struct exchange *exchange = context;
+    struct host_call *call = exchange->call;
+    struct in6_addr address;
+    if (!address_of_socket(&peer->addr, &address))
+        return CURL_SOCKET_BAD;
+    if (!host_rules_allow_address(call->grants->hosts, &exchange->target, &address)) {
+        fail(&call->error, ERROR_DENIED, "the request to %s:%u was refused: that is a loopback or private address",
+             exchange->target.host, exchange->target.port);
+        error_set_hint(&call->error, "allow the address itself, as --allow-host ADDRESS:%u", exchange->target.port);
+        return CURL_SOCKET_BAD;
+    }
+    if (exchange->must_be_loopback && !address_is_loopback(&address)) {
+        fail(&call->error, ERROR_DENIED, "the request to %s was refused: a secret is sent only over HTTPS",
+             exchange->target.host);
+        return CURL_SOCKET_BAD;
+    }
+    /* A name may have several addresses, and this one is allowed. */
+    call->error = (struct error){0};
+    return socket(peer->family, peer->socktype | SOCK_CLOEXEC, peer->protocol);
+}
+
+static bool count_received(struct exchange *exchange, size_t count)
+{
+    struct broker *broker = exchange->call->broker;
+    struct error *error = &exchange->call->error;
+    uint64_t limit = broker->request->limits.max_received;
+    if (atomic_fetch_add(&broker->received, count) + count > limit) {
+        fail(error, ERROR_DENIED, "the response from %s was refused: the run has received its limit of %s",
+             exchange->target.host, units_show_size(limit).text);
+        return with_hint(error, "raise the limit with --max-received");
+    }
+    if (exchange->response.length + count > MAX_VALUE_SIZE || exchange->response_headers.length > MAX_HEADER_SIZE) {
+        fail(error, ERROR_DENIED, "the response from %s was refused: it is larger than the limit of 16 MB",
+             exchange->target.host);
+        return with_hint(error, "ask for it in parts, with a Range header");
+    }
+    return true;
+}
+
+static size_t on_body(const char *bytes, size_t size, size_t count, void *context)
+{
+    struct exchange *exchange = context;
+    if (!count_received(exchange, size * count))
+        return 0;
+    buffer_append(&exchange->response, (struct slice){bytes, size * count});
+    return exchange->response.failed ? 0 : size * count;
+}
+
+static size_t on_header(const char *bytes, size_t size, size_t count, void *context)
+{
+    struct exchange *exchange = context;
+    struct slice line = slice_trim((struct slice){bytes, size * count});
+    if (slice_starts(line, "HTTP/")) {
+        slice_split(&line, ' ');
+        slice_split(&line, ' ');
+        buffer_clear(&exchange->reason);
+        buffer_append(&exchange->reason, line);
+        buffer_clear(&exchange->response_headers);
+    } else if (slice_has(line, ':')) {
+        frame_put_bytes(&exchange->response_headers, slice_split(&line, ':'));
+        frame_put_bytes(&exchange->response_headers, slice_trim(line));
+    }
+    return count_received(exchange, size * count) ? size * count : 0;
+}
+
+static bool configure(struct exchange *exchange, CURL *easy, struct curl_slist *lines, char *problem)
+{
+    const char *authorities = secure_getenv("SSL_CERT_FILE");
+    authorities = authorities && *authorities ? authorities : secure_getenv("CURL_CA_BUNDLE");
+    bool is_head = strcmp(exchange->method, "HEAD") == 0;
+    bool has_body = !is_head && (exchange->body.length || exchange->method[0] == 'P');
+#define SET(option, value) (exchange->curl->easy_setopt(easy, CURLOPT_##option, value) == CURLE_OK)
+    return SET(CURLU, exchange->url) && SET(PROTOCOLS_STR, "http,https") && SET(PROXY, "") && SET(NOSIGNAL, 1L) &&
+           SET(OPENSOCKETFUNCTION, open_socket) && SET(OPENSOCKETDATA, exchange) && SET(WRITEFUNCTION, on_body) &&
+           SET(WRITEDATA, exchange) && SET(HEADERFUNCTION, on_header) && SET(HEADERDATA, exchange) &&
+           SET(HTTPHEADER, lines) && SET(ERRORBUFFER, problem) && SET(USERAGENT, "cloche/" CLOCHE_VERSION) &&
+           SET(CONNECTTIMEOUT_MS, CONNECT_TIME_MS) &&
+           /* Decoded here, so that the limit and the scrubbing of secrets see the real bytes. */
+           SET(ACCEPT_ENCODING, "") &&
+           /* A lookup that hangs is left behind, and not waited for. */
+           SET(QUICK_EXIT, 1L) && (!authorities || !*authorities || SET(CAINFO, authorities)) &&
+           (!is_head || SET(NOBODY, 1L)) &&
+           (!has_body || (SET(POSTFIELDSIZE, (long)exchange->body.length) &&
+                          SET(POSTFIELDS, exchange->body.length ? exchange->body.data : ""))) &&
+           SET(CUSTOMREQUEST, exchange->method);
+#undef SET
+}
+
+static enum wait_result drive(const struct exchange *exchange, CURLM *multi, CURLcode *outcome)
+{
+    const struct curl *curl = exchange->curl;
+    for (int running = 1; curl->multi_perform(multi, &running) == CURLM_OK;) {
+        const CURLMsg *message = running ? NULL : curl->multi_info_read(multi, &running);
+        if (message) {
+            *outcome = message->data.result;
+            return WAIT_READY;
+        }
+        uint64_t now = clock_now();
+        if (now >= exchange->wait.deadline)
+            return WAIT_DEADLINE;
+        struct curl_waitfd cancel = {exchange->wait.cancel, CURL_WAIT_POLLIN, 0};
+        int most = (int)smaller((exchange->wait.deadline - now) / MILLISECOND + 1, 1000);
+        if (curl->multi_poll(multi, &cancel, cancel.fd >= 0, most, NULL) != CURLM_OK)
+            break;
+        if (cancel.revents)
+            return WAIT_CANCELLED;
+    }
+    return WAIT_FAILED;
+}
+
+/* A kept connection does not pass open_socket() again. So one is kept only where that would decide the same for
+ * every request to its host: under the run's own entries, when the host is an address or no entry spells one. */
+static bool may_keep_connection(const struct exchange *exchange)
+{
+    const struct host_rules *hosts = exchange->call->grants->hosts;
+    struct in6_addr literal;
+    bool is_steady = !exchange->must_be_loopback;
+    for (size_t i = 0; i < hosts->count; i++)
+        is_steady &= host_rule_is_public(&hosts->items[i]);
+    if (address_parse(exchange->target.host, &literal))
+        is_steady = !exchange->must_be_loopback || address_is_loopback(&literal);
+    return is_steady && hosts == &exchange->call->broker->request->hosts;
+}
+
+bool transfer_perform(struct exchange *exchange, struct curl_slist *lines)
+{
+    const struct curl *curl = exchange->curl;
+    struct host_call *call = exchange->call;
+    char problem[CURL_ERROR_SIZE] = "";
+    bool keeps = may_keep_connection(exchange);
+    CURLM *multi = keeps ? atomic_exchange(&call->broker->connections, NULL) : NULL;
+    multi = multi ? multi : curl->multi_init();
+    CURL *easy = curl->easy_init();
+    CURLcode outcome = CURLE_FAILED_INIT;
+    enum wait_result result = WAIT_READY;
+    if (multi && easy && configure(exchange, easy, lines, problem) && curl->multi_add_handle(multi, easy) == CURLM_OK) {
+        result = drive(exchange, multi, &outcome);
+        curl->easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &exchange->status);
+        curl->multi_remove_handle(multi, easy);
+    }
+    curl->easy_cleanup(easy);
+    curl->multi_cleanup(keeps ? atomic_exchange(&call->broker->connections, multi) : multi);
+
+    if (result == WAIT_READY && outcome == CURLE_OK) {
+        call->error = (struct error){0};
+        return true;
+    }
+    if (call->error.type)
+        return false;
+    call->error_kind = result == WAIT_DEADLINE ? "timeout" : "network";
+    const char *cause = result == WAIT_DEADLINE ? "timed out"
+                        : result != WAIT_READY  ? "it was stopped"
+                        : *problem              ? problem
+                                                : curl->easy_strerror(outcome);
+    return fail(&call->error, ERROR_TASK, "the request to %s failed: %s", exchange->target.host, cause);
+}
+
+void http_close(struct broker *broker)
+{
+    struct error error;
+    CURLM *multi = atomic_exchange(&broker->connections, NULL);
+    const struct curl *curl = multi ? curl_load(&error) : NULL;
+    if (curl)
+        curl->multi_cleanup(multi);
+}

@@ -1,0 +1,43 @@
+#include "confine/process.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+
+static int arrange(posix_spawn_file_actions_t *actions, const int *streams, int count)
+{
+    /* By way of free numbers, since one may already sit where another is going. */
+    int aside = count;
+    for (int fd = 0; fd < count; fd++)
+        aside = streams[fd] >= aside ? streams[fd] + 1 : aside;
+    int status = 0;
+    for (int fd = 0; status == 0 && fd < count; fd++)
+        status = streams[fd] < 0 ? 0 : posix_spawn_file_actions_adddup2(actions, streams[fd], aside + fd);
+    for (int fd = 0; status == 0 && fd < count; fd++)
+        status = streams[fd] < 0 ? posix_spawn_file_actions_addopen(actions, fd, "/dev/null", O_RDWR, 0)
+                                 : posix_spawn_file_actions_adddup2(actions, aside + fd, fd);
+    return status ? status : posix_spawn_file_actions_addclosefrom_np(actions, count);
+}
+
+int process_spawn(char *const argv[], char *const environment[], const char *folder, const int *streams, int count,
+                  pid_t *pid)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t none;
+    sigset_t all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawn_file_actions_init(&actions);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+    int status = arrange(&actions, streams, count);
+    status = status ? status : posix_spawn_file_actions_addchdir_np(&actions, folder);
+    status = status ? status : posix_spawn(pid, argv[0], &actions, &attributes, argv, environment);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return status;
+}

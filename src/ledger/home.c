@@ -1,0 +1,32 @@
+#include "ledger/home.h"
+
+#include <sys/stat.h>
+
+bool home_find(struct buffer *path)
+{
+    static const char *const places[][2] = {
+        {"CLOCHE_HOME", ""}, {"XDG_STATE_HOME", "/cloche"}, {"HOME", "/.local/state/cloche"}};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        const char *value = secure_getenv(places[i][0]);
+        if (!value || !*value)
+            continue;
+        char *here = value[0] == '/' ? NULL : getcwd(NULL, 0);
+        buffer_format(path, "%s%s%s%s", here ? here : "", here ? "/" : "", value, places[i][1]);
+        free(here);
+        return !path->failed && path->data[0] == '/';
+    }
+    return false;
+}
+
+bool home_make(char *path)
+{
+    if (mkdir(path, 0700) == 0 || errno == EEXIST)
+        return true;
+    char *slash = strrchr(path, '/');
+    if (errno != ENOENT || !slash || slash == path)
+        return false;
+    *slash = '\0';
+    bool has_parent = home_make(path);
+    *slash = '/';
+    return has_parent && (mkdir(path, 0700) == 0 || errno == EEXIST);
+}

@@ -1,0 +1,28 @@
+/* The entries of `allowed_files`, as they were asked for. */
+#pragma once
+
+#include "model/json.h"
+
+#define MAX_MOUNTS 32
+
+struct mount_wish {
+    struct buffer host;  /* as it was written */
+    struct buffer guest; /* absolute, with no "." or ".." */
+    bool is_aliased;
+    bool is_writable;
+};
+
+struct mount_wishes {
+    struct mount_wish *items;
+    size_t count;
+};
+
+/* Free `wishes` either way. */
+MUST_CHECK bool mount_wishes_read(yyjson_val *entries, struct mount_wishes *wishes, struct error *error);
+void mount_wishes_free(struct mount_wishes *wishes);
+
+/* Sets `out` to `path` from the absolute folder `base`, by its text alone. */
+void path_resolve(struct buffer *out, struct slice base, struct slice path);
+
+/* Whether the absolute `path` is `folder` or lies beneath it. */
+bool path_is_within(struct slice path, struct slice folder);

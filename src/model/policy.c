@@ -1,0 +1,173 @@
+#include "model/policy.h"
+
+#include "base/text.h"
+#include "model/fields.h"
+
+#define REQUEST_KEYS                                                                                                   \
+    "engine timeout cpu compute ram disk max_output max_processes max_retries allowed_files allowed_hosts "            \
+    "max_requests requests_per_second max_sent max_received env_variables packages allow_weaker trust_file"
+
+bool policy_blame(struct buffer *where, struct slice key)
+{
+    json_next(where, NULL);
+    json_write_string(where, key);
+    return false;
+}
+
+bool policy_check_keys(yyjson_val *table, const char *known, const char *later, struct buffer *where,
+                       struct error *error)
+{
+    if (!yyjson_is_obj(table))
+        return fail(error, ERROR_INVALID_REQUEST, "this must be a table");
+    yyjson_obj_iter members = yyjson_obj_iter_with(table);
+    for (yyjson_val *member = NULL; (member = yyjson_obj_iter_next(&members));) {
+        struct slice key = json_text(member);
+        struct slice nearest = text_nearest(key, known);
+        if (slice_equals(key, nearest))
+            continue;
+        if (key.length && slice_equals(key, text_nearest(key, later))) {
+            fail(error, ERROR_INVALID_REQUEST, "%.*s is not supported by this version of Cloche", SHOWN(key));
+        } else {
+            fail(error, ERROR_INVALID_REQUEST, "unknown key \"%.*s\"; the nearest is \"%.*s\"", SHOWN(key),
+                 SHOWN(nearest));
+            if (where->length && slice_equals(key, text_nearest(key, REQUEST_KEYS)))
+                error_set_hint(error, "a key of the whole policy goes above the first [table]");
+        }
+        return policy_blame(where, key);
+    }
+    return true;
+}
+
+static bool read_secret(struct policy *policy, struct slice name, yyjson_val *table, struct buffer *where,
+                        struct error *error)
+{
+    if (policy->secret_count == MAX_SECRETS)
+        return fail(error, ERROR_INVALID_REQUEST, "a policy may have %d secrets at most", MAX_SECRETS);
+    if (!text_is_made_of(name, "_"))
+        return fail(error, ERROR_INVALID_REQUEST, "a secret's name is that of a variable: letters, digits and _");
+    if (!policy_check_keys(table, "from_env hosts header", "", where, error))
+        return false;
+    struct secret *secret = &policy->secrets[policy->secret_count++];
+    yyjson_val *header = yyjson_obj_get(table, "header");
+    *secret =
+        (struct secret){name, json_member(table, "from_env"), header ? json_text(header) : slice_of("Authorization")};
+    buffer_format(&secret->placeholder, "cloche-secret-%.*s-placeholder", (int)name.length, name.data);
+    if (!text_is_made_of(secret->from_env, "_"))
+        return fail(error, ERROR_INVALID_REQUEST, "from_env must name the variable that holds the secret") ||
+               policy_blame(where, slice_of("from_env"));
+    if (!text_is_made_of(secret->header, "-_"))
+        return fail(error, ERROR_INVALID_REQUEST, "header must be the name of an HTTP header") ||
+               policy_blame(where, slice_of("header"));
+    return host_rules_read(yyjson_obj_get(table, "hosts"), "hosts", &secret->hosts, error) ||
+           policy_blame(where, slice_of("hosts"));
+}
+
+static bool read_tables(struct policy *policy, const char *key, struct buffer *where, struct error *error)
+{
+    yyjson_val *tables = yyjson_obj_get(yyjson_doc_get_root(policy->document), key);
+    buffer_clear(where);
+    policy_blame(where, slice_of(key));
+    if (tables && !yyjson_is_obj(tables))
+        return fail(error, ERROR_INVALID_REQUEST, "%s must be tables, each headed [%s.NAME]", key, key);
+    size_t length = where->length;
+    yyjson_obj_iter members = yyjson_obj_iter_with(tables);
+    for (yyjson_val *name = NULL; (name = yyjson_obj_iter_next(&members)); buffer_truncate(where, length)) {
+        yyjson_val *table = yyjson_obj_iter_get_val(name);
+        policy_blame(where, json_text(name));
+        if (!(strcmp(key, "tools") == 0 ? policy_add_tool(policy, json_text(name), table, NULL, NULL, where, error)
+                                        : read_secret(policy, json_text(name), table, where, error)))
+            return false;
+    }
+    return true;
+}
+
+/* A folder is seen under the path that was written, but is found from the policy's own. */
+static void write_mounts(struct buffer *out, const struct mount_wishes *wishes, const struct policy *policy)
+{
+    buffer_append_byte(out, '[');
+    for (size_t i = 0; i < wishes->count; i++) {
+        const struct mount_wish *wish = &wishes->items[i];
+        SCOPED_BUFFER struct buffer host = {0};
+        buffer_format(&host, "%s/%s", wish->host.data[0] == '/' ? "" : policy->folder.data, wish->host.data);
+        json_next(out, NULL);
+        buffer_format(out, "{\"mode\":\"%s\",\"path\":", wish->is_writable ? "rw" : "ro");
+        json_write_string(out, buffer_slice(&host));
+        json_next(out, "guest");
+        json_write_string(out, buffer_slice(&wish->guest));
+        buffer_append_byte(out, '}');
+    }
+    buffer_append_byte(out, ']');
+}
+
+static bool read_defaults(struct policy *policy, struct buffer *where, struct error *error)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    buffer_append_byte(&text, '{');
+    for (struct slice keys = slice_of(REQUEST_KEYS); keys.length;) {
+        const struct field *field = field_named(slice_split(&keys, ' '));
+        yyjson_val *value = yyjson_obj_get(yyjson_doc_get_root(policy->document), field->name);
+        __attribute__((cleanup(request_free))) struct request trial = {0};
+        if (!value)
+            continue;
+        if (!field->read(field, value, &trial, error))
+            return policy_blame(where, slice_of(field->name));
+        json_next(&text, field->name);
+        if (trial.mounts.count)
+            write_mounts(&text, &trial.mounts, policy);
+        else
+            json_write_value(&text, value);
+    }
+    buffer_append_byte(&text, '}');
+    policy->defaults = json_parse(buffer_slice(&text), "the policy", error);
+    return policy->defaults;
+}
+
+static bool check_engines(yyjson_val *engines, struct error *error)
+{
+    bool has_wasm = false;
+    yyjson_arr_iter items = yyjson_arr_iter_with(engines);
+    for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));) {
+        if (!slice_equals(json_text(item), text_nearest(json_text(item), "wasm process vm")))
+            return fail(error, ERROR_INVALID_REQUEST, "engines has \"%.*s\", which is not wasm, process or vm",
+                        SHOWN(json_text(item)));
+        has_wasm |= slice_is(json_text(item), "wasm");
+    }
+    return !engines || has_wasm ||
+           fail(error, ERROR_INVALID_REQUEST,
+                "engines must be an array with \"wasm\": the others are not supported by this version of Cloche");
+}
+
+bool policy_read(struct policy *policy, struct buffer *where, struct error *error)
+{
+    yyjson_val *root = yyjson_doc_get_root(policy->document);
+    yyjson_val *approval = yyjson_obj_get(root, "approval");
+    if (!policy_check_keys(root, REQUEST_KEYS " engines approval secrets tools", "wallet mcp", where, error))
+        return false;
+    if (approval && !slice_is(json_text(approval), "never"))
+        return fail(error, ERROR_INVALID_REQUEST,
+                    "approval other than \"never\" is not supported by this version of Cloche") ||
+               policy_blame(where, slice_of("approval"));
+    if (!check_engines(yyjson_obj_get(root, "engines"), error))
+        return policy_blame(where, slice_of("engines"));
+    return read_defaults(policy, where, error) && read_tables(policy, "secrets", where, error) &&
+           read_tables(policy, "tools", where, error);
+}
+
+void policy_free(struct policy *policy)
+{
+    for (size_t i = 0; i < policy->tool_count; i++)
+        tool_free(&policy->tools[i]);
+    for (struct secret *secret = policy->secrets; secret < policy->secrets + policy->secret_count; secret++) {
+        if (secret->value.data)
+            explicit_bzero(secret->value.data, secret->value.length);
+        buffer_free(&secret->value);
+        buffer_free(&secret->placeholder);
+        free(secret->hosts.items);
+    }
+    free(policy->tools);
+    buffer_free(&policy->path);
+    buffer_free(&policy->folder);
+    json_free(&policy->document);
+    json_free(&policy->defaults);
+    *policy = (struct policy){0};
+}

@@ -1,0 +1,133 @@
+/* A [tools.NAME] table, or the same for a tool of the C API. */
+#include "base/clock.h"
+#include "base/text.h"
+#include "model/fields.h"
+#include "model/policy.h"
+
+/* Shorter than a run's own, so that the code is still there to catch the failure. */
+#define TOOL_TIMEOUT (20 * SECOND)
+#define SQL_TIMEOUT (5 * SECOND)
+
+static const char *const keys[] = {
+    [TOOL_COMMAND] = "command builtin description effect schema env_variables timeout",
+    [TOOL_SQL] = "builtin database description effect schema timeout",
+    [TOOL_CALLBACK] = "description effect schema timeout",
+};
+
+const struct tool *policy_find_tool(const struct policy *policy, struct slice name)
+{
+    for (size_t i = 0; i < policy->tool_count; i++)
+        if (slice_equals(buffer_slice(&policy->tools[i].name), name))
+            return &policy->tools[i];
+    return NULL;
+}
+
+static bool read_effect(struct tool *tool, yyjson_val *value, struct error *error)
+{
+    struct slice effect = value ? json_text(value) : slice_of(tool->kind == TOOL_SQL ? "read" : "irreversible");
+    tool->has_effect = !slice_is(effect, "read");
+    if (slice_is(effect, "read") || slice_is(effect, "write"))
+        return true;
+    if (slice_is(effect, "irreversible"))
+        fail(
+            error, ERROR_INVALID_REQUEST,
+            "the effect \"irreversible\"%s needs a person's approval, which is not supported by this version of Cloche",
+            value ? "" : ", the default,");
+    else
+        fail(error, ERROR_INVALID_REQUEST, "effect must be \"read\", \"write\" or \"irreversible\"");
+    return with_hint(error, "if %s may run without asking, set effect = \"read\" or \"write\"", tool->name.data);
+}
+
+static bool is_command(yyjson_val *command)
+{
+    yyjson_arr_iter words = yyjson_arr_iter_with(command);
+    for (yyjson_val *word = NULL; (word = yyjson_arr_iter_next(&words));)
+        if (!yyjson_is_str(word) || slice_has(json_text(word), '\0'))
+            return false;
+    return json_text(yyjson_arr_get_first(command)).length > 0;
+}
+
+/* Returns the key that is at fault, or NULL. */
+static const char *read_action(struct tool *tool, yyjson_val *table, struct error *error)
+{
+    tool->command = yyjson_obj_get(table, "command");
+    if (tool->kind == TOOL_COMMAND && !is_command(tool->command)) {
+        fail(error, ERROR_INVALID_REQUEST,
+             "command must be an array of words, such as [\"./tool.py\", \"--flag\"]: it never goes through a shell");
+        return "command";
+    }
+    if (tool->kind != TOOL_SQL)
+        return NULL;
+    buffer_append(&tool->program, json_member(table, "database"));
+    if (!slice_is(json_member(table, "builtin"), "sql")) {
+        fail(error, ERROR_INVALID_REQUEST, "builtin must be \"sql\"");
+        return "builtin";
+    }
+    if (tool->program.length && !slice_has(buffer_slice(&tool->program), '\0'))
+        return NULL;
+    fail(error, ERROR_INVALID_REQUEST, "database must be the path of an SQLite file");
+    return "database";
+}
+
+static const char *read_tool(struct tool *tool, yyjson_val *table, struct error *error)
+{
+    static const char *const as_in_a_request[] = {"timeout", "env_variables"};
+    __attribute__((cleanup(request_free))) struct request trial = {
+        .limits.timeout = tool->kind == TOOL_SQL ? SQL_TIMEOUT : TOOL_TIMEOUT};
+    for (size_t i = 0; i < COUNT_OF(as_in_a_request); i++) {
+        const struct field *field = field_named(slice_of(as_in_a_request[i]));
+        yyjson_val *value = yyjson_obj_get(table, field->name);
+        if (value && !field->read(field, value, &trial, error))
+            return field->name;
+    }
+    tool->timeout = trial.limits.timeout;
+    tool->env_variables = trial.env_variables;
+
+    yyjson_val *schema = yyjson_obj_get(table, "schema");
+    if (yyjson_is_obj(schema))
+        json_write_value(&tool->schema, schema);
+    else if (tool->kind != TOOL_CALLBACK)
+        buffer_append(&tool->schema_path, json_text(schema));
+    if (schema && !tool->schema.length && !tool->schema_path.length) {
+        fail(error, ERROR_INVALID_REQUEST, "schema must be a JSON Schema, or in a policy file the path of one");
+        return "schema";
+    }
+    const char *fault = read_action(tool, table, error);
+    return fault || read_effect(tool, yyjson_obj_get(table, "effect"), error) ? fault : "effect";
+}
+
+bool policy_add_tool(struct policy *policy, struct slice name, yyjson_val *table, cloche_tool_handler *handler,
+                     void *context, struct buffer *where, struct error *error)
+{
+    enum tool_kind kind = handler ? TOOL_CALLBACK : yyjson_obj_get(table, "builtin") ? TOOL_SQL : TOOL_COMMAND;
+    if (!text_is_made_of(name, "_-.") || name.length > 100)
+        return fail(error, ERROR_INVALID_REQUEST, "a tool's name is up to 100 letters, digits, _, - and .");
+    if (policy_find_tool(policy, name) || policy->tool_count == MAX_TOOLS)
+        return fail(error, ERROR_INVALID_REQUEST, "the policy already has the tool %.*s, or %d tools", SHOWN(name),
+                    MAX_TOOLS);
+    if (!policy_check_keys(table, keys[kind], "spend", where, error))
+        return false;
+    struct tool *tools = reallocarray(policy->tools, policy->tool_count + 1, sizeof *tools);
+    if (!tools)
+        return fail_no_memory(error);
+    policy->tools = tools;
+
+    struct tool *tool = &tools[policy->tool_count];
+    *tool = (struct tool){.kind = kind, .handler = handler, .context = context};
+    buffer_append(&tool->name, name);
+    const char *fault = read_tool(tool, table, error);
+    if (!fault && !tool->name.failed && !tool->schema.failed) {
+        policy->tool_count++;
+        return true;
+    }
+    tool_free(tool);
+    return fault ? policy_blame(where, slice_of(fault)) : fail_no_memory(error);
+}
+
+void tool_free(struct tool *tool)
+{
+    buffer_free(&tool->name);
+    buffer_free(&tool->schema);
+    buffer_free(&tool->schema_path);
+    buffer_free(&tool->program);
+}

@@ -1,0 +1,32 @@
+#include "model/variables.h"
+
+void variables_add(struct buffer *list, struct slice entry)
+{
+    SCOPED_BUFFER struct buffer pair = {0};
+    buffer_append(&pair, entry);
+    const char *value = slice_has(entry, '=') || pair.failed ? NULL : getenv(pair.data);
+    if (value)
+        buffer_format(&pair, "=%s", value);
+    if (slice_has(buffer_slice(&pair), '='))
+        frame_put_bytes(list, buffer_slice(&pair));
+    list->failed |= pair.failed;
+}
+
+void variables_list(yyjson_val *entries, struct buffer *list)
+{
+    yyjson_arr_iter items = yyjson_arr_iter_with(entries);
+    for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));)
+        variables_add(list, json_text(item));
+}
+
+struct slice variables_find(struct slice list, struct slice name)
+{
+    struct slice found = {0};
+    for (struct frame fields = {.rest = list}; fields.rest.length && !fields.broken;) {
+        struct slice pair = frame_take_bytes(&fields);
+        struct slice rest = pair;
+        if (slice_equals(slice_split(&rest, '='), name))
+            found = pair;
+    }
+    return found;
+}

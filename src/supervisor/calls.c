@@ -1,0 +1,206 @@
+#include "supervisor/calls.h"
+
+#include <sys/eventfd.h>
+
+#include "base/thread.h"
+#include "supervisor/tasks.h"
+
+#define MAX_CALL_THREADS 32
+#define MAX_TASK_THREADS 16
+#define MAX_OPEN_SIZE (128 * MEGABYTE)
+
+struct pending {
+    struct host_call call;
+    struct task_call *task;
+    struct calls *calls;
+    uint64_t size;
+    pthread_t thread;
+    atomic_bool is_done;
+    struct pending *next;
+};
+
+static bool is_kind(const struct pending *pending, const char *kind)
+{
+    return slice_is(json_member(pending->call.head, "kind"), kind);
+}
+
+static void finish(struct pending *pending)
+{
+    struct host_call *call = &pending->call;
+    struct job *job = pending->calls->job;
+    struct run *run = job->run;
+    if (pending->task) {
+        task_call_run(pending->task, call);
+    } else if (is_kind(pending, "compile")) {
+        /* The compiler works for the guest, on one thread, so its time is the guest's CPU time. */
+        uint64_t began = clock_now();
+        call->wait.deadline = smaller(call->wait.deadline, began + run->cpu - smaller(run->cpu, run->cpu_spent));
+        host_call_finish(call);
+        run->cpu_spent += clock_now() - began;
+    } else {
+        host_call_finish(call);
+    }
+}
+
+/* Records the call, answers it if asked to, and frees it. */
+static bool deliver(struct calls *calls, struct pending *pending, bool answers)
+{
+    struct host_call *call = &pending->call;
+    struct envelope *envelope = calls->job->envelope;
+    SCOPED_BUFFER struct buffer reply = {0};
+    if (pending->task)
+        task_call_end(pending->task, call);
+    envelope->had_effect |= call->had_effect;
+    envelope_record(&envelope->host_requests, buffer_slice(&call->host_requests));
+    envelope_record(&envelope->denials, buffer_slice(&call->denials));
+    if (answers)
+        host_call_write_reply(call, &reply);
+    calls->open_size -= pending->size;
+    host_call_free(call);
+    free(pending);
+    return !answers || calls->send(calls->context, &reply);
+}
+
+static atomic_int *threads_for(const struct pending *pending)
+{
+    struct run *run = pending->calls->job->run;
+    return pending->task ? &run->task_threads : &run->call_threads;
+}
+
+static void *serve(void *context)
+{
+    struct pending *pending = context;
+    int wake = pending->calls->wake;
+    finish(pending);
+    --*threads_for(pending);
+    pending->is_done = true;
+    eventfd_write(wake, 1);
+    return NULL;
+}
+
+static bool make_signals(struct calls *calls)
+{
+    if (calls->wake)
+        return true;
+    SCOPED_FD int stop = eventfd(0, EFD_CLOEXEC);
+    SCOPED_FD int wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (stop < 0 || wake <= 0)
+        return false;
+    calls->stop = take_fd(&stop);
+    calls->wake = take_fd(&wake);
+    return true;
+}
+
+static bool start_thread(struct calls *calls, struct pending *pending)
+{
+    uint64_t processes = calls->job->run->plan->request.limits.max_processes;
+    int most = pending->task ? (int)smaller(MAX_TASK_THREADS, processes - 1) : MAX_CALL_THREADS;
+    if (++*threads_for(pending) <= most && make_signals(calls)) {
+        pending->call.wait.cancel = calls->stop;
+        if (pending->task)
+            task_call_set_apart(pending->task, true);
+        if (thread_start(&pending->thread, serve, pending))
+            return true;
+    }
+    --*threads_for(pending);
+    pending->call.wait.cancel = calls->job->wait.cancel;
+    if (pending->task)
+        task_call_set_apart(pending->task, false);
+    return false;
+}
+
+static bool start_queued(struct calls *calls)
+{
+    for (struct pending *pending = NULL; (pending = calls->first_queued);) {
+        bool has_thread = start_thread(calls, pending);
+        if (!has_thread && calls->running)
+            return true;
+        calls->first_queued = pending->next;
+        if (has_thread) {
+            pending->next = calls->running;
+            calls->running = pending;
+            continue;
+        }
+        finish(pending);
+        if (!deliver(calls, pending, true))
+            return false;
+    }
+    return true;
+}
+
+static bool read_call(struct pending *pending, struct frame *frame, struct error *error)
+{
+    struct calls *calls = pending->calls;
+    if (calls->open_size > MAX_OPEN_SIZE) {
+        fail(error, ERROR_MEMORY_LIMIT, "the code has too many calls to the host open at once");
+        return with_hint(error, "await them in groups: they may take 128 MB together");
+    }
+    if (!host_call_read(&pending->call, frame))
+        return fail(error, ERROR_CRASHED, "the code sent a malformed call to the host");
+    pending->task = is_kind(pending, "task") ? task_call_make(calls->job) : NULL;
+    return pending->task || !is_kind(pending, "task") || fail_no_memory(error);
+}
+
+bool calls_start(struct calls *calls, struct frame *frame, uint64_t deadline, struct error *error)
+{
+    struct job *job = calls->job;
+    struct pending *pending = malloc(sizeof *pending);
+    if (!pending)
+        return fail_no_memory(error);
+    *pending = (struct pending){{&job->run->broker, job->grants, calls->may_read_sources, {deadline, job->wait.cancel}},
+                                .calls = calls,
+                                .size = frame->rest.length + 4 * KILOBYTE};
+    calls->open_size += pending->size;
+    if (!read_call(pending, frame, error)) {
+        deliver(calls, pending, false);
+        return false;
+    }
+    if (host_call_begin(&pending->call))
+        return deliver(calls, pending, true);
+    /* A guest that says so falsely only delays its own other calls. */
+    bool is_awaited = yyjson_is_true(yyjson_obj_get(pending->call.head, "wait")) && !calls->running;
+    if (is_awaited || is_kind(pending, "compile") || is_kind(pending, "source")) {
+        finish(pending);
+        return deliver(calls, pending, true);
+    }
+    *(calls->first_queued ? &calls->last_queued->next : &calls->first_queued) = pending;
+    calls->last_queued = pending;
+    return start_queued(calls);
+}
+
+bool calls_collect(struct calls *calls)
+{
+    eventfd_t count = 0;
+    eventfd_read(calls->wake, &count);
+    for (struct pending **link = &calls->running; *link;) {
+        struct pending *pending = *link;
+        if (!pending->is_done) {
+            link = &pending->next;
+            continue;
+        }
+        *link = pending->next;
+        pthread_join(pending->thread, NULL);
+        if (!deliver(calls, pending, true))
+            return false;
+    }
+    return start_queued(calls);
+}
+
+void calls_end(struct calls *calls)
+{
+    if (calls->wake)
+        eventfd_write(calls->stop, 1);
+    for (struct pending *pending = NULL; (pending = calls->running);) {
+        calls->running = pending->next;
+        pthread_join(pending->thread, NULL);
+        deliver(calls, pending, false);
+    }
+    for (struct pending *pending = NULL; (pending = calls->first_queued);) {
+        calls->first_queued = pending->next;
+        deliver(calls, pending, false);
+    }
+    if (calls->wake) {
+        close_fd(&calls->wake);
+        close_fd(&calls->stop);
+    }
+}

@@ -1,0 +1,33 @@
+/* A sandbox's open calls to the host.
+ *
+ * A call that the guest is blocked on is served on the sandbox's own thread, and any other on a thread of its
+ * own. A run has only so many of those. A call that finds none free waits for one of this sandbox's to end or, if
+ * it has none, is served on the sandbox's thread too. So a tree of tasks cannot deadlock. */
+#pragma once
+
+#include "supervisor/job.h"
+#include "wire/frame.h"
+
+struct pending;
+
+/* Set the first four members, and zero the rest. */
+struct calls {
+    struct job *job;
+    bool (*send)(void *context, const struct buffer *reply);
+    void *context;
+    bool may_read_sources;
+
+    int wake; /* readable when calls_collect() is due; 0 until there is a thread */
+    int stop;
+    struct pending *running;
+    struct pending *first_queued;
+    struct pending *last_queued;
+    uint64_t open_size;
+};
+
+/* Each returns false, with the error that ends the attempt. */
+MUST_CHECK bool calls_start(struct calls *calls, struct frame *frame, uint64_t deadline, struct error *error);
+MUST_CHECK bool calls_collect(struct calls *calls);
+
+/* Stops what is still open, and waits for it. */
+void calls_end(struct calls *calls);

@@ -1,0 +1,58 @@
+/* A run is a tree of jobs: the request's own code, and each call of a task. A job is attempted in fresh
+ * sandboxes until it succeeds or may not be retried. */
+#pragma once
+
+#include "broker/broker.h"
+#include "supervisor/plan.h"
+#include "supervisor/supervisor.h"
+
+/* What the jobs of one run share. */
+struct run {
+    struct supervisor *supervisor;
+    const struct run_options *options;
+    struct plan *plan;
+    struct broker broker;
+
+    /* These bound the whole tree, for one attempt of the top level. */
+    uint64_t timeout;
+    uint64_t cpu;
+    atomic_uint_fast64_t cpu_spent;
+    atomic_uint_fast64_t reader_time; /* spent waiting for whoever reads the streamed output */
+
+    atomic_uint_fast64_t state_size; /* of all the states that are held for tasks */
+    atomic_int task_threads;
+    atomic_int call_threads;
+    atomic_bool has_lost_sandbox;
+};
+
+struct task_table;
+
+struct job {
+    struct run *run;
+    struct job *parent;
+    unsigned depth;
+    struct envelope *envelope;
+    const struct grants *grants;
+    struct launch launch;
+    struct slice run_frame;
+    uint64_t max_retries;
+    struct wait wait; /* the caller's: its deadline, and its giving up */
+
+    struct task_table *tasks; /* held; the top level's changes as it goes */
+    uint64_t task_count;
+
+    /* A task on a thread of its own keeps what it prints here, for its caller's thread to show. */
+    struct capture *relay;
+};
+
+/* Fills the job's envelope, whose outcome must be empty. */
+void job_run(struct job *job);
+
+/* Adds to the job's output, and its caller's. `stream` is 1 or 2. */
+void job_print(struct job *job, int stream, struct slice bytes);
+
+/* Adds what a task used and did to its caller's envelope. */
+void job_absorb(struct job *job, const struct envelope *task);
+
+/* Gives an envelope its id. */
+MUST_CHECK bool job_name(struct envelope *envelope, struct error *error);

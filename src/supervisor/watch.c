@@ -1,0 +1,86 @@
+#include "supervisor/watch.h"
+
+#include "supervisor/verdict.h"
+
+#define GRACE (250 * MILLISECOND)
+/* For taking in the files and, with a module, for compiling it. */
+#define SET_UP_TIME (10 * SECOND)
+#define MODULE_SET_UP_TIME (60 * SECOND)
+/* How often the sandboxes of a tree add their CPU time to its total. */
+#define TREE_TICK (20 * MILLISECOND)
+
+struct watch watch_make(struct job *job, uint64_t timeout)
+{
+    uint64_t deadline = clock_now() + (job->launch.module.length ? MODULE_SET_UP_TIME : SET_UP_TIME);
+    return (struct watch){job, .timeout = timeout, .deadline = deadline, .reader_time = job->run->reader_time,
+                          .next_cpu_check = NEVER};
+}
+
+static uint64_t cpu_clock(const struct watch *watch)
+{
+    return watch->job->run->supervisor->engine->cpu_clock(watch->sandbox);
+}
+
+void watch_start(struct watch *watch)
+{
+    uint64_t now = clock_now();
+    watch->is_counting = true;
+    watch->deadline = now + watch->timeout;
+    watch->cpu_start = cpu_clock(watch);
+    watch->next_cpu_check = now + TREE_TICK;
+}
+
+void watch_wind_down(struct watch *watch)
+{
+    watch->deadline = larger(watch->deadline, clock_now() + SET_UP_TIME);
+    watch->is_counting = false;
+    watch->next_cpu_check = NEVER;
+}
+
+/* While a slow reader holds this thread, the holder's word that it ended in time waits unread. */
+uint64_t watch_deadline_for_calls(const struct watch *watch)
+{
+    return watch->deadline + (watch->job->run->reader_time - watch->reader_time);
+}
+
+uint64_t watch_next_check(const struct watch *watch)
+{
+    return smaller(watch_deadline_for_calls(watch) + GRACE, watch->next_cpu_check);
+}
+
+static void charge(struct watch *watch, uint64_t used)
+{
+    watch->job->run->cpu_spent += used - smaller(used, watch->cpu_charged);
+    watch->cpu_charged = larger(used, watch->cpu_charged);
+}
+
+static uint64_t cpu_used(const struct watch *watch)
+{
+    uint64_t clock = watch->is_counting ? cpu_clock(watch) : 0;
+    return clock - smaller(clock, watch->cpu_start);
+}
+
+bool watch_check(struct watch *watch, struct error *error)
+{
+    struct job *job = watch->job;
+    struct run *run = job->run;
+    uint64_t now = clock_now();
+    if (now >= watch_deadline_for_calls(watch) + GRACE)
+        return verdict_on_limit(job, ENDING_TIMEOUT, error);
+    if (now >= watch->next_cpu_check) {
+        charge(watch, cpu_used(watch));
+        uint64_t left = run->cpu + GRACE - smaller(run->cpu, run->cpu_spent);
+        watch->next_cpu_check = now + (job->tasks ? TREE_TICK : smaller(left, GRACE));
+    }
+    /* Alone, the holder is about to stop the code itself. */
+    uint64_t spent = run->cpu_spent;
+    bool is_alone = spent == watch->cpu_charged;
+    return !watch->is_counting || spent < run->cpu + (is_alone ? GRACE : 0) || verdict_on_limit(job, ENDING_CPU, error);
+}
+
+uint64_t watch_finish(struct watch *watch, const struct report *report)
+{
+    uint64_t used = report ? report->cpu : larger(cpu_used(watch), watch->cpu_charged);
+    charge(watch, used);
+    return used;
+}

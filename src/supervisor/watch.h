@@ -1,0 +1,35 @@
+/* An attempt's time limits, by the supervisor's own clocks.
+ *
+ * The holder keeps them itself, to a fraction of a millisecond. The supervisor does not rely on that: it kills a
+ * holder that overruns. It alone can hold the CPU time of a whole tree of tasks. */
+#pragma once
+
+#include "supervisor/job.h"
+
+struct watch {
+    struct job *job;
+    struct sandbox *sandbox;
+    uint64_t timeout;
+    bool is_counting;
+    uint64_t deadline;    /* the limit itself; the kill comes a little later */
+    uint64_t reader_time; /* the run's, when the deadline was set */
+    uint64_t cpu_start;
+    uint64_t cpu_charged;
+    uint64_t next_cpu_check;
+};
+
+/* Until watch_start(), it bounds only the setting up. */
+struct watch watch_make(struct job *job, uint64_t timeout);
+void watch_start(struct watch *watch);
+
+/* The code has ended, and its files are coming. */
+void watch_wind_down(struct watch *watch);
+
+uint64_t watch_next_check(const struct watch *watch);
+uint64_t watch_deadline_for_calls(const struct watch *watch);
+
+/* False, with the limit's error, if the sandbox is to be killed. */
+MUST_CHECK bool watch_check(struct watch *watch, struct error *error);
+
+/* Returns the CPU time used: by the holder's report, if there is one. */
+uint64_t watch_finish(struct watch *watch, const struct report *report);

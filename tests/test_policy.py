@@ -1,0 +1,56 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from support import cloche, error, lines_of, result
+
+
+@pytest.mark.parametrize(
+    ("policy", "line", "said"),
+    [
+        ('# a\n\nalowed_hosts = ["a"]', 3, '"allowed_hosts"'),
+        ('ram = "1MB"\nallowed_hosts = [\n  "a",\n  "a b c",\n]\ncpu = "1s"', 2, "not a host"),
+        ("timeout = 5", 1, "unit"),
+        ("\ntimeout = 5s", 2, "not TOML"),
+        ("ram = \u201c1MB\u201d", 1, "curly"),
+        ('ram = "1MB"\nram = "2MB"', 2, "not TOML"),
+        ('[tools.a]\ncommand = ["cat"]\nefect = "read"', 3, '"effect"'),
+        ('[tools.a]\ncommand = "cat x"\neffect = "read"', 2, "array"),
+        ('[tools.a]\neffect = "read"\ncommand = ["./none"]', 3, "not a program"),
+        ('[tools.a]\nbuiltin = "sql"\ndatabase = "none.db"', 3, "none.db"),
+        ('[tool.a]\ncommand = ["cat"]', 1, '"tools"'),
+        ('[secrets.A]\nhosts = ["a"]\nfrom_env = "NOT_SET_ANYWHERE"', 3, "not set"),
+        ('\n[secrets.A]\nfrom_env = "PATH"', 2, "hosts"),
+        ('engines = ["wsam"]', 1, "wsam"),
+        ('code = "1"', 1, "unknown key"),
+        ('\n[tools.a]\ncommand = ["cat"]', 2, "not supported"),
+        ('[tools.a]\ncommand = ["cat"]\neffect = "irreversible"', 3, "not supported"),
+        ('[tools.a]\ncommand = ["cat"]\neffect = "write"\nspend = { cost = "1" }', 4, "not supported"),
+        ('[wallet]\ncurrency = "USD"', 1, "not supported"),
+        ('[mcp.a]\ncommand = ["cat"]', 1, "not supported"),
+        ('approval = "every-run"', 1, "not supported"),
+    ],
+)
+def test_an_error_gives_its_line(policy, line, said):
+    failure = error("1", policy=policy)
+    assert failure["error_type"] == "invalid_request"
+    assert failure["message"].startswith(f"policy.toml, line {line}: ")
+    assert said in failure["message"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_paths_start_at_the_policys_own_folder(encoding):
+    os.makedirs("conf/data")
+    Path("conf/data/a").write_text("1")
+    Path("conf/p.toml").write_text('allowed_files = ["data"]\r\n[tools.t]\r\ncommand = ["cat", "data/a"]\r\neffect = "read"\r\n', encoding=encoding)
+    assert cloche("run", "--policy", "conf/p.toml", "-c", "[open('data/a').read(), call_tool('t')]").stdout == b'["1",1]\n'
+
+
+def test_a_policy_gives_defaults_and_is_read_only_when_named():
+    assert "50 ms" in error("while 1: 0", policy='cpu = "50ms"\nenv_variables = ["A=1"]')["message"]
+    assert result("import os; 'A' in os.environ") is False
+    code = "import os; os.environ['A']"
+    done = cloche("batch", "-", "--policy", "policy.toml", "--cpu", "9s", stdin=lines_of({"code": code}, {"code": code, "env_variables": ["A=2"]}))
+    assert [json.loads(line)["result"] for line in done.stdout.splitlines()] == ["1", "2"]
