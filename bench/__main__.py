@@ -168,7 +168,9 @@ def compute(found: Peers) -> None:
             row(name, language, ours, theirs, ours / theirs)
 
 
-SECTIONS = {section.__name__: section for section in (javascript, python, typescript, command, rate, calls, log, batch, compute)}
+SECTIONS = {
+    section.__name__: section for section in (javascript, python, typescript, command, rate, calls, log, batch, compute)
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - SECTIONS.keys():

@@ -2,8 +2,8 @@
 #include <sys/eventfd.h>
 
 #include "cloche.h"
+#include "supervisor/policy_file.h"
 #include "supervisor/supervisor.h"
-#include "supervisor/toml.h"
 
 struct cloche_runtime {
     struct supervisor supervisor;

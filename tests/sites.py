@@ -33,7 +33,9 @@ class Pages(BaseHTTPRequestHandler):
             status = 404
         with contextlib.suppress(OSError):
             self.send_response(status)
-            for name, value in (headers | {"Content-Length": len(body), "X-Echo": self.headers.get("Authorization", "")}).items():
+            for name, value in (
+                headers | {"Content-Length": len(body), "X-Echo": self.headers.get("Authorization", "")}
+            ).items():
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(b"" if self.command == "HEAD" else body)

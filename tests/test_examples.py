@@ -32,18 +32,24 @@ def test_embed():
 
 
 def test_piped():
-    done = cloche("run", "-", "--policy", EXAMPLES / "piped/policy.toml", stdin=(EXAMPLES / "piped/reply.txt").read_text())
+    done = cloche(
+        "run", "-", "--policy", EXAMPLES / "piped/policy.toml", stdin=(EXAMPLES / "piped/reply.txt").read_text()
+    )
     assert done.stdout == b"1220\n"
 
 
 def test_agent(tmp_path):
     key = {"MODEL_KEY": "k-3f9a1c"}
     command = [sys.executable, EXAMPLES / "agent/stand_in.py", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=os.environ | key, text=True) as model:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=os.environ | key, text=True
+    ) as model:
         try:
             policy = (EXAMPLES / "agent/policy.toml").read_text().replace("8751", model.stdout.readline().strip())
             (tmp_path / "policy.toml").write_text(policy)
-            done = cloche("run", EXAMPLES / "agent/agent.py", "--policy", "policy.toml", "--entry", "solve", "--", "10!", env=key)
+            done = cloche(
+                "run", EXAMPLES / "agent/agent.py", "--policy", "policy.toml", "--entry", "solve", "--", "10!", env=key
+            )
         finally:
             model.kill()
     assert b"error: name 'factorial' is not defined" in done.stdout

@@ -40,18 +40,35 @@ def test_npm_packages_and_typescript():
         shutil.copytree(ROOT / "node_modules" / package, f"project/node_modules/{package}")
     main = """import _, { chunk } from "lodash"; import { z } from "zod"; import { double } from "./lib/util.js";
 [_.sum([1, 2]), chunk([1, 2], 1), require("lodash/camelCase")("a b"), z.object({ n: z.number() }).safeParse({ n: "" }).success, double(2), (await import("./lib")).x]"""
-    envelope = run_project("main.ts", {"main.ts": main, "lib/util.ts": "export const double = (n: number) => n * 2", "lib/index.js": "exports.x = 5"})
+    envelope = run_project(
+        "main.ts",
+        {"main.ts": main, "lib/util.ts": "export const double = (n: number) => n * 2", "lib/index.js": "exports.x = 5"},
+    )
     assert envelope["result"] == [3, [[1], [2]], "aB", False, 4, 5], envelope["error"]
 
 
-@pytest.mark.parametrize("specifier", ["./data.json", "./notes.txt", "./.hidden.js", "./.git/a.js", "../outside.js", "./out.js", "./disguised.js", "./other.py"])
+@pytest.mark.parametrize(
+    "specifier",
+    [
+        "./data.json",
+        "./notes.txt",
+        "./.hidden.js",
+        "./.git/a.js",
+        "../outside.js",
+        "./out.js",
+        "./disguised.js",
+        "./other.py",
+    ],
+)
 def test_only_source_beneath_the_folder_is_reached(specifier):
     Path("outside.js").write_text("1")
     os.mkdir("project")
     os.symlink("../outside.js", "project/out.js")
     os.symlink("data.json", "project/disguised.js")
     files = dict.fromkeys(["data.json", "notes.txt", ".hidden.js", ".git/a.js", "other.py"], "1")
-    assert run_project("main.js", files | {"main.js": f"require('{specifier}')"})["error"]["message"].startswith("Cannot find module")
+    assert run_project("main.js", files | {"main.js": f"require('{specifier}')"})["error"]["message"].startswith(
+        "Cannot find module"
+    )
 
 
 @pytest.mark.parametrize(

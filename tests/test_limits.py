@@ -163,12 +163,16 @@ for (let i = 0; ; i++) { fs.writeFileSync(`${i}.ts`, 'type A = { a: 1 };'.repeat
 
 
 def test_links_and_names_in_output_count_against_disk():
-    code = "import os; os.mkdir('output'); open('a', 'wb').truncate(10**6)\nfor i in range(9): os.link('a', f'output/{i}')"
+    code = (
+        "import os; os.mkdir('output'); open('a', 'wb').truncate(10**6)\nfor i in range(9): os.link('a', f'output/{i}')"
+    )
     assert error(code, disk="2MB")["error_type"] == "result_limit"
 
 
 def test_files_in_output_outlast_a_timeout():
-    assert run("import os; os.mkdir('output'); open('output/a', 'w').write('b')\nwhile 1: 0", timeout="300ms")["files"] == {"a": "b"}
+    assert run("import os; os.mkdir('output'); open('output/a', 'w').write('b')\nwhile 1: 0", timeout="300ms")[
+        "files"
+    ] == {"a": "b"}
 
 
 def test_a_slow_reader_does_not_use_up_the_timeout():

@@ -25,7 +25,17 @@ except TimeoutError: late = True
 direct = http.client.HTTPConnection("{site.host}"); direct.request("HEAD", "/")
 [seen["method"], seen["path"], seen["body"], seen["headers"]["x-one"], missing, late, direct.getresponse().status,
  web.urlopen("{site.url}/redirect?to=/b").url, len(web.urlopen("{site.url}/bytes?count=99999").read())]"""
-    assert result(code, allowed_hosts=[site.host]) == ["PUT", "/a?b=c", "xy", "1", [404, "Not Found", "application/json"], True, 200, f"{site.url}/b", 99999]
+    assert result(code, allowed_hosts=[site.host]) == [
+        "PUT",
+        "/a?b=c",
+        "xy",
+        "1",
+        [404, "Not Found", "application/json"],
+        True,
+        200,
+        f"{site.url}/b",
+        99999,
+    ]
 
 
 def test_fetch_works_as_usual(site):
@@ -35,7 +45,19 @@ const seen = await r.json(), lost = await (await fetch("{site.url}/redirect?to=/
  (await fetch("{site.url}/redirect?to=/b", {{ redirect: "manual" }})).status,
  await fetch("{site.url}/hang", {{ signal: AbortSignal.timeout(20) }}).catch((e) => e.name),
  await fetch("{site.url}/redirect").catch((e) => e.name)]"""
-    expected = [True, True, f"{site.url}/b", "application/json", "POST", "a=%C3%A9", "GET", "", 302, "TimeoutError", "TypeError"]
+    expected = [
+        True,
+        True,
+        f"{site.url}/b",
+        "application/json",
+        "POST",
+        "a=%C3%A9",
+        "GET",
+        "",
+        302,
+        "TimeoutError",
+        "TypeError",
+    ]
     assert result(code, "js", allowed_hosts=[site.host], requests_per_second=1000) == expected
 
 
@@ -43,7 +65,11 @@ const seen = await r.json(), lost = await (await fetch("{site.url}/redirect?to=/
     ("language", "code"),
     [
         ("js", "(await Promise.all([1, 2, 3].map(() => fetch(URL)))).map((r) => r.status)"),
-        ("python", WEB + "import asyncio\nawait asyncio.gather(*[asyncio.to_thread(lambda: web.urlopen(URL).status) for _ in 'abc'])"),
+        (
+            "python",
+            WEB
+            + "import asyncio\nawait asyncio.gather(*[asyncio.to_thread(lambda: web.urlopen(URL).status) for _ in 'abc'])",
+        ),
     ],
 )
 def test_requests_overlap(site, language, code):
@@ -55,7 +81,21 @@ def test_https_is_verified(tmp_path, monkeypatch, language):
     key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "2"]
     for command in (
         [*key, "-subj", "/CN=test authority", "-keyout", "ca.key", "-out", "ca.pem"],
-        [*key, "-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost", "-CA", "ca.pem", "-CAkey", "ca.key", "-keyout", "site.key", "-out", "site.pem"],
+        [
+            *key,
+            "-subj",
+            "/CN=localhost",
+            "-addext",
+            "subjectAltName=DNS:localhost",
+            "-CA",
+            "ca.pem",
+            "-CAkey",
+            "ca.key",
+            "-keyout",
+            "site.key",
+            "-out",
+            "site.pem",
+        ],
     ):
         subprocess.run(["openssl", "req", "-x509", *command], check=True, capture_output=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -64,15 +104,21 @@ def test_https_is_verified(tmp_path, monkeypatch, language):
         named = f"localhost:{site.server_port}"
         assert "certificate" in error(get(language, f"https://{named}/"), language, allowed_hosts=[named])["message"]
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
-        assert "127.0.0.1" in error(get(language, f"https://{site.host}/"), language, allowed_hosts=[site.host])["message"]
+        assert (
+            "127.0.0.1" in error(get(language, f"https://{site.host}/"), language, allowed_hosts=[site.host])["message"]
+        )
         assert site.visits == []
         assert result(get(language, f"https://{named}/a"), language, allowed_hosts=[named])["path"] == "/a"
 
 
 @pytest.mark.parametrize("language", GET)
-@pytest.mark.parametrize("url", ["http://OTHER/", "http://SITE/redirect?to=http://OTHER/", "http://SITE/redirect?to=//OTHER/"])
+@pytest.mark.parametrize(
+    "url", ["http://OTHER/", "http://SITE/redirect?to=http://OTHER/", "http://SITE/redirect?to=//OTHER/"]
+)
 def test_a_host_that_is_not_listed_is_never_reached(site, other, language, url):
-    envelope = run(get(language, url.replace("SITE", site.host).replace("OTHER", other.host)), language, allowed_hosts=[site.host])
+    envelope = run(
+        get(language, url.replace("SITE", site.host).replace("OTHER", other.host)), language, allowed_hosts=[site.host]
+    )
     assert (envelope["error"]["error_type"], other.visits) == ("denied", [])
     assert f"--allow-host {other.host}" in envelope["error"]["hint"]
     assert len(envelope["execution"]["denials"]) == 1
@@ -86,7 +132,10 @@ def test_the_connected_address_is_checked(site, host):
 
 def test_no_other_scheme_and_no_proxy(site, other, monkeypatch):
     monkeypatch.setenv("http_proxy", other.url)
-    assert error(get("js", f"{site.url}/redirect?to=file:///etc/hostname"), "js", allowed_hosts=[site.host])["error_type"] == "denied"
+    assert (
+        error(get("js", f"{site.url}/redirect?to=file:///etc/hostname"), "js", allowed_hosts=[site.host])["error_type"]
+        == "denied"
+    )
     assert (len(site.visits), other.visits) == (1, [])
 
 
@@ -94,7 +143,9 @@ def test_a_method_and_a_path_are_held(site):
     code = f"""const tries = [["/v1/a"], ["/v1/a", "POST"], ["/v2"], ["/v1/..%2fv2"], ["/v10"]];
 Promise.all(tries.map(([path, method]) => fetch("{site.url}" + path, {{ method, headers: {{ Host: "b.test", "X-HTTP-Method-Override": "DELETE" }} }}).then((r) => r.status, (e) => e.name)))"""
     assert result(code, "js", allowed_hosts=[f"GET {site.url}/v1"]) == [200, *["Denied"] * 4]
-    assert [(visit["headers"]["host"], "x-http-method-override" in visit["headers"]) for visit in site.visits] == [(site.host, False)]
+    assert [(visit["headers"]["host"], "x-http-method-override" in visit["headers"]) for visit in site.visits] == [
+        (site.host, False)
+    ]
 
 
 def test_a_header_cannot_be_split(site):
@@ -105,11 +156,21 @@ def test_a_header_cannot_be_split(site):
 
 @pytest.mark.parametrize(
     ("language", "code"),
-    [("python", WEB + "web.urlopen(web.Request(URL, headers=HEADERS)).status"), ("js", "(await fetch(URL, { headers: HEADERS })).status")],
+    [
+        ("python", WEB + "web.urlopen(web.Request(URL, headers=HEADERS)).status"),
+        ("js", "(await fetch(URL, { headers: HEADERS })).status"),
+    ],
 )
 def test_credentials_do_not_cross_origins(site, other, language, code):
     code = code.replace("HEADERS", json.dumps({"Authorization": "a", "Cookie": "b", "X-Plain": "c"}))
-    assert result(code.replace("URL", repr(f"{site.url}/redirect?to=/redirect?to={other.url}/")), language, allowed_hosts=[site.host, other.host]) == 200
+    assert (
+        result(
+            code.replace("URL", repr(f"{site.url}/redirect?to=/redirect?to={other.url}/")),
+            language,
+            allowed_hosts=[site.host, other.host],
+        )
+        == 200
+    )
     assert site.visits[1]["headers"]["authorization"] == "a"
     assert other.visits[0]["headers"].keys() & {"authorization", "cookie", "x-plain"} == {"x-plain"}
 
@@ -124,7 +185,9 @@ def test_credentials_do_not_cross_origins(site, other, language, code):
     ],
 )
 def test_an_allowed_host_cannot_be_flooded_or_vacuumed(site, limit, path, body, hint, visits):
-    failure = error(f"{WEB}for _ in range(9): web.urlopen('{site.url}{path}', bytes({body}))", allowed_hosts=[site.host], **limit)
+    failure = error(
+        f"{WEB}for _ in range(9): web.urlopen('{site.url}{path}', bytes({body}))", allowed_hosts=[site.host], **limit
+    )
     assert (failure["error_type"], len(site.visits)) == ("denied", visits)
     assert hint in failure["hint"]
 
@@ -136,14 +199,21 @@ def test_too_fast_waits(site):
 
 def test_a_request_is_recorded_and_only_a_get_is_retried(site):
     for data, retries in (("None", 2), ("b'x'", 0)):
-        execution = run(f"{WEB}web.urlopen('{site.url}/a?key=s', {data}); 1 / 0", allowed_hosts=[site.host], max_retries=2)["execution"]
+        execution = run(
+            f"{WEB}web.urlopen('{site.url}/a?key=s', {data}); 1 / 0", allowed_hosts=[site.host], max_retries=2
+        )["execution"]
         assert execution["retries"] == retries
-        assert [(call["url"], call["status"]) for call in execution["host_requests"]] == [(f"{site.url}/a", 200)] * (retries + 1)
+        assert [(call["url"], call["status"]) for call in execution["host_requests"]] == [(f"{site.url}/a", 200)] * (
+            retries + 1
+        )
 
 
 @pytest.mark.parametrize("language", GET)
 def test_a_timeout_ends_a_request_that_hangs(site, language):
-    assert error(get(language, f"{site.url}/hang"), language, allowed_hosts=[site.host], timeout="300ms")["error_type"] == "timeout"
+    assert (
+        error(get(language, f"{site.url}/hang"), language, allowed_hosts=[site.host], timeout="300ms")["error_type"]
+        == "timeout"
+    )
 
 
 KEY = 'k3y/9"f1'
@@ -183,7 +253,9 @@ def use(): return web.urlopen(web.Request("{site.url}", headers={{"X-Key": key}}
 
 
 def test_a_secret_is_scrubbed_from_envelopes_and_the_log(policy):
-    envelope = run("import cloche; k = cloche.input; print(k); cloche.display(k); raise ValueError(k)", input=KEY, policy=policy)
+    envelope = run(
+        "import cloche; k = cloche.input; print(k); cloche.display(k); raise ValueError(k)", input=KEY, policy=policy
+    )
     assert "k3y" not in json.dumps(envelope)
     assert result("import cloche; {cloche.input: 1}", input=KEY, policy=policy) == {"cloche-secret-KEY-placeholder": 1}
     assert b"placeholder" in cloche("log", "--json").stdout
@@ -192,14 +264,43 @@ def test_a_secret_is_scrubbed_from_envelopes_and_the_log(policy):
 
 @pytest.mark.parametrize(
     ("content_type", "meta", "encoding"),
-    [("text/html; charset=ISO-8859-1", "", "cp1252"), ("text/html", "<meta charset='shift_jis'>", "shift_jis"), ("text/html", "", "utf-16")],
+    [
+        ("text/html; charset=ISO-8859-1", "", "cp1252"),
+        ("text/html", "<meta charset='shift_jis'>", "shift_jis"),
+        ("text/html", "", "utf-16"),
+    ],
 )
 def test_fetch_url(site, other, content_type, meta, encoding):
     word = "日本" if encoding == "shift_jis" else "é€"
     page = f"""{meta}<title>A\n{word}</title><meta property="og:description" content="D"><style>p {{}}</style>
 <p>one <b>{word}</b></p><script>hidden()</script><a href="/b#c">two</a><a href="{other.url}/">three</a><a href="javascript:x()"></a>"""
     site.pages["/a"] = (content_type, (page + f"<p>{word}</p>" * 9000).encode(encoding))
-    record, refused = result(f"[call_tool('fetch_url', url=u) for u in ('{site.url}/a', '{other.url}')]", allowed_hosts=[site.host])
-    assert record.startswith(f"STATUS: 200\nURL: {site.url}/a\nTITLE: A {word}\nDESCRIPTION: D\nLINKS:\n  - {site.url}/b\nBODY:\none {word}\ntwothree\n")
+    record, refused = result(
+        f"[call_tool('fetch_url', url=u) for u in ('{site.url}/a', '{other.url}')]", allowed_hosts=[site.host]
+    )
+    assert record.startswith(
+        f"STATUS: 200\nURL: {site.url}/a\nTITLE: A {word}\nDESCRIPTION: D\nLINKS:\n  - {site.url}/b\nBODY:\none {word}\ntwothree\n"
+    )
     assert 8000 < len(record.encode()) <= 8192
     assert (refused[:6], refused.count("\n"), other.visits) == ("ERROR:", 0, [])
+
+
+def test_a_kept_connection_is_checked_again(site):
+    code = f"await fetch('{site.url}/ok/a'); fetch('{site.url}/admin', {{ method: 'POST' }})"
+    assert error(code, "js", allowed_hosts=["*", f"GET {site.url}/ok/"])["error_type"] == "denied"
+    assert len(site.visits) == 1
+
+
+def test_a_secret_in_a_redirect_is_scrubbed_before_it_is_cut(site, other, policy):
+    address = f"{site.url}/redirect?to={other.url}/{'x' * 193}"
+    envelope = run(
+        f"(await fetch('{address}' + encodeURIComponent(cloche.input))).status", "js", input=KEY, policy=policy
+    )
+    assert envelope["result"] == 200
+    assert "k3y" not in json.dumps([envelope, other.visits])
+
+
+def test_a_flood_of_calls_cannot_hide_a_real_request(site):
+    code = f"for (let i = 0; i < 3000; i++) await fetch('http://a.test:0/').catch(() => 0); (await fetch('{site.url}/pay')).ok"
+    *_, real, rest = run(code, "js", allowed_hosts=[site.host])["execution"]["host_requests"]
+    assert (real["url"], rest["kind"]) == (f"{site.url}/pay", "more")

@@ -44,13 +44,25 @@ def test_an_error_gives_its_line(policy, line, said):
 def test_paths_start_at_the_policys_own_folder(encoding):
     os.makedirs("conf/data")
     Path("conf/data/a").write_text("1")
-    Path("conf/p.toml").write_text('allowed_files = ["data"]\r\n[tools.t]\r\ncommand = ["cat", "data/a"]\r\neffect = "read"\r\n', encoding=encoding)
-    assert cloche("run", "--policy", "conf/p.toml", "-c", "[open('data/a').read(), call_tool('t')]").stdout == b'["1",1]\n'
+    Path("conf/p.toml").write_text(
+        'allowed_files = ["data"]\r\n[tools.t]\r\ncommand = ["cat", "data/a"]\r\neffect = "read"\r\n', encoding=encoding
+    )
+    assert (
+        cloche("run", "--policy", "conf/p.toml", "-c", "[open('data/a').read(), call_tool('t')]").stdout == b'["1",1]\n'
+    )
 
 
 def test_a_policy_gives_defaults_and_is_read_only_when_named():
     assert "50 ms" in error("while 1: 0", policy='cpu = "50ms"\nenv_variables = ["A=1"]')["message"]
     assert result("import os; 'A' in os.environ") is False
     code = "import os; os.environ['A']"
-    done = cloche("batch", "-", "--policy", "policy.toml", "--cpu", "9s", stdin=lines_of({"code": code}, {"code": code, "env_variables": ["A=2"]}))
+    done = cloche(
+        "batch",
+        "-",
+        "--policy",
+        "policy.toml",
+        "--cpu",
+        "9s",
+        stdin=lines_of({"code": code}, {"code": code, "env_variables": ["A=2"]}),
+    )
     assert [json.loads(line)["result"] for line in done.stdout.splitlines()] == ["1", "2"]

@@ -39,8 +39,16 @@ export const main = task({{ name: "main" }}, async () => [count(1).result, count
     ("language", "code"),
     [
         ("python", PY + "@task\ndef f(n): return n + x\nx = 1\na = f(1)\nx = 10\n[a.result, f(1).result]"),
-        ("python", PY + "@task\nasync def f(n): return await asyncio.sleep(0, n + x)\nx = 1\na = await f(1)\nx = 10\n[a.result, (await f(1)).result]"),
-        ("js", JS + "const f = task({ name: 'f' }, async (n) => n + x); let x = 1; const a = await f(1); x = 10; [a.result, (await f(1)).result]"),
+        (
+            "python",
+            PY
+            + "@task\nasync def f(n): return await asyncio.sleep(0, n + x)\nx = 1\na = await f(1)\nx = 10\n[a.result, (await f(1)).result]",
+        ),
+        (
+            "js",
+            JS
+            + "const f = task({ name: 'f' }, async (n) => n + x); let x = 1; const a = await f(1); x = 10; [a.result, (await f(1)).result]",
+        ),
     ],
 )
 def test_a_task_called_from_the_top_level_starts_from_there(language, code):
@@ -53,42 +61,79 @@ def test_a_main_that_the_script_calls_is_not_called_again():
 
 def test_the_entrys_failure_and_retries_are_the_runs():
     envelope = run(PY + "print('top')\n@task\ndef main():\n  print('try'); 1 / 0", max_retries=2)
-    assert (envelope["error"]["line"], envelope["execution"]["retries"], envelope["stdout"]) == (6, 2, "top\ntry\ntry\ntry\n")
+    assert (envelope["error"]["line"], envelope["execution"]["retries"], envelope["stdout"]) == (
+        6,
+        2,
+        "top\ntry\ntry\ntry\n",
+    )
 
 
 @pytest.mark.parametrize(
     ("asks", "body", "error_type"),
-    [("timeout=0.1", "time.sleep(9)", "timeout"), ("ram='8MB'", "bytes(10**7).hex()", "memory_limit"), ("compute='low'", "while 1: 0", "fuel_exhausted"), ("", "os.abort()", "crashed"), ("", "exit(0)", "task_error"), ("tiemout=1", "0", "invalid_request")],
+    [
+        ("timeout=0.1", "time.sleep(9)", "timeout"),
+        ("ram='8MB'", "bytes(10**7).hex()", "memory_limit"),
+        ("compute='low'", "while 1: 0", "fuel_exhausted"),
+        ("", "os.abort()", "crashed"),
+        ("", "exit(0)", "task_error"),
+        ("tiemout=1", "0", "invalid_request"),
+    ],
 )
 def test_a_tasks_failure_is_returned(asks, body, error_type):
-    assert result(f"{PY}@task({asks})\ndef f():\n  {body}\n@task\ndef main(): return f().error.error_type") == error_type
+    assert (
+        result(f"{PY}@task({asks})\ndef f():\n  {body}\n@task\ndef main(): return f().error.error_type") == error_type
+    )
 
 
 @pytest.mark.parametrize(
     ("language", "code"),
     [
-        ("python", PY + "import urllib.request as web\n@task(allowed_hosts=[HOST])\ndef f(): return web.urlopen(URL).status\n@task\nasync def main(): return [e.result for e in await asyncio.gather(f(), f(), f())]"),
-        ("js", JS + "const f = task({ name: 'f', allowedHosts: [HOST] }, async () => (await fetch(URL)).status);\nexport default async () => (await Promise.all([f(), f(), f()])).map((e) => e.result)"),
+        (
+            "python",
+            PY
+            + "import urllib.request as web\n@task(allowed_hosts=[HOST])\ndef f(): return web.urlopen(URL).status\n@task\nasync def main(): return [e.result for e in await asyncio.gather(f(), f(), f())]",
+        ),
+        (
+            "js",
+            JS
+            + "const f = task({ name: 'f', allowedHosts: [HOST] }, async () => (await fetch(URL)).status);\nexport default async () => (await Promise.all([f(), f(), f()])).map((e) => e.result)",
+        ),
     ],
 )
 def test_tasks_awaited_together_run_in_parallel(site, language, code):
-    assert result(code.replace("HOST", repr(site.host)).replace("URL", repr(f"{site.url}/meet")), language, allowed_hosts=[site.host]) == [200] * 3
+    assert (
+        result(
+            code.replace("HOST", repr(site.host)).replace("URL", repr(f"{site.url}/meet")),
+            language,
+            allowed_hosts=[site.host],
+        )
+        == [200] * 3
+    )
 
 
 @pytest.mark.parametrize("processes", [1, 2, 64])
 def test_a_wide_deep_tree_does_not_deadlock(processes):
-    code = JS + "const f = task({ name: 'main' }, async (d) => d ? (await Promise.all([1, 2, 3].map(() => f(d - 1)))).reduce((n, e) => n + e.result, 0) : (console.log('.'), 1))"
+    code = (
+        JS
+        + "const f = task({ name: 'main' }, async (d) => d ? (await Promise.all([1, 2, 3].map(() => f(d - 1)))).reduce((n, e) => n + e.result, 0) : (console.log('.'), 1))"
+    )
     envelope = run(code, "js", args=[4], max_processes=processes)
     assert (envelope["result"], envelope["stdout"]) == (81, ".\n" * 81)
 
 
 def test_nesting_is_bounded():
-    assert result(PY + "@task\ndef main(d=1):\n  e = main(d + 1)\n  return e.result or [d, e.error.error_type]") == [8, "denied"]
+    assert result(PY + "@task\ndef main(d=1):\n  e = main(d + 1)\n  return e.result or [d, e.error.error_type]") == [
+        8,
+        "denied",
+    ]
 
 
 @pytest.mark.parametrize(
     ("limit", "body", "error_type"),
-    [({"timeout": "500ms", "cpu": "20s"}, "time.sleep(0.3)", "timeout"), ({"cpu": "400ms"}, "sum(range(500_000))", "cpu_limit")],
+    [
+        ({"timeout": "500ms", "cpu": "20s"}, "time.sleep(0.3)", "timeout"),
+        ({"cpu": "400ms"}, "sum(range(500_000))", "cpu_limit"),
+    ],
 )
 @pytest.mark.parametrize("call", ["f()", "await asyncio.gather(f(), f())"])
 def test_the_runs_limits_bound_the_whole_tree(limit, body, error_type, call):
@@ -118,7 +163,11 @@ def test_a_file_can_only_ask(asks, granted, flag):
     os.mkdir("data")
     os.symlink("../..", "data/out")
     envelope = run(f"{PY}@task({asks})\ndef main(): print('ran')", **granted)
-    assert (envelope["error"]["error_type"], envelope["stdout"], len(envelope["execution"]["denials"])) == ("denied", "", 1)
+    assert (envelope["error"]["error_type"], envelope["stdout"], len(envelope["execution"]["denials"])) == (
+        "denied",
+        "",
+        1,
+    )
     assert flag is None or flag in envelope["error"]["hint"]
 
 
@@ -149,20 +198,34 @@ def test_the_table_is_fixed_when_the_top_level_ends():
 def test_a_seeded_tree_repeats():
     code = PY + "@task\ndef f(): return random.random()\n@task\ndef main(): return [f(), f()]"
     first, second = run(code, seed=1), run(code, seed=1)
-    assert (first["result"], first["execution"]["fuel_consumed"]) == (second["result"], second["execution"]["fuel_consumed"])
+    assert (first["result"], first["execution"]["fuel_consumed"]) == (
+        second["result"],
+        second["execution"]["fuel_consumed"],
+    )
     assert first["result"][0]["result"] != first["result"][1]["result"]
 
 
 def test_verbose_shows_the_tree():
     done = cloche("run", "--verbose", "-c", PY + "@task(name='in\\x1bner')\ndef f(): 1 / 0\n@task\ndef main(): f()")
-    assert [line.partition(" (")[0] for line in done.stderr.decode().splitlines()] == ["start main", r"  start in\u001bner", r"  fail  in\u001bner", "done  main"]
+    assert [line.partition(" (")[0] for line in done.stderr.decode().splitlines()] == [
+        "start main",
+        r"  start in\u001bner",
+        r"  fail  in\u001bner",
+        "done  main",
+    ]
 
 
 @pytest.mark.parametrize(
     ("name", "code"),
     [
-        ("main.py", 'from capsule import task\n@task(compute="LOW", ram="1GB", allowed_files=["./out"])\nasync def save(text):\n  open("./out/a", "w").write(text); 1 / 0\n@task(name="main")\ndef main(text): return save(text)["error"]["exception"] and open("w/b").read()'),
-        ("main.ts", 'import { task } from "@capsule-run/sdk"; import fs from "fs/promises";\nconst save = task({ name: "save", ram: "1GB", timeout: 5000, allowedFiles: [{ path: "./out" }] }, async (text: string) => fs.writeFile("./out/a", text));\nexport const main = task({ name: "main" }, (text: string) => save(text).success && fs.readFile("w/b", "utf8"));'),
+        (
+            "main.py",
+            'from capsule import task\n@task(compute="LOW", ram="1GB", allowed_files=["./out"])\nasync def save(text):\n  open("./out/a", "w").write(text); 1 / 0\n@task(name="main")\ndef main(text): return save(text)["error"]["exception"] and open("w/b").read()',
+        ),
+        (
+            "main.ts",
+            'import { task } from "@capsule-run/sdk"; import fs from "fs/promises";\nconst save = task({ name: "save", ram: "1GB", timeout: 5000, allowedFiles: [{ path: "./out" }] }, async (text: string) => fs.writeFile("./out/a", text));\nexport const main = task({ name: "main" }, (text: string) => save(text).success && fs.readFile("w/b", "utf8"));',
+        ),
     ],
 )
 def test_a_capsule_project_runs_unchanged(name, code):
@@ -170,7 +233,9 @@ def test_a_capsule_project_runs_unchanged(name, code):
         os.mkdir(folder)
     Path("session/b").write_text("b")
     Path("src", name).write_text(code)
-    Path("capsule.toml").write_text(f'[workflow]\nname = "w"\nentrypoint = "src/{name}"\n[tasks]\ndefault_compute = "MEDIUM"\ndefault_max_retries = 2\n')
+    Path("capsule.toml").write_text(
+        f'[workflow]\nname = "w"\nentrypoint = "src/{name}"\n[tasks]\ndefault_compute = "MEDIUM"\ndefault_max_retries = 2\n'
+    )
     assert "retries" in envelope_of(cloche("run", "--json", "--", "hi"))["error"]["message"]
     assert envelope_of(cloche("run", "--trust-file", "--mount", "session::w", "--json", "--", "hi"))["result"] == "b"
     assert Path("out/a").read_text() == "hi"

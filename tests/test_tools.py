@@ -17,8 +17,13 @@ ECHO = "sys.stdout.write(sys.stdin.read())"
 MEET = "open(f'here{os.getpid()}', 'w')\nwhile sum(n.startswith('here') for n in os.listdir()) < 3: time.sleep(0.01)\nprint(1)"
 
 
-@pytest.mark.parametrize(("language", "code"), [("python", "import cloche; call_tool('t', **cloche.input)"), ("js", "callTool('t', cloche.input)")])
-@pytest.mark.parametrize("arguments", [{"name": "$(touch hit); '\"\n", "n": 1}, {"b": tagged_bytes(b"\xff"), "n": [2**70]}])
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [("python", "import cloche; call_tool('t', **cloche.input)"), ("js", "callTool('t', cloche.input)")],
+)
+@pytest.mark.parametrize(
+    "arguments", [{"name": "$(touch hit); '\"\n", "n": 1}, {"b": tagged_bytes(b"\xff"), "n": [2**70]}]
+)
 def test_values_reach_a_tool_and_come_back(language, code, arguments):
     envelope = run(code, language, input=arguments, policy=tool(ECHO))
     assert (envelope["result"], Path("hit").exists()) == (arguments, False)
@@ -30,7 +35,10 @@ def test_values_reach_a_tool_and_come_back(language, code, arguments):
     [
         ("js", "Promise.all([1, 2, 3].map(() => callTool('t')))"),
         ("python", "import asyncio\nawait asyncio.gather(*(call_tool('t') for _ in 'abc'))"),
-        ("python", "import asyncio\nasync def f():\n  calls = [call_tool('t') for _ in 'abc']\n  return await asyncio.gather(*calls)\nasyncio.run(f())"),
+        (
+            "python",
+            "import asyncio\nasync def f():\n  calls = [call_tool('t') for _ in 'abc']\n  return await asyncio.gather(*calls)\nasyncio.run(f())",
+        ),
         ("python", "import asyncio\nasync def f(): return await call_tool('t')\nawait asyncio.gather(f(), f(), f())"),
         ("python", "import asyncio, cloche\nawait asyncio.gather(*map(cloche.acall_tool, 'ttt'))"),
         ("python", "import asyncio\nawait asyncio.gather(*(asyncio.to_thread(call_tool, 't') for _ in 'abc'))"),
@@ -41,11 +49,17 @@ def test_calls_overlap(language, code):
 
 
 def test_a_plain_call_inside_a_coroutine_gives_its_result():
-    assert result("import asyncio\nasync def f(): return call_tool('t', a=1)['a'] + 1\nawait f()", policy=tool(ECHO)) == 2
+    assert (
+        result("import asyncio\nasync def f(): return call_tool('t', a=1)['a'] + 1\nawait f()", policy=tool(ECHO)) == 2
+    )
 
 
 def test_more_calls_than_threads():
-    assert result("(await Promise.all(Array.from({ length: 150 }, (_, n) => callTool('t', { n })))).map((a) => a.n)", "js", policy='tools.t = { command = ["cat"], effect = "read" }') == list(range(150))
+    assert result(
+        "(await Promise.all(Array.from({ length: 150 }, (_, n) => callTool('t', { n })))).map((a) => a.n)",
+        "js",
+        policy='tools.t = { command = ["cat"], effect = "read" }',
+    ) == list(range(150))
 
 
 @pytest.mark.parametrize(
@@ -61,11 +75,16 @@ def test_more_calls_than_threads():
 )
 def test_a_tool_that_fails_hangs_or_floods_can_be_caught(source, said):
     policy = tool(source, 'effect = "read"\ntimeout = "2s"')
-    assert said in result("import cloche\ntry: call_tool('t')\nexcept cloche.ToolError as e: said = str(e)\nsaid", policy=policy)
+    assert said in result(
+        "import cloche\ntry: call_tool('t')\nexcept cloche.ToolError as e: said = str(e)\nsaid", policy=policy
+    )
 
 
 def test_a_tool_error_has_the_stderr():
-    assert result("callTool('t').catch((e) => [e.name, e.stderr])", "js", policy=tool("sys.exit('a\\nb')")) == ["ToolError", "a\nb\n"]
+    assert result("callTool('t').catch((e) => [e.name, e.stderr])", "js", policy=tool("sys.exit('a\\nb')")) == [
+        "ToolError",
+        "a\nb\n",
+    ]
 
 
 def test_a_tool_and_its_children_end_with_the_run():
@@ -82,13 +101,18 @@ def test_a_tool_gets_only_the_variables_that_it_is_given(monkeypatch):
 
 
 def test_only_a_read_tool_is_retried():
-    retries = [run("call_tool('t'); 1 / 0", policy=tool(ECHO, f'effect = "{effect}"'), max_retries=1)["execution"]["retries"] for effect in ("read", "write")]
+    retries = [
+        run("call_tool('t'); 1 / 0", policy=tool(ECHO, f'effect = "{effect}"'), max_retries=1)["execution"]["retries"]
+        for effect in ("read", "write")
+    ]
     assert retries == [1, 0]
 
 
 @pytest.mark.parametrize("arguments", ["n='1'", "n=-1", "", "n=1, extra=2"])
 def test_arguments_are_checked_against_the_schema(arguments):
-    Path("schema.json").write_text('{"properties": {"n": {"type": "integer", "minimum": 0}}, "required": ["n"], "additionalProperties": false}')
+    Path("schema.json").write_text(
+        '{"properties": {"n": {"type": "integer", "minimum": 0}}, "required": ["n"], "additionalProperties": false}'
+    )
     policy = tool("open('ran', 'w'); print(1)", 'effect = "read"\nschema = "schema.json"')
     failure = error(f"call_tool('t', {arguments})", policy=policy)
     assert (failure["exception"], Path("ran").exists()) == ("ToolError", False)
@@ -99,7 +123,9 @@ def test_arguments_are_checked_against_the_schema(arguments):
 @pytest.fixture(params=["delete", "wal"])
 def shop(request):
     database = sqlite3.connect("shop.db")
-    database.executescript(f"pragma journal_mode = {request.param}; create table item(name, price); insert into item values ('tea', 3), (x'ff', 0.5);")
+    database.executescript(
+        f"pragma journal_mode = {request.param}; create table item(name, price); insert into item values ('tea', 3), (x'ff', 0.5);"
+    )
     yield 'tools.sql = { builtin = "sql", database = "shop.db", timeout = "2s" }'
     assert database.execute("select count(*) from item").fetchone() == (2,)
     database.close()
@@ -109,12 +135,29 @@ def test_select(shop):
     code = """[call_tool("sql", query="select *, null as n, 9e999 as f from item where price < ? order by price;", params=[2**62]),
 call_tool("sql", query="with recursive n(i) as (select 1 union all select i + 1 from n where i < :most) select sum(value) v from n, json_each('[2]')", params={"most": 3})]"""
     rest = {"n": None, "f": tagged("float", "inf")}
-    assert result(code, policy=shop) == [[{"name": tagged_bytes(b"\xff"), "price": 0.5, **rest}, {"name": "tea", "price": 3, **rest}], [{"v": 6}]]
+    assert result(code, policy=shop) == [
+        [{"name": tagged_bytes(b"\xff"), "price": 0.5, **rest}, {"name": "tea", "price": 3, **rest}],
+        [{"v": 6}],
+    ]
 
 
 def test_nothing_but_one_select(shop):
-    queries = ["drop table item", "select 1; delete from item", "select 1; select 2", "attach 'x.db' as x", "vacuum into 'x.db'", "commit", "reindex"]
-    queries += ["pragma query_only = off", "with a as (select 1) delete from item returning 1", "create temp table t(a)", "explain select 1", "select load_extension('x')"]
+    queries = [
+        "drop table item",
+        "select 1; delete from item",
+        "select 1; select 2",
+        "attach 'x.db' as x",
+        "vacuum into 'x.db'",
+        "commit",
+        "reindex",
+    ]
+    queries += [
+        "pragma query_only = off",
+        "with a as (select 1) delete from item returning 1",
+        "create temp table t(a)",
+        "explain select 1",
+        "select load_extension('x')",
+    ]
     code = "Promise.all(cloche.input.map((query) => callTool('sql', { query }).catch((e) => e.name)))"
     assert result(code, "js", input=queries, policy=shop) == ["Denied"] * len(queries)
     assert not Path("x.db").exists()
@@ -122,9 +165,17 @@ def test_nothing_but_one_select(shop):
 
 @pytest.mark.parametrize(
     ("query", "said"),
-    [("select count(*) from n", "more than 2 s"), ("select i from n", "10000 rows"), ("select zeroblob(1e9)", "too big"), ("select * from none", "no such table")],
+    [
+        ("select count(*) from n", "more than 2 s"),
+        ("select i from n", "10000 rows"),
+        ("select zeroblob(1e9)", "too big"),
+        ("select * from none", "no such table"),
+    ],
 )
 def test_a_query_is_bounded(shop, query, said):
-    failure = error(f"call_tool('sql', query='with recursive n(i) as (select 1 union all select i + 1 from n) {query}')", policy=shop)
+    failure = error(
+        f"call_tool('sql', query='with recursive n(i) as (select 1 union all select i + 1 from n) {query}')",
+        policy=shop,
+    )
     assert failure["exception"] == "ToolError"
     assert said in failure["message"]

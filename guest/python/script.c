@@ -10,6 +10,8 @@
 #include "../snapshot.h"
 #include "script.h"
 
+#define MOST_FLAT_ITEMS 16
+
 static int keep_last_expression(asdl_stmt_seq *body, PyObject *name, PyArena *arena)
 {
     Py_ssize_t count = asdl_seq_LEN(body);
@@ -48,6 +50,30 @@ static PyObject *compile_script(PyObject *module, PyObject *arguments)
     return (PyObject *)code;
 }
 
+static int is_scalar(PyObject *value)
+{
+    return PyLong_CheckExact(value) || PyUnicode_CheckExact(value) || PyBool_Check(value) || value == Py_None;
+}
+
+/* Whether json's own encoder writes the value just as cloche._values would. It must be short, since one long
+ * string may be in it many times. */
+static PyObject *is_flat(PyObject *module, PyObject *value)
+{
+    int flat = is_scalar(value);
+    if (PyDict_CheckExact(value) && PyDict_GET_SIZE(value) <= MOST_FLAT_ITEMS) {
+        PyObject *key = NULL;
+        PyObject *item = NULL;
+        flat = 1;
+        for (Py_ssize_t at = 0; flat && PyDict_Next(value, &at, &key, &item);)
+            flat = PyUnicode_CheckExact(key) && !PyUnicode_EqualToUTF8(key, "$cloche") && is_scalar(item);
+    } else if ((PyList_CheckExact(value) || PyTuple_CheckExact(value)) && Py_SIZE(value) <= MOST_FLAT_ITEMS) {
+        flat = 1;
+        for (Py_ssize_t i = 0; flat && i < Py_SIZE(value); i++)
+            flat = is_scalar(PySequence_Fast_GET_ITEM(value, i));
+    }
+    return PyBool_FromLong(flat);
+}
+
 static PyObject *export_to_host(PyObject *module, PyObject *unused)
 {
     return PyLong_FromLong(export_state());
@@ -56,6 +82,7 @@ static PyObject *export_to_host(PyObject *module, PyObject *unused)
 PyObject *script_module_create(void)
 {
     static PyMethodDef functions[] = {{"compile_script", compile_script, METH_VARARGS, NULL},
+                                      {"is_flat", is_flat, METH_O, NULL},
                                       {"export_state", export_to_host, METH_NOARGS, NULL},
                                       {0}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = SCRIPT_MODULE, .m_methods = functions};

@@ -27,6 +27,7 @@ struct broker {
     atomic_uint_fast64_t received;
     atomic_uint_fast64_t next_request_time;
     atomic_uint_fast64_t written; /* to mounts */
+    atomic_int open_files;        /* in mounts */
     _Atomic(void *) connections;  /* kept open between requests */
 };
 
@@ -46,6 +47,7 @@ struct host_call {
     struct buffer reply_body;
     struct buffer host_requests;
     struct buffer denials;
+    bool has_sent; /* a request went to the network */
     bool had_effect;
 
     const struct tool *tool;

@@ -86,7 +86,8 @@ static bool read_some(struct pollfd *watched, struct buffer *into)
 }
 
 /* Ends when the program has and its pipes are empty, since something that it started may hold them open. */
-static enum wait_result collect(struct pollfd *watched, struct wait wait, struct buffer *output, struct buffer *errors)
+static enum wait_result collect(const struct policy *policy, struct pollfd *watched, struct wait wait,
+                                struct buffer *output, struct buffer *errors)
 {
     for (;;) {
         uint64_t now = clock_now();
@@ -99,20 +100,22 @@ static enum wait_result collect(struct pollfd *watched, struct wait wait, struct
             return WAIT_CANCELLED;
         bool has_read = read_some(&watched[WATCH_STDOUT], output);
         has_read |= read_some(&watched[WATCH_STDERR], errors);
+        /* Before it is cut, which could leave part of a secret. */
+        scrub_bytes(policy, errors);
         buffer_drop_front(errors, errors->length - smaller(errors->length, KEPT_STDERR));
         if (output->length > MAX_VALUE_SIZE || (watched[WATCH_EXIT].revents && !has_read))
             return WAIT_READY;
     }
 }
 
-static bool judge(struct host_call *call, const siginfo_t *end, const struct buffer *output, struct buffer *errors)
+static bool judge(struct host_call *call, const siginfo_t *end, const struct buffer *output,
+                  const struct buffer *errors)
 {
     const char *name = call->tool->name.data;
     if (output->length > MAX_VALUE_SIZE)
         return fail(&call->error, ERROR_TASK, "the tool %s gave more than the limit of 16 MB and was stopped", name);
     if (end->si_code == CLD_EXITED && end->si_status == 0)
         return true;
-    scrub_bytes(call->broker->policy, errors);
     json_next(&call->reply, "stderr");
     json_write_string(&call->reply, buffer_slice(errors));
     struct slice last = utf8_trim_start(slice_last(slice_trim(buffer_slice(errors)), 300));
@@ -158,7 +161,7 @@ bool command_run(struct host_call *call, struct wait wait, struct buffer *output
     SCOPED_FD int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     SCOPED_BUFFER struct buffer errors = {0};
     struct pollfd watched[WATCH_COUNT] = {{out, POLLIN}, {err, POLLIN}, {pidfd, POLLIN}, {wait.cancel, POLLIN}};
-    enum wait_result result = pidfd < 0 ? WAIT_FAILED : collect(watched, wait, output, &errors);
+    enum wait_result result = pidfd < 0 ? WAIT_FAILED : collect(call->broker->policy, watched, wait, output, &errors);
 
     /* Before it is reaped, while the number is still its own. */
     kill(-pid, SIGKILL);

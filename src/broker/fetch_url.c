@@ -16,7 +16,7 @@ static void put_line(struct buffer *record, const char *label, struct slice text
     buffer_append_text(record, label);
     text = utf8_trim_end(slice_first(text, MAX_LINE));
     for (size_t i = 0; i < text.length; i++)
-        buffer_append_byte(record, (uint8_t)text.data[i] < ' ' ? ' ' : text.data[i]);
+        buffer_append_byte(record, (char)((uint8_t)text.data[i] < ' ' ? ' ' : text.data[i]));
     buffer_append_byte(record, '\n');
 }
 

@@ -64,7 +64,19 @@ static bool holds(const struct mount *mount, const char *path)
     return path[0] == '/' && passes_through(path, buffer_slice(&mount->host), 40);
 }
 
-/* A word of a command that names a file is taken for part of the program, as a script is. */
+/* A file, or a folder that an interpreter would run. */
+static bool is_runnable(const char *path)
+{
+    static const char *const starts[] = {"__main__.py", "package.json", "index.js"};
+    struct stat status;
+    SCOPED_FD int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    for (size_t i = 0; folder >= 0 && i < COUNT_OF(starts); i++)
+        if (fstatat(folder, starts[i], &status, 0) == 0)
+            return true;
+    return folder < 0 && stat(path, &status) == 0;
+}
+
+/* A word of a command that names either is taken for part of the program. */
 static bool holds_part_of(const struct mount *mount, const struct tool *tool, const struct policy *policy)
 {
     if (holds(mount, buffer_text(&tool->program)) || holds(mount, buffer_text(&tool->schema_path)))
@@ -72,10 +84,9 @@ static bool holds_part_of(const struct mount *mount, const struct tool *tool, co
     yyjson_arr_iter words = yyjson_arr_iter_with(tool->command);
     for (yyjson_val *word = NULL; (word = yyjson_arr_iter_next(&words));) {
         SCOPED_BUFFER struct buffer path = {0};
-        struct stat status;
         buffer_format(&path, "%s/%s", slice_starts(json_text(word), "/") ? "" : policy->folder.data,
                       yyjson_get_str(word));
-        if (path.failed || (stat(path.data, &status) == 0 && !S_ISDIR(status.st_mode) && holds(mount, path.data)))
+        if (path.failed || (is_runnable(path.data) && holds(mount, path.data)))
             return true;
     }
     return false;
@@ -130,6 +141,22 @@ bool grants_add_mount(struct grants *grants, const struct mount_wish *wish, int 
     if (!path_of_descriptor(mount->folder, &mount->host))
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot check the mount of %s without /proc", wish->host.data);
     return check_mount(mount, policy, helper_folder, error);
+}
+
+bool grants_check_nesting(const struct grants *grants, const struct grants *run, enum error_type type,
+                          struct error *error)
+{
+    for (size_t i = 0; i < grants->mount_count * run->mount_count; i++) {
+        const struct mount *outer = &grants->mounts[i / run->mount_count];
+        const struct mount *inner = &run->mounts[i % run->mount_count];
+        if (outer->is_writable && !inner->is_writable && inner->host.length > outer->host.length &&
+            path_is_within(buffer_slice(&inner->host), buffer_slice(&outer->host))) {
+            fail(error, type, "the writable mount of %s holds the read-only one of %s", outer->host.data,
+                 inner->host.data);
+            return with_hint(error, "mount the outer folder read-only, and the folders to write in as :rw");
+        }
+    }
+    return true;
 }
 
 void grants_list_mounts(const struct grants *grants, struct buffer *out)

@@ -24,6 +24,10 @@ struct grants {
 MUST_CHECK bool grants_add_mount(struct grants *grants, const struct mount_wish *wish, int beneath, const char *path,
                                  const struct policy *policy, const char *helper_folder, struct error *error);
 
+/* Refuses a writable mount that holds one of the read-only mounts of `run`, which it would make writable. */
+MUST_CHECK bool grants_check_nesting(const struct grants *grants, const struct grants *run, enum error_type type,
+                                     struct error *error);
+
 /* Appends the path in the guest of each mount, as fields. */
 void grants_list_mounts(const struct grants *grants, struct buffer *out);
 void grants_free(struct grants *grants);

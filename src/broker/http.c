@@ -205,6 +205,7 @@ static bool hop(struct exchange *exchange, struct slice url)
     done = done && authorize(exchange, buffer_text(&shown), &call->error) &&
            write_headers(exchange, &lines, &size, &call->error) &&
            take_turn(exchange, size, buffer_text(&shown), &call->error);
+    call->has_sent |= done;
     call->had_effect |= done && !is_one_of(slice_of(exchange->method), "GET HEAD");
     done = done && transfer_perform(exchange, lines);
     exchange->curl->slist_free_all(lines);

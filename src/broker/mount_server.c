@@ -28,7 +28,7 @@ static bool refuse(int cause)
     return false;
 }
 
-/* What is added to the mounts counts against `disk`, over the whole run, and is not given back. */
+/* What is added to the mounts counts against `disk`, over the whole run. */
 static bool charge(struct operation *operation, uint64_t bytes)
 {
     struct broker *broker = operation->server->broker;
@@ -39,6 +39,25 @@ static bool charge(struct operation *operation, uint64_t bytes)
             return refuse(ENOSPC);
     } while (!atomic_compare_exchange_weak(&broker->written, &before, before + bytes));
     return true;
+}
+
+/* For a file that has been cut to `size`, or removed. */
+static void refund(struct operation *operation, const struct stat *before, uint64_t size)
+{
+    atomic_uint_fast64_t *written = &operation->server->broker->written;
+    uint64_t held =
+        S_ISREG(before->st_mode) ? smaller((uint64_t)before->st_size, (uint64_t)before->st_blocks * 512) : 0;
+    uint64_t freed = held - smaller(held, size);
+    uint64_t seen = atomic_load(written);
+    while (!atomic_compare_exchange_weak(written, &seen, seen - smaller(seen, freed))) {
+    }
+}
+
+/* The space of a removed file is free only if no one has it open. */
+static void refund_removal(struct operation *operation, const struct stat *before)
+{
+    if (before->st_nlink == 1 && operation->server->broker->open_files == 0)
+        refund(operation, before, 0);
 }
 
 static bool may_change(struct operation *operation)
@@ -82,9 +101,10 @@ static bool open_file(struct operation *operation)
         if (++free_handle == operation->server->handles + MAX_MOUNT_HANDLES)
             return refuse(EMFILE);
     int flags = open_flags(operation->numbers);
+    struct stat before = {0};
     struct stat status;
     SCOPED_FD int probe = open_beneath(operation->handle->fd, operation->path, O_PATH | (flags & O_NOFOLLOW), 0);
-    if (probe >= 0 ? !is_ordinary(probe, &status) : errno != ENOENT || !(flags & O_CREAT))
+    if (probe >= 0 ? !is_ordinary(probe, &before) : errno != ENOENT || !(flags & O_CREAT))
         return false;
     if ((flags & (O_RDWR | O_CREAT | O_TRUNC) && !may_change(operation)) ||
         (probe < 0 && !charge(operation, NODE_CHARGE)))
@@ -92,17 +112,27 @@ static bool open_file(struct operation *operation)
     SCOPED_FD int file = open_beneath(operation->handle->fd, operation->path, flags | O_NONBLOCK | O_NOCTTY, 0);
     if (file < 0 || !is_ordinary(file, &status))
         return false;
-    *free_handle = (struct mount_handle){take_fd(&file), operation->handle->mount, flags & O_RDWR};
+    if (flags & O_TRUNC)
+        refund(operation, &before, 0);
+    *free_handle =
+        (struct mount_handle){take_fd(&file), operation->handle->mount, flags & O_RDWR, S_ISREG(status.st_mode)};
+    operation->server->broker->open_files += free_handle->is_file;
     operation->number = (uint64_t)(free_handle - operation->server->handles) + 1;
     buffer_append_byte(&operation->answer, (char)type_of(status.st_mode));
     return true;
+}
+
+static void close_handle(const struct mount_server *server, struct mount_handle *handle)
+{
+    server->broker->open_files -= handle->fd >= 0 && handle->is_file;
+    close_fd(&handle->fd);
 }
 
 static bool close_file(struct operation *operation)
 {
     if (operation->handle < operation->server->handles + operation->server->grants->mount_count)
         return refuse(EBADF);
-    close_fd(&operation->handle->fd);
+    close_handle(operation->server, operation->handle);
     return true;
 }
 
@@ -143,8 +173,12 @@ static bool write_file(struct operation *operation)
 
 static bool resize_file(struct operation *operation)
 {
-    return make_room(operation, &(uint64_t){0}, operation->numbers[0]) &&
-           ftruncate(operation->handle->fd, (off_t)operation->numbers[0]) == 0;
+    struct stat before;
+    if (fstat(operation->handle->fd, &before) != 0 || !make_room(operation, &(uint64_t){0}, operation->numbers[0]) ||
+        ftruncate(operation->handle->fd, (off_t)operation->numbers[0]) != 0)
+        return false;
+    refund(operation, &before, operation->numbers[0]);
+    return true;
 }
 
 static uint64_t nanoseconds(struct timespec time)
@@ -241,7 +275,12 @@ static bool remove_name(struct operation *operation, int flags)
 {
     const char *name = NULL;
     SCOPED_FD int parent = open_parent(operation->handle->fd, operation->path, &name);
-    return parent >= 0 && may_change(operation) && unlinkat(parent, name, flags) == 0;
+    struct stat before;
+    if (parent < 0 || !may_change(operation) || fstatat(parent, name, &before, AT_SYMLINK_NOFOLLOW) != 0 ||
+        unlinkat(parent, name, flags) != 0)
+        return false;
+    refund_removal(operation, &before);
+    return true;
 }
 
 static bool remove_folder(struct operation *operation)
@@ -283,7 +322,19 @@ static bool rename_file(struct operation *operation)
     SCOPED_FD int target = source >= 0 ? open_parent(other->fd, other_path, &to) : -1;
     if (target < 0)
         return refuse(errno == EXDEV ? EACCES : errno);
-    return may_change(operation) && renameat(source, from, target, to) == 0;
+    struct stat moved;
+    struct stat replaced = {0};
+    if (!may_change(operation) || fstatat(source, from, &moved, AT_SYMLINK_NOFOLLOW) != 0)
+        return false;
+    /* From its new place, a link might lead the host itself out of the mount. */
+    if (S_ISLNK(moved.st_mode))
+        return refuse(EPERM);
+    bool replaces = fstatat(target, to, &replaced, AT_SYMLINK_NOFOLLOW) == 0 && replaced.st_ino != moved.st_ino;
+    if (renameat(source, from, target, to) != 0)
+        return false;
+    if (replaces)
+        refund_removal(operation, &replaced);
+    return true;
 }
 
 /* A target that is absolute would tell of the host's own paths. */
@@ -359,7 +410,7 @@ bool mount_server_answer(struct mount_server *server, struct slice payload, stru
 void mount_server_close(struct mount_server *server)
 {
     for (size_t i = server->grants->mount_count; server->handles && i < MAX_MOUNT_HANDLES; i++)
-        close_fd(&server->handles[i].fd);
+        close_handle(server, &server->handles[i]);
     free(server->handles);
     server->handles = NULL;
 }

@@ -13,6 +13,7 @@ struct mount_handle {
     int fd; /* -1 when closed */
     const struct mount *mount;
     bool is_writable;
+    bool is_file;
 };
 
 /* Set the first two members, and zero the rest. */

@@ -1,5 +1,6 @@
 /* The built-in `sql` tool. A guest's SQL is hostile, so each query has a confined process of its own. */
 #include "broker/tool.h"
+#include "model/scrub.h"
 
 static bool ask(struct host_call *call, struct helper *helper, struct wait wait, struct buffer *output)
 {
@@ -13,6 +14,9 @@ static bool ask(struct host_call *call, struct helper *helper, struct wait wait,
         buffer_append(output, frame.rest);
         return true;
     }
+    buffer_append(output, frame.rest);
+    scrub_bytes(call->broker->policy, output);
+    frame.rest = (struct slice){buffer_text(output), output->length};
     return fail(&call->error, frame.type == FRAME_QUERY_DENIED ? ERROR_DENIED : ERROR_TASK, "the tool %s %s: %.*s",
                 call->tool->name.data, frame.type == FRAME_QUERY_DENIED ? "refused the query" : "failed",
                 (int)smaller(frame.rest.length, 300), frame.rest.data);

@@ -1,10 +1,25 @@
 /* One HTTP request on libcurl: no proxy, no protocol but HTTP, no redirect, and every byte counted here. */
 
 #include "broker/http.h"
+#include "model/scrub.h"
 #include "model/units.h"
 
 #define MAX_HEADER_SIZE (256 * KILOBYTE)
 #define CONNECT_TIME_MS 15000L
+
+static bool check_address(struct exchange *exchange, const struct in6_addr *address)
+{
+    struct host_call *call = exchange->call;
+    const struct target *target = &exchange->target;
+    if (!host_rules_allow_address(call->grants->hosts, target, address)) {
+        fail(&call->error, ERROR_DENIED, "the request to %s:%u was refused: that is a loopback or private address",
+             target->host, target->port);
+        return with_hint(&call->error, "allow the address itself, as --allow-host ADDRESS:%u", target->port);
+    }
+    return !exchange->must_be_loopback || address_is_loopback(address) ||
+           fail(&call->error, ERROR_DENIED, "the request to %s was refused: a secret is sent only over HTTPS",
+                target->host);
+}
 
 static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *peer)
 {
@@ -12,19 +27,8 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
     struct exchange *exchange = context;
     struct host_call *call = exchange->call;
     struct in6_addr address;
-    if (!address_of_socket(&peer->addr, &address))
+    if (!address_of_socket(&peer->addr, &address) || !check_address(exchange, &address))
         return CURL_SOCKET_BAD;
-    if (!host_rules_allow_address(call->grants->hosts, &exchange->target, &address)) {
-        fail(&call->error, ERROR_DENIED, "the request to %s:%u was refused: that is a loopback or private address",
-             exchange->target.host, exchange->target.port);
-        error_set_hint(&call->error, "allow the address itself, as --allow-host ADDRESS:%u", exchange->target.port);
-        return CURL_SOCKET_BAD;
-    }
-    if (exchange->must_be_loopback && !address_is_loopback(&address)) {
-        fail(&call->error, ERROR_DENIED, "the request to %s was refused: a secret is sent only over HTTPS",
-             exchange->target.host);
-        return CURL_SOCKET_BAD;
-    }
     /* A name may have several addresses, and this one is allowed. */
     call->error = (struct error){0};
     return socket(peer->family, peer->socktype | SOCK_CLOEXEC, peer->protocol);
@@ -60,7 +64,13 @@ static size_t on_body(const char *bytes, size_t size, size_t count, void *contex
 static size_t on_header(const char *bytes, size_t size, size_t count, void *context)
 {
     struct exchange *exchange = context;
-    struct slice line = slice_trim((struct slice){bytes, size * count});
+    /* At once, before anything cuts or encodes it, and so that no redirect can put a secret in a URL. */
+    SCOPED_BUFFER struct buffer scrubbed = {0};
+    buffer_append(&scrubbed, (struct slice){bytes, size * count});
+    scrub_bytes(exchange->call->broker->policy, &scrubbed);
+    if (scrubbed.failed)
+        return 0;
+    struct slice line = slice_trim(buffer_slice(&scrubbed));
     if (slice_starts(line, "HTTP/")) {
         slice_split(&line, ' ');
         slice_split(&line, ' ');
@@ -119,18 +129,15 @@ static enum wait_result drive(const struct exchange *exchange, CURLM *multi, CUR
     return WAIT_FAILED;
 }
 
-/* A kept connection does not pass open_socket() again. So one is kept only where that would decide the same for
- * every request to its host: under the run's own entries, when the host is an address or no entry spells one. */
-static bool may_keep_connection(const struct exchange *exchange)
+/* A kept connection does not pass open_socket() again. So one is kept only where nothing is left for that to decide:
+ * to an address, which is checked for each request, or to a name when no entry allows a private address. */
+static bool may_keep_connection(const struct exchange *exchange, bool is_address)
 {
     const struct host_rules *hosts = exchange->call->grants->hosts;
-    struct in6_addr literal;
-    bool is_steady = !exchange->must_be_loopback;
+    bool is_public = !exchange->must_be_loopback;
     for (size_t i = 0; i < hosts->count; i++)
-        is_steady &= host_rule_is_public(&hosts->items[i]);
-    if (address_parse(exchange->target.host, &literal))
-        is_steady = !exchange->must_be_loopback || address_is_loopback(&literal);
-    return is_steady && hosts == &exchange->call->broker->request->hosts;
+        is_public &= host_rule_is_public(&hosts->items[i]);
+    return is_address || is_public;
 }
 
 bool transfer_perform(struct exchange *exchange, struct curl_slist *lines)
@@ -138,7 +145,11 @@ bool transfer_perform(struct exchange *exchange, struct curl_slist *lines)
     const struct curl *curl = exchange->curl;
     struct host_call *call = exchange->call;
     char problem[CURL_ERROR_SIZE] = "";
-    bool keeps = may_keep_connection(exchange);
+    struct in6_addr address;
+    bool is_address = address_parse(exchange->target.host, &address);
+    if (is_address && !check_address(exchange, &address))
+        return false;
+    bool keeps = may_keep_connection(exchange, is_address);
     CURLM *multi = keeps ? atomic_exchange(&call->broker->connections, NULL) : NULL;
     multi = multi ? multi : curl->multi_init();
     CURL *easy = curl->easy_init();

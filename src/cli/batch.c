@@ -11,7 +11,7 @@
 #include "cli/terminal.h"
 #include "cli/verbs.h"
 #include "model/units.h"
-#include "supervisor/toml.h"
+#include "supervisor/policy_file.h"
 
 #define MAX_JOBS 256
 #define WINDOW 4096

@@ -6,7 +6,8 @@
 #include "cli/terminal.h"
 #include "cli/verbs.h"
 #include "model/value.h"
-#include "supervisor/toml.h"
+#include "supervisor/capsule.h"
+#include "supervisor/policy_file.h"
 
 static const char usage[] = "Usage: cloche run [FLAGS] (FILE | -c CODE | - | --request FILE) [-- ARGUMENTS]\n\n"
                             "Runs the code in a fresh sandbox, shows its output, and prints its result as JSON.\n"

@@ -10,7 +10,7 @@ bool home_find(struct buffer *path)
         const char *value = secure_getenv(places[i][0]);
         if (!value || !*value)
             continue;
-        char *here = value[0] == '/' ? NULL : getcwd(NULL, 0);
+        char *here = value[0] == '/' ? NULL : realpath(".", NULL);
         buffer_format(path, "%s%s%s%s", here ? here : "", here ? "/" : "", value, places[i][1]);
         free(here);
         return !path->failed && path->data[0] == '/';

@@ -33,13 +33,28 @@ void outcome_free(struct outcome *outcome)
     *outcome = (struct outcome){0};
 }
 
-void envelope_record(struct buffer *list, struct slice items)
+static bool add_items(struct buffer *list, struct slice items, uint64_t room)
 {
-    static const char more[] = "{\"kind\":\"more\"}";
-    if (items.length == 0 || slice_ends(buffer_slice(list), more))
-        return;
+    if (items.length == 0 || list->length + items.length > room)
+        return items.length == 0;
     json_next(list, NULL);
-    buffer_append(list, list->length + items.length <= MEGABYTE ? items : slice_of(more));
+    buffer_append(list, items);
+    return true;
+}
+
+void envelope_record(struct envelope *envelope, struct slice host_requests, struct slice denials, bool acted)
+{
+    envelope->has_acted |= acted;
+    envelope->unrecorded += !add_items(&envelope->host_requests, host_requests, acted ? MEGABYTE : MEGABYTE / 8);
+    envelope->unrecorded += !add_items(&envelope->denials, denials, MEGABYTE / 8);
+}
+
+void envelope_close_record(struct envelope *envelope)
+{
+    if (envelope->unrecorded == 0)
+        return;
+    json_next(&envelope->host_requests, NULL);
+    buffer_format(&envelope->host_requests, "{\"kind\":\"more\",\"count\":%zu}", (size_t)envelope->unrecorded);
 }
 
 void envelope_free(struct envelope *envelope)

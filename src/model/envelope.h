@@ -60,6 +60,8 @@ struct envelope {
     bool has_fuel;
     struct buffer host_requests;
     struct buffer denials;
+    uint64_t unrecorded;
+    bool has_acted;
     bool had_effect; /* a host call may have changed something, so there is no retry */
 };
 
@@ -67,8 +69,12 @@ struct envelope {
 void outcome_fail(struct outcome *outcome, const struct error *error);
 void outcome_free(struct outcome *outcome);
 
-/* Adds items to `host_requests` or `denials`. A list that grows too long ends in {"kind": "more"}. */
-void envelope_record(struct buffer *list, struct slice items);
+/* Adds to `host_requests` and `denials`. Calls that `acted` beyond the host have room kept for them, so that a flood
+ * of others cannot push them out. */
+void envelope_record(struct envelope *envelope, struct slice host_requests, struct slice denials, bool acted);
+
+/* Ends `host_requests` in {"kind": "more", "count": N} if N calls did not fit in either list. */
+void envelope_close_record(struct envelope *envelope);
 
 void envelope_free(struct envelope *envelope);
 bool envelope_is_success(const struct envelope *envelope);

@@ -96,7 +96,7 @@ static bool matches_host(const char *pattern, const char *host)
         return slice_ends(slice_of(host), pattern + 1);
     if (address_parse(pattern, &wanted) && address_parse(host, &found))
         return IN6_ARE_ADDR_EQUAL(&wanted, &found);
-    return strcmp(pattern, host) == 0;
+    return slice_is(slice_of(host), pattern);
 }
 
 static bool matches_port(const struct host_rule *rule, uint16_t port)

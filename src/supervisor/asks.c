@@ -171,6 +171,8 @@ bool asks_grant(struct asks *asks, struct run *run, yyjson_val *asked, yyjson_va
             return false;
     if (is_capsule && trusts_file(run) && !grant_aliases(asks, run, error))
         return false;
+    if (!grants_check_nesting(&asks->grants, &run->plan->grants, ERROR_DENIED, error))
+        return fail(error, ERROR_DENIED, "cannot be given its folder: %s", error->message);
     grants_list_mounts(&asks->grants, &asks->mount_paths);
     return !(asks->mount_paths.failed || asks->environment.failed) || fail_no_memory(error);
 }

@@ -51,8 +51,8 @@ static bool deliver(struct calls *calls, struct pending *pending, bool answers)
     if (pending->task)
         task_call_end(pending->task, call);
     envelope->had_effect |= call->had_effect;
-    envelope_record(&envelope->host_requests, buffer_slice(&call->host_requests));
-    envelope_record(&envelope->denials, buffer_slice(&call->denials));
+    envelope_record(envelope, buffer_slice(&call->host_requests), buffer_slice(&call->denials),
+                    call->had_effect || call->has_sent);
     if (answers)
         host_call_write_reply(call, &reply);
     calls->open_size -= pending->size;
@@ -109,13 +109,13 @@ static bool start_thread(struct calls *calls, struct pending *pending)
     return false;
 }
 
-static bool start_queued(struct calls *calls)
+static bool start_queued(struct calls *calls, struct call_queue *queue)
 {
-    for (struct pending *pending = NULL; (pending = calls->first_queued);) {
+    for (struct pending *pending = NULL; (pending = queue->first);) {
         bool has_thread = start_thread(calls, pending);
         if (!has_thread && calls->running)
             return true;
-        calls->first_queued = pending->next;
+        queue->first = pending->next;
         if (has_thread) {
             pending->next = calls->running;
             calls->running = pending;
@@ -163,9 +163,10 @@ bool calls_start(struct calls *calls, struct frame *frame, uint64_t deadline, st
         finish(pending);
         return deliver(calls, pending, true);
     }
-    *(calls->first_queued ? &calls->last_queued->next : &calls->first_queued) = pending;
-    calls->last_queued = pending;
-    return start_queued(calls);
+    struct call_queue *queue = &calls->queues[pending->task != NULL];
+    *(queue->first ? &queue->last->next : &queue->first) = pending;
+    queue->last = pending;
+    return start_queued(calls, queue);
 }
 
 bool calls_collect(struct calls *calls)
@@ -183,7 +184,7 @@ bool calls_collect(struct calls *calls)
         if (!deliver(calls, pending, true))
             return false;
     }
-    return start_queued(calls);
+    return start_queued(calls, &calls->queues[0]) && start_queued(calls, &calls->queues[1]);
 }
 
 void calls_end(struct calls *calls)
@@ -195,9 +196,11 @@ void calls_end(struct calls *calls)
         pthread_join(pending->thread, NULL);
         deliver(calls, pending, false);
     }
-    for (struct pending *pending = NULL; (pending = calls->first_queued);) {
-        calls->first_queued = pending->next;
-        deliver(calls, pending, false);
+    for (size_t i = 0; i < COUNT_OF(calls->queues); i++) {
+        for (struct pending *pending = NULL; (pending = calls->queues[i].first);) {
+            calls->queues[i].first = pending->next;
+            deliver(calls, pending, false);
+        }
     }
     if (calls->wake) {
         close_fd(&calls->wake);

@@ -20,8 +20,10 @@ struct calls {
     int wake; /* readable when calls_collect() is due; 0 until there is a thread */
     int stop;
     struct pending *running;
-    struct pending *first_queued;
-    struct pending *last_queued;
+    struct call_queue {
+        struct pending *first;
+        struct pending *last;
+    } queues[2]; /* of other calls, and of tasks */
     uint64_t open_size;
 };
 

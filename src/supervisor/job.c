@@ -54,8 +54,7 @@ void job_absorb(struct job *job, const struct envelope *task)
     envelope->ram = larger(envelope->ram, task->ram);
     envelope->has_fuel &= task->has_fuel;
     envelope->had_effect |= task->had_effect;
-    envelope_record(&envelope->host_requests, buffer_slice(&task->host_requests));
-    envelope_record(&envelope->denials, buffer_slice(&task->denials));
+    envelope_record(envelope, buffer_slice(&task->host_requests), buffer_slice(&task->denials), task->has_acted);
 }
 
 /* False if there is to be no other attempt, whatever the outcome. */
@@ -92,6 +91,7 @@ void job_run(struct job *job)
         envelope->retries++;
         outcome_free(&envelope->outcome);
     }
+    envelope_close_record(envelope);
     if (run->has_lost_sandbox) {
         struct error error;
         fail(&error, ERROR_TEARDOWN_FAILED, "a sandbox was killed, but was not seen to go");

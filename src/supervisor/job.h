@@ -19,7 +19,8 @@ struct run {
     atomic_uint_fast64_t cpu_spent;
     atomic_uint_fast64_t reader_time; /* spent waiting for whoever reads the streamed output */
 
-    atomic_uint_fast64_t state_size; /* of all the states that are held for tasks */
+    atomic_uint_fast64_t state_size;  /* of all the states that are held for tasks */
+    atomic_uint_fast64_t logged_size; /* of its tasks' entries */
     atomic_int task_threads;
     atomic_int call_threads;
     atomic_bool has_lost_sandbox;

@@ -49,7 +49,8 @@ bool plan_grant(struct plan *plan, const struct policy *policy, const char *help
             return false;
     }
     grants_list_mounts(&plan->grants, &plan->mount_paths);
-    return list_environment(plan, policy, error);
+    return grants_check_nesting(&plan->grants, &plan->grants, ERROR_INVALID_REQUEST, error) &&
+           list_environment(plan, policy, error);
 }
 
 /* Writes the fields of `list` after the first `skipped`, unless there are none. */
@@ -109,13 +110,14 @@ static void write_run_frame(struct plan *plan)
 }
 
 void plan_write_task_frame(struct buffer *out, const struct plan *plan, struct slice task,
-                           const struct buffer *environment, struct slice arguments)
+                           const struct buffer *environment, bool has_mounts, struct slice arguments)
 {
     SCOPED_BUFFER struct buffer job = {0};
     buffer_append_text(&job, "{\"name\":");
     json_write_string(&job, plan->source.name);
     json_next(&job, "task");
     json_write_string(&job, task);
+    buffer_append_text(&job, has_mounts ? ",\"has_files\":true" : "");
     put_strings(&job, "env", environment, 0);
     buffer_append_byte(&job, '}');
     size_t mark = frame_begin(out, FRAME_RUN);

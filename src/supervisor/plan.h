@@ -25,5 +25,5 @@ MUST_CHECK bool plan_grant(struct plan *plan, const struct policy *policy, const
 /* Fills in the rest, from the members that come before `arguments`. */
 MUST_CHECK bool plan_complete(struct plan *plan, struct error *error);
 void plan_write_task_frame(struct buffer *out, const struct plan *plan, struct slice task,
-                           const struct buffer *environment, struct slice arguments);
+                           const struct buffer *environment, bool has_mounts, struct slice arguments);
 void plan_free(struct plan *plan);

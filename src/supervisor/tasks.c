@@ -4,8 +4,8 @@
 
 #include "model/scrub.h"
 #include "supervisor/asks.h"
+#include "supervisor/capsule.h"
 #include "supervisor/claims.h"
-#include "supervisor/toml.h"
 
 #define MAX_DEPTH 8
 #define MAX_TABLE_SIZE MEGABYTE
@@ -114,7 +114,7 @@ static bool plan_task(struct task_call *task, struct slice name, struct slice ar
         .mounts = buffer_slice(&asks->mount_paths),
         .state = buffer_slice(&job->tasks->state),
     };
-    plan_write_task_frame(frame, plan, name, &asks->environment, arguments);
+    plan_write_task_frame(frame, plan, name, &asks->environment, asks->grants.mount_count, arguments);
     job->run_frame = buffer_slice(frame);
     return !frame->failed || fail_no_memory(error);
 }
@@ -147,7 +147,10 @@ static void run_task(struct task_call *task, struct slice name, struct slice arg
         envelope->denials = refusal.denials;
     }
     scrub_envelope(job->run->broker.policy, envelope);
-    run_log_add(&job->run->supervisor->log, envelope, job->parent->envelope->run_id, job->run->plan->source.name);
+    /* One run must not push all others out of the log. Its own entry has its tasks' calls too. */
+    if ((job->run->logged_size += 256 + envelope->host_requests.length + envelope->denials.length +
+                                  smaller(envelope->outcome.failure.message.length, KILOBYTE)) <= MEGABYTE)
+        run_log_add(&job->run->supervisor->log, envelope, job->parent->envelope->run_id, job->run->plan->source.name);
     announce(task, true);
 }
 

@@ -1,16 +1,19 @@
-/* The files in TOML: a policy, and Capsule's capsule.toml. Each is parsed in a sandbox, in a new worker that has
- * run nothing else. */
+/* A file of TOML, parsed in a sandbox, in a new worker that has run nothing else. */
 #pragma once
 
-#include "model/policy.h"
+#include "model/json.h"
 
-/* Reads a policy file into an empty policy, finds its programs and takes its secrets from the environment.
- * An error gives the file and the line. Free the policy either way. */
-MUST_CHECK bool policy_load(struct policy *policy, const char *path, bool allow_weaker, struct error *error);
+#define MAX_TOML_SIZE MEGABYTE
 
-/* Sets `file` to the entry point that the capsule.toml in `folder` names. */
-MUST_CHECK bool capsule_find_entry(const char *folder, bool allow_weaker, struct buffer *file, struct error *error);
+/* Set the first two members, and free `text` afterwards. */
+struct toml {
+    const char *path;
+    bool allow_weaker;
+    struct buffer text;
+};
 
-/* Sets `*defaults` to what capsule.toml asks for every task, as fields of a request, if there is one beside `file`
- * or in a folder above it, up to the current one. */
-MUST_CHECK bool capsule_read_defaults(struct slice file, bool allow_weaker, yyjson_doc **defaults, struct error *error);
+/* The file as JSON, or NULL. */
+MUST_CHECK yyjson_doc *toml_parse(struct toml *toml, struct error *error);
+
+/* Puts the file and the line of the keys in `where` before the error's message, and returns false. */
+bool toml_locate(const struct toml *toml, const struct buffer *where, struct error *error);

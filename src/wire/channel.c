@@ -56,6 +56,18 @@ static bool receive_some(struct channel *channel, int flags)
     return true;
 }
 
+/* True if bytes came. A failure is left for the ordinary read to find again. */
+static bool spin(struct channel *channel)
+{
+    uint64_t until = clock_now() + channel->spin;
+    char byte = 0;
+    channel->spin = 0;
+    while (recv(channel->socket, &byte, 1, MSG_DONTWAIT | MSG_PEEK) <= 0)
+        if (clock_now() >= until)
+            return false;
+    return receive_some(channel, MSG_DONTWAIT);
+}
+
 /* Sends what can be sent, waits, and reads what has come. */
 static enum wait_result exchange(struct channel *channel, struct wait wait)
 {
@@ -63,6 +75,8 @@ static enum wait_result exchange(struct channel *channel, struct wait wait)
     if (!send_some(channel, MSG_DONTWAIT) && channel->failure != EPIPE)
         return WAIT_FAILED;
     bool only_reading = channel_unsent(channel) == 0;
+    if (only_reading && channel->spin && spin(channel))
+        return WAIT_READY;
     bool blocking = only_reading && wait.deadline == NEVER && wait.cancel < 0;
     enum wait_result result =
         blocking ? WAIT_READY : wait_for(channel->socket, only_reading ? POLLIN : POLLIN | POLLOUT, wait);

@@ -13,6 +13,9 @@ struct channel {
     /* After WAIT_FAILED: an errno, or 0 for a clean end of file. EPIPE and ECONNRESET mean that the peer
      * went without reading all that was written to it. */
     int failure;
+    /* If not 0, the next receive first tries for this long without sleeping. It is for when the peer is known to
+     * be about to answer, where waking would take longer than the answer. */
+    uint64_t spin;
 };
 
 /* Takes over `socket`. A frame whose payload is over `limit` fails the channel. */

@@ -145,13 +145,15 @@ TEST(a_tool_may_answer_at_once_later_or_too_late)
     assert_false(cloche_policy_add_tool(policy, "echo", "{}", echo, NULL));
     assert_non_null(strstr(cloche_policy_error(policy), "effect"));
     assert_false(cloche_policy_load(policy, "/nonexistent"));
-    assert_true(cloche_policy_add_tool(policy, "echo", "{\"effect\":\"read\",\"schema\":{\"required\":[\"a\"]}}", echo, NULL));
+    assert_true(
+        cloche_policy_add_tool(policy, "echo", "{\"effect\":\"read\",\"schema\":{\"required\":[\"a\"]}}", echo, NULL));
     assert_true(cloche_policy_add_tool(policy, "pair", "{\"effect\":\"read\",\"timeout\":\"1s\"}", pair_up, &held));
     cloche_control_set_policy(control, policy);
 
     assert_true(answers(runtime, control, "{\"code\":\"call_tool('echo', a=1)\"}", "\"result\":{\"a\":1}"));
     assert_true(answers(runtime, control, "{\"code\":\"call_tool('echo')\"}", "do not fit the schema"));
-    const char *both = "{\"language\":\"js\",\"code\":\"Promise.all([1, 2].map(n => callTool('pair', {n}).catch(e => e.message)))\"}";
+    const char *both =
+        "{\"language\":\"js\",\"code\":\"Promise.all([1, 2].map(n => callTool('pair', {n}).catch(e => e.message)))\"}";
     assert_true(answers(runtime, control, both, "[\"the tool pair failed: too slow\",{\"n\":2}]"));
     assert_true(answers(runtime, control, "{\"code\":\"call_tool('pair')\"}", "took more than 1 s"));
     cloche_control_free(control);

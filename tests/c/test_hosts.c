@@ -12,10 +12,14 @@ static bool is_public(const char *text)
 
 TEST(only_the_open_internet_is_public)
 {
-    const char *closed[] = {"0.0.0.0", "10.1.2.3", "100.64.0.1", "100.127.255.255", "127.9.9.9", "169.254.169.254", "172.16.0.0", "172.31.255.255",
-                            "192.168.1.1", "198.19.0.1", "224.0.0.1", "255.255.255.255", "[::]", "[::1]", "[::10.0.0.1]", "[::ffff:10.0.0.1]",
-                            "[64:ff9b::7f00:1]", "[64:ff9b:1::1]", "[2002:a00:1::]", "[2001::1]", "[2001:db8::1]", "[fd00::1]", "[fe80::1]", "[ff02::1]"};
-    const char *open[] = {"1.1.1.1", "100.63.255.255", "100.128.0.0", "172.15.255.255", "172.32.0.0", "223.255.255.255", "[::ffff:1.1.1.1]", "[64:ff9b::101:101]", "[2606:4700::1]"};
+    const char *closed[] = {
+        "0.0.0.0",           "10.1.2.3",          "100.64.0.1",     "100.127.255.255", "127.9.9.9",
+        "169.254.169.254",   "172.16.0.0",        "172.31.255.255", "192.168.1.1",     "198.19.0.1",
+        "224.0.0.1",         "255.255.255.255",   "[::]",           "[::1]",           "[::10.0.0.1]",
+        "[::ffff:10.0.0.1]", "[64:ff9b::7f00:1]", "[64:ff9b:1::1]", "[2002:a00:1::]",  "[2001::1]",
+        "[2001:db8::1]",     "[fd00::1]",         "[fe80::1]",      "[ff02::1]"};
+    const char *open[] = {"1.1.1.1",         "100.63.255.255",   "100.128.0.0",        "172.15.255.255", "172.32.0.0",
+                          "223.255.255.255", "[::ffff:1.1.1.1]", "[64:ff9b::101:101]", "[2606:4700::1]"};
     for (size_t i = 0; i < COUNT_OF(closed); i++)
         assert_false(is_public(closed[i]));
     for (size_t i = 0; i < COUNT_OF(open); i++)
@@ -53,14 +57,17 @@ TEST(an_entry_allows_what_it_says_and_no_more)
         struct host_rule rule = rule_of(cases[i].entry);
         assert_int_equal(host_rules_allow(&(struct host_rules){&rule, 1}, &cases[i].target), cases[i].allowed);
     }
-    const char *wrong[] = {"", "a.test:0", "a.test:99999", "a*.test", "*a.test", "ftp://a.test", "a.test,b.test", "u@a.test", "a.test/*", "::1"};
+    const char *wrong[] = {"",         "a.test:0",     "a.test:99999",  "a*.test",
+                           "*a.test",  "ftp://a.test", "a.test,b.test", "u@a.test",
+                           "a.test/*", "::1"};
     for (size_t i = 0; i < COUNT_OF(wrong); i++)
         assert_false(host_rule_parse(slice_of(wrong[i]), &(struct host_rule){0}));
 }
 
 TEST(a_name_reaches_a_private_address_only_if_that_is_spelt_out)
 {
-    struct host_rule rules[] = {rule_of("a.test"), rule_of("*"), rule_of("localhost"), rule_of("10.0.0.6"), rule_of("10.0.0.5")};
+    struct host_rule rules[] = {rule_of("a.test"), rule_of("*"), rule_of("localhost"), rule_of("10.0.0.6"),
+                                rule_of("10.0.0.5")};
     struct target target = {"GET", SCHEME_HTTPS, "a.test", 443, "/"};
     struct in6_addr address;
     assert_true(address_parse("10.0.0.5", &address));
@@ -72,7 +79,11 @@ TEST(a_name_reaches_a_private_address_only_if_that_is_spelt_out)
 
 TEST(an_entry_covers_only_narrower_ones)
 {
-    const char *pairs[][2] = {{"*", "*.a.test:81"}, {"*.a.test", "*.b.a.test"}, {"a.test", "a.test:443"}, {"a.test", "GET a.test"}, {"https://a.test/v1", "https://a.test/v1/x"}};
+    const char *pairs[][2] = {{"*", "*.a.test:81"},
+                              {"*.a.test", "*.b.a.test"},
+                              {"a.test", "a.test:443"},
+                              {"a.test", "GET a.test"},
+                              {"https://a.test/v1", "https://a.test/v1/x"}};
     for (size_t i = 0; i < COUNT_OF(pairs); i++) {
         struct host_rule wide = rule_of(pairs[i][0]);
         struct host_rule narrow = rule_of(pairs[i][1]);

@@ -137,6 +137,23 @@ static NATIVE(decode_utf8)
     return bytes || !JS_HasException(context) ? JS_NewStringLen(context, (const char *)bytes, length) : JS_EXCEPTION;
 }
 
+/* Whether JSON text has no tag, no escaped surrogate and no run of digits that a double might round. */
+static NATIVE(is_plain_json)
+{
+    const char *text = JS_ToCString(context, arguments[0]);
+    if (!text)
+        return JS_EXCEPTION;
+    bool is_plain = true;
+    int digits = 0;
+    for (const char *at = text; is_plain && *at; at++) {
+        digits = *at >= '0' && *at <= '9' ? digits + 1 : 0;
+        is_plain = digits < 16 && (*at != '$' || strncmp(at, "$cloche", 7) != 0) &&
+                   (*at != '\\' || strncmp(at, "\\ud", 3) != 0);
+    }
+    JS_FreeCString(context, text);
+    return JS_NewBool(context, is_plain);
+}
+
 static const JSCFunctionListEntry functions[] = {
     JS_CFUNC_DEF("setHooks", 1, set_hooks),
     JS_CFUNC_DEF("compile", 3, compile),
@@ -148,6 +165,9 @@ static const JSCFunctionListEntry functions[] = {
     JS_CFUNC_DEF("promiseResult", 1, promise_result),
     JS_CFUNC_DEF("markHandled", 1, mark_handled),
     JS_CFUNC_DEF("previewIterator", 1, internals_preview_iterator),
+    JS_CFUNC_DEF("caller", 0, internals_caller),
+    JS_CFUNC_DEF("place", 2, internals_place),
+    JS_CFUNC_DEF("isPlainJson", 1, is_plain_json),
     JS_CFUNC_DEF("encodeUtf8", 1, encode_utf8),
     JS_CFUNC_DEF("decodeUtf8", 1, decode_utf8),
 };

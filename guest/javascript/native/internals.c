@@ -54,6 +54,40 @@ void internals_forget_caller(JSContext *context)
     init_list_head(&context->rt->job_list);
 }
 
+static JSFunctionBytecode *bytecode_of(JSValueConst function)
+{
+    JSObject *object = JS_IsObject(function) ? JS_VALUE_GET_OBJ(function) : NULL;
+    return object && js_class_has_bytecode(object->class_id) ? object->u.func.function_bytecode : NULL;
+}
+
+/* Where the runner was called from, as [function, offset]. An Error would tell too, at many times the cost. */
+NATIVE(internals_caller)
+{
+    JSStackFrame *frame = context->rt->current_stack_frame;
+    JSAtom runner = JS_ATOM_NULL;
+    for (; frame; frame = frame->prev_frame) {
+        JSFunctionBytecode *code = bytecode_of(frame->cur_func);
+        if (code && runner == JS_ATOM_NULL)
+            runner = code->filename;
+        if (code && code->filename != runner && frame->cur_pc)
+            return JS_NewArrayFrom(
+                context, 2,
+                (JSValue[]){js_dup(frame->cur_func), js_int32((int)(frame->cur_pc - code->byte_code_buf - 1))});
+    }
+    return JS_UNDEFINED;
+}
+
+/* [file, line, column] for a function and an offset from internals_caller. */
+NATIVE(internals_place)
+{
+    JSFunctionBytecode *code = bytecode_of(arguments[0]);
+    int column = 0;
+    int line = code ? find_line_num(context, code, (uint32_t)JS_VALUE_GET_INT(arguments[1]), &column) : 0;
+    return JS_NewArrayFrom(context, 3,
+                           (JSValue[]){JS_AtomToString(context, code ? code->filename : JS_ATOM_empty_string),
+                                       js_int32(line), js_int32(column)});
+}
+
 /* What an iterator of a Map or a Set has yet to give, without moving it: [flat items, whether they are pairs]. */
 NATIVE(internals_preview_iterator)
 {

@@ -13,4 +13,6 @@ void system_install(JSContext *context, JSValueConst host);
 void internals_seed(JSContext *context, uint64_t seed);
 void internals_forget_caller(JSContext *context);
 void internals_keep_completion(bool keep);
+NATIVE(internals_caller);
+NATIVE(internals_place);
 NATIVE(internals_preview_iterator);

@@ -7,9 +7,9 @@ import { task } from "./tasks";
 import { decode, encode } from "./values";
 
 function callTool(name: string, parameters: object = {}): Promise<unknown> {
-  const origin = new Error();
+  const origin = host.caller();
   return new Promise((resolve, reject) => {
-    send(`"kind":"tool","name":${encode(String(name))}`, encode(parameters), (reply) => {
+    send(`"kind":"tool","name":${JSON.stringify(`${name}`.toWellFormed())}`, encode(parameters), (reply) => {
       if (reply.error) reject(errorOf(reply, origin));
       else resolve(decode(host.decodeUtf8(reply.body)));
     });

@@ -1,6 +1,7 @@
 /** Calls to the host. The host alone decides what is allowed. Replies may come in any order. */
 import { Frame } from "./channel";
-import { host } from "./host";
+import { type Caller, host } from "./host";
+import { mapFrame } from "./stack";
 
 export class Denied extends Error {
   declare hint?: string;
@@ -55,18 +56,17 @@ export function send(head: string, body: string | Uint8Array, deliver: (reply: R
   return lastId;
 }
 
-/** `origin` was made where the call was, so its stack has the caller's line. */
-export function errorOf(reply: Reply, origin?: Error): Error {
+export function errorOf(reply: Reply, origin?: Caller): Error {
   const error = reply.error === "denied" ? new Denied(reply.message) : new ToolError(reply.message);
   if (reply.hint) Object.defineProperty(error, "hint", { value: reply.hint });
   if (reply.stderr) Object.assign(error, { stderr: reply.stderr });
-  if (origin) error.stack = `${String(error)}\n${(origin.stack ?? "").replace(/^.*\n?/, "")}`;
+  if (origin) error.stack = `${String(error)}\n${mapFrame(`    at ${host.place(...origin).join(":")}`)}`;
   return error;
 }
 
 /** A call that is abandoned no longer keeps the run going. */
 export function call(head: string, body: string | Uint8Array): Promise<Reply> & { abandon(): void } {
-  const origin = new Error();
+  const origin = host.caller();
   const { promise, resolve, reject } = Promise.withResolvers<Reply>();
   const id = send(head, body, (reply) => (reply.error ? reject(errorOf(reply, origin)) : resolve(reply)));
   return Object.assign(promise, { abandon: () => void waiting.delete(id) });

@@ -24,6 +24,8 @@ export interface Hooks {
   onRejection(promise: object, reason: unknown, handled: boolean): void;
 }
 
+export type Caller = [unknown, number] | undefined;
+
 /** A mode, a size, and the time of the last change in milliseconds. */
 export type Status = [number, number, number];
 
@@ -39,6 +41,11 @@ export interface Host {
   promiseResult(promise: unknown): unknown;
   markHandled(promise: unknown): void;
   previewIterator(iterator: unknown): [unknown[], boolean];
+  /** Where in the user's code the runner was called from, and later its file, line and column. */
+  caller(): Caller;
+  place(code: unknown, offset: number): [string, number, number];
+  /** False if JSON text may have a tag, a lone surrogate or a number that a double would round. */
+  isPlainJson(text: string): boolean;
   /** The text must be well formed. */
   encodeUtf8(text: string): Uint8Array<ArrayBuffer>;
   decodeUtf8(bytes: Uint8Array): string;

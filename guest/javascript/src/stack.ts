@@ -51,7 +51,7 @@ function originalPlace(mappings: string, line: number, column: number): string {
   return place;
 }
 
-function mapFrame(frame: string): string {
+export function mapFrame(frame: string): string {
   return frame.replace(PLACE, (whole, path: string, line: string, column: string) => {
     const mappings = mappingsOf(path);
     return mappings ? `${path}:${originalPlace(mappings, Number(line), Number(column))}` : whole;

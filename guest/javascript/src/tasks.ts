@@ -33,11 +33,15 @@ function call(name: string, values: unknown[], isAsync: boolean): unknown {
   declareToHost(false);
   let envelope: Record<string, unknown> | undefined;
   let resolve: ((envelope: unknown) => void) | undefined;
-  send(`"kind":"task","name":${encode(name)}${isAsync ? "" : ',"wait":true'}`, encode([values]), (reply: Reply) => {
-    if (reply.error) throw errorOf(reply);
-    envelope = decode(host.decodeUtf8(reply.body)) as Record<string, unknown>;
-    resolve?.(envelope);
-  });
+  send(
+    `"kind":"task","name":${encode(name)}${isAsync ? "" : ',"wait":true'}`,
+    `[${encode(values)}]`,
+    (reply: Reply) => {
+      if (reply.error) throw errorOf(reply);
+      envelope = decode(host.decodeUtf8(reply.body)) as Record<string, unknown>;
+      resolve?.(envelope);
+    },
+  );
   function wait(): Record<string, unknown> {
     while (!envelope) takeReply();
     return envelope;
@@ -46,7 +50,7 @@ function call(name: string, values: unknown[], isAsync: boolean): unknown {
   // Capsule's tasks answer at once even when they are async, so reading a field of the promise waits for it.
   const promise = new Promise((done) => (resolve = done));
   if (isCapsule)
-    for (const field of ENVELOPE_FIELDS) Object.defineProperty(promise, field, { get: () => wait()[field] });
+    for (const field of ENVELOPE_FIELDS) void Object.defineProperty(promise, field, { get: () => wait()[field] });
   return promise;
 }
 

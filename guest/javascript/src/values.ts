@@ -1,4 +1,5 @@
 /** Values to and from JSON, with {"$cloche": TYPE, "value": ...} for what JSON lacks. */
+import { host } from "./host";
 import { inspect } from "./node/util";
 
 const MAX_SIZE = 16 * 1024 * 1024;
@@ -81,29 +82,23 @@ class Encoder {
   }
 }
 
-/** What most tools' arguments are: a plain object of short strings, booleans and small numbers. */
+/** What most arguments are: a small plain object or array of strings, booleans and finite numbers. */
 function isFlat(value: unknown): boolean {
-  if (!value || Object.getPrototypeOf(value) !== Object.prototype) return false;
-  for (const key in value) {
-    const item: unknown = value[key as keyof object];
-    if (
-      typeof item !== "string" &&
-      typeof item !== "boolean" &&
-      !(typeof item === "number" && item < 2 ** 53 && item > -(2 ** 53))
-    )
+  const prototype: unknown = value && Object.getPrototypeOf(value);
+  if (prototype !== Object.prototype && !(prototype === Array.prototype && (value as unknown[]).length <= 16))
+    return false;
+  for (const key in value as object) {
+    const item: unknown = (value as object)[key as keyof object];
+    if (typeof item === "string" ? item.length > 1024 : typeof item !== "boolean" && !Number.isFinite(item))
       return false;
   }
   return true;
 }
 
-function quickly(value: unknown): string {
-  const text = JSON.stringify(value);
-  return text.length < 65536 && !text.includes("$cloche") && !text.includes("\\ud") ? text : "";
-}
-
 export function encode(value: unknown): string {
   if (typeof value !== "object" && (typeof value !== "string" || value.length < 1024)) return primitive(value);
-  return (isFlat(value) && quickly(value)) || new Encoder().text(value);
+  const text = isFlat(value) ? JSON.stringify(value) : "";
+  return text && text.length < 65536 && host.isPlainJson(text) ? text : new Encoder().text(value);
 }
 
 function untag(tag: unknown, value: never, whole: object): unknown {
@@ -135,7 +130,5 @@ function revive(_key: string, value: unknown, context?: { source?: string }): un
 }
 
 export function decode(text: string): unknown {
-  return text.length > 15 && (text.includes("$cloche") || /\d{16}/.test(text))
-    ? JSON.parse(text, revive)
-    : JSON.parse(text);
+  return host.isPlainJson(text) ? JSON.parse(text) : JSON.parse(text, revive);
 }

@@ -1,8 +1,8 @@
 """Calls to the host. The host alone decides what is allowed. Replies may come in any order."""
 
 import asyncio
+import functools
 import itertools
-import json
 import urllib.error
 from collections import deque
 from collections.abc import Callable
@@ -74,7 +74,7 @@ def forget_calls() -> None:
 def take_reply() -> None:
     """Wait for the next reply, and hand it to its call."""
     text, body = _channel.receive_pair()
-    head = {"id": int(text[6:-1])} if b"," not in text else json.loads(text)
+    head = _values.decode(text)
     _waiting.pop(head["id"])((head, body))
 
 
@@ -90,8 +90,12 @@ def head(kind: str, **details: object) -> bytes:
 
 def call(members: bytes, body: bytes = b"") -> Reply:
     global _nested
+    if not thread_work and not _waiting:
+        _channel.send_pair(_channel.CALL, b'{"id":0,"wait":true,' + members + b"}", body)
+        text, body = _channel.receive_pair()
+        return ({}, body) if text == b'{"id":0}' else _checked((_values.decode(text), body))
     replies: list[Reply] = []
-    _send(members if thread_work or _waiting else members + b',"wait":true', body, replies.append)
+    _send(members, body, replies.append)
     while not replies:
         if thread_work and _nested < _MOST_NESTED:
             _nested += 1
@@ -106,10 +110,16 @@ def call(members: bytes, body: bytes = b"") -> Reply:
 
 async def call_async(members: bytes, body: bytes = b"") -> Reply:
     future: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
-    _send(members, body, lambda reply: future.cancelled() or future.get_loop().is_closed() or future.set_result(reply))
+
+    def deliver(reply: Reply) -> None:
+        if not future.cancelled() and not future.get_loop().is_closed():
+            future.set_result(reply)
+
+    _send(members, body, deliver)
     return _checked(await future)
 
 
+@functools.cache
 def _tool_head(name: str) -> bytes:
     return b'"kind":"tool","name":' + _values.encode(str(name))
 

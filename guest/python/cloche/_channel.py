@@ -45,10 +45,13 @@ def send(kind: int, payload: bytes = b"") -> None:
 
 def receive_pair() -> tuple[bytes, bytes]:
     """As receive(), for a frame of two fields."""
-    length, _, first = _PAIR.unpack(_read(_PAIR.size))
+    length, _, first = _PAIR.unpack(_read(12))
     rest = _read(length - 4)
     return rest[:first], rest[first + 4 :]
 
 
 def send_pair(kind: int, first: bytes, second: bytes) -> None:
-    send(kind, b"%b%b%b%b" % (_LENGTH.pack(len(first)), first, _LENGTH.pack(len(second)), second))
+    size = len(second)
+    data = b"".join((_PAIR.pack(len(first) + size + 8, kind, len(first)), first, _LENGTH.pack(size), second))
+    while data:
+        data = data[os.write(DESCRIPTOR, data) :]

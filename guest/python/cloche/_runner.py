@@ -165,13 +165,14 @@ class _Task(_Job):
     def __init__(self, fields: tuple[bytes, bytes]) -> None:
         super().__init__(fields[0])
         self.arguments = fields[1]
-        _Job.has_files = True
+        _Job.has_files = "has_files" in self.details
         _tasks.fix_table()
         _calls.forget_calls()
         atexit._clear()
         asyncio._set_running_loop(None)
-        for name in [name for name in os.environ if name != "HOME"]:
-            del os.environ[name]
+        if len(os.environ) != 1 or "HOME" not in os.environ:
+            os.environ.clear()
+            os.environ["HOME"] = "/sandbox"
 
     def run(self) -> object:
         values, named = _values.decode(self.arguments)

@@ -50,7 +50,7 @@ def _prepare(name: str, values: tuple[object, ...], named: dict[str, object]) ->
     if not _is_fixed:
         called_at_top_level.add(name)
         declare_to_host(False)
-    return b'"kind":"task","name":' + _values.encode(name), _values.encode([values, named])
+    return b'"kind":"task","name":' + _values.encode(name), b"[%b,%b]" % (_values.encode(values), _values.encode(named))
 
 
 async def _call_async(name: str, values: tuple[object, ...], named: dict[str, object]) -> Envelope:

@@ -11,6 +11,14 @@ from collections.abc import Callable, Iterable
 from json.encoder import c_make_encoder, encode_basestring  # type: ignore[attr-defined]
 from typing import Any
 
+try:
+    from _cloche_script import is_flat  # type: ignore[import-not-found]
+except ImportError:
+
+    def is_flat(value: object) -> bool:
+        return False
+
+
 MAX_SIZE = 16 * 1024 * 1024
 MAX_NESTING = 256
 
@@ -112,15 +120,13 @@ class _Encoder:
 _CYCLES: dict[type, str] = {list: "[...]", tuple: "(...)", dict: "{...}"}
 
 
-_PLAIN = {int, str, bool, type(None)}
 _write = c_make_encoder(None, None, encode_basestring, None, ":", ",", False, False, False)
 _scan = json.JSONDecoder().scan_once  # type: ignore[attr-defined]
 
 
 def _encode_plain(value: Any) -> bytes | None:
-    """The quick way, for what most results and most tools' arguments are: a scalar, or a flat dict of them."""
-    is_flat = type(value) is dict and "$cloche" not in value and {str}.issuperset(map(type, value))
-    if not (_PLAIN.issuperset(map(type, value.values())) if is_flat else type(value) in _PLAIN):
+    """The quick way, for what most results and most tools' arguments are: a scalar, or one level of them."""
+    if not is_flat(value):
         return None
     try:
         text = "".join(_write(value, 0)).encode()

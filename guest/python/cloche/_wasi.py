@@ -11,7 +11,7 @@ import sys
 from types import ModuleType
 
 import cloche
-from cloche import _event_loop, _network, _runner
+from cloche import _event_loop, _network, _runner, _values
 
 # The modules that generated code imports most. Any other is loaded when it is asked for.
 _PRELOADED = """
@@ -30,6 +30,7 @@ def _rehearse() -> None:
     for _ in range(20):
         for source in _REHEARSALS:
             _runner.answer(_runner.Script([b'{"name": "main.py"}', source, b"", b"", b""]))
+        _values.decode(_values.encode({"a": [1, "b", None]}))
     linecache.clearcache()
 
 

@@ -9,7 +9,7 @@
 #include "model/value.h"
 
 #define MAX_ROWS 10000
-#define MAX_MEMORY (512 * MEGABYTE)
+#define MAX_MEMORY (128 * MEGABYTE)
 
 static int authorize(void *refused, int action, const char *first, const char *second, const char *database,
                      const char *trigger)

@@ -95,6 +95,7 @@ static bool wasm_send(struct sandbox *sandbox, enum frame_type type, struct slic
     struct channel *channel = &sandbox->worker->channel;
     if (channel->out.length > sandbox->launch_size + MAX_UNREAD)
         return false;
+    channel->spin = sandbox->heard_from ? 40 * MICROSECOND : 0;
     frame_put_raw(&channel->out, type, bytes);
     return true;
 }

@@ -112,7 +112,8 @@ function unlessAborted<Value>(work: Promise<Value> & { abandon(): void }, signal
   return new Promise((resolve, reject) => {
     signal.addEventListener("abort", () => {
       work.abandon();
-      reject(signal.reason as Error);
+      // eslint-disable-next-line @typescript-eslint/prefer-promise-reject-errors
+      reject(signal.reason);
     });
     work.then(resolve, reject);
   });

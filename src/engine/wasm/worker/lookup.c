@@ -45,7 +45,7 @@ static enum wasi_errno walk(const struct tree *tree, struct node *start, struct 
     for (path = skip_slashes(path); path.length;) {
         struct slice whole = path;
         enum wasi_errno status = step(tree, slice_split(&path, '/'), place);
-        if (!status && !place->node && place->folder->mount) {
+        if (!status && !place->node && place->folder && place->folder->mount) {
             *place = (struct place){.mount = place->folder->mount, .beyond = {node_contents(place->folder), whole}};
             return WASI_OK;
         }

@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #define SEND_SIZE (64 * KILOBYTE)
+#define SPIN_TIME (20 * MICROSECOND)
 #define SLOW_READER_TIME (20 * MILLISECOND)
 #define MOST_UNREAD (256 * MEGABYTE)
 /* 2026-01-01T00:00:00Z, where a seeded clock starts. */
@@ -151,6 +152,7 @@ bool seam_wait(struct seam *seam, uint64_t duration, bool for_channel)
         seam_close_frame(seam);
     else
         seam_flush(seam);
+    seam->channel->spin = for_channel && channel_unsent(seam->channel) ? SPIN_TIME : 0;
     enum wait_result result = for_channel ? await_channel(seam, wait) : wait_for(-1, 0, wait);
     if (result == WAIT_FAILED)
         seam_end(seam, ENDING_FAULT);

@@ -5,7 +5,7 @@
 #include "base/slice.h"
 #include "wire/wasi_abi.h"
 
-#define LARGE_FILE_SIZE (256 * 1024)
+#define LARGE_FILE_SIZE (256 * KILOBYTE)
 
 enum node_kind {
     NODE_FILE,
