@@ -12,6 +12,7 @@ from support import cloche, error, lines_of, result
     [
         ('# a\n\nalowed_hosts = ["a"]', 3, '"allowed_hosts"'),
         ('ram = "1MB"\nallowed_hosts = [\n  "a",\n  "a b c",\n]\ncpu = "1s"', 2, "not a host"),
+        ('```toml\nram = "1MB"\n```', 1, "fence"),
         ("timeout = 5", 1, "unit"),
         ("\ntimeout = 5s", 2, "not TOML"),
         ("ram = \u201c1MB\u201d", 1, "curly"),

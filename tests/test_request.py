@@ -178,3 +178,17 @@ def test_python_may_declare_its_encoding(tmp_path):
     assert envelope_of(cloche("run", "a.py", "--json"))["result"] == "é€"
     assert result("# coding: latin-1\n'é'") == "é"
     assert error(tagged_bytes(b"# coding: nonsense\n1"))["error_type"] == "syntax_error"
+
+
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [
+        ("```json\n{}\n```", "fence"),
+        ("// a\n{}", "comments"),
+        ('{"input": NaN}', "$cloche"),
+        ("[", "line of its own"),
+        ("[{}]", "each line"),
+    ],
+)
+def test_a_common_slip_in_json_is_named(text, hint):
+    assert hint in run_text(text)["error"]["hint"]

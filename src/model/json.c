@@ -20,6 +20,21 @@ static bool has_too_much_structure(struct slice text)
     return outside > MAX_STRUCTURE;
 }
 
+static const char *advice_on(struct slice text, struct slice at_fault)
+{
+    if (!utf8_is_valid(text))
+        return "it is not UTF-8: save it as UTF-8, or as UTF-16 with a byte order mark";
+    if (slice_starts(at_fault, "```"))
+        return "remove the Markdown fence around the JSON";
+    if (slice_starts(at_fault, "/") || slice_starts(at_fault, "#"))
+        return "JSON has no comments: remove it";
+    if (slice_starts(at_fault, "NaN") || slice_starts(at_fault, "Infinity") || slice_starts(at_fault, "-Infinity"))
+        return "write it as {\"$cloche\": \"float\", \"value\": \"nan\"}, or with \"inf\" or \"-inf\"";
+    if (slice_is(slice_trim(text), "[") || slice_is(slice_trim(text), "{"))
+        return "a batch has each request whole on a line of its own, with no array around them; jq -c makes that";
+    return "";
+}
+
 yyjson_doc *json_parse(struct slice text, const char *what, struct error *error)
 {
     if (has_too_much_structure(text)) {
@@ -42,8 +57,7 @@ yyjson_doc *json_parse(struct slice text, const char *what, struct error *error)
              column);
     else
         fail(error, ERROR_INVALID_REQUEST, "%s is not valid JSON: %s at column %zu", what, problem.msg, column);
-    if (!utf8_is_valid(text))
-        error_set_hint(error, "it is not UTF-8: save it as UTF-8, or as UTF-16 with a byte order mark");
+    error_set_hint(error, "%s", advice_on(text, slice_after(text, problem.pos)));
     return NULL;
 }
 

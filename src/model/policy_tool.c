@@ -25,8 +25,8 @@ const struct tool *policy_find_tool(const struct policy *policy, struct slice na
 static bool read_effect(struct tool *tool, yyjson_val *value, struct error *error)
 {
     struct slice effect = value ? json_text(value) : slice_of(tool->kind == TOOL_SQL ? "read" : "irreversible");
-    tool->has_effect = !slice_is(effect, "read");
-    if (slice_is(effect, "read") || slice_is(effect, "write"))
+    tool->has_effect = !slice_is_any_case(effect, "read");
+    if (!tool->has_effect || slice_is_any_case(effect, "write"))
         return true;
     if (slice_is(effect, "irreversible"))
         fail(

@@ -90,7 +90,8 @@ bool request_parse(struct request *request, struct slice text, struct request_la
     yyjson_val *root = yyjson_doc_get_root(request->document);
     if (!yyjson_is_obj(root)) {
         fail(error, ERROR_INVALID_REQUEST, "the request is not a JSON object");
-        return with_hint(error, "write it as {\"code\": \"1 + 1\"}");
+        return with_hint(
+            error, "write it as {\"code\": \"1 + 1\"}; a batch has one such on each line, with no array around them");
     }
     if (!yyjson_is_ctn(yyjson_obj_get(root, "id")))
         request->id = yyjson_obj_get(root, "id");

@@ -20,6 +20,8 @@ def parse(text: str) -> dict[str, Any]:
         advice = ""
         if re.search("[\u2018\u2019\u201c\u201d\u00a0]", line):
             advice = "; it has a curly quote or a no-break space, where TOML needs a plain one"
+        elif line.startswith("```"):
+            advice = "; remove the Markdown fence around it"
         elif reason == "Invalid value":
             advice = '; text needs quotes, as in timeout = "30s"'
         raise ValueError(f"line {number}: this is not TOML: {reason}{advice}") from None
