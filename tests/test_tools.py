@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from support import error, is_gone, result, run, tagged, tagged_bytes, wait_until
+from support import error, is_gone, result, run, started, tagged, tagged_bytes, wait_until
 
 
 def tool(source, settings='effect = "read"'):
@@ -91,6 +91,15 @@ def test_a_tool_and_its_children_end_with_the_run():
     policy = tool("child = os.fork()\nif child: open('pids', 'w').write(f'{os.getpid()} {child}')\ntime.sleep(60)")
     assert error("callTool('t')", "js", policy=policy, timeout="2s")["error_type"] == "timeout"
     wait_until(lambda: all(map(is_gone, Path("pids").read_text().split())))
+
+
+def test_a_tool_and_its_children_end_with_a_killed_supervisor():
+    source = "child = os.fork()\nif child: open('pids', 'w').write(f'{os.getpid()} {child}')\ntime.sleep(300)"
+    Path("policy.toml").write_text(tool(source))
+    pids = Path("pids")
+    with started("run", "--policy", "policy.toml", "-c", "call_tool('t')"):
+        wait_until(lambda: pids.exists() and pids.read_text())
+    wait_until(lambda: all(map(is_gone, pids.read_text().split())))
 
 
 def test_a_tool_gets_only_the_variables_that_it_is_given(monkeypatch):

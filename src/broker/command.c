@@ -67,7 +67,7 @@ static int spawn(const struct host_call *call, const int *streams, pid_t *pid)
     char **argv = vector_of(&words);
     char **environment = vector_of(&variables);
     int status = argv && environment
-                     ? process_spawn(argv, environment, call->broker->policy->folder.data, streams, 3, pid)
+                     ? process_spawn(argv, environment, call->broker->policy->folder.data, streams, 4, pid)
                      : ENOMEM;
     free(argv);
     free(environment);
@@ -126,18 +126,18 @@ static bool judge(struct host_call *call, const siginfo_t *end, const struct buf
                 last.length ? ": " : "", (int)last.length, last.length ? last.data : "");
 }
 
-static bool make_pipe(int *ours, int *theirs)
+static bool make_pipe(int *reading, int *writing)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return false;
-    *ours = ends[0];
-    *theirs = ends[1];
-    return fcntl(*ours, F_SETFL, O_NONBLOCK) == 0;
+    *reading = ends[0];
+    *writing = ends[1];
+    return fcntl(*reading, F_SETFL, O_NONBLOCK) == 0;
 }
 
 /* Its stdin is a file in memory, so a tool that never reads cannot hold this up. Returns an errno, or 0. */
-static int start(const struct host_call *call, int *out, int *err, pid_t *pid)
+static int start(const struct host_call *call, int *out, int *err, int lifeline, pid_t *pid)
 {
     SCOPED_FD int input = memfd_create("arguments", MFD_CLOEXEC);
     SCOPED_FD int their_out = -1;
@@ -145,15 +145,17 @@ static int start(const struct host_call *call, int *out, int *err, pid_t *pid)
     if (input < 0 || !file_write_all(input, buffer_slice(&call->body)) || !file_write_all(input, slice_of("\n")) ||
         lseek(input, 0, SEEK_SET) != 0 || !make_pipe(out, &their_out) || !make_pipe(err, &their_err))
         return errno;
-    return spawn(call, (int[]){input, their_out, their_err}, pid);
+    return spawn(call, (int[]){input, their_out, their_err, lifeline}, pid);
 }
 
 bool command_run(struct host_call *call, struct wait wait, struct buffer *output)
 {
     SCOPED_FD int out = -1;
     SCOPED_FD int err = -1;
+    SCOPED_FD int lifeline = -1;
+    SCOPED_FD int our_end = -1;
     pid_t pid = 0;
-    int status = start(call, &out, &err, &pid);
+    int status = make_pipe(&lifeline, &our_end) ? start(call, &out, &err, lifeline, &pid) : errno;
     if (status || pid <= 0) {
         error_set(&call->error, ERROR_TASK, status, "the tool %s could not be started", call->tool->name.data);
         return false;
@@ -161,7 +163,8 @@ bool command_run(struct host_call *call, struct wait wait, struct buffer *output
     SCOPED_FD int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     SCOPED_BUFFER struct buffer errors = {0};
     struct pollfd watched[WATCH_COUNT] = {{out, POLLIN}, {err, POLLIN}, {pidfd, POLLIN}, {wait.cancel, POLLIN}};
-    enum wait_result result = pidfd < 0 ? WAIT_FAILED : collect(call->broker->policy, watched, wait, output, &errors);
+    bool is_held = pidfd >= 0 && process_tie(lifeline, -pid);
+    enum wait_result result = is_held ? collect(call->broker->policy, watched, wait, output, &errors) : WAIT_FAILED;
 
     /* Before it is reaped, while the number is still its own. */
     kill(-pid, SIGKILL);

@@ -7,11 +7,11 @@
 #include <sys/syscall.h>
 
 #include "confine/confine.h"
+#include "confine/process.h"
 
 bool confine_tie_to(int lifeline, struct error *error)
 {
-    if (fcntl(lifeline, F_SETOWN, getpid()) != 0 || fcntl(lifeline, F_SETSIG, SIGKILL) != 0 ||
-        fcntl(lifeline, F_SETFL, O_ASYNC) != 0)
+    if (!process_tie(lifeline, getpid()))
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot tie the worker's life to the supervisor's");
 
     struct pollfd watched = {.fd = lifeline};

@@ -41,3 +41,9 @@ int process_spawn(char *const argv[], char *const environment[], const char *fol
     posix_spawn_file_actions_destroy(&actions);
     return status;
 }
+
+bool process_tie(int lifeline, pid_t owner)
+{
+    return fcntl(lifeline, F_SETOWN, owner) == 0 && fcntl(lifeline, F_SETSIG, SIGKILL) == 0 &&
+           fcntl(lifeline, F_SETFL, O_ASYNC) == 0;
+}
