@@ -55,7 +55,7 @@ add_library(model STATIC ${files})
 target_link_libraries(model PUBLIC common yyjson)
 
 # libcurl is not linked: it is loaded when first needed.
-sources_in(files src/source src/engine/wasm src/ledger src/broker src/supervisor)
+sources_in(files src/source src/packages src/engine src/engine/wasm src/engine/process src/ledger src/broker src/supervisor)
 add_library(core STATIC ${files})
 target_link_libraries(core PUBLIC model sqlite3)
 
@@ -79,6 +79,8 @@ target_link_libraries(worker PUBLIC model wasmtime m)
 if(NOT CLOCHE_SANITIZE)
   include(cmake/helpers.cmake)
   include(cmake/guests.cmake)
+  include(cmake/deno.cmake)
+  include(cmake/python.cmake)
   add_subdirectory(examples)
   add_subdirectory(bench)
 endif()

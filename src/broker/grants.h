@@ -4,13 +4,6 @@
 #include "model/policy.h"
 #include "model/request.h"
 
-struct mount {
-    int folder;
-    struct buffer host; /* absolute, with no link in it */
-    struct slice guest;
-    bool is_writable;
-};
-
 struct grants {
     const struct host_rules *hosts;
     uint64_t secrets;     /* a bit for each of the policy's that it may use */

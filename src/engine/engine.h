@@ -14,6 +14,27 @@
 struct engine_state;
 struct sandbox;
 
+struct interpreter;
+struct package_set;
+
+/* What a sandbox is made of. Its limits and inputs are in struct launch. */
+struct recipe {
+    enum language language;
+    bool allow_weaker;
+    const struct interpreter *python;   /* for an engine that runs the user's own */
+    const struct package_set *packages; /* NULL for none */
+    unsigned libraries;                 /* enum library: those that are worth having loaded */
+    uint64_t max_processes;
+    struct mount_list mounts;
+    struct mount_list rerun_mounts; /* the top level's, for a task that starts by running that again */
+};
+
+/* What really holds a sandbox. */
+struct hold {
+    unsigned isolation; /* enum isolation */
+    const char *limits; /* `execution.limits`, as JSON */
+};
+
 enum event_type {
     EVENT_STARTED, /* the limits count from here */
     EVENT_STDOUT,
@@ -52,7 +73,6 @@ struct engine_live {
 
 struct engine {
     const char *name;
-    const char *limits; /* `execution.limits`, as JSON */
     bool counts_fuel;
 
     /* Starts no process. `folder` holds the engine's programs and must outlast the state. NULL without memory. */
@@ -63,11 +83,11 @@ struct engine {
     bool (*accepts)(enum language language, const struct limits *limits, struct error *error);
 
     /* Says that a sandbox will soon be wanted. It does not wait. */
-    void (*expect)(struct engine_state *state, enum language language);
+    void (*expect)(struct engine_state *state, const struct recipe *recipe);
 
-    /* Starts a fresh sandbox. `*isolation` is the layers that really hold it. */
-    struct sandbox *(*start)(struct engine_state *state, enum language language, const struct launch *launch,
-                             bool allow_weaker, int cancel, unsigned *isolation, struct error *error);
+    /* Starts a fresh sandbox. */
+    struct sandbox *(*start)(struct engine_state *state, const struct recipe *recipe, const struct launch *launch,
+                             int cancel, struct hold *hold, struct error *error);
 
     /* Queues FRAME_CHANNEL for the runner, or FRAME_MOUNT_REPLY. False if it has left too much unread. */
     bool (*send)(struct sandbox *sandbox, enum frame_type type, struct slice bytes);

@@ -1,4 +1,4 @@
-/* The entries of `allowed_files`, as they were asked for. */
+/* The entries of `allowed_files`, as they were asked for and as they were granted. */
 #pragma once
 
 #include "model/json.h"
@@ -14,6 +14,20 @@ struct mount_wish {
 
 struct mount_wishes {
     struct mount_wish *items;
+    size_t count;
+};
+
+/* One that has been granted. */
+struct mount {
+    int folder;
+    struct buffer host; /* absolute, with no link in it */
+    struct slice guest;
+    bool is_writable;
+};
+
+/* Shortest guest path first. */
+struct mount_list {
+    const struct mount *items;
     size_t count;
 };
 

@@ -205,9 +205,13 @@ static struct sandbox *start(struct attempt *attempt)
         fail(&attempt->error, ERROR_CANCELLED, "the run was cancelled");
         return NULL;
     }
-    return attempt->engine->start(run->supervisor->engine_state, run->plan->source.language, &launch,
-                                  run->plan->request.allow_weaker, job->wait.cancel, &attempt->outcome->isolation,
-                                  &attempt->error);
+    struct recipe recipe = {run->plan->source.language, run->plan->request.allow_weaker};
+    struct hold hold = {0};
+    struct sandbox *sandbox = attempt->engine->start(run->supervisor->engine_state, &recipe, &launch, job->wait.cancel,
+                                                     &hold, &attempt->error);
+    attempt->outcome->isolation = hold.isolation;
+    job->envelope->limits = hold.limits;
+    return sandbox;
 }
 
 /* False if the code never reached a sandbox, through no fault of its own, and should go to another. */

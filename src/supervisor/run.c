@@ -19,7 +19,6 @@ static bool choose_engine(const struct run *run, struct envelope *envelope, stru
     if (!engine->accepts(run->plan->source.language, &request->limits, error))
         return false;
     envelope->engine = engine->name;
-    envelope->limits = engine->limits;
     envelope->has_fuel = engine->counts_fuel;
     return true;
 }
@@ -30,7 +29,7 @@ static bool compile(const struct run *run, struct error *error)
     struct supervisor *supervisor = run->supervisor;
     if (plan->source.language != LANGUAGE_TYPESCRIPT)
         return true;
-    supervisor->engine->expect(supervisor->engine_state, plan->source.language);
+    supervisor->engine->expect(supervisor->engine_state, &(struct recipe){plan->source.language});
     struct wait wait = {clock_now() + larger(plan->request.limits.timeout, LEAST_COMPILE_TIME), run->options->cancel};
     return typescript_compile(&supervisor->compilers, plan->source.name, plan->source.text, plan->request.allow_weaker,
                               wait, &plan->compiled, error);

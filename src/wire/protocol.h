@@ -40,6 +40,8 @@ enum frame_type {
     FRAME_SEALED = 8,
     FRAME_TASKS = 9,
     FRAME_DELEGATED = 10,
+    FRAME_RECORD = 11,
+    FRAME_RERUN = 12,
 
     /* From any helper process, once. */
     FRAME_READY = 32,

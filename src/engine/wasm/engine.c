@@ -7,6 +7,9 @@
 
 #define MAX_RAM (4 * GIGABYTE)
 #define MAX_UNREAD (256 * MEGABYTE)
+#define LIMITS                                                                                                         \
+    "{\"timeout\":\"exact\",\"cpu\":\"exact\",\"compute\":\"exact\",\"ram\":\"exact\",\"disk\":\"exact\","             \
+    "\"max_output\":\"exact\",\"max_processes\":\"exact\"}"
 
 enum kind {
     KIND_PYTHON,
@@ -53,7 +56,11 @@ static void wasm_close(struct engine_state *state)
 
 static bool wasm_accepts(enum language language, const struct limits *limits, struct error *error)
 {
-    if (language == LANGUAGE_RUST || language == LANGUAGE_SHELL) {
+    if (language == LANGUAGE_SHELL) {
+        fail(error, ERROR_INVALID_REQUEST, "the wasm engine has no shell");
+        return with_hint(error, "use --engine process");
+    }
+    if (language == LANGUAGE_RUST) {
         fail(error, ERROR_UNAVAILABLE, "the language %s is not supported by this version of Cloche",
              language_name(language));
         return with_hint(error, "use python, javascript or typescript, or compile it to a WASI module and run that");
@@ -65,16 +72,16 @@ static bool wasm_accepts(enum language language, const struct limits *limits, st
     return with_hint(error, "lower --ram to 4GB or less");
 }
 
-static void wasm_expect(struct engine_state *state, enum language language)
+static void wasm_expect(struct engine_state *state, const struct recipe *recipe)
 {
-    pool_warm(pool_for(state, language));
+    pool_warm(pool_for(state, recipe->language));
 }
 
-static struct sandbox *wasm_start(struct engine_state *state, enum language language, const struct launch *launch,
-                                  bool allow_weaker, int cancel, unsigned *isolation, struct error *error)
+static struct sandbox *wasm_start(struct engine_state *state, const struct recipe *recipe, const struct launch *launch,
+                                  int cancel, struct hold *hold, struct error *error)
 {
-    struct pool *pool = pool_for(state, language);
-    struct helper *worker = pool_take(pool, allow_weaker, cancel, error);
+    struct pool *pool = pool_for(state, recipe->language);
+    struct helper *worker = pool_take(pool, recipe->allow_weaker, cancel, error);
     if (!worker)
         return NULL;
     struct sandbox *sandbox = malloc(sizeof *sandbox);
@@ -85,8 +92,9 @@ static struct sandbox *wasm_start(struct engine_state *state, enum language lang
         fail_no_memory(error);
         return NULL;
     }
-    *sandbox = (struct sandbox){pool, worker, language == LANGUAGE_WASM, .launch_size = worker->channel.out.length};
-    *isolation = worker->isolation;
+    *sandbox =
+        (struct sandbox){pool, worker, recipe->language == LANGUAGE_WASM, .launch_size = worker->channel.out.length};
+    *hold = (struct hold){worker->isolation, LIMITS};
     return sandbox;
 }
 
@@ -205,8 +213,6 @@ static bool wasm_destroy(struct sandbox *sandbox)
 
 const struct engine wasm_engine = {
     .name = "wasm",
-    .limits = "{\"timeout\":\"exact\",\"cpu\":\"exact\",\"compute\":\"exact\",\"ram\":\"exact\",\"disk\":\"exact\","
-              "\"max_output\":\"exact\",\"max_processes\":\"exact\"}",
     .counts_fuel = true,
     .open = wasm_open,
     .close = wasm_close,

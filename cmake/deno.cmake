@@ -1,0 +1,1 @@
+# Deno and its runner, for the process engine.

@@ -1,0 +1,1 @@
+# The runner for the user's own Python, for the process engine.
