@@ -1,0 +1,1 @@
+"""What the runner needs on a native CPython, under the process engine."""
