@@ -11,6 +11,15 @@ from tools import cpython
 from tools.fetch import PINS, fetch
 
 
+def deno() -> Path | None:
+    try:
+        return next(fetch(f"deno-{platform.machine()}").glob("*.data/scripts/deno"))
+    except SystemExit as failure:
+        reason = next((line for line in str(failure).splitlines() if line), "")
+        print(f"-- going on without Deno, so the process engine will not run JavaScript: {reason}")
+        return None
+
+
 def main() -> None:
     library = f"wasmtime-{platform.machine()}"
     if sys.platform != "linux" or library not in PINS:
@@ -22,6 +31,7 @@ def main() -> None:
         "QUICKJS": fetch("quickjs") / "quickjs",
         "WASM_COMPILER": ";".join(cpython.wasm_compiler()),
         "CPYTHON": cpython.build(),
+        "DENO": deno() or "",
     }
     text = "".join(f'set({name} "{place}")\n' for name, place in places.items())
     output = Path(sys.argv[1])
