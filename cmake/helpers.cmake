@@ -17,3 +17,9 @@ target_link_libraries(cloche-sql model sqlite3)
 
 set_target_properties(cloche-worker cloche-compiler cloche-sql PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${LIBEXEC} BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
+
+file(GLOB installer_scripts CONFIGURE_DEPENDS src/packages/installer/*.py)
+foreach(script ${installer_scripts})
+  get_filename_component(name ${script} NAME)
+  configure_file(${script} ${LIBEXEC}/installer/${name} COPYONLY)
+endforeach()
