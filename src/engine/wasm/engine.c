@@ -1,9 +1,11 @@
-/* The supervisor's side of the wasm engine: a pool of workers for each kind of guest. */
+/* The supervisor's side of the wasm engine: a pool of workers for each kind of guest and set of packages. */
 #include <signal.h>
 
 #include "confine/pool.h"
 #include "engine/engine.h"
+#include "engine/wasm/set_pools.h"
 #include "model/units.h"
+#include "packages/packages.h"
 
 #define MAX_RAM (4 * GIGABYTE)
 #define MAX_UNREAD (256 * MEGABYTE)
@@ -20,9 +22,11 @@ enum kind {
 
 struct engine_state {
     struct pool pools[KIND_COUNT];
+    struct set_pools set_pools;
 };
 
 struct sandbox {
+    struct engine_state *state;
     struct pool *pool;
     struct helper *worker;
     bool runs_module;
@@ -31,19 +35,36 @@ struct sandbox {
     enum ending ending; /* set once the worker has reported the instance destroyed */
 };
 
-static struct pool *pool_for(struct engine_state *state, enum language language)
+static struct pool *borrow_pool(struct engine_state *state, const struct recipe *recipe, struct error *error)
 {
-    if (language == LANGUAGE_PYTHON)
+    if (recipe->packages && (recipe->language != LANGUAGE_PYTHON || recipe->packages->pack.length == 0)) {
+        fail(error, ERROR_INVALID_REQUEST, "the wasm engine has packages only for Python, and only pure ones");
+        return NULL;
+    }
+    if (recipe->packages)
+        return set_pools_borrow(&state->set_pools, recipe->packages->pack.data, error);
+    if (recipe->language == LANGUAGE_PYTHON)
         return &state->pools[KIND_PYTHON];
-    return &state->pools[language == LANGUAGE_WASM ? KIND_MODULE : KIND_JAVASCRIPT];
+    return &state->pools[recipe->language == LANGUAGE_WASM ? KIND_MODULE : KIND_JAVASCRIPT];
+}
+
+static void return_pool(struct engine_state *state, struct pool *pool)
+{
+    for (size_t kind = 0; kind < KIND_COUNT; kind++)
+        if (pool == &state->pools[kind])
+            return;
+    set_pools_return(&state->set_pools, pool);
 }
 
 static struct engine_state *wasm_open(const char *folder)
 {
     static const char *const kinds[KIND_COUNT] = {"python", "javascript", "wasm"};
     struct engine_state *state = malloc(sizeof *state);
-    for (size_t kind = 0; state && kind < KIND_COUNT; kind++)
-        pool_init(&state->pools[kind], folder, "cloche-worker", kinds[kind]);
+    if (!state)
+        return NULL;
+    for (size_t kind = 0; kind < KIND_COUNT; kind++)
+        pool_init(&state->pools[kind], folder, WORKER_PROGRAM, kinds[kind]);
+    set_pools_init(&state->set_pools, folder);
     return state;
 }
 
@@ -51,6 +72,7 @@ static void wasm_close(struct engine_state *state)
 {
     for (size_t kind = 0; kind < KIND_COUNT; kind++)
         pool_destroy(&state->pools[kind]);
+    set_pools_destroy(&state->set_pools);
     free(state);
 }
 
@@ -74,26 +96,36 @@ static bool wasm_accepts(enum language language, const struct limits *limits, st
 
 static void wasm_expect(struct engine_state *state, const struct recipe *recipe)
 {
-    pool_warm(pool_for(state, recipe->language));
+    struct error ignored;
+    struct pool *pool = borrow_pool(state, recipe, &ignored);
+    if (!pool)
+        return;
+    pool_warm(pool);
+    return_pool(state, pool);
 }
 
 static struct sandbox *wasm_start(struct engine_state *state, const struct recipe *recipe, const struct launch *launch,
                                   int cancel, struct hold *hold, struct error *error)
 {
-    struct pool *pool = pool_for(state, recipe->language);
-    struct helper *worker = pool_take(pool, recipe->allow_weaker, cancel, error);
-    if (!worker)
+    struct pool *pool = borrow_pool(state, recipe, error);
+    if (!pool)
         return NULL;
+    struct helper *worker = pool_take(pool, recipe->allow_weaker, cancel, error);
+    if (!worker) {
+        return_pool(state, pool);
+        return NULL;
+    }
     struct sandbox *sandbox = malloc(sizeof *sandbox);
     launch_write(&worker->channel.out, launch);
     if (!sandbox || worker->channel.out.failed) {
         free(sandbox);
         helper_free(worker);
+        return_pool(state, pool);
         fail_no_memory(error);
         return NULL;
     }
-    *sandbox =
-        (struct sandbox){pool, worker, recipe->language == LANGUAGE_WASM, .launch_size = worker->channel.out.length};
+    *sandbox = (struct sandbox){state, pool, worker, recipe->language == LANGUAGE_WASM,
+                                .launch_size = worker->channel.out.length};
     *hold = (struct hold){worker->isolation, LIMITS};
     return sandbox;
 }
@@ -207,6 +239,7 @@ static bool wasm_destroy(struct sandbox *sandbox)
         helper_free(worker);
         pool_warm(sandbox->pool);
     }
+    return_pool(sandbox->state, sandbox->pool);
     free(sandbox);
     return gone;
 }

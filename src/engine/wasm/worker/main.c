@@ -1,7 +1,8 @@
 /* cloche-worker FOLDER KIND: the holder of wasm sandboxes, one at a time.
  *
  * It loads its interpreter from FOLDER, confines itself for good, and only then reads a request. A worker of
- * the kind "wasm" has no interpreter: it compiles one module of the user's, runs it, and is killed. */
+ * the kind "wasm" has no interpreter: it compiles one module of the user's, runs it, and is killed. One of the kind
+ * "python:PACK" also shows the packages in that file, to every sandbox that it ever holds. */
 #include <malloc.h>
 #include <sys/resource.h>
 
@@ -12,15 +13,27 @@
 
 #define COMPILER_MEMORY (2 * GIGABYTE)
 
+static bool load_packages(struct machine *machine, const char *path, struct error *error)
+{
+    struct slice pack = {0};
+    if (map_installed_file(path, &pack, NULL, error) && pack.length && scratch_add_pack(&machine->system, pack))
+        return true;
+    fail(error, ERROR_UNAVAILABLE, "the packages in %s are missing or damaged", path);
+    return with_hint(error, "remove the folder of that file, and they will be installed again");
+}
+
 static bool load_interpreter(struct machine *machine, const char *folder, const char *kind, struct error *error)
 {
     SCOPED_BUFFER struct buffer code = {0};
     SCOPED_BUFFER struct buffer image = {0};
     SCOPED_BUFFER struct buffer pack = {0};
-    buffer_format(&code, "%s/%s.cwasm", folder, kind);
-    buffer_format(&image, "%s/%s.image", folder, kind);
-    buffer_format(&pack, "%s/%s.pack", folder, kind);
+    struct slice packages = slice_of(kind);
+    struct slice name = slice_split(&packages, ':');
+    buffer_format(&code, "%s/%.*s.cwasm", folder, SHOWN(name));
+    buffer_format(&image, "%s/%.*s.image", folder, SHOWN(name));
+    buffer_format(&pack, "%s/%.*s.pack", folder, SHOWN(name));
     return machine_open(machine, true, buffer_text(&image), buffer_text(&pack), error) &&
+           (packages.length == 0 || load_packages(machine, packages.data, error)) &&
            machine_load(machine, buffer_text(&code), error);
 }
 

@@ -10,6 +10,29 @@ static const struct {
     {"dev/stdout", NODE_STDOUT}, {"dev/stderr", NODE_STDERR},  {"dev/cloche", NODE_CHANNEL},
 };
 
+bool scratch_add_pack(struct tree *system, struct slice pack)
+{
+    /* The paths and sizes come first, so that reading them touches few pages. */
+    struct frame contents = {.rest = pack};
+    struct frame index = {.rest = pack.length ? frame_take_bytes(&contents) : pack};
+    while (index.rest.length) {
+        struct slice path = frame_take_bytes(&index);
+        uint64_t size = frame_take_number(&index);
+        if (index.broken || size > contents.rest.length)
+            return false;
+        struct node *node = NULL;
+        enum wasi_errno status = tree_create_path(system, system->root, path, NODE_FILE, &node);
+        if (status == WASI_OK) {
+            node->data = (char *)contents.rest.data;
+            node->size = size;
+        } else if (status != WASI_EEXIST && status != WASI_ENOTDIR) {
+            return false;
+        }
+        contents.rest = slice_after(contents.rest, size);
+    }
+    return !contents.broken;
+}
+
 bool scratch_build_system(struct tree *system, struct slice pack, struct error *error)
 {
     struct node *node = NULL;
@@ -18,21 +41,7 @@ bool scratch_build_system(struct tree *system, struct slice pack, struct error *
     for (size_t i = 0; i < COUNT_OF(devices); i++)
         if (tree_create_path(system, system->root, slice_of(devices[i].path), devices[i].kind, &node))
             return fail_no_memory(error);
-
-    /* The paths and sizes come first, so that reading them touches few pages. */
-    struct frame contents = {.rest = pack};
-    struct frame index = {.rest = pack.length ? frame_take_bytes(&contents) : pack};
-    while (index.rest.length) {
-        struct slice path = frame_take_bytes(&index);
-        uint64_t size = frame_take_number(&index);
-        if (index.broken || size > contents.rest.length ||
-            tree_create_path(system, system->root, path, NODE_FILE, &node))
-            return fail(error, ERROR_UNAVAILABLE, "the guest's library is damaged");
-        node->data = (char *)contents.rest.data;
-        node->size = size;
-        contents.rest = slice_after(contents.rest, size);
-    }
-    return true;
+    return scratch_add_pack(system, pack) || fail(error, ERROR_UNAVAILABLE, "the guest's library is damaged");
 }
 
 bool scratch_open(struct tree *tree, const struct tree *system)

@@ -8,6 +8,9 @@
 /* Builds /dev, and the files of `pack`, which tools/pack.py writes. The pack is borrowed. */
 MUST_CHECK bool scratch_build_system(struct tree *system, struct slice pack, struct error *error);
 
+/* Adds the files of another pack, but none whose path is taken. False if the pack is damaged. */
+MUST_CHECK bool scratch_add_pack(struct tree *system, struct slice pack);
+
 /* Builds a run's tree: `system`, and an empty /sandbox and /tmp. */
 MUST_CHECK bool scratch_open(struct tree *tree, const struct tree *system);
 
