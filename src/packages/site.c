@@ -100,7 +100,8 @@ static bool stream(const struct site *site, const struct site_file *file, bool (
                    void *context, struct error *error)
 {
     SCOPED_FD int source = openat(site->folder, file->path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    SCOPED_FREE char *piece = malloc(smaller(file->size + 1, READ_SIZE));
+    SCOPED_BUFFER struct buffer room = {0};
+    char *piece = buffer_reserve(&room, smaller(file->size, READ_SIZE));
     for (uint64_t left = file->size; left;) {
         ssize_t count = source >= 0 && piece ? read(source, piece, smaller(left, READ_SIZE)) : -1;
         if (count <= 0 || !take(context, (struct slice){piece, (size_t)count}))

@@ -33,7 +33,7 @@ void site_close(struct site *site);
 static inline const struct site_file *site_files(const struct site *site, size_t *count)
 {
     *count = site->files.length / sizeof(struct site_file);
-    return (const struct site_file *)(const void *)site->files.data;
+    return (const struct site_file *)site->files.data;
 }
 
 /* Lists the files afresh, and makes everything readable by all. Anything but a regular file or a folder is refused. */

@@ -41,8 +41,7 @@ def not_found(name: str) -> Refusal:
     return Refusal("invalid_request", f"the index has no package named {name}", "check the spelling")
 
 
-def no_version(requirement: str, others: str = "") -> Refusal:
-    hint = f"the latest with a wheel are {others}" if others else "choose another version"
+def no_version(requirement: str, hint: str = "choose another version") -> Refusal:
     return Refusal("invalid_request", f"the index has no version that fits {requirement}", hint)
 
 
@@ -62,30 +61,39 @@ def quote(text: str) -> str:
     return " ".join(words).encode("ascii", "ignore").decode().strip()[:350]
 
 
+def uv_source_only(output: str) -> str | None:
+    found = re.search(rf"(?:Wheels are required|Building source distributions) for `({NAME})`", output)
+    return found[1] if found else None
+
+
 def of_uv(output: str, for_wasm: bool) -> Refusal:
     text = " ".join(output.split())
     if found := re.search(rf"Package `({NAME})` (attempted to resolve via URL|was included as a URL)", text):
         return by_url(found[1])
     if re.search(r"Failed to fetch|error sending request|could not be queried|network (was|\w+ is) disabled", text):
         return unreachable(text)
+    if name := uv_source_only(output):
+        return only_source(name)
     if "No solution found" not in text:
         return Refusal("unavailable", f"uv failed: {quote(text[max(text.find('error:'), 0) :])}", "")
     if found := re.search(rf"({NAME})\S* (was|were) not found in the (package registry|provided package loc)", text):
         return not_found(found[1])
     if found := re.search(rf"({NAME})\S* ha(s|ve) no wheels with a matching", text):
         return no_fitting_wheel(found[1], for_wasm)
-    if found := re.search(rf"Wheels are required for `({NAME})`|({NAME})\S* ha(s|ve) no usable wheels", text):
-        return only_source(found[1] or found[2])
     if found := re.search(rf"there is no version of ({NAME}\S*)", text):
         return no_version(found[1].rstrip(","))
     return conflict(text[max(text.find("Because"), 0) :])
+
+
+def spellings(name: str) -> str:
+    return re.sub(r"[-_.]+", "[-_.]+", name)
 
 
 def of_missing(requirement: str, versions: str, output: str, for_wasm: bool) -> Refusal:
     name = re.split(r"[^\w.-]", requirement)[0]
     pinned = re.search(r"==([\w.!+]+)$", requirement)
     if versions == "none" or pinned:
-        stem = re.sub(r"[-_.]+", "[-_.]+", name) + "-" + (re.escape(pinned[1]) + r"(\.0)*" if pinned else r"\d[^/-]*")
+        stem = spellings(name) + "-" + (re.escape(pinned[1]) + r"(\.0)*" if pinned else r"\d[^/-]*")
         if re.search(rf"(?i)none of the wheel's tags.*/{stem}-", output):
             return no_fitting_wheel(name, for_wasm)
         if re.search(rf"(?i)No sources permitted.*/{stem}\.(tar|tgz|zip)", output):
@@ -94,7 +102,10 @@ def of_missing(requirement: str, versions: str, output: str, for_wasm: bool) -> 
         return no_fitting_wheel(name, False)
     if versions == "none":
         return not_found(name)
-    return no_version(quote(requirement), quote(", ".join(versions.split(", ")[-5:])))
+    hint = f"the latest with a wheel are {quote(', '.join(versions.split(', ')[-5:]))}"
+    if for_wasm and re.search(rf"(?i)none of the wheel's tags.*/{spellings(name)}-\d", output):
+        hint += "; for those that are not pure Python, use --engine process"
+    return no_version(quote(requirement), hint)
 
 
 def of_pip(output: str, for_wasm: bool) -> Refusal:
@@ -107,6 +118,10 @@ def of_pip(output: str, for_wasm: bool) -> Refusal:
     if found := re.search(r"satisfies the requirement ([^\s;]+).*\(from versions: (.*)\)", output):
         return of_missing(found[1], found[2], output, for_wasm)
     if found := re.search(r"The conflict is caused by:\n((.+\n)+)", output):
+        # So pip puts it when every version of a package needs another that has no wheel.
+        for name in re.findall(rf"depends on ({NAME})", found[1]):
+            if not re.search(rf"(?i)Found link .*/{spellings(name)}-\d", output):
+                return of_missing(name, "none", output, for_wasm)
         return conflict("; ".join(line.strip() for line in found[1].splitlines()))
     if found := re.search(r"ERROR: (Package .* requires a different Python.*)", output):
         return conflict(found[1])

@@ -13,6 +13,8 @@ from .diagnosis import Refusal
 
 MAX_OUTPUT = 64 << 20
 MAX_FILE_SIZE = 8 << 30
+# uv knows no WASI. Of its platforms this is the nearest, and the one that leaves only pure wheels.
+UV_FOR_WASM = ["--python-version", "3.13", "--python-platform", "wasm32-pyodide2024"]
 # Without the current folder, which -c puts first.
 FIND_PIP = "import sys; del sys.path[0]; from importlib.util import find_spec; print(find_spec('pip').origin)"
 
@@ -49,13 +51,19 @@ def install_by_uv(uv: str, requirements: list[str], for_wasm: bool, site: Path, 
     command = [uv, "pip", "install", *options, "--python", sys.executable, "--target", str(site)]
     command += ["--only-binary", ":all:", "--deps", "--no-sources", "--no-python-downloads", "--no-cache"]
     command += ["--no-compile-bytecode", "--link-mode", "hardlink", "--color", "never", "--no-progress"]
-    if for_wasm:
-        # uv knows no WASI. Of its platforms this is the nearest, and the one that leaves only pure wheels.
-        command += ["--python-version", "3.13", "--python-platform", "wasm32-pyodide2024"]
-    # From the root, since uv looks for a project's settings in its folder and in each above it.
-    installed, output = run([*command, "--", *requirements], environment | variables | {"UV_NO_WRAP": "1"}, "/")
-    if not installed:
-        raise diagnosis.of_uv(output, for_wasm)
+
+    def attempt(more: list[str]) -> tuple[bool, str]:
+        # From the root, since uv looks for a project's settings in its folder and in each above it.
+        return run([*command, *more, "--", *requirements], environment | variables | {"UV_NO_WRAP": "1"}, "/")
+
+    installed, output = attempt(UV_FOR_WASM if for_wasm else [])
+    if installed:
+        return
+    # Of a package with native wheels and a source archive, uv mentions only the archive.
+    if for_wasm and (name := diagnosis.uv_source_only(output)):
+        fits_host, output = attempt(["--dry-run"])
+        raise diagnosis.no_fitting_wheel(name, True) if fits_host else diagnosis.of_uv(output, False)
+    raise diagnosis.of_uv(output, for_wasm)
 
 
 def install_by_pip(requirements: list[str], for_wasm: bool, site: Path, environment: dict[str, str]) -> None:
