@@ -10,6 +10,7 @@ export default typescript.config(
       globals: { console: "readonly", performance: "readonly", process: "readonly", URL: "readonly" },
     },
   },
+  { files: ["guest/javascript/deno/*.mjs"], languageOptions: { globals: { Deno: "readonly" } } },
   { files: ["examples/**/*.ts"], extends: typescript.configs.recommended },
   {
     files: ["guest/**/*.ts"],

@@ -8,4 +8,13 @@ endif()
 # A copy and not a link, since a sandbox sees this folder and not the cache.
 file(COPY ${DENO} DESTINATION ${folder}
      FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
-configure_file(guest/javascript/deno/arguments ${folder}/arguments COPYONLY)
+foreach(name arguments runner.mjs)
+  configure_file(guest/javascript/deno/${name} ${folder}/${name} COPYONLY)
+endforeach()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS guest/javascript/src/*.ts guest/javascript/deno/*.ts)
+add_custom_command(OUTPUT ${folder}/bundle.js
+  COMMAND node ${PROJECT_SOURCE_DIR}/guest/javascript/build.mjs ${folder}/bundle.js --deno
+  DEPENDS ${sources} guest/javascript/build.mjs guest/javascript/deno/tsconfig.json package-lock.json
+  COMMENT "Bundling the JavaScript runner for Deno" VERBATIM)
+add_custom_target(guest-deno ALL DEPENDS ${folder}/bundle.js)

@@ -1,14 +1,15 @@
-// Bundles the runner into one expression: a function that takes the host's functions and returns its own.
-// Usage: node build.mjs OUTPUT
+// Bundles a runner into one file.
+// Usage: node build.mjs OUTPUT [--deno]
 import { readFile, writeFile } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
 
 import { build } from "esbuild";
 
 // The user's script shares the global scope, and may declare its own Map or JSON. So the runner keeps its own.
-const KEPT = `globalThis, Array, ArrayBuffer, BigInt, Boolean, DataView, Date, DOMException, Error, Function, Iterator,
+const KEPT = `globalThis, Array, ArrayBuffer, BigInt, Boolean, DataView, Date, Error, Function, Iterator,
   JSON, Map, Math, Number, Object, Promise, RangeError, Reflect, RegExp, Set, String, Symbol, SyntaxError, TypeError,
   Uint8Array, WeakMap, WeakSet, isFinite, isNaN, parseFloat, parseInt, queueMicrotask`;
+const KEPT_ON_DENO = "Deno, performance, process, setImmediate, setTimeout, clearTimeout, Uint32Array";
 const SHARED = ["Buffer", "console", "process", "TextDecoder", "TextEncoder", "URL"];
 
 // Node's inspect() needs the engine's help to see into promises and iterators; its port has stubs for that.
@@ -29,20 +30,37 @@ async function giveEngineHelp({ path }) {
   return { contents };
 }
 
-const { outputFiles } = await build({
-  entryPoints: [fileURLToPath(new URL("src/main.ts", import.meta.url))],
-  bundle: true,
-  write: false,
-  format: "iife",
-  globalName: "runner",
-  target: "es2024",
-  define: { global: "globalThis", ...Object.fromEntries(SHARED.map((name) => [name, `shared.${name}`])) },
-  plugins: [
-    {
-      name: "engine help",
-      setup: (plugin) => plugin.onLoad({ filter: /node-inspect-extracted.dist.inspect\.js$/ }, giveEngineHelp),
-    },
-  ],
-});
-const opening = `(function (givenHost, { ${KEPT} } = this) {\nconst shared = {};\n`;
-await writeFile(process.argv[2], `${opening}${outputFiles[0].text}return runner;\n})\n`);
+async function bundle(folder, options) {
+  const { outputFiles } = await build({
+    absWorkingDir: fileURLToPath(new URL(".", import.meta.url)),
+    bundle: true,
+    write: false,
+    format: "iife",
+    target: "es2024",
+    entryPoints: [`${folder}/main.ts`],
+    ...options,
+  });
+  return outputFiles[0].text;
+}
+
+/** One expression: a function that takes the host's functions and returns its own. */
+async function forQuickJs() {
+  const text = await bundle("src", {
+    globalName: "runner",
+    define: { global: "globalThis", ...Object.fromEntries(SHARED.map((name) => [name, `shared.${name}`])) },
+    plugins: [
+      {
+        name: "engine help",
+        setup: (plugin) => plugin.onLoad({ filter: /node-inspect-extracted.dist.inspect\.js$/ }, giveEngineHelp),
+      },
+    ],
+  });
+  return `(function (givenHost, { ${KEPT}, DOMException } = this) {\nconst shared = {};\n${text}return runner;\n})\n`;
+}
+
+async function forDeno() {
+  const text = await bundle("deno", { tsconfig: "deno/tsconfig.json", minifyWhitespace: true });
+  return `(function (scope) {\n"use strict";\nconst { ${KEPT}, ${KEPT_ON_DENO} } = scope;\n${text}})(globalThis);\n`;
+}
+
+await writeFile(process.argv[2], await (process.argv[3] === "--deno" ? forDeno() : forQuickJs()));

@@ -1,6 +1,8 @@
 /** Calls to the host. The host alone decides what is allowed. Replies may come in any order. */
+import { host } from "#host";
+
 import { Frame } from "./channel";
-import { type Caller, host } from "./host";
+import type { Caller } from "./engine";
 import { mapFrame } from "./stack";
 
 export class Denied extends Error {
@@ -60,13 +62,13 @@ export function errorOf(reply: Reply, origin?: Caller): Error {
   const error = reply.error === "denied" ? new Denied(reply.message) : new ToolError(reply.message);
   if (reply.hint) Object.defineProperty(error, "hint", { value: reply.hint });
   if (reply.stderr) Object.assign(error, { stderr: reply.stderr });
-  if (origin) error.stack = `${String(error)}\n${mapFrame(`    at ${host.place(...origin).join(":")}`)}`;
+  const place = origin && host.place(...origin);
+  if (place) error.stack = `${String(error)}\n${mapFrame(`    at ${place.join(":")}`)}`;
   return error;
 }
 
 /** A call that is abandoned no longer keeps the run going. */
-export function call(head: string, body: string | Uint8Array): Promise<Reply> & { abandon(): void } {
-  const origin = host.caller();
+export function call(head: string, body: string | Uint8Array, origin: Caller): Promise<Reply> & { abandon(): void } {
   const { promise, resolve, reject } = Promise.withResolvers<Reply>();
   const id = send(head, body, (reply) => (reply.error ? reject(errorOf(reply, origin)) : resolve(reply)));
   return Object.assign(promise, { abandon: () => void waiting.delete(id) });

@@ -1,6 +1,7 @@
 /** Describes an uncaught error for the envelope. */
+import { inspect } from "#util";
+
 import { Denied } from "./calls";
-import { inspect } from "./node/util";
 import { lineIn } from "./stack";
 
 const MOST_TEXT = 16000;
@@ -32,6 +33,7 @@ function shorten(text: string): string {
 function classify(error: Error, hasCompiled: boolean): string {
   if (error instanceof Denied || error.cause instanceof Denied) return "denied";
   if (error.name === "InternalError" && error.message === "out of memory") return "memory_limit";
+  if (error instanceof RangeError && error.message === "Array buffer allocation failed") return "memory_limit";
   const isTooDeep = error instanceof RangeError && error.message.includes("stack size");
   return !hasCompiled && (error instanceof SyntaxError || isTooDeep) ? "syntax_error" : "task_error";
 }

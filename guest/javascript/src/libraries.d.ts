@@ -10,17 +10,6 @@ declare module "events" {
   }
 }
 
-declare module "path-browserify" {
-  const path: {
-    resolve(...parts: string[]): string;
-    join(...parts: string[]): string;
-    dirname(path: string): string;
-    basename(path: string): string;
-    relative(from: string, to: string): string;
-  };
-  export default path;
-}
-
 declare module "util/" {
   const util: Record<string, unknown> & { promisify: { custom: symbol } };
   export default util;
@@ -63,13 +52,6 @@ declare module "node-inspect-extracted" {
 declare function queueMicrotask(callback: () => void): void;
 declare class DOMException extends Error {
   constructor(message?: string, name?: string);
-}
-interface Uint8Array {
-  toBase64(options?: { alphabet?: string; omitPadding?: boolean }): string;
-  toHex(): string;
-}
-interface Uint8ArrayConstructor {
-  fromBase64(text: string): Uint8Array<ArrayBuffer>;
 }
 
 /**

@@ -1,6 +1,7 @@
 /** The event loop, in Node's order: ticks, promise jobs, then one timer, immediate or reply at a time. */
 import { hasCallsPending, takeReply } from "./calls";
-import { host, PromiseState } from "./host";
+import { PromiseState, stalled } from "./engine";
+import { host } from "./host";
 
 type Callback = (...values: unknown[]) => unknown;
 
@@ -192,7 +193,7 @@ export function settle(promise: unknown): unknown {
     if (host.promiseState(promise) !== PromiseState.Pending) break;
     reportRejections();
     if (host.promiseState(promise) === PromiseState.Pending && !step()) {
-      throw new Error("the code waits on a promise that nothing is left to settle");
+      throw stalled();
     }
   }
   if (host.promiseState(promise) === PromiseState.Rejected) throw host.promiseResult(promise);

@@ -20,8 +20,8 @@ import { fs, promises } from "./node/fs";
 import { performance, process } from "./node/process";
 import { readline } from "./node/readline";
 import { util } from "./node/util";
+import { installStacks } from "./node/stack";
 import { check } from "./schema";
-import { installStacks } from "./stack";
 import { capsuleTask } from "./tasks";
 import { structuredClone } from "./web/clone";
 import { installCollation } from "./web/collation";
@@ -40,6 +40,7 @@ const timerPromises = {
 };
 Object.assign(timers.setTimeout, { [util.promisify.custom]: timerPromises.setTimeout });
 
+shared.console = console;
 util.isDeepStrictEqual = isDeepStrictEqual;
 
 const os = { EOL: "\n", tmpdir: () => "/tmp", homedir: () => "/sandbox", platform: () => process.platform };
@@ -69,7 +70,8 @@ const modules = {
   url,
   util,
 };
-for (const [name, exports] of Object.entries(modules)) builtIns.set(name, exports);
+const modulesByName = new Map<string, object>(Object.entries(modules));
+builtIns.find = (specifier) => modulesByName.get(specifier.replace(/^node:/, ""));
 
 const globals = {
   ...timers,

@@ -1,16 +1,19 @@
 /** Loads ES modules, CommonJS, JSON and TypeScript from the sandbox's own files. */
 import path from "path-browserify";
 
+import { disk } from "#disk";
+import { host } from "#host";
+
 import { callAndWait } from "./calls";
 import { Frame } from "./channel";
-import { Form, host, PromiseState } from "./host";
-import { sync } from "./node/fs_sync";
+import { Form, type Hooks, PromiseState } from "./engine";
 import { type Files, resolveFile } from "./resolve";
 import { originals } from "./stack";
 
 const BUILT_IN = "cloche:";
 
-export const builtIns = new Map<string, object>();
+/** Each runner sets this to what finds its built-in modules. */
+export const builtIns = { find: (_specifier: string): object | undefined => undefined };
 
 export interface CommonModule {
   id: string;
@@ -21,15 +24,15 @@ export interface CommonModule {
 const cache: Record<string, CommonModule | undefined> = Object.create(null) as Record<string, CommonModule>;
 const sources = new Map<string, string>();
 
-export const mainModule: CommonModule = { id: ".", filename: "/sandbox/main.js", exports: {} };
+export const mainModule: CommonModule = { id: ".", filename: `${host.root}/main.js`, exports: {} };
 
 /** The modules beside the user's file, as the host gave them; undefined for those that it lacks. */
 const neighbours = new Map<string, string | undefined>();
 let isGathering = false;
 
 function neighbour(file: string): string | undefined {
-  if (isGathering && !neighbours.has(file) && file.startsWith("/sandbox/")) {
-    const reply = callAndWait({ kind: "source", path: file.slice("/sandbox/".length) });
+  if (isGathering && !neighbours.has(file) && file.startsWith(`${host.root}/`)) {
+    const reply = callAndWait({ kind: "source", path: file.slice(host.root.length + 1) });
     if (reply.error && reply.error !== "missing") throw new Error(reply.message);
     neighbours.set(file, reply.error ? undefined : host.decodeUtf8(reply.body));
   }
@@ -37,9 +40,9 @@ function neighbour(file: string): string | undefined {
 }
 
 const files: Files = {
-  isFile: (file) =>
-    neighbour(file) !== undefined || (typeof host.stat(file) !== "number" && sync.stat(file)?.isFile() === true),
-  read: (file) => neighbour(file) ?? (sync.readFile(file, "utf8") as string).replace(/^\uFEFF/, ""),
+  conditions: disk.conditions,
+  isFile: (file) => neighbour(file) !== undefined || disk.isFile(file),
+  read: (file) => neighbour(file) ?? disk.read(file).replace(/^\uFEFF/, ""),
 };
 
 /** What follows each `from`, `import` or `require`, if it is a literal and its line is not a comment. */
@@ -81,8 +84,7 @@ function reach(reached: Set<string>, specifier: string, from: string, isRequire:
 }
 
 function resolve(specifier: string, from: string, isRequire: boolean): string {
-  const bare = specifier.replace(/^node:/, "");
-  if (builtIns.has(bare)) return BUILT_IN + bare;
+  if (builtIns.find(specifier)) return BUILT_IN + specifier;
   const base = from.startsWith("/") ? from : mainModule.filename;
   const file = resolveFile(files, specifier.replace(/^file:\/\//, ""), base, isRequire);
   if (file) return file;
@@ -133,7 +135,7 @@ function wrapperOf(file: string): Wrapper | undefined {
 /** Undefined if the file is an ES module. */
 function loadCommon(file: string): CommonModule | undefined {
   if (file.startsWith(BUILT_IN))
-    return { id: file, filename: file, exports: builtIns.get(file.slice(BUILT_IN.length)) };
+    return { id: file, filename: file, exports: builtIns.find(file.slice(BUILT_IN.length)) };
   const wrapper = cache[file] ? undefined : wrapperOf(file);
   if (wrapper) {
     const module = (cache[file] = { id: file, filename: file, exports: {} });
@@ -156,7 +158,7 @@ function requireEsModule(file: string): unknown {
   host.markHandled(done);
   if (host.promiseState(done) === PromiseState.Rejected) throw host.promiseResult(done);
   if (host.promiseState(done) === PromiseState.Pending) throw new Error(`${file} awaits, so it must be imported`);
-  return host.metaOf(bridge).result;
+  return host.metaOf(bridge)?.result;
 }
 
 export function createRequire(from: unknown): (specifier: string) => unknown {
@@ -193,7 +195,7 @@ function describe(meta: Record<string, unknown>, file: string): void {
   }
 }
 
-export const moduleHooks = {
+export const moduleHooks: Hooks = {
   resolve: (specifier: string, from: string) => resolve(specifier, from, false),
   load,
   describe,

@@ -8,6 +8,8 @@ type Manifest = { main?: string; exports?: unknown };
 
 /** What the resolver needs of a file system. */
 export interface Files {
+  /** Those of a package's `exports` that hold, besides "default" and the kind of import. */
+  conditions: string[];
   isFile(path: string): boolean;
   read(path: string): string;
 }
@@ -40,8 +42,7 @@ function* foldersAbove(file: string): Generator<string> {
 function inPackage(files: Files, folder: string, subpath: string, isRequire: boolean): string | undefined {
   const manifest = manifestIn(files, folder);
   if (!manifest?.exports && !subpath.startsWith("#")) return asFileOrFolder(files, path.join(folder, subpath));
-  // No condition but "default" and the kind of import holds: this is neither Node nor a browser.
-  const options = { unsafe: true, conditions: [isRequire ? "require" : "import"] };
+  const options = { unsafe: true, conditions: [isRequire ? "require" : "import", ...files.conditions] };
   const targets = (subpath.startsWith("#") ? importsOf : exportsOf)((manifest ?? {}) as never, subpath, options) ?? [];
   return targets.map((target) => asFile(files, path.join(folder, target))).find(Boolean);
 }

@@ -1,7 +1,8 @@
 /** Tasks. A declaration only asks: the host decides what each gets. */
+import { host } from "#host";
+
 import { Denied, errorOf, type Reply, send, takeReply } from "./calls";
 import { Frame } from "./channel";
-import { host } from "./host";
 import { decode, encode } from "./values";
 
 type Body = (...values: unknown[]) => unknown;

@@ -1,6 +1,6 @@
 /** Values to and from JSON, with {"$cloche": TYPE, "value": ...} for what JSON lacks. */
-import { host } from "./host";
-import { inspect } from "./node/util";
+import { host } from "#host";
+import { inspect } from "#util";
 
 const MAX_SIZE = 16 * 1024 * 1024;
 const MAX_NESTING = 256;
@@ -37,6 +37,7 @@ function primitive(value: unknown): string {
 /** The text of an object that is not looked into, if it is one. */
 function leaf(value: object): string | undefined {
   if (Array.isArray(value) || Object.getPrototypeOf(value) === Object.prototype) return undefined;
+  if (host.isHandle?.(value)) return "null";
   if (value instanceof Uint8Array) return tagged("bytes", `"${value.toBase64()}"`);
   if (value instanceof ArrayBuffer) return leaf(new Uint8Array(value));
   if (value instanceof Date && !Number.isNaN(value.getTime())) return tagged("datetime", `"${value.toISOString()}"`);

@@ -1,7 +1,8 @@
 /** `console`, printing as Node does. */
-import { host } from "../host";
+import { host } from "#host";
+import { format, inspect } from "#util";
+
 import { table } from "./table";
-import { format, inspect } from "./util";
 
 let indent = "";
 const counts = new Map<string, number>();
@@ -64,5 +65,3 @@ export const console = {
     clocks.delete(label);
   },
 };
-
-shared.console = console;

@@ -1,5 +1,5 @@
 /** The text of `console.table`. */
-import { inspect } from "./util";
+import { inspect } from "#util";
 
 const VALUES = "Values";
 

@@ -1,6 +1,7 @@
-/** `fetch`, `Request` and `Response`. The host makes the request, and gives the whole response at once. */
-import { call, Denied, members } from "../calls";
+/** `fetch`, `Request` and `Response` for QuickJS. */
 import { toBytes } from "../channel";
+import { host } from "../host";
+import { exchange } from "../http";
 import { bytesOf, TextDecoder } from "./encoding";
 import type { AbortSignal } from "./events";
 import { Headers, type HeadersInit } from "./headers";
@@ -108,44 +109,13 @@ export class Response extends Body {
   }
 }
 
-function unlessAborted<Value>(work: Promise<Value> & { abandon(): void }, signal: AbortSignal): Promise<Value> {
-  return new Promise((resolve, reject) => {
-    signal.addEventListener("abort", () => {
-      work.abandon();
-      // eslint-disable-next-line @typescript-eslint/prefer-promise-reject-errors
-      reject(signal.reason);
-    });
-    work.then(resolve, reject);
-  });
-}
-
 export async function fetch(input: unknown, init?: RequestInit): Promise<Response> {
   const request = new Request(input, init);
-  const { method, signal, redirect } = request;
-  signal?.throwIfAborted();
-  const head = members({
-    kind: "http",
-    method,
-    url: request.url,
-    headers: [...request.headers],
-    follow: redirect === "follow",
+  const answer = await exchange(request, contents.get(request) ?? "", host.caller());
+  const response = new Response(answer.body, {
+    status: answer.status,
+    statusText: answer.reason,
+    headers: answer.headers,
   });
-  const work = call(head, contents.get(request) ?? "");
-  const reply = await (signal ? unlessAborted(work, signal) : work).catch((cause: Error) => {
-    if (cause instanceof Denied || cause === signal?.reason) throw cause;
-    const error = new TypeError(`fetch failed: ${cause.message}`, { cause });
-    throw Object.assign(error, { stack: cause.stack?.replace(/^.*/, () => String(error)) });
-  });
-  const answer = reply as unknown as {
-    status: number;
-    reason: string;
-    headers: [string, string][];
-    url: string;
-    redirected: boolean;
-  };
-  const headers = answer.headers.filter(([name]) => /^[\w!#$%&'*+.^`|~-]+$/.test(name));
-  const response = new Response(reply.body, { status: answer.status, statusText: answer.reason, headers });
-  if (redirect === "error" && response.headers.has("location") && answer.status >= 300)
-    throw new TypeError("fetch failed: unexpected redirect");
-  return Object.assign(response, { url: answer.url.replace(/#.*/, ""), redirected: answer.redirected });
+  return Object.assign(response, { url: answer.url, redirected: answer.redirected });
 }

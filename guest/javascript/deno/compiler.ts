@@ -1,0 +1,159 @@
+/** Compiles and runs scripts and modules through `node:vm`, so that imports resolve as they do on QuickJS. */
+import type { Script, SourceTextModule } from "node:vm";
+
+import { Form, type Hooks } from "../src/engine";
+import { mapFrame } from "../src/stack";
+import { asAsyncScript, asModule, awaits, parseAs, type Rewritten } from "./completion";
+import { rewritten } from "./stack";
+
+const vm = process.getBuiltinModule("vm");
+
+/** Where `await` could also be read as the name of a variable, as V8 reads it in a script. */
+const DOUBTFUL_AWAIT = /\bawait[ \t]*[([`+\-/\r\n]/;
+
+export interface Compiled {
+  run(): unknown;
+  meta: Record<string, unknown>;
+  module?: SourceTextModule;
+}
+
+const modules = new Map<string, Compiled>();
+const linked = new Set<SourceTextModule>();
+let hooks: Hooks;
+
+export function setHooks(given: Hooks): void {
+  hooks = given;
+}
+
+/** Deno does not say where a syntax error is, so acorn is asked, if anyone looks. */
+function locate(error: unknown, source: string, name: string, type: "script" | "module"): unknown {
+  function get(): string {
+    try {
+      parseAs(source, type);
+    } catch (found) {
+      const { loc } = found as { loc?: { line: number; column: number } };
+      if (loc) return `${String(error)}\n${mapFrame(`    at ${name}:${loc.line}:${loc.column + 1}`)}`;
+    }
+    return String(error);
+  }
+  return error instanceof SyntaxError ? Object.defineProperty(error, "stack", { get, configurable: true }) : error;
+}
+
+/** acorn's messages end in the place, which the stack gives. */
+function parse(source: string, type: "script" | "module"): ReturnType<typeof parseAs> {
+  try {
+    return parseAs(source, type);
+  } catch (error) {
+    throw error instanceof SyntaxError ? new SyntaxError(error.message.replace(/ \(\d+:\d+\)$/, "")) : error;
+  }
+}
+
+function textOf(name: string, rewriting: Rewritten): string {
+  rewritten.set(name, rewriting);
+  return rewriting.text;
+}
+
+function moduleAt(path: string): SourceTextModule {
+  return (modules.get(path) ?? compileModule(hooks.load(path), path, false)).module as SourceTextModule;
+}
+
+function link(module: SourceTextModule): void {
+  if (linked.has(module)) return;
+  linked.add(module);
+  try {
+    const needed = module.moduleRequests.map(({ specifier }) => {
+      const found = moduleAt(hooks.resolve(specifier, module.identifier));
+      link(found);
+      return found;
+    });
+    module.linkRequests(needed);
+  } catch (error) {
+    linked.delete(module);
+    throw error;
+  }
+}
+
+function evaluate(module: SourceTextModule): Promise<void> {
+  link(module);
+  if (module.status === "unlinked") module.instantiate();
+  return module.evaluate();
+}
+
+function importerFor(from: string): (specifier: string) => Promise<SourceTextModule> {
+  return async (specifier) => {
+    await Promise.resolve();
+    const module = moduleAt(hooks.resolve(specifier, from));
+    await evaluate(module);
+    return module;
+  };
+}
+
+function compileModule(source: string, name: string, keepsValue: boolean): Compiled {
+  const make = (text: string): SourceTextModule =>
+    new vm.SourceTextModule(text, {
+      identifier: name,
+      importModuleDynamically: importerFor(name),
+      initializeImportMeta(meta) {
+        compiled.meta = meta as unknown as Compiled["meta"];
+        hooks.describe(compiled.meta, name);
+        meta.resolve = (specifier) =>
+          hooks
+            .resolve(specifier, name)
+            .replace(/^\//, "file:///")
+            .replace(/^cloche:/, "");
+      },
+    });
+  const compiled: Compiled = { meta: {}, run: () => evaluate(compiled.module as SourceTextModule) };
+  try {
+    compiled.module = make(keepsValue ? textOf(name, asModule(source, parse(source, "module"))) : source);
+  } catch (error) {
+    throw locate(error, source, name, "module");
+  }
+  modules.set(name, compiled);
+  return compiled;
+}
+
+function scriptOf(source: string, name: string): Script {
+  return new vm.Script(source, { filename: name, importModuleDynamically: importerFor(name) });
+}
+
+/** By default an error's stack would be headed by the line that threw, which may be all of one of Deno's files. */
+const runScript = (script: Script): unknown => script.runInThisContext({ displayErrors: false });
+
+function makeGlobal(name: string, get: () => unknown, set: (value: unknown) => void): void {
+  Reflect.defineProperty(globalThis, name, { get, set, enumerable: true, configurable: true });
+}
+
+/** Most scripts do not await, and those go to V8 as they are, without being parsed here. */
+function compileAsyncScript(source: string, name: string, entry: string): Compiled {
+  const plain = (): Compiled => {
+    const script = scriptOf(source, name);
+    return { meta: {}, run: () => ({ value: runScript(script) }) };
+  };
+  if (!DOUBTFUL_AWAIT.test(source)) {
+    try {
+      return plain();
+    } catch (error) {
+      if (!/\bawait\b/.test(source)) throw error;
+    }
+  }
+  const body = source.replace(/^#!/, "//");
+  const program = parse(body, "script");
+  if (!awaits(program)) return plain();
+  const script = scriptOf(textOf(name, asAsyncScript(body, program, entry)), name);
+  const start = runScript(script) as (share: typeof makeGlobal) => Promise<Compiled["meta"]>;
+  const compiled: Compiled = { meta: {}, run: () => start(makeGlobal).then((ending) => (compiled.meta = ending)) };
+  return compiled;
+}
+
+/** An async script that does not await gives its `{value}` at once, and not as a promise. */
+export function compile(source: string, name: string, form: Form, entry = "void 0"): Compiled {
+  if (form === Form.Module) return compileModule(source, name, true);
+  try {
+    if (form === Form.AsyncScript) return compileAsyncScript(source, name, entry);
+    const script = scriptOf(source, name);
+    return { meta: {}, run: () => runScript(script) };
+  } catch (error) {
+    throw locate(error, source, name, "script");
+  }
+}

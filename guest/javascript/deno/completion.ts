@@ -1,0 +1,110 @@
+/**
+ * V8 gives a completion value only to a script that does not await. Any other program is rewritten to keep its own,
+ * by insertions that move no line.
+ */
+import { type ModuleDeclaration, type Node, parse, type Program, type Statement } from "acorn";
+
+const VALUE = "__cloche_value";
+const INERT = /Declaration$|^(Empty|Block|Labeled|Debugger)Statement$/;
+
+type Insertion = [offset: number, text: string];
+type Part = Statement | ModuleDeclaration | null | undefined;
+
+export interface Rewritten {
+  text: string;
+  /** The column that a place in `text` has in the source. Lines and columns count from 1. */
+  columnOf(line: number, column: number): number;
+}
+
+/** The statements in one whose values may become its own. */
+function partsOf(node: NonNullable<Part>): Part[] {
+  switch (node.type) {
+    case "BlockStatement":
+      return node.body;
+    case "IfStatement":
+      return [node.consequent, node.alternate];
+    case "SwitchStatement":
+      return node.cases.flatMap((branch) => branch.consequent);
+    case "TryStatement":
+      return [node.block, node.handler?.body];
+    default:
+      return "body" in node && node.type.endsWith("Statement") ? [node.body as Statement] : [];
+  }
+}
+
+function keepValue(node: Part, source: string, insertions: Insertion[], isLabelled = false): void {
+  if (!node) return;
+  if (node.type === "ExpressionStatement") {
+    const hasSemicolon = source[node.end - 1] === ";";
+    // The comma keeps a function without a name from taking the variable's.
+    insertions.push([node.start, `${VALUE}=(0,`], hasSemicolon ? [node.end - 1, ")"] : [node.end, ");"]);
+    return;
+  }
+  const parts = partsOf(node);
+  // A branch or a loop that yields nothing yields undefined. A block would part a loop from its label.
+  const resets = parts.length > 0 && node.type !== "BlockStatement" && !isLabelled;
+  if (resets) insertions.push([node.start, `{${VALUE}=void 0;`]);
+  for (const part of parts) keepValue(part, source, insertions, node.type === "LabeledStatement");
+  if (resets) insertions.push([node.end, "}"]);
+}
+
+function rewrite(source: string, program: Program, opening: string, closing: string): Rewritten {
+  const insertions: Insertion[] = [[0, opening]];
+  // What comes before the last statement that surely has a value cannot matter.
+  const last = program.body.findLastIndex((node) => !INERT.test(node.type));
+  program.body.slice(Math.max(last, 0)).forEach((node) => {
+    const isDirective = "directive" in node && node !== program.body.at(-1);
+    if (!isDirective) keepValue(node, source, insertions);
+  });
+  let text = "";
+  let copied = 0;
+  const spans = insertions.map(([offset, added]) => {
+    text += source.slice(copied, offset) + added;
+    copied = offset;
+    return [text.length - added.length, added.length];
+  });
+  text += `${source.slice(copied)}\n;${closing}`;
+  function columnOf(line: number, column: number): number {
+    const start = text.split("\n", line - 1).reduce((offset, earlier) => offset + earlier.length + 1, 0);
+    const place = start + column - 1;
+    const passed = spans.filter(([offset]) => offset >= start && offset < place);
+    return passed.reduce((rest, [offset, length]) => rest - Math.min(length, place - offset), column);
+  }
+  return { text, columnOf };
+}
+
+export function parseAs(source: string, sourceType: "script" | "module"): Program {
+  return parse(source, { ecmaVersion: "latest", sourceType, allowAwaitOutsideFunction: true });
+}
+
+/** Whether there is an `await` outside every function. */
+export function awaits(node: Node): boolean {
+  const { type, await: isAwaited, kind } = node as Node & { await?: boolean; kind?: string };
+  if (type === "AwaitExpression" || isAwaited || kind === "await using") return true;
+  if (type?.includes("Function")) return false;
+  return Object.values(node).some((part) => typeof part === "object" && part !== null && awaits(part as Node));
+}
+
+/** It leaves its last value in `import.meta.result`. */
+export function asModule(source: string, program: Program): Rewritten {
+  return rewrite(source, program, "", `var ${VALUE};import.meta.result=${VALUE}`);
+}
+
+function globalsOf(program: Program): string[] {
+  return program.body.flatMap((node) => {
+    if (node.type === "FunctionDeclaration") return [node.id.name];
+    if (node.type !== "VariableDeclaration" || node.kind !== "var") return [];
+    return node.declarations.flatMap(({ id }) => (id.type === "Identifier" ? [id.name] : []));
+  });
+}
+
+/**
+ * It gives an async function, which takes one that makes a variable global, and gives `{value, entry}`: the latter is
+ * the value of `entry`, an expression, among the script's declarations.
+ */
+export function asAsyncScript(source: string, program: Program, entry: string): Rewritten {
+  const isStrict = program.body.some((node) => "directive" in node && node.directive === "use strict");
+  const shared = globalsOf(program).map((name) => `${VALUE}("${name}",()=>${name},(${VALUE})=>${name}=${VALUE});`);
+  const opening = `async(${VALUE})=>{${isStrict ? '"use strict";' : ""}${shared.join("")}${VALUE}=void 0;`;
+  return rewrite(source, program, opening, `return{value:${VALUE},entry:${entry}}}`);
+}

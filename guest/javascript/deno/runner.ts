@@ -1,0 +1,165 @@
+/** Runs one piece of JavaScript on Deno, and answers with its result or its error. */
+import { Frame } from "../src/channel";
+import { PromiseState } from "../src/engine";
+import { describe } from "../src/errors";
+import { gatherNeighbours, mainModule } from "../src/modules";
+import {
+  callTask,
+  chooseEntry,
+  compile,
+  enter,
+  isThenable,
+  type Job,
+  type Main,
+  resultOf,
+  sendResult,
+  setScene,
+} from "../src/program";
+import { encode } from "../src/values";
+import { readFrame, splitFields, textOf } from "./frames";
+import { mainFile } from "./globals";
+import { host } from "./host";
+import { idle, isCaught, settle, watchers } from "./loop";
+import { freshSeed, reseed, seedCrypto } from "./random";
+import { noticeTopLevelEnded, startRecording, stopRecording } from "./record";
+import { rerun } from "./rerun";
+import { sayFinished } from "./system";
+
+interface Request {
+  job: Job;
+  source: string;
+  original: string;
+  input: string;
+  args: string;
+}
+
+let hasCompiled = false;
+
+function requestIn(payload: Uint8Array): Request {
+  const [job, source, original, input, args] = splitFields(payload).map(textOf);
+  return { job: JSON.parse(job) as Job, source, original, input, args };
+}
+
+function startProcess(job: Job, seed: string): void {
+  reseed(seed);
+  if (job.seed !== undefined) seedCrypto();
+  for (const variable of job.env ?? []) {
+    const at = variable.indexOf("=");
+    Deno.env.set(variable.slice(0, at), variable.slice(at + 1));
+  }
+}
+
+function prepare({ job, source, original, input }: Request, seed: string): Main {
+  startProcess(job, seed);
+  process.argv = setScene(job, original, input);
+  Object.defineProperty(Deno, "args", { value: job.argv ?? [] });
+  if (job.has_neighbours) gatherNeighbours(source);
+  const main = compile(source, job);
+  Object.assign(mainFile, { source, isModule: main.isModule });
+  hasCompiled = true;
+  return main;
+}
+
+/** A program that does not await is seen to end or to throw at once, before any of the jobs that it has queued. */
+function runTopLevel<Value>(main: Main, then: (completion: unknown) => Promise<Value>): Promise<Value> {
+  const valueOf = (ending: unknown): unknown =>
+    main.isModule ? host.metaOf(main.program)?.result : (ending as { value: unknown }).value;
+  const recover = (error: unknown): Promise<Value> => {
+    if (isCaught(error)) return then(undefined);
+    return (watchers.failed(error), new Promise(() => undefined));
+  };
+  let ending: unknown;
+  try {
+    ending = host.run(main.program);
+  } catch (error) {
+    return recover(error);
+  }
+  const state = ending instanceof Promise ? host.promiseState(ending) : PromiseState.Fulfilled;
+  if (state === PromiseState.Pending) return settle(ending).then(({ value }) => then(valueOf(value)), recover);
+  if (state === PromiseState.Fulfilled) return then(valueOf(ending));
+  host.markHandled(ending);
+  return recover(host.promiseResult(ending));
+}
+
+function announceExit(status: number): void {
+  const state = process as { _exiting?: boolean };
+  if (state._exiting) return;
+  state._exiting = true;
+  process.emit("exit", status);
+}
+
+/** Lets the loop run dry, runs the exit listeners, and exits if the code has set a status other than 0. */
+async function finish(waitsForLoop = true): Promise<void> {
+  const status = (): number => Number(process.exitCode ?? 0);
+  if (waitsForLoop) await idle();
+  if (waitsForLoop && process.emit("beforeExit", status())) await idle();
+  announceExit(status());
+  if (status() & 0xff) process.exit();
+}
+
+async function answerWith(value: unknown, waitsForLoop = true): Promise<void> {
+  const result = isThenable(value) ? (await settle(value)).value : value;
+  await finish(waitsForLoop);
+  sendResult(result);
+}
+
+function answerWithError(error: unknown): never {
+  const claim = JSON.stringify(describe(error, mainModule.filename, hasCompiled));
+  try {
+    announceExit(1);
+  } catch {
+    // The first error is the one to report.
+  }
+  host.send(Frame.Raised, claim);
+  sayFinished();
+}
+
+async function runEntry(main: Main, { job, input, args }: Request, completion: unknown): Promise<void> {
+  noticeTopLevelEnded();
+  const entry = chooseEntry(main, job);
+  stopRecording();
+  if (entry === undefined) return answerWith(resultOf(main, completion));
+  const values = enter(input, args);
+  if (typeof entry === "function") return answerWith(callOrFail(() => Reflect.apply(entry, undefined, values)));
+  await finish();
+  host.sendPair(Frame.Delegated, entry as string, encode([values]));
+}
+
+/** Fails the run at once, before the jobs that the function has queued. */
+function callOrFail(action: () => unknown): unknown {
+  try {
+    return action();
+  } catch (error) {
+    answerWithError(error);
+  }
+}
+
+async function run(request: Request): Promise<void> {
+  const seed = request.job.seed ?? spareSeed;
+  startRecording(seed, request.job.ram);
+  const main = prepare(request, seed);
+  return runTopLevel(main, (completion) => runEntry(main, request, completion));
+}
+
+async function runTask(record: Uint8Array): Promise<void> {
+  const request = requestIn(readFrame().payload);
+  const { failure, isLoopHeld } = await rerun(record, async (seed) =>
+    runTopLevel(prepare(request, seed), () => Promise.resolve()),
+  );
+  const [details, args] = host.receive(2) as string[];
+  const job = JSON.parse(details) as Job;
+  if (failure) throw failure;
+  startProcess(job, job.seed ?? spareSeed);
+  return answerWith(
+    callOrFail(() => callTask(job, args)),
+    !isLoopHeld,
+  );
+}
+
+const spareSeed = freshSeed();
+
+export function serve(): void {
+  watchers.failed = answerWithError;
+  const { type, payload } = readFrame();
+  (type === Number(Frame.Rerun) ? runTask(payload) : run(requestIn(payload))).then(sayFinished, answerWithError);
+}
