@@ -62,3 +62,9 @@ bool file_write_all(int fd, struct slice bytes)
     }
     return true;
 }
+
+bool file_set(int at, const char *name, const char *text)
+{
+    SCOPED_FD int file = openat(at, name, O_WRONLY | O_CLOEXEC);
+    return file >= 0 && file_write_all(file, slice_of(text));
+}

@@ -15,3 +15,6 @@ MUST_CHECK int file_open(const char *path, struct error *error);
 
 /* Sets errno on failure. */
 MUST_CHECK bool file_write_all(int fd, struct slice bytes);
+
+/* Writes one of the kernel's settings, at `name` from the folder `at`. Sets errno on failure. */
+MUST_CHECK bool file_set(int at, const char *name, const char *text);

@@ -38,21 +38,28 @@ static int open_source(int folder, const char *path, enum language language)
     return is_allowed ? take_fd(&file) : -1;
 }
 
-void sources_serve(struct host_call *call)
+bool sources_read(struct slice file, struct slice path, enum language language, struct buffer *text,
+                  struct error *error)
 {
-    struct slice file = call->broker->request->file;
-    struct slice path = json_member(call->head, "path");
     SCOPED_BUFFER struct buffer base = {0};
     buffer_append(&base, slice_first(file, file.length - slice_after_last(file, '/').length));
     buffer_append_byte(&base, '.');
-    bool is_allowed = call->may_read_sources && file.length && !base.failed && is_source(path, call->broker->language);
+    bool is_allowed = file.length && !base.failed && is_source(path, language);
     SCOPED_FD int folder = is_allowed ? open(base.data, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-    SCOPED_FD int source = folder >= 0 ? open_source(folder, path.data, call->broker->language) : -1;
+    SCOPED_FD int source = folder >= 0 ? open_source(folder, path.data, language) : -1;
     struct stat status;
-    if (source < 0 || fstat(source, &status) != 0 || !S_ISREG(status.st_mode)) {
+    if (source < 0 || fstat(source, &status) != 0 || !S_ISREG(status.st_mode))
+        return fail(error, ERROR_TASK, "no such module");
+    if (!file_read_from(source, path.data, MAX_SOURCE_SIZE, -1, text, error))
+        return false;
+    text_decode_marked(text);
+    return true;
+}
+
+void sources_serve(struct host_call *call)
+{
+    struct slice file = call->may_read_sources ? call->broker->request->file : (struct slice){0};
+    if (!sources_read(file, json_member(call->head, "path"), call->broker->language, &call->reply_body, &call->error) &&
+        call->error.type == ERROR_TASK)
         call->error_kind = "missing";
-        fail(&call->error, ERROR_TASK, "no such module");
-    } else if (file_read_from(source, path.data, MAX_SOURCE_SIZE, -1, &call->reply_body, &call->error)) {
-        text_decode_marked(&call->reply_body);
-    }
 }

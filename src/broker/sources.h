@@ -8,3 +8,8 @@
 #include "broker/broker.h"
 
 void sources_serve(struct host_call *call);
+
+/* Reads the module at `path`, which ends in a NUL, from the folder of `file`. One that is missing or may not be read is
+ * a task error. */
+MUST_CHECK bool sources_read(struct slice file, struct slice path, enum language language, struct buffer *text,
+                             struct error *error);

@@ -1,4 +1,4 @@
-/* What a helper process does to itself before it reads anything hostile. Each step is irreversible, and a
+/* What a helper or a native guest does to itself before it reads anything hostile. Each step is irreversible, and a
  * caller stops at the first that fails. None needs privilege or a namespace. */
 #pragma once
 
@@ -15,6 +15,26 @@ MUST_CHECK bool confine_privileges(struct error *error);
  * Landlock can deny: TCP, signals and abstract sockets. `*applied` is false on a kernel without Landlock. */
 MUST_CHECK bool confine_paths(const char *program, bool *applied, struct error *error);
 
+/* A Landlock rule set that denies all that confine_paths() does, to which exceptions are added. */
+struct path_rules {
+    int ruleset; /* -1 on a kernel without Landlock, where adding does nothing */
+    uint64_t handled;
+};
+
+enum path_access {
+    PATH_READ,   /* and run */
+    PATH_DEVICE, /* and write what is there */
+    PATH_PLAIN,  /* and make, move and remove regular files and folders */
+    PATH_ANY,    /* and links, pipes and sockets */
+};
+
+MUST_CHECK bool path_rules_open(struct path_rules *rules, bool allow_tcp, struct error *error);
+
+/* For `path` from the folder `at`, or for `at` itself if that is NULL. A path that is not there is skipped. */
+MUST_CHECK bool path_rules_allow(const struct path_rules *rules, int at, const char *path, enum path_access access,
+                                 struct error *error);
+MUST_CHECK bool path_rules_apply(int ruleset, struct error *error);
+
 enum confine_profile {
     CONFINE_INTERPRETER, /* a wasm worker whose machine code is all loaded */
     CONFINE_MODULE,      /* a wasm worker that compiles the user's module */
@@ -25,3 +45,14 @@ enum confine_profile {
 
 /* Installs the profile's seccomp filter. `page_map` is a descriptor of /proc/self/pagemap, or -1. */
 MUST_CHECK bool confine_system_calls(enum confine_profile profile, int page_map, struct error *error);
+
+/* The filters for a native guest. They add up, and refuse with an error, so that a library can do without. */
+enum guest_filter {
+    FILTER_GENERAL = 1 << 0,   /* what ordinary programs need, inside namespaces */
+    FILTER_UNCOUNTED = 1 << 1, /* and no memory that only a cgroup could count */
+    FILTER_MOUNTS = 1 << 2,    /* and nothing that reaches further than a mounted folder's files */
+    FILTER_SHARED = 1 << 3,    /* and nothing that only a namespace would keep from the host */
+    FILTER_ALONE = 1 << 4,     /* and no other process, whether started or signalled */
+};
+
+MUST_CHECK bool confine_guest_calls(unsigned filters, struct error *error);

@@ -57,6 +57,16 @@ struct helper *helper_spawn(char *const argv[], struct error *error)
     return NULL;
 }
 
+bool helper_read_refusal(struct frame *frame, struct error *error)
+{
+    struct slice message = frame_take_bytes(frame);
+    struct slice hint = frame_take_bytes(frame);
+    uint64_t type = frame_take_number(frame);
+    fail(error, type == ERROR_INVALID_REQUEST || type == ERROR_INTERNAL ? (enum error_type)type : ERROR_UNAVAILABLE,
+         "%.*s", (int)message.length, message.data);
+    return with_hint(error, "%.*s", (int)hint.length, hint.data);
+}
+
 static bool read_greeting(struct helper *helper, int cancel, struct error *error)
 {
     struct frame frame;
@@ -71,12 +81,8 @@ static bool read_greeting(struct helper *helper, int cancel, struct error *error
     case WAIT_READY:
         break;
     }
-    if (frame.type == FRAME_UNAVAILABLE) {
-        struct slice message = frame_take_bytes(&frame);
-        struct slice hint = frame_take_bytes(&frame);
-        fail(error, ERROR_UNAVAILABLE, "%.*s", (int)message.length, message.data);
-        return with_hint(error, "%.*s", (int)hint.length, hint.data);
-    }
+    if (frame.type == FRAME_UNAVAILABLE)
+        return helper_read_refusal(&frame, error);
     uint64_t version = frame_take_number(&frame);
     helper->isolation = (unsigned)frame_take_number(&frame);
     if (frame.type != FRAME_READY || version != PROTOCOL_VERSION || !frame_is_spent(&frame)) {
@@ -138,6 +144,7 @@ bool helper_announce(struct channel *channel, unsigned isolation, const struct e
     if (error->type) {
         frame_put_bytes(&channel->out, slice_of(error->message));
         frame_put_bytes(&channel->out, slice_of(error->hint));
+        frame_put_number(&channel->out, error->type);
     } else {
         frame_put_number(&channel->out, PROTOCOL_VERSION);
         frame_put_number(&channel->out, isolation);

@@ -1,5 +1,5 @@
-/* A helper process, as the supervisor holds it: a wasm worker or a compiler. It starts with no environment, in
- * a session of its own, with only a channel and a lifeline, and it confines itself before it says READY. */
+/* A helper process, as the supervisor holds it: a wasm worker, a compiler or a nursery. It starts with no environment,
+ * in a session of its own, with only a channel and a lifeline, and it confines itself before it says READY. */
 #pragma once
 
 #include <sys/types.h>
@@ -35,6 +35,9 @@ void helper_free(struct helper *helper);
 
 /* Whether a failed channel means that the helper died while idle, before it read what was sent to it. */
 bool helper_died_idle(const struct helper *helper);
+
+/* Sets the error that a FRAME_UNAVAILABLE gives, and returns false. */
+bool helper_read_refusal(struct frame *frame, struct error *error);
 
 /* The helper's own side: says READY with `isolation`, or why it cannot serve if `error` is set. */
 MUST_CHECK bool helper_announce(struct channel *channel, unsigned isolation, const struct error *error);

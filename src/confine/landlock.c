@@ -1,8 +1,17 @@
 #include <fcntl.h>
 #include <linux/landlock.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "confine/confine.h"
+
+#define ACCESS_TRUNCATE (UINT64_C(1) << 14)
+#define READING (LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
+#define WRITING (LANDLOCK_ACCESS_FS_WRITE_FILE | ACCESS_TRUNCATE)
+#define ARRANGING                                                                                                      \
+    (LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_REMOVE_FILE |                      \
+     LANDLOCK_ACCESS_FS_REMOVE_DIR | LANDLOCK_ACCESS_FS_REFER)
+#define MAKING_SPECIAL (LANDLOCK_ACCESS_FS_MAKE_SYM | LANDLOCK_ACCESS_FS_MAKE_FIFO | LANDLOCK_ACCESS_FS_MAKE_SOCK)
 
 /* The kernel's struct as of ABI 6; Debian 12's header has only the first member. */
 struct ruleset {
@@ -26,31 +35,56 @@ static struct ruleset everything_in(long abi)
     };
 }
 
-static bool allow_running(int ruleset, const char *program, struct error *error)
+bool path_rules_open(struct path_rules *rules, bool allow_tcp, struct error *error)
 {
-    SCOPED_FD int file = open(program, O_PATH | O_CLOEXEC);
-    struct landlock_path_beneath_attr rule = {LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE, file};
-    if (file < 0 || syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) != 0)
-        return fail_errno(error, ERROR_UNAVAILABLE, "cannot use %s", program);
-    return true;
-}
-
-bool confine_paths(const char *program, bool *applied, struct error *error)
-{
-    *applied = false;
+    *rules = (struct path_rules){.ruleset = -1};
     long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
     /* Not built in, not enabled, or hidden by a container's own filter. */
     if (abi < 0 && (errno == ENOSYS || errno == EOPNOTSUPP || errno == EPERM))
         return true;
 
     struct ruleset denied = everything_in(abi);
-    SCOPED_FD int ruleset = (int)syscall(SYS_landlock_create_ruleset, &denied, sizeof denied, 0);
-    if (ruleset < 0)
-        return fail_errno(error, ERROR_UNAVAILABLE, "cannot make a Landlock rule set");
-    if (program && !allow_running(ruleset, program, error))
+    denied.network = allow_tcp ? 0 : denied.network;
+    *rules = (struct path_rules){(int)syscall(SYS_landlock_create_ruleset, &denied, sizeof denied, 0), denied.paths};
+    return rules->ruleset >= 0 || fail_errno(error, ERROR_UNAVAILABLE, "cannot make a Landlock rule set");
+}
+
+bool path_rules_allow(const struct path_rules *rules, int at, const char *path, enum path_access access,
+                      struct error *error)
+{
+    static const uint64_t rights[] = {READING, READING | WRITING, READING | WRITING | ARRANGING,
+                                      READING | WRITING | ARRANGING | MAKING_SPECIAL};
+    if (rules->ruleset < 0)
+        return true;
+    SCOPED_FD int opened = path ? openat(at, path, O_PATH | O_CLOEXEC) : -1;
+    if (path && opened < 0 && errno == ENOENT)
+        return true;
+    struct landlock_path_beneath_attr rule = {rights[access] & rules->handled, path ? opened : at};
+    struct stat status;
+    if (fstat(rule.parent_fd, &status) == 0 && !S_ISDIR(status.st_mode))
+        rule.allowed_access &= LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | WRITING;
+    return syscall(SYS_landlock_add_rule, rules->ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) == 0 ||
+           fail_errno(error, ERROR_UNAVAILABLE, "cannot use %s", path ? path : "a mount");
+}
+
+bool path_rules_apply(int ruleset, struct error *error)
+{
+    return syscall(SYS_landlock_restrict_self, ruleset, 0) == 0 ||
+           fail_errno(error, ERROR_UNAVAILABLE, "cannot apply Landlock");
+}
+
+bool confine_paths(const char *program, bool *applied, struct error *error)
+{
+    struct path_rules rules;
+    *applied = false;
+    if (!path_rules_open(&rules, false, error))
         return false;
-    if (syscall(SYS_landlock_restrict_self, ruleset, 0) != 0)
-        return fail_errno(error, ERROR_UNAVAILABLE, "cannot apply Landlock");
-    *applied = true;
-    return true;
+    SCOPED_FD int ruleset = rules.ruleset;
+    if (ruleset < 0)
+        return true;
+    SCOPED_FD int file = program ? open(program, O_PATH | O_CLOEXEC) : -1;
+    if (program && file < 0)
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot use %s", program);
+    *applied = (!program || path_rules_allow(&rules, file, NULL, PATH_READ, error)) && path_rules_apply(ruleset, error);
+    return *applied;
 }

@@ -5,12 +5,12 @@
  * since they probe for what they can do without. */
 #include <fcntl.h>
 #include <sched.h>
-#include <seccomp.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "confine/confine.h"
 #include "confine/page_scan.h"
+#include "confine/rule.h"
 #include "wire/protocol.h"
 
 enum {
@@ -24,19 +24,7 @@ enum {
     ALL = OURS | ESBUILD,
 };
 
-struct rule {
-    unsigned profiles;
-    int call;
-    struct scmp_arg_cmp conditions[2]; /* those with an `op` of 0 are unused */
-};
-
 /* clang-format off */
-#define IS(argument, value) {(argument), SCMP_CMP_EQ, (scmp_datum_t)(value), 0}
-#define BELOW(argument, value) {(argument), SCMP_CMP_LT, (value), 0}
-#define HAS(argument, bits) {(argument), SCMP_CMP_MASKED_EQ, (bits), (bits)}
-#define LACKS(argument, bits) {(argument), SCMP_CMP_MASKED_EQ, (bits), 0}
-#define ANY {{0}}
-
 static const struct rule rules[] = {
     /* Talking to the supervisor, and to no address. */
     {OURS, SCMP_SYS(recvfrom), {IS(0, HELPER_CHANNEL_FD)}},
@@ -109,27 +97,12 @@ static int allow_page_map(scmp_filter_ctx filter, int page_map)
 }
 /* clang-format on */
 
-static int load(scmp_filter_ctx filter, enum confine_profile profile, int page_map)
-{
-    int status = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
-    for (const struct rule *rule = rules; status == 0 && rule < rules + COUNT_OF(rules); rule++) {
-        unsigned count = (unsigned)(rule->conditions[0].op != 0) + (rule->conditions[1].op != 0);
-        if (rule->profiles & 1U << profile)
-            status = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, rule->call, count, rule->conditions);
-    }
-    if (status == 0 && page_map >= 0)
-        status = allow_page_map(filter, page_map);
-    return status ? status : seccomp_load(filter);
-}
-
 bool confine_system_calls(enum confine_profile profile, int page_map, struct error *error)
 {
     scmp_filter_ctx filter = seccomp_init(
         profile == CONFINE_ESBUILD || profile == CONFINE_QUERY ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_KILL_PROCESS);
-    int status = filter ? load(filter, profile, page_map) : -ENOSYS;
-    seccomp_release(filter);
-    if (status == 0)
-        return true;
-    error_set(error, ERROR_UNAVAILABLE, -status, "cannot install a seccomp filter");
-    return with_hint(error, "run on Linux 5.13 or later, in a container that allows the seccomp system call");
+    int status = filter ? rules_add(filter, SCMP_ACT_ALLOW, rules, COUNT_OF(rules), 1U << profile) : -ENOSYS;
+    if (status == 0 && page_map >= 0)
+        status = allow_page_map(filter, page_map);
+    return rules_load(filter, status, error);
 }

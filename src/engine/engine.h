@@ -23,7 +23,7 @@ struct recipe {
     bool allow_weaker;
     const struct interpreter *python;   /* for an engine that runs the user's own */
     const struct package_set *packages; /* NULL for none */
-    unsigned libraries;                 /* enum library: those that are worth having loaded */
+    unsigned libraries;                 /* those worth having loaded: see model/libraries.h */
     uint64_t max_processes;
     struct mount_list mounts;
     struct mount_list rerun_mounts; /* the top level's, for a task that starts by running that again */
@@ -31,8 +31,9 @@ struct recipe {
 
 /* What really holds a sandbox. */
 struct hold {
-    unsigned isolation; /* enum isolation */
-    const char *limits; /* `execution.limits`, as JSON */
+    unsigned isolation;    /* enum isolation */
+    const char *limits;    /* `execution.limits`, as JSON */
+    bool may_write_unseen; /* to a mount, which the broker does not serve */
 };
 
 enum event_type {
@@ -43,6 +44,7 @@ enum event_type {
     EVENT_FILE,    /* one of the files left in output/ */
     EVENT_MOUNT,   /* a call on a mount: answer it with FRAME_MOUNT_REPLY */
     EVENT_STATE,   /* a piece of the sandbox's state, for its tasks to start from */
+    EVENT_ENTERED, /* a rerun of the top level is over, and the task can be sent */
     EVENT_ENDED,   /* the holder's report; nothing follows it */
     EVENT_DEADLINE,
     EVENT_CANCELLED,
@@ -74,6 +76,8 @@ struct engine_live {
 struct engine {
     const char *name;
     bool counts_fuel;
+    /* Its guests are programs of the host's kind: they use the user's Python, and a task starts by a rerun. */
+    bool is_native;
 
     /* Starts no process. `folder` holds the engine's programs and must outlast the state. NULL without memory. */
     struct engine_state *(*open)(const char *folder);
@@ -82,7 +86,10 @@ struct engine {
     /* Refuses a language or a limit that the engine cannot hold. */
     bool (*accepts)(enum language language, const struct limits *limits, struct error *error);
 
-    /* Says that a sandbox will soon be wanted. It does not wait. */
+    /* Whether this machine can give such a sandbox at all. May be NULL if every machine can. */
+    bool (*is_available)(struct engine_state *state, const struct recipe *recipe);
+
+    /* Says that a sandbox will soon be wanted. It does not wait. May be NULL. */
     void (*expect)(struct engine_state *state, const struct recipe *recipe);
 
     /* Starts a fresh sandbox. */
@@ -104,3 +111,10 @@ struct engine {
 };
 
 extern const struct engine wasm_engine;
+extern const struct engine process_engine;
+
+/* For engines: the event that a holder's frame stands for. False if it is malformed or out of turn. */
+MUST_CHECK bool event_read(struct frame *frame, bool is_first, struct event *event);
+
+/* The same for a wait that has ended without a frame, and without failing. */
+enum event_type event_of_wait(enum wait_result result);

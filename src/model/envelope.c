@@ -147,7 +147,7 @@ static void put_streams(struct buffer *out, const struct outcome *outcome)
 
 static void put_isolation(struct buffer *out, unsigned isolation)
 {
-    static const char *const layers[] = {"wasm", "seccomp", "landlock"};
+    static const char *const layers[] = {"wasm", "namespaces", "seccomp", "landlock", "cgroup"};
     put_literal(out, "isolation", "[");
     for (size_t bit = 0; bit < COUNT_OF(layers); bit++)
         if (isolation & 1U << bit)

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "model/files.h"
+#include "model/requirements.h"
 #include "model/units.h"
 #include "model/value.h"
 #include "wire/protocol.h"
@@ -62,12 +63,15 @@ static bool read_language(const struct field *field, yyjson_val *value, struct r
 
 static bool read_engine(const struct field *field, yyjson_val *value, struct request *request, struct error *error)
 {
-    static const char *const names[] = {"wasm", "process", "vm"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (slice_is_any_case(json_text(value), names[i]))
-            request->engine = slice_of(names[i]);
-    return request->engine.length || slice_is_any_case(json_text(value), "auto") ||
-           refuse(field, value, "auto, wasm, process or vm", error);
+    request->engine = engine_from_word(json_text(value));
+    return request->engine < ENGINE_COUNT || refuse(field, value, "auto, wasm, process or vm", error);
+}
+
+static bool read_packages(const struct field *field, yyjson_val *value, struct request *request, struct error *error)
+{
+    (void)field;
+    request->packages = yyjson_arr_size(value) ? value : NULL;
+    return requirements_check(value, error);
 }
 
 static bool read_input(const struct field *field, yyjson_val *value, struct request *request, struct error *error)
@@ -202,16 +206,20 @@ const struct field request_fields[] = {
     {"id", .read = read_id},
     {"code", "-c", FLAG_BYTES, "CODE", "the source itself, in place of a file", read_code},
     {"file", .read = read_name, AT(file)},
-    {"language", "--lang", FLAG_TEXT, "NAME", "python, javascript, typescript or wasm (default: detected, else python)",
+    {"language", "--lang", FLAG_TEXT, "NAME", "python, javascript, typescript, shell or wasm (detected, else python)",
      read_language},
-    {"engine", "--engine", FLAG_TEXT, "NAME", "auto or wasm", read_engine},
+    {"engine", "--engine", FLAG_TEXT, "NAME", "wasm, process, or auto: wasm unless the code needs more", read_engine},
+    {"python", "--python", FLAG_TEXT, "PATH", "the process engine's interpreter or virtual environment (python3)",
+     read_name, AT(python)},
+    {"packages", "--package", FLAG_LIST, "NAME", "a Python package to install once and show, such as pandas>=2",
+     read_packages},
     {"input", "--input", FLAG_JSON, "JSON", "one value, seen as cloche.input", read_input},
     {"args", .read = read_args},
     {"entry", "--entry", FLAG_TEXT, "NAME", "a function to call once the top level has run", read_name, AT(entry)},
     {"stdin", "--stdin", FLAG_CONTENTS, "FILE", "the code's standard input; - for this command's own", read_stdin},
     {"files", "--copy", FLAG_FILES, "FILE", "copy a file into the working folder", read_files},
     {"env_variables", "--env", FLAG_LIST, "NAME[=VALUE]", "pass a variable, or set one", read_variables},
-    {"seed", "--seed", FLAG_TEXT, "N", "fix the random numbers and the clock", read_seed},
+    {"seed", "--seed", FLAG_TEXT, "N", "fix the random numbers and, on wasm, the clock", read_seed},
     {"timeout", "--timeout", FLAG_TEXT, "TIME", "wall clock for one attempt (30s)", read_duration, AT(limits.timeout)},
     {"cpu", "--cpu", FLAG_TEXT, "TIME", "CPU time (10s, or the timeout if only that is given)", read_duration,
      AT(limits.cpu)},
@@ -225,7 +233,7 @@ const struct field request_fields[] = {
      AT(limits.max_processes), 1, 1000000},
     {"max_retries", "--retries", FLAG_TEXT, "N", "further attempts after a failure (0)", read_count,
      AT(limits.max_retries), 0, 1000},
-    {"allow_weaker", "--allow-weaker", FLAG_SWITCH, NULL, "run even where Landlock is missing", read_switch,
+    {"allow_weaker", "--allow-weaker", FLAG_SWITCH, NULL, "run even where Landlock or namespaces are missing", read_switch,
      AT(allow_weaker)},
     {"allowed_files", "--mount", FLAG_LIST, "FOLDER", "show a folder: HOST[::GUEST][:ro|:rw] (read-only unless said)",
      read_mounts},
@@ -242,8 +250,6 @@ const struct field request_fields[] = {
     {"trust_file", "--trust-file", FLAG_SWITCH, NULL, "grant the limits, public hosts and folders that tasks ask for",
      read_switch, AT(trust_file)},
 
-    {"python", "--python", FLAG_TEXT, .read = read_unsupported},
-    {"packages", "--package", FLAG_LIST, .read = read_unsupported},
     {"pure", "--pure", FLAG_SWITCH, .read = read_unsupported},
     {"allowed_imports", "--allow-import", FLAG_LIST, .read = read_unsupported},
     {0},

@@ -4,7 +4,7 @@
 #include "model/fields.h"
 
 #define REQUEST_KEYS                                                                                                   \
-    "engine timeout cpu compute ram disk max_output max_processes max_retries allowed_files allowed_hosts "            \
+    "engine python timeout cpu compute ram disk max_output max_processes max_retries allowed_files allowed_hosts "     \
     "max_requests requests_per_second max_sent max_received env_variables packages allow_weaker trust_file"
 
 bool policy_blame(struct buffer *where, struct slice key)
@@ -99,6 +99,13 @@ static void write_mounts(struct buffer *out, const struct mount_wishes *wishes, 
     buffer_append_byte(out, ']');
 }
 
+static void write_path(struct buffer *out, struct slice path, const struct policy *policy)
+{
+    SCOPED_BUFFER struct buffer whole = {0};
+    path_resolve(&whole, buffer_slice(&policy->folder), path);
+    json_write_string(out, buffer_slice(&whole));
+}
+
 static bool read_defaults(struct policy *policy, struct buffer *where, struct error *error)
 {
     SCOPED_BUFFER struct buffer text = {0};
@@ -114,6 +121,8 @@ static bool read_defaults(struct policy *policy, struct buffer *where, struct er
         json_next(&text, field->name);
         if (trial.mounts.count)
             write_mounts(&text, &trial.mounts, policy);
+        else if (slice_has(trial.python, '/'))
+            write_path(&text, trial.python, policy);
         else
             json_write_value(&text, value);
     }
@@ -122,19 +131,23 @@ static bool read_defaults(struct policy *policy, struct buffer *where, struct er
     return policy->defaults;
 }
 
-static bool check_engines(yyjson_val *engines, struct error *error)
+static bool read_engines(struct policy *policy, yyjson_val *engines, struct error *error)
 {
-    bool has_wasm = false;
     yyjson_arr_iter items = yyjson_arr_iter_with(engines);
     for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));) {
-        if (!slice_equals(json_text(item), text_nearest(json_text(item), "wasm process vm")))
+        enum engine_name name = engine_from_word(json_text(item));
+        if (name == ENGINE_AUTO || name == ENGINE_COUNT)
             return fail(error, ERROR_INVALID_REQUEST, "engines has \"%.*s\", which is not wasm, process or vm",
                         SHOWN(json_text(item)));
-        has_wasm |= slice_is(json_text(item), "wasm");
+        policy->engines |= 1U << name;
     }
-    return !engines || has_wasm ||
-           fail(error, ERROR_INVALID_REQUEST,
-                "engines must be an array with \"wasm\": the others are not supported by this version of Cloche");
+    return !engines || policy->engines ||
+           fail(error, ERROR_INVALID_REQUEST, "engines must be an array such as [\"wasm\"]");
+}
+
+bool policy_allows_engine(const struct policy *policy, enum engine_name name)
+{
+    return !policy->engines || policy->engines & 1U << name;
 }
 
 bool policy_read(struct policy *policy, struct buffer *where, struct error *error)
@@ -147,7 +160,7 @@ bool policy_read(struct policy *policy, struct buffer *where, struct error *erro
         return fail(error, ERROR_INVALID_REQUEST,
                     "approval other than \"never\" is not supported by this version of Cloche") ||
                policy_blame(where, slice_of("approval"));
-    if (!check_engines(yyjson_obj_get(root, "engines"), error))
+    if (!read_engines(policy, yyjson_obj_get(root, "engines"), error))
         return policy_blame(where, slice_of("engines"));
     return read_defaults(policy, where, error) && read_tables(policy, "secrets", where, error) &&
            read_tables(policy, "tools", where, error);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cloche.h"
+#include "model/engines.h"
 #include "model/hosts.h"
 
 #define MAX_TOOLS 1024
@@ -42,6 +43,7 @@ struct policy {
     struct buffer folder;
     yyjson_doc *document;
     yyjson_doc *defaults;
+    unsigned engines; /* a bit for each that it names */
     struct tool *tools;
     size_t tool_count;
     struct secret secrets[MAX_SECRETS];
@@ -56,6 +58,7 @@ MUST_CHECK bool policy_read(struct policy *policy, struct buffer *where, struct 
 MUST_CHECK bool policy_add_tool(struct policy *policy, struct slice name, yyjson_val *table,
                                 cloche_tool_handler *handler, void *context, struct buffer *where, struct error *error);
 
+bool policy_allows_engine(const struct policy *policy, enum engine_name name);
 const struct tool *policy_find_tool(const struct policy *policy, struct slice name);
 void tool_free(struct tool *tool);
 void policy_free(struct policy *policy);

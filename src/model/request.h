@@ -1,6 +1,7 @@
 /* A request, read and checked. It does no I/O: `file` and the names of variables are resolved later. */
 #pragma once
 
+#include "model/engines.h"
 #include "model/hosts.h"
 #include "model/language.h"
 #include "model/mounts.h"
@@ -32,7 +33,9 @@ struct request {
     bool code_is_bytes; /* and so may be in any encoding */
     struct slice file;  /* this and the other slices end in a NUL */
     enum language language;
-    struct slice engine; /* empty for auto */
+    enum engine_name engine;
+    struct slice python;
+    yyjson_val *packages; /* NULL for none */
 
     struct buffer input; /* JSON, or empty */
     struct buffer args;  /* JSON, or empty */

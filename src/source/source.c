@@ -70,6 +70,18 @@ static bool declares_encoding(struct slice text)
     return false;
 }
 
+/* Bash would take the CR of a Windows line end for part of the last word. The text is the request's own, and shrinks.
+ */
+static void drop_returns(struct slice *text)
+{
+    char *kept = (char *)text->data;
+    size_t length = 0;
+    for (size_t at = 0; at < text->length; at++)
+        if (!slice_starts(slice_after(*text, at), "\r\n"))
+            kept[length++] = text->data[at];
+    text->length = length;
+}
+
 static bool load_module(struct source *source, const struct request *request, struct error *error)
 {
     source->text = buffer_slice(&request->code);
@@ -95,6 +107,8 @@ static bool load_text(struct source *source, struct request *request, struct err
         source->language = language_of_shebang(source->text);
     if (!source->language)
         source->language = LANGUAGE_PYTHON;
+    if (source->language == LANGUAGE_SHELL)
+        drop_returns(&source->text);
     source->declares_encoding =
         source->language == LANGUAGE_PYTHON && request->code_is_bytes && !was_marked && declares_encoding(source->text);
 

@@ -43,7 +43,9 @@ static bool grant_limits(struct asks *asks, const struct run *run, struct error 
              granted->limits.max_retries);
         return with_hint(error, "grant them with --retries, or with --trust-file");
     }
-    return run->supervisor->engine->accepts(run->plan->source.language, &(struct limits){.ram = asks->ram}, error);
+    return run->engine->accepts(run->plan->source.language, &(struct limits){.fuel = asks->fuel, .ram = asks->ram},
+                                error) ||
+           fail(error, error->type, "cannot be run: %s", error->message);
 }
 
 /* A named policy is all that there is to grant. */

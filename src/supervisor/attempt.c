@@ -23,6 +23,7 @@ struct attempt {
     struct buffer state; /* as it arrives */
     struct buffer *delegation;
     uint64_t file_count;
+    bool is_rerunning;
     struct error error; /* why the supervisor itself ended it */
 };
 
@@ -82,7 +83,11 @@ static bool take_state(struct attempt *attempt, struct slice bytes)
 static bool take_runner_frame(struct attempt *attempt, struct frame *frame)
 {
     struct job *job = attempt->job;
+    if (attempt->is_rerunning)
+        return claims_refuse(&attempt->error);
     switch (attempt->claims.answered ? FRAME_NONE : frame->type) {
+    case FRAME_RECORD:
+        return attempt->engine->is_native ? take_state(attempt, frame->rest) : claims_refuse(&attempt->error);
     case FRAME_CALL:
         return calls_start(&attempt->calls, frame, watch_deadline_for_calls(&attempt->watch), &attempt->error);
     case FRAME_SEALED:
@@ -114,6 +119,31 @@ static bool take_runner_bytes(struct attempt *attempt, struct slice bytes)
     return status == FRAME_PARTIAL || claims_refuse_size(&frame, &attempt->error);
 }
 
+static bool send_code(struct attempt *attempt, struct slice frames)
+{
+    return attempt->engine->send(attempt->sandbox, FRAME_CHANNEL, frames) ||
+           fail(&attempt->error, ERROR_INTERNAL, "the code could not be sent to its sandbox");
+}
+
+static bool send_rerun(struct attempt *attempt)
+{
+    SCOPED_BUFFER struct buffer record = {0};
+    frame_put_raw(&record, FRAME_RERUN, attempt->job->record);
+    attempt->is_rerunning = true;
+    return send_frame(attempt, FRAME_CHANNEL, &record) &&
+           send_code(attempt, buffer_slice(&attempt->job->run->plan->run_frame));
+}
+
+/* The task's arguments, and its grants, are kept from the sandbox until it has lost the top level's mounts. */
+static bool enter_task(struct attempt *attempt)
+{
+    if (!attempt->is_rerunning)
+        return fail(&attempt->error, ERROR_INTERNAL, "the sandbox's holder broke the protocol");
+    attempt->is_rerunning = false;
+    watch_enter_task(&attempt->watch);
+    return send_code(attempt, attempt->job->run_frame);
+}
+
 /* False when the attempt is over. */
 static bool take_event(struct attempt *attempt, const struct event *event)
 {
@@ -133,6 +163,8 @@ static bool take_event(struct attempt *attempt, const struct event *event)
         return take_mount_call(attempt, event->bytes);
     case EVENT_STATE:
         return take_state(attempt, event->bytes);
+    case EVENT_ENTERED:
+        return enter_task(attempt);
     case EVENT_WOKEN:
         return calls_collect(&attempt->calls);
     case EVENT_DEADLINE:
@@ -150,10 +182,8 @@ static bool take_event(struct attempt *attempt, const struct event *event)
 static void follow(struct attempt *attempt, struct event *event)
 {
     struct job *job = attempt->job;
-    if (!attempt->engine->send(attempt->sandbox, FRAME_CHANNEL, job->run_frame)) {
-        fail(&attempt->error, ERROR_INTERNAL, "the code could not be sent to its sandbox");
+    if (!(job->record.length ? send_rerun(attempt) : send_code(attempt, job->run_frame)))
         return;
-    }
     do {
         struct wait wait = {watch_next_check(&attempt->watch), job->wait.cancel, attempt->calls.wake};
         attempt->engine->next(attempt->sandbox, wait, event, &attempt->error);
@@ -200,15 +230,19 @@ static struct sandbox *start(struct attempt *attempt)
     /* A task has only what its caller has left. */
     launch.timeout = smaller(launch.timeout, job->wait.deadline - smaller(job->wait.deadline, now));
     launch.cpu = run->cpu - smaller(run->cpu, run->cpu_spent);
+    launch.rerun_time = smaller(launch.rerun_time, larger(1, job->wait.deadline - smaller(job->wait.deadline, now)));
     attempt->watch = watch_make(job, launch.timeout);
     if (wait_is_cancelled(job->wait.cancel)) {
         fail(&attempt->error, ERROR_CANCELLED, "the run was cancelled");
         return NULL;
     }
-    struct recipe recipe = {run->plan->source.language, run->plan->request.allow_weaker};
+    struct recipe recipe = run->plan->recipe;
+    recipe.rerun_mounts = job->record.length ? recipe.mounts : (struct mount_list){0};
+    recipe.mounts = (struct mount_list){job->grants->mounts, job->grants->mount_count};
     struct hold hold = {0};
-    struct sandbox *sandbox = attempt->engine->start(run->supervisor->engine_state, &recipe, &launch, job->wait.cancel,
-                                                     &hold, &attempt->error);
+    struct sandbox *sandbox =
+        attempt->engine->start(run->engine_state, &recipe, &launch, job->wait.cancel, &hold, &attempt->error);
+    job->envelope->had_effect |= hold.may_write_unseen;
     attempt->outcome->isolation = hold.isolation;
     job->envelope->limits = hold.limits;
     return sandbox;
@@ -219,7 +253,7 @@ static bool try_sandbox(struct job *job, struct buffer *delegation, uint64_t *be
 {
     struct attempt attempt = {
         job,
-        job->run->supervisor->engine,
+        job->run->engine,
         &job->envelope->outcome,
         .runner.limit = MAX_FRAME_FROM_RUNNER,
         .claims.entry_due = job->parent || job->run->plan->request.entry.length,
@@ -244,7 +278,7 @@ static bool try_sandbox(struct job *job, struct buffer *delegation, uint64_t *be
 
 void attempt_run(struct job *job, struct buffer *delegation, uint64_t *begun)
 {
-    /* Only a worker that was idle can be stale, and each of them is tried once. */
+    /* Only a worker or a sandbox that was idle can be stale, and each of them is tried once. */
     while (!try_sandbox(job, delegation, begun))
         job->envelope->outcome.teardown = TEARDOWN_NONE;
 }

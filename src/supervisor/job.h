@@ -12,6 +12,8 @@ struct run {
     const struct run_options *options;
     struct plan *plan;
     struct broker broker;
+    const struct engine *engine;
+    struct engine_state *engine_state;
 
     /* These bound the whole tree, for one attempt of the top level. */
     uint64_t timeout;
@@ -36,6 +38,7 @@ struct job {
     const struct grants *grants;
     struct launch launch;
     struct slice run_frame;
+    struct slice record; /* for a task that starts by running the top level again */
     uint64_t max_retries;
     struct wait wait; /* the caller's: its deadline, and its giving up */
 

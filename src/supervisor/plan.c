@@ -1,5 +1,7 @@
 #include "supervisor/plan.h"
 
+#include <inttypes.h>
+
 #include "model/variables.h"
 
 static void list_arguments(struct plan *plan)
@@ -70,8 +72,16 @@ static void put_strings(struct buffer *job, const char *key, const struct buffer
     buffer_append_byte(job, ']');
 }
 
+/* What the wasm engine does from outside, and a native runner has to do or to know itself. */
+static void put_settings(struct buffer *job, const struct launch *launch)
+{
+    buffer_format(job, ",\"ram\":%" PRIu64 ",\"max_processes\":%" PRIu64, launch->ram, launch->max_processes);
+    if (launch->seeded)
+        buffer_format(job, ",\"seed\":\"%" PRIu64 "\"", launch->seed);
+}
+
 /* Nothing in it may vary between runs of one request, or a seeded run would not repeat. */
-static void write_job(struct buffer *job, const struct plan *plan)
+static void write_job(struct buffer *job, const struct plan *plan, bool is_native)
 {
     buffer_append_text(job, "{\"name\":");
     json_write_string(job, plan->source.name);
@@ -85,15 +95,19 @@ static void write_job(struct buffer *job, const struct plan *plan)
         buffer_append_text(job, ",\"has_neighbours\":true");
     if (plan->request.files.length || plan->grants.mount_count)
         buffer_append_text(job, ",\"has_files\":true");
+    if (plan->recipe.packages)
+        buffer_append_text(job, ",\"has_packages\":true");
+    if (is_native)
+        put_settings(job, &plan->launch);
     put_strings(job, "argv", &plan->arguments, 1);
     put_strings(job, "env", &plan->environment, 0);
     buffer_append_byte(job, '}');
 }
 
-static void write_run_frame(struct plan *plan)
+static void write_run_frame(struct plan *plan, bool is_native)
 {
     SCOPED_BUFFER struct buffer job = {0};
-    write_job(&job, plan);
+    write_job(&job, plan, is_native);
     struct slice code = plan->source.text;
     if (plan->source.language == LANGUAGE_TYPESCRIPT || plan->source.language == LANGUAGE_WASM)
         code = buffer_slice(&plan->compiled.text);
@@ -109,7 +123,7 @@ static void write_run_frame(struct plan *plan)
     out->failed |= job.failed;
 }
 
-void plan_write_task_frame(struct buffer *out, const struct plan *plan, struct slice task,
+void plan_write_task_frame(struct buffer *out, const struct plan *plan, struct slice task, const struct launch *launch,
                            const struct buffer *environment, bool has_mounts, struct slice arguments)
 {
     SCOPED_BUFFER struct buffer job = {0};
@@ -118,6 +132,8 @@ void plan_write_task_frame(struct buffer *out, const struct plan *plan, struct s
     json_next(&job, "task");
     json_write_string(&job, task);
     buffer_append_text(&job, has_mounts ? ",\"has_files\":true" : "");
+    if (launch->rerun_time)
+        put_settings(&job, launch);
     put_strings(&job, "env", environment, 0);
     buffer_append_byte(&job, '}');
     size_t mark = frame_begin(out, FRAME_RUN);
@@ -127,23 +143,24 @@ void plan_write_task_frame(struct buffer *out, const struct plan *plan, struct s
     out->failed |= job.failed;
 }
 
-bool plan_complete(struct plan *plan, struct error *error)
+bool plan_complete(struct plan *plan, bool is_native, struct error *error)
 {
     const struct request *request = &plan->request;
     list_arguments(plan);
-    write_run_frame(plan);
     plan->launch = (struct launch){
         .timeout = request->limits.timeout,
         .cpu = request->limits.cpu,
         .fuel = request->limits.fuel,
         .ram = request->limits.ram,
         .disk = request->limits.disk,
+        .max_processes = request->limits.max_processes,
         .seeded = request->seeded,
         .seed = request->seed,
         .standard_input = buffer_slice(&request->standard_input),
         .files = buffer_slice(&request->files),
         .mounts = buffer_slice(&plan->mount_paths),
     };
+    write_run_frame(plan, is_native);
     if (plan->source.language == LANGUAGE_WASM) {
         plan->launch.module = plan->source.text;
         plan->launch.entry = request->entry;
@@ -158,6 +175,7 @@ bool plan_complete(struct plan *plan, struct error *error)
 void plan_free(struct plan *plan)
 {
     grants_free(&plan->grants);
+    package_set_free(&plan->packages);
     buffer_free(&plan->mount_paths);
     request_free(&plan->request);
     compiled_free(&plan->compiled);

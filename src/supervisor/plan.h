@@ -2,6 +2,8 @@
 #pragma once
 
 #include "broker/grants.h"
+#include "engine/engine.h"
+#include "packages/packages.h"
 #include "source/source.h"
 #include "source/typescript.h"
 #include "wire/holder.h"
@@ -11,6 +13,8 @@ struct plan {
     struct source source;
     struct compiled compiled;
     struct grants grants;
+    struct recipe recipe;
+    struct package_set packages;
     struct buffer environment;
     struct buffer mount_paths;
     struct buffer arguments;
@@ -23,7 +27,7 @@ MUST_CHECK bool plan_grant(struct plan *plan, const struct policy *policy, const
                            struct error *error);
 
 /* Fills in the rest, from the members that come before `arguments`. */
-MUST_CHECK bool plan_complete(struct plan *plan, struct error *error);
-void plan_write_task_frame(struct buffer *out, const struct plan *plan, struct slice task,
+MUST_CHECK bool plan_complete(struct plan *plan, bool is_native, struct error *error);
+void plan_write_task_frame(struct buffer *out, const struct plan *plan, struct slice task, const struct launch *launch,
                            const struct buffer *environment, bool has_mounts, struct slice arguments);
 void plan_free(struct plan *plan);

@@ -1,26 +1,38 @@
 /* A run: the request is read and planned once, and its top level is then the first job. */
 #include "model/scrub.h"
+#include "supervisor/choice.h"
 #include "supervisor/tasks.h"
 
 /* A short timeout is meant for the code, not for its compiler. */
 #define LEAST_COMPILE_TIME (10 * SECOND)
 
-static bool choose_engine(const struct run *run, struct envelope *envelope, struct error *error)
+static bool serve_broker(void *context, const char *language, const char *code, struct slice input, struct wait wait,
+                         struct buffer *result, struct error *error)
 {
-    const struct request *request = &run->plan->request;
-    const struct engine *engine = run->supervisor->engine;
-    if (request->engine.length && !slice_is(request->engine, engine->name)) {
-        if (request->limits.fuel)
-            return fail(error, ERROR_INVALID_REQUEST, "compute can be counted only by the wasm engine");
-        fail(error, ERROR_UNAVAILABLE, "the engine %s is not supported by this version of Cloche",
-             request->engine.data);
-        return with_hint(error, "use --engine wasm");
+    const struct run *run = context;
+    return supervisor_serve(run->supervisor, language, code, input, run->plan->request.allow_weaker, wait, result,
+                            error);
+}
+
+/* They are for Python, and for a shell that may run it. A policy's default reaches other languages too. */
+static bool provide_packages(struct run *run, struct error *error)
+{
+    struct plan *plan = run->plan;
+    const struct interpreter *python = run->engine->is_native ? plan->recipe.python : NULL;
+    if (!plan->request.packages)
+        return true;
+    if (plan->source.language != LANGUAGE_PYTHON && plan->source.language != LANGUAGE_SHELL) {
+        if (plan->request.packages == yyjson_obj_get(yyjson_doc_get_root(run->broker.policy->defaults), "packages"))
+            return true;
+        fail(error, ERROR_INVALID_REQUEST, "packages are Python's, and the language is %s",
+             language_name(plan->source.language));
+        return with_hint(error, "an npm package goes in node_modules beside the file");
     }
-    if (!engine->accepts(run->plan->source.language, &request->limits, error))
-        return false;
-    envelope->engine = engine->name;
-    envelope->has_fuel = engine->counts_fuel;
-    return true;
+    struct package_target target = {python ? python->path : NULL, python ? python->tag : NULL,
+                                    plan->request.allow_weaker, serve_broker, run};
+    plan->recipe.packages = &plan->packages;
+    return packages_provide(plan->request.packages, target, run->supervisor->folder, run->options->cancel,
+                            &plan->packages, error);
 }
 
 static bool compile(const struct run *run, struct error *error)
@@ -29,13 +41,14 @@ static bool compile(const struct run *run, struct error *error)
     struct supervisor *supervisor = run->supervisor;
     if (plan->source.language != LANGUAGE_TYPESCRIPT)
         return true;
-    supervisor->engine->expect(supervisor->engine_state, &(struct recipe){plan->source.language});
+    if (run->engine->expect)
+        run->engine->expect(run->engine_state, &plan->recipe);
     struct wait wait = {clock_now() + larger(plan->request.limits.timeout, LEAST_COMPILE_TIME), run->options->cancel};
     return typescript_compile(&supervisor->compilers, plan->source.name, plan->source.text, plan->request.allow_weaker,
                               wait, &plan->compiled, error);
 }
 
-static bool prepare(const struct run *run, struct slice text, struct envelope *envelope, struct error *error)
+static bool prepare(struct run *run, struct slice text, struct envelope *envelope, struct error *error)
 {
     struct plan *plan = run->plan;
     struct request_layers layers = run->options->layers;
@@ -46,9 +59,11 @@ static bool prepare(const struct run *run, struct slice text, struct envelope *e
     if (!parsed || !source_load(&plan->source, &plan->request, run->options->cancel, error))
         return false;
     envelope->language = plan->source.language;
-    return choose_engine(run, envelope, error) &&
-           plan_grant(plan, run->broker.policy, run->supervisor->folder, error) && compile(run, error) &&
-           plan_complete(plan, error);
+    if (!plan_grant(plan, run->broker.policy, run->supervisor->folder, error) || !choice_make(run, error))
+        return false;
+    envelope->engine = run->engine->name;
+    envelope->has_fuel = run->engine->counts_fuel;
+    return provide_packages(run, error) && compile(run, error) && plan_complete(plan, run->engine->is_native, error);
 }
 
 static void describe_syntax_error(struct failure *failure, const struct plan *plan)
@@ -57,14 +72,6 @@ static void describe_syntax_error(struct failure *failure, const struct plan *pl
     buffer_append_text(&failure->exception, "SyntaxError");
     buffer_format(&failure->traceback, "%.*s:%zu\n%s\nSyntaxError: %s\n", SHOWN(plan->source.name),
                   (size_t)failure->line, buffer_text(&plan->compiled.line_text), buffer_text(&failure->message));
-}
-
-static bool serve_broker(void *context, const char *language, const char *code, struct slice input, struct wait wait,
-                         struct buffer *result, struct error *error)
-{
-    const struct run *run = context;
-    return supervisor_serve(run->supervisor, language, code, input, run->plan->request.allow_weaker, wait, result,
-                            error);
 }
 
 static void run_top_level(struct run *run, struct envelope *envelope)
@@ -126,9 +133,10 @@ bool supervisor_serve(struct supervisor *supervisor, const char *language, const
 {
     SCOPED_BUFFER struct buffer request = {0};
     uint64_t left = wait.deadline - smaller(wait.deadline, clock_now());
-    buffer_format(&request,
-                  "{\"language\":\"%s\",\"allow_weaker\":%s,\"cpu\":\"5s\",\"timeout\":\"%zums\",\"code\":", language,
-                  allow_weaker ? "true" : "false", (size_t)(left / MILLISECOND + 1));
+    buffer_format(
+        &request,
+        "{\"engine\":\"wasm\",\"language\":\"%s\",\"allow_weaker\":%s,\"cpu\":\"5s\",\"timeout\":\"%zums\",\"code\":",
+        language, allow_weaker ? "true" : "false", (size_t)(left / MILLISECOND + 1));
     json_write_string(&request, slice_of(code));
     json_next(&request, "input");
     buffer_append(&request, input);

@@ -26,11 +26,24 @@ static char *find_folder(void)
     return folder.data;
 }
 
+static void close_engines(struct supervisor *supervisor)
+{
+    for (size_t name = 0; name < ENGINE_COUNT; name++)
+        if (supervisor->engine_states[name])
+            supervisor->engines[name]->close(supervisor->engine_states[name]);
+}
+
 bool supervisor_open(struct supervisor *supervisor)
 {
-    *supervisor = (struct supervisor){.folder = find_folder(), .engine = &wasm_engine};
-    supervisor->engine_state = supervisor->folder ? supervisor->engine->open(supervisor->folder) : NULL;
-    if (!supervisor->engine_state) {
+    *supervisor = (struct supervisor){find_folder(),
+                                      {[ENGINE_WASM] = &wasm_engine, [ENGINE_PROCESS] = &process_engine},
+                                      .interpreters.lock = PTHREAD_MUTEX_INITIALIZER};
+    bool opened = supervisor->folder;
+    for (size_t name = 0; opened && name < ENGINE_COUNT; name++)
+        if (supervisor->engines[name])
+            opened = (supervisor->engine_states[name] = supervisor->engines[name]->open(supervisor->folder));
+    if (!opened) {
+        close_engines(supervisor);
         free(supervisor->folder);
         return false;
     }
@@ -43,7 +56,8 @@ void supervisor_close(struct supervisor *supervisor)
 {
     run_log_hurry(&supervisor->log);
     pool_destroy(&supervisor->compilers);
-    supervisor->engine->close(supervisor->engine_state);
+    close_engines(supervisor);
+    interpreters_free(&supervisor->interpreters);
     run_log_close(&supervisor->log);
     free(supervisor->folder);
 }

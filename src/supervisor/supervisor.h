@@ -4,14 +4,16 @@
 
 #include "confine/pool.h"
 #include "engine/engine.h"
+#include "engine/interpreter.h"
 #include "ledger/run_log.h"
 #include "model/policy.h"
 
-/* Shared by threads. It holds the idle workers and compilers. */
+/* Shared by threads. It holds the idle workers, templates and compilers. */
 struct supervisor {
     char *folder;
-    const struct engine *engine;
-    struct engine_state *engine_state;
+    const struct engine *engines[ENGINE_COUNT]; /* NULL for those that this version lacks */
+    struct engine_state *engine_states[ENGINE_COUNT];
+    struct interpreters interpreters;
     struct pool compilers;
     struct run_log log;
 };

@@ -64,7 +64,7 @@ static struct task_call prepare_call(struct job *caller)
         .envelope = {.language = above->language,
                      .engine = above->engine,
                      .limits = above->limits,
-                     .has_fuel = caller->run->supervisor->engine->counts_fuel},
+                     .has_fuel = caller->run->engine->counts_fuel},
         .relay = {{above->outcome.standard_output.limit}, {above->outcome.standard_error.limit}},
         .number = ++caller->task_count,
     };
@@ -109,12 +109,20 @@ static bool plan_task(struct task_call *task, struct slice name, struct slice ar
         .fuel = asks->fuel,
         .ram = asks->ram,
         .disk = plan->launch.disk,
+        .max_processes = plan->launch.max_processes,
         .seeded = plan->launch.seeded,
         .seed = (job->parent->launch.seed + task->number) * UINT64_C(0x9E3779B97F4A7C15),
         .mounts = buffer_slice(&asks->mount_paths),
         .state = buffer_slice(&job->tasks->state),
     };
-    plan_write_task_frame(frame, plan, name, &asks->environment, asks->grants.mount_count, arguments);
+    if (job->run->engine->is_native) {
+        job->record = job->launch.state;
+        job->launch.state = (struct slice){0};
+        job->launch.rerun_time = larger(1, job->wait.deadline - smaller(job->wait.deadline, clock_now()));
+        job->launch.standard_input = plan->launch.standard_input;
+        job->launch.files = plan->launch.files;
+    }
+    plan_write_task_frame(frame, plan, name, &job->launch, &asks->environment, asks->grants.mount_count, arguments);
     job->run_frame = buffer_slice(frame);
     return !frame->failed || fail_no_memory(error);
 }

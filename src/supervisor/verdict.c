@@ -31,6 +31,14 @@ bool verdict_on_limit(const struct job *job, enum ending ending, struct error *e
         fail(error, ERROR_MEMORY_LIMIT, "%.*s needed more than %s of memory and was stopped", SHOWN(name),
              units_show_size(limits->ram).text);
         return with_hint(error, "raise the limit with --ram");
+    case ENDING_DISK:
+        fail(error, ERROR_TASK, "%.*s wrote more than %s and was stopped", SHOWN(name),
+             units_show_size(limits->disk).text);
+        return with_hint(error, "raise the limit with --disk");
+    case ENDING_PROCESSES:
+        fail(error, ERROR_TASK, "%.*s had more than %" PRIu64 " threads and was stopped", SHOWN(name),
+             limits->max_processes);
+        return with_hint(error, "raise the limit with --max-processes");
     default:
         fail(error, ERROR_RESULT_LIMIT, "%.*s left more in output/ than the limit of disk, 256 MB or %d files",
              SHOWN(name), MAX_FILES_COUNT);
@@ -89,6 +97,9 @@ void verdict_on_report(const struct job *job, const struct report *report, const
         outcome->ended = ENDED_RAISED;
         outcome->exit_code = 1;
         fail(&error, report->ending == ENDING_REJECTED ? ERROR_SYNTAX : ERROR_TASK, "%.*s", length, detail);
+        break;
+    case ENDING_BROKE_RULE:
+        fail(&error, ERROR_TASK, "%.*s", length, detail);
         break;
     case ENDING_FAULT:
         fail(&error, ERROR_INTERNAL, "the sandbox's holder failed: %.*s", length, detail);

@@ -18,16 +18,21 @@ struct watch watch_make(struct job *job, uint64_t timeout)
 
 static uint64_t cpu_clock(const struct watch *watch)
 {
-    return watch->job->run->supervisor->engine->cpu_clock(watch->sandbox);
+    return watch->job->run->engine->cpu_clock(watch->sandbox);
 }
 
 void watch_start(struct watch *watch)
 {
     uint64_t now = clock_now();
     watch->is_counting = true;
-    watch->deadline = now + watch->timeout;
+    watch->deadline = now + (watch->job->launch.rerun_time ? watch->job->launch.rerun_time : watch->timeout);
     watch->cpu_start = cpu_clock(watch);
     watch->next_cpu_check = now + TREE_TICK;
+}
+
+void watch_enter_task(struct watch *watch)
+{
+    watch->deadline = smaller(watch->deadline, clock_now() + watch->timeout);
 }
 
 void watch_wind_down(struct watch *watch)

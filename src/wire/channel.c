@@ -110,3 +110,19 @@ bool channel_flush(struct channel *channel)
 {
     return send_some(channel, 0);
 }
+
+bool channel_push(struct channel *channel)
+{
+    bool sound = send_some(channel, MSG_DONTWAIT);
+    /* A writer that stays just ahead of its reader would otherwise never start the buffer again. */
+    if (channel->sent > MEGABYTE && channel->sent > channel_unsent(channel)) {
+        buffer_drop_front(&channel->out, channel->sent);
+        channel->sent = 0;
+    }
+    return sound;
+}
+
+bool channel_pull(struct channel *channel)
+{
+    return receive_some(channel, MSG_DONTWAIT);
+}

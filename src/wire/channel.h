@@ -28,6 +28,10 @@ MUST_CHECK enum wait_result channel_receive(struct channel *channel, struct wait
 /* Sends all of `out`, however long that takes. */
 MUST_CHECK bool channel_flush(struct channel *channel);
 
+/* For a caller that does its own waiting: each moves what it can without blocking. False if the channel has failed. */
+MUST_CHECK bool channel_push(struct channel *channel);
+MUST_CHECK bool channel_pull(struct channel *channel);
+
 static inline size_t channel_unsent(const struct channel *channel)
 {
     return channel->out.length - channel->sent;

@@ -76,6 +76,23 @@ bool frame_is_spent(const struct frame *frame)
     return !frame->broken && frame->rest.length == 0;
 }
 
+char **frame_strings(struct slice list)
+{
+    /* A field's length takes four bytes, which leaves room for its NUL. */
+    size_t most = list.length / sizeof(uint32_t) + 1;
+    char **strings = calloc(1, most * sizeof *strings + list.length);
+    char *next = (char *)(strings ? strings + most : NULL);
+    struct frame fields = {.rest = list};
+    for (size_t i = 0; strings && fields.rest.length; i++) {
+        struct slice text = frame_take_bytes(&fields);
+        if (fields.broken)
+            break;
+        strings[i] = memcpy(next, text.data, text.length);
+        next += text.length + 1;
+    }
+    return strings;
+}
+
 enum frame_status frame_reader_next(struct frame_reader *reader, struct frame *frame)
 {
     struct frame stream = {.rest = slice_after(buffer_slice(&reader->bytes), reader->taken)};

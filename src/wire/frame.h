@@ -30,6 +30,9 @@ struct slice frame_take_bytes(struct frame *frame);
 /* Whether every field taken was there, and nothing is left. */
 MUST_CHECK bool frame_is_spent(const struct frame *frame);
 
+/* The fields of `list` as strings, in one allocation that ends in NULL. NULL without memory. */
+MUST_CHECK char **frame_strings(struct slice list);
+
 /* Cuts a stream of bytes into frames. It grows with the bytes that arrive, never with a length that is claimed. */
 struct frame_reader {
     struct buffer bytes;

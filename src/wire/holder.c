@@ -3,8 +3,8 @@
 void launch_write(struct buffer *out, const struct launch *launch)
 {
     size_t mark = frame_begin(out, FRAME_START);
-    const uint64_t numbers[] = {launch->timeout, launch->cpu,    launch->fuel, launch->ram,
-                                launch->disk,    launch->seeded, launch->seed};
+    const uint64_t numbers[] = {launch->timeout,       launch->cpu,        launch->fuel,   launch->ram, launch->disk,
+                                launch->max_processes, launch->rerun_time, launch->seeded, launch->seed};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         frame_put_number(out, numbers[i]);
     const struct slice parts[] = {launch->standard_input, launch->files, launch->arguments, launch->environment,
@@ -21,6 +21,8 @@ bool launch_read(struct frame *frame, struct launch *launch)
     launch->fuel = frame_take_number(frame);
     launch->ram = frame_take_number(frame);
     launch->disk = frame_take_number(frame);
+    launch->max_processes = frame_take_number(frame);
+    launch->rerun_time = frame_take_number(frame);
     launch->seeded = frame_take_number(frame) != 0;
     launch->seed = frame_take_number(frame);
     launch->standard_input = frame_take_bytes(frame);

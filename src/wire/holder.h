@@ -10,6 +10,8 @@ struct launch {
     uint64_t fuel; /* 0 for no cap */
     uint64_t ram;
     uint64_t disk;
+    uint64_t max_processes;
+    uint64_t rerun_time; /* if not 0, the top level runs again first, for this long at most, and `timeout` after that */
     bool seeded;
     uint64_t seed;
     struct slice standard_input;

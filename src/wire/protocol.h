@@ -9,6 +9,17 @@
 #define HELPER_CHANNEL_FD 3
 #define HELPER_LIFELINE_FD 4
 
+/* The descriptors of a runner: its channel and, where it is a process, its line to the holder. */
+#define RUNNER_CHANNEL_FD 6
+#define RUNNER_HOLDER_FD 7
+
+/* What a runner says on that line, a byte each. */
+enum runner_word {
+    RUNNER_READY = 'R',
+    RUNNER_ENTERING_TASK = 'E',
+    RUNNER_FINISHED = 'F',
+};
+
 /* The stated limits, which the supervisor checks and the helpers rely on. */
 #define MAX_SOURCE_SIZE (10 * MEGABYTE)
 #define MAX_VALUE_SIZE (16 * MEGABYTE)
@@ -58,6 +69,8 @@ enum frame_type {
     FRAME_STATE = 47,
     FRAME_MOUNT_CALL = 48,
     FRAME_MOUNT_REPLY = 49,
+    FRAME_ENTERED = 50,
+    FRAME_USAGE = 51,
 
     /* Between the supervisor and the TypeScript compiler. */
     FRAME_COMPILE = 64,
@@ -69,13 +82,21 @@ enum frame_type {
     FRAME_ROWS = 73,
     FRAME_QUERY_FAILED = 74,
     FRAME_QUERY_DENIED = 75,
+
+    /* Between the supervisor, a nursery and its template. These carry descriptors. */
+    FRAME_BLUEPRINT = 80,
+    FRAME_ORDER = 81,
+    FRAME_TREES = 82,
+    FRAME_CRADLE = 83,
 };
 
 /* The layers that hold a guest, as a set of bits. */
 enum isolation {
     ISOLATION_WASM = 1 << 0,
-    ISOLATION_SECCOMP = 1 << 1,
-    ISOLATION_LANDLOCK = 1 << 2,
+    ISOLATION_NAMESPACES = 1 << 1,
+    ISOLATION_SECCOMP = 1 << 2,
+    ISOLATION_LANDLOCK = 1 << 3,
+    ISOLATION_CGROUP = 1 << 4,
 };
 
 /* Why a sandbox ended, as its holder saw it. */
@@ -88,9 +109,12 @@ enum ending {
     ENDING_CPU,
     ENDING_FUEL,
     ENDING_MEMORY,
-    ENDING_FILES,    /* it left too much in output/ */
-    ENDING_REJECTED, /* the module does not compile or link */
-    ENDING_NO_ENTRY, /* it lacks the entry, or the arguments do not fit that */
-    ENDING_FAULT,    /* the holder failed */
+    ENDING_FILES,      /* it left too much in output/ */
+    ENDING_REJECTED,   /* the module does not compile or link */
+    ENDING_NO_ENTRY,   /* it lacks the entry, or the arguments do not fit that */
+    ENDING_FAULT,      /* the holder failed */
+    ENDING_DISK,       /* it wrote too much where the kernel could not refuse that */
+    ENDING_PROCESSES,  /* the same, for its threads */
+    ENDING_BROKE_RULE, /* the detail says which */
     ENDING_COUNT,
 };

@@ -1,0 +1,14 @@
+# The process engine's programs, in libexec/cloche.
+set(nursery src/engine/process/nursery)
+sources_in(files ${nursery})
+list(FILTER files EXCLUDE REGEX "/python\\.c$")
+add_executable(cloche-nursery ${nursery}/main.c guest/shell/runner.c ${files})
+target_include_directories(cloche-nursery PRIVATE guest)
+target_link_libraries(cloche-nursery model)
+set_target_properties(cloche-nursery PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${LIBEXEC})
+
+add_library(cloche-template MODULE ${nursery}/python.c ${nursery}/cradle.c ${nursery}/rebirth.c)
+target_link_libraries(cloche-template common)
+set_target_properties(cloche-template PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${LIBEXEC}/python)
+
+configure_file(src/engine/probe.py ${LIBEXEC}/probe.py COPYONLY)

@@ -1,0 +1,165 @@
+/* The system calls of a native guest.
+ *
+ * The general filter lists what is allowed. Any other call gets ENOSYS, as on an older kernel: so there is no mount,
+ * unshare, ptrace, bpf, perf, io_uring, userfaultfd or keyring. The other filters take from that. */
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "confine/confine.h"
+#include "confine/rule.h"
+
+#define NEW_NAMESPACES                                                                                                 \
+    (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
+
+/* Whatever their arguments. A name that this processor lacks is skipped. */
+static const char allowed[] =
+    /* Files. openat2 and clone3 are left out, since a filter cannot read their flags. */
+    "access chdir chmod chown close close_range copy_file_range creat dup dup2 dup3 faccessat faccessat2 fadvise64 "
+    "fallocate fchdir fchmod fchmodat fchown fchownat fcntl fdatasync fgetxattr flistxattr flock fstat fstatfs fsync "
+    "ftruncate futimesat getcwd getdents getdents64 getxattr lchown lgetxattr link linkat listxattr llistxattr lseek "
+    "lstat mkdir mkdirat mknod mknodat newfstatat open openat pread64 preadv preadv2 pwrite64 pwritev pwritev2 read "
+    "readahead readlink readlinkat readv rename renameat renameat2 rmdir sendfile splice stat statfs statx symlink "
+    "symlinkat truncate umask unlink unlinkat utime utimensat utimes write writev "
+    /* Waiting, and time. */
+    "alarm clock_getres clock_gettime clock_nanosleep epoll_create epoll_create1 epoll_ctl epoll_pwait epoll_pwait2 "
+    "epoll_wait eventfd eventfd2 futex getitimer gettimeofday inotify_add_watch inotify_init inotify_init1 "
+    "inotify_rm_watch nanosleep pause pipe pipe2 poll ppoll pselect6 select setitimer time timer_create timer_delete "
+    "timer_getoverrun timer_gettime timer_settime timerfd_create timerfd_gettime timerfd_settime times "
+    /* Memory. */
+    "brk madvise membarrier memfd_create mlock mmap mprotect mremap msync munlock munmap shmat shmctl shmdt shmget "
+    /* Processes and signals. setns needs a namespace's descriptor, and only a template is given one. */
+    "arch_prctl capget capset execve execveat exit exit_group fork get_robust_list getcpu getegid geteuid getgid "
+    "getgroups getpgid getpgrp getpid getppid getpriority getrandom getresgid getresuid getrlimit getrusage getsid "
+    "gettid getuid kill landlock_add_rule landlock_create_ruleset landlock_restrict_self pidfd_open pidfd_send_signal "
+    "prctl restart_syscall rseq rt_sigaction rt_sigpending rt_sigprocmask rt_sigreturn rt_sigsuspend rt_sigtimedwait "
+    "sched_get_priority_max sched_get_priority_min sched_getaffinity sched_getparam sched_getscheduler "
+    "sched_setaffinity sched_yield seccomp set_robust_list set_tid_address setgid setns setpgid setpriority setregid "
+    "setresgid setresuid setreuid setrlimit setsid setuid sigaltstack signalfd signalfd4 sysinfo tgkill tkill uname "
+    "vfork wait4 waitid "
+    /* Sockets, once made. */
+    "accept accept4 bind connect getpeername getsockname getsockopt listen recvfrom recvmmsg recvmsg sendmmsg sendmsg "
+    "sendto setsockopt shutdown";
+
+static const struct rule allowed_so[] = {
+    {FILTER_GENERAL, SCMP_SYS(clone), {LACKS(0, NEW_NAMESPACES)}},
+    /* Its own limits only: the holder is of the same user. */
+    {FILTER_GENERAL, SCMP_SYS(prlimit64), {IS(0, 0)}},
+    {FILTER_GENERAL, SCMP_SYS(socketpair), {IS(0, AF_UNIX)}},
+    {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_UNIX)}},
+    {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_INET), IS(2, 0)}},
+    {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_INET), IS(2, IPPROTO_TCP)}},
+    {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_INET), IS(2, IPPROTO_UDP)}},
+    {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_INET6), IS(2, 0)}},
+    {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_INET6), IS(2, IPPROTO_TCP)}},
+    {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_INET6), IS(2, IPPROTO_UDP)}},
+    /* Asking whether it has a terminal, and a descriptor's own flags: none that a file system defines. */
+    {FILTER_GENERAL, SCMP_SYS(ioctl), {INT_IS(1, TCGETS)}},
+    {FILTER_GENERAL, SCMP_SYS(ioctl), {INT_IS(1, TIOCGWINSZ)}},
+    {FILTER_GENERAL, SCMP_SYS(ioctl), {INT_IS(1, TIOCGPGRP)}},
+    {FILTER_GENERAL, SCMP_SYS(ioctl), {INT_IS(1, FIONREAD)}},
+    {FILTER_GENERAL, SCMP_SYS(ioctl), {INT_IS(1, FIONBIO)}},
+    {FILTER_GENERAL, SCMP_SYS(ioctl), {INT_IS(1, FIOCLEX)}},
+    {FILTER_GENERAL, SCMP_SYS(ioctl), {INT_IS(1, FIONCLEX)}},
+};
+
+static const struct {
+    unsigned filters;
+    int refusal;
+    const char *names;
+} refused[] = {
+    {FILTER_UNCOUNTED | FILTER_SHARED, ENOSYS, "memfd_create shmat shmctl shmdt shmget"},
+    /* It would take the host's disk faster than that can be watched. */
+    {FILTER_MOUNTS | FILTER_SHARED, EOPNOTSUPP, "fallocate"},
+    /* Landlock does not cover these, or not on every kernel. */
+    {FILTER_SHARED, EPERM,
+     "chmod chown fchmod fchmodat fchown fchownat futimesat lchown truncate utime utimensat utimes "
+     "inotify_add_watch getxattr lgetxattr listxattr llistxattr setns setpriority sched_setaffinity pidfd_open "
+     "pidfd_send_signal tkill socket bind connect"},
+    {FILTER_ALONE, EPERM, "execve execveat fork vfork setsid setpgid"},
+};
+
+#define SETS_IDS(call, argument)                                                                                       \
+    {FILTER_MOUNTS, SCMP_SYS(call), {HAS(argument, S_ISUID)}},                                                         \
+    {                                                                                                                  \
+        FILTER_MOUNTS, SCMP_SYS(call),                                                                                 \
+        {                                                                                                              \
+            HAS(argument, S_ISGID)                                                                                     \
+        }                                                                                                              \
+    }
+#define SOCKET_TYPE 0xf
+
+static const struct rule refused_so[] = {
+    /* A socket in a mount would answer, even in a read-only one. A datagram pair can be sent to a path too. */
+    {FILTER_MOUNTS, SCMP_SYS(socket), {INT_IS(0, AF_UNIX)}},
+    {FILTER_MOUNTS | FILTER_SHARED, SCMP_SYS(socketpair), {MASKED_IS(1, SOCKET_TYPE, SOCK_DGRAM)}},
+    {FILTER_MOUNTS | FILTER_SHARED, SCMP_SYS(socketpair), {MASKED_IS(1, SOCKET_TYPE, SOCK_RAW)}},
+    /* A program left in a mount must not run as its owner. */
+    SETS_IDS(chmod, 1),
+    SETS_IDS(fchmod, 1),
+    SETS_IDS(fchmodat, 2),
+    SETS_IDS(creat, 1),
+    SETS_IDS(open, 2),
+    SETS_IDS(openat, 3),
+    SETS_IDS(mknod, 1),
+    SETS_IDS(mknodat, 2),
+    /* A lease would stall the host's own use of a file. */
+    {FILTER_MOUNTS | FILTER_SHARED, SCMP_SYS(fcntl), {INT_IS(1, F_SETLEASE)}},
+
+    /* Signals by way of a descriptor, and truncation by an open that Landlock takes for reading. */
+    {FILTER_SHARED, SCMP_SYS(fcntl), {INT_IS(1, F_SETOWN)}},
+    {FILTER_SHARED, SCMP_SYS(fcntl), {INT_IS(1, F_SETOWN_EX)}},
+    {FILTER_SHARED, SCMP_SYS(open), {MASKED_IS(1, O_TRUNC | O_ACCMODE, O_TRUNC)}},
+    {FILTER_SHARED, SCMP_SYS(open), {HAS(1, O_ACCMODE)}},
+    {FILTER_SHARED, SCMP_SYS(openat), {MASKED_IS(2, O_TRUNC | O_ACCMODE, O_TRUNC)}},
+    {FILTER_SHARED, SCMP_SYS(openat), {HAS(2, O_ACCMODE)}},
+
+    {FILTER_ALONE, SCMP_SYS(clone), {LACKS(0, CLONE_THREAD)}},
+    {FILTER_ALONE, SCMP_SYS(prctl), {INT_IS(0, PR_SET_PDEATHSIG)}},
+};
+
+static int add_named(scmp_filter_ctx filter, uint32_t action, const char *names)
+{
+    int status = 0;
+    for (struct slice rest = slice_of(names); status == 0 && rest.length;) {
+        char name[32] = "";
+        struct slice word = slice_split(&rest, ' ');
+        memcpy(name, word.data, smaller(word.length, sizeof name - 1));
+        int call = seccomp_syscall_resolve_name(name);
+        if (call >= 0 || call == __NR_SCMP_ERROR)
+            status = seccomp_rule_add(filter, action, call, 0);
+    }
+    return status;
+}
+
+static int add_refusals(scmp_filter_ctx filter, unsigned filters)
+{
+    int status = rules_add(filter, SCMP_ACT_ERRNO(EPERM), refused_so, COUNT_OF(refused_so), filters);
+    for (size_t i = 0; status == 0 && i < COUNT_OF(refused); i++)
+        if (refused[i].filters & filters)
+            status = add_named(filter, SCMP_ACT_ERRNO((unsigned)refused[i].refusal), refused[i].names);
+    const struct scmp_arg_cmp other = {0, SCMP_CMP_NE, (scmp_datum_t)getpid()};
+    const struct rule signals[] = {{FILTER_ALONE, SCMP_SYS(kill), {other}}, {FILTER_ALONE, SCMP_SYS(tgkill), {other}}};
+    return status ? status : rules_add(filter, SCMP_ACT_ERRNO(EPERM), signals, COUNT_OF(signals), filters);
+}
+
+bool confine_guest_calls(unsigned filters, struct error *error)
+{
+    /* The refusals go first, while the calls that install a filter are sure to be allowed. */
+    if (filters & ~(unsigned)FILTER_GENERAL) {
+        scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+        if (!rules_load(filter, filter ? add_refusals(filter, filters) : -ENOSYS, error))
+            return false;
+    }
+    if (!(filters & FILTER_GENERAL))
+        return true;
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
+    int status = filter ? add_named(filter, SCMP_ACT_ALLOW, allowed) : -ENOSYS;
+    status = status ? status : rules_add(filter, SCMP_ACT_ALLOW, allowed_so, COUNT_OF(allowed_so), filters);
+    return rules_load(filter, status, error);
+}

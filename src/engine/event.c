@@ -1,0 +1,35 @@
+/* A holder's frames mean the same on every engine. */
+#include "engine/engine.h"
+
+enum event_type event_of_wait(enum wait_result result)
+{
+    return result == WAIT_CANCELLED ? EVENT_CANCELLED : result == WAIT_WOKEN ? EVENT_WOKEN : EVENT_DEADLINE;
+}
+
+bool event_read(struct frame *frame, bool is_first, struct event *event)
+{
+    static const struct {
+        enum frame_type frame;
+        enum event_type event;
+    } raw[] = {
+        {FRAME_STARTED, EVENT_STARTED}, {FRAME_STDOUT, EVENT_STDOUT},    {FRAME_STDERR, EVENT_STDERR},
+        {FRAME_CHANNEL, EVENT_CHANNEL}, {FRAME_MOUNT_CALL, EVENT_MOUNT}, {FRAME_STATE, EVENT_STATE},
+        {FRAME_ENTERED, EVENT_ENTERED},
+    };
+    event->bytes = frame->rest;
+    if (is_first != (frame->type == FRAME_STARTED))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(raw); i++) {
+        event->type = raw[i].event;
+        if (frame->type == raw[i].frame)
+            return true;
+    }
+    if (frame->type != FRAME_FILE) {
+        event->type = EVENT_ENDED;
+        return report_read(frame, &event->report);
+    }
+    event->type = EVENT_FILE;
+    event->name = frame_take_bytes(frame);
+    event->bytes = frame_take_bytes(frame);
+    return frame_is_spent(frame);
+}

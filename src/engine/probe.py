@@ -1,0 +1,67 @@
+"""Run by the user's Python, outside any sandbox and with -I -S: says what src/engine/interpreter.c needs to know."""
+
+from __future__ import annotations
+
+import os
+import site
+import sys
+
+# Of an installation, which may be a project's own folder or all of ~/.local.
+PARTS = ["bin", "lib", "lib64", "pyvenv.cfg", "share/zoneinfo"]
+
+
+def prefix_of(program: str) -> str:
+    return os.path.dirname(os.path.dirname(program))
+
+
+def prefixes() -> set[str]:
+    """Those of the program, of each link on the way to it, and of its library."""
+    program = sys.executable
+    found = {prefix_of(program), sys.base_prefix, sys.base_exec_prefix}
+    while os.path.islink(program):
+        program = os.path.normpath(os.path.join(os.path.dirname(program), os.readlink(program)))
+        found.add(prefix_of(program))
+    return found | set(map(os.path.realpath, found))
+
+
+def user_site() -> str:
+    is_virtual = os.path.exists(f"{prefix_of(sys.executable)}/pyvenv.cfg")
+    folder = "" if is_virtual or os.environ.get("PYTHONNOUSERSITE") else site.getusersitepackages()
+    return folder if os.path.isdir(folder) else ""
+
+
+def compile_runner() -> None:
+    """A sandbox cannot write the bytecode. Where this cannot either, templates only start more slowly."""
+    for folder, _, names in os.walk(f"{os.path.dirname(__file__)}/python"):
+        for name in names:
+            compiled = f"{folder}/__pycache__/{name[:-3]}.{sys.implementation.cache_tag}.pyc"
+            if name.endswith(".py") and os.access(folder, os.W_OK) and is_stale(compiled, f"{folder}/{name}"):
+                import py_compile
+
+                py_compile.compile(f"{folder}/{name}", compiled, quiet=2)
+
+
+def is_stale(compiled: str, source: str) -> bool:
+    return not os.path.exists(compiled) or os.path.getmtime(compiled) < os.path.getmtime(source)
+
+
+def main() -> None:
+    if sys.implementation.name != "cpython" or sys.hexversion < 0x030A0000:
+        sys.exit(f"it is {sys.implementation.name} {sys.version.split()[0]}")
+    os.umask(0o022)
+    compile_runner()
+    # Under /etc are only the links of the system's alternatives, which are shown anyway.
+    folders = {f"{prefix}/{part}" for prefix in prefixes() - {"/", "/usr", "/etc"} for part in PARTS}
+    if os.path.realpath(sys.executable).startswith("/nix/store/"):
+        folders.add("/nix/store")
+    tag = (
+        f"{sys.implementation.cache_tag}{sys.abiflags}-{getattr(sys.implementation, '_multiarch', os.uname().machine)}"
+    )
+    own = user_site()
+    words = ["cloche-probe", sys.executable, tag, own, *sorted(filter(os.path.exists, folders | {own})), ""]
+    sys.stdout.buffer.write(os.fsencode("\0".join(words)))
+    sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    main()

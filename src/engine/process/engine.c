@@ -1,0 +1,263 @@
+/* The supervisor's side of the process engine. nursery/nursery.h has the other. */
+#include <poll.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "engine/process/blueprint.h"
+#include "engine/process/templates.h"
+#include "engine/process/trees.h"
+
+#define MAX_UNREAD (256 * MEGABYTE)
+#define PARTING_TIME (5 * SECOND)
+#define DEATH_TIME (10 * SECOND)
+/* Each spare may have died with its template, and then one more try starts a new template. */
+#define MOST_TRIES 3
+
+#define LIMITS(cpu, disk, processes)                                                                                   \
+    "{\"timeout\":\"exact\",\"cpu\":\"" cpu "\",\"compute\":\"none\",\"ram\":\"sampled\",\"disk\":\"" disk             \
+    "\",\"max_output\":\"exact\",\"max_processes\":\"" processes "\"}"
+
+struct engine_state {
+    const char *folder;
+    struct templates templates;
+    atomic_int has_namespaces; /* 0 until known, then 1 or -1 */
+};
+
+struct sandbox {
+    struct templates *templates;
+    struct template *template;
+    struct berth berth;
+    struct channel link;
+    int holder; /* its pidfd: process 1 ends only after all others in its namespace */
+    int guest;  /* a pidfd, where there is no such namespace */
+    bool heard_from;
+    size_t launch_size;
+    uint64_t cpu;
+};
+
+static struct engine_state *process_open(const char *folder)
+{
+    struct engine_state *state = calloc(1, sizeof *state);
+    if (state) {
+        state->folder = folder;
+        templates_init(&state->templates, folder);
+    }
+    return state;
+}
+
+static void process_close(struct engine_state *state)
+{
+    templates_destroy(&state->templates);
+    free(state);
+}
+
+static bool process_accepts(enum language language, const struct limits *limits, struct error *error)
+{
+    if (limits->fuel) {
+        fail(error, ERROR_INVALID_REQUEST, "compute can be counted only by the wasm engine");
+        return with_hint(error, "use --cpu in its place, or --engine wasm");
+    }
+    if (language != LANGUAGE_WASM && language != LANGUAGE_RUST)
+        return true;
+    fail(error, ERROR_INVALID_REQUEST, "the process engine does not run the language %s", language_name(language));
+    return with_hint(error, "use --engine wasm");
+}
+
+static struct template *take_template(struct engine_state *state, const struct recipe *recipe, int cancel,
+                                      struct error *error)
+{
+    SCOPED_BUFFER struct buffer blueprint = {0};
+    if (!blueprint_draw(recipe, state->folder, templates_have_cgroups(&state->templates), &blueprint, error))
+        return NULL;
+    return template_take(&state->templates, buffer_slice(&blueprint), recipe->allow_weaker, cancel, error);
+}
+
+/* By trying the smallest template that there is. */
+static bool process_is_available(struct engine_state *state, const struct recipe *recipe)
+{
+    struct error error = {0};
+    SCOPED_BUFFER struct buffer blueprint = {0};
+    if (!blueprint_draw(recipe, state->folder, false, &blueprint, &error))
+        return false;
+    if (state->has_namespaces == 0) {
+        struct template *template = take_template(state, &(struct recipe){LANGUAGE_SHELL}, -1, &error);
+        state->has_namespaces = template ? 1 : -1;
+        if (template)
+            template_give(&state->templates, template, true);
+    }
+    return state->has_namespaces > 0 ||
+           (recipe->allow_weaker && recipe->language == LANGUAGE_PYTHON && !recipe->mounts.count);
+}
+
+static bool has_ended(int pidfd, uint64_t patience)
+{
+    return pidfd < 0 || wait_for(pidfd, POLLIN, (struct wait){clock_now() + patience, -1}) == WAIT_READY;
+}
+
+static void kill_process(int pidfd)
+{
+    if (pidfd >= 0)
+        syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0);
+}
+
+static bool release(struct sandbox *sandbox, bool template_has_failed)
+{
+    /* Without namespaces the holder has scratch space to remove, and a guest that would outlive it. */
+    channel_close(&sandbox->link);
+    kill_process(sandbox->guest);
+    if (sandbox->guest >= 0)
+        has_ended(sandbox->holder, PARTING_TIME);
+    kill_process(sandbox->holder);
+    bool gone = has_ended(sandbox->holder, DEATH_TIME) && has_ended(sandbox->guest, DEATH_TIME);
+    cgroups_give(&sandbox->templates->cgroups, sandbox->berth.cgroup, gone && sandbox->holder >= 0);
+    close_fd(&sandbox->holder);
+    close_fd(&sandbox->guest);
+    template_give(sandbox->templates, sandbox->template, template_has_failed);
+    return gone;
+}
+
+static bool order_sandbox(struct sandbox *sandbox, const struct recipe *recipe, int cancel, struct error *error)
+{
+    struct order order = {.link = -1};
+    bool is_apart = sandbox->template->nursery->isolation & ISOLATION_NAMESPACES;
+    bool has_mounts = recipe->mounts.count || recipe->rerun_mounts.count;
+    if (has_mounts && !is_apart) {
+        fail(error, ERROR_UNAVAILABLE, "the process engine can mount a folder only where it has namespaces");
+        return with_hint(error, "pass the files with --copy, or see cloche doctor");
+    }
+    if ((has_mounts && !trees_fetch(buffer_text(&sandbox->templates->program), recipe, cancel, &order, error)) ||
+        !template_order(sandbox->templates, sandbox->template, &order, &sandbox->berth, error))
+        return false;
+    sandbox->link.socket = sandbox->berth.link;
+    SCOPED_PARCEL struct parcel greeting;
+    if (!answer_await(sandbox->link.socket, FRAME_READY, cancel, &greeting, error))
+        return false;
+    sandbox->holder = parcel_take_fd(&greeting);
+    sandbox->guest = is_apart ? -1 : parcel_take_fd(&greeting);
+    return frame_is_spent(&greeting.frame) || fail(error, ERROR_INTERNAL, "a sandbox's holder broke the protocol");
+}
+
+static bool obtain(struct engine_state *state, struct sandbox *sandbox, const struct recipe *recipe, int cancel,
+                   struct error *error)
+{
+    for (int tries = 1;; tries++) {
+        *error = (struct error){0};
+        *sandbox = (struct sandbox){&state->templates, take_template(state, recipe, cancel, error),
+                                    .link = channel_make(-1, MAX_FRAME_FROM_HELPER), .holder = -1, .guest = -1};
+        if (!sandbox->template)
+            return false;
+        if (order_sandbox(sandbox, recipe, cancel, error))
+            return true;
+        release(sandbox, error->type == ERROR_INTERNAL);
+        if (error->type != ERROR_INTERNAL || tries == MOST_TRIES)
+            return false;
+    }
+}
+
+static struct hold describe(const struct sandbox *sandbox, const struct recipe *recipe)
+{
+    static const char *const limits[][3] = {
+        {LIMITS("sampled", "exact", "exact"), LIMITS("sampled", "sampled", "exact"),
+         LIMITS("exact", "sampled", "sampled")},
+        {LIMITS("exact", "exact", "exact"), LIMITS("exact", "sampled", "exact"), LIMITS("exact", "sampled", "sampled")},
+    };
+    bool has_cgroup = sandbox->berth.cgroup;
+    bool writes_to_host = false;
+    for (size_t i = 0; i < recipe->mounts.count; i++)
+        writes_to_host |= recipe->mounts.items[i].is_writable;
+    return (struct hold){sandbox->template->nursery->isolation | (has_cgroup ? ISOLATION_CGROUP : 0U),
+                         limits[has_cgroup][sandbox->guest >= 0 ? 2 : writes_to_host], writes_to_host};
+}
+
+static bool process_destroy(struct sandbox *sandbox)
+{
+    bool gone = release(sandbox, false);
+    free(sandbox);
+    return gone;
+}
+
+static struct sandbox *process_start(struct engine_state *state, const struct recipe *recipe,
+                                     const struct launch *launch, int cancel, struct hold *hold, struct error *error)
+{
+    if (launch->files.length && recipe->mounts.count && !launch->rerun_time) {
+        for (size_t i = 0; i < recipe->mounts.count; i++) {
+            if (slice_is(recipe->mounts.items[i].guest, "/sandbox")) {
+                fail(error, ERROR_INVALID_REQUEST,
+                     "on the process engine, a mount at /sandbox would hide the request's files");
+                error_set_hint(error, "give the folder another name there, as in .::project");
+                return NULL;
+            }
+        }
+    }
+    struct sandbox *sandbox = malloc(sizeof *sandbox);
+    if (!sandbox || !obtain(state, sandbox, recipe, cancel, error)) {
+        if (!sandbox)
+            fail_no_memory(error);
+        free(sandbox);
+        return NULL;
+    }
+    launch_write(&sandbox->link.out, launch);
+    sandbox->launch_size = sandbox->link.out.length;
+    *hold = describe(sandbox, recipe);
+    return sandbox;
+}
+
+static bool process_send(struct sandbox *sandbox, enum frame_type type, struct slice bytes)
+{
+    if (sandbox->link.out.length > sandbox->launch_size + MAX_UNREAD + (sandbox->heard_from ? 0 : GIGABYTE))
+        return false;
+    frame_put_raw(&sandbox->link.out, type, bytes);
+    return true;
+}
+
+static enum event_type explain_loss(const struct sandbox *sandbox, struct error *error)
+{
+    if (!sandbox->heard_from && sandbox->berth.was_spare)
+        return EVENT_STALE;
+    fail(error, ERROR_INTERNAL, "the sandbox's holder died during the run");
+    error_set_hint(error, "run again, or set --retries");
+    return EVENT_LOST;
+}
+
+static void process_next(struct sandbox *sandbox, struct wait wait, struct event *event, struct error *error)
+{
+    struct frame frame;
+    enum wait_result result = channel_receive(&sandbox->link, wait, &frame);
+    if (result != WAIT_READY) {
+        event->type = result == WAIT_FAILED ? explain_loss(sandbox, error) : event_of_wait(result);
+        return;
+    }
+    bool is_first = !sandbox->heard_from;
+    sandbox->heard_from = true;
+    if (frame.type == FRAME_USAGE) {
+        sandbox->cpu = frame_take_number(&frame);
+        event->type = EVENT_DEADLINE;
+    } else if (frame.type == FRAME_MOUNT_CALL || frame.type == FRAME_STATE || !event_read(&frame, is_first, event)) {
+        event->type = EVENT_LOST;
+        fail(error, ERROR_INTERNAL, "the sandbox's holder broke the protocol");
+    }
+    /* While the code runs, and this thread has nothing else to do. */
+    if (is_first)
+        template_restock(sandbox->templates, sandbox->template);
+}
+
+static uint64_t process_cpu_clock(struct sandbox *sandbox)
+{
+    return sandbox->cpu;
+}
+
+const struct engine process_engine = {
+    .name = "process",
+    .is_native = true,
+    .open = process_open,
+    .close = process_close,
+    .accepts = process_accepts,
+    .is_available = process_is_available,
+    .start = process_start,
+    .send = process_send,
+    .next = process_next,
+    .cpu_clock = process_cpu_clock,
+    .destroy = process_destroy,
+};

@@ -1,0 +1,282 @@
+#include "engine/process/nursery/meter.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/kcmp.h>
+#include <linux/perf_event.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+
+#include "base/file.h"
+
+/* For the kernel's own memory, and the pages of the template that a guest comes to have copies of. */
+#define ALLOWANCE (32 * MEGABYTE)
+
+/* One of the kernel's small files, after a line end so that every line starts with one. */
+struct page {
+    char text[4096];
+};
+
+static bool read_page(int file, struct page *page)
+{
+    ssize_t count = pread(file, page->text + 1, sizeof page->text - 2, 0);
+    page->text[0] = '\n';
+    page->text[1 + (count > 0 ? count : 0)] = '\0';
+    return count > 0;
+}
+
+static int open_in(const struct meter *meter, pid_t process, const char *name)
+{
+    char path[64];
+    snprintf(path, sizeof path, "%d/%s", process, name);
+    return openat(meter->proc, path, O_RDONLY | O_CLOEXEC);
+}
+
+static bool read_of(const struct meter *meter, pid_t process, const char *name, struct page *page)
+{
+    SCOPED_FD int file = open_in(meter, process, name);
+    return read_page(file, page);
+}
+
+static uint64_t value(const struct page *page, const char *line_start)
+{
+    const char *found = strstr(page->text, line_start);
+    return found ? strtoull(found + strlen(line_start), NULL, 10) : 0;
+}
+
+/* The numbers in a folder of /proc, one for each call. */
+static pid_t next_number(DIR *entries)
+{
+    for (struct dirent *entry = NULL; entries && (entry = readdir(entries));)
+        if (is_digit(entry->d_name[0]))
+            return (pid_t)strtol(entry->d_name, NULL, 10);
+    return 0;
+}
+
+static void close_list(DIR **entries)
+{
+    if (*entries)
+        closedir(*entries);
+}
+
+#define SCOPED_LIST __attribute__((cleanup(close_list)))
+
+static DIR *list_threads(const struct meter *meter, pid_t process)
+{
+    return fdopendir(open_in(meter, process, "task"));
+}
+
+static DIR *list_processes(const struct meter *meter)
+{
+    return meter->is_alone ? NULL : fdopendir(openat(meter->proc, ".", O_RDONLY | O_CLOEXEC));
+}
+
+static int open_counter(pid_t thread)
+{
+    struct perf_event_attr clock = {.type = PERF_TYPE_SOFTWARE,
+                                    .size = sizeof clock,
+                                    .config = PERF_COUNT_SW_TASK_CLOCK,
+                                    .inherit = 1,
+                                    .exclude_kernel = 1,
+                                    .exclude_hv = 1};
+    return (int)syscall(SYS_perf_event_open, &clock, thread, -1, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+void meter_keep_counters_ready(void)
+{
+    int counter = open_counter(0);
+    ioctl(counter, PERF_EVENT_IOC_DISABLE, 0);
+}
+
+/* /proc forgets a child that nobody waits for. A counter that is inherited does not, where the kernel allows one. */
+static void open_counters(struct meter *meter)
+{
+    SCOPED_LIST DIR *threads = list_threads(meter, meter->guest);
+    for (pid_t thread = 0; meter->counter_count < MAX_COUNTERS && (thread = next_number(threads));)
+        if ((meter->counters[meter->counter_count] = open_counter(thread)) >= 0)
+            meter->counter_count++;
+}
+
+static uint64_t cpu_by_counters(const struct meter *meter)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < meter->counter_count; i++) {
+        uint64_t count = 0;
+        total += read(meter->counters[i], &count, sizeof count) == sizeof count ? count : 0;
+    }
+    return total;
+}
+
+/* A process's own time, and that of the children that it has waited for. */
+static uint64_t cpu_of(const struct meter *meter, pid_t process)
+{
+    struct page page;
+    clockid_t clock = 0;
+    uint64_t own = clock_getcpuclockid(process, &clock) == 0 ? clock_read(clock) : 0;
+    char *at = read_of(meter, process, "stat", &page) ? strrchr(page.text, ')') : NULL;
+    for (int field = 2; at && field < 16; field++)
+        at = strchr(at + 1, ' ');
+    uint64_t ticks = at ? strtoull(at, &at, 10) : 0;
+    ticks += at ? strtoull(at, NULL, 10) : 0;
+    return own + ticks * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+}
+
+static uint64_t nanoseconds(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_usec * MICROSECOND;
+}
+
+static uint64_t cpu_by_proc(const struct meter *meter)
+{
+    struct rusage reaped = {0};
+    getrusage(RUSAGE_CHILDREN, &reaped);
+    uint64_t total =
+        nanoseconds(reaped.ru_utime) + nanoseconds(reaped.ru_stime) + (meter->is_alone ? clock_read(meter->clock) : 0);
+    SCOPED_LIST DIR *processes = list_processes(meter);
+    for (pid_t process = 0; (process = next_number(processes));)
+        total += process == 1 ? 0 : cpu_of(meter, process);
+    return total;
+}
+
+static uint64_t cpu_by_cgroup(const struct meter *meter)
+{
+    struct page page;
+    read_page(meter->order->cgroup[CGROUP_CPU], &page);
+    return meter->order->cgroup_version == 1 ? value(&page, "\n") : value(&page, "\nusage_usec ") * MICROSECOND;
+}
+
+uint64_t meter_cpu(struct meter *meter)
+{
+    /* Asking for the guest's own clock brings the kernel's other counts up to date. */
+    clock_read(meter->clock);
+    uint64_t counts[] = {meter->order->cgroup_version ? cpu_by_cgroup(meter) : cpu_by_proc(meter),
+                         cpu_by_counters(meter)};
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        meter->cpu = larger(meter->cpu, counts[i] - smaller(counts[i], meter->cpu_before[i]));
+    return meter->cpu;
+}
+
+static uint64_t count_kills(const struct meter *meter)
+{
+    struct page page;
+    return meter->order->cgroup_version && read_page(meter->order->cgroup[CGROUP_KILLS], &page)
+               ? value(&page, "\noom_kill ")
+               : 0;
+}
+
+bool meter_was_killed(const struct meter *meter)
+{
+    return count_kills(meter) > meter->kills;
+}
+
+static uint64_t scratch_used(const struct meter *meter)
+{
+    struct statfs space;
+    return fstatfs(meter->scratch, &space) == 0 ? (space.f_blocks - space.f_bfree) * (uint64_t)space.f_bsize : 0;
+}
+
+/* Without the cache of files, which the kernel can drop. */
+static uint64_t memory_by_cgroup(const struct meter *meter)
+{
+    struct page page;
+    read_page(meter->order->cgroup[CGROUP_MEMORY], &page);
+    uint64_t shared = value(&page, "\nshmem ");
+    return value(&page, meter->order->cgroup_version == 1 ? "\nrss " : "\nanon ") + shared -
+           smaller(shared, scratch_used(meter));
+}
+
+/* A process whose first thread has exited shows its memory only by way of another. */
+static pid_t read_status(const struct meter *meter, pid_t process, struct page *status)
+{
+    if (read_of(meter, process, "status", status) && strstr(status->text, "\nRssAnon:"))
+        return process;
+    SCOPED_LIST DIR *threads = list_threads(meter, process);
+    for (pid_t thread = 0; (thread = next_number(threads));)
+        if (read_of(meter, thread, "status", status) && strstr(status->text, "\nRssAnon:"))
+            return thread;
+    return 0;
+}
+
+/* With `in_shares`, a page that forks have in common counts once, which is dearer to find out. */
+static uint64_t memory_of(const struct meter *meter, pid_t process, bool in_shares)
+{
+    struct page status;
+    struct page shares;
+    pid_t thread = read_status(meter, process, &status);
+    /* Between vfork() and exec, a child has its parent's memory. */
+    if (!thread || (in_shares && syscall(SYS_kcmp, thread, (pid_t)value(&status, "\nPPid:"), KCMP_VM, 0, 0) == 0))
+        return 0;
+    uint64_t others = value(&status, "\nVmPTE:") + value(&status, "\nVmSwap:");
+    if (in_shares && read_of(meter, thread, "smaps_rollup", &shares) && strstr(shares.text, "\nPss_Anon:"))
+        return (others + value(&shares, "\nPss_Anon:") + value(&shares, "\nPss_Shmem:")) * KILOBYTE;
+    return (others + value(&status, "\nRssAnon:") + value(&status, "\nRssShmem:")) * KILOBYTE;
+}
+
+static uint64_t memory_by_proc(const struct meter *meter)
+{
+    SCOPED_LIST DIR *processes = list_processes(meter);
+    size_t count = 0;
+    while (next_number(processes))
+        count++;
+    if (count <= 2)
+        return memory_of(meter, meter->guest, false);
+    uint64_t total = 0;
+    rewinddir(processes);
+    for (pid_t process = 0; (process = next_number(processes));)
+        total += process == 1 ? 0 : memory_of(meter, process, true);
+    return total;
+}
+
+struct load meter_load(struct meter *meter)
+{
+    struct page status;
+    bool has_cgroup = meter->order->cgroup_version;
+    uint64_t memory = has_cgroup ? memory_by_cgroup(meter) : memory_by_proc(meter);
+    struct load load = {memory - smaller(memory, has_cgroup ? meter->charged : meter->anonymous),
+                        .was_killed = meter_was_killed(meter)};
+    if (meter->is_alone && read_page(meter->status, &status))
+        load.threads = value(&status, "\nThreads:");
+    meter->peak = larger(meter->peak, load.memory);
+    return load;
+}
+
+void meter_note_peak(struct meter *meter)
+{
+    struct page status;
+    read_page(meter->status, &status);
+    uint64_t most = value(&status, "\nVmHWM:") * KILOBYTE;
+    uint64_t not_its_own = (value(&status, "\nRssFile:") + value(&status, "\nRssShmem:")) * KILOBYTE + meter->anonymous;
+    meter->peak = larger(meter->peak, most - smaller(most, not_its_own));
+}
+
+bool meter_open(struct meter *meter)
+{
+    struct page status;
+    meter->status = open_in(meter, meter->guest, "status");
+    if (!read_page(meter->status, &status) || (errno = clock_getcpuclockid(meter->guest, &meter->clock)) != 0)
+        return false;
+    meter->threads = value(&status, "\nThreads:");
+    meter->anonymous = value(&status, "\nRssAnon:") * KILOBYTE;
+    clock_read(meter->clock);
+    if (meter->order->cgroup_version) {
+        meter->charged = memory_by_cgroup(meter);
+        meter->kills = count_kills(meter);
+        meter->cpu_before[0] = cpu_by_cgroup(meter);
+        return true;
+    }
+    if (!meter->is_alone)
+        open_counters(meter);
+    meter->cpu_before[0] = cpu_by_proc(meter);
+    return true;
+}
+
+bool meter_bound(const struct meter *meter, uint64_t bytes)
+{
+    char text[32];
+    snprintf(text, sizeof text, "%" PRIu64, bytes ? bytes + meter->charged + ALLOWANCE : (uint64_t)INT64_MAX);
+    return !meter->order->cgroup_version || file_write_all(meter->order->cgroup[CGROUP_LIMIT], slice_of(text));
+}

@@ -1,0 +1,97 @@
+/* A nursery sees none of the host's folders, and a mount can be copied only from within its own mount namespace. So a
+ * process that does see them makes a detached copy of each, and those go to the sandbox as descriptors.
+ *
+ * It takes one FRAME_TREES, with the path, the mode and a descriptor of each folder, and answers with another. */
+#include <fcntl.h>
+#include <mntent.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "engine/process/nursery/identity.h"
+#include "engine/process/nursery/root.h"
+#include "model/mounts.h"
+
+/* Their files are the kernel's controls, and other processes. */
+static const char kernel_types[] = "proc sysfs cgroup cgroup2 debugfs tracefs securityfs bpf configfs devtmpfs devpts "
+                                   "mqueue nsfs pstore efivarfs fusectl binfmt_misc";
+
+static bool check_types(const char *path, struct error *error)
+{
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    if (!table)
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot check the mount of %s without /proc", path);
+    bool is_on_one = false;
+    bool holds_one = false;
+    size_t nearest = 0;
+    for (struct mntent *entry = NULL; (entry = getmntent(table));) {
+        struct slice type = slice_of(entry->mnt_type);
+        bool is_kernels = slice_equals(type, text_nearest(type, kernel_types));
+        holds_one |= is_kernels && path_is_within(slice_of(entry->mnt_dir), slice_of(path));
+        if (path_is_within(slice_of(path), slice_of(entry->mnt_dir)) && strlen(entry->mnt_dir) >= nearest) {
+            nearest = strlen(entry->mnt_dir);
+            is_on_one = is_kernels;
+        }
+    }
+    endmntent(table);
+    if (!is_on_one && !holds_one)
+        return true;
+    fail(error, ERROR_INVALID_REQUEST, "the mount of %s would show the kernel's own files, as in /proc or /sys", path);
+    return with_hint(error, "mount a narrower folder");
+}
+
+/* By its path, which is checked to lead to the folder that was granted. */
+static int copy_tree(const char *path, int granted, bool is_writable, bool as_root, struct error *error)
+{
+    struct stat wanted;
+    struct stat found;
+    SCOPED_FD int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0 || fstat(granted, &wanted) != 0 || fstat(folder, &found) != 0 || wanted.st_dev != found.st_dev ||
+        wanted.st_ino != found.st_ino) {
+        fail(error, ERROR_INVALID_REQUEST, "the folder %s has moved since it was granted", path);
+        return -1;
+    }
+    SCOPED_FD int tree = as_root ? identity_lend_tree(folder) : -1;
+    mode_t needed = S_IROTH | S_IXOTH | (is_writable ? S_IWOTH : 0);
+    if (as_root && tree < 0 && (found.st_mode & needed) != needed && found.st_uid != NOBODY) {
+        fail_errno(error, ERROR_UNAVAILABLE, "root's sandboxes run as nobody, to whom %s cannot be lent", path);
+        error_set_hint(error, "run as an ordinary user, open the folder to all with chmod, or use --copy");
+        return -1;
+    }
+    if (tree < 0)
+        tree = open_tree(folder, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
+    if (tree >= 0 && tree_restrict(tree, is_writable))
+        return take_fd(&tree);
+    fail_errno(error, ERROR_UNAVAILABLE, "cannot mount %s", path);
+    return -1;
+}
+
+bool porter_serve(struct error *error)
+{
+    SCOPED_PARCEL struct parcel parcel;
+    if (!parcel_receive(HELPER_CHANNEL_FD, &parcel))
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot receive the mounts");
+    uid_t user = geteuid();
+    gid_t group = getegid();
+    bool as_root = identity_can_change();
+    SCOPED_FD int trial = open_tree(AT_FDCWD, "/", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+    if (trial < 0 && (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0 || !identity_map_self(user, group, user, group)))
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot make a namespace for the mounts");
+
+    int trees[MAX_PARCEL_FDS];
+    size_t count = 0;
+    for (; parcel.taken < parcel.count; count++) {
+        SCOPED_BUFFER struct buffer path = {0};
+        SCOPED_FD int granted = parcel_take_fd(&parcel);
+        buffer_append(&path, frame_take_bytes(&parcel.frame));
+        bool is_writable = frame_take_number(&parcel.frame);
+        if (!check_types(buffer_text(&path), error) ||
+            (trees[count] = copy_tree(buffer_text(&path), granted, is_writable, as_root, error)) < 0)
+            return false;
+    }
+    SCOPED_BUFFER struct buffer answer = {0};
+    frame_put_raw(&answer, FRAME_TREES, (struct slice){0});
+    return parcel_send(HELPER_CHANNEL_FD, &answer, trees, count);
+}

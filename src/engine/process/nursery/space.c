@@ -1,0 +1,278 @@
+#include "engine/process/nursery/space.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <net/if.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "engine/process/nursery/folder.h"
+#include "engine/process/nursery/identity.h"
+#include "engine/process/nursery/root.h"
+#include "model/mounts.h"
+
+#define USUAL_DISK (256 * MEGABYTE)
+#define SCRATCH_FLAGS (MS_NOSUID | MS_NODEV)
+/* About what the kernel spends on a file, so that empty ones are bounded too. */
+#define INODE_CHARGE KILOBYTE
+#define OWN_INODES 64
+
+/* The folders of the scratch space, and where each is seen. The last covers the scratch space's own mount. */
+static const char *const places[][2] = {{"sandbox", "/sandbox"}, {"shm", "/dev/shm"}, {"tmp", "/tmp"}};
+
+#define EACH_MOUNT(mount, space)                                                                                       \
+    for (struct ordered_mount *mount = (space)->order->mounts;                                                         \
+         (mount) < (space)->order->mounts + (space)->order->mount_count; (mount)++)
+
+struct options {
+    char text[160];
+};
+
+/* A size of 0 would be no limit. */
+static struct options scratch_options(uint64_t disk)
+{
+    struct options options;
+    snprintf(options.text, sizeof options.text, "size=%" PRIu64 ",nr_inodes=%" PRIu64, larger(disk, 1),
+             disk / INODE_CHARGE + OWN_INODES);
+    return options;
+}
+
+static bool raise_loopback(void)
+{
+    struct ifreq interface = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+    SCOPED_FD int handle = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    return handle >= 0 && ioctl(handle, SIOCSIFFLAGS, &interface) == 0;
+}
+
+static bool make_namespaces(const struct nursery *nursery, int *fds)
+{
+    static const char *const paths[] = {"user", "mnt", "ipc", "uts", "net", "pid"};
+    if (!identity_map_self(GUEST_ID, GUEST_ID, nursery->user, nursery->group) ||
+        unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWNET) != 0 || !raise_loopback())
+        return false;
+    SCOPED_FD int folder = open("/proc/self/ns", O_PATH | O_CLOEXEC);
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        if ((fds[CRADLE_USER + i] = openat(folder, paths[i], O_RDONLY | O_CLOEXEC)) < 0)
+            return false;
+    return true;
+}
+
+static bool is_in_scratch(struct slice path)
+{
+    return path_is_within(path, slice_of("/sandbox")) || path_is_within(path, slice_of("/tmp"));
+}
+
+/* The nursery's root is shared and read-only, so a mount elsewhere than in scratch space needs another. */
+static bool make_room(const struct space *space, struct error *error)
+{
+    SCOPED_FD int root = -1;
+    EACH_MOUNT(mount, space)
+    {
+        if (is_in_scratch(mount->guest))
+            continue;
+        if (root < 0 && (root = root_build(space->nursery, error)) < 0)
+            return false;
+        SCOPED_FD int point = folder_make(root, slice_after(mount->guest, 1));
+    }
+    if (root >= 0)
+        return root_enter(root, error);
+    return root_mount_proc("/proc", true) || fail_errno(error, ERROR_UNAVAILABLE, "cannot mount /proc");
+}
+
+static bool mount_scratch(struct space *space)
+{
+    int covered[COUNT_OF(places)];
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        covered[i] = open(places[i][1], O_PATH | O_CLOEXEC);
+    bool done = mount("scratch", "/tmp", "tmpfs", SCRATCH_FLAGS, scratch_options(USUAL_DISK).text) == 0 &&
+                (space->scratch = open("/tmp", O_RDONLY | O_DIRECTORY | O_CLOEXEC)) >= 0 && fchdir(space->scratch) == 0;
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        done = done && mkdir(places[i][0], 0755) == 0 && mount(places[i][0], places[i][1], NULL, MS_BIND, NULL) == 0 &&
+               root_uncover(space->nursery, places[i][1], covered[i]);
+        close_fd(&covered[i]);
+    }
+    return done;
+}
+
+/* Opens where a mount is seen: in a task, the guest is already running and may have put a link on the way. */
+static int open_point(struct slice path)
+{
+    SCOPED_FD int root = open("/", O_PATH | O_CLOEXEC);
+    return folder_make(root, slice_after(path, 1));
+}
+
+static bool attach(const struct ordered_mount *mount, struct error *error)
+{
+    SCOPED_FD int point = open_point(mount->guest);
+    if (point >= 0 && move_mount(mount->tree, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0)
+        return true;
+    fail_errno(error, ERROR_INVALID_REQUEST, "nothing can be mounted at %.*s in the sandbox", SHOWN(mount->guest));
+    return with_hint(error, "give it another name there, as in FOLDER::data");
+}
+
+static struct buffer path_of(const struct ordered_mount *mount)
+{
+    struct buffer path = {0};
+    buffer_append(&path, mount->guest);
+    return path;
+}
+
+/* What a rerun writes goes to scratch space. Where the kernel has no overlay to give, the folder stays read-only. */
+static bool cover(const struct ordered_mount *lower, size_t number)
+{
+    char upper[32];
+    char work[32];
+    struct options options;
+    SCOPED_BUFFER struct buffer path = path_of(lower);
+    snprintf(upper, sizeof upper, "upper-%zu", number);
+    snprintf(work, sizeof work, "work-%zu", number);
+    snprintf(options.text, sizeof options.text, "userxattr,lowerdir=/proc/self/fd/%d,upperdir=%s,workdir=%s",
+             lower->tree, upper, work);
+    return mkdir(upper, 0755) == 0 && mkdir(work, 0755) == 0 &&
+           mount("overlay", buffer_text(&path), "overlay", SCRATCH_FLAGS, options.text) == 0;
+}
+
+static uint64_t mount_id(const char *path)
+{
+    struct statx status;
+    return statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_MNT_ID, &status) == 0 ? status.stx_mnt_id : 0;
+}
+
+static bool is_rerun(const struct space *space)
+{
+    return space->order->mount_count && space->order->mounts[0].is_for_rerun;
+}
+
+/* Those for a rerun come first in the order. */
+static bool attach_first(struct space *space, struct error *error)
+{
+    EACH_MOUNT(mount, space)
+    {
+        size_t number = (size_t)(mount - space->order->mounts);
+        if (mount->is_for_rerun != is_rerun(space))
+            break;
+        if (!attach(mount, error))
+            return false;
+        if (mount->is_for_rerun) {
+            SCOPED_BUFFER struct buffer path = path_of(mount);
+            if (!(space->mount_ids[number][0] = mount_id(buffer_text(&path))))
+                return fail_errno(error, ERROR_UNAVAILABLE, "cannot tell one mount from another");
+            if (mount->is_writable && cover(mount, number))
+                space->mount_ids[number][1] = mount_id(buffer_text(&path));
+            close_fd(&mount->tree);
+        }
+    }
+    return true;
+}
+
+/* Rights reach down through mounts. So where a writable one lies, no link, pipe or socket can be made at all. */
+static bool allow_paths(const struct space *space, const struct path_rules *rules, struct error *error)
+{
+    bool done = path_rules_allow(rules, AT_FDCWD, "/", PATH_READ, error) &&
+                path_rules_allow(rules, AT_FDCWD, "/dev", PATH_DEVICE, error);
+    for (size_t i = 0; done && i < COUNT_OF(places); i++) {
+        bool holds_writable = false;
+        EACH_MOUNT(mount, space)
+        holds_writable |= mount->is_writable && path_is_within(mount->guest, slice_of(places[i][1]));
+        done = path_rules_allow(rules, space->scratch, places[i][0], holds_writable ? PATH_PLAIN : PATH_ANY, error);
+    }
+    EACH_MOUNT(mount, space)
+    {
+        SCOPED_BUFFER struct buffer path = path_of(mount);
+        if (done && mount->is_writable)
+            done = path_rules_allow(rules, mount->tree, mount->is_for_rerun ? buffer_text(&path) : NULL, PATH_PLAIN,
+                                    error);
+    }
+    return done;
+}
+
+static bool open_in_namespaces(struct space *space, struct cradle *cradle, const struct path_rules *rules,
+                               struct error *error)
+{
+    if (!make_namespaces(space->nursery, cradle->fds))
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot make the sandbox's namespaces");
+    if (!make_room(space, error))
+        return false;
+    if ((space->proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 || !mount_scratch(space))
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot make the sandbox's scratch space");
+    cradle->filters = space->order->mount_count ? FILTER_MOUNTS : 0;
+    return attach_first(space, error) && allow_paths(space, rules, error);
+}
+
+static bool open_on_host(struct space *space, struct cradle *cradle, const struct path_rules *rules,
+                         struct error *error)
+{
+    buffer_format(&space->path, "%s/XXXXXX", space->nursery->scratch.data);
+    if (space->path.failed || !mkdtemp(space->path.data) ||
+        (space->scratch = open(space->path.data, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+        mkdirat(space->scratch, "tmp", 0700) != 0 ||
+        (cradle->fds[CRADLE_FOLDER] = folder_make(space->scratch, slice_of("sandbox"))) < 0 ||
+        (space->proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot make the sandbox's scratch space");
+    cradle->filters = FILTER_ALONE;
+    return root_allow(space->nursery, rules, error) &&
+           path_rules_allow(rules, space->scratch, "sandbox", PATH_PLAIN, error) &&
+           path_rules_allow(rules, space->scratch, "tmp", PATH_PLAIN, error);
+}
+
+bool space_open(struct space *space, struct cradle *cradle, struct error *error)
+{
+    struct path_rules rules;
+    bool is_apart = has_namespaces(space->nursery);
+    if (!path_rules_open(&rules, is_apart, error))
+        return false;
+    cradle->fds[CRADLE_RULESET] = rules.ruleset;
+    if (!(is_apart ? open_in_namespaces : open_on_host)(space, cradle, &rules, error))
+        return false;
+    space->folder = openat(space->scratch, "sandbox", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return (space->folder >= 0 && prctl(PR_SET_DUMPABLE, 0) == 0) ||
+           fail_errno(error, ERROR_UNAVAILABLE, "cannot open the working folder");
+}
+
+bool space_start(struct space *space, uint64_t disk, struct slice files, struct error *error)
+{
+    if (has_namespaces(space->nursery) && disk != USUAL_DISK &&
+        mount(NULL, ".", NULL, MS_REMOUNT | SCRATCH_FLAGS, scratch_options(disk).text) != 0)
+        return fail_errno(error, ERROR_INTERNAL, "cannot set the size of the scratch space");
+    return folder_fill(space->folder, files) ||
+           fail_errno(error, errno == ENOSPC ? ERROR_TASK : ERROR_INTERNAL, "cannot copy the files in");
+}
+
+/* Not lazily, so it fails while anything is open there. The guest can rename the folders on the way, so the last of
+ * them is held, and the mount is checked to be the one that was meant. */
+static bool detach(const char *path, uint64_t id)
+{
+    struct slice name = slice_after_last(slice_of(path), '/');
+    SCOPED_FD int parent = open_point(slice_first(slice_of(path), strlen(path) - name.length));
+    return fchdir(parent) == 0 && mount_id(name.data) == id && umount2(name.data, UMOUNT_NOFOLLOW) == 0 &&
+           chdir("/") == 0;
+}
+
+bool space_enter_task(struct space *space, struct error *error)
+{
+    if (!is_rerun(space))
+        return true;
+    for (size_t i = space->order->mount_count; i--;) {
+        const struct ordered_mount *mount = &space->order->mounts[i];
+        SCOPED_BUFFER struct buffer path = path_of(mount);
+        for (int layer = 1; layer >= 0; layer--)
+            if (space->mount_ids[i][layer] && !detach(buffer_text(&path), space->mount_ids[i][layer]))
+                return fail(error, ERROR_TASK, "the top level keeps a hold on %.*s, which its tasks may not have",
+                            SHOWN(mount->guest));
+    }
+    EACH_MOUNT(mount, space)
+    if (!mount->is_for_rerun && !attach(mount, error))
+        return false;
+    return true;
+}
+
+void space_close(struct space *space)
+{
+    if (space->path.length)
+        folder_remove(space->path.data);
+}

@@ -1,0 +1,27 @@
+/* A sandbox's surroundings: its namespaces, scratch space, mounts and Landlock rules. */
+#pragma once
+
+#include "engine/process/nursery/cradle.h"
+#include "engine/process/nursery/nursery.h"
+
+struct space {
+    const struct nursery *nursery;
+    struct order *order;
+    int proc;
+    int scratch;                               /* it holds the working folder, and /tmp */
+    int folder;                                /* the working folder, without what is mounted in it */
+    struct buffer path;                        /* of the scratch space, where that is a folder of the host's */
+    uint64_t mount_ids[MAX_ORDERED_MOUNTS][2]; /* of each that is for a rerun, and of the overlay on it */
+};
+
+/* Moves this process there, and adds the way in to the cradle. */
+MUST_CHECK bool space_open(struct space *space, struct cradle *cradle, struct error *error);
+
+/* Sets the size of the scratch space, and fills it. */
+MUST_CHECK bool space_start(struct space *space, uint64_t disk, struct slice files, struct error *error);
+
+/* After a rerun: takes away the top level's mounts, unless the guest still holds any part of one, and attaches the
+ * task's own. */
+MUST_CHECK bool space_enter_task(struct space *space, struct error *error);
+
+void space_close(struct space *space);

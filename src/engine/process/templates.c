@@ -1,0 +1,209 @@
+#include "engine/process/templates.h"
+
+#include <sys/socket.h>
+
+#include "base/file.h"
+
+#define MAX_IDLE 8
+/* A template's forks share its hash seed and address layout, so none is kept for long. */
+#define LIFETIME (SECOND * 60 * 15)
+#define ORDER_TIME_SECONDS 10
+#define CANCEL_CHECK (20 * MILLISECOND)
+
+void templates_init(struct templates *templates, const char *folder)
+{
+    *templates = (struct templates){.lock = PTHREAD_MUTEX_INITIALIZER};
+    buffer_format(&templates->program, "%s/cloche-nursery", folder);
+}
+
+static void template_free(struct templates *templates, struct template *template)
+{
+    for (size_t i = 0; i < template->spare_count; i++)
+        close_fd(&template->spares[i].link);
+    helper_free(template->nursery);
+    for (size_t i = 0; i < template->spare_count; i++)
+        cgroups_give(&templates->cgroups, template->spares[i].cgroup, false);
+    buffer_free(&template->blueprint);
+    pthread_mutex_destroy(&template->lock);
+    free(template);
+}
+
+static void free_all(struct templates *templates, struct template *first)
+{
+    for (struct template *next = NULL; first; first = next) {
+        next = first->next;
+        template_free(templates, first);
+    }
+}
+
+void templates_destroy(struct templates *templates)
+{
+    free_all(templates, templates->first);
+    if (templates->has_looked_for_cgroups)
+        cgroups_close(&templates->cgroups);
+    buffer_free(&templates->program);
+    pthread_mutex_destroy(&templates->lock);
+}
+
+bool templates_have_cgroups(struct templates *templates)
+{
+    pthread_mutex_lock(&templates->lock);
+    if (!templates->has_looked_for_cgroups) {
+        SCOPED_BUFFER struct buffer membership = {0};
+        struct error ignored;
+        (void)file_read("/proc/self/cgroup", MEGABYTE, -1, &membership, &ignored);
+        cgroups_open(&templates->cgroups, buffer_slice(&membership), "/sys/fs/cgroup");
+        templates->has_looked_for_cgroups = true;
+    }
+    pthread_mutex_unlock(&templates->lock);
+    return templates->cgroups.version;
+}
+
+static struct template *find(struct templates *templates, struct slice blueprint)
+{
+    uint64_t now = clock_now();
+    struct template *found = NULL;
+    for (struct template **link = &templates->first; *link && !found; link = found ? link : &(*link)->next) {
+        (*link)->is_retired |= now - (*link)->made > LIFETIME;
+        if (!(*link)->is_retired && slice_equals(buffer_slice(&(*link)->blueprint), blueprint)) {
+            found = *link;
+            *link = found->next;
+        }
+    }
+    if (!found && (found = malloc(sizeof *found))) {
+        *found = (struct template){.made = now, .lock = PTHREAD_MUTEX_INITIALIZER};
+        buffer_append(&found->blueprint, blueprint);
+    }
+    if (found) {
+        found->next = templates->first;
+        templates->first = found;
+        found->users++;
+    }
+    return found;
+}
+
+static bool start(const struct templates *templates, struct template *template, struct error *error)
+{
+    template->nursery = helper_spawn((char *[]){(char *)buffer_text(&templates->program), NULL}, error);
+    if (!template->nursery)
+        return false;
+    template->nursery->has_child = true;
+    int socket = template->nursery->channel.socket;
+    struct timeval patience = {ORDER_TIME_SECONDS};
+    return (setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0 &&
+            parcel_send(socket, &template->blueprint, NULL, 0)) ||
+           fail_errno(error, ERROR_INTERNAL, "cannot start a template");
+}
+
+/* Another thread may be waiting for it to warm, which takes seconds with some libraries. */
+static bool lock_unless_cancelled(struct template *template, int cancel)
+{
+    for (;;) {
+        struct timespec until = clock_timespec(clock_now() + CANCEL_CHECK);
+        if (pthread_mutex_clocklock(&template->lock, CLOCK_MONOTONIC, &until) == 0)
+            return true;
+        if (wait_is_cancelled(cancel))
+            return false;
+    }
+}
+
+static bool warm(const struct templates *templates, struct template *template, bool allow_weaker, int cancel,
+                 struct error *error)
+{
+    if (!lock_unless_cancelled(template, cancel))
+        return fail(error, ERROR_CANCELLED, "the run was cancelled");
+    bool is_warm = (template->nursery || start(templates, template, error)) &&
+                   helper_await(template->nursery, allow_weaker, cancel, error);
+    if (!is_warm && error->type != ERROR_CANCELLED && template->nursery && !template->nursery->ready) {
+        helper_free(template->nursery);
+        template->nursery = NULL;
+    }
+    pthread_mutex_unlock(&template->lock);
+    return is_warm;
+}
+
+struct template *template_take(struct templates *templates, struct slice blueprint, bool allow_weaker, int cancel,
+                               struct error *error)
+{
+    pthread_mutex_lock(&templates->lock);
+    struct template *template = find(templates, blueprint);
+    pthread_mutex_unlock(&templates->lock);
+    if (!template) {
+        fail_no_memory(error);
+        return NULL;
+    }
+    if (warm(templates, template, allow_weaker, cancel, error))
+        return template;
+    template_give(templates, template, error->type != ERROR_CANCELLED);
+    return NULL;
+}
+
+void template_give(struct templates *templates, struct template *template, bool has_failed)
+{
+    struct template *ended = NULL;
+    size_t idle = 0;
+    pthread_mutex_lock(&templates->lock);
+    template->users--;
+    template->is_retired |= has_failed;
+    for (struct template **link = &templates->first; *link;) {
+        struct template *one = *link;
+        if (one->users || (!one->is_retired && ++idle <= MAX_IDLE)) {
+            link = &one->next;
+            continue;
+        }
+        *link = one->next;
+        one->next = ended;
+        ended = one;
+    }
+    pthread_mutex_unlock(&templates->lock);
+    free_all(templates, ended);
+}
+
+static bool place_order(struct templates *templates, struct template *template, struct order *order,
+                        struct berth *berth, struct error *error)
+{
+    int ends[2] = {-1, -1};
+    *berth = (struct berth){.link = -1};
+    bool placed = cgroups_take(&templates->cgroups, order, &berth->cgroup, error);
+    if (placed && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
+        placed = fail_errno(error, ERROR_UNAVAILABLE, "cannot make a socket for a sandbox");
+        error_set_hint(error, "run fewer at once, or raise the limit on open files (ulimit -n)");
+    }
+    order->link = ends[1];
+    placed = placed && (order_send(template->nursery->channel.socket, order) ||
+                        fail_errno(error, ERROR_INTERNAL, "the template has gone"));
+    order_close(order);
+    if (placed)
+        berth->link = take_fd(&ends[0]);
+    else
+        cgroups_give(&templates->cgroups, berth->cgroup, false);
+    close_fd(&ends[0]);
+    return placed;
+}
+
+bool template_order(struct templates *templates, struct template *template, struct order *order, struct berth *berth,
+                    struct error *error)
+{
+    bool placed = true;
+    pthread_mutex_lock(&template->lock);
+    template->served += order->mount_count == 0;
+    if (order->mount_count || template->spare_count == 0) {
+        placed = place_order(templates, template, order, berth, error);
+    } else {
+        *berth = template->spares[0];
+        berth->was_spare = true;
+        memmove(template->spares, template->spares + 1, --template->spare_count * sizeof *berth);
+    }
+    pthread_mutex_unlock(&template->lock);
+    return placed;
+}
+
+void template_restock(struct templates *templates, struct template *template)
+{
+    struct error ignored;
+    pthread_mutex_lock(&template->lock);
+    while (template->served > 1 && template->spare_count < SPARE_COUNT &&
+           place_order(templates, template, &(struct order){0}, &template->spares[template->spare_count], &ignored))
+        template->spare_count++;
+    pthread_mutex_unlock(&template->lock);
+}

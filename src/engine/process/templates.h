@@ -1,0 +1,56 @@
+/* The templates that are warm, each in its nursery, and the sandboxes that have been ordered from them ahead of need.
+ * Safe to use from many threads. */
+#pragma once
+
+#include "confine/helper.h"
+#include "engine/process/cgroups.h"
+
+#define SPARE_COUNT 2
+
+/* A sandbox that has been ordered. */
+struct berth {
+    int link;
+    uint64_t cgroup;
+    bool was_spare; /* it may have died unnoticed */
+};
+
+struct template
+{
+    struct buffer blueprint;
+    uint64_t made;
+    struct template *next; /* this, `users` and `is_retired` are under the lock of them all */
+    size_t users;
+    bool is_retired;
+
+    pthread_mutex_t lock;
+    struct helper *nursery;
+    uint64_t served;
+    struct berth spares[SPARE_COUNT]; /* oldest first */
+    size_t spare_count;
+};
+
+struct templates {
+    pthread_mutex_t lock;
+    struct buffer program;
+    struct template *first; /* latest used first */
+    bool has_looked_for_cgroups;
+    struct cgroups cgroups;
+};
+
+void templates_init(struct templates *templates, const char *folder);
+void templates_destroy(struct templates *templates);
+bool templates_have_cgroups(struct templates *templates);
+
+/* Returns the template, warm. Give it back once its sandbox is gone. */
+MUST_CHECK struct template *template_take(struct templates *templates, struct slice blueprint, bool allow_weaker,
+                                          int cancel, struct error *error);
+
+/* With `has_failed`, it is ended once nothing uses it, and another takes its place. */
+void template_give(struct templates *templates, struct template *template, bool has_failed);
+
+/* A spare, if there is one and the order has no mounts. The order's descriptors are closed. */
+MUST_CHECK bool template_order(struct templates *templates, struct template *template, struct order *order,
+                               struct berth *berth, struct error *error);
+
+/* Orders spares, once the template has shown that it will be used more than once. */
+void template_restock(struct templates *templates, struct template *template);

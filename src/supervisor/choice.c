@@ -1,0 +1,113 @@
+/* Which engine a run gets, decided before anything runs, and which Python. */
+#include "supervisor/choice.h"
+
+#include "supervisor/needs.h"
+
+static bool use_engine(struct run *run, enum engine_name name, struct error *error)
+{
+    if (!policy_allows_engine(run->broker.policy, name)) {
+        fail(error, ERROR_DENIED, "the run needs the %s engine, which is not among the policy's engines",
+             engine_word(name));
+        return with_hint(error, "add \"%s\" to engines in the policy", engine_word(name));
+    }
+    if (name == ENGINE_VM) {
+        if (run->plan->request.limits.fuel)
+            return fail(error, ERROR_INVALID_REQUEST, "compute can be counted only by the wasm engine");
+        fail(error, ERROR_UNAVAILABLE, "the engine vm is not supported by this version of Cloche");
+        return with_hint(error, "use --engine wasm or process");
+    }
+    run->engine = run->supervisor->engines[name];
+    run->engine_state = run->supervisor->engine_states[name];
+    return run->engine->accepts(run->plan->source.language, &run->plan->request.limits, error);
+}
+
+/* The Python is run outside any sandbox to ask where it lives, so a guest must not be able to change it. */
+static bool check_unchangeable(const struct plan *plan, const struct interpreter *python, struct error *error)
+{
+    for (size_t i = 0; i < plan->grants.mount_count; i++) {
+        const struct mount *mount = &plan->grants.mounts[i];
+        for (struct frame folders = {.rest = buffer_slice(&python->folders)};
+             mount->is_writable && folders.rest.length;) {
+            struct slice folder = frame_take_bytes(&folders);
+            if (path_is_within(folder, buffer_slice(&mount->host)) ||
+                path_is_within(buffer_slice(&mount->host), folder)) {
+                fail(error, ERROR_INVALID_REQUEST, "the writable mount of %s holds part of the Python at %s",
+                     mount->host.data, python->path);
+                return with_hint(error, "mount it read-only, or give the code a folder of its own to write in");
+            }
+        }
+    }
+    return true;
+}
+
+/* A shell is given the Python if there is one, and needs it only if that is asked for. */
+static bool find_python(struct run *run, struct error *error)
+{
+    struct plan *plan = run->plan;
+    enum language language = plan->source.language;
+    if (language != LANGUAGE_PYTHON && language != LANGUAGE_SHELL)
+        return true;
+    plan->recipe.python = interpreter_find(&run->supervisor->interpreters, plan->request.python,
+                                           run->supervisor->folder, run->options->cancel, error);
+    if (plan->recipe.python)
+        return true;
+    if (language == LANGUAGE_PYTHON || plan->request.python.length || plan->request.packages ||
+        error->type == ERROR_CANCELLED)
+        return false;
+    *error = (struct error){0};
+    return true;
+}
+
+static enum engine_name choose(struct run *run, enum need need)
+{
+    const struct request *request = &run->plan->request;
+    enum language language = run->plan->source.language;
+    if (language == LANGUAGE_SHELL || (language == LANGUAGE_PYTHON && request->python.length))
+        return ENGINE_PROCESS;
+    if (language == LANGUAGE_WASM || language == LANGUAGE_RUST || request->limits.fuel ||
+        !policy_allows_engine(run->broker.policy, ENGINE_PROCESS))
+        return ENGINE_WASM;
+    if (!policy_allows_engine(run->broker.policy, ENGINE_WASM))
+        return ENGINE_PROCESS;
+    /* What is imported may be among the packages, and those may all be pure. */
+    if (language == LANGUAGE_PYTHON && request->packages)
+        need = NEED_WISH;
+    if (need != NEED_WISH)
+        return need == NEED_NATIVE ? ENGINE_PROCESS : ENGINE_WASM;
+    struct error ignored = {0};
+    const struct supervisor *supervisor = run->supervisor;
+    return find_python(run, &ignored) && supervisor->engines[ENGINE_PROCESS]->is_available(
+                                             supervisor->engine_states[ENGINE_PROCESS], &run->plan->recipe)
+               ? ENGINE_PROCESS
+               : ENGINE_WASM;
+}
+
+static bool check_fields(const struct run *run, struct error *error)
+{
+    const struct request *request = &run->plan->request;
+    if (run->plan->source.language == LANGUAGE_SHELL && request->entry.length) {
+        fail(error, ERROR_INVALID_REQUEST, "a shell script has no entry");
+        return with_hint(error, "call the function on the script's last line");
+    }
+    if (run->plan->source.language == LANGUAGE_PYTHON && request->engine == ENGINE_WASM && request->python.length &&
+        !yyjson_obj_get(yyjson_doc_get_root(run->broker.policy->defaults), "python")) {
+        fail(error, ERROR_INVALID_REQUEST,
+             "python names an interpreter for the process engine; the wasm engine has its own");
+        return with_hint(error, "leave out --python, or use --engine process");
+    }
+    return true;
+}
+
+bool choice_make(struct run *run, struct error *error)
+{
+    struct plan *plan = run->plan;
+    enum engine_name name = plan->request.engine;
+    struct needs needs = name == ENGINE_WASM ? (struct needs){0} : needs_find(&plan->request, &plan->source);
+    plan->recipe = (struct recipe){plan->source.language, plan->request.allow_weaker, .libraries = needs.libraries,
+                                   .max_processes = plan->request.limits.max_processes,
+                                   .mounts = {plan->grants.mounts, plan->grants.mount_count}};
+    if (!check_fields(run, error) || !use_engine(run, name == ENGINE_AUTO ? choose(run, needs.need) : name, error))
+        return false;
+    return !run->engine->is_native ||
+           (find_python(run, error) && (!plan->recipe.python || check_unchangeable(plan, plan->recipe.python, error)));
+}
