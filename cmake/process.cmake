@@ -12,3 +12,4 @@ target_link_libraries(cloche-template common)
 set_target_properties(cloche-template PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${LIBEXEC}/python)
 
 configure_file(src/engine/probe.py ${LIBEXEC}/probe.py COPYONLY)
+configure_file(packaging/cloche.apparmor ${LIBEXEC}/cloche.apparmor COPYONLY)

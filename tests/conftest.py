@@ -1,15 +1,87 @@
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
 import pytest
 
 pytest.register_assert_rewrite("support")
 
+import support  # noqa: E402
 from sites import Site  # noqa: E402
+
+# A test that is marked `engines` runs on each of these or, if the nearest such mark names some, on those.
+ENGINES = ["wasm", "process"]
+ORDINARY_USER = 54321
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "engines(*names): runs on every engine, or on those named")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("engines"):
+        metafunc.parametrize("engine", ENGINES, indirect=True)
+
+
+def pytest_collection_modifyitems(items):
+    def applies(item):
+        named = [mark.args for mark in item.iter_markers("engines") if mark.args]
+        return all(item.callspec.params["engine"] in engines for engines in named)
+
+    items[:] = filter(applies, items)
+
+
+@pytest.fixture(autouse=True)
+def engine(request, monkeypatch):
+    name = getattr(request, "param", None)
+    monkeypatch.setattr(support.Caller, "engine", name)
+    return name
 
 
 @pytest.fixture(autouse=True)
 def in_own_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CLOCHE_HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     monkeypatch.delenv("CLOCHE_LOG", raising=False)
+
+
+@pytest.fixture(scope="session")
+def installed():
+    """The command, copied to where any user can run it."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        shutil.copytree(support.LIBEXEC, f"{folder}/libexec/cloche")
+        os.mkdir(f"{folder}/bin")
+        yield shutil.copy(support.CLOCHE, f"{folder}/bin")
+
+
+@pytest.fixture
+def ordinary_user(in_own_folder, installed, monkeypatch):
+    """Commands run without privilege, on the system's Python, in a folder that is open to them."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        os.mkdir(f"{folder}/work")
+        monkeypatch.chdir(f"{folder}/work")
+        monkeypatch.setenv("CLOCHE_HOME", f"{folder}/home")
+        monkeypatch.setenv("HOME", folder)
+        monkeypatch.setenv("PATH", "/usr/bin:/bin")
+        monkeypatch.setattr(support.Caller, "program", installed)
+        if os.geteuid() == 0:
+            os.chown(".", ORDINARY_USER, ORDINARY_USER)
+            monkeypatch.setattr(
+                support.Caller, "options", {"user": ORDINARY_USER, "group": ORDINARY_USER, "extra_groups": []}
+            )
+        yield
+
+
+@pytest.fixture(params=["this user", "an ordinary user"])
+def each_user(request):
+    """Root has cgroups and becomes nobody, so it takes other paths than the rest do."""
+    if request.param == "an ordinary user":
+        request.getfixturevalue("ordinary_user")
 
 
 @pytest.fixture

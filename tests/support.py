@@ -8,7 +8,10 @@ import os
 import pty
 import subprocess
 import time
+import types
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 CLOCHE = str(Path(os.environ.get("CLOCHE", ROOT / "build/bin/cloche")).resolve())
@@ -16,11 +19,33 @@ LIBEXEC = ROOT / "build/libexec/cloche"
 PATIENCE = 120
 
 
+class Caller:
+    """How the command is run. Fixtures change it."""
+
+    program = CLOCHE
+    engine = None
+    options = types.MappingProxyType({})
+
+
+def command_of(words):
+    words = [word if isinstance(word, bytes) else str(word) for word in words]
+    if Caller.engine and words[:1] in (["run"], ["batch"]) and not {"--engine", "--request"} & set(words):
+        words[1:1] = ["--engine", Caller.engine]
+    return [Caller.program, *words]
+
+
+def only(engine, *values):
+    """A case that holds on one engine."""
+    return pytest.param(*values, marks=pytest.mark.engines(engine))
+
+
 def cloche(*words, stdin=b"", env=None, **options):
     data = stdin.encode() if isinstance(stdin, str) else stdin
     environment = os.environ | (env or {})
-    command = [CLOCHE, *(word if isinstance(word, bytes) else str(word) for word in words)]
-    return subprocess.run(command, input=data, capture_output=True, timeout=PATIENCE, env=environment, **options)
+    options = Caller.options | options
+    return subprocess.run(
+        command_of(words), input=data, capture_output=True, timeout=PATIENCE, env=environment, **options
+    )
 
 
 def envelope_of(done):
@@ -37,7 +62,7 @@ def run(code, language="python", policy=None, **fields):
     if policy is not None:
         Path("policy.toml").write_text(policy)
     flags = [] if policy is None else ["--policy", "policy.toml"]
-    return run_text(json.dumps({"code": code, "language": language, **fields}), *flags)
+    return run_text(json.dumps({"code": code, "language": language, "engine": Caller.engine, **fields}), *flags)
 
 
 def result(code, language="python", **fields):
@@ -95,7 +120,7 @@ def assemble(text):
 def started(*words, **options):
     """The command, running. It is killed on the way out."""
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    with subprocess.Popen([CLOCHE, *map(str, words)], **(pipes | options)) as process:
+    with subprocess.Popen(command_of(words), **(pipes | Caller.options | options)) as process:
         try:
             yield process
         finally:

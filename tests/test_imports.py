@@ -8,6 +8,8 @@ import pytest
 
 from support import ROOT, cloche, envelope_of
 
+pytestmark = pytest.mark.engines
+
 
 def run_project(main, files):
     for name, text in files.items():

@@ -7,6 +7,8 @@ import pytest
 
 from support import ask, batch, cloche, descendants, envelope_of, error, result, run, started, status_of
 
+pytestmark = pytest.mark.engines
+
 
 def test_no_host_file_is_visible(tmp_path):
     (tmp_path / "secret").write_text("s")

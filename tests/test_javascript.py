@@ -4,6 +4,8 @@ import pytest
 
 from support import error, output, result, run
 
+pytestmark = pytest.mark.engines
+
 
 @pytest.mark.parametrize(
     ("code", "expected"),

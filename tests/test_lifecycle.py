@@ -2,23 +2,19 @@
 
 import json
 import os
-import shutil
 import signal
-import subprocess
-import tempfile
 from pathlib import Path
 
 import pytest
 
 from support import (
-    CLOCHE,
-    LIBEXEC,
     ask,
     cloche,
     descendants,
     envelope_of,
     is_gone,
     lines_of,
+    run,
     started,
     status_of,
     wait_until,
@@ -27,6 +23,7 @@ from support import (
 BUSY = {"python": "print('up')\nwhile True: pass", "ts": "console.log('up'); setTimeout(() => {}, 1e6)"}
 
 
+@pytest.mark.engines
 @pytest.mark.parametrize("language", BUSY)
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_ctrl_c_cancels_and_leaves_nothing(language, number):
@@ -47,6 +44,7 @@ def test_ctrl_c_while_waiting_for_the_code():
         assert json.loads(process.stdout.read())["error"]["error_type"] == "cancelled"
 
 
+@pytest.mark.engines
 @pytest.mark.parametrize("language", BUSY)
 def test_guests_die_with_the_supervisor(language):
     with started("run", "--lang", language, "-c", BUSY[language], "--timeout", "1h") as process:
@@ -104,17 +102,10 @@ def test_a_missing_installation_says_how_to_fix_it(tmp_path):
     assert "make" in envelope_of(done)["error"]["hint"]
 
 
-def test_it_works_as_an_ordinary_user_from_another_folder(monkeypatch):
-    nobody = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
-        shutil.copytree(LIBEXEC, f"{folder}/libexec/cloche")
-        os.mkdir(f"{folder}/bin")
-        os.mkdir(f"{folder}/home")
-        os.chmod(f"{folder}/home", 0o777)
-        monkeypatch.setenv("CLOCHE_HOME", f"{folder}/home")
-        program = shutil.copy(CLOCHE, f"{folder}/bin")
-        for language in ("python", "ts"):
-            command = [program, "run", "--lang", language, "-c", "1 + 1", "--json"]
-            envelope = envelope_of(subprocess.run(command, capture_output=True, cwd="/", timeout=60, **nobody))
-            assert (envelope["result"], envelope["execution"]["isolation"]) == (2, ["wasm", "seccomp", "landlock"])
+@pytest.mark.engines
+@pytest.mark.parametrize("language", ["python", "ts"])
+@pytest.mark.usefixtures("ordinary_user")
+def test_it_works_as_an_ordinary_user_from_another_folder(engine, language):
+    envelope = run("1 + 1", language)
+    layers = [{"wasm": "wasm", "process": "namespaces"}[engine], "seccomp", "landlock"]
+    assert (envelope["result"], envelope["execution"]["isolation"][:3]) == (2, layers)

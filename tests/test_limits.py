@@ -4,6 +4,8 @@ import pytest
 
 from support import ask, batch, descendants, error, result, run, started, status_of
 
+pytestmark = pytest.mark.engines
+
 SPIN = {"python": "print('a', end='')\nwhile True: pass", "js": "process.stdout.write('a'); for (;;);"}
 
 

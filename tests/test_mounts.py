@@ -8,6 +8,8 @@ import pytest
 from support import error, output, result, run
 from test_scratch import STEPS
 
+pytestmark = pytest.mark.engines
+
 TRY = """import errno, os
 def attempt(step):
     try: return eval(step)

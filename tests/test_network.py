@@ -7,6 +7,8 @@ import pytest
 from sites import Site
 from support import cloche, error, result, run
 
+pytestmark = pytest.mark.engines
+
 WEB = "import json, os, urllib.request as web\n"
 GET = {"python": WEB + "json.load(web.urlopen(URL))", "js": "(await fetch(URL)).json()"}
 

@@ -2,6 +2,8 @@ import pytest
 
 from support import error, output, result, run, tagged_bytes
 
+pytestmark = pytest.mark.engines
+
 
 @pytest.mark.parametrize(
     ("code", "expected"),

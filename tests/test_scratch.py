@@ -3,7 +3,11 @@
 import subprocess
 import sys
 
+import pytest
+
 from support import output, run, tagged_bytes
+
+pytestmark = pytest.mark.engines
 
 # Prints what each step gives, or the name of its errno.
 STEPS = r"""

@@ -5,6 +5,8 @@ import pytest
 
 from support import cloche, envelope_of, error, result, run
 
+pytestmark = pytest.mark.engines
+
 PY = "from cloche import task\nimport asyncio, os, random, time\n"
 JS = "import { task } from 'cloche';\n"
 

@@ -6,6 +6,8 @@ import pytest
 
 from support import error, is_gone, result, run, started, tagged, tagged_bytes, wait_until
 
+pytestmark = pytest.mark.engines
+
 
 def tool(source, settings='effect = "read"'):
     Path("tool.py").write_text(f"import json, os, sys, time\n{source}")

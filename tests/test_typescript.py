@@ -2,6 +2,8 @@ import pytest
 
 from support import batch, error, result
 
+pytestmark = pytest.mark.engines
+
 
 @pytest.mark.parametrize(
     ("code", "expected"),

@@ -4,6 +4,8 @@ import pytest
 
 from support import error, result, run_text, tagged
 
+pytestmark = pytest.mark.engines
+
 COMMON = [
     None,
     [True, 1, -2.5, "é\0😀\u2028", {"": [], "__proto__": 1}],

@@ -15,6 +15,7 @@ static const struct command {
 } commands[] = {
     {"run", run_verb, "run one piece of code in a fresh sandbox"},
     {"batch", batch_verb, "run a file of requests, one a line"},
+    {"doctor", doctor_verb, "try each engine, and say what isolation it gets here"},
     {"log", log_verb, "list past runs, or show one with its tasks and host calls"},
 };
 

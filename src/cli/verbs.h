@@ -9,3 +9,4 @@ typedef int verb(struct supervisor *supervisor, char **words, int cancel);
 verb run_verb;
 verb batch_verb;
 verb log_verb;
+verb doctor_verb;

@@ -145,13 +145,18 @@ static void put_streams(struct buffer *out, const struct outcome *outcome)
     buffer_append_byte(out, '}');
 }
 
-static void put_isolation(struct buffer *out, unsigned isolation)
+const char *isolation_name(size_t bit)
 {
     static const char *const layers[] = {"wasm", "namespaces", "seccomp", "landlock", "cgroup"};
+    return bit < COUNT_OF(layers) ? layers[bit] : NULL;
+}
+
+void envelope_write_isolation(struct buffer *out, unsigned isolation)
+{
     put_literal(out, "isolation", "[");
-    for (size_t bit = 0; bit < COUNT_OF(layers); bit++)
+    for (size_t bit = 0; isolation_name(bit); bit++)
         if (isolation & 1U << bit)
-            put_name(out, NULL, layers[bit]);
+            put_name(out, NULL, isolation_name(bit));
     buffer_append_byte(out, ']');
 }
 
@@ -165,7 +170,7 @@ static void put_execution(struct buffer *out, const struct envelope *envelope)
     put_name(out, "task_name", envelope->task_name[0] ? envelope->task_name : "main");
     put_name(out, "language", language_name(envelope->language));
     put_name(out, "engine", envelope->engine);
-    put_isolation(out, outcome->isolation);
+    envelope_write_isolation(out, outcome->isolation);
     put_milliseconds(out, "duration_ms", envelope->duration);
     put_milliseconds(out, "cpu_ms", envelope->cpu);
     put_number(out, "ram_used", envelope->ram, true);

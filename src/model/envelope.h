@@ -79,5 +79,11 @@ void envelope_close_record(struct envelope *envelope);
 void envelope_free(struct envelope *envelope);
 bool envelope_is_success(const struct envelope *envelope);
 
+/* The layer that is this bit of enum isolation, or NULL past the last. */
+const char *isolation_name(size_t bit);
+
+/* Writes the member "isolation" of the object that `out` ends in. */
+void envelope_write_isolation(struct buffer *out, unsigned isolation);
+
 /* Writes one line of JSON, without a line end. If memory ran out for any part, it sets `out->failed`. */
 void envelope_write(struct buffer *out, const struct envelope *envelope);

@@ -30,7 +30,8 @@ static void name_the_fix(struct error *error)
     const char *fix = "in Docker, add --security-opt seccomp=unconfined --security-opt apparmor=unconfined "
                       "--security-opt systempaths=unconfined";
     if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1") && geteuid() != 0)
-        fix = "install the AppArmor profile: cloche doctor shows the command";
+        fix = "run: cloche doctor --apparmor | sudo tee /etc/apparmor.d/cloche && sudo apparmor_parser -r "
+              "/etc/apparmor.d/cloche";
     else if (setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0"))
         fix = "run sudo sysctl kernel.unprivileged_userns_clone=1";
     else if (setting_is("/proc/sys/user/max_user_namespaces", "0"))
