@@ -7,7 +7,7 @@ import { type Line, line, liveLine } from "./line";
 import { idle, watchers } from "./loop";
 import { type Call, identify, readRecord } from "./record";
 import { core, disable, root, sayRerunEnded } from "./system";
-import { clock, forgetTimers, later, skipAhead, trackTimers } from "./timers";
+import { clock, forgetTimers, later, skipAhead, stopTimers, trackTimers } from "./timers";
 
 /** How long the top level's reads and writes that are under way get to end, unheard. */
 const MOST_TO_DRAIN = 200;
@@ -155,7 +155,7 @@ export async function rerun(payload: Uint8Array, runTopLevel: (seed: string) => 
     function stop(why?: Refusal): void {
       if (hasStopped) return;
       hasStopped = true;
-      forgetTimers();
+      stopTimers();
       forgetCalls();
       // Not at once, since halting empties the queue of microtasks.
       setImmediate(resolve, why);
@@ -172,6 +172,7 @@ export async function rerun(payload: Uint8Array, runTopLevel: (seed: string) => 
   process.removeAllListeners("exit").removeAllListeners("beforeExit");
   holdings.closeServices();
   const isLoopHeld = !(await drain());
+  forgetTimers();
   forgetCalls();
   holdings.leaveMounts();
   restoreEnvironment(variables);

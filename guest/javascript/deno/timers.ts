@@ -13,7 +13,9 @@ const LONGEST_DELAY = 2 ** 31 - 1;
 
 const pending = new Map<Timer, Pending>();
 const immediates: NodeJS.Immediate[] = [];
+/** Between its stop and the task, the top level may still set timers, but none fires. */
 let isRerunning = true;
+let hasStopped = false;
 
 /** In milliseconds from the start, as the first run saw it. */
 export const clock = { now: 0 };
@@ -25,12 +27,12 @@ function fire(timer: Timer): void {
   if (entry.period === undefined) pending.delete(timer);
   else entry.due += entry.period;
   // Code can be halted only in a microtask.
-  queueMicrotask(() => isRerunning && entry.run());
+  queueMicrotask(() => hasStopped || entry.run());
 }
 
 /** The real timer is for when something else keeps the loop going. */
-export function later(start: typeof setTimeout, callback: Callback, delay: number, repeats = false): Timer {
-  const entry = { due: clock.now + delay, period: repeats ? delay : undefined, run: () => callback.call(timer) };
+export function later(start: typeof setTimeout, callback: () => void, delay: number, repeats = false): Timer {
+  const entry = { due: clock.now + delay, period: repeats ? delay : undefined, run: callback };
   const timer: Timer = start(() => fire(timer), delay).unref();
   const refresh = timer.refresh.bind(timer);
   timer.refresh = () => {
@@ -49,7 +51,7 @@ export function skipAhead(): boolean {
     if (timer._destroyed) pending.delete(timer);
     else if (!first || entry.due < first[1].due) first = [timer, entry];
   }
-  if (!first) return false;
+  if (!first || hasStopped) return false;
   if (first[1].period === undefined) clearTimeout(first[0]);
   fire(first[0]);
   return true;
@@ -59,13 +61,14 @@ function tracked(start: typeof setTimeout, repeats: boolean): Callback {
   return (callback, delay, ...values) => {
     if (!isRerunning || typeof callback !== "function") return start(callback as Callback, delay as number, ...values);
     const milliseconds = Number(delay) >= 1 && Number(delay) <= LONGEST_DELAY ? Math.trunc(Number(delay)) : 1;
-    return later(start, (callback as Callback).bind(undefined, ...values), milliseconds, repeats);
+    const timer: Timer = later(start, () => callback.apply(timer, values), milliseconds, repeats);
+    return timer;
   };
 }
 
 function trackedImmediate(callback: Callback, ...values: unknown[]): NodeJS.Immediate {
   if (!isRerunning || typeof callback !== "function") return setImmediate(callback, ...values);
-  const immediate = setImmediate(queueMicrotask, () => isRerunning && callback(...values));
+  const immediate = setImmediate(queueMicrotask, () => hasStopped || callback(...values));
   immediates.push(immediate);
   return immediate;
 }
@@ -88,12 +91,23 @@ export function trackTimers(): void {
       });
     });
   }
+  const realTimeout = AbortSignal.timeout.bind(AbortSignal);
+  AbortSignal.timeout = (delay) => {
+    if (!isRerunning) return realTimeout(delay);
+    const controller = new AbortController();
+    later(setTimeout, () => controller.abort(new DOMException("Signal timed out.", "TimeoutError")), delay);
+    return controller.signal;
+  };
   const { custom } = process.getBuiltinModule("util").promisify;
   Object.assign(timers.setTimeout, { [custom]: sleep });
   Object.assign(timers.setImmediate, { [custom]: promises.setImmediate });
   Object.assign(promises, { setTimeout: sleep });
   Object.assign(process.getBuiltinModule("timers"), timers);
   Object.assign(globalThis, timers);
+}
+
+export function stopTimers(): void {
+  hasStopped = true;
 }
 
 export function forgetTimers(): void {
