@@ -31,7 +31,8 @@ function frameOf(site: NodeJS.CallSite, place: Place | undefined): string {
 }
 
 function headingOf(error: Error & { code?: unknown }): string {
-  const isNodes = typeof error.code === "string" && error.code.startsWith("ERR_") && !String(error.name).includes(error.code);
+  const isNodes =
+    typeof error.code === "string" && error.code.startsWith("ERR_") && !String(error.name).includes(error.code);
   return isNodes ? `${error.name} [${String(error.code)}]: ${error.message}` : Error.prototype.toString.call(error);
 }
 
