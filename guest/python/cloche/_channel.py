@@ -1,14 +1,14 @@
-"""The runner's end of the guest protocol: see docs/protocol.md."""
+"""The frames of the guest protocol: see docs/protocol.md."""
 
 import os
-import struct
+from _struct import Struct
 
-RUN, RETURNED, RAISED, ENTERING, DISPLAY, CALL, REPLY, SEALED, TASKS, DELEGATED = range(1, 11)
+RUN, RETURNED, RAISED, ENTERING, DISPLAY, CALL, REPLY, SEALED, TASKS, DELEGATED, RECORD, RERUN = range(1, 13)
 DESCRIPTOR = 6
 
-_HEADER = struct.Struct("<II")
-_LENGTH = struct.Struct("<I")
-_PAIR = struct.Struct("<III")
+_HEADER = Struct("<II")
+_LENGTH = Struct("<I")
+_PAIR = Struct("<III")
 
 
 def _read(count: int) -> bytes:
@@ -24,34 +24,45 @@ def _read(count: int) -> bytes:
     return bytes(whole)
 
 
-def receive() -> list[bytes]:
-    """Wait for the next frame, and return its fields."""
-    length, _ = _HEADER.unpack(_read(_HEADER.size))
-    payload = _read(length)
-    fields = []
-    end = 0
-    while end < length:
-        start = end + _LENGTH.size
-        end = start + _LENGTH.unpack_from(payload, end)[0]
-        fields.append(payload[start:end])
-    return fields
-
-
-def send(kind: int, payload: bytes = b"") -> None:
-    data = _HEADER.pack(len(payload), kind) + payload
-    while data:
-        data = data[os.write(DESCRIPTOR, data) :]
+def receive() -> tuple[int, bytes]:
+    """Wait for the next frame, and return its type and payload."""
+    length, kind = _HEADER.unpack(_read(8))
+    return kind, _read(length)
 
 
 def receive_pair() -> tuple[bytes, bytes]:
-    """As receive(), for a frame of two fields."""
+    """Wait for a frame of two fields, and return them."""
     length, _, first = _PAIR.unpack(_read(12))
     rest = _read(length - 4)
     return rest[:first], rest[first + 4 :]
 
 
-def send_pair(kind: int, first: bytes, second: bytes) -> None:
+def take(received: bytearray) -> tuple[int, bytes] | None:
+    """Remove the first frame, if all of it is there."""
+    if len(received) < 8:
+        return None
+    length, kind = _HEADER.unpack_from(received)
+    if len(received) < 8 + length:
+        return None
+    payload = bytes(memoryview(received)[8 : 8 + length])
+    del received[: 8 + length]
+    return kind, payload
+
+
+def fields(payload: bytes) -> list[bytes]:
+    found = []
+    end = 0
+    while end < len(payload):
+        start = end + 4
+        end = start + _LENGTH.unpack_from(payload, end)[0]
+        found.append(payload[start:end])
+    return found
+
+
+def frame(kind: int, payload: bytes = b"") -> bytes:
+    return _HEADER.pack(len(payload), kind) + payload
+
+
+def pair(kind: int, first: bytes, second: bytes) -> bytes:
     size = len(second)
-    data = b"".join((_PAIR.pack(len(first) + size + 8, kind, len(first)), first, _LENGTH.pack(size), second))
-    while data:
-        data = data[os.write(DESCRIPTOR, data) :]
+    return b"".join((_PAIR.pack(len(first) + size + 8, kind, len(first)), first, _LENGTH.pack(size), second))

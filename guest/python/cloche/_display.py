@@ -1,38 +1,85 @@
 """Rich results, for the envelope's `outputs`."""
 
-import base64
+from __future__ import annotations
 
-from cloche import _channel, _values
+from _json import encode_basestring
 
-_FORMS = [
-    ("_repr_png_", "image/png"),
-    ("_repr_jpeg_", "image/jpeg"),
-    ("_repr_svg_", "image/svg+xml"),
-    ("_repr_html_", "text/html"),
-    ("_repr_markdown_", "text/markdown"),
-    ("_repr_latex_", "text/latex"),
-    ("_repr_json_", "application/json"),
-]
+from cloche import _calls, _channel, _lazy, _values
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# The richest first.
+_FORMS = {
+    "image/png": "_repr_png_",
+    "image/jpeg": "_repr_jpeg_",
+    "image/svg+xml": "_repr_svg_",
+    "text/html": "_repr_html_",
+    "text/markdown": "_repr_markdown_",
+    "text/latex": "_repr_latex_",
+    "application/json": "_repr_json_",
+    "application/pdf": "_repr_pdf_",
+}
+_PICTURES = {"matplotlib.Figure", "PIL.Image"}
+# These are in the result as a table already, and their HTML takes as long to make as a typical query.
+_TABLES = {"pandas.DataFrame", "pandas.Series"}
+
+_size = 0
 
 
-def _richest(value: object) -> tuple[str, object]:
-    for method, mime in _FORMS:
-        data = getattr(value, method)() if hasattr(type(value), method) else None
-        if isinstance(data, tuple):  # the data, and its metadata
-            data = data[0]
-        if isinstance(data, str) and mime in ("image/png", "image/jpeg"):
-            data = base64.b64decode(data)
-        if data is not None:
-            return mime, data
-    return "text/plain", value if isinstance(value, str) else repr(value)
+def _is_text(mime: str) -> bool:
+    return mime.startswith("text/") or mime.endswith(("json", "xml"))
+
+
+def _is_mime(name: str) -> bool:
+    """The host ends a run that sends any other."""
+    return len(name) < 128 and name.count("/") == 1 and not name.strip("abcdefghijklmnopqrstuvwxyz0123456789/.+-")
+
+
+def _ask(value: object, method: str, **options: object) -> Any:
+    # Looked for on the class, since a class or a mock would seem to have any method.
+    function = getattr(value, method, None) if hasattr(type(value), method) else None
+    data = function(**options) if callable(function) else None
+    return data[0] if isinstance(data, tuple) else data  # the data, and its metadata
+
+
+def _richest(value: object) -> tuple[str, object] | None:
+    if kind := _values.kind_of(value, _PICTURES):
+        return "image/png", (_lazy._pictures.image_png if kind == "PIL.Image" else _lazy._pictures.figure_png)(value)
+    bundle = _ask(value, "_repr_mimebundle_", include=None, exclude=None) or {}
+    for mime in (*_FORMS, *bundle):
+        data = bundle[mime] if mime in bundle else _ask(value, _FORMS[mime])
+        if data is not None and mime != "text/plain" and _is_mime(mime.lower()):
+            is_encoded = isinstance(data, str) and not _is_text(mime) and mime.startswith(("image/", "application/pdf"))
+            return mime, _lazy.binascii.a2b_base64(data) if is_encoded else data
+    return ("text/plain", bundle["text/plain"]) if "text/plain" in bundle else None
+
+
+def _send(mime: str, value: object, is_asked_for: bool) -> None:
+    global _size
+    if isinstance(value, str):
+        data = _values.to_utf8(value)
+    else:
+        data = bytes(value) if isinstance(value, bytes | bytearray | memoryview) else _values.encode(value)
+    size = len(data) * 4 // 3 if not _is_text(mime) else len(encode_basestring(data.decode("latin-1")))
+    if is_asked_for or _size + size + 1024 < _values.MAX_SIZE:
+        _size += size + len(mime) + 32
+        _calls.link.send(_channel.pair(_channel.DISPLAY, mime.encode(), data))
 
 
 def display(value: object, mime: str | None = None) -> None:
     """Add a value to `outputs`: text or bytes of the given type, or any object in its richest form."""
     if mime is None:
-        mime, value = _richest(value)
-    if isinstance(value, str):
-        data = _values.to_utf8(value)
-    else:
-        data = bytes(value) if isinstance(value, bytes | bytearray | memoryview) else _values.encode(value)
-    _channel.send_pair(_channel.DISPLAY, mime.lower().encode(), data)
+        mime, value = _richest(value) or ("text/plain", value if isinstance(value, str) else repr(value))
+    _send(mime.lower(), value, True)
+
+
+def offer(value: object) -> None:
+    """Display a value if it has a rich form. Nobody asked for that, so it is no reason for the run to fail."""
+    try:
+        form = None if _values.kind_of(value, _TABLES) else _richest(value)
+        if form and form[0] != "text/plain":
+            _send(form[0].lower(), form[1], False)
+    except Exception:
+        return

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from cloche import _calls, _channel
+from cloche import _channel, _wasi_link
 
 _A_DAY = 86400.0
 
@@ -23,9 +23,9 @@ class _Sleeper(selectors.BaseSelector):
         raise KeyError(fileobj)
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        if _calls.has_calls_pending():
+        if _wasi_link.has_calls_pending():
             if timeout is None or select.select([_channel.DESCRIPTOR], [], [], timeout)[0]:
-                _calls.take_reply()
+                _wasi_link.take_reply()
         elif timeout != 0:
             time.sleep(_A_DAY if timeout is None else timeout)
         return []
@@ -35,8 +35,8 @@ class _Sleeper(selectors.BaseSelector):
 
 
 def _run_thread_work() -> None:
-    if _calls.thread_work:
-        _calls.thread_work.popleft()()
+    if _wasi_link.thread_work:
+        _wasi_link.thread_work.popleft()()
 
 
 class InlineExecutor(concurrent.futures.Executor):
@@ -79,7 +79,7 @@ class EventLoop(asyncio.selector_events.BaseSelectorEventLoop):
                 except Exception as error:
                     future.set_exception(error)
 
-        _calls.thread_work.append(run)
+        _wasi_link.thread_work.append(run)
         self.call_soon(_run_thread_work)
         return future
 

@@ -1,17 +1,17 @@
 """Fetches the modules beside the user's file that its imports reach, before any of the code runs."""
 
-import ast
-import importlib.util
-import linecache
+from __future__ import annotations
+
+import _ast as ast
 import sys
-from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
-from types import ModuleType
 
-from cloche import _calls
+from cloche import _calls, _lazy, _sources
 
-# The runner cannot do without these.
-KEPT = {"cloche", "capsule", "os", "io", "encodings", *sys.builtin_module_names}
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from types import ModuleType
 
 
 def _imports_in(node: ast.AST, package: str) -> Iterator[str]:
@@ -32,7 +32,7 @@ class _Finder:
         self.tried: set[str] = set()
 
     def fetch(self, name: str) -> None:
-        if name in self.tried or name.partition(".")[0] in KEPT or not name:
+        if name in self.tried or name.partition(".")[0] in _lazy.KEPT or not name:
             return
         self.tried.add(name)
         self.fetch(name.rpartition(".")[0])
@@ -42,13 +42,13 @@ class _Finder:
                 source = _calls.call(_calls.head("source", path=path))[1]
             except _calls.ToolError:
                 continue
-            self.found[name] = (f"/sandbox/{path}", source)
+            self.found[name] = (f"{_sources.root}/{path}", source)
             self.follow(source, name if ending != ".py" else name.rpartition(".")[0])
             return
 
     def follow(self, source: str | bytes, package: str) -> None:
         try:
-            tree = ast.parse(source)
+            tree = compile(source, "<unknown>", "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
         except (SyntaxError, ValueError):
             return  # It is reported if and when the module is imported.
         for name in _imports_in(tree, package):
@@ -62,7 +62,7 @@ class _Finder:
         spec = ModuleSpec(name, self, origin=origin)  # type: ignore[arg-type]
         spec.has_location = origin is not None
         if is_package or str(origin).endswith("/__init__.py"):
-            spec.submodule_search_locations = [f"/sandbox/{name.replace('.', '/')}"]
+            spec.submodule_search_locations = [f"{_sources.root}/{name.replace('.', '/')}"]
         return spec
 
     def create_module(self, spec: ModuleSpec) -> None:
@@ -71,8 +71,8 @@ class _Finder:
     def exec_module(self, module: ModuleType) -> None:
         if module.__name__ in self.found:
             path, source = self.found[module.__name__]
-            text = importlib.util.decode_source(source)
-            linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
+            text = _sources.decode(source)
+            _sources.add(path, text)
             exec(compile(text, path, "exec", dont_inherit=True), vars(module))
 
 

@@ -1,54 +1,51 @@
-"""Runs one piece of Python as a script, and answers with its result or its error."""
+"""Runs one piece of Python as a script, and makes the frame that answers with its result or its error."""
 
-import ast
-import asyncio
+from __future__ import annotations
+
+import _ast
 import atexit
 import builtins
-import contextlib
-import difflib
 import gc
-import importlib.util
-import inspect
 import io
-import linecache
 import os
-import random
 import sys
-import types
-from collections.abc import Awaitable
-from typing import Any, TypeGuard
 
 import cloche
-from cloche import _calls, _channel, _errors, _neighbours, _tasks, _values
+from cloche import _calls, _channel, _display, _lazy, _neighbours, _sources, _tasks, _values
 
-try:
-    from _cloche_script import compile_script  # type: ignore[import-not-found]
-except ImportError:
-    compile_script = None
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Awaitable
+    from types import CodeType
+    from typing import Any, TypeGuard
 
 # Not an identifier, so the code cannot name it.
 _RESULT = "<result>"
+_PLAIN = {type(None), bool, int, float, str, list, tuple, dict}
+_Module = type(sys)
+
+if sys.platform == "wasi":
+    from _cloche_script import compile_script
+else:
+
+    def compile_script(source: str, name: str, result_name: str) -> CodeType:
+        """Compile a script so that it keeps the value of its last expression."""
+        flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        tree: Any = compile(source, name, "exec", flags | _ast.PyCF_ONLY_AST, True)
+        if tree.body and type(last := tree.body[-1]) is _ast.Expr:
+            place = vars(last)
+            value = place.pop("value")
+            tree.body[-1] = _ast.Assign([_ast.Name(result_name, _ast.Store(), **place)], value, **place)
+        code: CodeType = compile(tree, name, "exec", flags, True)
+        return code
 
 
-class _Refusal(Exception):
+class Refusal(Exception):
     """The run fails, though the code raised nothing."""
 
     def __init__(self, error_type: str, message: str, hint: str) -> None:
+        super().__init__(message)
         self.claim = {"error_type": error_type, "message": message, "hint": hint}
-
-
-def _compile(source: str, name: str) -> types.CodeType:
-    """Compile a script so that it keeps the value of its last expression."""
-    if compile_script and "\0" not in source:
-        return compile_script(source, name, _RESULT)  # type: ignore[no-any-return]
-    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    tree = compile(source, name, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
-    assert isinstance(tree, ast.Module)
-    if tree.body and isinstance(last := tree.body[-1], ast.Expr):
-        target = ast.Name(_RESULT, ast.Store(), lineno=last.lineno, col_offset=0)
-        tree.body[-1] = ast.Assign([target], last.value, lineno=last.lineno, col_offset=0)
-    code: types.CodeType = compile(tree, name, "exec", flags, dont_inherit=True)
-    return code
 
 
 def _is_awaitable(value: object) -> TypeGuard[Awaitable[object]]:
@@ -60,10 +57,10 @@ async def _settle(value: Awaitable[object]) -> object:
 
 
 def _settled(value: object) -> object:
-    return asyncio.run(_settle(value)) if _is_awaitable(value) else value
+    return _lazy.asyncio.run(_settle(value)) if type(value) not in _PLAIN and _is_awaitable(value) else value
 
 
-async def _run_awaiting(code: types.CodeType, namespace: dict[str, Any], job: "Script") -> object:
+async def _run_awaiting(code: CodeType, namespace: dict[str, Any], job: Script) -> object:
     """With top-level await, the script, its entry and its result share one event loop."""
     await eval(code, namespace)
     result = job.conclude(namespace)
@@ -74,54 +71,49 @@ class _Delegation:
     """The entry is a task, which the host will run once this sandbox has gone."""
 
     def __init__(self, name: str, arguments: list[object]) -> None:
-        self.fields = (_values.to_utf8(name), _values.encode([arguments, {}]))
+        self.frame = _channel.pair(_channel.DELEGATED, _values.to_utf8(name), _values.encode([arguments, {}]))
 
 
-class _Job:
-    has_files = False
-
+class Job:
     def __init__(self, details: bytes) -> None:
         self.details: dict[str, Any] = _values.decode(details)
         self.name: str = self.details["name"]
         self.has_compiled = True
 
-    def set_scene(self) -> None:
-        random.seed(int.from_bytes(os.urandom(32), "little"))
-        for variable in self.details.get("env", ()):
-            name, _, value = variable.partition("=")
-            os.environ[name] = value
-
     def run(self) -> object:
         raise NotImplementedError
 
 
-class Script(_Job):
+class Script(Job):
     def __init__(self, fields: list[bytes]) -> None:
         details, self.source, _, self.input, self.args = fields
-        super().__init__(details)
+        Job.__init__(self, details)
 
-    def compile(self) -> types.CodeType:
+    def compile(self) -> CodeType:
         self.has_compiled = False
-        declared = "declares_encoding" in self.details
-        source = importlib.util.decode_source(self.source) if declared else self.source.decode()
-        linecache.cache[self.name] = (len(source), None, io.StringIO(source, None).readlines(), self.name)
-        code = _compile(source, self.name)
+        source = _sources.decode(self.source) if "declares_encoding" in self.details else self.source.decode()
+        _sources.add(self.name, source)
+        if "\0" in source:
+            raise SyntaxError("source code string cannot contain null bytes")
+        code = compile_script(source, self.name, _RESULT)
         self.has_compiled = True
         if "has_neighbours" in self.details:
-            _unload(_neighbours.gather(source))
-            _channel.send(_channel.SEALED)
+            _lazy.give_way(_neighbours.gather(source))
+            _calls.link.send(_channel.frame(_channel.SEALED))
         return code
 
     def find_entry(self, namespace: dict[str, Any]) -> Any:
         name = self.details["entry"]
         if callable(namespace.get(name)):
             return namespace[name]
-        nearest = difflib.get_close_matches(name, [key for key in namespace if callable(namespace[key])], 1)
+        nearest = _lazy.difflib.get_close_matches(name, [key for key in namespace if callable(namespace[key])], 1)
         hint = f"the nearest is {nearest[0]}" if nearest else "--entry names a function at the top level"
-        raise _Refusal("task_error", f"{self.name} defines no function named {name}", hint)
+        raise Refusal("task_error", f"{self.name} defines no function named {name}", hint)
 
     def conclude(self, namespace: dict[str, Any]) -> object:
         """Return the last expression's value, or what the entry returns."""
+        if _calls.link.is_child:
+            return None
         result = namespace.pop(_RESULT, None)
         name = self.details.get("entry")
         if _tasks.functions:
@@ -138,68 +130,57 @@ class Script(_Job):
 
     def run(self) -> object:
         sys.argv = [self.name, *self.details.get("argv", ())]
-        if self.input:
-            cloche.input = _values.decode(self.input)
         if "has_files" in self.details:
-            _Job.has_files = True
-            _unload(
+            _lazy.give_way(
                 {
                     name.removesuffix(".py")
                     for name in os.listdir()
                     if name.endswith(".py") or os.path.exists(f"{name}/__init__.py")
                 }
             )
+        if self.input:
+            cloche.input = _values.decode(self.input)
         code = self.compile()
-        main = sys.modules["__main__"] = types.ModuleType("__main__")
+        main = sys.modules["__main__"] = _Module("__main__")
         namespace = vars(main)
-        namespace.update(__builtins__=builtins, __file__=f"/sandbox/{self.name}")
-        if code.co_flags & inspect.CO_COROUTINE:
-            return asyncio.run(_run_awaiting(code, namespace, self))
+        namespace["__builtins__"] = builtins
+        namespace["__file__"] = f"{_sources.root}/{self.name}"
+        if code.co_flags & _tasks.CO_COROUTINE:
+            return _lazy.asyncio.run(_run_awaiting(code, namespace, self))
         exec(code, namespace)
         return _settled(self.conclude(namespace))
 
 
-class _Task(_Job):
-    """It starts in a copy of the top level's sandbox, and sheds what belongs to the top level alone."""
+class Task(Job):
+    """It starts from the top level's state."""
 
     def __init__(self, fields: tuple[bytes, bytes]) -> None:
         super().__init__(fields[0])
         self.arguments = fields[1]
-        _Job.has_files = "has_files" in self.details
         _tasks.fix_table()
-        _calls.forget_calls()
-        atexit._clear()
-        asyncio._set_running_loop(None)
-        if len(os.environ) != 1 or "HOME" not in os.environ:
-            os.environ.clear()
-            os.environ["HOME"] = "/sandbox"
 
     def run(self) -> object:
         values, named = _values.decode(self.arguments)
         return _settled(_tasks.functions[self.details["task"]](*values, **named))
 
 
-def _unload(names: set[str]) -> None:
-    """A module of the user's wins over one that was loaded only to save time, as it would in a new process."""
-    names -= _neighbours.KEPT
-    if not names.isdisjoint(sys.modules):
-        for name in [name for name in sys.modules if name.partition(".")[0] in names]:
-            del sys.modules[name]
-
-
 def _exit_status(code: object) -> int:
     if code is None or isinstance(code, int):
         return (code or 0) & 0xFF
-    with contextlib.suppress(Exception):
+    try:
         print(code, file=sys.stderr)
+    except Exception:
+        return 1
     return 1
 
 
-def _wind_down() -> None:
+def wind_down(job: Job) -> None:
     """Do what the end of a process would for the code's output: exit handlers, and files left open."""
+    if "matplotlib._pylab_helpers" in sys.modules and not _calls.link.is_child:
+        _lazy._pictures.show_the_rest()
     atexit._run_exitfuncs()
     streams = [sys.stdout, sys.stderr]
-    if _Job.has_files or os.access("/sandbox/output", os.F_OK):
+    if "has_files" in job.details or _calls.link.is_child or os.access(f"{_sources.root}/output", os.F_OK):
         streams += [item for item in gc.get_objects() if issubclass(type(item), io.IOBase)]
     for stream in streams:
         try:  # noqa: SIM105 (this is on every run's path, and suppress() costs more)
@@ -208,42 +189,61 @@ def _wind_down() -> None:
             pass
 
 
-def _encode_result(result: object) -> bytes:
+def _returned(result: object) -> bytes:
+    if type(result) not in _PLAIN:
+        if isinstance(result, _Delegation):
+            return result.frame
+        _display.offer(result)
     try:
-        return _values.encode(result)
+        return _channel.frame(_channel.RETURNED, _values.encode(result))
     except _values.TooLarge as error:
-        raise _Refusal("result_limit", f"the result {error}", "write large data to files in output/") from None
+        raise Refusal("result_limit", f"the result {error}", "write large data to files in output/") from None
 
 
-def answer(job: _Job) -> tuple[int, bytes] | _Delegation:
-    """Run the job. Return the kind and the payload of the frame to answer with."""
+def _describe(error: BaseException, job: Job) -> dict[str, object]:
     try:
-        job.set_scene()
+        return _lazy.apart(lambda: _lazy._errors.describe(error, job.name, job.has_compiled))
+    except Exception:
+        # The code has left no memory or no descriptor with which to import what writes a traceback.
+        line, step = None, error.__traceback__
+        while step:
+            line, step = step.tb_lineno if step.tb_frame.f_code.co_filename == job.name else line, step.tb_next
+        return {
+            "error_type": "memory_limit" if isinstance(error, MemoryError) else "task_error",
+            "exception": type(error).__name__,
+            "message": _values.describe(error, str)[:1000],
+            "line": line,
+        }
+
+
+def raised(claim: object) -> bytes:
+    return _channel.frame(_channel.RAISED, _values.encode(claim))
+
+
+def answer(job: Job) -> bytes | int:
+    """Run the job. Return the frame to answer with, or the status to exit with, as a forked process always does."""
+    try:
+        for variable in job.details.get("env", ()):
+            name, _, value = variable.partition("=")
+            os.environ[name] = value
         result = job.run()
-        return result if isinstance(result, _Delegation) else (_channel.RETURNED, _encode_result(result))
-    except _Refusal as refusal:
-        return _channel.RAISED, _values.encode(refusal.claim)
+        return 0 if _calls.link.is_child else _returned(result)
+    except Refusal as refusal:
+        return raised(refusal.claim)
     except SystemExit as leaving:
-        status = _exit_status(leaving.code)
-        _wind_down()
-        os._exit(status)
+        return _exit_status(leaving.code)
     except BaseException as error:
         sys.setrecursionlimit(max(sys.getrecursionlimit(), 1000))
-        return _channel.RAISED, _values.encode(_errors.describe(error, job.name, job.has_compiled))
+        if not _calls.link.is_child:
+            return raised(_describe(error, job))
+        _lazy._errors.print_error(error)
+        return 1
 
 
-def _serve(job: _Job) -> None:
-    reply = answer(job)
-    _wind_down()
-    if isinstance(reply, _Delegation):
-        _channel.send_pair(_channel.DELEGATED, *reply.fields)
-    else:
-        _channel.send(*reply)
-
-
-def serve() -> None:
-    _serve(Script(_channel.receive()))
-
-
-def serve_task() -> None:
-    _serve(_Task(_channel.receive_pair()))
+def rehearse(*more: bytes) -> None:
+    """Take the runner through its paths, so that its bytecode is specialised and its lazy imports are done."""
+    for source in (b"x = [1, 'a', 2.5, {'k': None}]\nx", b"1 + 1", *more):
+        fields = (b'{"name":"main.py"}', source, b"", b"", b"")
+        answer(Script(_channel.fields(b"".join([len(field).to_bytes(4, "little") + field for field in fields]))))
+    _values.decode(_values.encode({"a": [1, "b", None]}))
+    _sources.forget()

@@ -1,12 +1,18 @@
 """Tasks. A declaration only asks: the host decides what each gets."""
 
-import functools
-import inspect
-import os
-from collections.abc import Callable, Generator
-from typing import Any
+from __future__ import annotations
 
-from cloche import _awaiting, _calls, _channel, _values
+from cloche import _calls, _channel, _lazy, _values
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Generator
+    from typing import Any
+
+CO_COROUTINE = 0x80
+
+export_state: Callable[[bytes, bool], None] | None = None
+"""The engine's way to give the host the top level's state, and then a TASKS frame, which may be the final one."""
 
 functions: dict[str, Callable[..., Any]] = {}
 _asks: dict[str, dict[str, object]] = {}
@@ -15,7 +21,7 @@ _is_capsule = False
 _is_fixed = False
 
 
-class Envelope(dict[str, Any]):
+class Envelope(dict[str, "Any"]):
     """A task's answer. Its fields are keys, and attributes too."""
 
     def __getattr__(self, name: str) -> Any:
@@ -23,7 +29,7 @@ class Envelope(dict[str, Any]):
             raise AttributeError(name)
         return Envelope(self[name]) if name in ("error", "execution") and self[name] else self[name]
 
-    def __await__(self) -> Generator[None, None, "Envelope"]:
+    def __await__(self) -> Generator[None, None, Envelope]:
         yield from ()
         return self
 
@@ -35,13 +41,10 @@ def fix_table() -> None:
 
 def declare_to_host(is_final: bool) -> None:
     """Give the host the tasks so far, and the state that they start from."""
-    if _is_fixed:
+    if _is_fixed or not export_state:
         return
-    from _cloche_script import export_state  # type: ignore[import-not-found]
-
-    if status := export_state():
-        raise OSError(status, f"the state of the top level cannot be copied: {os.strerror(status)}")
-    _channel.send(_channel.TASKS, _values.encode({"tasks": _asks, "capsule": _is_capsule, "final": is_final}))
+    table = _values.encode({"tasks": _asks, "capsule": _is_capsule, "final": is_final})
+    export_state(_channel.frame(_channel.TASKS, table), is_final)
     if is_final:
         fix_table()
 
@@ -58,14 +61,21 @@ async def _call_async(name: str, values: tuple[object, ...], named: dict[str, ob
 
 
 def _wrap(name: str, function: Callable[..., Any], is_async: bool) -> Callable[..., Any]:
-    @functools.wraps(function)
+    @_lazy.functools.wraps(function)
     def call(*values: object, **named: object) -> object:
-        if is_async or _awaiting.is_awaited():
+        if is_async or _calls.is_awaited():
             return _call_async(name, values, named)
         return Envelope(_values.decode(_calls.call(*_prepare(name, values, named))[1]))
 
     call.task_name = name  # type: ignore[attr-defined]
     return call
+
+
+def _is_async(function: Callable[..., Any]) -> bool:
+    # Importing inspect would take longer than the rest of a task.
+    if type(function) is type(_is_async) and not vars(function):
+        return bool(function.__code__.co_flags & CO_COROUTINE)
+    return _lazy.inspect.iscoroutinefunction(function)
 
 
 def _writable_unless_said(entry: object) -> object:
@@ -91,7 +101,7 @@ def _declare(given: Any, asks: dict[str, Any], is_capsule: bool) -> Any:
         functions[name], _asks[name] = function, asks
         _is_capsule |= is_capsule
         # Capsule's tasks always answer at once.
-        return _wrap(name, function, inspect.iscoroutinefunction(function) and not is_capsule)
+        return _wrap(name, function, _is_async(function) and not is_capsule)
 
     return declare(given) if callable(given) else declare
 

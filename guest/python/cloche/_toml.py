@@ -1,8 +1,9 @@
 """Reads TOML for the host, which runs this in a sandbox of its own."""
 
 import re
-import tomllib
 from typing import Any
+
+import tomllib
 
 
 def _clean(text: str) -> str:

@@ -1,33 +1,42 @@
 """Values to and from JSON, with {"$cloche": TYPE, "value": ...} for what JSON lacks."""
 
-import base64
-import dataclasses
-import datetime
-import decimal
-import json
-import math
-import sys
-from collections.abc import Callable, Iterable
-from json.encoder import c_make_encoder, encode_basestring  # type: ignore[attr-defined]
-from typing import Any
+from __future__ import annotations
 
-try:
-    from _cloche_script import is_flat  # type: ignore[import-not-found]
-except ImportError:
+import _thread
+import sys
+from _json import encode_basestring, make_encoder, make_scanner
+
+from cloche import _lazy
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Container, Iterable
+    from typing import Any
+
+if sys.platform == "wasi":
+    from _cloche_script import is_flat
+else:
 
     def is_flat(value: object) -> bool:
-        return False
+        return value is None or type(value) in (int, str, bool)
 
 
 MAX_SIZE = 16 * 1024 * 1024
 MAX_NESTING = 256
+
+_ARRAY_KINDS = {
+    *("numpy.ndarray", "numpy.generic", "pandas.DataFrame", "pandas.Series", "pandas.Index"),
+    *("pandas.ExtensionArray", "pandas.NaTType", "pandas.NAType"),
+}
+_KINDS = {"datetime.datetime", "datetime.date", "decimal.Decimal", *_ARRAY_KINDS}
+_CYCLES: dict[type, str] = {list: "[...]", tuple: "(...)", dict: "{...}"}
 
 
 class TooLarge(ValueError):
     """A value is over a limit on size or nesting."""
 
 
-class _Tagged(dict[str, Any]):
+class _Tagged(dict[str, "Any"]):
     """A tagged value that has no native type here. It goes back as it came."""
 
 
@@ -47,11 +56,19 @@ def describe(value: object, show: Callable[[object], str] = repr) -> str:
 
 def _digits(number: int) -> str:
     # Decimal has no limit on digits, and int's own is the user's to set.
-    return int.__repr__(number) if number.bit_length() < 2000 else str(decimal.Decimal(number))
+    return int.__repr__(number) if number.bit_length() < 2000 else str(_lazy.decimal.Decimal(number))
 
 
-def _tagged(tag: str, text: str) -> str:
+def tagged(tag: str, text: str) -> str:
     return f'{{"$cloche":"{tag}","value":{text}}}'
+
+
+def kind_of(value: object, kinds: Container[str]) -> str | None:
+    """As isinstance(), for classes named as PACKAGE.CLASS, so that no package is imported to ask."""
+    for base in type(value).__mro__:
+        if (kind := f"{str(base.__module__).partition('.')[0]}.{base.__name__}") in kinds:
+            return kind
+    return None
 
 
 def _in_order(items: Iterable[Any]) -> list[Any]:
@@ -61,12 +78,13 @@ def _in_order(items: Iterable[Any]) -> list[Any]:
         return list(items)
 
 
-class _Encoder:
+class Encoder:
     def __init__(self) -> None:
         self.size = 0
         self.open: set[int] = set()
+        self.kinds: dict[type, str | None] = {}
 
-    def leaf(self, value: object) -> str | None:
+    def leaf(self, value: Any) -> str | None:
         if isinstance(value, str):
             return encode_basestring(value)
         if value is None or isinstance(value, bool):
@@ -74,27 +92,36 @@ class _Encoder:
         if isinstance(value, int):
             return _digits(value)
         if isinstance(value, float):
-            return float.__repr__(value) if math.isfinite(value) else _tagged("float", f'"{float.__repr__(value)}"')
+            text = float.__repr__(value)
+            return tagged("float", f'"{text}"') if "n" in text else text
         if isinstance(value, (list, tuple, dict, set, frozenset)):
             return (
-                _tagged("repr", encode_basestring(_CYCLES.get(type(value), "..."))) if id(value) in self.open else None
+                tagged("repr", encode_basestring(_CYCLES.get(type(value), "..."))) if id(value) in self.open else None
             )
         if isinstance(value, (bytes, bytearray, memoryview)):
-            return _tagged("bytes", f'"{base64.b64encode(bytes(value)).decode()}"')
-        if isinstance(value, datetime.date):
-            return _tagged("datetime" if isinstance(value, datetime.datetime) else "date", f'"{value.isoformat()}"')
-        if isinstance(value, decimal.Decimal):
-            return _tagged("decimal", f'"{decimal.Decimal.__str__(value)}"')
-        if dataclasses.is_dataclass(value) and not isinstance(value, type) and id(value) not in self.open:
+            return tagged("bytes", f'"{_lazy.binascii.b2a_base64(bytes(value), newline=False).decode()}"')
+        if type(value) not in self.kinds:
+            self.kinds[type(value)] = kind_of(value, _KINDS)
+        kind = self.kinds[type(value)]
+        if kind in ("datetime.datetime", "datetime.date"):
+            return tagged(kind.removeprefix("datetime."), f'"{value.isoformat()}"')
+        if kind == "decimal.Decimal":
+            return tagged("decimal", f'"{_lazy.decimal.Decimal(value)}"')
+        if (kind or hasattr(type(value), "__dataclass_fields__")) and id(value) not in self.open:
             return None
-        return _tagged("repr", encode_basestring(describe(value)))
+        return tagged("repr", encode_basestring(describe(value)))
+
+    def count(self, size: int) -> None:
+        self.size += size
+        if self.size > MAX_SIZE:
+            raise TooLarge("is larger than the limit of 16 MB")
 
     def text(self, value: Any) -> str:
         text = self.leaf(value)
         # Counted as it goes, since a small value that shares its parts can stand for a huge one.
         self.size += len(text) if text else 2
         if self.size > MAX_SIZE:
-            raise TooLarge("is larger than the limit of 16 MB")
+            self.count(0)
         if text:
             return text
         if len(self.open) >= MAX_NESTING:
@@ -104,62 +131,80 @@ class _Encoder:
         self.open.remove(id(value))
         return text
 
+    def array(self, items: Iterable[Any]) -> str:
+        return f"[{','.join([self.text(item) for item in items])}]"
+
     def container(self, value: Any) -> str:
         if isinstance(value, (list, tuple)):
             return f"[{','.join([self.text(item) for item in value])}]"
         if isinstance(value, (set, frozenset)):
-            return _tagged("set", f"[{','.join([self.text(item) for item in _in_order(value)])}]")
+            return tagged("set", self.array(_in_order(value)))
         if not isinstance(value, dict):
-            value = {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+            if kind := self.kinds[type(value)]:
+                return _lazy._arrays.WRITERS[kind](self, value)
+            value = {field.name: getattr(value, field.name, None) for field in _lazy.dataclasses.fields(value)}
         if ("$cloche" in value and not isinstance(value, _Tagged)) or not all(isinstance(key, str) for key in value):
             pairs = [f"[{self.text(key)},{self.text(item)}]" for key, item in value.items()]
-            return _tagged("map", f"[{','.join(pairs)}]")
+            return tagged("map", f"[{','.join(pairs)}]")
         return f"{{{','.join([f'{self.text(key)}:{self.text(item)}' for key, item in value.items()])}}}"
 
 
-_CYCLES: dict[type, str] = {list: "[...]", tuple: "(...)", dict: "{...}"}
+write_plain = make_encoder(None, repr, encode_basestring, None, ":", ",", False, False, False)
+"""json's own encoder, which gives pieces of text. The json package is not used, since it imports re."""
 
-
-_write = c_make_encoder(None, None, encode_basestring, None, ":", ",", False, False, False)
-_scan = json.JSONDecoder().scan_once  # type: ignore[attr-defined]
-
-
-def _encode_plain(value: Any) -> bytes | None:
-    """The quick way, for what most results and most tools' arguments are: a scalar, or one level of them."""
-    if not is_flat(value):
-        return None
-    try:
-        text = "".join(_write(value, 0)).encode()
-    except ValueError:
-        return None
-    return text if len(text) <= MAX_SIZE else None
+_deepening = _thread.RLock()
 
 
 def encode(value: object) -> bytes:
-    if (text := _encode_plain(value)) is not None:
-        return text
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(limit + 4 * MAX_NESTING)
+    # The quick way, for what most results and most tools' arguments are.
+    if is_flat(value):
+        try:
+            if len(text := "".join(write_plain(value, 0)).encode()) <= MAX_SIZE:
+                return text
+        except ValueError:
+            pass
     try:
-        return to_utf8(_Encoder().text(value))
-    finally:
-        sys.setrecursionlimit(limit)
+        return to_utf8(Encoder().text(value))
+    except RecursionError:
+        pass
+    with _deepening:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + 8 * MAX_NESTING)
+        try:
+            return to_utf8(Encoder().text(value))
+        finally:
+            sys.setrecursionlimit(limit)
 
 
-def _hashable(value: Any) -> Any:
+def hashable(value: Any) -> Any:
     if isinstance(value, list):
-        return tuple(map(_hashable, value))
+        return tuple(map(hashable, value))
     return frozenset(value) if isinstance(value, set) else value
 
 
+def _read_moment(text: str) -> object:
+    # Python 3.10 reads neither a Z nor a fraction of any length.
+    whole, point, rest = text.replace("Z", "+00:00").partition(".")
+    zone = rest.lstrip("0123456789")
+    fraction = rest.removesuffix(zone).ljust(6, "0")[:6] if point else ""
+    return _lazy.datetime.datetime.fromisoformat(whole + point + fraction + zone)
+
+
+def _read_table(table: Any) -> object:
+    if hasattr(sys.modules.get("pandas"), "DataFrame"):
+        return _lazy._arrays.read_table(sys.modules["pandas"], table)
+    return _Tagged({"$cloche": "table", "value": table})
+
+
 _READERS: dict[str, Callable[[Any], object]] = {
-    "bytes": lambda text: base64.b64decode(text + "=="),
+    "bytes": lambda text: _lazy.binascii.a2b_base64(text + "=="),
     "float": float,
-    "set": lambda items: set(map(_hashable, items)),
-    "map": lambda pairs: {_hashable(key): item for key, item in pairs},
-    "datetime": lambda text: datetime.datetime.fromisoformat(text.replace("Z", "+00:00")),
-    "date": datetime.date.fromisoformat,
-    "decimal": decimal.Decimal,
+    "set": lambda items: set(map(hashable, items)),
+    "map": lambda pairs: {hashable(key): item for key, item in pairs},
+    "datetime": _read_moment,
+    "date": lambda text: _lazy.datetime.date.fromisoformat(text),
+    "decimal": lambda digits: _lazy.decimal.Decimal(digits),
+    "table": _read_table,
 }
 
 
@@ -169,14 +214,34 @@ def _untag(members: dict[str, Any]) -> object:
         return _Tagged(members) if tag else members
     try:
         return _READERS[tag](members["value"])
-    except (ValueError, TypeError, ArithmeticError):
+    except (ValueError, TypeError, KeyError, ArithmeticError):
         raise ValueError(f"{members['value']!r:.80} cannot be read as a {tag}") from None
 
 
+class _Reading:
+    """The settings that json's scanner takes from a JSONDecoder."""
+
+    strict = True
+    object_pairs_hook = None
+    parse_float = parse_constant = float
+
+    def __init__(self, object_hook: object, parse_int: object) -> None:
+        self.object_hook, self.parse_int = object_hook, parse_int
+
+
+def _scanner(object_hook: object, parse_int: object) -> Callable[[str, int], tuple[Any, int]]:
+    return make_scanner(_Reading(object_hook, parse_int))  # type: ignore[arg-type]
+
+
+_scan = _scanner(None, int)
+_scan_tagged = _scanner(_untag, int)
+_scan_long = _scanner(_untag, lambda digits: int(_lazy.decimal.Decimal(digits)))
+
+
 def decode(data: bytes) -> Any:
+    """Read JSON from the host, which has checked it and written it without spaces."""
     text = data.decode()
-    hook = _untag if "$cloche" in text else None
     try:
-        return json.loads(text, object_hook=hook) if hook else _scan(text, 0)[0]
+        return (_scan_tagged if "$cloche" in text else _scan)(text, 0)[0]
     except ValueError:
-        return json.loads(text, object_hook=hook, parse_int=lambda digits: int(decimal.Decimal(digits)))
+        return _scan_long(text, 0)[0]

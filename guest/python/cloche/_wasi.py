@@ -1,17 +1,19 @@
-"""Prepares the wasm engine's snapshot. Whatever is done here costs a run nothing."""
+"""The runner on the wasm engine: it prepares the snapshot, where work costs a run nothing, and serves each copy."""
 
 import asyncio
-import builtins
+import atexit
 import concurrent.futures
 import gc
 import importlib
-import linecache
 import os
+import random
+import site
 import sys
 from types import ModuleType
 
-import cloche
-from cloche import _event_loop, _network, _runner, _values
+from _cloche_script import export_state  # type: ignore[import-not-found]
+
+from cloche import _channel, _event_loop, _lazy, _network, _patches, _runner, _tasks, _wasi_link
 
 # The modules that generated code imports most. Any other is loaded when it is asked for.
 _PRELOADED = """
@@ -19,32 +21,71 @@ _PRELOADED = """
     datetime decimal encodings.ascii encodings.cp1252 encodings.latin_1 encodings.utf_16 encodings.utf_8_sig enum
     fractions functools glob gzip hashlib heapq hmac html io itertools json logging math numbers operator pathlib
     pickle pprint queue random re secrets shutil statistics string struct tempfile textwrap time traceback typing
-    unicodedata unittest urllib.parse uuid warnings zlib _strptime capsule cloche._page cloche._toml
+    unicodedata unittest urllib.parse urllib.request uuid warnings zlib _strptime capsule cloche._page cloche._toml
 """.split()  # noqa: SIM905
 
-_REHEARSALS = [b"x = [1, 'a', 2.5, {'k': None}]\nx", b"1 + 1", b"def f():\n    return 1 / 0\nf()"]
+# The generator's own method, without the checks of random.seed(), which every run would pay for.
+_seed = super(random.Random, random._inst).seed
+
+_PACKAGES = "/usr/lib/python3.13/site-packages"
 
 
-def _rehearse() -> None:
-    """Take the runner through its paths, so that its bytecode is specialised and its lazy imports are done."""
-    for _ in range(20):
-        for source in _REHEARSALS:
-            _runner.answer(_runner.Script([b'{"name": "main.py"}', source, b"", b"", b""]))
-        _values.decode(_values.encode({"a": [1, "b", None]}))
-    linecache.clearcache()
+def _export(table: bytes, is_final: bool) -> None:
+    if status := export_state():
+        raise OSError(status, f"the state of the top level cannot be copied: {os.strerror(status)}")
+    _wasi_link.send(table)
+
+
+def _reseed() -> None:
+    _seed(int.from_bytes(os.urandom(32), "little"))
 
 
 def prepare() -> ModuleType:
     os.environ["HOME"] = "/sandbox"
     for name in _PRELOADED:
         importlib.import_module(name)
+    for name in _lazy.NAMES:
+        getattr(_lazy, name)
     asyncio.set_event_loop_policy(_event_loop.Policy())
     concurrent.futures.ThreadPoolExecutor = _event_loop.InlineExecutor  # type: ignore[assignment,misc]
-    _network.install()
-    builtins.call_tool = cloche.call_tool  # type: ignore[attr-defined]
-    _rehearse()
+    _tasks.export_state = _export
+    _patches.install()
+    _network.refuse_sockets()
+    for _ in range(20):
+        _reseed()
+        _runner.rehearse(b"def f():\n    return 1 / 0\nf()")
+    _lazy.remember_path()
     sys.path.insert(0, "/sandbox")
     # A collection would otherwise write to every object of the snapshot.
     gc.collect()
     gc.freeze()
-    return _runner
+    return sys.modules[__name__]
+
+
+def _serve(job: _runner.Job) -> None:
+    _reseed()
+    reply = _runner.answer(job)
+    _runner.wind_down(job)
+    if isinstance(reply, int):
+        os._exit(reply)
+    _wasi_link.send(reply)
+
+
+def serve() -> None:
+    job = _runner.Script(_channel.fields(_channel.receive()[1]))
+    if "has_packages" in job.details:
+        # The snapshot may remember that the folder was missing or empty.
+        sys.path_importer_cache.pop(_PACKAGES, None)
+        site.addsitedir(_PACKAGES)
+    _serve(job)
+
+
+def serve_task() -> None:
+    """In a copy of the top level's sandbox, which sheds what belongs to the top level alone."""
+    _wasi_link.forget_calls()
+    atexit._clear()
+    asyncio._set_running_loop(None)
+    if len(os.environ) != 1 or "HOME" not in os.environ:
+        os.environ.clear()
+        os.environ["HOME"] = "/sandbox"
+    _serve(_runner.Task(_channel.receive_pair()))

@@ -1,31 +1,72 @@
-"""Prepares a template, from which each sandbox is forked."""
+"""Prepares a template, from which each sandbox is forked. Whatever is done here costs a run nothing, but whatever is
+left in memory makes each fork dearer."""
 
-import builtins
-import contextlib
-import ctypes
+import _ctypes
 import gc
+import io
 import os
+import site
 import sys
 
-import capsule  # noqa: F401
-import cloche
-from cloche import _runner
+import capsule  # noqa: F401 (the folder that it is in does not stay on the path)
+from cloche import _lazy, _patches, _runner
+from cloche._native import guest, seeds, workers
 
-_INIT = 7
+_SERVE = "cloche_template_serve"
 
 
-def main(folder: str, libraries: list[str], paths: list[str]) -> None:
-    sys.path += paths
-    for name in libraries:
-        with contextlib.suppress(Exception):
-            __import__(name)
-    builtins.call_tool = cloche.call_tool  # type: ignore[attr-defined]
+class _Function(_ctypes.CFuncPtr):
+    """As ctypes.PyDLL would give. That package is left out, since it can bring in threading, which slows each fork."""
+
+    _flags_ = _ctypes.FUNCFLAG_CDECL | _ctypes.FUNCFLAG_PYTHONAPI
+
+
+def _add_sites(folders: list[str]) -> None:
+    """Ahead of the interpreter's own, but after its standard library."""
+    own = sys.path[:]
+    at = next((i for i, entry in enumerate(own) if entry.endswith(("site-packages", "dist-packages"))), len(own))
+    for folder in folders:
+        site.addsitedir(folder)
+    added = [entry for entry in sys.path if entry not in own]
+    sys.path[:] = own[:at] + added + own[at:]
+
+
+def _expect_pipes() -> None:
+    """A stream finds out once whether it can seek. Here it could, and in a guest it cannot."""
+    pipe = os.pipe()
+    for descriptor, name in ((1, "stdout"), (2, "stderr")):
+        saved = os.dup(descriptor)
+        os.dup2(pipe[1], descriptor)
+        raw = io.FileIO(descriptor, "w", closefd=False)
+        raw.name = f"<{name}>"
+        stream = io.TextIOWrapper(raw, "utf-8", getattr(sys, name).errors, "\n", write_through=True)
+        stream.mode = "w"  # type: ignore[misc]
+        setattr(sys, name, stream)
+        setattr(sys, f"__{name}__", stream)
+        os.dup2(saved, descriptor)
+        os.close(saved)
+    for descriptor in pipe:
+        os.close(descriptor)
+
+
+def main(folder: str, libraries: list[str], sites: list[str]) -> None:
+    serve = _Function(_ctypes.dlsym(_ctypes.dlopen(f"{folder}/libcloche-template.so", os.RTLD_NOW), _SERVE))
+    _add_sites(sites)
+    _expect_pipes()
+    _patches.install()
+    workers.install()
+    guest.install()
+    if any(libraries):
+        _lazy.load("cloche._native.libraries").warm(libraries)
+    for _ in range(10):
+        _runner.rehearse()
+    preparations = seeds.after_template()
+    _lazy.remember_path()
+    sys.path.insert(0, "/sandbox")
+    sys.path_importer_cache.pop("/sandbox", None)
+    # A collection would otherwise write to every object of the template.
     gc.collect()
     gc.freeze()
-    ctypes.PyDLL(f"{folder}/libcloche-template.so").cloche_template_serve()
-    sys.path.insert(0, os.getcwd())
-    os.write(_INIT, b"R")
-    _runner.serve()
-    os.write(_INIT, b"F")
-    os.read(_INIT, 1)
-    os._exit(0)
+    if serve() == 0:
+        guest.serve(preparations)
+    sys.exit(1)

@@ -1,0 +1,127 @@
+"""What a sandbox's first process does, from its fork to its answer. Each page that it touches is copied, so the
+common path is kept short."""
+
+from __future__ import annotations
+
+import _thread
+import os
+import sys
+
+from cloche import _calls, _channel, _lazy, _runner, _sources, _tasks
+from cloche._native import link, record, seeds
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, NoReturn
+
+INIT = 7
+
+_relay: Any = None
+_has_ended = False
+_exporting = _thread.allocate_lock()
+
+
+def _move_to(root: str) -> None:
+    """Without namespaces, the sandbox's folders are somewhere among the host's."""
+    _sources.root = sys.path[0] = os.environ["HOME"] = root
+    os.environ["TMPDIR"] = f"{os.path.dirname(root)}/tmp"
+
+
+def _before_fork() -> None:
+    global _relay
+    if not _relay and not link.is_child:
+        link.has_forked = True
+        relay = _lazy.load("cloche._native.relay")
+        relay.open_door()
+        _relay = relay
+
+
+def _in_child() -> None:
+    if not link.is_child:
+        os.close(INIT)
+    link.is_child = True
+    link.record = link.replay = None
+    seeds.leave_parent()
+    if _relay:
+        _relay.leave_parent()
+    else:
+        link.line = link.Line()
+
+
+def refuse_in_child() -> None:
+    if link.is_child:
+        hint = "call it from the first process, or fork inside a task"
+        raise _calls.denied("a forked process cannot call a task while the top level is running", hint)
+
+
+def _export(table: bytes, is_final: bool) -> None:
+    global _has_ended
+    refuse_in_child()
+    with _exporting:
+        # Another thread may have got to the end meanwhile.
+        if _has_ended and not is_final:
+            return
+        kept = link.record or record.Record(os.urandom(32))
+        if kept.size > record.MAX_SIZE:
+            message = "the top level exchanged more than 32 MB with the host, too much for its tasks to start from"
+            raise _runner.Refusal("task_error", message, "fetch large data inside a task")
+        link.send(kept.frames(is_final) + table)
+        link.record, _has_ended = None if is_final else kept, is_final
+
+
+def join_threads() -> None:
+    sys.modules["threading"]._shutdown()
+
+
+def leave(ending: bytes | int) -> NoReturn:
+    if isinstance(ending, int):
+        os._exit(ending)
+    link.send_last(ending)
+    os.write(INIT, b"F")
+    while True:
+        record.wait()
+
+
+def conclude(job: _runner.Job, ending: bytes | int, join: Callable[[], None]) -> NoReturn:
+    try:
+        if "threading" in sys.modules:
+            join()
+    except Exception as error:
+        _lazy._errors.print_error(error)
+    finally:
+        try:
+            _runner.wind_down(job)
+        finally:
+            leave(ending)
+
+
+def finish(job: _runner.Job, join: Callable[[], None]) -> NoReturn:
+    conclude(job, _runner.answer(job), join)
+
+
+def serve(preparations: list[Callable[[], object]]) -> NoReturn:
+    if (root := os.getcwd()) != "/sandbox":
+        _move_to(root)
+    for prepare in preparations:
+        prepare()
+    # Not in the template, whose own forks would call them.
+    os.register_at_fork(before=_before_fork, after_in_child=_in_child)
+    os.write(INIT, b"R")
+    kind, payload = _channel.receive()
+    if kind == _channel.RERUN:
+        _lazy.load("cloche._native.rerun").serve(payload)
+    script = _runner.Script(_channel.fields(payload))
+    del payload
+    details = script.details
+    seed = details["seed"].encode() if "seed" in details else b""
+    if b"task" in script.source or "has_files" in details or "has_neighbours" in details or "has_packages" in details:
+        link.record = record.Record(seed := seed or os.urandom(32))
+    if seed:
+        seeds.fix(seed)
+    finish(script, join_threads)
+
+
+def install() -> None:
+    link.line.descriptor = _channel.DESCRIPTOR
+    _tasks.export_state = _export

@@ -1,0 +1,183 @@
+"""The link to the host on the process engine, shared by threads, event loops and forked processes.
+
+No thread is kept for reading, since it would count against `max_processes`. Whoever waits for a reply reads, if
+nobody else is reading, and hands each reply to its call. A forked process has a line of its own, to the relay.
+"""
+
+from __future__ import annotations
+
+import _thread
+import os
+
+from cloche import _channel, _lazy, _values
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+    from collections.abc import Callable
+    from typing import Any
+
+    from cloche._native.record import Record, Replay
+
+    Reply = tuple[dict[str, Any], bytes]
+    Deliver = Callable[[Reply], object]
+
+is_child = False
+has_forked = False
+record: Record | None = None
+replay: Replay | None = None
+"""While this is set, it answers every call, and no frame is sent."""
+
+CATCH_UP = b'"kind":"catch-up"'
+"""A call that the relay answers itself."""
+
+_ids = iter(range(1, 1 << 53))
+
+
+def _no_host() -> int:
+    raise ConnectionError("only the sandbox's first process, and those forked from it, can reach the host")
+
+
+class Line:
+    """One end of a stream of frames.
+
+    A signal's handler may raise as soon as a read or a write returns. So each is made inside list.extend(), which
+    stores its result first, and the stream stays whole for the next call.
+    """
+
+    def __init__(self, connect: Callable[[], int] = _no_host) -> None:
+        self.descriptor = -1
+        self.connect = connect
+        self.writing = _thread.allocate_lock()
+        self.unsent = bytearray()
+        self.written: list[int] = []
+        self.reading = _thread.allocate_lock()
+        self.pieces: list[bytes] = []
+        self.received = bytearray()
+        self.waiting: dict[int, Deliver] = {}
+        self.sleepers: list[_thread.LockType] = []
+        self.watchers: dict[AbstractEventLoop, int] = {}
+
+    def write(self, frames: bytes) -> None:
+        if self.descriptor < 0:
+            self.descriptor = self.connect()
+        self.unsent += frames
+        while self.unsent:
+            if not self.written:
+                self.written.extend(map(os.write, [self.descriptor], [self.unsent]))
+            del self.unsent[: self.written[0]], self.written[0]
+
+    def read(self) -> None:
+        if not self.pieces:
+            self.pieces.extend(map(os.read, [self.descriptor], [65536]))
+        if not self.pieces[0]:
+            raise ConnectionError("the host has gone")
+        self.received += self.pieces[0]
+        del self.pieces[0]
+        while frame := _channel.take(self.received):
+            text, body = _channel.fields(frame[1])
+            head = _values.decode(text)
+            self.waiting.pop(head.pop("id"))((head, body))
+
+    def stop_reading(self) -> None:
+        self.reading.release()
+        while self.sleepers:
+            try:
+                self.sleepers.pop().release()
+            except IndexError:
+                return
+
+    def wait_for(self, replies: list[Reply]) -> None:
+        while not replies:
+            if self.reading.acquire(False):
+                try:
+                    if not replies:
+                        self.read()
+                finally:
+                    self.stop_reading()
+            else:
+                alarm = _thread.allocate_lock()
+                alarm.acquire()
+                self.sleepers.append(alarm)
+                if self.reading.locked() and not replies:
+                    alarm.acquire()
+
+    def read_if_ready(self) -> None:
+        """For an event loop or the relay, which must not block. Another thread may have got there first."""
+        if self.reading.acquire(False):
+            try:
+                poll = _lazy.select.poll()
+                poll.register(self.descriptor, _lazy.select.POLLIN)
+                if replay is None and poll.poll(0):
+                    self.read()
+            finally:
+                self.stop_reading()
+
+
+line = Line()
+
+
+def send(frames: bytes) -> None:
+    if replay is None:
+        with line.writing:
+            line.write(frames)
+        if is_child:
+            # Or the run might be answered before the relay had passed them on.
+            exchange(CATCH_UP, b"")
+
+
+def send_last(frame: bytes) -> None:
+    """Nothing may follow an answer, so any thread that is left will wait for ever to write."""
+    line.writing.acquire()
+    line.write(frame)
+
+
+def start(members: bytes, body: bytes, deliver: Deliver, is_only_work: bool = False) -> None:
+    """Make a call. `deliver` gets the reply, on whichever thread reads it."""
+    if replay is not None:
+        replay.start(members, body, deliver)
+        return
+    number = next(_ids)
+    line.waiting[number] = record.add(members, body, deliver) if record else deliver
+    head = b'{"id":%d,%b%b}' % (number, b'"wait":true,' if is_only_work else b"", members)
+    with line.writing:
+        line.write(_channel.pair(_channel.CALL, head, body))
+
+
+def exchange(members: bytes, body: bytes) -> Reply:
+    if replay is not None:
+        return replay.exchange(members, body)
+    replies: list[Reply] = []
+    # The host serves nothing else during a call that says that it is waited for.
+    start(members, body, replies.append, not (line.waiting or has_forked or _thread._count()))
+    line.wait_for(replies)
+    return replies[0]
+
+
+async def exchange_async(members: bytes, body: bytes, loop: AbstractEventLoop) -> Reply:
+    future = loop.create_future()
+
+    def settle(reply: Reply) -> None:
+        if not future.done():
+            future.set_result(reply)
+
+    def deliver(reply: Reply) -> None:
+        try:
+            loop.call_soon_threadsafe(settle, reply)
+        except RuntimeError:  # the loop is closed
+            return
+
+    start(members, body, deliver)
+    ours = line
+    ours.watchers[loop] = ours.watchers.get(loop, 0) + 1
+    if ours.watchers[loop] == 1:
+        loop.add_reader(ours.descriptor, ours.read_if_ready)
+    try:
+        reply: Reply = await future
+        return reply
+    finally:
+        ours.watchers[loop] -= 1
+        if not ours.watchers[loop]:
+            del ours.watchers[loop]
+            if not loop.is_closed():
+                loop.remove_reader(ours.descriptor)

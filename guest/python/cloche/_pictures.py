@@ -1,0 +1,80 @@
+"""matplotlib's figures and PIL's images: where they would open a window, they go to `outputs`."""
+
+import functools
+import io
+import os
+import sys
+import time
+import weakref
+from typing import Any
+
+from cloche import _display
+
+# The figures that were shown or saved.
+_seen: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def figure_png(figure: Any) -> bytes:
+    data = io.BytesIO()
+    figure.savefig(data, format="png", bbox_inches="tight")
+    return data.getvalue()
+
+
+def image_png(image: Any) -> bytes:
+    data = io.BytesIO()
+    (image if image.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16") else image.convert("RGBA")).save(data, "PNG")
+    return data.getvalue()
+
+
+def _open_figures() -> list[Any]:
+    managers = sys.modules["matplotlib._pylab_helpers"].Gcf.figs
+    return [managers[number].canvas.figure for number in sorted(managers)]
+
+
+def show_the_rest() -> None:
+    """At the end, as a notebook does after a cell."""
+    for figure in _open_figures():
+        if figure not in _seen and len(figure.get_children()) > 1:  # more than its background
+            _display.offer(figure)
+
+
+def choose_backend(matplotlib: Any) -> None:
+    if not os.environ.get("MPLBACKEND"):
+        matplotlib.rcParams["backend"] = "agg"
+
+
+def patch_figure(module: Any) -> None:
+    save = module.Figure.savefig
+
+    @functools.wraps(save)
+    def savefig(figure: Any, *arguments: Any, **options: Any) -> Any:
+        _seen.add(figure)
+        return save(figure, *arguments, **options)
+
+    def show(figure: Any, warn: bool = True) -> None:
+        _display.display(figure)
+
+    module.Figure.savefig, module.Figure.show = savefig, show
+
+
+def patch_pyplot(pyplot: Any) -> None:
+    """pyplot itself is changed, and not its backend, since much code starts with matplotlib.use("Agg")."""
+
+    def show(*_arguments: object, block: bool | None = None, **_options: object) -> None:
+        for figure in _open_figures():
+            _display.display(figure)
+        if block is not False:
+            pyplot.close("all")
+
+    def pause(interval: float) -> None:
+        """An animation's every frame would overflow `outputs`. Its last is shown at the end."""
+        time.sleep(max(interval, 0))
+
+    pyplot.show, pyplot.pause = show, pause
+
+
+def patch_image(module: Any) -> None:
+    def show(image: Any, title: str | None = None) -> None:
+        _display.display(image)
+
+    module.Image.show = show
