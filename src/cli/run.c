@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "cli/options.h"
+#include "cli/saving.h"
 #include "cli/terminal.h"
 #include "cli/verbs.h"
 #include "model/value.h"
@@ -80,9 +81,6 @@ static void show_for_a_person(const struct outcome *outcome, struct screen *scre
     if (is_cut)
         terminal_say("cloche: the middle was cut from %" PRIu64 " bytes of output; keep more with --max-output",
                      outcome->standard_output.total + outcome->standard_error.total);
-    if (has_more)
-        terminal_say("cloche: the code left %s; --json shows them",
-                     outcome->files.length ? "files in output/" : "rich outputs");
     if (outcome->failure.type)
         show_failure(&outcome->failure, screen);
 }
@@ -153,10 +151,12 @@ int run_verb(struct supervisor *supervisor, char **words, int cancel)
     const char *request_path = NULL;
     const char *policy_path = NULL;
     const char *verbose = NULL;
+    const char *save_path = NULL;
     const struct option options[] = {
         {"--json", NULL, "print the envelope, and nothing else", &as_json},
         {"--request", "FILE", "a whole request as JSON; - for standard input. Other flags override it", &request_path},
         {"--policy", "FILE", "tools, secrets, and defaults for the other flags, in TOML", &policy_path},
+        {"--save", "FOLDER", "where rich outputs and output/ go; else, without --json, a new folder", &save_path},
         {"--verbose", NULL, "show the tree of tasks on stderr as it runs", &verbose},
         {0},
     };
@@ -168,6 +168,7 @@ int run_verb(struct supervisor *supervisor, char **words, int cancel)
 
     SCOPED_BUFFER struct buffer request = {0};
     struct screen screen = {0};
+    __attribute__((cleanup(saving_close))) struct saving saving = {0};
     __attribute__((cleanup(policy_free))) struct policy policy = {0};
     struct run_options run = {.cancel = cancel,
                               .on_output = as_json ? NULL : show,
@@ -176,12 +177,14 @@ int run_verb(struct supervisor *supervisor, char **words, int cancel)
                               .policy = &policy};
     bool allow_weaker = command_line_value(&line, "allow_weaker")->length;
     if (parsed && (!policy_path || policy_load(&policy, policy_path, allow_weaker, &error)) &&
-        gather_request(&line, request_path, &request, &error))
+        gather_request(&line, request_path, &request, &error) &&
+        (!save_path || saving_open(&saving, save_path, &error)))
         run.layers.overrides = command_line_fields(&line, &error);
     __attribute__((cleanup(envelope_free))) struct envelope envelope;
     if (run.layers.overrides)
         supervisor_run(supervisor, buffer_slice(&request), &run, &envelope);
     else
         supervisor_refuse(&error, &envelope);
-    return report(&envelope, as_json, &screen);
+    int status = report(&envelope, as_json, &screen);
+    return (as_json && !save_path) || saving_write(&saving, &envelope.outcome, &error) ? status : terminal_fail(&error);
 }
