@@ -32,7 +32,7 @@ format: dependencies build/.tools
 	tools/lint --fix
 
 bench: all
-	@tools/install-system-packages bubblewrap
+	@tools/install-system-packages bubblewrap runsc
 	@cmake --build build --target bench-programs
 	$(PYTHON) -m bench $(SECTIONS)
 

@@ -9,32 +9,25 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import peers, programs
-from bench.measure import CLOCHE, IDLE_MS, IDLE_RUNS, Command, p50, p99, printed, row, table, through_api, whole
+from bench import peers, process, programs
+from bench.measure import (
+    CLOCHE,
+    Command,
+    Sampler,
+    as_command,
+    compare,
+    in_cloche,
+    p50,
+    printed,
+    row,
+    table,
+    through_api,
+    whole,
+)
 from bench.peers import Peers
 from tools.cache import ROOT
 
 SYSTEM_PYTHON = "/usr/bin/python3"
-
-Sampler = Callable[[int, int], list[float]]
-"""From a number of runs and the pause before each, to their times."""
-
-
-def compare(title: str, contestants: list[tuple[str, int, Sampler]]) -> None:
-    table(title, "ms", "p50", "p99", "after 1 s idle: p50", "p99", "p50 ÷ Cloche's", "the same, idle")
-    ours = None
-    for name, count, sample in contestants:
-        busy, idle = sample(count, 0), sample(IDLE_RUNS, IDLE_MS)
-        ours = ours or (p50(busy), p50(idle))
-        row(name, p50(busy), p99(busy), p50(idle), p99(idle), p50(busy) / ours[0], p50(idle) / ours[1])
-
-
-def in_cloche(requests: list[dict[str, str]], result: object) -> Sampler:
-    return lambda count, pause: through_api("latency", count, pause, requests, result)
-
-
-def as_command(command: Command, wanted: str) -> Sampler:
-    return lambda count, pause: whole([command] * count, wanted, pause)
 
 
 def javascript(found: Peers) -> None:
@@ -169,7 +162,8 @@ def compute(found: Peers) -> None:
 
 
 SECTIONS = {
-    section.__name__: section for section in (javascript, python, typescript, command, rate, calls, log, batch, compute)
+    section.__name__: section
+    for section in (javascript, python, typescript, command, rate, calls, log, batch, compute, *process.SECTIONS)
 }
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import json
 import statistics
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from tools.cache import ROOT
@@ -69,3 +69,24 @@ def row(*cells: object) -> None:
         "|",
         flush=True,
     )
+
+
+Sampler = Callable[[int, int], list[float]]
+"""From a number of runs and the pause before each, to their times."""
+
+
+def compare(title: str, contestants: list[tuple[str, int, Sampler]]) -> None:
+    table(title, "ms", "p50", "p99", "after 1 s idle: p50", "p99", "p50 ÷ Cloche's", "the same, idle")
+    ours = None
+    for name, count, sample in contestants:
+        busy, idle = sample(count, 0), sample(IDLE_RUNS, IDLE_MS)
+        ours = ours or (p50(busy), p50(idle))
+        row(name, p50(busy), p99(busy), p50(idle), p99(idle), p50(busy) / ours[0], p50(idle) / ours[1])
+
+
+def in_cloche(requests: list[dict[str, str]], result: object) -> Sampler:
+    return lambda count, pause: through_api("latency", count, pause, requests, result)
+
+
+def as_command(command: Command, wanted: str) -> Sampler:
+    return lambda count, pause: whole([command] * count, wanted, pause)

@@ -13,6 +13,8 @@ from tools import cpython
 from tools.cache import ROOT, cached, run
 from tools.fetch import PINS
 
+SANDLOCK = "sandlock==0.9.0"
+
 
 @dataclass
 class Peers:
@@ -21,6 +23,10 @@ class Peers:
     packages: Path | None
     has_quickjs_emscripten: bool
     bwrap: list[str] | None
+    data_python: Path
+    """The system's Python, in a virtual environment with pandas."""
+    has_sandlock: bool
+    gvisor: list[str] | None
 
     @property
     def environment(self) -> dict[str, str]:
@@ -46,6 +52,25 @@ def _python_packages() -> Path:
     return cached(f"peers-{hashlib.sha256(requirements.read_bytes()).hexdigest()[:12]}", "installing the peers", make)
 
 
+def _data_python() -> Path:
+    pins = [
+        line
+        for line in (ROOT / "tools/requirements.txt").read_text().split()
+        if line.startswith(("numpy==", "pandas=="))
+    ]
+
+    def make(folder: Path) -> None:
+        run(["/usr/bin/python3", "-m", "venv", "--without-pip", folder])
+        run([sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", *pins])
+
+    return cached("-".join(pins), "installing pandas", make) / "bin/python"
+
+
+def _try_sandlock(python: Path) -> None:
+    run([sys.executable, "-m", "pip", "--python", python, "install", "--only-binary", ":all:", SANDLOCK])
+    run([python, ROOT / "bench/sandlock_peer.py", "print(1)", "1", "1", "0"])
+
+
 def install() -> Peers:
     native = cached(
         f"cpython-native-{PINS['cpython']['sha256'][:12]}",
@@ -53,9 +78,14 @@ def install() -> Peers:
         lambda folder: cpython.build_native(folder, "-O3"),
     )
     bwrap = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--ro-bind", "/", "/"]
+    gvisor = ["runsc", "--rootless", "--network=none", "--ignore-cgroups", "do"]
+    data_python = _data_python()
     return Peers(
         native / "python",
         _python_packages() if _attempt("Deno, pyeryx and pydantic-monty", _python_packages) else None,
         _attempt("quickjs-emscripten", lambda: run(["npm", "ci"], cwd=ROOT / "bench")),
         bwrap if _attempt("bwrap", lambda: run([*bwrap, "true"])) else None,
+        data_python,
+        _attempt("sandlock", lambda: _try_sandlock(data_python)),
+        gvisor if _attempt("gVisor", lambda: run([*gvisor, "/bin/true"])) else None,
     )

@@ -51,3 +51,13 @@ TASKS = {
     "JavaScript": "const one = cloche.task({ name: 'one' }, (n) => 1);\ncloche.task({ name: 'main' }, () => {"
     " let total = 0; for (let n = 0; n < COUNT; n++) total += one(n).result; return total })",
 }
+
+MATRICES = "import numpy\nm = numpy.random.rand(1500, 1500)\ndef work():\n    return (m @ m @ m @ m).sum()\n"
+GROUPBY_PRINTS = "{'a': 4.0, 'b': 5.0}"
+
+
+def groupby(number: int) -> str:
+    """With names that no other `number` has."""
+    return f"""import pandas as pd
+frame = pd.DataFrame({{"key{number}": list("abababab"), "value{number}": range(1, 9)}})
+print(frame.groupby("key{number}")["value{number}"].mean().to_dict())"""

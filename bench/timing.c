@@ -13,7 +13,7 @@
 #include "cloche.h"
 
 #define MAX_REQUESTS 4096
-#define MAX_THREADS 64
+#define MAX_THREADS 1024
 #define WARM_UP 50
 
 struct work {
