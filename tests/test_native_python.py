@@ -2,6 +2,8 @@
 
 import json
 import os
+import ssl
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
@@ -9,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import support
+from sites import Site
 from support import tagged
 
 NATIVE = {"engine": "process", "python": os.environ.get("CLOCHE_TEST_PYTHON", sys.executable)}
@@ -255,6 +258,20 @@ def test_a_client_goes_through_the_host_and_keeps_credentials_at_home(site, othe
     sent = {"cookie", *map(str.lower, headers)}
     assert sent - site.visits[1]["headers"].keys() <= {"cookie"}
     assert [visit["headers"].keys() & sent for visit in other.visits] == [{"x-plain"}] * 2
+
+
+def test_clients_reach_https(with_clients, monkeypatch):
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out site.pem"
+    names = ["-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost"]
+    subprocess.run([*make.split(), *names], check=True, capture_output=True)
+    monkeypatch.setenv("SSL_CERT_FILE", os.path.abspath("site.pem"))
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain("site.pem", "key.pem")
+    with Site(tls) as site:
+        host = f"localhost:{site.server_port}"
+        code = "".join(f"{client}\nprint(get('https://{host}/a')['path'])\n" for client in CLIENTS.values())
+        envelope = with_clients(code, allowed_hosts=[host])
+    assert (envelope["stdout"], envelope["stderr"]) == ("/a\n" * len(CLIENTS), ""), envelope["error"]
 
 
 def test_clients_send_bodies_time_out_and_overlap(site, with_clients):

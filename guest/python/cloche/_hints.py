@@ -84,7 +84,7 @@ def _for_process(error: BaseException) -> str | None:
         isinstance(error, RuntimeError) and error.args == ("can't start new thread",)
     ):
         return "raise the limit on processes and threads with --max-processes"
-    if number in _REFUSED and names & _FORKS and _sources.root != "/sandbox":
+    if number in _REFUSED and names & {*_FORKS, "SemLock"} and _sources.root != "/sandbox":
         return "without namespaces the sandbox runs no other programs: `cloche doctor` says how to get them"
     if number in _UNREACHABLE or type(error).__name__ == "gaierror" or (number in _REFUSED and "_socket" in names):
         return "a socket reaches nothing outside: use urllib, requests or httpx, to a host given with --allow-host"

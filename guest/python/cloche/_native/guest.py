@@ -32,7 +32,10 @@ def _before_fork() -> None:
     global _relay
     if not _relay and not link.is_child:
         link.has_forked = True
-        relay = _lazy.load("cloche._native.relay")
+        try:
+            relay = _lazy.load("cloche._native.relay")
+        except OSError:  # there is no socket to be had, so the child will have no way to the host
+            return
         relay.open_door()
         _relay = relay
 
