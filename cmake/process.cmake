@@ -7,7 +7,7 @@ target_include_directories(cloche-nursery PRIVATE guest)
 target_link_libraries(cloche-nursery model)
 set_target_properties(cloche-nursery PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${LIBEXEC})
 
-add_library(cloche-template MODULE ${nursery}/python.c ${nursery}/cradle.c ${nursery}/rebirth.c)
+add_library(cloche-template MODULE ${nursery}/python.c ${nursery}/cradle.c ${nursery}/rebirth.c ${nursery}/hot_pages.c)
 target_link_libraries(cloche-template common)
 set_target_properties(cloche-template PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${LIBEXEC}/python)
 

@@ -156,3 +156,20 @@ def test_a_wrong_python(python, said):
 def test_wasm_has_its_own_python_and_no_shell():
     assert error("1", engine="wasm", python="python3")["error_type"] == "invalid_request"
     assert "--engine process" in error("true", "sh", engine="wasm")["hint"]
+
+
+def test_a_link_to_python_does_not_show_its_neighbours():
+    os.makedirs("home/bin")
+    os.symlink("/usr/bin/python3", "home/bin/python3")
+    Path("home/bin/private").write_text("")
+    assert result(f"import os; os.listdir({os.path.abspath('home/bin')!r})", python="home/bin/python3") == ["python3"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["from " + "." * 10**6 + "a import " + "a," * 10**6, "import a.b.c\n" * 500_000, "__import__(" * 500_000],
+    ids=range(3),
+)
+def test_no_source_holds_up_the_choice(code):
+    Path("main.py").write_text(code)
+    assert envelope_of(cloche("run", "main.py", "--json", "--timeout", "1ms"))["success"] is False

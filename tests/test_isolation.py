@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from support import ask, batch, cloche, descendants, envelope_of, error, result, run, started, status_of
+from support import ask, batch, cloche, descendants, envelope_of, error, only, result, run, started, status_of
 
 pytestmark = pytest.mark.engines
 
 
+@pytest.mark.engines("wasm")
 def test_no_host_file_is_visible(tmp_path):
     (tmp_path / "secret").write_text("s")
     paths = [str(tmp_path / "secret"), "secret", "/etc/passwd", "/proc/self", "../../../etc", "/usr/../etc", "/usr/bin"]
@@ -28,16 +29,19 @@ def test_the_compiler_reads_no_host_file(tmp_path):
     assert "Cannot find module" in error(f"import s from '{tmp_path}/secret.ts'; s", "ts")["message"]
 
 
-def test_only_the_variables_that_are_passed():
+def test_only_the_variables_that_are_passed(engine):
     words = ["run", "-c", "import os; dict(os.environ)", "--env", "A", "--env", "C=3", "--env", "UNSET", "--json"]
-    assert envelope_of(cloche(*words, env={"A": "1", "B": "2"}))["result"] == {"HOME": "/sandbox", "A": "1", "C": "3"}
+    seen = envelope_of(cloche(*words, env={"A": "1", "B": "2"}))["result"]
+    for name in {"wasm": [], "process": ["PATH", "LANG", "OMP_NUM_THREADS"]}[engine]:
+        del seen[name]
+    assert seen == {"HOME": "/sandbox", "A": "1", "C": "3"}
 
 
 @pytest.mark.parametrize(
     ("language", "code"),
     [
-        ("python", "import socket; socket.create_connection(('127.0.0.1', PORT))"),
-        ("python", "import socket; socket.socket().connect(('127.0.0.1', PORT))"),
+        only("wasm", "python", "import socket; socket.create_connection(('127.0.0.1', PORT))"),
+        only("wasm", "python", "import socket; socket.socket().connect(('127.0.0.1', PORT))"),
         ("python", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:PORT/')"),
         ("python", "import urllib.request; urllib.request.urlopen('https://127.0.0.1:PORT/')"),
         ("js", "await fetch('http://127.0.0.1:PORT/')"),
@@ -81,6 +85,7 @@ def test_nothing_is_left_for_the_next_run():
 
 
 @pytest.mark.parametrize("language", ["python", "js"])
+@pytest.mark.engines("wasm")
 def test_a_seeded_run_is_the_same_to_the_bit_whatever_ran_before(language):
     probe, noises = {
         "python": (
@@ -151,6 +156,7 @@ def test_a_claimed_result_does_not_escape_a_limit():
     )
 
 
+@pytest.mark.engines("wasm")
 def test_every_helper_is_confined_and_holds_nothing_of_the_callers(tmp_path):
     with open(tmp_path / "held", "w") as held, started("batch", "-", pass_fds=[held.fileno()]) as process:
         for language in ("python", "ts"):

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from support import ask, batch, descendants, error, result, run, started, status_of
+from support import ask, batch, descendants, error, only, result, run, started, status_of
 
 pytestmark = pytest.mark.engines
 
@@ -15,17 +15,17 @@ SPIN = {"python": "print('a', end='')\nwhile True: pass", "js": "process.stdout.
     [
         ({"timeout": "200ms", "cpu": "20s"}, "timeout", "200 ms", "--timeout"),
         ({"cpu": "200ms"}, "cpu_limit", "200 ms", "--cpu"),
-        ({"compute": 5e6}, "fuel_exhausted", "5000000", "--compute"),
+        only("wasm", {"compute": 5e6}, "fuel_exhausted", "5000000", "--compute"),
     ],
 )
-def test_a_spin_is_stopped(language, limit, error_type, value, flag):
+def test_a_spin_is_stopped(engine, language, limit, error_type, value, flag):
     envelope = run(SPIN[language], language, **limit)
     assert (envelope["error"]["error_type"], envelope["stdout"]) == (error_type, "a")
     assert value in envelope["error"]["message"]
     assert flag in envelope["error"]["hint"]
     execution = envelope["execution"]
     assert (execution["ended"], execution["exit_code"], execution["teardown"]) == ("killed", None, "verified")
-    assert execution["fuel_consumed"] >= 5e6
+    assert execution["fuel_consumed"] >= 5e6 if engine == "wasm" else execution["fuel_consumed"] is None
 
 
 @pytest.mark.parametrize(
@@ -54,6 +54,7 @@ def test_sleeping_uses_no_cpu():
     assert execution["duration_ms"] >= 600
 
 
+@pytest.mark.engines("wasm")
 def test_fuel_is_exact():
     needed = run("sum(range(1000))", seed=1)["execution"]["fuel_consumed"]
     assert result("sum(range(1000))", seed=1, compute=needed + 1) == 499500
@@ -66,7 +67,7 @@ def test_fuel_is_exact():
         ("python", "a = []\nwhile True:\n  try: a.append(bytes(10**6))\n  except MemoryError: print('caught')"),
         ("python", "[0] * 10**9"),
         ("js", "const a = []; for (;;) try { a.push({}) } catch { console.log('caught') }"),
-        ("js", "new ArrayBuffer(1e9)"),
+        only("wasm", "js", "new ArrayBuffer(1e9)"),
     ],
 )
 def test_the_memory_limit_cannot_be_caught(language, code):
@@ -88,8 +89,8 @@ def test_garbage_is_collected_before_the_limit_is_reached():
     "code",
     [
         "open('a', 'wb').write(bytes(2_000_000))",
-        "open('/tmp/a', 'wb').truncate(2**40)",
-        "f = open('a', 'wb', 0); f.seek(2**62); f.write(b'x')",
+        only("wasm", "open('/tmp/a', 'wb').truncate(2**40)"),
+        only("wasm", "f = open('a', 'wb', 0); f.seek(2**62); f.write(b'x')"),
         "for i in range(10**6): open(str(i), 'w').close()",
         "import os\nfor i in range(10**6): os.mkdir(f'/tmp/{i}')",
         "import os\nkept = []\nwhile True:\n  kept.append(open('a', 'wb', 0)); kept[-1].write(bytes(10**5)); os.remove('a')",
@@ -146,6 +147,7 @@ def test_what_would_fail_again_is_not_retried(code):
 
 @pytest.mark.resources
 @pytest.mark.parametrize("size", [2_000_000, 100_000])
+@pytest.mark.engines("wasm")
 def test_holes_in_the_workers_heap_do_not_get_around_the_disk_limit(size):
     code = f"""
 for i in range(400):

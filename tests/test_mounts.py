@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support import error, output, result, run
+from support import error, only, output, result, run
 from test_scratch import STEPS
 
 pytestmark = pytest.mark.engines
@@ -76,6 +76,7 @@ def test_a_mount_is_read_only_unless_said():
     assert Path("data/in.txt").read_text() == "one"
 
 
+@pytest.mark.engines("wasm")
 def test_nothing_leads_out_of_a_mount():
     os.mkdir("second")
     steps = [
@@ -117,6 +118,7 @@ def test_nothing_leads_out_of_a_mount():
     assert Path("private").read_text() == "hidden"
 
 
+@pytest.mark.engines("wasm")
 def test_proc_is_not_shown():
     assert (
         result(TRY, input=["open('p/self/environ')", "open('p/self/root/etc/hostname')"], allowed_files=["/proc::p"])[0]
@@ -135,7 +137,7 @@ def test_a_large_file_from_javascript_and_no_retry_after_writing():
     "code",
     [
         "open('data/a', 'wb').write(bytes(3_000_000))",
-        "open('data/a', 'w').truncate(2**40)",
+        only("wasm", "open('data/a', 'w').truncate(2**40)"),
         "for i in range(9999): open(f'data/{i}', 'w')",
     ],
 )

@@ -182,7 +182,7 @@ def test_a_writable_mount_takes_only_plain_files(seen):
         f"os.chmod('{seen}/a', 0o4755)",
     ]
     steps += [f"os.open('{seen}/b', os.O_CREAT, 0o2755)", f"os.setxattr('{seen}/a', 'user.a', b'')"]
-    assert attempts(*steps, allowed_files=[f"data::{seen}:rw"]) == [1, "EACCES", "EACCES", "EPERM", "EPERM", "ENOSYS"]
+    assert attempts(*steps, allowed_files=[f"data::{seen}:rw"]) == [1, "EACCES", "EACCES", "EPERM", "EPERM", "ENOTSUP"]
     made = (data / "a").stat()
     assert (os.listdir(data), made.st_uid, stat.S_IMODE(made.st_mode)) == (["a"], data.stat().st_uid, 0o644)
 
@@ -239,11 +239,11 @@ def test_cpu_time_is_that_of_the_whole_tree(code):
     "code",
     [
         "for _ in range(8):\n  if not os.fork(): keep = b'x' * 30_000_000; break",
-        "keep = mmap.mmap(-1, 200_000_000)\nfor _ in range(200): keep.write(b'x' * 10**6)",
+        "keep = mmap.mmap(-1, 200_000_000, mmap.MAP_PRIVATE)\nfor _ in range(200): keep.write(b'x' * 10**6)",
         "ctypes.CDLL(None).prctl(4, 0); os.fork(); keep = b'x' * 100_000_000",
         "threading.Thread(target=lambda: [time.sleep(0.1), b'x' * 200_000_000, time.sleep(20)]).start(); ctypes.CDLL(None).pthread_exit(0)",
     ],
-    ids=["children", "shared", "not dumpable", "its first thread gone"],
+    ids=["children", "mapped", "not dumpable", "its first thread gone"],
 )
 def test_memory_is_that_of_the_whole_tree(code):
     assert (
@@ -262,15 +262,17 @@ for _ in range(4): os.fork() or os._exit(sum(range(10**7)) * 0)
     assert result(code, ram="64MB") == [0] * 4
 
 
-def test_memory_that_nothing_maps_is_counted_or_refused():
-    envelope = run(
-        "import os, time; f = os.memfd_create('a')\nfor _ in range(200): os.write(f, bytes(10**6))\ntime.sleep(20)",
-        ram="32MB",
-    )
+@pytest.mark.parametrize(
+    "code",
+    [
+        "f = os.memfd_create('a')\nfor _ in range(200): os.write(f, bytes(10**6))",
+        "m = mmap.mmap(-1, 200 << 20)\nfor _ in range(200): m.write(bytes(1 << 20)); m.madvise(mmap.MADV_DONTNEED)",
+    ],
+)
+def test_memory_that_nothing_maps_is_counted_or_refused(code):
+    envelope = run(f"import mmap, os, time\n{code}\ntime.sleep(20)", ram="32MB")
     has_cgroup = "cgroup" in envelope["execution"]["isolation"]
-    assert (envelope["error"]["error_type"], envelope["error"]["exception"]) == (
-        ("memory_limit", None) if has_cgroup else ("task_error", "OSError")
-    )
+    assert envelope["error"]["error_type"] == ("memory_limit" if has_cgroup else "task_error")
     assert envelope["execution"]["limits"]["cpu"] == ("exact" if has_cgroup else "sampled")
 
 
@@ -339,3 +341,35 @@ def test_only_regular_files_come_back_whatever_their_modes():
 
 def test_much_output_arrives_whole_and_in_order():
     assert output("seq 100000", "sh") == "".join(f"{i}\n" for i in range(1, 100001))
+
+
+def test_nothing_can_hold_up_the_holder_or_hide_memory_in_a_device():
+    steps = [
+        "socket.socket().setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, bytes(8))",
+        "open('/dev/zero', 'r+b')",
+        "call('shmget', 0, 4096, 0)",
+    ]
+    assert attempts(*steps) == ["EPERM", "EACCES", "ENOSYS"]
+
+
+def test_a_file_with_no_name_counts_against_disk():
+    folder("data")
+    code = "import tempfile, time\nkept = []\nfor _ in range(60):\n  f = tempfile.TemporaryFile(dir='data'); f.write(bytes(10**6)); f.flush(); kept.append(f)\ntime.sleep(20)"
+    assert "--disk" in error(code, allowed_files=["data:rw"], disk="4MB")["hint"]
+
+
+def test_no_link_or_rename_leads_out_of_a_mount():
+    data = folder("data")
+    Path("private").write_text("hidden")
+    (data / "up").symlink_to("../private")
+    (data / "absolute").symlink_to(os.path.abspath("private"))
+    (data / "a").write_text("")
+    steps = [f"open('data/{path}').read()" for path in ("up", "absolute", "../private", "../../private")]
+    steps += ["os.rename('data/a', 'a')", "os.rename('data/up', 'data/moved')"]
+    assert attempts(*steps, allowed_files=["data:rw"]) == ["ENOENT"] * 4 + ["EXDEV", "EACCES"]
+
+
+def test_a_file_with_attributes_can_be_copied():
+    (folder("data") / "a").write_text("a")
+    os.setxattr("data/a", "user.origin", b"here")
+    assert result("import shutil; open(shutil.copy2('data/a', 'b')).read()", allowed_files=["data"]) == "a"

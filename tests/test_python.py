@@ -1,6 +1,6 @@
 import pytest
 
-from support import error, output, result, run, tagged_bytes
+from support import error, only, output, result, run, tagged_bytes
 
 pytestmark = pytest.mark.engines
 
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.engines
         ("'''doc'''\n[__name__, __doc__]", ["__main__", "doc"]),
         ("def main(): return 1", None),
         ("[name for name in globals() if not name.startswith('__')]", []),
-        ("import sys; sys.version_info[:2]", [3, 13]),
+        only("wasm", "import sys; sys.version_info[:2]", [3, 13]),
         ("import os; os.getcwd()", "/sandbox"),
         ("import asyncio\nawait asyncio.sleep(0.001, 5)", 5),
         ("async def f(): return 3\nf()", 3),
@@ -44,6 +44,7 @@ def test_result(code, expected):
     assert result(code) == expected
 
 
+@pytest.mark.engines("wasm")
 def test_the_standard_library_imports():
     lacking = result("""
 import importlib, sys, warnings
@@ -138,7 +139,8 @@ def test_an_error_under_top_level_await_has_no_frames_of_the_loop():
         ("eval('(')", "task_error", "SyntaxError"),
         ("def f(): f()\nf()", "task_error", "RecursionError"),
         ("a = []\nfor _ in range(10**5): a = [a]\nrepr(a)", "task_error", "RecursionError"),
-        (
+        only(
+            "wasm",
             "import sys; sys.setrecursionlimit(10**8)\ndef f(n): return sorted([n], key=f)\nf(1)",
             "task_error",
             "RecursionError",
@@ -159,10 +161,10 @@ def test_kind_of_error(code, error_type, exception):
     ("code", "hint"),
     [
         ("input()", "--stdin"),
-        ("import numpy", "standard library"),
-        ("import sqlite3", "without"),
-        ("import threading; threading.Thread().start()", "no threads"),
-        ("import subprocess; subprocess.run(['ls'])", "no other programs"),
+        only("wasm", "import numpy", "standard library"),
+        only("wasm", "import sqlite3", "without"),
+        only("wasm", "import threading; threading.Thread().start()", "no threads"),
+        only("wasm", "import subprocess; subprocess.run(['ls'])", "no other programs"),
         ("open('/a', 'w')", "/sandbox"),
     ],
 )

@@ -125,12 +125,9 @@ def test_broken_json(text, words):
 @pytest.mark.parametrize(
     ("fields", "error_type"),
     [
-        ({"packages": ["numpy"]}, "invalid_request"),
         ({"pure": True}, "invalid_request"),
-        ({"python": "/usr/bin/python3"}, "invalid_request"),
         ({"engine": "vm"}, "unavailable"),
         ({"language": "rust"}, "unavailable"),
-        ({"language": "sh"}, "unavailable"),
     ],
 )
 def test_what_this_version_lacks_is_refused(fields, error_type):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from support import cloche, envelope_of, error, result, run
+from support import cloche, envelope_of, error, only, result, run
 
 pytestmark = pytest.mark.engines
 
@@ -75,7 +75,7 @@ def test_the_entrys_failure_and_retries_are_the_runs():
     [
         ("timeout=0.1", "time.sleep(9)", "timeout"),
         ("ram='8MB'", "bytes(10**7).hex()", "memory_limit"),
-        ("compute='low'", "while 1: 0", "fuel_exhausted"),
+        only("wasm", "compute='low'", "while 1: 0", "fuel_exhausted"),
         ("", "os.abort()", "crashed"),
         ("", "exit(0)", "task_error"),
         ("tiemout=1", "0", "invalid_request"),
@@ -148,7 +148,7 @@ def test_the_runs_limits_bound_the_whole_tree(limit, body, error_type, call):
     [
         ("ram='1GB'", {}, "--ram"),
         ("ram='1GB'", {"trust_file": True, "policy": 'ram = "64MB"'}, "--ram"),
-        ("compute='high'", {"compute": "low"}, "--compute"),
+        only("wasm", "compute='high'", {"compute": "low"}, "--compute"),
         ("max_retries=1", {}, "--retries"),
         ("allowed_hosts=['a.test']", {}, "--allow-host"),
         ("allowed_hosts=['*.a.test']", {"allowed_hosts": ["b.a.test"]}, "--allow-host"),
@@ -230,6 +230,7 @@ def test_verbose_shows_the_tree():
         ),
     ],
 )
+@pytest.mark.engines("wasm")
 def test_a_capsule_project_runs_unchanged(name, code):
     for folder in ("src", "out", "session"):
         os.mkdir(folder)

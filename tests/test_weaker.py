@@ -8,10 +8,10 @@ import signal
 from pathlib import Path
 
 import pytest
-from test_process import attempts
 
 import support
 from support import LIBEXEC, cloche, descendants, error, is_gone, result, run, started, wait_until
+from test_process import attempts
 
 SECCOMP = ctypes.CDLL("libseccomp.so.2")
 SECCOMP.seccomp_init.restype = ctypes.c_void_p
@@ -122,7 +122,7 @@ def test_the_strict_profile_reaches_nothing_of_the_hosts():
     assert [
         step
         for step, answer in zip(steps, answers, strict=True)
-        if answer not in ("EPERM", "EACCES", "ENOSYS", "EXDEV")
+        if answer not in ("EPERM", "EACCES", "ENOSYS", "ENOTSUP", "EXDEV")
     ] == []
     assert private.stat() == before
 

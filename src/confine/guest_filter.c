@@ -1,12 +1,13 @@
 /* The system calls of a native guest.
  *
  * The general filter lists what is allowed. Any other call gets ENOSYS, as on an older kernel: so there is no mount,
- * unshare, ptrace, bpf, perf, io_uring, userfaultfd or keyring. The other filters take from that. */
+ * unshare, ptrace, bpf, perf, io_uring, userfaultfd, keyring or System V memory. The other filters take from that. */
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -17,6 +18,8 @@
 #define NEW_NAMESPACES                                                                                                 \
     (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
 
+#define SETTING_ATTRIBUTES "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr"
+
 /* Whatever their arguments. A name that this processor lacks is skipped. */
 static const char allowed[] =
     /* Files. openat2 and clone3 are left out, since a filter cannot read their flags. */
@@ -26,13 +29,15 @@ static const char allowed[] =
     "lstat mkdir mkdirat mknod mknodat newfstatat open openat pread64 preadv preadv2 pwrite64 pwritev pwritev2 read "
     "readahead readlink readlinkat readv rename renameat renameat2 rmdir sendfile splice stat statfs statx symlink "
     "symlinkat truncate umask unlink unlinkat utime utimensat utimes write writev "
+    /* These are refused below, with the error that a program which copies files expects. */
+    SETTING_ATTRIBUTES " "
     /* Waiting, and time. */
     "alarm clock_getres clock_gettime clock_nanosleep epoll_create epoll_create1 epoll_ctl epoll_pwait epoll_pwait2 "
     "epoll_wait eventfd eventfd2 futex getitimer gettimeofday inotify_add_watch inotify_init inotify_init1 "
     "inotify_rm_watch nanosleep pause pipe pipe2 poll ppoll pselect6 select setitimer time timer_create timer_delete "
     "timer_getoverrun timer_gettime timer_settime timerfd_create timerfd_gettime timerfd_settime times "
     /* Memory. */
-    "brk madvise membarrier memfd_create mlock mmap mprotect mremap msync munlock munmap shmat shmctl shmdt shmget "
+    "brk madvise membarrier memfd_create mlock mmap mprotect mremap msync munlock munmap "
     /* Processes and signals. setns needs a namespace's descriptor, and only a template is given one. */
     "arch_prctl capget capset execve execveat exit exit_group fork get_robust_list getcpu getegid geteuid getgid "
     "getgroups getpgid getpgrp getpid getppid getpriority getrandom getresgid getresuid getrlimit getrusage getsid "
@@ -73,13 +78,15 @@ static const struct {
     int refusal;
     const char *names;
 } refused[] = {
-    {FILTER_UNCOUNTED | FILTER_SHARED, ENOSYS, "memfd_create shmat shmctl shmdt shmget"},
+    {FILTER_GENERAL, EOPNOTSUPP, SETTING_ATTRIBUTES},
+    {FILTER_SHARED, EOPNOTSUPP, "getxattr lgetxattr listxattr llistxattr"},
+    {FILTER_UNCOUNTED | FILTER_SHARED, ENOSYS, "memfd_create"},
     /* It would take the host's disk faster than that can be watched. */
     {FILTER_MOUNTS | FILTER_SHARED, EOPNOTSUPP, "fallocate"},
     /* Landlock does not cover these, or not on every kernel. */
     {FILTER_SHARED, EPERM,
      "chmod chown fchmod fchmodat fchown fchownat futimesat lchown truncate utime utimensat utimes "
-     "inotify_add_watch getxattr lgetxattr listxattr llistxattr setns setpriority sched_setaffinity pidfd_open "
+     "inotify_add_watch setns setpriority sched_setaffinity pidfd_open "
      "pidfd_send_signal tkill socket bind connect"},
     {FILTER_ALONE, EPERM, "execve execveat fork vfork setsid setpgid"},
 };
@@ -95,6 +102,11 @@ static const struct {
 #define SOCKET_TYPE 0xf
 
 static const struct rule refused_so[] = {
+    /* Whoever closed such a socket last would wait, and a guest can pass one to its holder. */
+    {FILTER_GENERAL, SCMP_SYS(setsockopt), {INT_IS(1, SOL_SOCKET), INT_IS(2, SO_LINGER)}},
+    /* Its pages stay when they are unmapped, where /proc does not show them. */
+    {FILTER_UNCOUNTED, SCMP_SYS(mmap), {HAS(3, MAP_SHARED | MAP_ANONYMOUS)}},
+
     /* A socket in a mount would answer, even in a read-only one. A datagram pair can be sent to a path too. */
     {FILTER_MOUNTS, SCMP_SYS(socket), {INT_IS(0, AF_UNIX)}},
     {FILTER_MOUNTS | FILTER_SHARED, SCMP_SYS(socketpair), {MASKED_IS(1, SOCKET_TYPE, SOCK_DGRAM)}},
@@ -151,7 +163,7 @@ static int add_refusals(scmp_filter_ctx filter, unsigned filters)
 bool confine_guest_calls(unsigned filters, struct error *error)
 {
     /* The refusals go first, while the calls that install a filter are sure to be allowed. */
-    if (filters & ~(unsigned)FILTER_GENERAL) {
+    if (filters) {
         scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
         if (!rules_load(filter, filter ? add_refusals(filter, filters) : -ENOSYS, error))
             return false;

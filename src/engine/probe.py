@@ -14,19 +14,25 @@ def prefix_of(program: str) -> str:
     return os.path.dirname(os.path.dirname(program))
 
 
-def prefixes() -> set[str]:
-    """Those of the program, of each link on the way to it, and of its library."""
+def is_virtual() -> bool:
+    return os.path.exists(f"{prefix_of(sys.executable)}/pyvenv.cfg")
+
+
+def needed_paths() -> set[str]:
+    """The installation and any virtual environment, and each link on the way to the program without its neighbours."""
     program = sys.executable
-    found = {prefix_of(program), sys.base_prefix, sys.base_exec_prefix}
+    prefixes = {sys.base_prefix, sys.base_exec_prefix, prefix_of(program) if is_virtual() else "/"}
+    found = {f"{prefix}/{part}" for prefix in prefixes - {"/", "/usr"} for part in PARTS} | {program}
     while os.path.islink(program):
         program = os.path.normpath(os.path.join(os.path.dirname(program), os.readlink(program)))
-        found.add(prefix_of(program))
-    return found | set(map(os.path.realpath, found))
+        found.add(program)
+    found |= set(map(os.path.realpath, found))
+    # Its programs find all their libraries there.
+    return found | ({"/nix/store"} if program.startswith("/nix/store/") else set())
 
 
 def user_site() -> str:
-    is_virtual = os.path.exists(f"{prefix_of(sys.executable)}/pyvenv.cfg")
-    folder = "" if is_virtual or os.environ.get("PYTHONNOUSERSITE") else site.getusersitepackages()
+    folder = "" if is_virtual() or os.environ.get("PYTHONNOUSERSITE") else site.getusersitepackages()
     return folder if os.path.isdir(folder) else ""
 
 
@@ -50,15 +56,11 @@ def main() -> None:
         sys.exit(f"it is {sys.implementation.name} {sys.version.split()[0]}")
     os.umask(0o022)
     compile_runner()
-    # Under /etc are only the links of the system's alternatives, which are shown anyway.
-    folders = {f"{prefix}/{part}" for prefix in prefixes() - {"/", "/usr", "/etc"} for part in PARTS}
-    if os.path.realpath(sys.executable).startswith("/nix/store/"):
-        folders.add("/nix/store")
     tag = (
         f"{sys.implementation.cache_tag}{sys.abiflags}-{getattr(sys.implementation, '_multiarch', os.uname().machine)}"
     )
     own = user_site()
-    words = ["cloche-probe", sys.executable, tag, own, *sorted(filter(os.path.exists, folders | {own})), ""]
+    words = ["cloche-probe", sys.executable, tag, own, *sorted(filter(os.path.exists, needed_paths() | {own})), ""]
     sys.stdout.buffer.write(os.fsencode("\0".join(words)))
     sys.stdout.flush()
 

@@ -1,16 +1,22 @@
 #include "model/libraries.h"
 
-/* guest/python/template.py knows how to warm each. */
-static const char *const names[] = {"numpy", "pandas",  "matplotlib", "scipy", "sklearn", "PIL",
-                                    "sympy", "seaborn", "requests",   "httpx", "asyncio"};
+/* guest/python/cloche/_native/libraries.py knows how to warm each. */
+static const char *const names[] = {"numpy", "stdlib", "pandas",  "matplotlib", "scipy", "sklearn",
+                                    "PIL",   "sympy",  "seaborn", "requests",   "httpx", "asyncio"};
 
-unsigned libraries_bit(struct slice module)
+enum {
+    NUMPY = 1 << 0,
+    STDLIB = 1 << 1
+};
+
+/* Each set is a template, so what comes with another library makes no set of its own. */
+unsigned libraries_add(unsigned libraries, struct slice module)
 {
+    if (slice_is(module, "os") || slice_is(module, "sys") || slice_is(module, "time") || slice_is(module, "cloche"))
+        return libraries;
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (slice_is(module, names[i]))
-            /* pandas loads numpy, so code that imports both needs no template of its own. */
-            return 1U << i | slice_is(module, "pandas");
-    return 0;
+        libraries |= slice_is(module, names[i]) ? 1U << i : 0;
+    return libraries | STDLIB | (slice_is(module, "pandas") ? NUMPY : 0U);
 }
 
 void libraries_list(unsigned libraries, struct buffer *out)

@@ -3,8 +3,8 @@
 
 #include "base/buffer.h"
 
-/* The bit of the library that has this top-level module, or 0. */
-unsigned libraries_bit(struct slice module);
+/* Returns the set with what importing this top-level module calls for. */
+unsigned libraries_add(unsigned libraries, struct slice module);
 
 /* Appends their names, with commas between. */
 void libraries_list(unsigned libraries, struct buffer *out);

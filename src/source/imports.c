@@ -1,5 +1,7 @@
 #include "source/imports.h"
 
+#define LONGEST_NAME 200
+
 struct scanner {
     struct slice rest;
     size_t depth; /* of brackets */
@@ -59,7 +61,7 @@ static bool ends_statement(struct slice token)
 
 static void report(const struct scanner *scanner, struct slice module, struct slice member)
 {
-    if (module.length && is_word_byte(module.data[0]))
+    if (module.length && module.length + member.length <= LONGEST_NAME && is_word_byte(module.data[0]))
         scanner->handler(scanner->context, &(struct import){module, member, scanner->is_optional});
 }
 

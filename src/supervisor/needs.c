@@ -7,7 +7,8 @@
 #include "source/imports.h"
 #include "wire/frame.h"
 
-#define MOST_LOOKUPS 1000
+#define MOST_LOOKUPS 2000
+#define MOST_IMPORTS 20000
 #define MOST_DEPTH 32
 #define MOST_FOLLOWED (16 * MEGABYTE)
 
@@ -53,6 +54,7 @@ struct search {
     struct needs needs;
     struct slice folder; /* of the module being read, with its last slash */
     struct buffer tried; /* the paths looked for beside the file, between line ends; after a "+" if found */
+    size_t imports;
     size_t lookups;
     size_t depth;
     size_t followed;
@@ -123,11 +125,13 @@ static bool follow_file(struct search *search, struct slice stem, const char *en
     SCOPED_BUFFER struct buffer found = {0};
     SCOPED_BUFFER struct buffer text = {0};
     struct error ignored;
+    if (search->lookups++ > MOST_LOOKUPS)
+        return false;
     buffer_format(&found, "+%.*s%s", (int)stem.length, stem.data, ending);
     struct slice path = slice_after(buffer_slice(&found), 1);
     if (is_among(buffer_slice(&found), buffer_slice(&search->tried), '\n'))
         return true;
-    if (found.failed || is_among(path, buffer_slice(&search->tried), '\n') || search->lookups++ > MOST_LOOKUPS)
+    if (found.failed || is_among(path, buffer_slice(&search->tried), '\n'))
         return false;
     bool is_there = sources_read(search->request->file, path, LANGUAGE_PYTHON, &text, &ignored);
     buffer_format(&search->tried, "\n%s\n", is_there ? found.data : path.data);
@@ -162,6 +166,8 @@ static void take_python(void *context, const struct import *import)
     struct search *search = context;
     struct slice rest = import->module;
     struct slice top = slice_split(&rest, '.');
+    if (import->module.length && search->imports++ > MOST_IMPORTS)
+        return;
     char whole[128];
     int length = snprintf(whole, sizeof whole, "%.*s%s%.*s", SHOWN(import->module), import->module.length ? "." : "",
                           SHOWN(import->member));
@@ -172,7 +178,7 @@ static void take_python(void *context, const struct import *import)
     bool is_usual = is_among(top, slice_of(python_modules), ' ') || slice_starts(top, "_");
     if (!is_usual && (search->lookups++ > MOST_LOOKUPS || is_in_sandbox(search, top)))
         return;
-    search->needs.libraries |= libraries_bit(top);
+    search->needs.libraries = libraries_add(search->needs.libraries, top);
     if (!is_usual)
         raise_need(search,
                    import->is_optional || is_among(top, slice_of(python_wishes), ' ') ? NEED_WISH : NEED_NATIVE);

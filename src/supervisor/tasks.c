@@ -186,6 +186,7 @@ void task_call_end(struct task_call *task, struct host_call *call)
     if (task->job.run->plan->launch.seeded) {
         envelope->duration = envelope->cpu = 0;
         envelope->run_id[0] = '\0';
+        envelope->ram = task->job.run->engine->is_native ? 0 : envelope->ram;
     }
     envelope_write(&call->reply_body, envelope);
     release(task);

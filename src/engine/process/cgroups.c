@@ -114,11 +114,11 @@ static bool find_own(struct slice membership, const char *root, const char *cont
     return false;
 }
 
-/* Root can write to any, so it needs the word of whoever manages them. */
+/* Being able to write to it is not enough: systemd would stop a whole service when a guest in it ran out of memory. */
 static bool is_delegated(const char *path, const char *root)
 {
-    return geteuid() != 0 || strlen(path) <= strlen(root) + strlen("//") ||
-           getxattr(path, "user.delegate", NULL, 0) > 0 || getxattr(path, "trusted.delegate", NULL, 0) > 0;
+    return strlen(path) <= strlen(root) + strlen("//") || getxattr(path, "user.delegate", NULL, 0) > 0 ||
+           getxattr(path, "trusted.delegate", NULL, 0) > 0;
 }
 
 /* Under version 2, a cgroup that shares out memory may hold no process. So if this is its only one, it steps down. */

@@ -10,6 +10,7 @@
 #include "engine/process/trees.h"
 
 #define MAX_UNREAD (256 * MEGABYTE)
+#define TRIAL_PAUSE (5 * SECOND)
 #define PARTING_TIME (5 * SECOND)
 #define DEATH_TIME (10 * SECOND)
 /* Each spare may have died with its template, and then one more try starts a new template. */
@@ -22,7 +23,8 @@
 struct engine_state {
     const char *folder;
     struct templates templates;
-    atomic_int has_namespaces; /* 0 until known, then 1 or -1 */
+    atomic_bool has_namespaces;
+    atomic_uint_fast64_t next_trial; /* of whether it has them */
 };
 
 struct sandbox {
@@ -81,13 +83,14 @@ static bool process_is_available(struct engine_state *state, const struct recipe
     SCOPED_BUFFER struct buffer blueprint = {0};
     if (!blueprint_draw(recipe, state->folder, false, &blueprint, &error))
         return false;
-    if (state->has_namespaces == 0) {
+    if (!state->has_namespaces && clock_now() >= state->next_trial) {
         struct template *template = take_template(state, &(struct recipe){LANGUAGE_SHELL}, -1, &error);
-        state->has_namespaces = template ? 1 : -1;
+        state->has_namespaces = template != NULL;
+        state->next_trial = clock_now() + TRIAL_PAUSE;
         if (template)
             template_give(&state->templates, template, true);
     }
-    return state->has_namespaces > 0 ||
+    return state->has_namespaces ||
            (recipe->allow_weaker && recipe->language == LANGUAGE_PYTHON && !recipe->mounts.count);
 }
 
@@ -114,6 +117,9 @@ static bool release(struct sandbox *sandbox, bool template_has_failed)
     cgroups_give(&sandbox->templates->cgroups, sandbox->berth.cgroup, gone && sandbox->holder >= 0);
     close_fd(&sandbox->holder);
     close_fd(&sandbox->guest);
+    /* Only now, so that a run does not share the processors with the making of its successor. */
+    if (sandbox->heard_from)
+        template_restock(sandbox->templates, sandbox->template);
     template_give(sandbox->templates, sandbox->template, template_has_failed);
     return gone;
 }
@@ -238,9 +244,6 @@ static void process_next(struct sandbox *sandbox, struct wait wait, struct event
         event->type = EVENT_LOST;
         fail(error, ERROR_INTERNAL, "the sandbox's holder broke the protocol");
     }
-    /* While the code runs, and this thread has nothing else to do. */
-    if (is_first)
-        template_restock(sandbox->templates, sandbox->template);
 }
 
 static uint64_t process_cpu_clock(struct sandbox *sandbox)

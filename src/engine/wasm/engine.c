@@ -160,61 +160,20 @@ static bool translate(struct sandbox *sandbox, struct frame *frame, struct event
 {
     bool is_first = !sandbox->heard_from;
     sandbox->heard_from = true;
-    event->bytes = frame->rest;
-    if (is_first != (frame->type == FRAME_STARTED))
+    if (!event_read(frame, is_first, event))
         return false;
-    switch (frame->type) {
-    case FRAME_STARTED:
-        event->type = EVENT_STARTED;
-        return true;
-    case FRAME_STDOUT:
-        event->type = EVENT_STDOUT;
-        return true;
-    case FRAME_STDERR:
-        event->type = EVENT_STDERR;
-        return true;
-    case FRAME_CHANNEL:
-        event->type = EVENT_CHANNEL;
-        return true;
-    case FRAME_MOUNT_CALL:
-        event->type = EVENT_MOUNT;
-        return true;
-    case FRAME_STATE:
-        event->type = EVENT_STATE;
-        return true;
-    case FRAME_FILE:
-        event->type = EVENT_FILE;
-        event->name = frame_take_bytes(frame);
-        event->bytes = frame_take_bytes(frame);
-        return frame_is_spent(frame);
-    default:
-        event->type = EVENT_ENDED;
-        if (report_read(frame, &event->report))
-            sandbox->ending = event->report.ending;
-        return sandbox->ending != ENDING_NONE;
-    }
+    if (event->type == EVENT_ENDED)
+        sandbox->ending = event->report.ending;
+    return true;
 }
 
 static void wasm_next(struct sandbox *sandbox, struct wait wait, struct event *event, struct error *error)
 {
     struct frame frame;
-    switch (channel_receive(&sandbox->worker->channel, wait, &frame)) {
-    case WAIT_DEADLINE:
-        event->type = EVENT_DEADLINE;
-        return;
-    case WAIT_CANCELLED:
-        event->type = EVENT_CANCELLED;
-        return;
-    case WAIT_WOKEN:
-        event->type = EVENT_WOKEN;
-        return;
-    case WAIT_FAILED:
-        event->type = explain_loss(sandbox, error);
-        return;
-    case WAIT_READY:
-        break;
-    }
-    if (!translate(sandbox, &frame, event)) {
+    enum wait_result result = channel_receive(&sandbox->worker->channel, wait, &frame);
+    if (result != WAIT_READY) {
+        event->type = result == WAIT_FAILED ? explain_loss(sandbox, error) : event_of_wait(result);
+    } else if (!translate(sandbox, &frame, event)) {
         event->type = EVENT_LOST;
         fail(error, ERROR_INTERNAL, "the worker broke the protocol");
     }

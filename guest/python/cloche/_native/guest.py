@@ -103,7 +103,7 @@ def finish(job: _runner.Job, join: Callable[[], None]) -> NoReturn:
     conclude(job, _runner.answer(job), join)
 
 
-def serve(preparations: list[Callable[[], object]]) -> NoReturn:
+def serve(preparations: list[Callable[[], object]], load_pages: Callable[[], object]) -> NoReturn:
     if (root := os.getcwd()) != "/sandbox":
         _move_to(root)
     for prepare in preparations:
@@ -111,6 +111,7 @@ def serve(preparations: list[Callable[[], object]]) -> NoReturn:
     # Not in the template, whose own forks would call them.
     os.register_at_fork(before=_before_fork, after_in_child=_in_child)
     os.write(INIT, b"R")
+    load_pages()
     kind, payload = _channel.receive()
     if kind == _channel.RERUN:
         _lazy.load("cloche._native.rerun").serve(payload)

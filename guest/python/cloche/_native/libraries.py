@@ -86,9 +86,9 @@ _NEEDS = {
 }
 
 
-def _exercise(name: str) -> None:
+def _exercise(name: str, count: int | None = None) -> None:
     namespace = {"encode": _values.encode}
-    for line in _EXERCISES[name].strip().splitlines():
+    for line in _EXERCISES[name].strip().splitlines()[:count]:
         with contextlib.suppress(Exception):
             if line.lstrip().startswith("import"):
                 exec(line.strip(), namespace)  # the filters that a library adds as it is imported must stay
@@ -96,6 +96,12 @@ def _exercise(name: str) -> None:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")
                     exec(line.strip(), namespace)
+
+
+def touch() -> None:
+    """In a fork: go down the commonest path again."""
+    if "pandas" in sys.modules:
+        _exercise("pandas", 3)
 
 
 def _tidy() -> None:

@@ -12,7 +12,7 @@ import capsule  # noqa: F401 (the folder that it is in does not stay on the path
 from cloche import _lazy, _patches, _runner
 from cloche._native import guest, seeds, workers
 
-_SERVE = "cloche_template_serve"
+_GUEST, _REHEARSAL = 0, 2
 
 
 class _Function(_ctypes.CFuncPtr):
@@ -50,7 +50,10 @@ def _expect_pipes() -> None:
 
 
 def main(folder: str, libraries: list[str], sites: list[str]) -> None:
-    serve = _Function(_ctypes.dlsym(_ctypes.dlopen(f"{folder}/libcloche-template.so", os.RTLD_NOW), _SERVE))
+    library = _ctypes.dlopen(f"{folder}/libcloche-template.so", os.RTLD_NOW)
+    serve, rehearsed, load_pages = (
+        _Function(_ctypes.dlsym(library, f"cloche_template_{name}")) for name in ("serve", "rehearsed", "prepare")
+    )
     _add_sites(sites)
     _expect_pipes()
     _patches.install()
@@ -67,6 +70,11 @@ def main(folder: str, libraries: list[str], sites: list[str]) -> None:
     # A collection would otherwise write to every object of the template.
     gc.collect()
     gc.freeze()
-    if serve() == 0:
-        guest.serve(preparations)
+    if (role := serve()) == _GUEST:
+        guest.serve(preparations, load_pages)
+    if role == _REHEARSAL:
+        _runner.rehearse(b"print(1)")
+        if any(libraries):
+            _lazy.load("cloche._native.libraries").touch()
+        rehearsed()
     sys.exit(1)

@@ -20,7 +20,7 @@ void growth_watch(struct growth *growth, int folder)
     growth->places[growth->count++].used = space_used(folder);
 }
 
-bool growth_exceeds(const struct growth *growth, uint64_t limit)
+bool growth_exceeds(struct growth *growth, const struct meter *meter, uint64_t limit)
 {
     uint64_t grown = 0;
     uint64_t changed = 0;
@@ -28,7 +28,12 @@ bool growth_exceeds(const struct growth *growth, uint64_t limit)
         uint64_t used = space_used(growth->places[i].folder);
         grown += used - smaller(used, growth->places[i].used);
     }
-    for (size_t i = 0; grown > limit && i < growth->count; i++)
+    growth->excused = smaller(growth->excused, grown);
+    if (grown - growth->excused <= limit)
+        return false;
+    for (size_t i = 0; i < growth->count; i++)
         changed += folder_measure(growth->places[i].folder, growth->since, limit);
+    changed = larger(changed, meter_unnamed_writes(meter));
+    growth->excused = grown - smaller(grown, changed);
     return changed > limit;
 }

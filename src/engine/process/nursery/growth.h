@@ -4,10 +4,11 @@
 
 #include <time.h>
 
-#include "wire/nursery.h"
+#include "engine/process/nursery/meter.h"
 
 struct growth {
     struct timespec since;
+    uint64_t excused; /* growth that was found to be another program's */
     size_t count;
     struct {
         int folder;
@@ -20,4 +21,4 @@ void growth_watch(struct growth *growth, int folder);
 
 /* Whether the file systems have grown by more than `limit`, and what has changed in the folders takes that much too.
  * The first is cheap to know, but may be another program's doing. */
-bool growth_exceeds(const struct growth *growth, uint64_t limit);
+bool growth_exceeds(struct growth *growth, const struct meter *meter, uint64_t limit);

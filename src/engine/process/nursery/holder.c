@@ -15,6 +15,8 @@
 #include "engine/process/nursery/folder.h"
 
 #define MAX_GUEST_FDS 1024
+/* Deno starts some threads of its own only when it needs them, and dies if it cannot. */
+#define RUNTIME_THREADS 4
 #define DEATH_TIME (5 * SECOND)
 
 /* Ours never blocks; the guest's does. */
@@ -147,6 +149,7 @@ static bool start(struct holder *holder, const struct launch *launch)
 {
     const struct meter *meter = &holder->meter;
     const struct order *order = holder->space.order;
+    uint64_t late_threads = holder->space.nursery->blueprint.kind == TEMPLATE_PROGRAM ? RUNTIME_THREADS : 0;
     holder->limits = *launch;
     holder->is_rerunning = launch->rerun_time;
     if (meter->is_alone)
@@ -159,7 +162,8 @@ static bool start(struct holder *holder, const struct launch *launch)
     /* The kernel counts processes by user namespace, where the holder is one of them. */
     if (!fill_input(holder->input, launch->standard_input) || !meter_bound(meter, launch->ram + launch->disk) ||
         !lower_limit(meter->guest, RLIMIT_NOFILE, MAX_GUEST_FDS) ||
-        (!meter->is_alone && !lower_limit(meter->guest, RLIMIT_NPROC, launch->max_processes + meter->threads)))
+        (!meter->is_alone &&
+         !lower_limit(meter->guest, RLIMIT_NPROC, launch->max_processes + meter->threads + late_threads)))
         return fail_errno(&holder->error, ERROR_INTERNAL, "cannot set the sandbox's limits");
     return true;
 }
@@ -184,7 +188,7 @@ static void conclude(struct holder *holder)
     if (!folder_send_output(holder->space.folder, smaller(holder->limits.disk, MAX_FILES_SIZE), &holder->link) &&
         ended_by_itself)
         report->ending = ENDING_FILES;
-    else if (ended_by_itself && growth_exceeds(&holder->growth, holder->limits.disk))
+    else if (ended_by_itself && growth_exceeds(&holder->growth, &holder->meter, holder->limits.disk))
         report->ending = ENDING_DISK;
     report->detail = slice_of(holder->error.message);
     report_write(&holder->link.out, report);

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
@@ -15,6 +16,10 @@
 
 /* For the kernel's own memory, and the pages of the template that a guest comes to have copies of. */
 #define ALLOWANCE (32 * MEGABYTE)
+#define ROUNDING (30 * MILLISECOND)
+/* Without a cgroup, each socket past the first few is taken to have full buffers. */
+#define FREE_SOCKETS 32
+#define SOCKET_CHARGE (208 * KILOBYTE)
 
 /* One of the kernel's small files, after a line end so that every line starts with one. */
 struct page {
@@ -149,12 +154,39 @@ static uint64_t cpu_by_cgroup(const struct meter *meter)
     return meter->order->cgroup_version == 1 ? value(&page, "\n") : value(&page, "\nusage_usec ") * MICROSECOND;
 }
 
-uint64_t meter_cpu(struct meter *meter)
+/* What /proc has forgotten still counts. A sum can also dip by its rounding, or as a child is reaped meanwhile. */
+static uint64_t cpu_with_the_lost(struct meter *meter, uint64_t sum)
+{
+    if (sum + ROUNDING < meter->highest_sum)
+        sum = larger(sum, cpu_by_proc(meter));
+    if (sum + ROUNDING < meter->highest_sum) {
+        meter->lost += meter->highest_sum - sum;
+        meter->highest_sum = sum;
+    }
+    meter->highest_sum = larger(meter->highest_sum, sum);
+    return sum + meter->lost;
+}
+
+static void read_cpu(struct meter *meter, uint64_t counts[2])
 {
     /* Asking for the guest's own clock brings the kernel's other counts up to date. */
     clock_read(meter->clock);
-    uint64_t counts[] = {meter->order->cgroup_version ? cpu_by_cgroup(meter) : cpu_by_proc(meter),
-                         cpu_by_counters(meter)};
+    uint64_t sum = meter->order->cgroup_version ? cpu_by_cgroup(meter) : cpu_by_proc(meter);
+    counts[0] = cpu_with_the_lost(meter, sum);
+    counts[1] = cpu_by_counters(meter);
+    meter->has_run = sum + counts[1] != meter->last_reading;
+    meter->last_reading = sum + counts[1];
+}
+
+void meter_start(struct meter *meter)
+{
+    read_cpu(meter, meter->cpu_before);
+}
+
+uint64_t meter_cpu(struct meter *meter)
+{
+    uint64_t counts[2];
+    read_cpu(meter, counts);
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         meter->cpu = larger(meter->cpu, counts[i] - smaller(counts[i], meter->cpu_before[i]));
     return meter->cpu;
@@ -231,17 +263,58 @@ static uint64_t memory_by_proc(const struct meter *meter)
     return total;
 }
 
+static uint64_t memory_of_sockets(const struct meter *meter)
+{
+    struct page page;
+    uint64_t count =
+        !meter->is_alone && read_of(meter, 1, "net/sockstat", &page) ? value(&page, "\nsockets: used ") : 0;
+    return (count - smaller(count, FREE_SOCKETS)) * SOCKET_CHARGE;
+}
+
 struct load meter_load(struct meter *meter)
 {
     struct page status;
     bool has_cgroup = meter->order->cgroup_version;
-    uint64_t memory = has_cgroup ? memory_by_cgroup(meter) : memory_by_proc(meter);
+    uint64_t memory = has_cgroup ? memory_by_cgroup(meter) : memory_by_proc(meter) + memory_of_sockets(meter);
     struct load load = {memory - smaller(memory, has_cgroup ? meter->charged : meter->anonymous),
                         .was_killed = meter_was_killed(meter)};
     if (meter->is_alone && read_page(meter->status, &status))
         load.threads = value(&status, "\nThreads:");
     meter->peak = larger(meter->peak, load.memory);
     return load;
+}
+
+static uint64_t unnamed_files_of(const struct meter *meter, pid_t process, dev_t scratch)
+{
+    uint64_t total = 0;
+    SCOPED_LIST DIR *files = fdopendir(open_in(meter, process, "fd"));
+    for (struct dirent *entry = NULL; files && (entry = readdir(files));) {
+        struct stat file;
+        if (fstatat(dirfd(files), entry->d_name, &file, 0) == 0 && S_ISREG(file.st_mode) && file.st_nlink == 0 &&
+            file.st_dev != scratch && strcmp(entry->d_name, "0") != 0)
+            total += (uint64_t)file.st_blocks * 512;
+    }
+    /* A process that hides them is taken to have something to hide. */
+    return files || errno != EACCES ? total : UINT64_MAX;
+}
+
+uint64_t meter_unnamed_writes(const struct meter *meter)
+{
+    struct stat scratch = {0};
+    uint64_t held = 0;
+    uint64_t written = 0;
+    fstat(meter->scratch, &scratch);
+    SCOPED_LIST DIR *processes = list_processes(meter);
+    for (pid_t process = meter->is_alone ? meter->guest : next_number(processes); process;
+         process = next_number(processes)) {
+        struct page counts;
+        pid_t thread = read_status(meter, process, &counts);
+        held = add_saturating(held, thread > 1 ? unnamed_files_of(meter, thread, scratch.st_dev) : 0);
+        read_of(meter, process, "io", &counts);
+        written += value(&counts, "\nwrite_bytes: ") -
+                   smaller(value(&counts, "\nwrite_bytes: "), value(&counts, "\ncancelled_write_bytes: "));
+    }
+    return larger(held, written);
 }
 
 void meter_note_peak(struct meter *meter)
@@ -261,16 +334,12 @@ bool meter_open(struct meter *meter)
         return false;
     meter->threads = value(&status, "\nThreads:");
     meter->anonymous = value(&status, "\nRssAnon:") * KILOBYTE;
-    clock_read(meter->clock);
     if (meter->order->cgroup_version) {
         meter->charged = memory_by_cgroup(meter);
         meter->kills = count_kills(meter);
-        meter->cpu_before[0] = cpu_by_cgroup(meter);
-        return true;
-    }
-    if (!meter->is_alone)
+    } else if (!meter->is_alone) {
         open_counters(meter);
-    meter->cpu_before[0] = cpu_by_proc(meter);
+    }
     return true;
 }
 

@@ -28,6 +28,10 @@ struct meter {
     uint64_t kills;
     uint64_t cpu_before[2];
 
+    uint64_t highest_sum;
+    uint64_t lost;
+    uint64_t last_reading;
+    bool has_run; /* between the last two readings of CPU time */
     uint64_t cpu;
     uint64_t peak;
 };
@@ -44,9 +48,15 @@ MUST_CHECK bool meter_open(struct meter *meter);
 /* Has the cgroup, if there is one, refuse memory beyond `bytes` on top of the warm interpreter; 0 for no bound. */
 MUST_CHECK bool meter_bound(const struct meter *meter, uint64_t bytes);
 
+/* CPU time counts from here. */
+void meter_start(struct meter *meter);
+
 uint64_t meter_cpu(struct meter *meter);
 struct load meter_load(struct meter *meter);
 bool meter_was_killed(const struct meter *meter);
+
+/* About what the guest has put on the host's disks that no name may lead to. */
+uint64_t meter_unnamed_writes(const struct meter *meter);
 
 /* Adds the guest's own high-water mark, which no sample may have met, to `peak`. */
 void meter_note_peak(struct meter *meter);

@@ -165,7 +165,7 @@ static void check_use(struct holder *holder)
     struct load load = meter_load(&holder->meter);
     if (load.memory > limits->ram || load.was_killed)
         end(holder, ENDING_MEMORY);
-    if (growth_exceeds(&holder->growth, limits->disk))
+    if (growth_exceeds(&holder->growth, &holder->meter, limits->disk))
         end(holder, ENDING_DISK);
     if (load.threads >= limits->max_processes + holder->meter.threads)
         end(holder, ENDING_PROCESSES);
@@ -174,18 +174,17 @@ static void check_use(struct holder *holder)
 /* What has used no CPU time has taken no memory either. */
 static void tick(struct holder *holder, struct pace *pace, uint64_t now)
 {
-    uint64_t before = holder->meter.cpu;
     uint64_t cpu = meter_cpu(&holder->meter);
     if (cpu >= holder->limits.cpu)
         end(holder, ENDING_CPU);
-    if (cpu > before)
+    if (holder->meter.has_run)
         check_use(holder);
     if (cpu >= pace->told_cpu + MILLISECOND && channel_unsent(&holder->link) < MOST_UNSENT) {
         size_t mark = frame_begin(&holder->link.out, FRAME_USAGE);
         frame_put_number(&holder->link.out, pace->told_cpu = cpu);
         frame_end(&holder->link.out, mark);
     }
-    pace->tick = cpu > before ? BUSY_TICK : smaller(2 * pace->tick, IDLE_TICK);
+    pace->tick = holder->meter.has_run ? BUSY_TICK : smaller(2 * pace->tick, IDLE_TICK);
     pace->next_tick = now + larger(pace->tick, smaller((clock_now() - now) * MEASURING_SHARE, LONGEST_TICK));
 }
 
@@ -239,6 +238,7 @@ void relay_run(struct holder *holder)
 {
     uint64_t now = clock_now();
     struct pace pace = {BUSY_TICK, now + BUSY_TICK, now + GATHERING_TIME};
+    meter_start(&holder->meter);
     holder->deadline = now + (holder->is_rerunning ? holder->limits.rerun_time : holder->limits.timeout);
     while (holder->report.ending == ENDING_NONE)
         if (!turn(holder, &pace))

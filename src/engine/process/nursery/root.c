@@ -33,6 +33,7 @@ static const char *const system_paths[] = {
     "/etc/mime.types",
 };
 
+/* Only the first can be written: a writable map of /dev/zero is shared memory by another name. */
 static const char *const devices[] = {"/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"};
 
 static const char *const links[][2] = {
@@ -104,6 +105,22 @@ static bool show(int root, const char *path, int lent, bool is_device)
            move_mount(tree, "", root, path + 1, MOVE_MOUNT_F_EMPTY_PATH) == 0;
 }
 
+/* A link is shown as one, straight to `target`, and the folder that it is in stays hidden. */
+static bool show_link(int root, const char *path, const char *target)
+{
+    struct slice name = slice_of(path + 1);
+    SCOPED_FD int folder = folder_make(root, slice_first(name, name.length - slice_after_last(name, '/').length));
+    return faccessat(root, name.data, F_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW) == 0 ||
+           (folder >= 0 && symlinkat(target, root, name.data) == 0);
+}
+
+static bool show_folder(int root, const char *path, int lent)
+{
+    char target[PATH_MAX] = "";
+    bool is_link = readlink(path, target, 1) > 0 && realpath(path, target);
+    return is_link ? show_link(root, path, target) : show(root, path, lent, false);
+}
+
 /* Where /bin and its kin are links into /usr, they stay links: each mount costs every sandbox time. */
 static bool show_system(int root, const char *path)
 {
@@ -143,7 +160,7 @@ int root_build(const struct nursery *nursery, struct error *error)
         return -1;
     }
     for (size_t i = 0; nursery->folders[i]; i++) {
-        if (!show(root, nursery->folders[i], nursery->trees[i], false)) {
+        if (!show_folder(root, nursery->folders[i], nursery->trees[i])) {
             fail_errno(error, ERROR_UNAVAILABLE, "cannot show %s in the sandbox", nursery->folders[i]);
             return -1;
         }
@@ -169,7 +186,7 @@ bool root_allow(const struct nursery *nursery, const struct path_rules *rules, s
     for (size_t i = 0; done && i < COUNT_OF(system_paths); i++)
         done = path_rules_allow(rules, AT_FDCWD, system_paths[i], PATH_READ, error);
     for (size_t i = 0; done && i < COUNT_OF(devices); i++)
-        done = path_rules_allow(rules, AT_FDCWD, devices[i], PATH_DEVICE, error);
+        done = path_rules_allow(rules, AT_FDCWD, devices[i], i == 0 ? PATH_DEVICE : PATH_READ, error);
     for (size_t i = 0; done && nursery->folders[i]; i++)
         done = path_rules_allow(rules, AT_FDCWD, nursery->folders[i], PATH_READ, error);
     return done;
@@ -181,9 +198,14 @@ bool root_uncover(const struct nursery *nursery, const char *path, int covered)
         if (!path_is_within(slice_of(*folder), slice_of(path)) || strlen(*folder) == strlen(path))
             continue;
         SCOPED_FD int root = open("/", O_PATH | O_CLOEXEC);
+        const char *inner = *folder + strlen(path) + 1;
+        char target[PATH_MAX] = "";
+        bool is_link = readlinkat(covered, inner, target, sizeof target - 1) > 0;
         SCOPED_FD int tree =
-            open_tree(covered, *folder + strlen(path) + 1, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
-        if (tree < 0 ? errno != ENOENT : !show(root, *folder, tree, false))
+            is_link ? -1 : open_tree(covered, inner, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+        if (is_link    ? !show_link(root, *folder, target)
+            : tree < 0 ? errno != ENOENT
+                       : !show(root, *folder, tree, false))
             return false;
     }
     return true;

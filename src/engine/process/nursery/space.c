@@ -174,7 +174,7 @@ static bool attach_first(struct space *space, struct error *error)
 static bool allow_paths(const struct space *space, const struct path_rules *rules, struct error *error)
 {
     bool done = path_rules_allow(rules, AT_FDCWD, "/", PATH_READ, error) &&
-                path_rules_allow(rules, AT_FDCWD, "/dev", PATH_DEVICE, error);
+                path_rules_allow(rules, AT_FDCWD, "/dev/null", PATH_DEVICE, error);
     for (size_t i = 0; done && i < COUNT_OF(places); i++) {
         bool holds_writable = false;
         EACH_MOUNT(mount, space)
