@@ -20,7 +20,7 @@ def test_each_promise_names_a_test_that_exists():
 
 def test_the_reference_has_every_flag():
     reference = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
-    shown = b"".join(cloche(verb, "--help").stdout for verb in ("run", "batch", "log")).decode()
+    shown = b"".join(cloche(verb, "--help").stdout for verb in ("run", "batch", "doctor", "log")).decode()
     assert [flag for flag in re.findall(r"^  (--?[\w-]+)", shown, re.MULTILINE) if f"`{flag}" not in reference] == []
 
 
