@@ -111,7 +111,57 @@ CLOCHE_API const char *cloche_envelope_json(const cloche_envelope *envelope, siz
 CLOCHE_API bool cloche_envelope_success(const cloche_envelope *envelope);
 CLOCHE_API const char *cloche_envelope_error_type(const cloche_envelope *envelope);
 
+/* The bytes that cloche_sandbox_read_file() has read. They last as long as the envelope. */
+CLOCHE_API const void *cloche_envelope_data(const cloche_envelope *envelope, size_t *length);
+
 CLOCHE_API void cloche_envelope_free(cloche_envelope *envelope);
+
+/* A live sandbox keeps its variables and files between calls: see docs/live.md. Any thread may call one, and calls that
+ * meet take turns. Each function answers with an envelope, and `control`, which may be NULL, streams and cancels that
+ * one call. A sandbox that is closed, has expired or has lost its state answers `sandbox_gone`. */
+typedef struct cloche_sandbox cloche_sandbox;
+typedef struct cloche_snapshot cloche_snapshot;
+
+#define CLOCHE_ANSWER CLOCHE_API __attribute__((warn_unused_result)) cloche_envelope *
+
+/* `settings` is a request without code, and may have "idle_timeout". `*sandbox` is NULL unless it succeeds. The
+ * runtime, and the policy of `control`, must outlast the sandbox and all its copies and snapshots. */
+CLOCHE_ANSWER cloche_sandbox_open(cloche_runtime *runtime, const char *settings, size_t length,
+                                  const cloche_control *control, cloche_sandbox **sandbox);
+
+CLOCHE_API const char *cloche_sandbox_id(const cloche_sandbox *sandbox);
+
+/* The sandbox's settings are the request's defaults. */
+CLOCHE_ANSWER cloche_sandbox_run(cloche_sandbox *sandbox, const char *request, size_t length,
+                                 const cloche_control *control);
+
+/* `request` has "command", an array of arguments or a line for bash, and may have "cwd", "stdin", "env_variables" and
+ * the limits of a call. */
+CLOCHE_ANSWER cloche_sandbox_exec(cloche_sandbox *sandbox, const char *request, size_t length,
+                                  const cloche_control *control);
+
+/* A relative path starts at /sandbox. Writing makes the folders on the way. A listing is the envelope's `result`: an
+ * array of {"name", "type", "size"}, where the type is "file", "folder", "link" or "other". A failure of the file
+ * system is a `task_error` whose `exception` is the errno's name, such as "ENOENT". */
+CLOCHE_ANSWER cloche_sandbox_write_file(cloche_sandbox *sandbox, const char *path, const void *data, size_t length,
+                                        const cloche_control *control);
+CLOCHE_ANSWER cloche_sandbox_read_file(cloche_sandbox *sandbox, const char *path, const cloche_control *control);
+CLOCHE_ANSWER cloche_sandbox_list_files(cloche_sandbox *sandbox, const char *path, const cloche_control *control);
+
+/* Each copies memory and scratch files. A snapshot can be restored any number of times, to the sandbox that it was
+ * taken from or to a copy of that, even one that has lost its state. */
+CLOCHE_ANSWER cloche_sandbox_fork(cloche_sandbox *sandbox, const cloche_control *control, cloche_sandbox **copy);
+CLOCHE_ANSWER cloche_sandbox_snapshot(cloche_sandbox *sandbox, const cloche_control *control,
+                                      cloche_snapshot **snapshot);
+CLOCHE_ANSWER cloche_sandbox_restore(cloche_sandbox *sandbox, const cloche_snapshot *snapshot,
+                                     const cloche_control *control);
+
+/* Waits for a call in progress, and ends the sandbox. It succeeds if that was seen to go, now or before. */
+CLOCHE_ANSWER cloche_sandbox_close(cloche_sandbox *sandbox);
+
+/* These close too. No call may be using what is freed. */
+CLOCHE_API void cloche_sandbox_free(cloche_sandbox *sandbox);
+CLOCHE_API void cloche_snapshot_free(cloche_snapshot *snapshot);
 
 #ifdef __cplusplus
 }

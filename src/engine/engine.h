@@ -21,6 +21,7 @@ struct package_set;
 struct recipe {
     enum language language;
     bool allow_weaker;
+    bool is_live;
     const struct interpreter *python;   /* for an engine that runs the user's own */
     const struct package_set *packages; /* NULL for none */
     unsigned libraries;                 /* those worth having loaded: see model/libraries.h */
@@ -45,7 +46,8 @@ enum event_type {
     EVENT_MOUNT,   /* a call on a mount: answer it with FRAME_MOUNT_REPLY */
     EVENT_STATE,   /* a piece of the sandbox's state, for its tasks to start from */
     EVENT_ENTERED, /* a rerun of the top level is over, and the task can be sent */
-    EVENT_ENDED,   /* the holder's report; nothing follows it */
+    EVENT_ENDED,   /* the holder's report; nothing follows it in this call */
+    EVENT_DONE,    /* the payload of FRAME_ERRAND_DONE */
     EVENT_DEADLINE,
     EVENT_CANCELLED,
     EVENT_WOKEN,
@@ -59,18 +61,6 @@ struct event {
     struct slice bytes;
     struct slice name;
     struct report report;
-};
-
-/* What a sandbox needs to serve more than one call. Between calls it is paused: none of its code runs. */
-struct engine_live {
-    /* Ends a call, after the runner has answered. The sandbox gives its new files and then EVENT_ENDED. */
-    void (*pause)(struct sandbox *sandbox);
-    /* Starts the next call, with that call's limits and inputs. */
-    bool (*resume)(struct sandbox *sandbox, const struct launch *launch, struct error *error);
-    /* Has the runner raise in the running code. If no answer follows, destroy the sandbox: its state is lost. */
-    void (*interrupt)(struct sandbox *sandbox);
-    /* Copies a paused sandbox, memory and scratch files. A snapshot is a copy that is never resumed itself. */
-    struct sandbox *(*fork)(struct sandbox *sandbox, struct wait wait, struct error *error);
 };
 
 struct engine {
@@ -107,7 +97,13 @@ struct engine {
     /* Ends the sandbox in whatever state it is, and frees it. True only on evidence that it is gone. */
     bool (*destroy)(struct sandbox *sandbox);
 
-    const struct engine_live *live; /* NULL if its sandboxes serve one run */
+    /* For a live sandbox that is paused: these queue its next call, or an errand, which EVENT_DONE answers. An
+     * interrupt is sent as FRAME_INTERRUPT. */
+    void (*resume)(struct sandbox *sandbox, const struct launch *launch);
+    void (*errand)(struct sandbox *sandbox, const struct errand *errand);
+
+    /* Shows a folder of the host's at `path` in a paused sandbox, read-only. NULL if a copy must be started instead. */
+    bool (*attach)(struct sandbox *sandbox, const char *folder, const char *path, struct error *error);
 };
 
 extern const struct engine wasm_engine;

@@ -171,6 +171,8 @@ static bool take_event(struct attempt *attempt, const struct event *event)
         return true;
     case EVENT_CANCELLED:
         return fail(&attempt->error, ERROR_CANCELLED, "the run was cancelled");
+    case EVENT_DONE:
+        return fail(&attempt->error, ERROR_INTERNAL, "the sandbox's holder broke the protocol");
     case EVENT_ENDED:
     case EVENT_LOST:
     case EVENT_STALE:

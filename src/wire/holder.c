@@ -3,8 +3,9 @@
 void launch_write(struct buffer *out, const struct launch *launch)
 {
     size_t mark = frame_begin(out, FRAME_START);
-    const uint64_t numbers[] = {launch->timeout,       launch->cpu,        launch->fuel,   launch->ram, launch->disk,
-                                launch->max_processes, launch->rerun_time, launch->seeded, launch->seed};
+    const uint64_t numbers[] = {launch->timeout, launch->cpu,           launch->fuel,       launch->ram,
+                                launch->disk,    launch->max_processes, launch->rerun_time, launch->idle_timeout,
+                                launch->copy,    launch->seeded,        launch->seed};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         frame_put_number(out, numbers[i]);
     const struct slice parts[] = {launch->standard_input, launch->files, launch->arguments, launch->environment,
@@ -23,6 +24,8 @@ bool launch_read(struct frame *frame, struct launch *launch)
     launch->disk = frame_take_number(frame);
     launch->max_processes = frame_take_number(frame);
     launch->rerun_time = frame_take_number(frame);
+    launch->idle_timeout = frame_take_number(frame);
+    launch->copy = frame_take_number(frame);
     launch->seeded = frame_take_number(frame) != 0;
     launch->seed = frame_take_number(frame);
     launch->standard_input = frame_take_bytes(frame);
@@ -39,7 +42,8 @@ bool launch_read(struct frame *frame, struct launch *launch)
 void report_write(struct buffer *out, const struct report *report)
 {
     size_t mark = frame_begin(out, FRAME_ENDED);
-    const uint64_t numbers[] = {report->ending, report->exit_status, report->cpu, report->ram, report->fuel};
+    const uint64_t numbers[] = {report->ending, report->exit_status, report->cpu,
+                                report->ram,    report->fuel,        report->is_kept};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         frame_put_number(out, numbers[i]);
     frame_put_bytes(out, report->detail);
@@ -54,6 +58,34 @@ bool report_read(struct frame *frame, struct report *report)
     report->cpu = frame_take_number(frame);
     report->ram = frame_take_number(frame);
     report->fuel = frame_take_number(frame);
+    report->is_kept = frame_take_number(frame) != 0;
     report->detail = frame_take_bytes(frame);
     return frame->type == FRAME_ENDED && report->ending != ENDING_NONE && frame_is_spent(frame);
+}
+
+void errand_write(struct buffer *out, const struct errand *errand)
+{
+    size_t mark = frame_begin(out, FRAME_ERRAND);
+    frame_put_number(out, errand->kind);
+    frame_put_number(out, errand->copy);
+    frame_put_bytes(out, errand->path);
+    frame_put_bytes(out, errand->data);
+    frame_end(out, mark);
+}
+
+bool errand_read(struct frame *frame, struct errand *errand)
+{
+    errand->kind = (enum errand_kind)smaller(frame_take_number(frame), ERRAND_KIND_COUNT);
+    errand->copy = frame_take_number(frame);
+    errand->path = frame_take_bytes(frame);
+    errand->data = frame_take_bytes(frame);
+    return frame->type == FRAME_ERRAND && errand->kind < ERRAND_KIND_COUNT && frame_is_spent(frame);
+}
+
+void errand_answer(struct buffer *out, int status, struct slice answer)
+{
+    size_t mark = frame_begin(out, FRAME_ERRAND_DONE);
+    frame_put_number(out, (uint64_t)status);
+    buffer_append(out, answer);
+    frame_end(out, mark);
 }

@@ -12,6 +12,8 @@ struct launch {
     uint64_t disk;
     uint64_t max_processes;
     uint64_t rerun_time; /* if not 0, the top level runs again first, for this long at most, and `timeout` after that */
+    uint64_t idle_timeout; /* if not 0, the sandbox is live: it is kept after the call, for this long without another */
+    uint64_t copy;         /* which of a holder's copies is called; the first is 0 */
     bool seeded;
     uint64_t seed;
     struct slice standard_input;
@@ -24,7 +26,7 @@ struct launch {
     struct slice state;  /* what another sandbox exported, to start from in place of the snapshot */
 };
 
-/* FRAME_ENDED. The holder sends it once the sandbox is destroyed. */
+/* FRAME_ENDED. The holder sends it once the sandbox is destroyed, or paused. */
 struct report {
     enum ending ending;
     uint32_t exit_status;
@@ -32,6 +34,33 @@ struct report {
     uint64_t ram;
     uint64_t fuel;
     struct slice detail;
+    bool is_kept; /* a live sandbox has come through the call, and is paused */
+};
+
+enum errand_kind {
+    ERRAND_READ,
+    ERRAND_WRITE,
+    ERRAND_LIST,   /* the answer has a name, an enum entry_kind and a size for each entry, as fields */
+    ERRAND_EXPORT, /* the answer follows the sandbox's FRAME_STATE */
+    ERRAND_ADOPT,  /* make a copy, with this number, of the process that the last call forked */
+    ERRAND_ATTACH, /* show a folder at `path`: its descriptor follows a first answer, and a second follows that */
+    ERRAND_DROP,   /* destroy the sandbox, or this copy */
+    ERRAND_KIND_COUNT,
+};
+
+enum entry_kind {
+    ENTRY_FILE,
+    ENTRY_FOLDER,
+    ENTRY_LINK,
+    ENTRY_OTHER,
+};
+
+/* FRAME_ERRAND: what the holder of a paused sandbox does by itself. `path` is absolute, and has no NUL. */
+struct errand {
+    enum errand_kind kind;
+    uint64_t copy;
+    struct slice path;
+    struct slice data;
 };
 
 void launch_write(struct buffer *out, const struct launch *launch);
@@ -39,3 +68,9 @@ MUST_CHECK bool launch_read(struct frame *frame, struct launch *launch);
 
 void report_write(struct buffer *out, const struct report *report);
 MUST_CHECK bool report_read(struct frame *frame, struct report *report);
+
+void errand_write(struct buffer *out, const struct errand *errand);
+MUST_CHECK bool errand_read(struct frame *frame, struct errand *errand);
+
+/* FRAME_ERRAND_DONE: the host's errno or 0 as a number, and then the answer's raw bytes. */
+void errand_answer(struct buffer *out, int status, struct slice answer);

@@ -29,6 +29,9 @@ enum runner_word {
 #define MAX_NAME_LENGTH 255
 #define MAX_PATH_LENGTH 4096
 
+/* How long a live sandbox has to answer once it is interrupted, in nanoseconds. */
+#define INTERRUPT_GRACE UINT64_C(1000000000)
+
 /* The free heap that an interpreter leaves in its snapshot, so that a small run need not grow its memory. */
 #define GUEST_SPARE_HEAP (768 * KILOBYTE)
 
@@ -71,6 +74,9 @@ enum frame_type {
     FRAME_MOUNT_REPLY = 49,
     FRAME_ENTERED = 50,
     FRAME_USAGE = 51,
+    FRAME_INTERRUPT = 52,
+    FRAME_ERRAND = 53,
+    FRAME_ERRAND_DONE = 54,
 
     /* Between the supervisor and the TypeScript compiler. */
     FRAME_COMPILE = 64,
@@ -109,12 +115,13 @@ enum ending {
     ENDING_CPU,
     ENDING_FUEL,
     ENDING_MEMORY,
-    ENDING_FILES,      /* it left too much in output/ */
-    ENDING_REJECTED,   /* the module does not compile or link */
-    ENDING_NO_ENTRY,   /* it lacks the entry, or the arguments do not fit that */
-    ENDING_FAULT,      /* the holder failed */
-    ENDING_DISK,       /* it wrote too much where the kernel could not refuse that */
-    ENDING_PROCESSES,  /* the same, for its threads */
-    ENDING_BROKE_RULE, /* the detail says which */
+    ENDING_FILES,       /* it left too much in output/ */
+    ENDING_REJECTED,    /* the module does not compile or link */
+    ENDING_NO_ENTRY,    /* it lacks the entry, or the arguments do not fit that */
+    ENDING_FAULT,       /* the holder failed */
+    ENDING_DISK,        /* it wrote too much where the kernel could not refuse that */
+    ENDING_PROCESSES,   /* the same, for its threads */
+    ENDING_BROKE_RULE,  /* the detail says which */
+    ENDING_INTERRUPTED, /* by the supervisor */
     ENDING_COUNT,
 };
