@@ -46,6 +46,10 @@ def in_own_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("CLOCHE_HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     monkeypatch.delenv("CLOCHE_LOG", raising=False)
+    yield
+    # The SDK's runtime has this test's CLOCHE_HOME, and its workers would outlive the test.
+    if library := sys.modules.get("cloche._library"):
+        library.close()
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,104 @@
+/* cloche._binding: libcloche for Python, on the stable ABI of 3.10. cloche/_binding.pyi describes what it offers.
+ * The GIL guards all state here, except what interrupt.c shares with its signal handler. */
+#pragma once
+
+#define Py_LIMITED_API 0x030A0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <pthread.h>
+
+#include "cloche.h"
+
+/* clang-format off */
+#define LIBRARY_FUNCTIONS(X) \
+    X(runtime_new) X(runtime_free) X(run) X(call_return) X(call_fail) \
+    X(policy_new) X(policy_load) X(policy_add_tool) X(policy_error) X(policy_free) \
+    X(control_new) X(control_set_policy) X(control_on_output) X(control_cancel) X(control_free) \
+    X(envelope_json) X(envelope_data) X(envelope_free) \
+    X(sandbox_open) X(sandbox_id) X(sandbox_run) X(sandbox_exec) X(sandbox_write_file) X(sandbox_read_file) \
+    X(sandbox_list_files) X(sandbox_fork) X(sandbox_snapshot) X(sandbox_restore) X(sandbox_close) X(sandbox_free) \
+    X(snapshot_free)
+/* clang-format on */
+
+/* The library is loaded by path, since where it is depends on how the package was installed. */
+extern struct library {
+#define MEMBER(name) __typeof__(cloche_##name) *(name);
+    LIBRARY_FUNCTIONS(MEMBER)
+#undef MEMBER
+} library;
+
+/* Rises in a child of fork(). What an earlier generation made is the parent's, and is never used or freed. */
+extern unsigned generation;
+
+/* handle.c */
+
+enum handle_kind {
+    HANDLE_POLICY,
+    HANDLE_CONTROL,
+    HANDLE_TOOL_CALL,
+    HANDLE_SANDBOX,
+    HANDLE_SNAPSHOT
+};
+
+/* Something of the library's, in a capsule that frees it. It holds no Python object that could be part of a cycle. */
+struct handle {
+    enum handle_kind kind;
+    void *pointer; /* NULL once it is gone */
+    unsigned generation;
+    void *memory; /* freed with it */
+
+    /* Only for sandboxes and snapshots. */
+    uint64_t family; /* the same for a sandbox, its copies and their snapshots */
+    PyObject *policy;
+    bool is_dropped;
+    struct handle *next, **link;
+};
+
+/* Takes `model.pointer`, even if it fails. */
+PyObject *handle_wrap(struct handle model);
+
+/* None gives NULL. */
+bool handle_unwrap(PyObject *object, enum handle_kind kind, struct handle **handle);
+void *handle_pointer(const struct handle *handle);
+
+/* Frees what was dropped while its family was in a call. */
+void handles_sweep(void);
+void handles_end_all(void);
+bool handles_are_being_freed(void);
+void handles_forget(void);
+
+/* call.c */
+
+/* One call into the library, on the stack of the thread that waits for it. */
+struct call {
+    cloche_control *control;
+    const struct handle *policy;
+    uint64_t family;
+    pthread_t thread;
+    PyObject *on_output;
+    PyObject *on_tool;
+    PyObject *raised[3]; /* by a callback: it cancels the call, and is raised again afterwards */
+    struct call *next;
+    struct call *outer; /* for interrupt.c */
+};
+
+/* Those in progress, newest first. */
+extern struct call *calls;
+
+/* Takes the result of a callback of `call`, which may be NULL, that began in the generation `since`. */
+void call_end_callback(struct call *call, PyObject *result, unsigned since);
+
+PyObject *binding_call(PyObject *module, PyObject *arguments);
+PyObject *binding_close_runtime(PyObject *module, PyObject *nothing);
+void calls_forget(void);
+
+/* policy.c */
+
+PyObject *binding_policy(PyObject *module, PyObject *arguments);
+PyObject *binding_answer(PyObject *module, PyObject *arguments);
+
+/* interrupt.c: between these two, SIGINT cancels the call if this is the main thread. */
+
+void interrupt_watch(struct call *call);
+void interrupt_unwatch(struct call *call);
+void interrupt_forget(void);

@@ -1,0 +1,248 @@
+/* Every function of the library that answers with an envelope, and the one runtime that they share. */
+#include "binding.h"
+
+/* How long closing waits for cancelled calls. Only a callback that does not return takes that long. */
+#define PATIENCE_MS 3000
+
+enum operation {
+    RUN,
+    OPEN,
+    LIVE_RUN,
+    EXEC,
+    WRITE_FILE,
+    READ_FILE,
+    LIST_FILES,
+    FORK,
+    SNAPSHOT,
+    RESTORE,
+    CLOSE,
+    UNKNOWN
+};
+
+static const char *const operation_names[] = {"run",        "open", "live_run", "exec",    "write_file", "read_file",
+                                              "list_files", "fork", "snapshot", "restore", "close"};
+
+struct order {
+    enum operation operation;
+    cloche_runtime *runtime;
+    cloche_sandbox *sandbox;
+    cloche_snapshot *snapshot;
+    const char *text; /* a request or a path */
+    Py_ssize_t length;
+    char *data;
+    Py_ssize_t size;
+    cloche_sandbox *new_sandbox;
+    cloche_snapshot *new_snapshot;
+};
+
+struct call *calls;
+static cloche_runtime *runtime;
+static uint64_t families;
+static bool is_closing;
+
+static cloche_envelope *carry_out(struct order *order, const cloche_control *control)
+{
+    size_t length = (size_t)order->length;
+    switch (order->operation) {
+    case RUN:
+        return library.run(order->runtime, order->text, length, control);
+    case OPEN:
+        return library.sandbox_open(order->runtime, order->text, length, control, &order->new_sandbox);
+    case LIVE_RUN:
+        return library.sandbox_run(order->sandbox, order->text, length, control);
+    case EXEC:
+        return library.sandbox_exec(order->sandbox, order->text, length, control);
+    case WRITE_FILE:
+        return library.sandbox_write_file(order->sandbox, order->text, order->data, (size_t)order->size, control);
+    case READ_FILE:
+        return library.sandbox_read_file(order->sandbox, order->text, control);
+    case LIST_FILES:
+        return library.sandbox_list_files(order->sandbox, order->text, control);
+    case FORK:
+        return library.sandbox_fork(order->sandbox, control, &order->new_sandbox);
+    case SNAPSHOT:
+        return library.sandbox_snapshot(order->sandbox, control, &order->new_snapshot);
+    case RESTORE:
+        return library.sandbox_restore(order->sandbox, order->snapshot, control);
+    default:
+        return library.sandbox_close(order->sandbox);
+    }
+}
+
+void call_end_callback(struct call *call, PyObject *result, unsigned since)
+{
+    /* A child that was forked in a callback would return into the middle of its parent's run. */
+    if (generation != since)
+        _exit(result ? 0 : 1);
+    if (result) {
+        Py_DecRef(result);
+    } else if (call && !call->raised[0]) {
+        PyErr_Fetch(&call->raised[0], &call->raised[1], &call->raised[2]);
+        library.control_cancel(call->control);
+    } else {
+        PyErr_WriteUnraisable(NULL);
+    }
+}
+
+static void on_output(void *context, int stream, const char *bytes, size_t length)
+{
+    struct call *call = context;
+    PyGILState_STATE state = PyGILState_Ensure();
+    unsigned since = generation;
+    if (!call->raised[0])
+        call_end_callback(call, PyObject_CallFunction(call->on_output, "iy#", stream, bytes, (Py_ssize_t)length),
+                          since);
+    PyGILState_Release(state);
+}
+
+/* What the operation made, besides its envelope. */
+static PyObject *take_product(const struct order *order, const cloche_envelope *envelope, uint64_t family,
+                              PyObject *policy)
+{
+    if (order->new_sandbox)
+        return handle_wrap((struct handle){HANDLE_SANDBOX, order->new_sandbox, .family = family, .policy = policy});
+    if (order->new_snapshot)
+        return handle_wrap((struct handle){HANDLE_SNAPSHOT, order->new_snapshot, .family = family, .policy = policy});
+    if (order->operation != READ_FILE || !envelope)
+        return Py_NewRef(Py_None);
+    size_t size = 0;
+    const char *data = library.envelope_data(envelope, &size);
+    return PyBytes_FromStringAndSize(data, data ? (Py_ssize_t)size : 0);
+}
+
+static PyObject *conclude(struct call *call, const cloche_envelope *envelope, PyObject *product)
+{
+    if (call->raised[0]) {
+        PyErr_Restore(call->raised[0], call->raised[1], call->raised[2]);
+        return NULL;
+    }
+    if (!product || PyErr_Occurred() || PyErr_CheckSignals() != 0)
+        return NULL;
+    if (!envelope)
+        return PyErr_NoMemory();
+    size_t length = 0;
+    const char *json = library.envelope_json(envelope, &length);
+    return Py_BuildValue("s#O", json, (Py_ssize_t)length, product);
+}
+
+static PyObject *make_call(struct call *call, struct order *order, PyObject *policy)
+{
+    library.control_set_policy(call->control, handle_pointer(call->policy));
+    library.control_on_output(call->control, call->on_output == Py_None ? NULL : on_output, call);
+    call->next = calls;
+    calls = call;
+    interrupt_watch(call);
+
+    cloche_envelope *envelope = NULL;
+    unsigned since = generation;
+    /* A signal from just before the watch began would otherwise wait for the end of the call. */
+    bool is_interrupted = PyErr_CheckSignals() != 0;
+    if (generation != since)
+        return is_interrupted ? NULL : Py_NewRef(Py_None);
+    if (!is_interrupted) {
+        PyThreadState *thread = PyEval_SaveThread();
+        envelope = carry_out(order, call->control);
+        PyEval_RestoreThread(thread);
+    }
+
+    interrupt_unwatch(call);
+    struct call **link = &calls;
+    while (*link != call)
+        link = &(*link)->next;
+    *link = call->next;
+
+    PyObject *product = take_product(order, envelope, call->family, policy);
+    PyObject *answer = conclude(call, envelope, product);
+    Py_DecRef(product);
+    library.envelope_free(envelope);
+    handles_sweep();
+    return answer;
+}
+
+static bool read_operand(struct order *order, const char *name, PyObject *operand)
+{
+    while (order->operation < UNKNOWN && strcmp(name, operation_names[order->operation]) != 0)
+        order->operation++;
+    if (order->operation == UNKNOWN)
+        return PyErr_Format(PyExc_ValueError, "no operation is named %s", name);
+    if (order->operation == WRITE_FILE)
+        return PyBytes_AsStringAndSize(operand, &order->data, &order->size) == 0;
+    struct handle *snapshot = NULL;
+    if (!handle_unwrap(operand, HANDLE_SNAPSHOT, &snapshot))
+        return false;
+    order->snapshot = handle_pointer(snapshot);
+    return true;
+}
+
+PyObject *binding_call(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    const char *name = NULL;
+    struct order order = {0};
+    struct call call = {.thread = pthread_self()};
+    struct {
+        PyObject *sandbox, *operand, *policy, *control;
+    } given;
+    struct handle *sandbox = NULL;
+    struct handle *policy = NULL;
+    struct handle *control = NULL;
+    if (!PyArg_ParseTuple(arguments, "sOy#OOOOO", &name, &given.sandbox, &order.text, &order.length, &given.operand,
+                          &given.policy, &given.control, &call.on_output, &call.on_tool) ||
+        !read_operand(&order, name, given.operand) || !handle_unwrap(given.sandbox, HANDLE_SANDBOX, &sandbox) ||
+        !handle_unwrap(given.policy, HANDLE_POLICY, &policy) || !handle_unwrap(given.control, HANDLE_CONTROL, &control))
+        return NULL;
+
+    order.sandbox = handle_pointer(sandbox);
+    if (is_closing || (order.operation > OPEN && !order.sandbox) || (order.operation == RESTORE && !order.snapshot) ||
+        (policy && !handle_pointer(policy)) || (control && !handle_pointer(control)))
+        return Py_NewRef(Py_None);
+    if (!runtime && !(runtime = library.runtime_new()))
+        return PyErr_SetFromErrno(PyExc_OSError);
+    order.runtime = runtime;
+    call.policy = policy;
+    call.family = sandbox ? sandbox->family : ++families;
+    if (!(call.control = control ? control->pointer : library.control_new()))
+        return PyErr_SetFromErrno(PyExc_OSError);
+    PyObject *answer = make_call(&call, &order, given.policy);
+    if (!control)
+        library.control_free(call.control);
+    return answer;
+}
+
+static bool await_quiet(void)
+{
+    for (int waited = 0; waited < PATIENCE_MS && (calls || handles_are_being_freed()); waited++) {
+        PyThreadState *thread = PyEval_SaveThread();
+        usleep(1000);
+        PyEval_RestoreThread(thread);
+    }
+    return !calls && !handles_are_being_freed();
+}
+
+PyObject *binding_close_runtime(PyObject *module, PyObject *nothing)
+{
+    (void)module, (void)nothing;
+    if (!runtime || is_closing)
+        return Py_NewRef(Py_None);
+    is_closing = true;
+    for (const struct call *call = calls; call; call = call->next)
+        library.control_cancel(call->control);
+    if (await_quiet())
+        handles_end_all();
+    if (!calls && await_quiet()) {
+        cloche_runtime *closed = runtime;
+        runtime = NULL;
+        PyThreadState *thread = PyEval_SaveThread();
+        library.runtime_free(closed);
+        PyEval_RestoreThread(thread);
+    }
+    is_closing = false;
+    return Py_NewRef(Py_None);
+}
+
+void calls_forget(void)
+{
+    calls = NULL;
+    runtime = NULL;
+    is_closing = false;
+}

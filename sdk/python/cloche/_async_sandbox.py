@@ -1,0 +1,151 @@
+"""A live sandbox for asyncio."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING, Any
+
+from cloche import _awaiting, _live, _request
+from cloche._envelope import RunError
+
+if TYPE_CHECKING:
+    from collections.abc import Generator, Sequence
+
+    from typing_extensions import Self, Unpack
+
+    from cloche._binding import Operation
+    from cloche._call import Call
+    from cloche._envelope import Envelope, FileEntry
+    from cloche._fields import Content, Duration, Fields, Limits, Listener, Path, Tools, Variables
+
+
+class AsyncSandbox:
+    """As Sandbox. It opens with `async with`, with `await`, or at its first call, and calls run in the order made."""
+
+    __module__ = "cloche"
+
+    def __init__(
+        self,
+        *,
+        tools: Tools | None = None,
+        policy: Path | None = None,
+        idle_timeout: Duration | None = None,
+        **fields: Unpack[Fields],
+    ) -> None:
+        self._opening: Call | None = _live.opening({**fields, "idle_timeout": idle_timeout}, policy, tools)
+        self._live: _live.Live | None = None
+        self._turns: tuple[asyncio.AbstractEventLoop, asyncio.Lock] | None = None
+
+    @property
+    def id(self) -> str:
+        if not self._live:
+            raise RuntimeError("the sandbox is not open yet: await it, or use async with")
+        return self._live.id
+
+    def _turn(self) -> asyncio.Lock:
+        """The library would queue the calls too, but with a thread for each, and in no order."""
+        loop = asyncio.get_running_loop()
+        if not self._turns or self._turns[0] is not loop:
+            self._turns = loop, asyncio.Lock()
+        return self._turns[1]
+
+    async def _open(self) -> _live.Live:
+        if self._opening:
+            async with self._turn():
+                if self._opening:
+                    self._live = _live.Live(await _awaiting.make(self._opening), self._opening.policy)
+                    self._opening = None
+        assert self._live
+        return self._live
+
+    async def _make(self, call: Call) -> tuple[Envelope, Any]:
+        async with self._turn():
+            return await _awaiting.make(call)
+
+    async def _run(
+        self, operation: Operation, fields: dict[str, object], on_stdout: Listener | None, on_stderr: Listener | None
+    ) -> Envelope:
+        live = await self._open()
+        try:
+            call = live.call(operation, _request.write(fields), on_stdout, on_stderr)
+        except RunError as error:
+            return error.envelope
+        return (await self._make(call))[0]
+
+    async def run(
+        self,
+        code: Content | None = None,
+        *,
+        on_stdout: Listener | None = None,
+        on_stderr: Listener | None = None,
+        **fields: Unpack[Fields],
+    ) -> Envelope:
+        """Run code. Cancelling the task interrupts it, and keeps the sandbox where that is safe."""
+        return await self._run("live_run", {"code": code, **fields}, on_stdout, on_stderr)
+
+    async def exec(
+        self,
+        command: str | Sequence[Path],
+        *,
+        stdin: Content | None = None,
+        cwd: Path | None = None,
+        env: Variables | None = None,
+        on_stdout: Listener | None = None,
+        on_stderr: Listener | None = None,
+        **limits: Unpack[Limits],
+    ) -> Envelope:
+        """Run a program with its arguments, or a line of bash. The status is `execution.exit_code`."""
+        fields = {"command": command, "stdin": stdin, "cwd": cwd, "env_variables": env, **limits}
+        return await self._run("exec", fields, on_stdout, on_stderr)
+
+    async def read_file(self, path: Path) -> bytes:
+        """A relative path starts at /sandbox."""
+        live = await self._open()
+        data: bytes = _live.check_file(await self._make(live.on_path("read_file", path)), path)
+        return data
+
+    async def write_file(self, path: Path, content: Content) -> None:
+        """Write bytes, or text as UTF-8, and make the folders on the way."""
+        live = await self._open()
+        _live.check_file(await self._make(live.writing(path, content)), path)
+
+    async def list_files(self, path: Path = ".") -> list[FileEntry]:
+        """The `name`, `type` and `size` of each thing in a folder."""
+        live = await self._open()
+        entries: list[FileEntry] = _live.check_file(await self._make(live.on_path("list_files", path)), path)
+        return entries
+
+    async def snapshot(self) -> _live.Snapshot:
+        """Save the memory and the scratch files."""
+        live = await self._open()
+        return _live.snapshot_of(await self._make(live.call("snapshot")))
+
+    async def restore(self, snapshot: _live.Snapshot) -> None:
+        """Go back to a snapshot of this sandbox or of a copy, even after the state was lost."""
+        live = await self._open()
+        (await self._make(live.restoring(snapshot)))[0].check()
+
+    async def fork(self) -> Self:
+        """A live copy with its own memory and scratch files, and the same tools and grants."""
+        live = await self._open()
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), _live=_live.Live(await self._make(live.call("fork")), live.policy), _turns=None)
+        return copy
+
+    async def close(self) -> None:
+        """Wait for the calls made so far, and end the sandbox. Its copies go on."""
+        live = await self._open()
+        _live.check_closed((await self._make(live.call("close")))[0])
+
+    async def __aenter__(self) -> Self:
+        await self._open()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self.__aenter__().__await__()
+
+    def __repr__(self) -> str:
+        return f"<cloche.AsyncSandbox {self._live.id if self._live else 'not open yet'}>"

@@ -1,0 +1,42 @@
+"""The extension that is built from ../binding."""
+
+from collections.abc import Callable
+from typing import Any, Literal, NewType, TypeAlias
+
+Handle = NewType("Handle", object)
+"""Something of the library's, which is freed when it is dropped."""
+
+Operation: TypeAlias = Literal[
+    "run", "open", "live_run", "exec", "write_file", "read_file", "list_files", "fork", "snapshot", "restore", "close"
+]
+
+def load(path: bytes, /) -> None:
+    """Load libcloche, or raise OSError. Nothing else may be called before."""
+
+def policy(path: bytes | None, tools: tuple[tuple[str, bytes], ...], /) -> Handle:
+    """Each tool is a name and its settings. ValueError has the library's reason for a refusal."""
+
+def answer(call: Handle, has_failed: bool, text: bytes, /) -> None:
+    """Answer a tool's call with JSON or a message. A call that is dropped unanswered fails."""
+
+def control() -> Handle: ...
+def cancel(control: Handle, /) -> None: ...
+def call(
+    operation: Operation,
+    sandbox: Handle | None,
+    text: bytes,
+    operand: bytes | Handle | None,
+    policy: Handle | None,
+    control: Handle | None,
+    on_output: Callable[[int, bytes], object] | None,
+    on_tool: Callable[[int, Handle, bytes], object] | None,
+    /,
+) -> tuple[str, Any] | None:
+    """Give the envelope, and the sandbox, snapshot or bytes that came with it.
+
+    None means that the runtime is closing, or that a handle is of one that is closed or is the parent process's.
+    """
+
+def sandbox_id(sandbox: Handle, /) -> str: ...
+def close_runtime() -> None:
+    """Cancel every call, end every sandbox and write the run log. A later call starts a new runtime."""

@@ -1,0 +1,162 @@
+"""The answer to a run."""
+
+from __future__ import annotations
+
+from cloche import _values
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class Record(dict[str, "Any"]):
+    """A dict whose keys are attributes too."""
+
+    __slots__ = ()
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            try:
+                return self[name]
+            except KeyError:
+                raise AttributeError(f"{type(self).__name__} has no field {name!r}: it has {', '.join(self)}") from None
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self]
+
+
+class Failure(Record):
+    __slots__ = ()
+    error_type: str
+    message: str
+    exception: str | None
+    line: int | None
+    traceback: str | None
+    hint: str | None
+
+
+class Truncated(Record):
+    __slots__ = ()
+    stdout: int
+    stderr: int
+
+
+class Output(Record):
+    __slots__ = ()
+    mime: str
+    data: str
+    """Text for a text type, and otherwise base64."""
+
+
+class FileEntry(Record):
+    __slots__ = ()
+    name: str
+    type: str
+    size: int
+
+
+class Execution(Record):
+    __slots__ = ()
+    run_id: str | None
+    task_name: str
+    language: str | None
+    engine: str | None
+    isolation: list[str]
+    duration_ms: float
+    cpu_ms: float
+    ram_used: int
+    fuel_consumed: int | None
+    limits: dict[str, str]
+    ended: str | None
+    state: str | None
+    retries: int
+    exit_code: int | None
+    host_requests: list[dict[str, Any]]
+    denials: list[dict[str, Any]]
+    teardown: str | None
+
+
+class Envelope(Record):
+    """What came of a run, with its fields as attributes and as keys."""
+
+    __slots__ = ()
+    __module__ = "cloche"
+    id: Any
+    success: bool
+    result: Any
+    error: Failure | None
+    stdout: str
+    stderr: str
+    truncated: Truncated | None
+    outputs: list[Output]
+    files: dict[str, str | bytes]
+    execution: Execution
+
+    def check(self) -> Envelope:
+        """Raise RunError if the run failed, and otherwise return this envelope."""
+        if not self["success"]:
+            raise RunError(self)
+        return self
+
+    def to_json(self) -> str:
+        """The envelope as `cloche run --json` prints it, with tagged values."""
+        return _values.write_object(self, {"files": _values.write_object})
+
+    def __repr__(self) -> str:
+        from cloche import _display
+
+        return _display.summary(self)
+
+    def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
+        printer.text(repr(self))
+
+    def _repr_html_(self) -> str:
+        from cloche import _display
+
+        return _display.page(self)
+
+
+class RunError(Exception):
+    """A failure, with the `envelope` that tells of it."""
+
+    __module__ = "cloche"
+
+    def __init__(self, envelope: Envelope) -> None:
+        super().__init__(envelope)
+        self.envelope = envelope
+
+    def __str__(self) -> str:
+        from cloche import _display
+
+        return _display.explain(self.envelope)
+
+
+def read(text: str) -> Envelope:
+    envelope = Envelope(_values.parse(text))
+    if '"$cloche"' in text:
+        envelope["result"] = _values.untag(envelope["result"])
+        envelope["files"] = {name: _values.untag(content) for name, content in envelope["files"].items()}
+    if envelope["error"]:
+        envelope["error"] = Failure(envelope["error"])
+    if envelope["truncated"]:
+        envelope["truncated"] = Truncated(envelope["truncated"])
+    if envelope["outputs"]:
+        envelope["outputs"] = list(map(Output, envelope["outputs"]))
+    execution = envelope["execution"] = Execution(envelope["execution"])
+    execution["limits"] = Record(execution["limits"])
+    for name in ("host_requests", "denials"):
+        if execution[name]:
+            execution[name] = list(map(Record, execution[name]))
+    return envelope
+
+
+def failure(error_type: str, message: str, hint: str | None = None) -> Envelope:
+    """The envelope of a request that never reached the library."""
+    error = Failure(error_type=error_type, message=message, exception=None, line=None, traceback=None, hint=hint)
+    execution = Execution(run_id=None, task_name="main", language=None, engine=None, isolation=[], duration_ms=0.0)
+    execution.update(cpu_ms=0.0, ram_used=0, fuel_consumed=None, limits=Record(), ended=None, state=None, retries=0)
+    execution.update(exit_code=None, host_requests=[], denials=[], teardown=None)
+    envelope = Envelope(id=None, success=False, result=None, error=error, stdout="", stderr="", truncated=None)
+    envelope.update(outputs=[], files={}, execution=execution)
+    return envelope

@@ -1,0 +1,57 @@
+"""Finds and loads libcloche, and closes its runtime when Python exits."""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+import os
+import sys
+
+from cloche._envelope import RunError, failure
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cloche import _binding
+
+binding = None
+exiting_thread: int | None = None
+
+
+def prefix() -> str:
+    """The folder with bin, lib and libexec: the wheel's, or else the build tree, where this is sdk/python/cloche."""
+    package = os.path.dirname(os.path.abspath(__file__))
+    above = os.path.dirname(os.path.dirname(os.path.dirname(package)))
+    # Nothing is ever loaded from a folder that merely happens to be above an installed package.
+    is_built = package == os.path.join(above, "sdk", "python", "cloche")
+    bundle = os.path.join(package, "_bundle")
+    return above if is_built and not os.path.isdir(bundle) else bundle
+
+
+def load() -> None:
+    global binding, _binding
+    if binding:
+        return
+    if sys.platform != "linux":
+        message = f"Cloche runs code on Linux only, and this is {sys.platform}"
+        raise RunError(failure("unavailable", message, "use a Linux host, container or virtual machine"))
+    try:
+        import cloche._binding as _binding
+
+        path = os.environ.get("CLOCHE_LIBRARY") or os.path.join(prefix(), "lib", "libcloche.so.0")
+        _binding.load(os.fsencode(path))
+    except (ImportError, OSError) as error:
+        hint = "install the wheel for this platform, or name libcloche.so.0 in CLOCHE_LIBRARY"
+        raise RunError(failure("unavailable", f"cannot load libcloche: {error}", hint)) from None
+    binding = _binding
+
+
+def close() -> None:
+    if binding:
+        binding.close_runtime()
+
+
+@atexit.register
+def _close_for_good() -> None:
+    global exiting_thread
+    exiting_thread = _thread.get_ident()
+    close()

@@ -1,0 +1,71 @@
+"""Keywords as a JSON request. Only their form changes here: the library alone judges them."""
+
+from __future__ import annotations
+
+import os
+
+from cloche import _values
+from cloche._envelope import RunError, failure
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from typing import Any
+
+
+def write_duration(value: Any) -> str:
+    if hasattr(value, "total_seconds"):
+        value = value.total_seconds()
+    if isinstance(value, (str, bool)) or not hasattr(value, "__float__"):
+        return _values.write(value)
+    return f'"{f"{float(value):.9f}".rstrip("0").rstrip(".")}s"'
+
+
+def _write_files(files: Any) -> str:
+    if not hasattr(files, "items"):
+        return _values.write(files)
+    for name, content in files.items():
+        if isinstance(content, os.PathLike):
+            message = f"files has a path as the content of {os.fsdecode(name)}"
+            raise RunError(failure("invalid_request", message, "give text or bytes, such as its read_bytes()"))
+    return _values.write_object({os.fsdecode(name): content for name, content in files.items()})
+
+
+def _write_content(value: Any) -> str:
+    if isinstance(value, os.PathLike):
+        message = f"{os.fsdecode(value)} is a path, where text or bytes are needed"
+        raise RunError(failure("invalid_request", message, "give its read_bytes(), or to run it, file=PATH"))
+    return _values.write(value)
+
+
+def _write_mounts(mounts: Any) -> str:
+    if isinstance(mounts, (list, tuple)):
+        # A string would be searched for "::" and ":rw".
+        mounts = [{"path": mount} if isinstance(mount, os.PathLike) else mount for mount in mounts]
+    return _values.write(mounts)
+
+
+def _write_variables(variables: Any) -> str:
+    if hasattr(variables, "items"):
+        variables = [name if value is None else f"{name}={value}" for name, value in variables.items()]
+    return _values.write(variables)
+
+
+_WRITERS: dict[str, Callable[[Any], str]] = {
+    "timeout": write_duration,
+    "cpu": write_duration,
+    "idle_timeout": write_duration,
+    "code": _write_content,
+    "stdin": _write_content,
+    "files": _write_files,
+    "allowed_files": _write_mounts,
+    "env_variables": _write_variables,
+}
+
+
+def write(fields: Mapping[str, Any]) -> bytes:
+    try:
+        given = {name: value for name, value in fields.items() if value is not None}
+        return _values.to_utf8(_values.write_object(given, _WRITERS))
+    except RecursionError:
+        raise RunError(failure("invalid_request", "the request has nesting deeper than the limit of 256")) from None

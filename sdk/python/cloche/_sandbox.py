@@ -1,0 +1,117 @@
+"""A live sandbox."""
+
+from __future__ import annotations
+
+from cloche import _live, _request
+from cloche._envelope import RunError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from typing_extensions import Self, Unpack
+
+    from cloche._binding import Operation
+    from cloche._envelope import Envelope, FileEntry
+    from cloche._fields import Content, Duration, Fields, Limits, Listener, Path, Tools, Variables
+
+
+class Sandbox:
+    """A sandbox whose variables, imports and files last between calls. Calls from several threads take turns.
+
+    The keywords are those of run(), and are the defaults of each call. It ends with close(), with its `with` block, when
+    it is dropped, or after `idle_timeout` without a call. RunError tells why one could not be opened.
+    """
+
+    __module__ = "cloche"
+
+    def __init__(
+        self,
+        *,
+        tools: Tools | None = None,
+        policy: Path | None = None,
+        idle_timeout: Duration | None = None,
+        **fields: Unpack[Fields],
+    ) -> None:
+        call = _live.opening({**fields, "idle_timeout": idle_timeout}, policy, tools)
+        self._live = _live.Live(call.make(), call.policy)
+
+    @property
+    def id(self) -> str:
+        return self._live.id
+
+    def _run(
+        self, operation: Operation, fields: dict[str, object], on_stdout: Listener | None, on_stderr: Listener | None
+    ) -> Envelope:
+        try:
+            call = self._live.call(operation, _request.write(fields), on_stdout, on_stderr)
+        except RunError as error:
+            return error.envelope
+        return call.make()[0]
+
+    def run(
+        self,
+        code: Content | None = None,
+        *,
+        on_stdout: Listener | None = None,
+        on_stderr: Listener | None = None,
+        **fields: Unpack[Fields],
+    ) -> Envelope:
+        """Run code. After a failure, `execution.state` tells whether the sandbox was kept."""
+        return self._run("live_run", {"code": code, **fields}, on_stdout, on_stderr)
+
+    def exec(
+        self,
+        command: str | Sequence[Path],
+        *,
+        stdin: Content | None = None,
+        cwd: Path | None = None,
+        env: Variables | None = None,
+        on_stdout: Listener | None = None,
+        on_stderr: Listener | None = None,
+        **limits: Unpack[Limits],
+    ) -> Envelope:
+        """Run a program with its arguments, or a line of bash. The status is `execution.exit_code`."""
+        fields = {"command": command, "stdin": stdin, "cwd": cwd, "env_variables": env, **limits}
+        return self._run("exec", fields, on_stdout, on_stderr)
+
+    def read_file(self, path: Path) -> bytes:
+        """A relative path starts at /sandbox."""
+        data: bytes = _live.check_file(self._live.on_path("read_file", path).make(), path)
+        return data
+
+    def write_file(self, path: Path, content: Content) -> None:
+        """Write bytes, or text as UTF-8, and make the folders on the way."""
+        _live.check_file(self._live.writing(path, content).make(), path)
+
+    def list_files(self, path: Path = ".") -> list[FileEntry]:
+        """The `name`, `type` and `size` of each thing in a folder."""
+        entries: list[FileEntry] = _live.check_file(self._live.on_path("list_files", path).make(), path)
+        return entries
+
+    def snapshot(self) -> _live.Snapshot:
+        """Save the memory and the scratch files."""
+        return _live.snapshot_of(self._live.call("snapshot").make())
+
+    def restore(self, snapshot: _live.Snapshot) -> None:
+        """Go back to a snapshot of this sandbox or of a copy, even after the state was lost."""
+        self._live.restoring(snapshot).make()[0].check()
+
+    def fork(self) -> Self:
+        """A live copy with its own memory and scratch files, and the same tools and grants."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), _live=_live.Live(self._live.call("fork").make(), self._live.policy))
+        return copy
+
+    def close(self) -> None:
+        """Wait for a call in progress, and end the sandbox. Its copies go on."""
+        _live.check_closed(self._live.call("close").make()[0])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<cloche.Sandbox {self.id}>"
