@@ -59,7 +59,7 @@ sources_in(files src/source src/packages src/engine src/engine/wasm src/engine/p
 add_library(core STATIC ${files})
 target_link_libraries(core PUBLIC model sqlite3)
 
-add_library(cloche SHARED src/api.c)
+add_library(cloche SHARED src/api.c src/api_live.c)
 target_link_libraries(cloche PRIVATE core)
 target_link_options(cloche PRIVATE LINKER:--undefined=cloche_call_return)
 set_target_properties(cloche PROPERTIES SOVERSION 0)

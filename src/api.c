@@ -1,27 +1,12 @@
 /* include/cloche.h, over the supervisor. */
 #include <sys/eventfd.h>
 
-#include "cloche.h"
+#include "api_types.h"
 #include "supervisor/policy_file.h"
-#include "supervisor/supervisor.h"
-
-struct cloche_runtime {
-    struct supervisor supervisor;
-};
 
 struct cloche_policy {
     struct policy policy;
     struct buffer error;
-};
-
-struct cloche_control {
-    struct run_options options;
-};
-
-struct cloche_envelope {
-    struct buffer json;
-    bool success;
-    enum error_type error_type;
 };
 
 const char *cloche_version(void)
@@ -129,23 +114,32 @@ void cloche_control_free(cloche_control *control)
     free(control);
 }
 
-cloche_envelope *cloche_run(cloche_runtime *runtime, const char *request, size_t length, const cloche_control *control)
+cloche_envelope *api_answer(struct envelope *envelope)
 {
-    static const struct run_options no_control = {.cancel = -1};
     cloche_envelope *answer = calloc(1, sizeof *answer);
-    if (!answer)
-        return NULL;
-    struct envelope envelope;
-    supervisor_run(&runtime->supervisor, (struct slice){request, length}, control ? &control->options : &no_control,
-                   &envelope);
-    envelope_write(&answer->json, &envelope);
-    answer->success = envelope_is_success(&envelope);
-    answer->error_type = envelope.outcome.failure.type;
-    envelope_free(&envelope);
-    if (!answer->json.failed)
+    if (answer) {
+        envelope_write(&answer->json, envelope);
+        answer->success = envelope_is_success(envelope);
+        answer->error_type = envelope->outcome.failure.type;
+    }
+    envelope_free(envelope);
+    if (answer && !answer->json.failed)
         return answer;
     cloche_envelope_free(answer);
     return NULL;
+}
+
+cloche_envelope *cloche_run(cloche_runtime *runtime, const char *request, size_t length, const cloche_control *control)
+{
+    struct envelope envelope;
+    supervisor_run(&runtime->supervisor, (struct slice){request, length}, api_options(control), &envelope);
+    return api_answer(&envelope);
+}
+
+const void *cloche_envelope_data(const cloche_envelope *envelope, size_t *length)
+{
+    *length = envelope->data.length;
+    return buffer_text(&envelope->data);
 }
 
 const char *cloche_envelope_json(const cloche_envelope *envelope, size_t *length)
@@ -167,7 +161,9 @@ const char *cloche_envelope_error_type(const cloche_envelope *envelope)
 
 void cloche_envelope_free(cloche_envelope *envelope)
 {
-    if (envelope)
+    if (envelope) {
         buffer_free(&envelope->json);
+        buffer_free(&envelope->data);
+    }
     free(envelope);
 }

@@ -24,6 +24,8 @@ static const struct {
     [ERROR_TEARDOWN_FAILED] = {"teardown_failed", 125, false},
     [ERROR_INTERNAL] = {"internal", 125, true},
     [ERROR_CANCELLED] = {"cancelled", 130, false},
+    [ERROR_BUSY] = {"busy", 125, false},
+    [ERROR_SANDBOX_GONE] = {"sandbox_gone", 125, false},
 };
 
 const char *error_type_name(enum error_type type)

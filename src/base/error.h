@@ -20,6 +20,8 @@ enum error_type {
     ERROR_TEARDOWN_FAILED,
     ERROR_INTERNAL,
     ERROR_CANCELLED,
+    ERROR_BUSY,
+    ERROR_SANDBOX_GONE,
 };
 
 struct error {

@@ -3,7 +3,20 @@
 #include <pthread.h>
 #include <signal.h>
 
-#include "base/scope.h"
+#include "base/wait.h"
+
+/* Takes a lock that may be held for long. Returns 0, ECANCELED, or the lock's own error. */
+MUST_CHECK static inline int thread_lock(pthread_mutex_t *lock, int cancel)
+{
+    for (;;) {
+        struct timespec until = clock_timespec(clock_now() + 20 * MILLISECOND);
+        int status = pthread_mutex_clocklock(lock, CLOCK_MONOTONIC, &until);
+        if (status != ETIMEDOUT)
+            return status;
+        if (wait_is_cancelled(cancel))
+            return ECANCELED;
+    }
+}
 
 /* Starts a thread that takes none of the program's signals. */
 MUST_CHECK static inline bool thread_start(pthread_t *thread, void *(*body)(void *), void *context)

@@ -27,7 +27,8 @@ struct recipe {
     unsigned libraries;                 /* those worth having loaded: see model/libraries.h */
     uint64_t max_processes;
     struct mount_list mounts;
-    struct mount_list rerun_mounts; /* the top level's, for a task that starts by running that again */
+    bool is_rerun;                  /* a task, which starts by running the top level again */
+    struct mount_list rerun_mounts; /* the top level's, for that */
 };
 
 /* What really holds a sandbox. */

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 
 #include "base/text.h"
-#include "base/wait.h"
+#include "base/thread.h"
 #include "confine/process.h"
 #include "model/mounts.h"
 #include "wire/frame.h"
@@ -132,7 +132,10 @@ const struct interpreter *interpreter_find(struct interpreters *known, struct sl
     frame_put_bytes(&asked, slice_of(here));
     frame_put_bytes(&asked, slice_of(slice_has(name, '/') ? NULL : secure_getenv("PATH")));
 
-    pthread_mutex_lock(&known->lock);
+    if (thread_lock(&known->lock, cancel) != 0) {
+        fail(error, ERROR_CANCELLED, "the run was cancelled");
+        return NULL;
+    }
     struct interpreter *python = known->first;
     while (python && !slice_equals(buffer_slice(&python->asked), buffer_slice(&asked)))
         python = python->next;

@@ -67,7 +67,8 @@ void envelope_free(struct envelope *envelope)
 
 bool envelope_is_success(const struct envelope *envelope)
 {
-    return !envelope->outcome.failure.type && envelope->outcome.teardown == TEARDOWN_VERIFIED;
+    enum teardown teardown = envelope->outcome.teardown;
+    return !envelope->outcome.failure.type && (teardown == TEARDOWN_VERIFIED || teardown == TEARDOWN_PENDING);
 }
 
 static void put_text(struct buffer *out, const char *key, const struct buffer *text, bool empty_is_null)
@@ -163,7 +164,8 @@ void envelope_write_isolation(struct buffer *out, unsigned isolation)
 static void put_execution(struct buffer *out, const struct envelope *envelope)
 {
     static const char *const endings[] = {NULL, "returned", "exited", "raised", "killed"};
-    static const char *const teardowns[] = {NULL, "verified", "failed"};
+    static const char *const teardowns[] = {NULL, "verified", "failed", "pending"};
+    static const char *const states[] = {NULL, "kept", "lost"};
     const struct outcome *outcome = &envelope->outcome;
     put_literal(out, "execution", "{");
     put_name(out, "run_id", envelope->run_id);
@@ -177,7 +179,7 @@ static void put_execution(struct buffer *out, const struct envelope *envelope)
     put_number(out, "fuel_consumed", envelope->fuel, envelope->has_fuel);
     put_literal(out, "limits", envelope->limits ? envelope->limits : "{}");
     put_name(out, "ended", endings[outcome->ended]);
-    put_name(out, "state", NULL);
+    put_name(out, "state", states[outcome->state]);
     put_number(out, "retries", envelope->retries, true);
     put_number(out, "exit_code", outcome->exit_code, outcome->ended && outcome->ended != ENDED_KILLED);
     put_items(out, "host_requests", "[]", &envelope->host_requests);

@@ -26,6 +26,14 @@ enum teardown {
     TEARDOWN_NONE,
     TEARDOWN_VERIFIED,
     TEARDOWN_FAILED,
+    TEARDOWN_PENDING,
+};
+
+/* Of a live sandbox, after a call. */
+enum state {
+    STATE_NONE,
+    STATE_KEPT,
+    STATE_LOST,
 };
 
 /* What one attempt leaves. The buffers that hold JSON hold a list's items without its brackets. */
@@ -40,6 +48,7 @@ struct outcome {
     uint32_t exit_code;
     unsigned isolation;
     enum teardown teardown;
+    enum state state;
 };
 
 struct envelope {

@@ -180,6 +180,19 @@ static bool read_variables(const struct field *field, yyjson_val *value, struct 
     return yyjson_is_arr(value) || fail(error, ERROR_INVALID_REQUEST, "%s must be %s", field->name, wanted);
 }
 
+static bool read_command(const struct field *field, yyjson_val *value, struct request *request, struct error *error)
+{
+    bool is_sound = yyjson_is_str(value) ? !slice_has(json_text(value), '\0') : yyjson_arr_size(value) > 0;
+    size_t size = json_text(value).length;
+    yyjson_arr_iter items = yyjson_arr_iter_with(value);
+    for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items)); size += json_text(item).length)
+        is_sound &= yyjson_is_str(item) && !slice_has(json_text(item), '\0');
+    request->command = value;
+    if (size > MAX_ENVIRONMENT_SIZE)
+        return fail(error, ERROR_INVALID_REQUEST, "command is larger than the limit of 1 MB");
+    return is_sound || refuse(field, value, "a line for bash or an array of strings, with no NUL", error);
+}
+
 static bool read_hosts(const struct field *field, yyjson_val *value, struct request *request, struct error *error)
 {
     return host_rules_read(value, field->name, &request->hosts, error);
@@ -249,6 +262,11 @@ const struct field request_fields[] = {
      AT(limits.max_received), 0, 1024 * GIGABYTE},
     {"trust_file", "--trust-file", FLAG_SWITCH, NULL, "grant the limits, public hosts and folders that tasks ask for",
      read_switch, AT(trust_file)},
+
+    {"default_python", .read = read_name, AT(default_python)},
+    {"idle_timeout", .read = read_duration, AT(idle_timeout)},
+    {"command", .read = read_command},
+    {"cwd", .read = read_name, AT(cwd)},
 
     {"pure", "--pure", FLAG_SWITCH, .read = read_unsupported},
     {"allowed_imports", "--allow-import", FLAG_LIST, .read = read_unsupported},

@@ -35,7 +35,8 @@ struct request {
     enum language language;
     enum engine_name engine;
     struct slice python;
-    yyjson_val *packages; /* NULL for none */
+    struct slice default_python; /* the same, but it does not ask for the process engine */
+    yyjson_val *packages;        /* NULL for none */
 
     struct buffer input; /* JSON, or empty */
     struct buffer args;  /* JSON, or empty */
@@ -48,6 +49,11 @@ struct request {
     struct host_rules hosts;
     struct mount_wishes mounts;
     bool trust_file;
+
+    /* For a live sandbox, and for its exec. */
+    uint64_t idle_timeout;
+    yyjson_val *command;
+    struct slice cwd;
 
     struct limits limits;
     bool seeded;

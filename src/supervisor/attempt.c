@@ -3,6 +3,7 @@
 #include "broker/mount_server.h"
 #include "model/value.h"
 #include "supervisor/calls.h"
+#include "supervisor/residence.h"
 #include "supervisor/tasks.h"
 #include "supervisor/verdict.h"
 #include "supervisor/watch.h"
@@ -19,7 +20,9 @@ struct attempt {
     struct frame_reader runner;
     struct claims claims;
     struct calls calls;
-    struct mount_server mounts;
+    struct mount_server *mounts;
+    struct residence *residence; /* for a live sandbox */
+    bool is_interrupted;
     struct buffer state; /* as it arrives */
     struct buffer *delegation;
     uint64_t file_count;
@@ -35,11 +38,24 @@ static bool send_frame(struct attempt *attempt, enum frame_type type, const stru
            fail(&attempt->error, ERROR_CRASHED, "the code calls the host without reading its replies");
 }
 
-static bool send_reply(void *attempt, const struct buffer *reply)
+/* A live sandbox is given the chance to keep its state. */
+static bool take_cancellation(struct attempt *attempt)
 {
+    if (!attempt->residence || !attempt->engine->send(attempt->sandbox, FRAME_INTERRUPT, (struct slice){0}))
+        return fail(&attempt->error, ERROR_CANCELLED, "the run was cancelled");
+    attempt->is_interrupted = true;
+    watch_hurry(&attempt->watch);
+    return true;
+}
+
+static bool send_reply(void *context, const struct buffer *reply)
+{
+    struct attempt *attempt = context;
+    /* A call that failed for being cancelled is not the code's to catch. */
+    if (attempt->residence && wait_is_cancelled(attempt->job->wait.cancel))
+        return attempt->is_interrupted || take_cancellation(attempt);
     /* A task or a compiler may have spent what was left of the run's CPU time. */
-    return watch_check(&((struct attempt *)attempt)->watch, &((struct attempt *)attempt)->error) &&
-           send_frame(attempt, FRAME_CHANNEL, reply);
+    return watch_check(&attempt->watch, &attempt->error) && send_frame(attempt, FRAME_CHANNEL, reply);
 }
 
 static bool take_file(struct attempt *attempt, const struct event *event)
@@ -63,7 +79,7 @@ static bool take_file(struct attempt *attempt, const struct event *event)
 static bool take_mount_call(struct attempt *attempt, struct slice payload)
 {
     SCOPED_BUFFER struct buffer reply = {0};
-    if (!mount_server_answer(&attempt->mounts, payload, &reply))
+    if (!mount_server_answer(attempt->mounts, payload, &reply))
         return fail(&attempt->error, ERROR_INTERNAL, "the sandbox's holder made a malformed call on a mount");
     return send_frame(attempt, FRAME_MOUNT_REPLY, &reply);
 }
@@ -71,6 +87,8 @@ static bool take_mount_call(struct attempt *attempt, struct slice payload)
 static bool take_state(struct attempt *attempt, struct slice bytes)
 {
     struct job *job = attempt->job;
+    if (attempt->residence)
+        return claims_refuse(&attempt->error);
     uint64_t most = smaller(job->launch.ram + job->launch.disk + 64 * MEGABYTE, GIGABYTE);
     if (job->parent || attempt->state.length + bytes.length > most || job->run->state_size > 2 * most) {
         fail(&attempt->error, ERROR_MEMORY_LIMIT, "the top level holds too much for its tasks to start from");
@@ -170,7 +188,7 @@ static bool take_event(struct attempt *attempt, const struct event *event)
     case EVENT_DEADLINE:
         return true;
     case EVENT_CANCELLED:
-        return fail(&attempt->error, ERROR_CANCELLED, "the run was cancelled");
+        return take_cancellation(attempt);
     case EVENT_DONE:
         return fail(&attempt->error, ERROR_INTERNAL, "the sandbox's holder broke the protocol");
     case EVENT_ENDED:
@@ -187,7 +205,8 @@ static void follow(struct attempt *attempt, struct event *event)
     if (!(job->record.length ? send_rerun(attempt) : send_code(attempt, job->run_frame)))
         return;
     do {
-        struct wait wait = {watch_next_check(&attempt->watch), job->wait.cancel, attempt->calls.wake};
+        struct wait wait = {watch_next_check(&attempt->watch), attempt->is_interrupted ? -1 : job->wait.cancel,
+                            attempt->calls.wake};
         attempt->engine->next(attempt->sandbox, wait, event, &attempt->error);
     } while (take_event(attempt, event) && watch_check(&attempt->watch, &attempt->error));
 }
@@ -205,18 +224,36 @@ static void conclude(struct attempt *attempt, const struct event *last)
         attempt->outcome->ended = ENDED_KILLED;
         outcome_fail(attempt->outcome, &attempt->error);
     }
+    if (attempt->is_interrupted && attempt->outcome->failure.type) {
+        verdict_on_limit(attempt->job, ENDING_INTERRUPTED, &attempt->error);
+        outcome_fail(attempt->outcome, &attempt->error);
+    }
 }
 
-static void tear_down(struct attempt *attempt)
+/* True on evidence that it is gone. Of a copy that leaves others behind, that is the holder's report. */
+static bool put_away(struct attempt *attempt, const struct event *last)
+{
+    struct residence *residence = attempt->residence;
+    if (!residence)
+        return attempt->engine->destroy(attempt->sandbox);
+    bool has_reported = last->type == EVENT_ENDED && last->report.ending != ENDING_FAULT;
+    attempt->outcome->state = has_reported && last->report.is_kept ? STATE_KEPT : STATE_LOST;
+    return (has_reported && (last->report.is_kept || residence->residents > 1)) || residence_destroy(residence);
+}
+
+static void tear_down(struct attempt *attempt, const struct event *last)
 {
     struct job *job = attempt->job;
-    bool gone = attempt->engine->destroy(attempt->sandbox);
+    bool gone = put_away(attempt, last);
     calls_end(&attempt->calls);
-    mount_server_close(&attempt->mounts);
-    job->envelope->had_effect |= attempt->mounts.had_effect;
+    if (!attempt->residence)
+        mount_server_close(attempt->mounts);
+    job->envelope->had_effect |= attempt->mounts->had_effect;
     buffer_free(&attempt->runner.bytes);
     buffer_free(&attempt->state);
-    attempt->outcome->teardown = gone ? TEARDOWN_VERIFIED : TEARDOWN_FAILED;
+    attempt->outcome->teardown = attempt->outcome->state == STATE_KEPT ? TEARDOWN_PENDING
+                                 : gone                                ? TEARDOWN_VERIFIED
+                                                                       : TEARDOWN_FAILED;
     if (!gone) {
         job->run->has_lost_sandbox = true;
         attempt->outcome->failure.type = ERROR_TEARDOWN_FAILED;
@@ -233,17 +270,28 @@ static struct sandbox *start(struct attempt *attempt)
     launch.timeout = smaller(launch.timeout, job->wait.deadline - smaller(job->wait.deadline, now));
     launch.cpu = run->cpu - smaller(run->cpu, run->cpu_spent);
     launch.rerun_time = smaller(launch.rerun_time, larger(1, job->wait.deadline - smaller(job->wait.deadline, now)));
-    attempt->watch = watch_make(job, launch.timeout);
     if (wait_is_cancelled(job->wait.cancel)) {
         fail(&attempt->error, ERROR_CANCELLED, "the run was cancelled");
         return NULL;
     }
     struct recipe recipe = run->plan->recipe;
-    recipe.rerun_mounts = job->record.length ? recipe.mounts : (struct mount_list){0};
+    recipe.is_rerun = job->record.length;
+    recipe.rerun_mounts = recipe.is_rerun ? recipe.mounts : (struct mount_list){0};
     recipe.mounts = (struct mount_list){job->grants->mounts, job->grants->mount_count};
-    struct hold hold = {0};
-    struct sandbox *sandbox =
-        attempt->engine->start(run->engine_state, &recipe, &launch, job->wait.cancel, &hold, &attempt->error);
+    struct residence *residence = attempt->residence;
+    struct hold hold = residence ? residence->hold : (struct hold){0};
+    struct sandbox *sandbox = residence ? residence->sandbox : NULL;
+    if (sandbox)
+        attempt->engine->resume(sandbox, &launch);
+    else
+        sandbox = attempt->engine->start(run->engine_state, &recipe, &launch, job->wait.cancel, &hold, &attempt->error);
+    if (residence) {
+        residence->sandbox = sandbox;
+        residence->hold = hold;
+        residence->mounts.broker = &run->broker;
+    }
+    /* Only now, since a template may have taken long to warm. */
+    attempt->watch = watch_make(job, launch.timeout);
     job->envelope->had_effect |= hold.may_write_unseen;
     attempt->outcome->isolation = hold.isolation;
     job->envelope->limits = hold.limits;
@@ -253,13 +301,16 @@ static struct sandbox *start(struct attempt *attempt)
 /* False if the code never reached a sandbox, through no fault of its own, and should go to another. */
 static bool try_sandbox(struct job *job, struct buffer *delegation, uint64_t *begun)
 {
+    struct mount_server mounts = {&job->run->broker, job->grants};
+    struct residence *residence = job->run->stay ? job->run->stay->residence : NULL;
     struct attempt attempt = {
         job,
         job->run->engine,
         &job->envelope->outcome,
         .runner.limit = MAX_FRAME_FROM_RUNNER,
         .claims.entry_due = job->parent || job->run->plan->request.entry.length,
-        .mounts = {&job->run->broker, job->grants},
+        .mounts = residence ? &residence->mounts : &mounts,
+        .residence = residence,
         .delegation = delegation,
     };
     attempt.calls = (struct calls){job, send_reply, &attempt, .may_read_sources = !job->parent};
@@ -272,9 +323,16 @@ static bool try_sandbox(struct job *job, struct buffer *delegation, uint64_t *be
     *begun = clock_now();
     struct event last = {.type = EVENT_LOST};
     follow(&attempt, &last);
+    if (residence && residence->has_started &&
+        (last.type == EVENT_STALE || (last.type == EVENT_LOST && !attempt.watch.is_counting))) {
+        last.type = EVENT_LOST;
+        fail(&attempt.error, ERROR_SANDBOX_GONE, "the sandbox has died since its last call");
+    }
     if (last.type != EVENT_STALE)
         conclude(&attempt, &last);
-    tear_down(&attempt);
+    tear_down(&attempt, &last);
+    if (residence)
+        residence->has_started |= last.type != EVENT_STALE;
     return last.type != EVENT_STALE || attempt.outcome->failure.type;
 }
 

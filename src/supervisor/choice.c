@@ -1,6 +1,7 @@
 /* Which engine a run gets, decided before anything runs, and which Python. */
 #include "supervisor/choice.h"
 
+#include "model/libraries.h"
 #include "supervisor/needs.h"
 
 static bool use_engine(struct run *run, enum engine_name name, struct error *error)
@@ -47,8 +48,10 @@ static bool find_python(struct run *run, struct error *error)
     enum language language = plan->source.language;
     if (language != LANGUAGE_PYTHON && language != LANGUAGE_SHELL)
         return true;
-    plan->recipe.python = interpreter_find(&run->supervisor->interpreters, plan->request.python,
-                                           run->supervisor->folder, run->options->cancel, error);
+    plan->recipe.python =
+        interpreter_find(&run->supervisor->interpreters,
+                         plan->request.python.length ? plan->request.python : plan->request.default_python,
+                         run->supervisor->folder, run->options->cancel, error);
     if (plan->recipe.python)
         return true;
     if (language == LANGUAGE_PYTHON || plan->request.python.length || plan->request.packages ||
@@ -69,8 +72,9 @@ static enum engine_name choose(struct run *run, enum need need)
         return ENGINE_WASM;
     if (!policy_allows_engine(run->broker.policy, ENGINE_WASM))
         return ENGINE_PROCESS;
-    /* What is imported may be among the packages, and those may all be pure. */
-    if (language == LANGUAGE_PYTHON && request->packages)
+    /* What is imported may be among the packages, and those may all be pure. A live sandbox's imports are still to
+     * come. */
+    if (language == LANGUAGE_PYTHON && (request->packages || run->stay))
         need = NEED_WISH;
     if (need != NEED_WISH)
         return need == NEED_NATIVE ? ENGINE_PROCESS : ENGINE_WASM;
@@ -85,6 +89,8 @@ static enum engine_name choose(struct run *run, enum need need)
 static bool check_fields(const struct run *run, struct error *error)
 {
     const struct request *request = &run->plan->request;
+    if (!run->stay && (request->idle_timeout || request->command || request->cwd.length))
+        return fail(error, ERROR_INVALID_REQUEST, "idle_timeout, command and cwd are only for a live sandbox");
     if (run->plan->source.language == LANGUAGE_SHELL && request->entry.length) {
         fail(error, ERROR_INVALID_REQUEST, "a shell script has no entry");
         return with_hint(error, "call the function on the script's last line");
@@ -103,7 +109,10 @@ bool choice_make(struct run *run, struct error *error)
     struct plan *plan = run->plan;
     enum engine_name name = plan->request.engine;
     struct needs needs = name == ENGINE_WASM ? (struct needs){0} : needs_find(&plan->request, &plan->source);
-    plan->recipe = (struct recipe){plan->source.language, plan->request.allow_weaker, .libraries = needs.libraries,
+    plan->recipe = (struct recipe){plan->source.language,
+                                   plan->request.allow_weaker,
+                                   run->stay != NULL,
+                                   .libraries = run->stay ? libraries_add(0, slice_of("typing")) : needs.libraries,
                                    .max_processes = plan->request.limits.max_processes,
                                    .mounts = {plan->grants.mounts, plan->grants.mount_count}};
     if (!check_fields(run, error) || !use_engine(run, name == ENGINE_AUTO ? choose(run, needs.need) : name, error))

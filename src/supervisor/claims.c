@@ -66,8 +66,12 @@ static bool take_error(const struct frame *frame, struct outcome *outcome, struc
     copy_text(&failure->hint, claim, "hint");
     if (!units_parse_count(json_word(yyjson_obj_get(claim, "line")), &failure->line))
         failure->line = 0;
-    outcome->ended = ENDED_RAISED;
-    outcome->exit_code = 1;
+    /* In a live sandbox, an exit ends only the call. */
+    uint64_t status = 0;
+    bool has_exited =
+        units_parse_count(json_word(yyjson_obj_get(claim, "exit_code")), &status) && status && status <= UINT8_MAX;
+    outcome->ended = has_exited ? ENDED_EXITED : ENDED_RAISED;
+    outcome->exit_code = has_exited ? (uint32_t)status : 1;
     return true;
 }
 

@@ -6,6 +6,8 @@
 #include "supervisor/plan.h"
 #include "supervisor/supervisor.h"
 
+struct stay;
+
 /* What the jobs of one run share. */
 struct run {
     struct supervisor *supervisor;
@@ -14,6 +16,7 @@ struct run {
     struct broker broker;
     const struct engine *engine;
     struct engine_state *engine_state;
+    struct stay *stay; /* for a call to a live sandbox */
 
     /* These bound the whole tree, for one attempt of the top level. */
     uint64_t timeout;

@@ -97,6 +97,9 @@ static void write_job(struct buffer *job, const struct plan *plan, bool is_nativ
         buffer_append_text(job, ",\"has_files\":true");
     if (plan->recipe.packages)
         buffer_append_text(job, ",\"has_packages\":true");
+    if (plan->recipe.is_live)
+        buffer_append_text(job, ",\"live\":true");
+    buffer_append(job, plan->live_members);
     if (is_native)
         put_settings(job, &plan->launch);
     put_strings(job, "argv", &plan->arguments, 1);
@@ -119,6 +122,10 @@ static void write_run_frame(struct plan *plan, bool is_native)
     frame_put_bytes(out, plan->source.language == LANGUAGE_TYPESCRIPT ? plan->source.text : (struct slice){0});
     frame_put_bytes(out, buffer_slice(&plan->request.input));
     frame_put_bytes(out, buffer_slice(&plan->request.args));
+    if (plan->recipe.is_live && is_native) {
+        frame_put_bytes(out, plan->launch.standard_input);
+        plan->launch.standard_input = (struct slice){0};
+    }
     frame_end(out, mark);
     out->failed |= job.failed;
 }

@@ -15,6 +15,7 @@ struct plan {
     struct grants grants;
     struct recipe recipe;
     struct package_set packages;
+    struct slice live_members; /* more of a live call's job */
     struct buffer environment;
     struct buffer mount_paths;
     struct buffer arguments;

@@ -1,6 +1,9 @@
 /* A run: the request is read and planned once, and its top level is then the first job. */
+#include "supervisor/run.h"
+
 #include "model/scrub.h"
 #include "supervisor/choice.h"
+#include "supervisor/residence.h"
 #include "supervisor/tasks.h"
 
 /* A short timeout is meant for the code, not for its compiler. */
@@ -15,11 +18,11 @@ static bool serve_broker(void *context, const char *language, const char *code, 
 }
 
 /* They are for Python, and for a shell that may run it. A policy's default reaches other languages too. */
-static bool provide_packages(struct run *run, struct error *error)
+bool run_provide_packages(struct run *run, yyjson_val *entries, struct package_set *set, struct error *error)
 {
     struct plan *plan = run->plan;
     const struct interpreter *python = run->engine->is_native ? plan->recipe.python : NULL;
-    if (!plan->request.packages)
+    if (!entries)
         return true;
     if (plan->source.language != LANGUAGE_PYTHON && plan->source.language != LANGUAGE_SHELL) {
         if (plan->request.packages == yyjson_obj_get(yyjson_doc_get_root(run->broker.policy->defaults), "packages"))
@@ -30,9 +33,7 @@ static bool provide_packages(struct run *run, struct error *error)
     }
     struct package_target target = {python ? python->path : NULL, python ? python->tag : NULL,
                                     plan->request.allow_weaker, serve_broker, run};
-    plan->recipe.packages = &plan->packages;
-    return packages_provide(plan->request.packages, target, run->supervisor->folder, run->options->cancel,
-                            &plan->packages, error);
+    return packages_provide(entries, target, run->supervisor->folder, run->options->cancel, set, error);
 }
 
 static bool compile(const struct run *run, struct error *error)
@@ -41,16 +42,20 @@ static bool compile(const struct run *run, struct error *error)
     struct supervisor *supervisor = run->supervisor;
     if (plan->source.language != LANGUAGE_TYPESCRIPT)
         return true;
-    if (run->engine->expect)
+    if (run->stay && plan->source.text.length == 0)
+        return true;
+    if (run->engine->expect && !run->stay)
         run->engine->expect(run->engine_state, &plan->recipe);
     struct wait wait = {clock_now() + larger(plan->request.limits.timeout, LEAST_COMPILE_TIME), run->options->cancel};
     return typescript_compile(&supervisor->compilers, plan->source.name, plan->source.text, plan->request.allow_weaker,
                               wait, &plan->compiled, error);
 }
 
-static bool prepare(struct run *run, struct slice text, struct envelope *envelope, struct error *error)
+bool run_read(struct run *run, struct slice text, struct envelope *envelope, struct error *error)
 {
     struct plan *plan = run->plan;
+    if (!job_name(envelope, error))
+        return false;
     struct request_layers layers = run->options->layers;
     layers.policy = yyjson_doc_get_root(run->broker.policy->defaults);
     bool parsed = request_parse(&plan->request, text, layers, error);
@@ -59,11 +64,7 @@ static bool prepare(struct run *run, struct slice text, struct envelope *envelop
     if (!parsed || !source_load(&plan->source, &plan->request, run->options->cancel, error))
         return false;
     envelope->language = plan->source.language;
-    if (!plan_grant(plan, run->broker.policy, run->supervisor->folder, error) || !choice_make(run, error))
-        return false;
-    envelope->engine = run->engine->name;
-    envelope->has_fuel = run->engine->counts_fuel;
-    return provide_packages(run, error) && compile(run, error) && plan_complete(plan, run->engine->is_native, error);
+    return true;
 }
 
 static void describe_syntax_error(struct failure *failure, const struct plan *plan)
@@ -74,9 +75,31 @@ static void describe_syntax_error(struct failure *failure, const struct plan *pl
                   (size_t)failure->line, buffer_text(&plan->compiled.line_text), buffer_text(&failure->message));
 }
 
-static void run_top_level(struct run *run, struct envelope *envelope)
+static bool complete(struct run *run, struct error *error)
 {
     struct plan *plan = run->plan;
+    const struct stay *stay = run->stay;
+    if (stay) {
+        plan->request.limits.max_retries = 0;
+        plan->live_members = stay->members;
+    }
+    if (!compile(run, error) || !plan_complete(plan, run->engine->is_native, error))
+        return false;
+    if (stay) {
+        plan->launch.idle_timeout = stay->idle_timeout;
+        plan->launch.copy = stay->copy;
+        plan->launch.state = stay->state;
+    }
+    return true;
+}
+
+bool run_execute(struct run *run, struct envelope *envelope, struct error *error)
+{
+    struct plan *plan = run->plan;
+    envelope->engine = run->engine->name;
+    envelope->has_fuel = run->engine->counts_fuel;
+    if (!complete(run, error))
+        return false;
     run->broker.language = plan->source.language;
     run->timeout = plan->launch.timeout;
     run->cpu = plan->launch.cpu;
@@ -90,34 +113,58 @@ static void run_top_level(struct run *run, struct envelope *envelope)
     job_run(&job);
     task_table_release(job.tasks);
     broker_close(&run->broker);
+    return true;
+}
+
+void run_begin(struct run *run, struct supervisor *supervisor, const struct run_options *options, struct plan *plan)
+{
+    static const struct policy no_policy;
+    *run = (struct run){supervisor, options, plan};
+    run->broker = (struct broker){options->policy ? options->policy : &no_policy,
+                                  &plan->request,
+                                  .folder = supervisor->folder,
+                                  .compilers = &supervisor->compilers,
+                                  .service = serve_broker,
+                                  .service_context = run};
+    if (!options->is_own)
+        run_log_expect(&supervisor->log);
+}
+
+void run_end(struct run *run, struct envelope *envelope, const struct error *error)
+{
+    if (error->type)
+        outcome_fail(&envelope->outcome, error);
+    if (error->type == ERROR_SYNTAX)
+        describe_syntax_error(&envelope->outcome.failure, run->plan);
+    scrub_envelope(run->broker.policy, envelope);
+    if (!run->options->is_own)
+        run_log_add(&run->supervisor->log, envelope, NULL, run->plan->source.name);
+}
+
+static bool run_once(struct run *run, struct slice request, struct envelope *envelope, struct error *error)
+{
+    struct plan *plan = run->plan;
+    if (!run_read(run, request, envelope, error) ||
+        !plan_grant(plan, run->broker.policy, run->supervisor->folder, error) || !choice_make(run, error))
+        return false;
+    envelope->engine = run->engine->name;
+    if (!run_provide_packages(run, plan->request.packages, &plan->packages, error))
+        return false;
+    plan->recipe.packages = plan->packages.folder.length ? &plan->packages : NULL;
+    return run_execute(run, envelope, error);
 }
 
 void supervisor_run(struct supervisor *supervisor, struct slice request, const struct run_options *options,
                     struct envelope *envelope)
 {
-    static const struct policy no_policy;
-    *envelope = (struct envelope){0};
     struct plan plan = {0};
-    struct run run = {supervisor, options, &plan};
-    run.broker = (struct broker){options->policy ? options->policy : &no_policy,
-                                 &plan.request,
-                                 .folder = supervisor->folder,
-                                 .compilers = &supervisor->compilers,
-                                 .service = serve_broker,
-                                 .service_context = &run};
+    struct run run;
     struct error error = {0};
-    if (!options->is_own)
-        run_log_expect(&supervisor->log);
-    if (job_name(envelope, &error) && prepare(&run, request, envelope, &error)) {
-        run_top_level(&run, envelope);
-    } else {
-        outcome_fail(&envelope->outcome, &error);
-        if (error.type == ERROR_SYNTAX)
-            describe_syntax_error(&envelope->outcome.failure, &plan);
-    }
-    scrub_envelope(run.broker.policy, envelope);
-    if (!options->is_own)
-        run_log_add(&supervisor->log, envelope, NULL, plan.source.name);
+    *envelope = (struct envelope){0};
+    run_begin(&run, supervisor, options, &plan);
+    if (run_once(&run, request, envelope, &error))
+        error.type = ERROR_NONE;
+    run_end(&run, envelope, &error);
     plan_free(&plan);
 }
 

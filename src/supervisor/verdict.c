@@ -31,6 +31,8 @@ bool verdict_on_limit(const struct job *job, enum ending ending, struct error *e
         fail(error, ERROR_MEMORY_LIMIT, "%.*s needed more than %s of memory and was stopped", SHOWN(name),
              units_show_size(limits->ram).text);
         return with_hint(error, "raise the limit with --ram");
+    case ENDING_INTERRUPTED:
+        return fail(error, ERROR_CANCELLED, "the call was cancelled");
     case ENDING_DISK:
         fail(error, ERROR_TASK, "%.*s wrote more than %s and was stopped", SHOWN(name),
              units_show_size(limits->disk).text);

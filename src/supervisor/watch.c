@@ -16,6 +16,12 @@ struct watch watch_make(struct job *job, uint64_t timeout)
                           .next_cpu_check = NEVER};
 }
 
+/* A live sandbox is first interrupted, and given time to answer. */
+static uint64_t grace(const struct watch *watch)
+{
+    return GRACE + (watch->job->launch.idle_timeout ? INTERRUPT_GRACE : 0);
+}
+
 static uint64_t cpu_clock(const struct watch *watch)
 {
     return watch->job->run->engine->cpu_clock(watch->sandbox);
@@ -28,6 +34,11 @@ void watch_start(struct watch *watch)
     watch->deadline = now + (watch->job->launch.rerun_time ? watch->job->launch.rerun_time : watch->timeout);
     watch->cpu_start = cpu_clock(watch);
     watch->next_cpu_check = now + TREE_TICK;
+}
+
+void watch_hurry(struct watch *watch)
+{
+    watch->deadline = smaller(watch->deadline, clock_now());
 }
 
 void watch_enter_task(struct watch *watch)
@@ -50,7 +61,7 @@ uint64_t watch_deadline_for_calls(const struct watch *watch)
 
 uint64_t watch_next_check(const struct watch *watch)
 {
-    return smaller(watch_deadline_for_calls(watch) + GRACE, watch->next_cpu_check);
+    return smaller(watch_deadline_for_calls(watch) + grace(watch), watch->next_cpu_check);
 }
 
 static void charge(struct watch *watch, uint64_t used)
@@ -70,7 +81,7 @@ bool watch_check(struct watch *watch, struct error *error)
     struct job *job = watch->job;
     struct run *run = job->run;
     uint64_t now = clock_now();
-    if (now >= watch_deadline_for_calls(watch) + GRACE)
+    if (now >= watch_deadline_for_calls(watch) + grace(watch))
         return verdict_on_limit(job, ENDING_TIMEOUT, error);
     if (now >= watch->next_cpu_check) {
         charge(watch, cpu_used(watch));
@@ -80,7 +91,8 @@ bool watch_check(struct watch *watch, struct error *error)
     /* Alone, the holder is about to stop the code itself. */
     uint64_t spent = run->cpu_spent;
     bool is_alone = spent == watch->cpu_charged;
-    return !watch->is_counting || spent < run->cpu + (is_alone ? GRACE : 0) || verdict_on_limit(job, ENDING_CPU, error);
+    return !watch->is_counting || spent < run->cpu + (is_alone ? grace(watch) : 0) ||
+           verdict_on_limit(job, ENDING_CPU, error);
 }
 
 uint64_t watch_finish(struct watch *watch, const struct report *report)

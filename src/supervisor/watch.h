@@ -22,6 +22,9 @@ struct watch {
 struct watch watch_make(struct job *job, uint64_t timeout);
 void watch_start(struct watch *watch);
 
+/* A live sandbox has been interrupted, and has only the grace left. */
+void watch_hurry(struct watch *watch);
+
 /* The rerun of the top level is over, and the task's own timeout counts from here. */
 void watch_enter_task(struct watch *watch);
 

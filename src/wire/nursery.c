@@ -37,6 +37,7 @@ bool order_send(int socket, const struct order *order)
     size_t count = 1;
     size_t mark = frame_begin(&out, FRAME_ORDER);
     frame_put_number(&out, order->cgroup_version);
+    frame_put_number(&out, order->is_rerun);
     for (size_t file = 0; file < CGROUP_FILE_COUNT; file++)
         fds[count++] = has_file(order, file) ? order->cgroup[file] : -1;
     for (const struct ordered_mount *mount = order->mounts; mount < order->mounts + order->mount_count; mount++) {
@@ -54,6 +55,7 @@ bool order_read(struct parcel *parcel, struct order *order)
     struct frame *frame = &parcel->frame;
     order->link = parcel_take_fd(parcel);
     order->cgroup_version = frame_take_number(frame);
+    order->is_rerun = frame_take_number(frame);
     for (size_t file = 0; file < CGROUP_FILE_COUNT; file++)
         order->cgroup[file] = has_file(order, file) ? parcel_take_fd(parcel) : -1;
     for (order->mount_count = 0; frame->rest.length && !frame->broken && order->mount_count < MAX_ORDERED_MOUNTS;) {

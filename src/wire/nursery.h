@@ -47,6 +47,7 @@ struct order {
     int cgroup[CGROUP_FILE_COUNT];
     struct ordered_mount mounts[MAX_ORDERED_MOUNTS];
     size_t mount_count;
+    bool is_rerun; /* so the mounts that are not for the rerun wait until that is over */
 };
 
 void blueprint_write(struct buffer *out, const struct blueprint *blueprint);

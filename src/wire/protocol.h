@@ -29,6 +29,9 @@ enum runner_word {
 #define MAX_NAME_LENGTH 255
 #define MAX_PATH_LENGTH 4096
 
+/* Where packages that are added to a live process are shown, each set with a number after this. */
+#define LATE_PACKAGES "/dev/shm/.packages-"
+
 /* How long a live sandbox has to answer once it is interrupted, in nanoseconds. */
 #define INTERRUPT_GRACE UINT64_C(1000000000)
 

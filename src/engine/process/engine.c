@@ -1,4 +1,5 @@
 /* The supervisor's side of the process engine. nursery/nursery.h has the other. */
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -32,9 +33,10 @@ struct sandbox {
     struct template *template;
     struct berth berth;
     struct channel link;
-    int holder; /* its pidfd: process 1 ends only after all others in its namespace */
-    int guest;  /* a pidfd, where there is no such namespace */
-    bool heard_from;
+    int holder;      /* its pidfd: process 1 ends only after all others in its namespace */
+    int guest;       /* a pidfd, where there is no such namespace */
+    bool heard_from; /* in this call */
+    bool has_served;
     size_t launch_size;
     uint64_t cpu;
 };
@@ -118,7 +120,7 @@ static bool release(struct sandbox *sandbox, bool template_has_failed)
     close_fd(&sandbox->holder);
     close_fd(&sandbox->guest);
     /* Only now, so that a run does not share the processors with the making of its successor. */
-    if (sandbox->heard_from)
+    if (sandbox->heard_from || sandbox->has_served)
         template_restock(sandbox->templates, sandbox->template);
     template_give(sandbox->templates, sandbox->template, template_has_failed);
     return gone;
@@ -126,7 +128,7 @@ static bool release(struct sandbox *sandbox, bool template_has_failed)
 
 static bool order_sandbox(struct sandbox *sandbox, const struct recipe *recipe, int cancel, struct error *error)
 {
-    struct order order = {.link = -1};
+    struct order order = {.link = -1, .is_rerun = recipe->is_rerun};
     bool is_apart = sandbox->template->nursery->isolation & ISOLATION_NAMESPACES;
     bool has_mounts = recipe->mounts.count || recipe->rerun_mounts.count;
     if (has_mounts && !is_apart) {
@@ -218,6 +220,51 @@ static bool process_send(struct sandbox *sandbox, enum frame_type type, struct s
     return true;
 }
 
+static void process_resume(struct sandbox *sandbox, const struct launch *launch)
+{
+    launch_write(&sandbox->link.out, launch);
+    sandbox->launch_size = sandbox->link.out.length;
+    sandbox->heard_from = false;
+    sandbox->has_served = true;
+    sandbox->cpu = 0;
+}
+
+static void process_errand(struct sandbox *sandbox, const struct errand *errand)
+{
+    errand_write(&sandbox->link.out, errand);
+}
+
+static bool await_errand(struct sandbox *sandbox)
+{
+    struct frame frame;
+    errno = EPIPE;
+    return channel_receive(&sandbox->link, (struct wait){clock_now() + DEATH_TIME, -1}, &frame) == WAIT_READY &&
+           frame.type == FRAME_ERRAND_DONE && (errno = (int)frame_take_number(&frame)) == 0;
+}
+
+static bool process_attach(struct sandbox *sandbox, const char *folder, const char *path, struct error *error)
+{
+    if (sandbox->guest >= 0) {
+        fail(error, ERROR_UNAVAILABLE, "without namespaces, packages cannot be added to a live sandbox");
+        return with_hint(error, "name them when it is opened");
+    }
+    SCOPED_FD int opened = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    SCOPED_BUFFER struct buffer host = {0};
+    SCOPED_BUFFER struct buffer frame = {0};
+    struct order order = {0};
+    buffer_append_text(&host, folder);
+    frame_put_raw(&frame, FRAME_TREES, (struct slice){0});
+    if (opened < 0)
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot open %s", folder);
+    if (!trees_fetch(buffer_text(&sandbox->templates->program),
+                     &(struct recipe){.mounts = {&(struct mount){opened, host}, 1}}, -1, &order, error))
+        return false;
+    SCOPED_FD int tree = order.mounts[0].tree;
+    process_errand(sandbox, &(struct errand){ERRAND_ATTACH, .path = slice_of(path)});
+    return (await_errand(sandbox) && parcel_send(sandbox->link.socket, &frame, &tree, 1) && await_errand(sandbox)) ||
+           fail_errno(error, ERROR_INTERNAL, "cannot show the packages in the sandbox");
+}
+
 static enum event_type explain_loss(const struct sandbox *sandbox, struct error *error)
 {
     if (!sandbox->heard_from && sandbox->berth.was_spare)
@@ -263,4 +310,7 @@ const struct engine process_engine = {
     .next = process_next,
     .cpu_clock = process_cpu_clock,
     .destroy = process_destroy,
+    .resume = process_resume,
+    .errand = process_errand,
+    .attach = process_attach,
 };

@@ -3,12 +3,12 @@
 #include <sys/socket.h>
 
 #include "base/file.h"
+#include "base/thread.h"
 
 #define MAX_IDLE 8
 /* A template's forks share its hash seed and address layout, so none is kept for long. */
 #define LIFETIME (SECOND * 60 * 15)
 #define ORDER_TIME_SECONDS 10
-#define CANCEL_CHECK (20 * MILLISECOND)
 
 void templates_init(struct templates *templates, const char *folder)
 {
@@ -95,22 +95,10 @@ static bool start(const struct templates *templates, struct template *template, 
            fail_errno(error, ERROR_INTERNAL, "cannot start a template");
 }
 
-/* Another thread may be waiting for it to warm, which takes seconds with some libraries. */
-static bool lock_unless_cancelled(struct template *template, int cancel)
-{
-    for (;;) {
-        struct timespec until = clock_timespec(clock_now() + CANCEL_CHECK);
-        if (pthread_mutex_clocklock(&template->lock, CLOCK_MONOTONIC, &until) == 0)
-            return true;
-        if (wait_is_cancelled(cancel))
-            return false;
-    }
-}
-
 static bool warm(const struct templates *templates, struct template *template, bool allow_weaker, int cancel,
                  struct error *error)
 {
-    if (!lock_unless_cancelled(template, cancel))
+    if (thread_lock(&template->lock, cancel) != 0)
         return fail(error, ERROR_CANCELLED, "the run was cancelled");
     bool is_warm = (template->nursery || start(templates, template, error)) &&
                    helper_await(template->nursery, allow_weaker, cancel, error);

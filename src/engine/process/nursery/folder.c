@@ -1,13 +1,12 @@
 #include "engine/process/nursery/folder.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/text.h"
-#include "engine/process/nursery/root.h"
+#include "engine/process/nursery/listing.h"
 
 #define MOST_REMOVAL_DEPTH 32
 
@@ -23,31 +22,14 @@ struct walk {
     struct channel *link;
 };
 
-static DIR *list(int at, const char *name)
-{
-    SCOPED_FD int folder = openat(at, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *entries = folder >= 0 ? fdopendir(folder) : NULL;
-    if (entries)
-        take_fd(&folder);
-    return entries;
-}
-
-static const char *next_name(DIR *entries)
-{
-    for (struct dirent *entry = NULL; (entry = readdir(entries));)
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            return entry->d_name;
-    return NULL;
-}
-
 /* The length of a path bounds the depth. */
 static bool walk_folder(struct walk *walk, int at, const char *name, size_t prefix_length)
 {
-    DIR *entries = list(at, name);
+    SCOPED_LISTING DIR *entries = listing_open(at, name);
     if (!entries)
         return errno != EMFILE;
     bool goes_on = true;
-    for (const char *entry = NULL; goes_on && (entry = next_name(entries));) {
+    for (const char *entry = NULL; goes_on && (entry = listing_next(entries));) {
         struct stat status;
         if (fstatat(dirfd(entries), entry, &status, AT_SYMLINK_NOFOLLOW) != 0)
             continue;
@@ -60,30 +42,20 @@ static bool walk_folder(struct walk *walk, int at, const char *name, size_t pref
                       (!S_ISDIR(status.st_mode) || walk_folder(walk, dirfd(entries), entry, length + 1));
         }
     }
-    closedir(entries);
     return goes_on;
 }
 
-bool folder_fill(int folder, struct slice files)
+static bool has_changed(const struct walk *walk, const struct stat *status)
 {
-    for (struct frame fields = {.rest = files}; fields.rest.length && !fields.broken;) {
-        struct slice path = frame_take_bytes(&fields);
-        struct slice contents = frame_take_bytes(&fields);
-        SCOPED_BUFFER struct buffer name = {0};
-        buffer_append(&name, slice_after_last(path, '/'));
-        SCOPED_FD int parent = folder_make(folder, slice_first(path, path.length - name.length));
-        SCOPED_FD int file =
-            parent < 0 ? -1 : openat(parent, buffer_text(&name), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-        if (file < 0 || !file_write_all(file, contents))
-            return false;
-    }
-    return true;
+    const struct timespec *changed = &status->st_ctim;
+    return changed->tv_sec > walk->since.tv_sec ||
+           (changed->tv_sec == walk->since.tv_sec && changed->tv_nsec >= walk->since.tv_nsec);
 }
 
 static bool deliver(struct walk *walk, int folder, const char *name, const struct stat *status)
 {
     struct slice path = {walk->path, walk->length};
-    if (!S_ISREG(status->st_mode) || !utf8_is_valid(path))
+    if (!S_ISREG(status->st_mode) || !utf8_is_valid(path) || !has_changed(walk, status))
         return true;
     walk->size = add_saturating(walk->size, (uint64_t)status->st_size + path.length);
     if (++walk->count > MAX_FILES_COUNT || walk->size > walk->limit)
@@ -104,20 +76,29 @@ static bool deliver(struct walk *walk, int folder, const char *name, const struc
     return channel_unsent(walk->link) < MEGABYTE || channel_flush(walk->link);
 }
 
-bool folder_send_output(int folder, uint64_t limit, struct channel *link)
+struct timespec folder_mark_output(int folder)
+{
+    if (faccessat(folder, "output", F_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW) != 0)
+        return (struct timespec){0};
+    /* Files are stamped by a clock that lags by a few milliseconds. */
+    uint64_t now = clock_read(CLOCK_REALTIME);
+    for (int tries = 0; tries < 100 && clock_read(CLOCK_REALTIME_COARSE) < now; tries++)
+        nanosleep(&(struct timespec){.tv_nsec = 500 * MICROSECOND}, NULL);
+    return clock_timespec(now);
+}
+
+bool folder_send_output(int folder, struct timespec since, uint64_t limit, struct channel *link)
 {
     struct stat status;
     if (fstatat(folder, "output", &status, AT_SYMLINK_NOFOLLOW) != 0)
         return true;
-    return walk_folder(&(struct walk){deliver, .limit = limit}, folder, "output", 0) &&
-           walk_folder(&(struct walk){deliver, .limit = limit, .link = link}, folder, "output", 0);
+    return walk_folder(&(struct walk){deliver, .limit = limit, .since = since}, folder, "output", 0) &&
+           walk_folder(&(struct walk){deliver, .limit = limit, .since = since, .link = link}, folder, "output", 0);
 }
 
 static bool count(struct walk *walk, int folder, const char *name, const struct stat *status)
 {
-    const struct timespec *changed = &status->st_ctim;
-    if (changed->tv_sec < walk->since.tv_sec ||
-        (changed->tv_sec == walk->since.tv_sec && changed->tv_nsec < walk->since.tv_nsec))
+    if (!has_changed(walk, status))
         return true;
     walk->size += (uint64_t)status->st_blocks * 512 + ENTRY_CHARGE;
     /* A new folder that cannot be looked into could hide anything. */
@@ -134,8 +115,8 @@ uint64_t folder_measure(int folder, struct timespec since, uint64_t limit)
 /* What is too deep to hold open is moved to the top, for the next pass. */
 static void empty(int top, int at, const char *name, unsigned depth, uint64_t *moved)
 {
-    DIR *entries = list(at, name);
-    for (const char *entry = NULL; entries && (entry = next_name(entries));) {
+    SCOPED_LISTING DIR *entries = listing_open(at, name);
+    for (const char *entry = NULL; entries && (entry = listing_next(entries));) {
         int folder = dirfd(entries);
         if (unlinkat(folder, entry, 0) == 0 || errno != EISDIR)
             continue;
@@ -149,8 +130,6 @@ static void empty(int top, int at, const char *name, unsigned depth, uint64_t *m
             *moved += renameat(folder, entry, top, aside) == 0;
         }
     }
-    if (entries)
-        closedir(entries);
 }
 
 void folder_remove(const char *path)

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "confine/helper.h"
 #include "engine/process/nursery/folder.h"
+#include "engine/process/nursery/visit.h"
 
 #define MAX_GUEST_FDS 1024
 /* Deno starts some threads of its own only when it needs them, and dies if it cannot. */
@@ -45,9 +46,10 @@ static bool watch_deaths(struct holder *holder, int *fds)
     sigset_t children;
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
-    signal(SIGCHLD, SIG_DFL);
     if (!has_namespaces(holder->space.nursery))
         return make_pipe(&holder->deaths, &fds[CRADLE_STATUS]);
+    /* A live sandbox is stopped after each call, which is no news. */
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP}, NULL);
     holder->deaths = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK);
     return holder->deaths >= 0 && sigprocmask(SIG_BLOCK, &children, NULL) == 0;
 }
@@ -74,27 +76,15 @@ static bool call_guest(struct holder *holder)
         return false;
     if (!make_streams(holder, cradle.fds) || !meter_bound(&holder->meter, 0))
         return fail_errno(&holder->error, ERROR_UNAVAILABLE, "cannot make a sandbox");
+    holder->runner_end = fcntl(cradle.fds[CRADLE_CHANNEL], F_DUPFD_CLOEXEC, 0);
     return cradle_send(template, &cradle) || fail_errno(&holder->error, ERROR_INTERNAL, "the template has gone");
 }
 
-/* The kernel says which process it is. */
 static bool await_guest(struct holder *holder)
 {
     char text[400];
-    union {
-        struct cmsghdr header;
-        char room[CMSG_SPACE(sizeof(struct ucred))];
-    } control;
-    struct ucred sender = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){text, 1},
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof control};
     if (wait_for(holder->line, POLLIN, (struct wait){NEVER, holder->link.socket}) == WAIT_READY &&
-        recvmsg(holder->line, &message, 0) == 1 && text[0] == RUNNER_READY && message.msg_controllen)
-        memcpy(&sender, CMSG_DATA(&control.header), sizeof sender);
-    holder->meter.guest = sender.pid;
-    if (sender.pid > 1)
+        relay_hear(holder, text, &holder->meter.guest) == 1 && text[0] == RUNNER_READY && holder->meter.guest > 1)
         return true;
     ssize_t count = read(holder->output[1], text, sizeof text);
     struct slice said = slice_trim((struct slice){text, count > 0 ? (size_t)count : 0});
@@ -108,7 +98,7 @@ static bool open_meter(struct holder *holder)
     meter->proc = holder->space.proc;
     meter->is_alone = !has_namespaces(holder->space.nursery);
     meter->scratch = meter->is_alone ? -1 : holder->space.scratch;
-    return (meter_open(meter) &&
+    return (meter_open(meter) && copies_open(&holder->copies, &holder->space, meter) &&
             (!meter->is_alone || (holder->guest = (int)syscall(SYS_pidfd_open, meter->guest, 0)) >= 0)) ||
            fail_errno(&holder->error, ERROR_INTERNAL, "cannot measure the guest");
 }
@@ -145,27 +135,72 @@ static bool lower_limit(pid_t guest, __rlimit_resource_t resource, uint64_t most
     return prlimit(guest, resource, &limit, NULL) == 0;
 }
 
-static bool start(struct holder *holder, const struct launch *launch)
+/* What is set once, however many calls there are. */
+static bool set_up(struct holder *holder, const struct launch *launch)
 {
     const struct meter *meter = &holder->meter;
-    const struct order *order = holder->space.order;
     uint64_t late_threads = holder->space.nursery->blueprint.kind == TEMPLATE_PROGRAM ? RUNTIME_THREADS : 0;
-    holder->limits = *launch;
-    holder->is_rerunning = launch->rerun_time;
-    if (meter->is_alone)
-        growth_watch(&holder->growth, holder->space.scratch);
-    for (size_t i = 0; i < order->mount_count; i++)
-        if (order->mounts[i].is_writable && !order->mounts[i].is_for_rerun)
-            growth_watch(&holder->growth, order->mounts[i].tree);
-    if (!space_start(&holder->space, launch->disk, launch->files, &holder->error))
-        return false;
     /* The kernel counts processes by user namespace, where the holder is one of them. */
-    if (!fill_input(holder->input, launch->standard_input) || !meter_bound(meter, launch->ram + launch->disk) ||
+    if (!space_set_disk(&holder->space, launch->disk) || !fill_input(holder->input, launch->standard_input) ||
         !lower_limit(meter->guest, RLIMIT_NOFILE, MAX_GUEST_FDS) ||
         (!meter->is_alone &&
          !lower_limit(meter->guest, RLIMIT_NPROC, launch->max_processes + meter->threads + late_threads)))
         return fail_errno(&holder->error, ERROR_INTERNAL, "cannot set the sandbox's limits");
+    if (meter->is_alone)
+        growth_watch(&holder->growth, holder->space.scratch);
     return true;
+}
+
+/* What a call adds to mounts is that call's own. Scratch space on the host's disk is counted from the first. */
+static void watch_mounts(struct holder *holder)
+{
+    const struct order *order = holder->space.order;
+    if (!holder->meter.is_alone)
+        holder->growth = (struct growth){0};
+    for (size_t i = 0; i < order->mount_count; i++)
+        if (order->mounts[i].is_writable && !order->mounts[i].is_for_rerun)
+            growth_watch(&holder->growth, order->mounts[i].tree);
+}
+
+static bool copy_files_in(struct holder *holder, struct slice files)
+{
+    for (struct frame fields = {.rest = files}; fields.rest.length && !fields.broken;) {
+        SCOPED_BUFFER struct buffer path = {0};
+        struct slice name = frame_take_bytes(&fields);
+        buffer_format(&path, "/sandbox/%.*s", (int)name.length, name.data);
+        errno = visit_write(&holder->space, buffer_slice(&path), frame_take_bytes(&fields));
+        if (errno) {
+            holder->report.ending = errno == ENOSPC ? ENDING_DISK : ENDING_NONE;
+            holder->report.is_kept = holder->limits.idle_timeout;
+            return fail_errno(&holder->error, ERROR_TASK, "cannot copy %.*s in", SHOWN(name));
+        }
+    }
+    return true;
+}
+
+static bool start(struct holder *holder, const struct launch *launch, bool is_first)
+{
+    holder->limits = *launch;
+    holder->is_rerunning = launch->rerun_time;
+    holder->report = (struct report){0};
+    holder->error = (struct error){0};
+    holder->interruption = ENDING_NONE;
+    holder->newborn = 0;
+    if (is_first && !set_up(holder, launch))
+        return false;
+    if (!copies_activate(&holder->copies, launch->copy))
+        return fail_errno(&holder->error, ERROR_INTERNAL, "cannot change from one copy to another");
+    if (!holder->copies.active->guest)
+        return fail(&holder->error, ERROR_TASK, "the sandbox's process has died since its last call");
+    /* A cgroup refuses a bound that is below what it holds. The old one then stays, until the first sample. */
+    uint64_t bound = (launch->ram + launch->disk) * holder->copies.count;
+    if (bound != holder->bound && !meter_bound(&holder->meter, bound) && is_first)
+        return fail_errno(&holder->error, ERROR_INTERNAL, "cannot set the sandbox's limits");
+    holder->bound = bound;
+    holder->output_mark = is_first ? (struct timespec){0} : folder_mark_output(holder->space.folder);
+    meter_start(&holder->meter);
+    watch_mounts(holder);
+    return copy_files_in(holder, launch->files);
 }
 
 static void kill_guest(const struct holder *holder)
@@ -176,23 +211,56 @@ static void kill_guest(const struct holder *holder)
         (void)wait_for(holder->guest, POLLIN, (struct wait){clock_now() + DEATH_TIME, -1});
 }
 
-static void conclude(struct holder *holder)
+/* False if the holder has nothing left to hold. */
+static bool conclude(struct holder *holder)
 {
     struct report *report = &holder->report;
+    struct copies *copies = &holder->copies;
+    bool goes_on = report->ending != ENDING_FAULT && (report->is_kept || copies->count > 1);
+    if (goes_on)
+        copies_stop(copies);
     meter_note_peak(&holder->meter);
     report->cpu = meter_cpu(&holder->meter);
     report->ram = smaller(holder->meter.peak, holder->limits.ram);
-    kill_guest(holder);
+    if (!goes_on)
+        kill_guest(holder);
+    else if (!report->is_kept)
+        goes_on = copies_kill(copies);
     relay_drain(holder);
     bool ended_by_itself = report->ending == ENDING_FINISHED || report->ending == ENDING_EXITED;
-    if (!folder_send_output(holder->space.folder, smaller(holder->limits.disk, MAX_FILES_SIZE), &holder->link) &&
+    if (!folder_send_output(holder->space.folder, holder->output_mark, smaller(holder->limits.disk, MAX_FILES_SIZE),
+                            &holder->link) &&
         ended_by_itself)
         report->ending = ENDING_FILES;
     else if (ended_by_itself && growth_exceeds(&holder->growth, &holder->meter, holder->limits.disk))
         report->ending = ENDING_DISK;
+    if (goes_on && !report->is_kept)
+        goes_on = copies_drop(copies);
+    if (!goes_on && copies->count > 1 && report->ending != ENDING_FAULT) {
+        fail_errno(&holder->error, ERROR_INTERNAL, "cannot end one copy");
+        report->ending = ENDING_FAULT;
+    }
+    if (goes_on)
+        pause_begin(holder);
     report->detail = slice_of(holder->error.message);
     report_write(&holder->link.out, report);
-    (void)channel_flush(&holder->link);
+    return channel_flush(&holder->link) && goes_on;
+}
+
+static bool serve_call(struct holder *holder, const struct launch *launch, bool is_first)
+{
+    bool started = start(holder, launch, is_first);
+    /* Before the guest is given anything: a sandbox that dies without saying this has not run the code. */
+    frame_put_raw(&holder->link.out, FRAME_STARTED, (struct slice){0});
+    if (is_first && !channel_flush(&holder->link))
+        return false;
+    if (started && !is_first)
+        copies_continue(&holder->copies);
+    if (started)
+        relay_run(holder);
+    else
+        relay_fail(holder);
+    return conclude(holder);
 }
 
 static void hold(struct holder *holder)
@@ -202,18 +270,9 @@ static void hold(struct holder *holder)
         (void)helper_announce(&holder->link, 0, &holder->error);
         return;
     }
-    if (!greet(holder) || !await_launch(holder, &launch))
-        return;
-    bool started = start(holder, &launch);
-    /* Before the guest is given anything: a sandbox that dies without saying this has not run the code. */
-    frame_put_raw(&holder->link.out, FRAME_STARTED, (struct slice){0});
-    if (!channel_flush(&holder->link))
-        return;
-    if (started)
-        relay_run(holder);
-    else
-        relay_fail(holder);
-    conclude(holder);
+    bool goes_on = greet(holder) && await_launch(holder, &launch) && serve_call(holder, &launch, true);
+    while (goes_on)
+        goes_on = pause_await_call(holder, &launch) && serve_call(holder, &launch, false);
 }
 
 void holder_serve(const struct nursery *nursery, struct order *order)

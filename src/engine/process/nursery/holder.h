@@ -1,7 +1,9 @@
 /* A holder makes one sandbox ready, keeps its limits, and carries bytes between its guest and the supervisor. It never
- * reads what they say. holder.c has the first and the last of that, and relay.c what comes between. */
+ * reads what they say. holder.c has the first and the last of that, relay.c what comes between, and pause.c a live
+ * sandbox's rest. */
 #pragma once
 
+#include "engine/process/nursery/copies.h"
 #include "engine/process/nursery/growth.h"
 #include "engine/process/nursery/meter.h"
 #include "engine/process/nursery/space.h"
@@ -11,6 +13,7 @@
 struct holder {
     struct channel link;
     struct channel runner; /* only its socket and its `out` */
+    int runner_end;        /* the guest's own, to take back what it has not read */
     int input;
     int output[2];
     int line;   /* the runner's words */
@@ -20,9 +23,14 @@ struct holder {
     struct space space;
     struct meter meter;
     struct growth growth;
+    struct copies copies;
+    pid_t newborn;  /* forked by the last call, to become a copy */
+    uint64_t bound; /* that the cgroup has */
 
     struct launch limits; /* only its numbers */
     bool is_rerunning;
+    enum ending interruption; /* why a live sandbox is being asked to end its call */
+    struct timespec output_mark;
     uint64_t deadline;
     struct report report;
     struct error error; /* the report's detail */
@@ -36,3 +44,12 @@ void relay_drain(struct holder *holder);
 
 /* Sets the ending, unless there is one, from `holder->error`. */
 void relay_fail(struct holder *holder);
+
+/* Takes one of the runner's words, and has the kernel say which process it is from. Returns as recv() does. */
+ssize_t relay_hear(const struct holder *holder, char *word, pid_t *sender);
+
+/* Once the guest is stopped: forgets what it was being sent. */
+void pause_begin(struct holder *holder);
+
+/* Does errands until the next call. False if the sandbox is to end. */
+MUST_CHECK bool pause_await_call(struct holder *holder, struct launch *launch);

@@ -1,6 +1,5 @@
 #include "engine/process/nursery/meter.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/kcmp.h>
@@ -13,6 +12,7 @@
 #include <sys/vfs.h>
 
 #include "base/file.h"
+#include "engine/process/nursery/listing.h"
 
 /* For the kernel's own memory, and the pages of the template that a guest comes to have copies of. */
 #define ALLOWANCE (32 * MEGABYTE)
@@ -53,23 +53,6 @@ static uint64_t value(const struct page *page, const char *line_start)
     return found ? strtoull(found + strlen(line_start), NULL, 10) : 0;
 }
 
-/* The numbers in a folder of /proc, one for each call. */
-static pid_t next_number(DIR *entries)
-{
-    for (struct dirent *entry = NULL; entries && (entry = readdir(entries));)
-        if (is_digit(entry->d_name[0]))
-            return (pid_t)strtol(entry->d_name, NULL, 10);
-    return 0;
-}
-
-static void close_list(DIR **entries)
-{
-    if (*entries)
-        closedir(*entries);
-}
-
-#define SCOPED_LIST __attribute__((cleanup(close_list)))
-
 static DIR *list_threads(const struct meter *meter, pid_t process)
 {
     return fdopendir(open_in(meter, process, "task"));
@@ -100,8 +83,8 @@ void meter_keep_counters_ready(void)
 /* /proc forgets a child that nobody waits for. A counter that is inherited does not, where the kernel allows one. */
 static void open_counters(struct meter *meter)
 {
-    SCOPED_LIST DIR *threads = list_threads(meter, meter->guest);
-    for (pid_t thread = 0; meter->counter_count < MAX_COUNTERS && (thread = next_number(threads));)
+    SCOPED_LISTING DIR *threads = list_threads(meter, meter->guest);
+    for (pid_t thread = 0; meter->counter_count < MAX_COUNTERS && (thread = listing_next_number(threads));)
         if ((meter->counters[meter->counter_count] = open_counter(thread)) >= 0)
             meter->counter_count++;
 }
@@ -141,8 +124,8 @@ static uint64_t cpu_by_proc(const struct meter *meter)
     getrusage(RUSAGE_CHILDREN, &reaped);
     uint64_t total =
         nanoseconds(reaped.ru_utime) + nanoseconds(reaped.ru_stime) + (meter->is_alone ? clock_read(meter->clock) : 0);
-    SCOPED_LIST DIR *processes = list_processes(meter);
-    for (pid_t process = 0; (process = next_number(processes));)
+    SCOPED_LISTING DIR *processes = list_processes(meter);
+    for (pid_t process = 0; (process = listing_next_number(processes));)
         total += process == 1 ? 0 : cpu_of(meter, process);
     return total;
 }
@@ -167,6 +150,14 @@ static uint64_t cpu_with_the_lost(struct meter *meter, uint64_t sum)
     return sum + meter->lost;
 }
 
+static uint64_t count_kills(const struct meter *meter)
+{
+    struct page page;
+    return meter->order->cgroup_version && read_page(meter->order->cgroup[CGROUP_KILLS], &page)
+               ? value(&page, "\noom_kill ")
+               : 0;
+}
+
 static void read_cpu(struct meter *meter, uint64_t counts[2])
 {
     /* Asking for the guest's own clock brings the kernel's other counts up to date. */
@@ -181,6 +172,10 @@ static void read_cpu(struct meter *meter, uint64_t counts[2])
 void meter_start(struct meter *meter)
 {
     read_cpu(meter, meter->cpu_before);
+    meter->cpu = meter->peak = 0;
+    if (meter->has_started)
+        meter->kills = count_kills(meter);
+    meter->has_started = true;
 }
 
 uint64_t meter_cpu(struct meter *meter)
@@ -192,20 +187,12 @@ uint64_t meter_cpu(struct meter *meter)
     return meter->cpu;
 }
 
-static uint64_t count_kills(const struct meter *meter)
-{
-    struct page page;
-    return meter->order->cgroup_version && read_page(meter->order->cgroup[CGROUP_KILLS], &page)
-               ? value(&page, "\noom_kill ")
-               : 0;
-}
-
 bool meter_was_killed(const struct meter *meter)
 {
     return count_kills(meter) > meter->kills;
 }
 
-static uint64_t scratch_used(const struct meter *meter)
+uint64_t meter_scratch_used(const struct meter *meter)
 {
     struct statfs space;
     return fstatfs(meter->scratch, &space) == 0 ? (space.f_blocks - space.f_bfree) * (uint64_t)space.f_bsize : 0;
@@ -218,7 +205,7 @@ static uint64_t memory_by_cgroup(const struct meter *meter)
     read_page(meter->order->cgroup[CGROUP_MEMORY], &page);
     uint64_t shared = value(&page, "\nshmem ");
     return value(&page, meter->order->cgroup_version == 1 ? "\nrss " : "\nanon ") + shared -
-           smaller(shared, scratch_used(meter));
+           smaller(shared, meter_scratch_used(meter));
 }
 
 /* A process whose first thread has exited shows its memory only by way of another. */
@@ -226,8 +213,8 @@ static pid_t read_status(const struct meter *meter, pid_t process, struct page *
 {
     if (read_of(meter, process, "status", status) && strstr(status->text, "\nRssAnon:"))
         return process;
-    SCOPED_LIST DIR *threads = list_threads(meter, process);
-    for (pid_t thread = 0; (thread = next_number(threads));)
+    SCOPED_LISTING DIR *threads = list_threads(meter, process);
+    for (pid_t thread = 0; (thread = listing_next_number(threads));)
         if (read_of(meter, thread, "status", status) && strstr(status->text, "\nRssAnon:"))
             return thread;
     return 0;
@@ -248,18 +235,28 @@ static uint64_t memory_of(const struct meter *meter, pid_t process, bool in_shar
     return (others + value(&status, "\nRssAnon:") + value(&status, "\nRssShmem:")) * KILOBYTE;
 }
 
-static uint64_t memory_by_proc(const struct meter *meter)
+bool meter_is_parked(const struct meter *meter, pid_t process)
 {
-    SCOPED_LIST DIR *processes = list_processes(meter);
-    size_t count = 0;
-    while (next_number(processes))
-        count++;
-    if (count <= 2)
+    for (struct frame ids = {.rest = meter->parked}; ids.rest.length;)
+        if ((pid_t)frame_take_integer(&ids, sizeof process) == process)
+            return true;
+    return false;
+}
+
+/* Of the copy that is running, or roughly of those that are parked. */
+static uint64_t memory_by_proc(const struct meter *meter, bool of_parked)
+{
+    SCOPED_LISTING DIR *processes = list_processes(meter);
+    if (!processes)
         return memory_of(meter, meter->guest, false);
+    size_t count = 0;
+    for (pid_t process = 0; (process = listing_next_number(processes));)
+        count += process != 1 && !meter_is_parked(meter, process);
     uint64_t total = 0;
     rewinddir(processes);
-    for (pid_t process = 0; (process = next_number(processes));)
-        total += process == 1 ? 0 : memory_of(meter, process, true);
+    for (pid_t process = 0; (process = listing_next_number(processes));)
+        if (process != 1 && meter_is_parked(meter, process) == of_parked)
+            total += memory_of(meter, process, count > 1 && !of_parked);
     return total;
 }
 
@@ -271,13 +268,29 @@ static uint64_t memory_of_sockets(const struct meter *meter)
     return (count - smaller(count, FREE_SOCKETS)) * SOCKET_CHARGE;
 }
 
+static uint64_t beyond(uint64_t memory, uint64_t baseline)
+{
+    return memory - smaller(memory, baseline);
+}
+
+/* Copies can wake each other, so their average is held to the limit too. */
+static uint64_t memory_in_use(const struct meter *meter)
+{
+    bool has_cgroup = meter->order->cgroup_version;
+    uint64_t whole = has_cgroup ? beyond(memory_by_cgroup(meter), meter->charged) : 0;
+    if (has_cgroup && meter->copy_count <= 1)
+        return whole;
+    uint64_t own = beyond(memory_by_proc(meter, false) + (has_cgroup ? 0 : memory_of_sockets(meter)), meter->anonymous);
+    if (meter->copy_count <= 1)
+        return own;
+    whole = has_cgroup ? whole : own + beyond(memory_by_proc(meter, true), meter->anonymous * (meter->copy_count - 1));
+    return larger(own, whole / meter->copy_count);
+}
+
 struct load meter_load(struct meter *meter)
 {
     struct page status;
-    bool has_cgroup = meter->order->cgroup_version;
-    uint64_t memory = has_cgroup ? memory_by_cgroup(meter) : memory_by_proc(meter) + memory_of_sockets(meter);
-    struct load load = {memory - smaller(memory, has_cgroup ? meter->charged : meter->anonymous),
-                        .was_killed = meter_was_killed(meter)};
+    struct load load = {memory_in_use(meter), .was_killed = meter_was_killed(meter)};
     if (meter->is_alone && read_page(meter->status, &status))
         load.threads = value(&status, "\nThreads:");
     meter->peak = larger(meter->peak, load.memory);
@@ -287,7 +300,7 @@ struct load meter_load(struct meter *meter)
 static uint64_t unnamed_files_of(const struct meter *meter, pid_t process, dev_t scratch)
 {
     uint64_t total = 0;
-    SCOPED_LIST DIR *files = fdopendir(open_in(meter, process, "fd"));
+    SCOPED_LISTING DIR *files = fdopendir(open_in(meter, process, "fd"));
     for (struct dirent *entry = NULL; files && (entry = readdir(files));) {
         struct stat file;
         if (fstatat(dirfd(files), entry->d_name, &file, 0) == 0 && S_ISREG(file.st_mode) && file.st_nlink == 0 &&
@@ -304,9 +317,9 @@ uint64_t meter_unnamed_writes(const struct meter *meter)
     uint64_t held = 0;
     uint64_t written = 0;
     fstat(meter->scratch, &scratch);
-    SCOPED_LIST DIR *processes = list_processes(meter);
-    for (pid_t process = meter->is_alone ? meter->guest : next_number(processes); process;
-         process = next_number(processes)) {
+    SCOPED_LISTING DIR *processes = list_processes(meter);
+    for (pid_t process = meter->is_alone ? meter->guest : listing_next_number(processes); process;
+         process = listing_next_number(processes)) {
         struct page counts;
         pid_t thread = read_status(meter, process, &counts);
         held = add_saturating(held, thread > 1 ? unnamed_files_of(meter, thread, scratch.st_dev) : 0);
@@ -324,6 +337,14 @@ void meter_note_peak(struct meter *meter)
     uint64_t most = value(&status, "\nVmHWM:") * KILOBYTE;
     uint64_t not_its_own = (value(&status, "\nRssFile:") + value(&status, "\nRssShmem:")) * KILOBYTE + meter->anonymous;
     meter->peak = larger(meter->peak, most - smaller(most, not_its_own));
+}
+
+void meter_follow(struct meter *meter, pid_t guest)
+{
+    close_fd(&meter->status);
+    meter->guest = guest;
+    meter->status = open_in(meter, guest, "status");
+    clock_getcpuclockid(guest, &meter->clock);
 }
 
 bool meter_open(struct meter *meter)

@@ -16,6 +16,10 @@ struct meter {
     const struct order *order;
     pid_t guest;
 
+    struct slice parked; /* the ids of processes that belong to other copies */
+    size_t copy_count;
+    bool has_started;
+
     clockid_t clock;
     int status; /* the guest's, in /proc */
     int counters[MAX_COUNTERS];
@@ -47,6 +51,11 @@ MUST_CHECK bool meter_open(struct meter *meter);
 
 /* Has the cgroup, if there is one, refuse memory beyond `bytes` on top of the warm interpreter; 0 for no bound. */
 MUST_CHECK bool meter_bound(const struct meter *meter, uint64_t bytes);
+
+/* Another copy's first process is now the guest. */
+void meter_follow(struct meter *meter, pid_t guest);
+bool meter_is_parked(const struct meter *meter, pid_t process);
+uint64_t meter_scratch_used(const struct meter *meter);
 
 /* CPU time counts from here. */
 void meter_start(struct meter *meter);

@@ -1,4 +1,5 @@
 #include <poll.h>
+#include <signal.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -15,6 +16,8 @@
 /* Measuring may take this part of the holder's time, up to the longest tick. */
 #define MEASURING_SHARE 20
 #define LONGEST_TICK (250 * MILLISECOND)
+/* A runner ignores an interrupt that comes before it has started on the code. */
+#define INTERRUPT_TICK (300 * MILLISECOND)
 #define MOST_DRAINING_READS 256
 
 enum {
@@ -31,6 +34,7 @@ struct pace {
     uint64_t tick;
     uint64_t next_tick;
     uint64_t next_read; /* of the output */
+    uint64_t next_interrupt;
     uint64_t told_cpu;
     bool runner_is_done; /* its channel has closed */
 };
@@ -39,6 +43,17 @@ static void end(struct holder *holder, enum ending ending)
 {
     if (holder->report.ending == ENDING_NONE)
         holder->report.ending = ending;
+}
+
+/* A live sandbox is asked first. */
+static void interrupt(struct holder *holder, enum ending reason)
+{
+    if (!holder->limits.idle_timeout) {
+        end(holder, reason);
+    } else if (!holder->interruption) {
+        holder->interruption = reason;
+        holder->deadline = clock_now() + INTERRUPT_GRACE;
+    }
 }
 
 void relay_fail(struct holder *holder)
@@ -96,6 +111,8 @@ static void pass_to_runner(struct holder *holder, const struct pace *pace)
     while (frame_reader_next(&holder->link.in, &frame) == FRAME_WHOLE)
         if (frame.type == FRAME_CHANNEL && !pace->runner_is_done)
             buffer_append(&holder->runner.out, frame.rest);
+        else if (frame.type == FRAME_INTERRUPT)
+            interrupt(holder, ENDING_INTERRUPTED);
     if (!channel_push(&holder->runner))
         holder->runner.sent = holder->runner.out.length;
 }
@@ -113,25 +130,51 @@ static void enter_task(struct holder *holder)
     send(holder->line, &(char){RUNNER_ENTERING_TASK}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
+ssize_t relay_hear(const struct holder *holder, char *word, pid_t *sender)
+{
+    union {
+        struct cmsghdr header;
+        char room[CMSG_SPACE(sizeof(struct ucred))];
+    } control;
+    struct ucred credentials = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){word, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control};
+    ssize_t count = recvmsg(holder->line, &message, MSG_DONTWAIT);
+    if (count == 1 && message.msg_controllen && control.header.cmsg_type == SCM_CREDENTIALS)
+        memcpy(&credentials, CMSG_DATA(&control.header), sizeof credentials);
+    *sender = credentials.pid;
+    return count;
+}
+
 static void take_word(struct holder *holder)
 {
     char word = 0;
-    ssize_t count = recv(holder->line, &word, 1, MSG_DONTWAIT);
-    if (count == 0 || (count < 0 && errno != EAGAIN))
+    pid_t sender = 0;
+    ssize_t count = relay_hear(holder, &word, &sender);
+    if (count == 0 || (count < 0 && errno != EAGAIN)) {
         close_fd(&holder->line);
-    else if (word == RUNNER_FINISHED)
-        end(holder, ENDING_FINISHED);
-    else if (word == RUNNER_ENTERING_TASK && holder->is_rerunning)
+    } else if (word == RUNNER_FINISHED) {
+        holder->report.is_kept = holder->limits.idle_timeout && holder->report.ending == ENDING_NONE;
+        end(holder, holder->interruption ? holder->interruption : ENDING_FINISHED);
+    } else if (word == RUNNER_ENTERING_TASK && holder->is_rerunning) {
         enter_task(holder);
-    else if (count > 0)
-        end(holder,
-            (fail(&holder->error, ERROR_CRASHED, "it wrote to a descriptor that it did not open"), ENDING_TRAPPED));
+    } else if (word == RUNNER_READY && holder->limits.idle_timeout && sender != holder->meter.guest &&
+               !meter_is_parked(&holder->meter, sender)) {
+        holder->newborn = sender;
+    } else if (count > 0) {
+        fail(&holder->error, ERROR_CRASHED, "it wrote to a descriptor that it did not open");
+        end(holder, ENDING_TRAPPED);
+    }
 }
 
 static void judge(struct holder *holder, int status)
 {
     if (meter_was_killed(&holder->meter)) {
         end(holder, ENDING_MEMORY);
+    } else if (holder->interruption) {
+        end(holder, holder->interruption);
     } else if (WIFEXITED(status)) {
         holder->report.exit_status = (uint32_t)WEXITSTATUS(status);
         end(holder, ENDING_EXITED);
@@ -154,9 +197,11 @@ static void take_deaths(struct holder *holder)
     struct signalfd_siginfo notice;
     if (read(holder->deaths, &notice, sizeof notice) < 0)
         return;
-    for (pid_t dead = 0; (dead = waitpid(-1, &status, WNOHANG | __WALL)) > 0;)
+    for (pid_t dead = 0; (dead = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+        copies_note_death(&holder->copies, dead);
         if (dead == holder->meter.guest)
             judge(holder, status);
+    }
 }
 
 static void check_use(struct holder *holder)
@@ -176,10 +221,10 @@ static void tick(struct holder *holder, struct pace *pace, uint64_t now)
 {
     uint64_t cpu = meter_cpu(&holder->meter);
     if (cpu >= holder->limits.cpu)
-        end(holder, ENDING_CPU);
+        interrupt(holder, ENDING_CPU);
     if (holder->meter.has_run)
         check_use(holder);
-    if (cpu >= pace->told_cpu + MILLISECOND && channel_unsent(&holder->link) < MOST_UNSENT) {
+    if (!holder->interruption && cpu >= pace->told_cpu + MILLISECOND && channel_unsent(&holder->link) < MOST_UNSENT) {
         size_t mark = frame_begin(&holder->link.out, FRAME_USAGE);
         frame_put_number(&holder->link.out, pace->told_cpu = cpu);
         frame_end(&holder->link.out, mark);
@@ -213,6 +258,10 @@ static bool turn(struct holder *holder, struct pace *pace)
 {
     struct pollfd watched[WATCHED_COUNT];
     pass_to_runner(holder, pace);
+    if (holder->interruption && clock_now() >= pace->next_interrupt) {
+        kill(holder->meter.guest, SIGINT);
+        pace->next_interrupt = clock_now() + INTERRUPT_TICK;
+    }
     if (!channel_push(&holder->link) || !wait_for_work(holder, pace, watched) ||
         watched[LINK].revents & (POLLHUP | POLLERR) || (watched[LINK].revents & POLLIN && !channel_pull(&holder->link)))
         return false;
@@ -228,7 +277,7 @@ static bool turn(struct holder *holder, struct pace *pace)
     if (watched[DEATHS].revents && holder->report.ending == ENDING_NONE)
         take_deaths(holder);
     if (now >= holder->deadline)
-        end(holder, ENDING_TIMEOUT);
+        (holder->interruption ? end : interrupt)(holder, holder->interruption ? holder->interruption : ENDING_TIMEOUT);
     if (now >= pace->next_tick && holder->report.ending == ENDING_NONE)
         tick(holder, pace, now);
     return true;
@@ -238,7 +287,6 @@ void relay_run(struct holder *holder)
 {
     uint64_t now = clock_now();
     struct pace pace = {BUSY_TICK, now + BUSY_TICK, now + GATHERING_TIME};
-    meter_start(&holder->meter);
     holder->deadline = now + (holder->is_rerunning ? holder->limits.rerun_time : holder->limits.timeout);
     while (holder->report.ending == ENDING_NONE)
         if (!turn(holder, &pace))

@@ -34,11 +34,11 @@ struct options {
 };
 
 /* A size of 0 would be no limit. */
-static struct options scratch_options(uint64_t disk)
+static struct options scratch_options(uint64_t disk, uint64_t parked, size_t copy_count)
 {
     struct options options;
-    snprintf(options.text, sizeof options.text, "size=%" PRIu64 ",nr_inodes=%" PRIu64, larger(disk, 1),
-             disk / INODE_CHARGE + OWN_INODES);
+    snprintf(options.text, sizeof options.text, "size=%" PRIu64 ",nr_inodes=%" PRIu64, larger(disk + parked, 1),
+             (disk / INODE_CHARGE + OWN_INODES) * larger(copy_count, 1));
     return options;
 }
 
@@ -89,7 +89,7 @@ static bool mount_scratch(struct space *space)
     int covered[COUNT_OF(places)];
     for (size_t i = 0; i < COUNT_OF(places); i++)
         covered[i] = open(places[i][1], O_PATH | O_CLOEXEC);
-    bool done = mount("scratch", "/tmp", "tmpfs", SCRATCH_FLAGS, scratch_options(USUAL_DISK).text) == 0 &&
+    bool done = mount("scratch", "/tmp", "tmpfs", SCRATCH_FLAGS, scratch_options(USUAL_DISK, 0, 1).text) == 0 &&
                 (space->scratch = open("/tmp", O_RDONLY | O_DIRECTORY | O_CLOEXEC)) >= 0 && fchdir(space->scratch) == 0;
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         done = done && mkdir(places[i][0], 0755) == 0 && mount(places[i][0], places[i][1], NULL, MS_BIND, NULL) == 0 &&
@@ -108,8 +108,7 @@ static int open_point(struct slice path)
 
 static bool attach(const struct ordered_mount *mount, struct error *error)
 {
-    SCOPED_FD int point = open_point(mount->guest);
-    if (point >= 0 && move_mount(mount->tree, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0)
+    if (space_attach(mount->tree, mount->guest))
         return true;
     fail_errno(error, ERROR_INVALID_REQUEST, "nothing can be mounted at %.*s in the sandbox", SHOWN(mount->guest));
     return with_hint(error, "give it another name there, as in FOLDER::data");
@@ -143,18 +142,13 @@ static uint64_t mount_id(const char *path)
     return statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_MNT_ID, &status) == 0 ? status.stx_mnt_id : 0;
 }
 
-static bool is_rerun(const struct space *space)
-{
-    return space->order->mount_count && space->order->mounts[0].is_for_rerun;
-}
-
 /* Those for a rerun come first in the order. */
 static bool attach_first(struct space *space, struct error *error)
 {
     EACH_MOUNT(mount, space)
     {
         size_t number = (size_t)(mount - space->order->mounts);
-        if (mount->is_for_rerun != is_rerun(space))
+        if (mount->is_for_rerun != space->order->is_rerun)
             break;
         if (!attach(mount, error))
             return false;
@@ -234,13 +228,39 @@ bool space_open(struct space *space, struct cradle *cradle, struct error *error)
            fail_errno(error, ERROR_UNAVAILABLE, "cannot open the working folder");
 }
 
-bool space_start(struct space *space, uint64_t disk, struct slice files, struct error *error)
+bool space_resize(const struct space *space, uint64_t parked, size_t copy_count)
 {
-    if (has_namespaces(space->nursery) && disk != USUAL_DISK &&
-        mount(NULL, ".", NULL, MS_REMOUNT | SCRATCH_FLAGS, scratch_options(disk).text) != 0)
-        return fail_errno(error, ERROR_INTERNAL, "cannot set the size of the scratch space");
-    return folder_fill(space->folder, files) ||
-           fail_errno(error, errno == ENOSPC ? ERROR_TASK : ERROR_INTERNAL, "cannot copy the files in");
+    return !has_namespaces(space->nursery) || mount(NULL, ".", NULL, MS_REMOUNT | SCRATCH_FLAGS,
+                                                    scratch_options(space->disk, parked, copy_count).text) == 0;
+}
+
+bool space_set_disk(struct space *space, uint64_t disk)
+{
+    space->disk = disk;
+    return disk == USUAL_DISK || space_resize(space, 0, 1);
+}
+
+const char *space_place(size_t place)
+{
+    return place < COUNT_OF(places) ? places[place][0] : NULL;
+}
+
+bool space_is_mounted_on(const struct space *space, size_t place, const char *name)
+{
+    SCOPED_BUFFER struct buffer path = {0};
+    buffer_format(&path, "%s/%s", places[place][1], name);
+    bool is_mounted_on = slice_starts(buffer_slice(&path), LATE_PACKAGES);
+    EACH_MOUNT(mount, space)
+    is_mounted_on |= path_is_within(mount->guest, buffer_slice(&path));
+    for (char **folder = space->nursery->folders; *folder; folder++)
+        is_mounted_on |= path_is_within(slice_of(*folder), buffer_slice(&path));
+    return is_mounted_on;
+}
+
+bool space_attach(int tree, struct slice path)
+{
+    SCOPED_FD int point = open_point(path);
+    return point >= 0 && move_mount(tree, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
 }
 
 /* Not lazily, so it fails while anything is open there. The guest can rename the folders on the way, so the last of
@@ -255,7 +275,7 @@ static bool detach(const char *path, uint64_t id)
 
 bool space_enter_task(struct space *space, struct error *error)
 {
-    if (!is_rerun(space))
+    if (!space->order->is_rerun)
         return true;
     for (size_t i = space->order->mount_count; i--;) {
         const struct ordered_mount *mount = &space->order->mounts[i];

@@ -7,6 +7,8 @@
 struct space {
     const struct nursery *nursery;
     struct order *order;
+    uint64_t disk;
+    uint64_t parked; /* what other copies have in the scratch space */
     int proc;
     int scratch;                               /* it holds the working folder, and /tmp */
     int folder;                                /* the working folder, without what is mounted in it */
@@ -17,8 +19,14 @@ struct space {
 /* Moves this process there, and adds the way in to the cradle. */
 MUST_CHECK bool space_open(struct space *space, struct cradle *cradle, struct error *error);
 
-/* Sets the size of the scratch space, and fills it. */
-MUST_CHECK bool space_start(struct space *space, uint64_t disk, struct slice files, struct error *error);
+/* These set errno on failure. The scratch space holds `disk` on top of what is parked. */
+MUST_CHECK bool space_set_disk(struct space *space, uint64_t disk);
+MUST_CHECK bool space_resize(const struct space *space, uint64_t parked, size_t copy_count);
+MUST_CHECK bool space_attach(int tree, struct slice path);
+
+/* The name of each folder of the scratch space, or NULL past the last; and whether an entry of one leads to a mount. */
+const char *space_place(size_t place);
+bool space_is_mounted_on(const struct space *space, size_t place, const char *name);
 
 /* After a rerun: takes away the top level's mounts, unless the guest still holds any part of one, and attaches the
  * task's own. */

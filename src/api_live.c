@@ -1,0 +1,120 @@
+/* The live sandboxes of include/cloche.h. A sandbox and a snapshot are each a struct live. */
+#include "api_types.h"
+#include "supervisor/live.h"
+
+static cloche_envelope *answer_with(struct live **made, struct envelope *envelope)
+{
+    cloche_envelope *answer = api_answer(envelope);
+    if (!answer && *made) {
+        live_free(*made);
+        *made = NULL;
+    }
+    return answer;
+}
+
+cloche_envelope *cloche_sandbox_open(cloche_runtime *runtime, const char *settings, size_t length,
+                                     const cloche_control *control, cloche_sandbox **sandbox)
+{
+    struct envelope envelope;
+    struct live *live =
+        live_open(&runtime->supervisor, (struct slice){settings, length}, api_options(control), &envelope);
+    cloche_envelope *answer = answer_with(&live, &envelope);
+    *sandbox = (cloche_sandbox *)live;
+    return answer;
+}
+
+const char *cloche_sandbox_id(const cloche_sandbox *sandbox)
+{
+    return live_id((const struct live *)sandbox);
+}
+
+cloche_envelope *cloche_sandbox_run(cloche_sandbox *sandbox, const char *request, size_t length,
+                                    const cloche_control *control)
+{
+    struct envelope envelope;
+    live_run((struct live *)sandbox, (struct slice){request, length}, false, api_options(control), &envelope);
+    return api_answer(&envelope);
+}
+
+cloche_envelope *cloche_sandbox_exec(cloche_sandbox *sandbox, const char *request, size_t length,
+                                     const cloche_control *control)
+{
+    struct envelope envelope;
+    live_run((struct live *)sandbox, (struct slice){request, length}, true, api_options(control), &envelope);
+    return api_answer(&envelope);
+}
+
+static cloche_envelope *visit(cloche_sandbox *sandbox, enum errand_kind kind, const char *path, struct slice written,
+                              const cloche_control *control)
+{
+    struct envelope envelope;
+    struct buffer data = {0};
+    live_visit((struct live *)sandbox, kind, path, written, &data, api_options(control)->cancel, &envelope);
+    cloche_envelope *answer = api_answer(&envelope);
+    if (answer)
+        answer->data = data;
+    else
+        buffer_free(&data);
+    return answer;
+}
+
+cloche_envelope *cloche_sandbox_write_file(cloche_sandbox *sandbox, const char *path, const void *data, size_t length,
+                                           const cloche_control *control)
+{
+    return visit(sandbox, ERRAND_WRITE, path, (struct slice){data, length}, control);
+}
+
+cloche_envelope *cloche_sandbox_read_file(cloche_sandbox *sandbox, const char *path, const cloche_control *control)
+{
+    return visit(sandbox, ERRAND_READ, path, (struct slice){0}, control);
+}
+
+cloche_envelope *cloche_sandbox_list_files(cloche_sandbox *sandbox, const char *path, const cloche_control *control)
+{
+    return visit(sandbox, ERRAND_LIST, path, (struct slice){0}, control);
+}
+
+cloche_envelope *cloche_sandbox_fork(cloche_sandbox *sandbox, const cloche_control *control, cloche_sandbox **copy)
+{
+    struct envelope envelope;
+    struct live *live = live_copy((struct live *)sandbox, false, api_options(control)->cancel, &envelope);
+    cloche_envelope *answer = answer_with(&live, &envelope);
+    *copy = (cloche_sandbox *)live;
+    return answer;
+}
+
+cloche_envelope *cloche_sandbox_snapshot(cloche_sandbox *sandbox, const cloche_control *control,
+                                         cloche_snapshot **snapshot)
+{
+    struct envelope envelope;
+    struct live *live = live_copy((struct live *)sandbox, true, api_options(control)->cancel, &envelope);
+    cloche_envelope *answer = answer_with(&live, &envelope);
+    *snapshot = (cloche_snapshot *)live;
+    return answer;
+}
+
+cloche_envelope *cloche_sandbox_restore(cloche_sandbox *sandbox, const cloche_snapshot *snapshot,
+                                        const cloche_control *control)
+{
+    struct envelope envelope;
+    live_restore((struct live *)sandbox, (struct live *)snapshot, api_options(control)->cancel, &envelope);
+    return api_answer(&envelope);
+}
+
+cloche_envelope *cloche_sandbox_close(cloche_sandbox *sandbox)
+{
+    struct envelope envelope;
+    live_close((struct live *)sandbox, &envelope);
+    return api_answer(&envelope);
+}
+
+void cloche_sandbox_free(cloche_sandbox *sandbox)
+{
+    if (sandbox)
+        live_free((struct live *)sandbox);
+}
+
+void cloche_snapshot_free(cloche_snapshot *snapshot)
+{
+    cloche_sandbox_free((cloche_sandbox *)snapshot);
+}

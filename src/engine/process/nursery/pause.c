@@ -1,0 +1,112 @@
+/* A live sandbox between its calls: stopped, watched, and open to errands. */
+#include <sys/socket.h>
+
+#include "engine/process/nursery/holder.h"
+#include "engine/process/nursery/visit.h"
+
+#define FIRST_CHECK (10 * MILLISECOND)
+#define LONGEST_CHECK (250 * MILLISECOND)
+/* What it may use in coming to a stop. */
+#define STOPPING_CPU (100 * MILLISECOND)
+#define MOST_DISCARDS 1024
+
+void pause_begin(struct holder *holder)
+{
+    char unread[64 * KILOBYTE];
+    for (int reads = 0; reads < MOST_DISCARDS && recv(holder->runner_end, unread, sizeof unread, MSG_DONTWAIT) > 0;)
+        reads++;
+    buffer_clear(&holder->runner.out);
+    holder->runner.sent = 0;
+}
+
+static int attach(struct holder *holder, struct slice path)
+{
+    SCOPED_PARCEL struct parcel parcel = {0};
+    errand_answer(&holder->link.out, 0, (struct slice){0});
+    if (!channel_flush(&holder->link) || !parcel_receive(holder->link.socket, &parcel))
+        return errno;
+    SCOPED_FD int tree = parcel_take_fd(&parcel);
+    return space_attach(tree, path) ? 0 : errno;
+}
+
+static int write_file(struct holder *holder, const struct errand *errand)
+{
+    /* Only a tmpfs of its own refuses by itself. */
+    if (holder->meter.is_alone && errand->data.length > holder->space.disk)
+        return ENOSPC;
+    return visit_write(&holder->space, errand->path, errand->data);
+}
+
+/* Returns an errno for the answer, or -1 if the sandbox cannot go on. */
+static int do_errand(struct holder *holder, const struct errand *errand, struct buffer *answer)
+{
+    struct copies *copies = &holder->copies;
+    pid_t newborn = holder->newborn;
+    holder->newborn = 0;
+    if (errand->kind == ERRAND_ADOPT)
+        return newborn <= 1 || holder->meter.is_alone        ? ECHILD
+               : copies_adopt(copies, errand->copy, newborn) ? 0
+                                                             : errno;
+    if (errand->kind == ERRAND_ATTACH)
+        return attach(holder, errand->path);
+    if (!copies_activate(copies, errand->copy))
+        return -1;
+    switch (errand->kind) {
+    case ERRAND_READ:
+        return visit_read(&holder->space, errand->path, answer);
+    case ERRAND_WRITE:
+        return write_file(holder, errand);
+    case ERRAND_LIST:
+        return visit_list(&holder->space, errand->path, answer);
+    case ERRAND_DROP:
+        return !holder->meter.is_alone && copies_kill(copies) && copies_drop(copies) ? 0 : -1;
+    default:
+        return ENOSYS;
+    }
+}
+
+static bool take_errand(struct holder *holder, struct frame *frame)
+{
+    struct errand errand;
+    SCOPED_BUFFER struct buffer answer = {0};
+    int status = errand_read(frame, &errand) ? do_errand(holder, &errand, &answer) : -1;
+    if (status < 0)
+        return false;
+    errand_answer(&holder->link.out, status, status ? (struct slice){0} : buffer_slice(&answer));
+    return channel_flush(&holder->link);
+}
+
+/* A guest can arrange to be woken, by a timer or by another of its processes. No call's limits would hold it then. */
+static bool has_stayed_still(struct holder *holder, uint64_t allowed)
+{
+    uint64_t used = meter_cpu(&holder->meter);
+    if (holder->meter.has_run)
+        copies_stop(&holder->copies);
+    return used <= allowed;
+}
+
+bool pause_await_call(struct holder *holder, struct launch *launch)
+{
+    uint64_t expiry = add_saturating(clock_now(), holder->limits.idle_timeout);
+    uint64_t allowed = holder->meter.cpu + STOPPING_CPU;
+    for (uint64_t interval = FIRST_CHECK; clock_now() < expiry;) {
+        struct frame frame;
+        enum wait_result result =
+            channel_receive(&holder->link, (struct wait){smaller(expiry, clock_now() + interval), -1}, &frame);
+        if (result == WAIT_DEADLINE) {
+            interval = smaller(2 * interval, LONGEST_CHECK);
+            if (!has_stayed_still(holder, allowed))
+                return false;
+        } else if (result != WAIT_READY || frame.type == FRAME_START) {
+            return result == WAIT_READY && launch_read(&frame, launch);
+        } else if (frame.type == FRAME_ERRAND) {
+            uint64_t before = meter_cpu(&holder->meter);
+            if (before > allowed || !take_errand(holder, &frame))
+                return false;
+            /* Killing a copy takes CPU time of that copy's. */
+            allowed += meter_cpu(&holder->meter) - before;
+            expiry = add_saturating(clock_now(), holder->limits.idle_timeout);
+        }
+    }
+    return false;
+}

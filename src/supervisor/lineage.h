@@ -1,0 +1,64 @@
+/* What live.c, live_call.c and live_copy.c share. */
+#pragma once
+
+#include "supervisor/live.h"
+#include "supervisor/residence.h"
+#include "supervisor/run.h"
+
+/* What a live sandbox was opened with, for it and all its copies. It does not change. */
+struct lineage {
+    atomic_size_t holders;
+    atomic_uint_fast64_t copies_made;
+    struct supervisor *supervisor;
+    const struct policy *policy;
+    const struct engine *engine;
+    struct engine_state *engine_state;
+    struct plan plan;
+    yyjson_doc *defaults; /* for each call */
+    yyjson_doc *no_code;  /* laid over a request that has none of its own */
+};
+
+/* The part that a restore replaces. */
+struct body {
+    struct residence *residence; /* NULL once it is gone, and for a snapshot on wasm */
+    uint64_t copy;
+    struct buffer state;    /* of a snapshot on wasm */
+    struct buffer packages; /* the entries so far, as a JSON array */
+    struct package_set set;
+    uint64_t seed;
+    uint64_t most_ram; /* that any call has been given */
+};
+
+struct live {
+    pthread_mutex_t turn; /* taken before its residence's */
+    char id[33];
+    struct lineage *lineage;
+    struct body body;
+    bool is_snapshot;
+    bool is_closed;
+    bool was_not_seen_to_go;
+    const char *why_gone;
+    uint64_t last_used;
+};
+
+/* Takes both turns, unless the sandbox is gone. live_let_go() gives them back, and notes if it has gone meanwhile. */
+MUST_CHECK bool live_take(struct live *live, int cancel, struct error *error);
+void live_let_go(struct live *live, bool is_kept);
+MUST_CHECK bool live_await_turn(pthread_mutex_t *turn, int cancel, struct error *error);
+
+/* Ends a body, and leaves it empty. False if it was not seen to go. */
+bool body_end(struct body *body, bool is_there);
+
+/* Makes a call of Cloche's own, with no code. `state` is for a residence that has not started. `*is_kept` says whether
+ * the body has come through. */
+MUST_CHECK bool body_call(const struct lineage *lineage, struct body *body, const char *members, struct slice state,
+                          int cancel, bool *is_kept, struct error *error);
+
+/* On wasm: the state of a paused body, and a new residence started from one. */
+MUST_CHECK bool body_export(const struct lineage *lineage, struct body *body, struct buffer *state,
+                            struct error *error);
+MUST_CHECK bool body_start(const struct lineage *lineage, struct body *body, const char *members, struct slice state,
+                           int cancel, struct error *error);
+
+/* The envelope of something that ran no code. */
+void live_answer(const struct live *live, bool is_kept, const struct error *error, struct envelope *envelope);

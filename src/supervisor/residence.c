@@ -1,0 +1,82 @@
+#include "supervisor/residence.h"
+
+#define ERRAND_TIME (120 * SECOND)
+
+struct residence *residence_make(const struct engine *engine, const struct plan *plan, const struct policy *policy)
+{
+    struct residence *residence = malloc(sizeof *residence);
+    if (residence)
+        *residence =
+            (struct residence){PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP, 1, engine, .broker = {policy, &plan->request},
+                               .mounts = {&residence->broker, &plan->grants}};
+    return residence;
+}
+
+bool residence_destroy(struct residence *residence)
+{
+    if (residence->sandbox)
+        residence->was_not_seen_to_go = !residence->engine->destroy(residence->sandbox);
+    residence->sandbox = NULL;
+    residence->mounts.broker = &residence->broker;
+    mount_server_close(&residence->mounts);
+    residence->mounts.handles = NULL;
+    return !residence->was_not_seen_to_go;
+}
+
+bool residence_leave(struct residence *residence, uint64_t copy, bool is_there)
+{
+    /* A tool's handler may drop a copy while its own thread has the turn. That copy then goes with the last. */
+    bool has_turn = pthread_mutex_lock(&residence->turn) == 0;
+    bool is_last = --residence->residents == 0;
+    if (!has_turn)
+        return false;
+    /* A worker that has dropped its instance can serve another. */
+    if (is_there && residence->sandbox && !(is_last && residence->engine->is_native)) {
+        SCOPED_BUFFER struct buffer answer = {0};
+        struct error ignored;
+        int status = 0;
+        if (residence_send(residence, &(struct errand){ERRAND_DROP, copy}, 0, &answer, &status, &ignored) && status)
+            residence_destroy(residence);
+    }
+    bool gone = is_last ? residence_destroy(residence) : !residence->was_not_seen_to_go;
+    pthread_mutex_unlock(&residence->turn);
+    if (is_last)
+        free(residence);
+    return gone;
+}
+
+static bool serve_mount(struct residence *residence, struct slice call)
+{
+    SCOPED_BUFFER struct buffer reply = {0};
+    return mount_server_answer(&residence->mounts, call, &reply) && !reply.failed &&
+           residence->engine->send(residence->sandbox, FRAME_MOUNT_REPLY, buffer_slice(&reply));
+}
+
+bool residence_send(struct residence *residence, const struct errand *errand, uint64_t most, struct buffer *answer,
+                    int *status, struct error *error)
+{
+    struct wait wait = {clock_now() + ERRAND_TIME, -1};
+    struct event event = {.type = EVENT_LOST};
+    residence->mounts.broker = &residence->broker;
+    residence->broker.written = 0;
+    if (residence->sandbox)
+        residence->engine->errand(residence->sandbox, errand);
+    for (bool goes_on = residence->sandbox; goes_on;) {
+        residence->engine->next(residence->sandbox, wait, &event, error);
+        struct frame done = {.rest = event.bytes};
+        if (event.type == EVENT_DONE)
+            *status = (int)smaller(frame_take_number(&done), INT16_MAX);
+        if (event.type == EVENT_DONE || event.type == EVENT_STATE) {
+            answer->failed |= answer->length + done.rest.length > most;
+            buffer_append(answer, done.rest);
+        }
+        goes_on = event.type == EVENT_STATE || (event.type == EVENT_MOUNT && serve_mount(residence, event.bytes)) ||
+                  (event.type == EVENT_DEADLINE && clock_now() < wait.deadline);
+    }
+    if (event.type == EVENT_DONE) {
+        *status = answer->failed && !*status ? ENOMEM : *status;
+        return true;
+    }
+    residence_destroy(residence);
+    return fail(error, ERROR_SANDBOX_GONE, "the sandbox has died");
+}

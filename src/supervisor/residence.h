@@ -1,0 +1,45 @@
+/* An engine's sandbox that is kept between calls. On wasm each live sandbox has its own. On process, a live sandbox
+ * shares one with its copies and snapshots, and they take turns. */
+#pragma once
+
+#include <pthread.h>
+
+#include "broker/mount_server.h"
+#include "supervisor/plan.h"
+
+struct residence {
+    pthread_mutex_t turn; /* held for each call and errand; it guards all but `residents` */
+    atomic_size_t residents;
+    const struct engine *engine;
+    struct sandbox *sandbox; /* NULL before the first call, and once destroyed */
+    struct hold hold;
+    struct broker broker; /* for errands; a call lends its own */
+    struct mount_server mounts;
+    uint64_t last_number; /* given to a copy, or to a folder of packages */
+    bool has_started;
+    bool was_not_seen_to_go;
+};
+
+/* One call's place in a residence. */
+struct stay {
+    struct residence *residence;
+    uint64_t idle_timeout;
+    uint64_t copy;
+    struct slice state;   /* to start from, on a first call */
+    struct slice members; /* more of the job, each after a comma */
+};
+
+/* With one resident. NULL without memory. */
+MUST_CHECK struct residence *residence_make(const struct engine *engine, const struct plan *plan,
+                                            const struct policy *policy);
+
+/* Destroys the sandbox, with every copy in it. True on evidence that it is gone. */
+bool residence_destroy(struct residence *residence);
+
+/* Ends one resident's copy, and frees the residence after the last. The caller does not hold the turn. */
+bool residence_leave(struct residence *residence, uint64_t copy, bool is_there);
+
+/* Appends the errand's answer, or for ERRAND_EXPORT the state, of `most` bytes at most. `*status` is its errno. False
+ * if the sandbox has gone. */
+MUST_CHECK bool residence_send(struct residence *residence, const struct errand *errand, uint64_t most,
+                               struct buffer *answer, int *status, struct error *error);

@@ -1,0 +1,20 @@
+/* The steps of a run, which a call to a live sandbox takes too. */
+#pragma once
+
+#include "supervisor/job.h"
+
+/* `run` must not move afterwards. */
+void run_begin(struct run *run, struct supervisor *supervisor, const struct run_options *options, struct plan *plan);
+
+/* Names the envelope, and reads the request and its source into the plan. */
+MUST_CHECK bool run_read(struct run *run, struct slice text, struct envelope *envelope, struct error *error);
+
+/* Installs the set, for the run's engine and Python. `entries` may be NULL, which leaves the set empty. */
+MUST_CHECK bool run_provide_packages(struct run *run, yyjson_val *entries, struct package_set *set,
+                                     struct error *error);
+
+/* With the engine chosen and the grants made: compiles, completes the plan, and runs it. False if nothing ran. */
+MUST_CHECK bool run_execute(struct run *run, struct envelope *envelope, struct error *error);
+
+/* Puts in any error that kept it from running, scrubs the envelope, and logs it. */
+void run_end(struct run *run, struct envelope *envelope, const struct error *error);
