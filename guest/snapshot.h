@@ -1,6 +1,7 @@
 /* What the interpreters' entry points share. */
 #pragma once
 
+#include <stdint.h>
 #include <stdlib.h>
 
 #define EXPORTED(name) __attribute__((export_name(#name)))
@@ -13,6 +14,16 @@ static inline void leave_spare_heap(void)
 }
 
 __attribute__((import_module("cloche"), import_name("cloche_export_state"))) int host_export_state(void);
+
+struct interrupt_flag {
+    volatile void *word;
+    uint32_t bits;
+};
+
+/* To interrupt this call of a live sandbox, the host sets the bits in each word, and makes one wait fail with EINTR.
+ * It takes four flags at most. */
+__attribute__((import_module("cloche"), import_name("cloche_on_interrupt"))) int
+host_on_interrupt(const struct interrupt_flag *flags, size_t count);
 
 extern char *frozen_stack;
 

@@ -1,6 +1,10 @@
-/* CPython as a wasm guest. cloche_initialize runs once, at build time; cloche_run once in each instance. */
+/* CPython as a wasm guest. cloche_initialize runs once, at build time; cloche_run once for each call. */
+#define Py_BUILD_CORE
 #include <Python.h>
+#include <internal/pycore_ceval.h>
+#include <internal/pycore_runtime.h>
 #include <unistd.h>
+#include <wasi/api.h>
 
 #include "../snapshot.h"
 #include "script.h"
@@ -52,9 +56,41 @@ EXPORTED(cloche_initialize) void cloche_initialize(void)
     leave_spare_heap();
 }
 
+/* In place of wasi-libc's, which turns every failure into ENOTSUP, so time.sleep() would not see an interrupt. */
+int clock_nanosleep(clockid_t clock, int flags, const struct timespec *time, struct timespec *left)
+{
+    uint64_t timeout = 0;
+    if (time->tv_sec < 0 || time->tv_nsec < 0)
+        return EINVAL;
+    if (__builtin_mul_overflow(time->tv_sec, 1000000000, &timeout) ||
+        __builtin_add_overflow(timeout, time->tv_nsec, &timeout))
+        timeout = UINT64_MAX;
+    const __wasi_subscription_clock_t until = {
+        clock == CLOCK_REALTIME ? __WASI_CLOCKID_REALTIME : __WASI_CLOCKID_MONOTONIC, timeout, 0,
+        flags & TIMER_ABSTIME ? __WASI_SUBCLOCKFLAGS_SUBSCRIPTION_CLOCK_ABSTIME : 0};
+    __wasi_event_t event;
+    size_t met = 0;
+    return __wasi_poll_oneoff(&(__wasi_subscription_t){0, {__WASI_EVENTTYPE_CLOCK, {.clock = until}}}, &event, 1, &met);
+}
+
+/* An interrupt does what CPython's own handler of SIGINT would. */
+static void accept_interrupts(void)
+{
+    struct _signals_runtime_state *signals = &_PyRuntime.signals;
+    /* It came as the last call ended. */
+    if (signals->handlers[SIGINT].tripped)
+        signals->handlers[SIGINT].tripped = 0;
+    const struct interrupt_flag flags[] = {{&signals->handlers[SIGINT].tripped, 1},
+                                           {&signals->is_tripped, 1},
+                                           {&PyThreadState_Get()->eval_breaker, _PY_SIGNALS_PENDING_BIT}};
+    if (host_on_interrupt(flags, Py_ARRAY_LENGTH(flags)) != 0)
+        abort();
+}
+
 EXPORTED(cloche_run) void cloche_run(void)
 {
-    checked(PyObject_CallMethod(runner, "serve", NULL));
+    accept_interrupts();
+    Py_DECREF(checked(PyObject_CallMethod(runner, "serve", NULL)));
 }
 
 __attribute__((noinline)) static void serve_task(void)

@@ -98,7 +98,7 @@ TEST(no_call_leaves_the_guests_memory_or_breaks_the_tree)
         SCOPED_FREE char *bytes = calloc(MEMORY_SIZE, 1);
         struct channel channel = channel_make(-1, 0);
         struct tree tree;
-        struct seam seam;
+        struct seam seam = {0};
         /* With its time already up, nothing waits. */
         seam_start(&seam, &channel, &(struct launch){.seeded = true});
         assert_true(scratch_open(&tree, &system));

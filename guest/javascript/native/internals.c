@@ -54,6 +54,30 @@ void internals_forget_caller(JSContext *context)
     init_list_head(&context->rt->job_list);
 }
 
+/* What an interrupted call had queued must not run in the next. */
+void internals_drop_jobs(JSContext *context)
+{
+    while (!list_empty(&context->rt->job_list)) {
+        JSJobEntry *job = list_entry(context->rt->job_list.next, JSJobEntry, link);
+        list_del(&job->link);
+        for (int i = 0; i < job->argc; i++)
+            JS_FreeValue(context, job->argv[i]);
+        js_free(context, job);
+    }
+}
+
+/* The interrupt handler is asked when this counts down to zero or less. */
+int *internals_interrupt_counter(JSContext *context)
+{
+    return &context->interrupt_counter;
+}
+
+JSValue internals_throw_interrupted(JSContext *context)
+{
+    JS_ThrowInterrupted(context);
+    return JS_EXCEPTION;
+}
+
 static JSFunctionBytecode *bytecode_of(JSValueConst function)
 {
     JSObject *object = JS_IsObject(function) ? JS_VALUE_GET_OBJ(function) : NULL;

@@ -1,4 +1,4 @@
-/* QuickJS-ng as a wasm guest. cloche_initialize runs once, at build time; cloche_run once in each instance. */
+/* QuickJS-ng as a wasm guest. cloche_initialize runs once, at build time; cloche_run once for each call. */
 #include <stdio.h>
 #include <unistd.h>
 
@@ -17,6 +17,7 @@ static const char runner[] = {
 
 static JSContext *context;
 static JSValue exports;
+volatile uint32_t is_interrupted;
 
 static JSValue checked(JSValue value)
 {
@@ -28,10 +29,17 @@ static JSValue checked(JSValue value)
     abort();
 }
 
+/* The flag stays set, since a few of QuickJS's own functions turn even an uncatchable error into a rejection. */
+static int should_stop(JSContext *stopped, void *unused)
+{
+    return (int)is_interrupted;
+}
+
 EXPORTED(cloche_initialize) void cloche_initialize(void)
 {
     JSRuntime *runtime = JS_NewRuntime();
     JS_SetMaxStackSize(runtime, STACK_LIMIT);
+    JS_SetInterruptHandler(runtime, should_stop, NULL);
     context = JS_NewContext(runtime);
     if (chdir("/sandbox") != 0)
         abort();
@@ -49,24 +57,59 @@ EXPORTED(cloche_initialize) void cloche_initialize(void)
     leave_spare_heap();
 }
 
-static void call_runner(const char *name)
+static void reseed(void)
 {
     uint64_t seed = 0;
     if (getentropy(&seed, sizeof seed) != 0)
         abort();
     internals_seed(context, seed);
-    checked(JS_Call(context, JS_GetPropertyStr(context, exports, name), JS_UNDEFINED, 0, NULL));
+}
+
+static JSValue call_runner(const char *name)
+{
+    JSValue function = JS_GetPropertyStr(context, exports, name);
+    JSValue result = JS_Call(context, function, JS_UNDEFINED, 0, NULL);
+    JS_FreeValue(context, function);
+    return result;
+}
+
+/* Whether the pending exception is an interrupt's, which is then dropped. A promise may have kept an earlier one. */
+static bool catch_interrupt(void)
+{
+    JSValue error = JS_GetException(context);
+    if (!is_interrupted && !JS_IsUncatchableError(error)) {
+        JS_Throw(context, error);
+        return false;
+    }
+    JS_FreeValue(context, error);
+    return true;
 }
 
 EXPORTED(cloche_run) void cloche_run(void)
 {
-    call_runner("serve");
+    /* Making the counter negative has the handler asked at once, however slow each step of a loop is. */
+    const struct interrupt_flag flags[] = {{&is_interrupted, 1}, {internals_interrupt_counter(context), 3U << 30}};
+    if (host_on_interrupt(flags, COUNT_OF(flags)) != 0)
+        abort();
+    reseed();
+    JSValue result = call_runner("serve");
+    bool was_stopped = JS_IsException(result) && catch_interrupt();
+    if (host_on_interrupt(flags, 0) != 0)
+        abort();
+    if (is_interrupted)
+        is_interrupted = 0;
+    if (was_stopped) {
+        internals_drop_jobs(context);
+        result = call_runner("serveInterrupted");
+    }
+    JS_FreeValue(context, checked(result));
 }
 
 __attribute__((noinline)) static void serve_task(void)
 {
     internals_forget_caller(context);
-    call_runner("serveTask");
+    reseed();
+    checked(call_runner("serveTask"));
 }
 
 RESUME_WITH(serve_task)

@@ -9,9 +9,15 @@
 void engine_install(JSContext *context, JSValueConst host);
 void system_install(JSContext *context, JSValueConst host);
 
+/* From main.c. It is set from when the host interrupts a call until that has unwound. */
+extern volatile uint32_t is_interrupted;
+
 /* From internals.c, which is compiled together with QuickJS. */
 void internals_seed(JSContext *context, uint64_t seed);
 void internals_forget_caller(JSContext *context);
+void internals_drop_jobs(JSContext *context);
+int *internals_interrupt_counter(JSContext *context);
+JSValue internals_throw_interrupted(JSContext *context);
 void internals_keep_completion(bool keep);
 NATIVE(internals_caller);
 NATIVE(internals_place);

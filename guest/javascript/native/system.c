@@ -30,6 +30,8 @@ static bool read_channel(void *into, size_t length)
 {
     for (char *at = into; length;) {
         ssize_t got = read(CHANNEL, at, length);
+        if (got < 0 && errno == EINTR && !is_interrupted)
+            continue;
         if (got <= 0)
             return false;
         at += got;
@@ -54,17 +56,22 @@ static JSValue split_fields(JSContext *context, const uint8_t *payload, uint32_t
     return fields;
 }
 
+static JSValue throw_unread(JSContext *context)
+{
+    return is_interrupted ? internals_throw_interrupted(context) : JS_ThrowPlainError(context, "the host has gone");
+}
+
 static NATIVE(receive)
 {
     uint32_t header[2];
-    if (!read_channel(header, sizeof header))
-        return JS_ThrowPlainError(context, "the host has gone");
+    if (is_interrupted || !read_channel(header, sizeof header))
+        return throw_unread(context);
     uint8_t *payload = js_malloc(context, header[0] + 1);
     if (!payload)
         return JS_EXCEPTION;
     JSValue fields = read_channel(payload, header[0])
                          ? split_fields(context, payload, header[0], integer(context, arguments[0]))
-                         : JS_ThrowPlainError(context, "the host has gone");
+                         : throw_unread(context);
     js_free(context, payload);
     return fields;
 }
@@ -128,7 +135,10 @@ static NATIVE(wait_for)
     };
     __wasi_event_t events[2];
     size_t met = 0;
-    int status = __wasi_poll_oneoff(subscriptions, events, JS_ToBool(context, arguments[1]) ? 2 : 1, &met);
+    size_t watched = JS_ToBool(context, arguments[1]) ? 2 : 1;
+    int status = is_interrupted ? EINTR : __wasi_poll_oneoff(subscriptions, events, watched, &met);
+    if (is_interrupted)
+        return internals_throw_interrupted(context);
     return JS_NewBool(context, status == 0 && met && events[met - 1].userdata);
 }
 

@@ -31,8 +31,10 @@ struct sandbox {
     struct helper *worker;
     bool runs_module;
     bool heard_from;
+    bool has_started; /* the latest call has */
+    bool is_dropping;
+    bool is_destroyed; /* by the worker's word, and it is fit for another */
     size_t launch_size;
-    enum ending ending; /* set once the worker has reported the instance destroyed */
 };
 
 static struct pool *borrow_pool(struct engine_state *state, const struct recipe *recipe, struct error *error)
@@ -140,6 +142,27 @@ static bool wasm_send(struct sandbox *sandbox, enum frame_type type, struct slic
     return true;
 }
 
+static void note_queued(struct sandbox *sandbox, bool is_dropping)
+{
+    sandbox->launch_size = sandbox->worker->channel.out.length;
+    sandbox->is_dropping = is_dropping;
+    sandbox->is_destroyed = false;
+}
+
+/* Here and for an errand, a lack of memory fails the channel, which the next event reports. */
+static void wasm_resume(struct sandbox *sandbox, const struct launch *launch)
+{
+    launch_write(&sandbox->worker->channel.out, launch);
+    sandbox->has_started = false;
+    note_queued(sandbox, false);
+}
+
+static void wasm_errand(struct sandbox *sandbox, const struct errand *errand)
+{
+    errand_write(&sandbox->worker->channel.out, errand);
+    note_queued(sandbox, errand->kind == ERRAND_DROP);
+}
+
 static enum event_type explain_loss(struct sandbox *sandbox, struct error *error)
 {
     struct helper *worker = sandbox->worker;
@@ -158,12 +181,14 @@ static enum event_type explain_loss(struct sandbox *sandbox, struct error *error
 
 static bool translate(struct sandbox *sandbox, struct frame *frame, struct event *event)
 {
-    bool is_first = !sandbox->heard_from;
-    sandbox->heard_from = true;
+    bool is_first = !sandbox->has_started;
+    sandbox->heard_from = sandbox->has_started = true;
     if (!event_read(frame, is_first, event))
         return false;
     if (event->type == EVENT_ENDED)
-        sandbox->ending = event->report.ending;
+        sandbox->is_destroyed = !event->report.is_kept && event->report.ending != ENDING_FAULT;
+    if (event->type == EVENT_DONE && sandbox->is_dropping)
+        sandbox->is_destroyed = frame_take_number(frame) == 0 && frame_is_spent(frame);
     return true;
 }
 
@@ -184,14 +209,14 @@ static uint64_t wasm_cpu_clock(struct sandbox *sandbox)
     return clock_read(sandbox->worker->cpu_clock);
 }
 
-/* The evidence is the worker's report or, without one, its pidfd. A worker that has compiled the user's module
- * is killed even so. */
+/* The evidence is the worker's word that the instance is destroyed or, without that, its pidfd. A worker that has
+ * compiled the user's module is killed even so. */
 static bool wasm_destroy(struct sandbox *sandbox)
 {
     struct helper *worker = sandbox->worker;
     bool is_quiet = channel_unsent(&worker->channel) == 0 && frame_reader_is_empty(&worker->channel.in);
     bool gone = true;
-    if (sandbox->ending && sandbox->ending != ENDING_FAULT && is_quiet && !sandbox->runs_module) {
+    if (sandbox->is_destroyed && is_quiet && !sandbox->runs_module) {
         pool_give(sandbox->pool, worker);
     } else {
         gone = helper_kill(worker);
@@ -215,4 +240,6 @@ const struct engine wasm_engine = {
     .next = wasm_next,
     .cpu_clock = wasm_cpu_clock,
     .destroy = wasm_destroy,
+    .resume = wasm_resume,
+    .errand = wasm_errand,
 };

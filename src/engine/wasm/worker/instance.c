@@ -2,6 +2,8 @@
 
 #include <malloc.h>
 
+#include "engine/wasm/worker/files.h"
+#include "engine/wasm/worker/remote.h"
 #include "engine/wasm/worker/scratch.h"
 #include "engine/wasm/worker/state.h"
 
@@ -46,6 +48,7 @@ bool instance_prepare(struct instance *instance, struct machine *machine, struct
     wasmtime_store_limiter(instance->store, -1, MAX_TABLE_ELEMENTS, 1, MAX_TABLES, 1);
     if (!scratch_open(&instance->tree, &machine->system))
         return fail_no_memory(error);
+    instance->empty_disk = instance->tree.used;
     machine->wasi.tree = &instance->tree;
     machine->wasi.seam = &instance->seam;
     wasi_open(&machine->wasi, machine->is_interpreter);
@@ -80,8 +83,10 @@ static bool drive(struct instance *instance, wasmtime_call_future_t *future, con
 {
     struct seam *seam = &instance->seam;
     const struct memory *memory = &instance->machine->memory;
-    while (!wasmtime_call_future_poll(future) && !memory->refused && seam_check(seam))
+    while (!wasmtime_call_future_poll(future) && !memory->refused && seam_check(seam)) {
+        seam_raise(seam);
         seam_flush(seam);
+    }
     /* If the guest is still running, this unwinds it. */
     wasmtime_call_future_delete(future);
 
@@ -93,12 +98,14 @@ static bool drive(struct instance *instance, wasmtime_call_future_t *future, con
         machine_fail(&instance->detail, ERROR_SYNTAX, "the module cannot run", outcome->failure);
         seam_end(seam, instance->machine->is_interpreter ? ENDING_FAULT : ENDING_REJECTED);
     }
-    return seam->ending == ENDING_NONE;
+    instance->is_intact = seam->ending == ENDING_NONE;
+    return instance->is_intact;
 }
 
 static bool keep_launch_data(struct instance *instance, const struct launch *launch, struct slice standard_input)
 {
     struct buffer *kept = &instance->launch_data;
+    buffer_clear(kept);
     frame_put_bytes(kept, standard_input);
     frame_put_bytes(kept, launch->arguments);
     frame_put_bytes(kept, launch->environment);
@@ -110,6 +117,20 @@ static bool keep_launch_data(struct instance *instance, const struct launch *lau
     return !kept->failed;
 }
 
+/* What a sandbox is given only once. */
+static bool load_origin(struct instance *instance, const struct launch *launch, struct slice *standard_input)
+{
+    struct slice unread = launch->standard_input;
+    if (launch->state.length && (!grow_to(instance, state_memory_size(launch->state), &instance->detail) ||
+                                 !state_import(&instance->machine->wasi, launch->state, &unread)))
+        return fail(&instance->detail, ERROR_INTERNAL, "cannot restore the state of the sandbox");
+    *standard_input = launch->idle_timeout ? launch->standard_input : unread;
+    instance->tree.now = seam_epoch(&instance->seam, launch);
+    return ((launch->idle_timeout || scratch_fill(&instance->tree, launch->files)) &&
+            scratch_mount(&instance->tree, launch->mounts)) ||
+           fail_no_memory(&instance->detail);
+}
+
 static bool load_inputs(struct instance *instance, const struct launch *launch)
 {
     struct machine *machine = instance->machine;
@@ -119,23 +140,49 @@ static bool load_inputs(struct instance *instance, const struct launch *launch)
     failure = failure ? failure : wasmtime_context_set_fuel(instance->context, machine->fuel);
     if (failure)
         return machine_fail(&instance->detail, ERROR_INTERNAL, "cannot set fuel", failure);
-    instance->tree.now = seam_epoch(launch);
-    uint64_t limit = add_saturating(launch->disk, instance->tree.used);
     struct slice standard_input = launch->standard_input;
-    if (launch->state.length && (!grow_to(instance, state_memory_size(launch->state), &instance->detail) ||
-                                 !state_import(&machine->wasi, launch->state, &standard_input)))
-        return fail(&instance->detail, ERROR_INTERNAL, "cannot restore the state of the top level");
-    if (!keep_launch_data(instance, launch, standard_input) || !scratch_fill(&instance->tree, launch->files) ||
-        !scratch_mount(&instance->tree, launch->mounts))
-        return fail_no_memory(&instance->detail);
-    instance->tree.limit = limit;
-    return true;
+    if (instance->tree.call == 0 && !load_origin(instance, launch, &standard_input))
+        return false;
+    instance->tree.limit = add_saturating(launch->disk, instance->empty_disk);
+    return keep_launch_data(instance, launch, standard_input) || fail_no_memory(&instance->detail);
+}
+
+/* Earlier calls may have left anything in the way of this one's files. */
+static enum ending fill_live(struct instance *instance, const struct launch *launch)
+{
+    instance->tree.call++;
+    instance->tree.now = seam_epoch(&instance->seam, launch);
+    for (struct frame list = {.rest = launch->files}; list.rest.length && !list.broken;) {
+        struct slice name = frame_take_bytes(&list);
+        int status = files_place(&instance->machine->wasi, name, frame_take_bytes(&list));
+        if (status) {
+            error_set(&instance->detail, ERROR_TASK, status, "cannot write the file %.*s",
+                      (int)smaller(name.length, MAX_NAME_LENGTH), name.data);
+            return status == ENOSPC ? ENDING_DISK : ENDING_BROKE_RULE;
+        }
+    }
+    return ENDING_NONE;
+}
+
+static bool start_live(struct instance *instance, struct channel *channel, const struct launch *launch)
+{
+    bool is_copy = instance->tree.call == 0 && launch->state.length;
+    enum ending refusal = fill_live(instance, launch);
+    seam_start(&instance->seam, channel, launch);
+    if (is_copy)
+        remote_reopen(&instance->machine->wasi);
+    instance->is_intact = !instance->seam.ending;
+    seam_end(&instance->seam, refusal);
+    return !instance->seam.ending;
 }
 
 bool instance_start(struct instance *instance, struct channel *channel, const struct launch *launch)
 {
     struct machine *machine = instance->machine;
+    instance->is_intact = false;
     bool loaded = load_inputs(instance, launch);
+    if (loaded && launch->idle_timeout)
+        return start_live(instance, channel, launch);
     seam_start(&instance->seam, channel, launch);
     if (!loaded || !machine->linked) {
         seam_end(&instance->seam, loaded ? ENDING_REJECTED : machine->memory.refused ? ENDING_MEMORY : ENDING_FAULT);
@@ -182,32 +229,47 @@ bool instance_call_named(struct instance *instance, const char *name)
     return fail(&instance->detail, ERROR_TASK, "the module exports no function named %s", name);
 }
 
-bool instance_destroy(struct instance *instance, struct report *report)
+bool instance_report(struct instance *instance, struct report *report)
 {
     struct machine *machine = instance->machine;
+    struct seam *seam = &instance->seam;
     uint64_t left = 0;
     if (wasmtime_context_get_fuel(instance->context, &left))
         return false;
+    seam->fuel_burnt = machine->fuel - smaller(left, machine->fuel);
+    instance->went_deep = seam->fuel_burnt > SHALLOW_FUEL;
     *report = (struct report){
-        .ending = instance->seam.ending,
-        .exit_status = instance->seam.exit_status,
-        .cpu = seam_cpu_used(&instance->seam),
+        .ending = seam->interrupt.reason && seam->ending != ENDING_FAULT ? seam->interrupt.reason : seam->ending,
+        .exit_status = seam->exit_status,
+        .cpu = seam_cpu_used(seam),
         .ram = memory_used(&machine->memory),
-        .fuel = machine->fuel - smaller(left, machine->fuel),
+        .fuel = seam->fuel_burnt,
         .detail = slice_of(instance->detail.message),
+        .is_kept = seam->is_live && instance->is_intact,
     };
-    instance->held_much = instance->tree.most_used + instance->launch_data.length > MEGABYTE;
-    wasmtime_store_delete(instance->store);
-    tree_destroy(&instance->tree);
-    buffer_free(&instance->launch_data);
-    buffer_free(&instance->seam.inbound);
     return true;
 }
 
-bool instance_clear_away(struct instance *instance, const struct report *report)
+void instance_trim_stack(struct instance *instance)
 {
-    if (report->fuel > SHALLOW_FUEL)
+    if (instance->went_deep)
         machine_trim_stack(instance->machine);
+    instance->went_deep = false;
+}
+
+void instance_destroy(struct instance *instance)
+{
+    instance->held_much = instance->tree.most_used + instance->launch_data.length > MEGABYTE;
+    wasmtime_store_delete(instance->store);
+    wasi_release_all(&instance->machine->wasi);
+    tree_destroy(&instance->tree);
+    buffer_free(&instance->launch_data);
+    buffer_free(&instance->seam.inbound);
+}
+
+bool instance_clear_away(struct instance *instance)
+{
+    instance_trim_stack(instance);
     if (instance->held_much)
         malloc_trim(0);
     return memory_reset(&instance->machine->memory);

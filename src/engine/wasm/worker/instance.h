@@ -1,4 +1,5 @@
-/* One sandbox in a worker: a store, an instance and a scratch tree, made for one run and then destroyed. */
+/* One sandbox in a worker: a store, an instance and a scratch tree, made for one run, or for the calls of one live
+ * sandbox, and then destroyed. */
 #pragma once
 
 #include "engine/wasm/worker/machine.h"
@@ -11,7 +12,10 @@ struct instance {
     struct tree tree;
     struct seam seam;
     struct buffer launch_data; /* what the guest may read after the START frame has gone */
+    uint64_t empty_disk;       /* what the tree used before it was given anything */
     bool held_much;
+    bool went_deep;
+    bool is_intact;      /* no code of the guest's was cut short, so it can be called again */
     struct error detail; /* its message goes with the ending */
 };
 
@@ -19,7 +23,7 @@ struct instance {
  * its code. */
 MUST_CHECK bool instance_prepare(struct instance *instance, struct machine *machine, struct error *error);
 
-/* Gives the instance its limits and inputs, and starts its clocks.
+/* Gives the instance its limits and inputs, and starts its clocks. A live one is started for each call.
  * This and the calls below return false once the run has ended, with the reason in `seam.ending`. */
 MUST_CHECK bool instance_start(struct instance *instance, struct channel *channel, const struct launch *launch);
 
@@ -33,9 +37,15 @@ MUST_CHECK bool instance_call(struct instance *instance, const wasmtime_func_t *
 /* Calls an export that takes and returns nothing. */
 MUST_CHECK bool instance_call_named(struct instance *instance, const char *name);
 
-/* Destroys the instance and its files. `report` borrows from `instance`. After a failure the worker must exit
- * without reporting. */
-MUST_CHECK bool instance_destroy(struct instance *instance, struct report *report);
+/* Measures the run that has ended. `report` borrows from `instance`. After a failure the worker must exit without
+ * reporting. */
+MUST_CHECK bool instance_report(struct instance *instance, struct report *report);
+
+/* Gives back the stack that a deep run has touched. */
+void instance_trim_stack(struct instance *instance);
+
+/* Destroys the instance and its files. */
+void instance_destroy(struct instance *instance);
 
 /* Resets the memory that a destroyed instance used. Until it has, the machine refuses to make another. */
-MUST_CHECK bool instance_clear_away(struct instance *instance, const struct report *report);
+MUST_CHECK bool instance_clear_away(struct instance *instance);

@@ -8,6 +8,7 @@
 
 #include "confine/confine.h"
 #include "confine/helper.h"
+#include "engine/wasm/worker/errand.h"
 #include "engine/wasm/worker/module_entry.h"
 #include "engine/wasm/worker/scratch.h"
 
@@ -67,15 +68,17 @@ static bool compile_module(struct instance *instance, struct slice module)
     return setrlimit(RLIMIT_DATA, &usual) == 0;
 }
 
-static bool await_launch(struct channel *channel, struct launch *launch)
+/* False if nothing has begun to come by `deadline`. What came too late for the last run is dropped here. */
+static bool await_order(struct channel *channel, uint64_t deadline, struct frame *frame)
 {
-    struct frame frame;
-    /* What the last runner never read is dropped here. */
     do {
-        if (channel_receive(channel, WAIT_FOREVER, &frame) != WAIT_READY)
+        enum wait_result result = channel_receive(channel, (struct wait){deadline, -1}, frame);
+        if (result == WAIT_DEADLINE && !frame_reader_is_empty(&channel->in))
+            result = channel_receive(channel, WAIT_FOREVER, frame);
+        if (result != WAIT_READY)
             return false;
-    } while (frame.type == FRAME_CHANNEL || frame.type == FRAME_MOUNT_REPLY);
-    return launch_read(&frame, launch);
+    } while (frame->type == FRAME_CHANNEL || frame->type == FRAME_MOUNT_REPLY || frame->type == FRAME_INTERRUPT);
+    return true;
 }
 
 static void run(struct instance *instance, struct channel *channel, const struct launch *launch)
@@ -83,7 +86,7 @@ static void run(struct instance *instance, struct channel *channel, const struct
     struct seam *seam = &instance->seam;
     SCOPED_BUFFER struct buffer entry = {0};
     buffer_append(&entry, launch->entry);
-    const char *export = launch->state.length ? "cloche_resume" : "cloche_run";
+    const char *export = launch->state.length && !launch->idle_timeout ? "cloche_resume" : "cloche_run";
     if (instance_start(instance, channel, launch) &&
         (instance->machine->is_interpreter ? instance_call_named(instance, export)
                                            : module_entry_call(instance, buffer_slice(&entry))))
@@ -94,21 +97,60 @@ static void run(struct instance *instance, struct channel *channel, const struct
         seam->ending = ENDING_FILES;
 }
 
+/* Does errands for a paused sandbox, until its next call or the errand to drop it. False if the worker must exit. */
+static bool stay_paused(struct instance *instance, struct channel *channel, struct launch *launch, bool *is_dropped)
+{
+    seam_pause(&instance->seam);
+    instance->detail = (struct error){0};
+    if (!channel_flush(channel))
+        return false;
+    instance_trim_stack(instance);
+    for (;;) {
+        struct frame frame;
+        struct errand errand;
+        if (!await_order(channel, add_saturating(clock_now(), launch->idle_timeout), &frame))
+            return false;
+        if (frame.type == FRAME_START)
+            return launch_read(&frame, launch) && launch->idle_timeout;
+        if (!errand_read(&frame, &errand))
+            return false;
+        *is_dropped = errand.kind == ERRAND_DROP;
+        if (*is_dropped)
+            return true;
+        if (!errand_run(&instance->machine->wasi, &errand))
+            return false;
+    }
+}
+
 /* The memory is reset, and the next instance made, while the supervisor is busy with the last one's answer. */
 static bool serve_one(struct machine *machine, struct channel *channel)
 {
     struct instance instance;
+    struct frame frame;
     struct launch launch;
     struct report report;
     struct error error = {0};
-    if (!instance_prepare(&instance, machine, &error) || !await_launch(channel, &launch) ||
-        (!machine->is_interpreter && !compile_module(&instance, launch.module)))
+    if (!instance_prepare(&instance, machine, &error) || !await_order(channel, NEVER, &frame) ||
+        !launch_read(&frame, &launch) ||
+        (!machine->is_interpreter && (launch.idle_timeout || !compile_module(&instance, launch.module))))
         return false;
-    run(&instance, channel, &launch);
-    if (!instance_destroy(&instance, &report))
-        return false;
-    report_write(&channel->out, &report);
-    return channel_flush(channel) && instance_clear_away(&instance, &report);
+    bool is_dropped = false;
+    while (!is_dropped) {
+        run(&instance, channel, &launch);
+        if (!instance_report(&instance, &report))
+            return false;
+        if (!report.is_kept)
+            break;
+        report_write(&channel->out, &report);
+        if (!stay_paused(&instance, channel, &launch, &is_dropped))
+            return false;
+    }
+    instance_destroy(&instance);
+    if (is_dropped)
+        errand_answer(&channel->out, 0, (struct slice){0});
+    else
+        report_write(&channel->out, &report);
+    return channel_flush(channel) && instance_clear_away(&instance);
 }
 
 int main(int argc, char **argv)

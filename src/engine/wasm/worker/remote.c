@@ -28,6 +28,33 @@ struct mount_reply remote_on(struct wasi *wasi, const struct descriptor *descrip
     return seam_call_mount(wasi->seam, &call);
 }
 
+void remote_remember(struct descriptor *opened, const struct descriptor *start, const struct place *place)
+{
+    opened->mount = start->remote ? start->mount : place->mount;
+    if (start->remote) {
+        buffer_append(&opened->path, buffer_slice(&start->path));
+        buffer_append_byte(&opened->path, '/');
+    }
+    join(&opened->path, place);
+    if (opened->path.failed || opened->path.length >= MAX_PATH_LENGTH) {
+        opened->mount = 0;
+        buffer_free(&opened->path);
+    }
+}
+
+void remote_reopen(struct wasi *wasi)
+{
+    for (size_t fd = 0; fd < wasi->descriptor_count; fd++) {
+        struct descriptor *open = &wasi->descriptors[fd];
+        if (open->remote != REMOTE_LOST || !open->mount)
+            continue;
+        uint64_t flags = open->remote_type == WASI_TYPE_FOLDER ? WASI_OPEN_FOLDER : 0;
+        struct mount_call call = {MOUNT_OPEN, open->mount, {flags, open->writable, true}, buffer_slice(&open->path)};
+        struct mount_reply reply = seam_call_mount(wasi->seam, &call);
+        open->remote = reply.status ? REMOTE_LOST : reply.number;
+    }
+}
+
 enum wasi_errno remote_store(struct wasi *wasi, struct mount_reply reply, uint64_t address, uint64_t room,
                              uint64_t count_address)
 {

@@ -11,6 +11,15 @@ struct mount_reply remote_at(struct wasi *wasi, const struct place *place, const
 /* Makes `call` on an open file. */
 struct mount_reply remote_on(struct wasi *wasi, const struct descriptor *descriptor, struct mount_call call);
 
+/* A handle that the broker never gives, so every call on it fails with EBADF. */
+#define REMOTE_LOST UINT64_MAX
+
+/* Notes how `opened` was reached: from the folder `start`, at `place`. */
+void remote_remember(struct descriptor *opened, const struct descriptor *start, const struct place *place);
+
+/* In a copy, opens again what was open in a mount. What has gone from there stays lost. */
+void remote_reopen(struct wasi *wasi);
+
 /* Copies up to `room` bytes of a reply to the guest and, unless `count_address` is NEVER, how many they were. */
 MUST_CHECK enum wasi_errno remote_store(struct wasi *wasi, struct mount_reply reply, uint64_t address, uint64_t room,
                                         uint64_t count_address);

@@ -117,6 +117,7 @@ struct delivery {
     uint64_t size;
     uint64_t count;
     uint64_t limit;
+    uint64_t call;
 };
 
 static bool deliver_file(struct delivery *delivery, const struct node *file, size_t path_length)
@@ -134,8 +135,8 @@ static bool deliver_file(struct delivery *delivery, const struct node *file, siz
     return channel_unsent(delivery->channel) < MEGABYTE || channel_flush(delivery->channel);
 }
 
-/* The length of a path bounds the depth. */
-static bool deliver(struct delivery *delivery, const struct node *folder, size_t prefix_length)
+/* The length of a path bounds the depth. All that is in a folder is new if the folder's name is. */
+static bool deliver(struct delivery *delivery, const struct node *folder, size_t prefix_length, bool is_all_new)
 {
     for (const struct tree_entry *entry = folder->first; entry; entry = entry->next) {
         size_t length = prefix_length + entry->name.length;
@@ -143,9 +144,11 @@ static bool deliver(struct delivery *delivery, const struct node *folder, size_t
             return false;
         memcpy(delivery->path + prefix_length, entry->name.data, entry->name.length);
         delivery->path[length] = '/';
-        if (entry->node->kind == NODE_FOLDER && !deliver(delivery, entry->node, length + 1))
+        bool is_new = is_all_new || entry->call == delivery->call;
+        if (entry->node->kind == NODE_FOLDER && !deliver(delivery, entry->node, length + 1, is_new))
             return false;
-        if (entry->node->kind == NODE_FILE && !deliver_file(delivery, entry->node, length))
+        is_new |= entry->node->call == delivery->call;
+        if (entry->node->kind == NODE_FILE && is_new && !deliver_file(delivery, entry->node, length))
             return false;
     }
     return true;
@@ -158,6 +161,7 @@ bool scratch_send_output(const struct tree *tree, struct channel *channel)
         return true;
     /* Links and long paths would otherwise give more than the scratch space holds. */
     uint64_t limit = smaller(tree->limit, MAX_FILES_SIZE);
-    return deliver(&(struct delivery){.limit = limit}, folder, 0) &&
-           deliver(&(struct delivery){channel, .limit = limit}, folder, 0);
+    bool is_all_new = tree_find(folder->parent, slice_of("output"))->call == tree->call;
+    return deliver(&(struct delivery){.limit = limit, .call = tree->call}, folder, 0, is_all_new) &&
+           deliver(&(struct delivery){channel, .limit = limit, .call = tree->call}, folder, 0, is_all_new);
 }

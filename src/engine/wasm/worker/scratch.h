@@ -20,7 +20,8 @@ MUST_CHECK bool scratch_fill(struct tree *tree, struct slice files);
 /* Makes a folder at each path in `mounts`, which stands for the mount of that number. */
 MUST_CHECK bool scratch_mount(struct tree *tree, struct slice mounts);
 
-/* Sends each regular file beneath /sandbox/output, following no link. False if there is more than may be sent. */
+/* Sends each regular file beneath /sandbox/output that the present call made or changed, following no link. False if
+ * there is more than may be sent. */
 MUST_CHECK bool scratch_send_output(const struct tree *tree, struct channel *channel);
 
 /* The node at a fixed path, such as "/tmp". */

@@ -6,6 +6,10 @@
 #define SEND_SIZE (64 * KILOBYTE)
 #define SPIN_TIME (20 * MICROSECOND)
 #define SLOW_READER_TIME (20 * MILLISECOND)
+/* How often a live sandbox that is computing looks for FRAME_INTERRUPT. */
+#define LISTEN_TIME (2 * MILLISECOND)
+/* How long an interrupt waits for seam_raise(), in a guest that spends its time in the host's calls. */
+#define RAISE_TIME (50 * MILLISECOND)
 #define MOST_UNREAD (256 * MEGABYTE)
 /* 2026-01-01T00:00:00Z, where a seeded clock starts. */
 #define SEEDED_EPOCH (UINT64_C(1767225600) * SECOND)
@@ -15,6 +19,10 @@
 void seam_start(struct seam *seam, struct channel *channel, const struct launch *launch)
 {
     uint64_t now = clock_now();
+    struct seam_past past = seam->past;
+    if (past.paused_at && !launch->seeded)
+        past.elapsed += now - smaller(past.paused_at, now);
+    buffer_free(&seam->inbound);
     *seam = (struct seam){
         .channel = channel,
         .started = now,
@@ -22,15 +30,28 @@ void seam_start(struct seam *seam, struct channel *channel, const struct launch 
         .deadline = add_saturating(now, launch->timeout),
         .cpu_limit = launch->cpu,
         .next_cpu_check = add_saturating(now, launch->cpu),
+        .is_live = launch->idle_timeout != 0,
+        .next_listen = now + LISTEN_TIME,
+        .past = past,
         .seeded = launch->seeded,
+        .draws = past.draws,
     };
     memcpy(seam->key, &launch->seed, sizeof launch->seed);
     frame_put_raw(&channel->out, FRAME_STARTED, (struct slice){0});
 }
 
-uint64_t seam_epoch(const struct launch *launch)
+void seam_pause(struct seam *seam)
 {
-    return launch->seeded ? SEEDED_EPOCH : clock_read(CLOCK_REALTIME);
+    struct seam_past past = {seam_clock(seam, SEAM_MONOTONIC) - MONOTONIC_EPOCH, seam_clock(seam, SEAM_CPU),
+                             seam->draws, clock_now()};
+    buffer_free(&seam->inbound);
+    *seam =
+        (struct seam){seam->channel, .deadline = NEVER, .next_cpu_check = NEVER, .past = past, .seeded = seam->seeded};
+}
+
+uint64_t seam_epoch(const struct seam *seam, const struct launch *launch)
+{
+    return launch->seeded ? SEEDED_EPOCH + seam->past.elapsed : clock_read(CLOCK_REALTIME);
 }
 
 void seam_end(struct seam *seam, enum ending ending)
@@ -44,30 +65,107 @@ uint64_t seam_cpu_used(const struct seam *seam)
     return clock_read(CLOCK_THREAD_CPUTIME_ID) - seam->cpu_started;
 }
 
+static void ask_to_stop(struct seam *seam, enum ending reason)
+{
+    if (!seam->is_live) {
+        seam_end(seam, reason);
+    } else if (!seam->interrupt.reason) {
+        seam->interrupt.reason = reason;
+        seam->interrupt.asked_at = clock_now();
+        seam->deadline = seam->interrupt.asked_at + INTERRUPT_GRACE;
+        seam->next_cpu_check = NEVER;
+    }
+}
+
+static void reach_deadline(struct seam *seam)
+{
+    if (seam->interrupt.reason)
+        seam_end(seam, seam->interrupt.reason);
+    else
+        ask_to_stop(seam, ENDING_TIMEOUT);
+}
+
+void seam_raise(struct seam *seam)
+{
+    struct interrupt *interrupt = &seam->interrupt;
+    if (!interrupt->reason || interrupt->is_raised || !seam->has_read)
+        return;
+    interrupt->is_raised = true;
+    for (size_t i = 0; i < interrupt->flag_count; i++) {
+        uint32_t word = 0;
+        memcpy(&word, interrupt->flags[i].word, sizeof word);
+        word |= interrupt->flags[i].bits;
+        memcpy(interrupt->flags[i].word, &word, sizeof word);
+    }
+}
+
+static void keep_inbound(struct seam *seam, struct slice bytes)
+{
+    if (seam->inbound_taken == seam->inbound.length) {
+        buffer_clear(&seam->inbound);
+        seam->inbound_taken = 0;
+    }
+    buffer_append(&seam->inbound, bytes);
+    if (seam->inbound.failed || seam->inbound.length > MOST_UNREAD)
+        seam_end(seam, ENDING_MEMORY);
+}
+
+/* For a frame that may come at any time. */
+static void take_frame(struct seam *seam, const struct frame *frame)
+{
+    if (frame->type == FRAME_CHANNEL)
+        keep_inbound(seam, frame->rest);
+    else if (frame->type != FRAME_INTERRUPT)
+        seam_end(seam, ENDING_FAULT);
+    else if (seam->is_live)
+        ask_to_stop(seam, ENDING_INTERRUPTED);
+}
+
+/* Takes all that has come, without waiting or sending. */
+static void listen_briefly(struct seam *seam)
+{
+    struct frame_reader *in = &seam->channel->in;
+    for (bool has_more = true; has_more && !seam->ending;) {
+        size_t unread = in->bytes.length - in->taken;
+        if (!channel_pull(seam->channel))
+            seam_end(seam, ENDING_FAULT);
+        has_more = in->bytes.length - in->taken > unread;
+        for (struct frame frame; frame_reader_next(in, &frame) == FRAME_WHOLE;)
+            take_frame(seam, &frame);
+    }
+}
+
 bool seam_check(struct seam *seam)
 {
     uint64_t now = clock_now();
     if (now >= seam->deadline)
-        seam_end(seam, ENDING_TIMEOUT);
+        reach_deadline(seam);
     /* The CPU clock takes a system call, and cannot run faster than the wall's. */
     if (now >= seam->next_cpu_check) {
         uint64_t used = seam_cpu_used(seam);
         if (used >= seam->cpu_limit)
-            seam_end(seam, ENDING_CPU);
+            ask_to_stop(seam, ENDING_CPU);
         else
             seam->next_cpu_check = add_saturating(now, seam->cpu_limit - used);
+    }
+    if (seam->is_live && now >= seam->next_listen) {
+        seam->next_listen = now + LISTEN_TIME;
+        listen_briefly(seam);
+        if (now >= seam->interrupt.asked_at + RAISE_TIME)
+            seam_raise(seam);
     }
     return seam->ending == ENDING_NONE;
 }
 
 uint64_t seam_clock(struct seam *seam, enum seam_clock clock)
 {
-    uint64_t elapsed = seam->seeded ? seam->fuel_burnt + seam->slept : clock_now() - seam->started;
+    uint64_t elapsed =
+        seam->past.elapsed + (seam->seeded ? seam->fuel_burnt + seam->slept : clock_now() - seam->started);
     switch (clock) {
     case SEAM_REALTIME:
         return seam->seeded ? SEEDED_EPOCH + elapsed : clock_read(CLOCK_REALTIME);
     case SEAM_CPU:
-        return seam->seeded ? seam->fuel_burnt : seam_cpu_used(seam);
+        return seam->past.cpu + (seam->seeded ? seam->fuel_burnt : seam_cpu_used(seam));
     case SEAM_MONOTONIC:
         break;
     }
@@ -93,47 +191,23 @@ void seam_random(struct seam *seam, char *bytes, size_t count)
     }
 }
 
-/* Keeps a frame for the runner. False if it is not one. */
-static bool keep_inbound(struct seam *seam, const struct frame *frame)
-{
-    if (frame->type != FRAME_CHANNEL)
-        return false;
-    if (seam->inbound_taken == seam->inbound.length) {
-        buffer_clear(&seam->inbound);
-        seam->inbound_taken = 0;
-    }
-    buffer_append(&seam->inbound, frame->rest);
-    if (seam->inbound.failed || seam->inbound.length > MOST_UNREAD)
-        seam_end(seam, ENDING_MEMORY);
-    return true;
-}
-
-static enum wait_result await_channel(struct seam *seam, struct wait wait)
-{
-    while (seam->inbound_taken == seam->inbound.length && !seam->ending) {
-        struct frame frame;
-        enum wait_result result = channel_receive(seam->channel, wait, &frame);
-        if (result != WAIT_READY)
-            return result;
-        if (!keep_inbound(seam, &frame))
-            return WAIT_FAILED;
-    }
-    return WAIT_READY;
-}
-
 struct mount_reply seam_call_mount(struct seam *seam, const struct mount_call *call)
 {
     seam_close_frame(seam);
     mount_call_write(&seam->channel->out, call);
-    struct frame frame;
-    struct mount_reply reply;
-    enum wait_result result = WAIT_READY;
-    do
-        result = channel_receive(seam->channel, (struct wait){seam->deadline, -1}, &frame);
-    while (result == WAIT_READY && !seam->ending && keep_inbound(seam, &frame));
-    if (result == WAIT_READY && mount_reply_read(&frame, &reply))
-        return reply;
-    seam_end(seam, result == WAIT_DEADLINE ? ENDING_TIMEOUT : ENDING_FAULT);
+    while (!seam->ending) {
+        struct frame frame;
+        struct mount_reply reply;
+        enum wait_result result = channel_receive(seam->channel, (struct wait){seam->deadline, -1}, &frame);
+        if (result == WAIT_DEADLINE)
+            reach_deadline(seam);
+        else if (result != WAIT_READY)
+            seam_end(seam, ENDING_FAULT);
+        else if (mount_reply_read(&(struct frame){frame.type, frame.rest}, &reply))
+            return reply;
+        else
+            take_frame(seam, &frame);
+    }
     return (struct mount_reply){WASI_EIO};
 }
 
@@ -144,27 +218,49 @@ void seam_close_frame(struct seam *seam)
     seam->open_type = FRAME_NONE;
 }
 
-bool seam_wait(struct seam *seam, uint64_t duration, bool for_channel)
+static bool cuts_wait(struct seam *seam)
 {
-    struct wait wait = {smaller(add_saturating(clock_now(), duration), seam->deadline), -1};
+    seam_raise(seam);
+    bool cuts = seam->interrupt.is_raised && !seam->interrupt.has_cut_wait;
+    seam->interrupt.has_cut_wait |= cuts;
+    return cuts;
+}
+
+enum seam_waking seam_wait(struct seam *seam, uint64_t duration, bool for_channel)
+{
+    uint64_t until = add_saturating(clock_now(), duration);
     /* Receiving flushes by itself, and only if it has to wait. */
     if (for_channel)
         seam_close_frame(seam);
     else
         seam_flush(seam);
     seam->channel->spin = for_channel && channel_unsent(seam->channel) ? SPIN_TIME : 0;
-    enum wait_result result = for_channel ? await_channel(seam, wait) : wait_for(-1, 0, wait);
-    if (result == WAIT_FAILED)
-        seam_end(seam, ENDING_FAULT);
-    if (seam_check(seam) && result == WAIT_DEADLINE)
-        seam->slept += duration;
-    return result == WAIT_READY;
+    while (!for_channel || seam->inbound_taken == seam->inbound.length) {
+        if (duration && cuts_wait(seam))
+            return SEAM_INTERRUPTED;
+        struct wait wait = {smaller(until, seam->deadline), -1};
+        struct frame frame = {0};
+        enum wait_result result =
+            for_channel || seam->is_live ? channel_receive(seam->channel, wait, &frame) : wait_for(-1, 0, wait);
+        if (result == WAIT_READY)
+            take_frame(seam, &frame);
+        if (result == WAIT_FAILED)
+            seam_end(seam, ENDING_FAULT);
+        if (!seam_check(seam))
+            return SEAM_ELAPSED;
+        if (result == WAIT_DEADLINE && wait.deadline == until) {
+            seam->slept += duration;
+            return SEAM_ELAPSED;
+        }
+    }
+    return SEAM_ARRIVED;
 }
 
 struct slice seam_receive(struct seam *seam, size_t count)
 {
     struct slice taken = slice_first(slice_after(buffer_slice(&seam->inbound), seam->inbound_taken), count);
     seam->inbound_taken += taken.length;
+    seam->has_read = true;
     return taken;
 }
 

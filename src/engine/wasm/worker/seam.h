@@ -12,6 +12,35 @@ enum seam_clock {
     SEAM_CPU,
 };
 
+enum seam_waking {
+    SEAM_ELAPSED,
+    SEAM_ARRIVED,
+    SEAM_INTERRUPTED,
+};
+
+/* Where the last call of a live sandbox left its clocks and its random stream. */
+struct seam_past {
+    uint64_t elapsed;
+    uint64_t cpu;
+    uint64_t draws;
+    uint64_t paused_at; /* on clock_now(); 0 before the first call */
+};
+
+#define MAX_INTERRUPT_FLAGS 4
+
+/* A call of a live sandbox is asked to stop before it is made to. */
+struct interrupt {
+    enum ending reason;
+    uint64_t asked_at;
+    bool is_raised;
+    bool has_cut_wait;
+    size_t flag_count;
+    struct interrupt_flag {
+        char *word; /* four bytes of the guest's memory */
+        uint32_t bits;
+    } flags[MAX_INTERRUPT_FLAGS];
+};
+
 struct seam {
     struct channel *channel;
     enum ending ending; /* once set, the guest gets nothing more */
@@ -22,6 +51,12 @@ struct seam {
     uint64_t deadline;
     uint64_t cpu_limit;
     uint64_t next_cpu_check;
+
+    bool is_live; /* and in a call */
+    bool has_read;
+    uint64_t next_listen;
+    struct interrupt interrupt;
+    struct seam_past past;
 
     /* A seeded clock is the fuel burnt, at a nanosecond a unit, plus the time slept. */
     bool seeded;
@@ -36,25 +71,32 @@ struct seam {
     size_t open_mark;
 };
 
-/* Starts the run's clocks, and tells the supervisor so. */
+/* Starts the run's clocks, from `seam->past`, and tells the supervisor so. A new seam is zeroed. */
 void seam_start(struct seam *seam, struct channel *channel, const struct launch *launch);
 
+/* Ends a call of a live sandbox, and drops what it has not read. Until the next, the seam has no limits. */
+void seam_pause(struct seam *seam);
+
 /* The real time at which a run starts, as the guest will see it. */
-uint64_t seam_epoch(const struct launch *launch);
+uint64_t seam_epoch(const struct seam *seam, const struct launch *launch);
 
 /* Records why the run ends, unless it already has a reason. */
 void seam_end(struct seam *seam, enum ending ending);
 
-/* Ends the run if its time is up. True while it may go on. */
+/* Ends the run if its time is up, or asks a live one to stop. True while it may go on. */
 bool seam_check(struct seam *seam);
+
+/* Sets the guest's flags, once, if it has been asked to stop. It is for when the guest has shown, by a whole slice of
+ * fuel or by a wait, that it is past the start of its runner, which an interrupt must not cut short. */
+void seam_raise(struct seam *seam);
 
 uint64_t seam_cpu_used(const struct seam *seam);
 uint64_t seam_clock(struct seam *seam, enum seam_clock clock);
 void seam_random(struct seam *seam, char *bytes, size_t count);
 
 /* Waits for `duration` or, with `for_channel`, until the supervisor has sent the runner something.
- * True if it has. */
-bool seam_wait(struct seam *seam, uint64_t duration, bool for_channel);
+ * An interrupt cuts one wait short. */
+enum seam_waking seam_wait(struct seam *seam, uint64_t duration, bool for_channel);
 
 /* Takes up to `count` bytes that seam_wait() has found. */
 struct slice seam_receive(struct seam *seam, size_t count);

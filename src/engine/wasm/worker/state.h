@@ -4,8 +4,13 @@
 
 #include "engine/wasm/worker/wasi.h"
 
+enum state_purpose {
+    STATE_FOR_TASKS,
+    STATE_FOR_COPY, /* of a paused sandbox: with its clocks and every descriptor */
+};
+
 /* Sends the state as FRAME_STATE. */
-MUST_CHECK enum wasi_errno state_export(struct wasi *wasi);
+MUST_CHECK enum wasi_errno state_export(struct wasi *wasi, enum state_purpose purpose);
 
 /* The size that the memory must be grown to first. */
 uint64_t state_memory_size(struct slice state);

@@ -126,8 +126,8 @@ enum wasi_errno tree_link(struct tree *tree, struct node *folder, struct slice n
     struct tree_entry *entry = malloc(sizeof *entry + name.length);
     if (entry && name.data) {
         memcpy(entry + 1, name.data, name.length);
-        *entry =
-            (struct tree_entry){{(char *)(entry + 1), name.length}, node, ++folder->last_cookie, folder->last, NULL};
+        *entry = (struct tree_entry){
+            {(char *)(entry + 1), name.length}, node, ++folder->last_cookie, tree->call, folder->last};
     }
     if (!entry || !name.data || !tsearch(entry, &folder->index, compare_entries)) {
         tree->used -= ENTRY_CHARGE + name.length;
@@ -140,17 +140,24 @@ enum wasi_errno tree_link(struct tree *tree, struct node *folder, struct slice n
     return WASI_OK;
 }
 
-enum wasi_errno tree_create(struct tree *tree, struct node *folder, struct slice name, enum node_kind kind,
-                            struct node **node)
+enum wasi_errno tree_create_unnamed(struct tree *tree, enum node_kind kind, struct node **node)
 {
     if (!charge(tree, NODE_CHARGE))
         return WASI_ENOSPC;
-    struct node *made = make_node(tree, kind);
-    if (!made) {
+    *node = make_node(tree, kind);
+    if (!*node)
         tree->used -= NODE_CHARGE;
-        return WASI_ENOMEM;
-    }
-    enum wasi_errno status = tree_link(tree, folder, name, made);
+    return *node ? WASI_OK : WASI_ENOMEM;
+}
+
+enum wasi_errno tree_create(struct tree *tree, struct node *folder, struct slice name, enum node_kind kind,
+                            struct node **node)
+{
+    struct node *made = NULL;
+    enum wasi_errno status = tree_create_unnamed(tree, kind, &made);
+    if (status)
+        return status;
+    status = tree_link(tree, folder, name, made);
     if (status)
         free_if_unused(tree, made);
     else
@@ -193,6 +200,7 @@ void tree_replace(struct tree *tree, struct node *folder, struct tree_entry *ent
 {
     struct node *replaced = entry->node;
     entry->node = node;
+    entry->call = tree->call;
     add_name(tree, folder, node);
     drop_name(tree, replaced);
 }
@@ -238,6 +246,7 @@ static enum wasi_errno set_size(struct tree *tree, struct node *node, uint64_t s
         }
     }
     node->size = size;
+    node->call = tree->call;
     return WASI_OK;
 }
 

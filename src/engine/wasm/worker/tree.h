@@ -23,6 +23,7 @@ struct tree_entry {
     struct slice name;
     struct node *node;
     uint64_t cookie; /* rises along the list, so a listing can go on after removals */
+    uint64_t call;   /* the last that gave this name to a node */
     struct tree_entry *previous;
     struct tree_entry *next;
 };
@@ -36,6 +37,8 @@ struct node {
     uint64_t opens;
     uint64_t accessed;
     uint64_t modified;
+    uint64_t call;    /* the last that changed its contents */
+    uint64_t ordinal; /* its place in the state that last held it, from 1 */
 
     /* A file's bytes, or a link's target. A shared node borrows them. */
     char *data;
@@ -66,7 +69,8 @@ struct tree {
     uint64_t most_used;
     uint64_t limit;
     uintptr_t heap_start;
-    uint64_t now; /* the time given to what changes */
+    uint64_t now;  /* the time given to what changes */
+    uint64_t call; /* the same, counted in the calls of a live sandbox */
 };
 
 MUST_CHECK bool tree_init(struct tree *tree, bool shared);
@@ -81,6 +85,9 @@ struct tree_entry *tree_list_from(struct node *folder, uint64_t cookie);
 MUST_CHECK enum wasi_errno tree_create(struct tree *tree, struct node *folder, struct slice name, enum node_kind kind,
                                        struct node **node);
 MUST_CHECK enum wasi_errno tree_link(struct tree *tree, struct node *folder, struct slice name, struct node *node);
+
+/* Makes a node with no name, which must then be held. */
+MUST_CHECK enum wasi_errno tree_create_unnamed(struct tree *tree, enum node_kind kind, struct node **node);
 
 /* Makes the node at a relative path of plain names, and the folders on the way. */
 MUST_CHECK enum wasi_errno tree_create_path(struct tree *tree, struct node *folder, struct slice path,

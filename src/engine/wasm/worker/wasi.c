@@ -26,6 +26,20 @@ void wasi_open(struct wasi *wasi, bool is_interpreter)
     }
 }
 
+void wasi_release(struct wasi *wasi, struct descriptor *descriptor)
+{
+    if (descriptor->node)
+        tree_release(wasi->tree, descriptor->node);
+    buffer_free(&descriptor->path);
+    *descriptor = (struct descriptor){0};
+}
+
+void wasi_release_all(struct wasi *wasi)
+{
+    while (wasi->descriptor_count)
+        wasi_release(wasi, &wasi->descriptors[--wasi->descriptor_count]);
+}
+
 char *wasi_memory(const struct wasi *wasi, uint64_t address, uint64_t length)
 {
     size_t size = wasi->memory->size;

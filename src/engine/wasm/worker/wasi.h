@@ -19,6 +19,9 @@ struct descriptor {
     const char *preopen;
     uint64_t remote; /* if not 0, the broker's handle of what is open, and `node` is only the root */
     enum wasi_file_type remote_type;
+    /* In a live sandbox, the mount and the path there by which a copy opens it again. */
+    uint64_t mount;
+    struct buffer path;
 };
 
 struct wasi {
@@ -49,6 +52,10 @@ extern const struct wasi_call wasi_path_calls[];
 /* Opens the first descriptors. An interpreter keeps its own working folder and is given the root. A plain
  * module has none, so its relative paths start at /sandbox. */
 void wasi_open(struct wasi *wasi, bool is_interpreter);
+
+/* These close one descriptor, or all, without telling the broker. */
+void wasi_release(struct wasi *wasi, struct descriptor *descriptor);
+void wasi_release_all(struct wasi *wasi);
 
 /* NULL unless all `length` bytes are in the guest's memory. The pointer need not be aligned. */
 char *wasi_memory(const struct wasi *wasi, uint64_t address, uint64_t length);

@@ -26,8 +26,9 @@ static enum wasi_errno read_some(struct wasi *wasi, struct node *node, uint64_t 
         wasi->standard_input = slice_after(wasi->standard_input, *count);
         break;
     case NODE_CHANNEL:
-        if (seam_wait(wasi->seam, NEVER, true))
-            found = seam_receive(wasi->seam, *count);
+        if (seam_wait(wasi->seam, NEVER, true) == SEAM_INTERRUPTED)
+            return WASI_EINTR;
+        found = seam_receive(wasi->seam, *count);
         break;
     default:
         break;
@@ -177,8 +178,7 @@ static enum wasi_errno fd_close(struct wasi *wasi, const uint64_t *arguments)
         return WASI_EBADF;
     if (descriptor->remote)
         remote_on(wasi, descriptor, (struct mount_call){MOUNT_CLOSE});
-    tree_release(wasi->tree, descriptor->node);
-    *descriptor = (struct descriptor){0};
+    wasi_release(wasi, descriptor);
     return WASI_OK;
 }
 

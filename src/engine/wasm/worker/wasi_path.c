@@ -107,6 +107,8 @@ static enum wasi_errno path_open(struct wasi *wasi, const uint64_t *arguments)
         .remote = remote.number,
         .remote_type = slice_is(remote.data, "\3") ? WASI_TYPE_FOLDER : WASI_TYPE_FILE,
     };
+    if (place.mount && wasi->seam->is_live)
+        remote_remember(&wasi->descriptors[fd], &wasi->descriptors[arguments[0]], &place);
     return wasi_store(wasi, arguments[8], fd, 4);
 }
 

@@ -119,8 +119,11 @@ static enum wasi_errno poll_oneoff(struct wasi *wasi, const uint64_t *arguments)
         shortest = smaller(shortest, waits[i]);
         any_on_channel |= on_channel[i];
     }
-    bool arrived = seam_wait(wasi->seam, shortest, any_on_channel);
+    enum seam_waking waking = seam_wait(wasi->seam, shortest, any_on_channel);
+    if (waking == SEAM_INTERRUPTED)
+        return WASI_EINTR;
 
+    bool arrived = waking == SEAM_ARRIVED;
     uint64_t met = 0;
     for (uint64_t i = 0; i < count; i++)
         if (on_channel[i] ? arrived : waits[i] <= (arrived ? 0 : shortest))
@@ -138,7 +141,25 @@ static enum wasi_errno proc_exit(struct wasi *wasi, const uint64_t *arguments)
 static enum wasi_errno export_state(struct wasi *wasi, const uint64_t *arguments)
 {
     (void)arguments;
-    return wasi->memory->image.length ? state_export(wasi) : WASI_ENOTSUP;
+    return wasi->memory->image.length ? state_export(wasi, STATE_FOR_TASKS) : WASI_ENOTSUP;
+}
+
+/* Takes pairs of an address and the bits to set in the word there, which hold for this call only. */
+static enum wasi_errno on_interrupt(struct wasi *wasi, const uint64_t *arguments)
+{
+    struct interrupt *interrupt = &wasi->seam->interrupt;
+    const char *pairs = wasi_memory(wasi, arguments[0], arguments[1] * 8);
+    interrupt->flag_count = 0;
+    if (!pairs || arguments[1] > MAX_INTERRUPT_FLAGS)
+        return pairs ? WASI_EINVAL : WASI_EFAULT;
+    for (size_t i = 0; i < arguments[1]; i++) {
+        interrupt->flags[i] = (struct interrupt_flag){wasi_memory(wasi, wasi_load(pairs + i * 8, 4), 4),
+                                                      (uint32_t)wasi_load(pairs + i * 8 + 4, 4)};
+        if (!interrupt->flags[i].word)
+            return WASI_EFAULT;
+    }
+    interrupt->flag_count = arguments[1];
+    return WASI_OK;
 }
 
 static enum wasi_errno nothing_to_do(struct wasi *wasi, const uint64_t *arguments)
@@ -164,6 +185,7 @@ const struct wasi_call wasi_process_calls[] = {
     {"poll_oneoff", "iiii", poll_oneoff},
     {"proc_exit", "i", proc_exit},
     {"cloche_export_state", "", export_state},
+    {"cloche_on_interrupt", "ii", on_interrupt},
     {"proc_raise", "i", unsupported},
     {"sched_yield", "", nothing_to_do},
     {"sock_accept", "iii", unsupported},
