@@ -34,6 +34,14 @@ target_compile_definitions(yyjson PUBLIC yyjson_api= YYJSON_DISABLE_UTILS YYJSON
 
 include(cmake/wasmtime.cmake)
 
+# Linked statically, so that the packages need only the C library. A system without the archives gets the shared ones.
+foreach(name seccomp sodium sqlite3)
+  find_library(${name}_file NAMES lib${name}.a ${name} REQUIRED)
+  add_library(${name} INTERFACE)
+  target_link_libraries(${name} INTERFACE ${${name}_file})
+endforeach()
+target_link_libraries(sqlite3 INTERFACE m)
+
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wvla -Wmissing-prototypes -Werror
                     -Wno-missing-field-initializers -Wno-unused-value)
 include_directories(include src)
@@ -61,7 +69,9 @@ target_link_libraries(core PUBLIC model sqlite3)
 
 add_library(cloche SHARED src/api.c src/api_live.c)
 target_link_libraries(cloche PRIVATE core)
-target_link_options(cloche PRIVATE LINKER:--undefined=cloche_call_return)
+# It exports its API alone, so a program's own SQLite or libsodium and the ones in here never meet.
+target_link_options(cloche PRIVATE LINKER:--undefined=cloche_call_return
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/packaging/libcloche.map)
 set_target_properties(cloche PROPERTIES SOVERSION 0)
 
 sources_in(files src/cli)

@@ -9,6 +9,7 @@ set_target_properties(cloche-nursery PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${LIBEX
 
 add_library(cloche-template MODULE ${nursery}/python.c ${nursery}/cradle.c ${nursery}/rebirth.c ${nursery}/hot_pages.c)
 target_link_libraries(cloche-template common)
+target_link_options(cloche-template PRIVATE LINKER:--exclude-libs=libseccomp.a,--exclude-libs=libsodium.a)
 set_target_properties(cloche-template PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${LIBEXEC}/python)
 
 configure_file(src/engine/probe.py ${LIBEXEC}/probe.py COPYONLY)

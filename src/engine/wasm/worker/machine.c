@@ -93,6 +93,21 @@ static wasm_config_t *configure(struct machine *machine)
     wasmtime_config_parallel_compilation_set(config, machine->is_interpreter);
     wasmtime_config_native_unwind_info_set(config, false);
 
+    /* An interpreter's code is shipped, so it is for a baseline: naming a target turns off what this processor adds.
+     * Were the name refused, the code would be this processor's, which a lesser one then refuses to load. */
+    if (machine->is_interpreter) {
+#ifdef __x86_64__
+        static const char *const level_2[] = {"has_sse3", "has_ssse3", "has_sse41", "has_sse42", "has_popcnt"};
+        wasmtime_error_t *failure = wasmtime_config_target_set(config, "x86_64-unknown-linux-gnu");
+        for (size_t i = 0; i < COUNT_OF(level_2); i++)
+            wasmtime_config_cranelift_flag_enable(config, level_2[i]);
+#else
+        wasmtime_error_t *failure = wasmtime_config_target_set(config, "aarch64-unknown-linux-gnu");
+#endif
+        if (failure)
+            wasmtime_error_delete(failure);
+    }
+
     /* What would need a second memory, or one that is shared or unbounded, or would not repeat. */
     wasmtime_config_wasm_threads_set(config, false);
     wasmtime_config_wasm_memory64_set(config, false);
