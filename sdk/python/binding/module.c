@@ -30,7 +30,7 @@ static PyObject *binding_load(PyObject *module, PyObject *path)
 #define FIND(function) missing = (found.function = dlsym(object, "cloche_" #function)) ? missing : #function;
     LIBRARY_FUNCTIONS(FIND)
 #undef FIND
-    if (missing && !found.run)
+    if (missing)
         return PyErr_Format(PyExc_OSError, "%s has no cloche_%s, so it is not libcloche " CLOCHE_VERSION, name,
                             missing);
     if (pthread_atfork(NULL, NULL, leave_parent) != 0)

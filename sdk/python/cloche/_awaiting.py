@@ -12,7 +12,7 @@ from cloche._envelope import Envelope
 
 async def make(call: Call) -> tuple[Envelope, Any]:
     loop = call.loop = asyncio.get_running_loop()
-    control = call.control = _library._binding.control()
+    control = call.control = _library.binding.control()
     call.is_cancelled = False
     context = contextvars.copy_context()
     ended = asyncio.Event()
@@ -31,7 +31,7 @@ async def make(call: Call) -> tuple[Envelope, Any]:
         await ended.wait()
     except BaseException as error:
         call.is_cancelled = True
-        _library._binding.cancel(control)
+        _library.binding.cancel(control)
         # The task ends only once its run has. A second cancellation ends the wait.
         if isinstance(error, asyncio.CancelledError):
             await ended.wait()

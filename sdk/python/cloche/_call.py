@@ -32,7 +32,7 @@ class Policy:
         settings = tuple((tool.name, tool.settings()) for tool in self.tools)
         _library.load()
         try:
-            self.handle = _library._binding.policy(None if path is None else os.fsencode(path), settings)
+            self.handle = _library.binding.policy(None if path is None else os.fsencode(path), settings)
         except ValueError as error:
             message, _, hint = str(error).partition("\nhint: ")
             raise RunError(failure("invalid_request", message, hint or None)) from None
@@ -77,7 +77,7 @@ class Call:
                 server = _callbacks.ToolServer(self, self.policy.tools)
                 on_tool = server.serve
         try:
-            answer = _library._binding.call(
+            answer = _library.binding.call(
                 self.operation, self.sandbox, self.text, self.operand, policy, self.control, on_output, on_tool
             )
         finally:

@@ -62,11 +62,11 @@ def _fail(handle: Handle, error: BaseException) -> None:
         message = f"{type(error).__name__}: {error}".removesuffix(": ")
     except Exception:
         message = type(error).__name__
-    _library._binding.answer(handle, True, _values.to_utf8(message.replace("\0", "\ufffd")))
+    _library.binding.answer(handle, True, _values.to_utf8(message.replace("\0", "\ufffd")))
 
 
 def _return(handle: Handle, value: object) -> None:
-    _library._binding.answer(handle, False, _values.to_utf8(_values.write(value)))
+    _library.binding.answer(handle, False, _values.to_utf8(_values.write(value)))
 
 
 class ToolServer:

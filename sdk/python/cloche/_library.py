@@ -11,9 +11,11 @@ from cloche._envelope import RunError, failure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from cloche import _binding
+    from cloche import _binding as binding
 
-binding = None
+__all__ = ["binding", "close", "exiting_thread", "load", "prefix"]
+
+_is_loaded = False
 exiting_thread: int | None = None
 
 
@@ -28,25 +30,25 @@ def prefix() -> str:
 
 
 def load() -> None:
-    global binding, _binding
-    if binding:
+    global binding, _is_loaded
+    if _is_loaded:
         return
     if sys.platform != "linux":
         message = f"Cloche runs code on Linux only, and this is {sys.platform}"
         raise RunError(failure("unavailable", message, "use a Linux host, container or virtual machine"))
     try:
-        import cloche._binding as _binding
+        import cloche._binding as binding
 
         path = os.environ.get("CLOCHE_LIBRARY") or os.path.join(prefix(), "lib", "libcloche.so.0")
-        _binding.load(os.fsencode(path))
+        binding.load(os.fsencode(path))
     except (ImportError, OSError) as error:
         hint = "install the wheel for this platform, or name libcloche.so.0 in CLOCHE_LIBRARY"
         raise RunError(failure("unavailable", f"cannot load libcloche: {error}", hint)) from None
-    binding = _binding
+    _is_loaded = True
 
 
 def close() -> None:
-    if binding:
+    if _is_loaded:
         binding.close_runtime()
 
 

@@ -39,7 +39,7 @@ class Live:
     def __init__(self, answer: tuple[Envelope, Handle], policy: Policy | None) -> None:
         answer[0].check()
         self.handle, self.policy = answer[1], policy
-        self.id = _library._binding.sandbox_id(self.handle)
+        self.id = _library.binding.sandbox_id(self.handle)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a sandbox lives in this process, and cannot be pickled: fork() makes a copy")
@@ -51,10 +51,9 @@ class Live:
         on_stdout: Listener | None = None,
         on_stderr: Listener | None = None,
     ) -> Call:
-        callbacks = sys.modules.get("cloche._callbacks")
-        if hasattr(callbacks, "waiting") and any(
-            outer.sandbox is self.handle and not outer.is_over for outer in callbacks.waiting.get()
-        ):
+        # Until that module is loaded, no callback has run.
+        waiting = getattr(sys.modules.get("cloche._callbacks"), "waiting", None)
+        if waiting and any(outer.sandbox is self.handle and not outer.is_over for outer in waiting.get()):
             raise RuntimeError("a tool or callback cannot use the sandbox that is waiting for it: use another")
         call = Call(operation, text, self.policy, on_stdout, on_stderr)
         call.sandbox = self.handle

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 class Sandbox:
     """A sandbox whose variables, imports and files last between calls. Calls from several threads take turns.
 
-    The keywords are those of run(), and are the defaults of each call. It ends with close(), with its `with` block, when
-    it is dropped, or after `idle_timeout` without a call. RunError tells why one could not be opened.
+    The keywords are those of run(), and are the defaults of each call. It ends with close(), with its `with` block,
+    when it is dropped, or after `idle_timeout` without a call. RunError tells why one could not be opened.
     """
 
     __module__ = "cloche"

@@ -135,7 +135,7 @@ def write(value: Any, within: tuple[int, ...]) -> str:
     if isinstance(value, (set, frozenset)):
         return _tagged("set", _values.write(_in_order(value), inside))
     if isinstance(value, Tagged):
-        return _tagged(value["$cloche"], _write_as_read(value["value"]))
+        return _values.write_plain(dict(value))
     if isinstance(value, Table):
         return _tagged("table", _values.write(dict(value), inside))
     if isinstance(value, Mapping):
@@ -146,23 +146,13 @@ def write(value: Any, within: tuple[int, ...]) -> str:
     return _write_repr(value) if simpler is value else _values.write(simpler, inside)
 
 
-def _write_as_read(value: Any) -> str:
-    if type(value) is list:
-        return f"[{','.join(map(_write_as_read, value))}]"
-    return (
-        _values.write_object(value, dict.fromkeys(value, _write_as_read))
-        if type(value) is dict
-        else _values.write(value)
-    )
-
-
 def _hashable(value: Any) -> Any:
     if isinstance(value, list):
         return tuple(map(_hashable, value))
     return frozenset(value) if isinstance(value, set) else value
 
 
-def _read_moment(text: str) -> object:
+def read_moment(text: str) -> object:
     import datetime
 
     # Python 3.10 reads neither a Z nor a fraction of any length.
@@ -209,7 +199,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "float": float,
     "set": lambda items: set(map(_hashable, items)),
     "map": lambda pairs: {_hashable(key): item for key, item in pairs},
-    "datetime": _read_moment,
+    "datetime": read_moment,
     "date": _read_date,
     "decimal": _read_decimal,
     "table": _read_table,

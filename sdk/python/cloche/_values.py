@@ -48,6 +48,13 @@ def write_object(members: Mapping[str, Any], writers: Mapping[str, Callable[[Any
     return f"{{{','.join(pairs)}}}"
 
 
+def write_plain(value: Any) -> str:
+    """JSON that is to be taken as it stands, such as a schema, where "$cloche" is a key like any other."""
+    if type(value) is list:
+        return f"[{','.join(map(write_plain, value))}]"
+    return write_object(value, dict.fromkeys(value, write_plain)) if type(value) is dict else write(value)
+
+
 def _read_integer(digits: str) -> int:
     if len(digits) <= SAFE_DIGITS:
         return int(digits)
