@@ -6,7 +6,7 @@ import asyncio
 from typing import TYPE_CHECKING, Any
 
 from cloche import _awaiting, _live, _request
-from cloche._envelope import RunError
+from cloche._envelope import RunError, failure
 
 if TYPE_CHECKING:
     from collections.abc import Generator, Sequence
@@ -55,7 +55,8 @@ class AsyncSandbox:
                 if self._opening:
                     self._live = _live.Live(await _awaiting.make(self._opening), self._opening.policy)
                     self._opening = None
-        assert self._live
+        if not self._live:
+            raise RunError(failure("sandbox_gone", "the sandbox has been closed", "open another sandbox"))
         return self._live
 
     async def _make(self, call: Call) -> tuple[Envelope, Any]:
@@ -65,8 +66,8 @@ class AsyncSandbox:
     async def _run(
         self, operation: Operation, fields: dict[str, object], on_stdout: Listener | None, on_stderr: Listener | None
     ) -> Envelope:
-        live = await self._open()
         try:
+            live = await self._open()
             call = live.call(operation, _request.write(fields), on_stdout, on_stderr)
         except RunError as error:
             return error.envelope
@@ -129,13 +130,16 @@ class AsyncSandbox:
         """A live copy with its own memory and scratch files, and the same tools and grants."""
         live = await self._open()
         copy = object.__new__(type(self))
-        vars(copy).update(vars(self), _live=_live.Live(await self._make(live.call("fork")), live.policy), _turns=None)
+        vars(copy).update(vars(self), _live=live.copy(await self._make(live.call("fork"))), _turns=None)
         return copy
 
     async def close(self) -> None:
         """Wait for the calls made so far, and end the sandbox. Its copies go on."""
-        live = await self._open()
-        _live.check_closed((await self._make(live.call("close")))[0])
+        if self._opening:
+            async with self._turn():
+                self._opening = None
+        if self._live:
+            _live.check_closed((await self._make(self._live.call("close")))[0])
 
     async def __aenter__(self) -> Self:
         await self._open()

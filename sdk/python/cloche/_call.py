@@ -40,6 +40,8 @@ class Policy:
 
 class Call:
     sandbox: Handle | None = None
+    turn: object = None
+    """The same for calls that wait for each other."""
     operand: bytes | Handle | None = None
     control: Handle | None = None
     loop: AbstractEventLoop | None = None

@@ -11,11 +11,13 @@ from cloche._envelope import RunError, failure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from cloche import _binding as binding
 
 __all__ = ["binding", "close", "exiting_thread", "load", "prefix"]
 
-_is_loaded = False
+_process: int | None = None
 exiting_thread: int | None = None
 
 
@@ -30,9 +32,21 @@ def prefix() -> str:
 
 
 def load() -> None:
-    global binding, _is_loaded
-    if _is_loaded:
+    """Make ready for a call in this process."""
+    global _process
+    if _process == os.getpid():
         return
+    if _process is None:
+        _load_binding()
+    _process = os.getpid()
+    # A child that multiprocessing has forked leaves without running exit handlers.
+    util: Any = sys.modules.get("multiprocessing.util")
+    if hasattr(util, "Finalize") and util.process.parent_process():
+        util.Finalize(None, _close_if_alone, exitpriority=0)
+
+
+def _load_binding() -> None:
+    global binding
     if sys.platform != "linux":
         message = f"Cloche runs code on Linux only, and this is {sys.platform}"
         raise RunError(failure("unavailable", message, "use a Linux host, container or virtual machine"))
@@ -44,12 +58,17 @@ def load() -> None:
     except (ImportError, OSError) as error:
         hint = "install the wheel for this platform, or name libcloche.so.0 in CLOCHE_LIBRARY"
         raise RunError(failure("unavailable", f"cannot load libcloche: {error}", hint)) from None
-    _is_loaded = True
 
 
 def close() -> None:
-    if _is_loaded:
+    if _process:
         binding.close_runtime()
+
+
+def _close_if_alone() -> None:
+    threading = sys.modules["threading"]
+    if all(thread.daemon or thread is threading.current_thread() for thread in threading.enumerate()):
+        _close_for_good()
 
 
 @atexit.register

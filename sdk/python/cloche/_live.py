@@ -36,9 +36,11 @@ class Snapshot:
 class Live:
     """An open sandbox."""
 
-    def __init__(self, answer: tuple[Envelope, Handle], policy: Policy | None) -> None:
-        answer[0].check()
+    def __init__(self, answer: tuple[Envelope, Handle], policy: Policy | None, original: Live | None = None) -> None:
         self.handle, self.policy = answer[1], policy
+        # The copies of a sandbox on the process engine take turns with it.
+        shares = answer[0].check().execution.engine == "process"
+        self.turn: object = original.turn if original and shares else object()
         self.id = _library.binding.sandbox_id(self.handle)
 
     def __reduce__(self) -> NoReturn:
@@ -53,11 +55,16 @@ class Live:
     ) -> Call:
         # Until that module is loaded, no callback has run.
         waiting = getattr(sys.modules.get("cloche._callbacks"), "waiting", None)
-        if waiting and any(outer.sandbox is self.handle and not outer.is_over for outer in waiting.get()):
-            raise RuntimeError("a tool or callback cannot use the sandbox that is waiting for it: use another")
+        if waiting and any(outer.turn is self.turn and not outer.is_over for outer in waiting.get()):
+            raise RuntimeError(
+                "a tool or callback cannot use the sandbox that is waiting for it, or its copy on process"
+            )
         call = Call(operation, text, self.policy, on_stdout, on_stderr)
-        call.sandbox = self.handle
+        call.sandbox, call.turn = self.handle, self.turn
         return call
+
+    def copy(self, answer: tuple[Envelope, Handle]) -> Live:
+        return Live(answer, self.policy, self)
 
     def on_path(self, operation: Operation, path: Path) -> Call:
         name = os.fsencode(path)

@@ -100,7 +100,7 @@ class Sandbox:
     def fork(self) -> Self:
         """A live copy with its own memory and scratch files, and the same tools and grants."""
         copy = object.__new__(type(self))
-        vars(copy).update(vars(self), _live=_live.Live(self._live.call("fork").make(), self._live.policy))
+        vars(copy).update(vars(self), _live=self._live.copy(self._live.call("fork").make()))
         return copy
 
     def close(self) -> None:

@@ -221,7 +221,9 @@ def _class(kind: Any, within: tuple[object, ...]) -> Shape:
 
         if name == "datetime.datetime":
             return _or_text(kind, _tags.read_moment, "Date", "Date")
-        return _or_text(kind, getattr(kind, "fromisoformat", kind), "string", "any")
+        return _or_text(
+            kind, getattr(kind, "fromisoformat", kind), "string", "Date" if name == "datetime.date" else "any"
+        )
     if name == "pandas.DataFrame":
         return ANY._replace(schema=_tagged("table"))
     if issubclass(kind, enum.Enum):

@@ -175,22 +175,20 @@ def _read_decimal(digits: str) -> object:
 
 
 def _read_table(table: dict[str, Any]) -> object:
+    columns, index, rows = table.get("columns"), table.get("index"), table["rows"]
+    # pandas would spread what does not fit, a lone number say, over as many cells as the labels multiply to.
+    if not all(type(part) is list for part in (rows, *rows, *(part for part in (columns, index) if part is not None))):
+        raise TypeError("a table is made of arrays")
+    if len({len(row) for row in (*rows, columns) if row is not None}) > 1 or (
+        index is not None and len(index) != len(rows)
+    ):
+        raise ValueError("the rows do not fit the labels")
     try:
         import pandas
     except ImportError:
         return Table(table)
     # Labels that are arrays make a MultiIndex.
-    columns, index = (
-        None if table.get(name) is None else pandas.Index(list(map(_hashable, table[name])))
-        for name in ("columns", "index")
-    )
-    # Anything else, a lone number say, would be spread over as many cells as the labels multiply to.
-    rows = table["rows"]
-    width = len(rows[0]) if columns is None and rows else 0 if columns is None else len(columns)
-    if type(rows) is not list or any(type(row) is not list or len(row) != width for row in rows):
-        raise ValueError("the rows do not fit the columns")
-    if index is not None and len(index) != len(rows):
-        raise ValueError("the rows do not fit the index")
+    columns, index = (None if part is None else pandas.Index(list(map(_hashable, part))) for part in (columns, index))
     return pandas.DataFrame(rows, index=index, columns=columns)
 
 

@@ -45,7 +45,7 @@ def tool(
             return await function(*arguments, **keywords)
 
         marked = functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
-        vars(marked)["_cloche_mark"] = (effect, timeout, inline)
+        vars(marked)["_cloche_mark"] = {"effect": effect, "timeout": timeout, "inline": inline}
         return marked
 
     return mark if function is None else mark(function)
@@ -70,7 +70,8 @@ class Tool:
         self.name, self.function = name, function
         layers = _layers(function)
         marks: list[Any] = [layer._cloche_mark for layer in layers if hasattr(layer, "_cloche_mark")]
-        self.effect, self.timeout, self.is_inline = marks[0] if marks else ("write", None, False)
+        self.mark: dict[str, Any] = marks[0] if marks else {"effect": "write"}
+        self.is_inline = self.mark.get("inline", False)
         self.is_async = inspect.iscoroutinefunction(function)
         # What a partial has bound, a customer's id say, is not the guest's to change.
         self.bound = {key for layer in layers if isinstance(layer, functools.partial) for key in layer.keywords}
@@ -102,7 +103,7 @@ class Tool:
                 self.members[name] = Member(shape, name not in self.defaults)
 
     def settings(self) -> bytes:
-        settings = {"effect": self.effect, "timeout": self.timeout, "description": self.description or None}
+        settings = {**self.mark, "inline": None, "description": self.description or None}
         # Without annotations, a schema would say only what invoke() finds out sooner.
         if any(member.shape.schema for member in self.members.values()) or (self.others and self.others.schema):
             settings["schema"] = _shapes.object_schema(self.members, self.others)

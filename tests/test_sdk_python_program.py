@@ -1,0 +1,208 @@
+"""The SDK in a program of its own: its imports, signals, fork() and exit."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import support
+from support import PATIENCE, ROOT
+
+pytestmark = pytest.mark.sdk
+
+PACKAGES = ROOT / "build/sdk/python"
+SPIN = """"print('started', flush=True)\\nwhile True: pass", timeout=3600"""
+
+
+@pytest.fixture(autouse=True)
+def importable(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(PACKAGES))
+
+
+def python(*words):
+    done = subprocess.run([sys.executable, *words], capture_output=True, text=True, timeout=PATIENCE)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+def logged():
+    return [json.loads(line) for line in support.cloche("log", "--json").stdout.splitlines()]
+
+
+def test_the_example():
+    assert python(ROOT / "examples/sdk.py") == "42\n770\n320\n"
+
+
+def test_the_command():
+    assert python("-m", "cloche", "run", "-c", "6 * 7") == "42\n"
+
+
+def test_a_plain_run_imports_next_to_nothing():
+    code = "import os, sys; before = set(sys.modules); import cloche; cloche.run('1', timeout=9).check(); print(*set(sys.modules) - before)"
+    assert {name for name in python("-S", "-c", code).split() if "cloche" not in name} <= {
+        "__future__",
+        "_json",
+        "atexit",
+    }
+
+
+@pytest.mark.parametrize(
+    ("setup", "said"),
+    [
+        ("", "cannot load libcloche"),
+        ("import asyncio, sys; sys.platform = 'darwin'", "Linux only"),
+    ],
+)
+def test_without_the_binding_only_running_fails(setup, said, tmp_path, monkeypatch):
+    shutil.copytree(PACKAGES / "cloche", tmp_path / "pure/cloche", ignore=shutil.ignore_patterns("*.so"))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "pure"))
+    code = f"""{setup}
+import asyncio, cloche
+from cloche import *
+assert "def len(" in describe_tools([len])
+assert asyncio.run(arun("1")).error == run("1").error
+try:
+    Sandbox()
+except RunError as error:
+    print(error)
+"""
+    shown = python("-c", code)
+    assert shown.startswith("unavailable")
+    assert said in shown
+
+
+def test_a_bundle_is_found_and_the_variable_overrides_it(tmp_path, monkeypatch):
+    shutil.copytree(PACKAGES / "cloche", tmp_path / "site/cloche")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    code = "import cloche; r = cloche.run('1'); print(r.result or r.error.message)"
+    assert "_bundle/lib/libcloche.so.0" in python("-c", code)
+    (tmp_path / "site/cloche/_bundle").symlink_to(ROOT / "build")
+    assert python("-c", code) == "1\n"
+    monkeypatch.setenv("CLOCHE_LIBRARY", "libc.so.6")
+    assert "it is not libcloche" in python("-c", code)
+
+
+def interrupt(code):
+    """What a program prints after its first line, at which it gets SIGINT."""
+    prelude = "import asyncio, cloche, signal, time; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    command = [sys.executable, "-u", "-c", prelude + code]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        try:
+            assert process.stdout.readline() == "started\n"
+            process.send_signal(signal.SIGINT)
+            return process.communicate(timeout=PATIENCE)[0].strip()
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        f"cloche.run({SPIN}, on_stdout=print)",
+        f"cloche.run({SPIN}, on_stdout=print, engine='process')",
+        f"asyncio.run(cloche.arun({SPIN}, on_stdout=print))",
+        f"cloche.run({SPIN}, on_stdout=lambda text: (print(text), time.sleep(3600)))",
+        f"cloche.run({SPIN}, on_stdout=lambda text: cloche.run({SPIN}, on_stdout=print))",
+        "cloche.run('call_tool(\"f\")', timeout=3600, tools={'f': cloche.tool(timeout=3600)(lambda: (print('started'), time.sleep(3600)))})",
+        "cloche.run('call_tool(\"f\")', timeout=3600, tools={'f': cloche.tool(inline=True)(lambda: (print('started'), time.sleep(3600)))})",
+    ],
+)
+def test_ctrl_c_cancels(call):
+    assert interrupt(f"try: {call}\nexcept KeyboardInterrupt: print(cloche.run('1').result)") == "1"
+    assert {run["error_type"] for run in logged()} == {"cancelled", None}
+
+
+@pytest.mark.engines
+def test_ctrl_c_keeps_a_live_sandbox(engine):
+    code = f"""
+box = cloche.Sandbox(engine={engine!r})
+box.run("x = 5")
+try: box.run({SPIN}, on_stdout=print)
+except KeyboardInterrupt: print(box.run("x").result)
+"""
+    assert interrupt(code) == "5"
+
+
+def test_a_programs_own_handler_is_called_and_kept():
+    code = f"""
+signal.signal(signal.SIGINT, lambda *_: print("handled"))
+print(cloche.run({SPIN}, on_stdout=print).error.error_type)
+signal.raise_signal(signal.SIGINT)
+"""
+    assert interrupt(code).split() == ["handled", "cancelled", "handled"]
+
+
+def test_exit_ends_daemon_threads_runs_and_writes_the_log():
+    code = f"""
+import atexit
+atexit.register(lambda: print(cloche.run("3").result))
+import cloche, threading, time
+box = cloche.Sandbox(engine="wasm")
+started = threading.Semaphore(0)
+def forever(run):
+    while True:
+        run({SPIN}, on_stdout=lambda text: "started" in text and started.release())
+hang = lambda: (started.release(), time.sleep(3600))
+for target in (lambda: forever(cloche.run), lambda: forever(box.run), lambda: cloche.run("call_tool('f')", tools=dict(f=hang))):
+    threading.Thread(target=target, daemon=True).start()
+    started.acquire()
+"""
+    assert python("-c", code) == "3\n"
+    assert [run["error_type"] for run in logged()].count("cancelled") == 3
+
+
+def test_a_listener_that_never_returns_does_not_hold_up_exit():
+    code = f"""
+import cloche, threading, time
+started = threading.Event()
+threading.Thread(target=lambda: cloche.run({SPIN}, on_stdout=lambda _: (started.set(), time.sleep(3600))), daemon=True).start()
+print(started.wait())
+"""
+    assert python("-c", code) == "True\n"
+
+
+def test_a_forked_child_has_a_runtime_of_its_own():
+    code = """
+import asyncio, cloche, os, sys
+async def one(): return 1
+def use(): return asyncio.run(cloche.arun("call_tool('a')", tools=dict(a=lambda: 1))).result + cloche.run("call_tool('one')", tools=[one]).result
+box, dropped = cloche.Sandbox(engine="wasm"), cloche.Sandbox(engine="wasm")
+box.run("x = 5")
+use()
+if os.fork() == 0:
+    del dropped
+    print(box.run("x").error.error_type, use())
+    box.close()
+    sys.exit()
+print(os.wait()[1], box.run("x").result, dropped.run("6").result, use())
+"""
+    assert python("-W", "ignore", "-c", code) == "sandbox_gone 2\n0 5 6 2\n"
+
+
+def test_the_children_of_multiprocessing_write_the_log():
+    code = """
+import cloche, multiprocessing
+cloche.run("0")
+children = [multiprocessing.get_context("fork").Process(target=cloche.run, args=("1 / 0",)) for _ in range(3)]
+for child in children: child.start()
+for child in children: child.join()
+"""
+    python("-W", "ignore", "-c", code)
+    assert [run["error_type"] for run in logged()].count("task_error") == 3
+
+
+def test_nothing_is_left_behind():
+    code = """
+import cloche, os, sys
+def use():
+    cloche.run("print(call_tool('f'))", tools=dict(f=cloche.tool(inline=True)(lambda: 1)), on_stdout=len).check()
+    with cloche.Sandbox(engine="wasm") as box:
+        box.restore(box.fork().snapshot())
+    cloche._library.close()
+    return len(os.listdir("/proc/self/fd")), len(os.listdir("/proc/self/task"))
+print(len({use() for _ in range(10)}))
+"""
+    assert python("-c", code) == "1\n"
