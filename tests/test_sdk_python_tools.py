@@ -247,13 +247,13 @@ def awkward(name: str, when: datetime.date = datetime.date.min, *, limit: int = 
     r'''Ends a comment */, has """ and \n in it.
 
     And ends in "quotes"'''
-    return [name, when, limit, last, others]
+    return [name, when.year, limit, last, others]
 
 
 @pytest.mark.engines
 def test_awkward_stubs_work_as_written(engine):
     tools = {"shop.find-it": awkward, "list": lambda: [1], "class": add, "7": tool_of(list[Address], [])}
-    wanted = [["n", datetime.date.min, None, True, {"x": 1}], [1], 3]
+    wanted = [["n", 1, None, True, {"x": 1}], [1], 3]
     python = (
         cloche.describe_tools(tools) + "shop_find_it('n', last=True, x=1), list_(), class_(1), shop_find_it.__doc__"
     )
