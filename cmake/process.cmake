@@ -1,13 +1,16 @@
 # The process engine's programs, in libexec/cloche.
 set(nursery src/engine/process/nursery)
 sources_in(files ${nursery})
-list(FILTER files EXCLUDE REGEX "/python\\.c$")
-add_executable(cloche-nursery ${nursery}/main.c guest/shell/runner.c ${files})
+list(FILTER files EXCLUDE REGEX "/python(_live)?\\.c$")
+sources_in(shell guest/shell)
+add_executable(cloche-nursery ${nursery}/main.c ${shell} ${files})
 target_include_directories(cloche-nursery PRIVATE guest)
 target_link_libraries(cloche-nursery model)
 set_target_properties(cloche-nursery PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${LIBEXEC})
 
-add_library(cloche-template MODULE ${nursery}/python.c ${nursery}/cradle.c ${nursery}/rebirth.c ${nursery}/hot_pages.c)
+add_library(cloche-template MODULE ${nursery}/python.c ${nursery}/cradle.c ${nursery}/rebirth.c ${nursery}/hot_pages.c
+            ${nursery}/python_live.c guest/shell/command.c)
+target_include_directories(cloche-template PRIVATE guest)
 target_link_libraries(cloche-template common)
 target_link_options(cloche-template PRIVATE LINKER:--exclude-libs=libseccomp.a,--exclude-libs=libsodium.a)
 set_target_properties(cloche-template PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${LIBEXEC}/python)

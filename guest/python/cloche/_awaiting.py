@@ -13,6 +13,7 @@ from types import CodeType
 
 _TAKERS = {"gather", "create_task", "ensure_future", "wait_for", "as_completed", "shield"}
 _MARK = 1 << 24
+_MOST_REMEMBERED = 1024
 
 
 def _operands(node: ast.AST) -> Iterator[ast.AST]:
@@ -58,12 +59,12 @@ def _parse(filename: str) -> tuple[ast.Module, list[ast.Call]]:
     return tree, [node for scope in scopes for node in _awaited_in(scope) if isinstance(node, ast.Call)]
 
 
-@functools.cache
+@functools.lru_cache(_MOST_REMEMBERED)
 def _awaited_ends(filename: str) -> set[tuple[int | None, int | None]]:
     return {(node.end_lineno, node.end_col_offset) for node in _parse(filename)[1]}
 
 
-@functools.cache
+@functools.lru_cache(_MOST_REMEMBERED)
 def _marked_code(filename: str) -> list[CodeType]:
     """The file's code objects, compiled with _MARK added to the line number of each awaited call."""
     tree, calls = _parse(filename)
@@ -99,7 +100,7 @@ def _is_marked(code: CodeType, offset: int) -> bool:
     return any(marks[earlier : earlier + 1])
 
 
-@functools.cache
+@functools.lru_cache(_MOST_REMEMBERED)
 def is_awaited_at(code: CodeType, offset: int) -> bool:
     if not hasattr(code, "co_positions"):
         return _is_marked(code, offset)

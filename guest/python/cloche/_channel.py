@@ -6,6 +6,13 @@ from _struct import Struct
 RUN, RETURNED, RAISED, ENTERING, DISPLAY, CALL, REPLY, SEALED, TASKS, DELEGATED, RECORD, RERUN = range(1, 13)
 DESCRIPTOR = 6
 
+ABANDONED = {
+    "error": "abandoned",
+    "message": "the sandbox's call ended before the host had answered",
+    "hint": "wait for the answer in the call that asks for it",
+}
+"""The head of the reply that a call gets if it is still open when a live sandbox is paused."""
+
 _HEADER = Struct("<II")
 _LENGTH = Struct("<I")
 _PAIR = Struct("<III")
@@ -47,6 +54,49 @@ def take(received: bytearray) -> tuple[int, bytes] | None:
     payload = bytes(memoryview(received)[8 : 8 + length])
     del received[: 8 + length]
     return kind, payload
+
+
+class Stream:
+    """One end of a stream of frames that an exception cannot tear.
+
+    A signal's handler may raise as soon as a read or a write returns. So each is made inside list.extend(), which
+    stores its result first, and the stream stays whole for the next call.
+    """
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        self.unsent = bytearray()
+        self.written: list[int] = []
+        self.pieces: list[bytes] = []
+        self.received = bytearray()
+
+    def write(self, frames: bytes) -> None:
+        self.unsent += frames
+        while self.unsent:
+            if not self.written:
+                self.written.extend(map(os.write, [self.descriptor], [self.unsent]))
+            del self.unsent[: self.written[0]], self.written[0]
+
+    def fill(self) -> None:
+        """Wait for more, and add it to `received`."""
+        if not self.pieces:
+            self.pieces.extend(map(os.read, [self.descriptor], [65536]))
+        if not self.pieces[0]:
+            raise ConnectionError("the host has gone")
+        self.received += self.pieces[0]
+        del self.pieces[0]
+
+    def forget_received(self) -> None:
+        self.pieces.clear()
+        self.received.clear()
+
+
+def receive_run() -> list[bytes]:
+    """Wait for a live sandbox's next job. A reply may come first, too late for the last one."""
+    while True:
+        kind, payload = receive()
+        if kind == RUN:
+            return fields(payload)
 
 
 def fields(payload: bytes) -> list[bytes]:

@@ -25,7 +25,8 @@ _PICTURES = {"matplotlib.Figure", "PIL.Image"}
 # These are in the result as a table already, and their HTML takes as long to make as a typical query.
 _TABLES = {"pandas.DataFrame", "pandas.Series"}
 
-_size = 0
+size_sent = 0
+"""What `outputs` holds so far."""
 
 
 def _is_text(mime: str) -> bool:
@@ -57,14 +58,14 @@ def _richest(value: object) -> tuple[str, object] | None:
 
 
 def _send(mime: str, value: object, is_asked_for: bool) -> None:
-    global _size
+    global size_sent
     if isinstance(value, str):
         data = _values.to_utf8(value)
     else:
         data = bytes(value) if isinstance(value, bytes | bytearray | memoryview) else _values.encode(value)
     size = len(data) * 4 // 3 if not _is_text(mime) else len(encode_basestring(data.decode("latin-1")))
-    if is_asked_for or _size + size + 1024 < _values.MAX_SIZE:
-        _size += size + len(mime) + 32
+    if is_asked_for or size_sent + size + 1024 < _values.MAX_SIZE:
+        size_sent += size + len(mime) + 32
         _calls.link.send(_channel.pair(_channel.DISPLAY, mime.encode(), data))
 
 

@@ -16,6 +16,8 @@ _A_DAY = 86400.0
 class _Sleeper(selectors.BaseSelector):
     """All that there is to wait for is a reply from the host."""
 
+    is_woken = False
+
     def register(self, fileobj: Any, events: int, data: Any = None) -> selectors.SelectorKey:
         raise NotImplementedError("the wasm engine's event loop cannot watch a descriptor")
 
@@ -23,6 +25,8 @@ class _Sleeper(selectors.BaseSelector):
         raise KeyError(fileobj)
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if self.is_woken:
+            self.is_woken, timeout = False, 0
         if _wasi_link.has_calls_pending():
             if timeout is None or select.select([_channel.DESCRIPTOR], [], [], timeout)[0]:
                 _wasi_link.take_reply()
@@ -56,7 +60,8 @@ class InlineExecutor(concurrent.futures.Executor):
 
 class EventLoop(asyncio.selector_events.BaseSelectorEventLoop):
     def __init__(self) -> None:
-        super().__init__(_Sleeper())
+        self._sleeper = _Sleeper()
+        super().__init__(self._sleeper)
 
     # The pipe is for other threads and for signals to wake the loop.
     def _make_self_pipe(self) -> None:
@@ -66,7 +71,7 @@ class EventLoop(asyncio.selector_events.BaseSelectorEventLoop):
         pass
 
     def _write_to_self(self) -> None:
-        pass
+        self._sleeper.is_woken = True
 
     def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> "asyncio.Future[Any]":  # type: ignore[override]
         """Run the function on this thread: in its turn, or sooner while another waits on the host."""

@@ -38,6 +38,11 @@ def show_the_rest() -> None:
             _display.offer(figure)
 
 
+def close_figures() -> None:
+    """As a notebook does too, or the next call would draw on this one's."""
+    sys.modules["matplotlib._pylab_helpers"].Gcf.destroy_all()
+
+
 def choose_backend(matplotlib: Any) -> None:
     if not os.environ.get("MPLBACKEND"):
         matplotlib.rcParams["backend"] = "agg"

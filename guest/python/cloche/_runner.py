@@ -15,12 +15,12 @@ from cloche import _calls, _channel, _display, _lazy, _neighbours, _sources, _ta
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Awaitable
+    from collections.abc import Awaitable, Callable, Coroutine
     from types import CodeType
     from typing import Any, TypeGuard
 
 # Not an identifier, so the code cannot name it.
-_RESULT = "<result>"
+RESULT = "<result>"
 _PLAIN = {type(None), bool, int, float, str, list, tuple, dict}
 _Module = type(sys)
 
@@ -43,9 +43,9 @@ else:
 class Refusal(Exception):
     """The run fails, though the code raised nothing."""
 
-    def __init__(self, error_type: str, message: str, hint: str) -> None:
+    def __init__(self, error_type: str, message: str, hint: str | None, **more: object) -> None:
         super().__init__(message)
-        self.claim = {"error_type": error_type, "message": message, "hint": hint}
+        self.claim = {"error_type": error_type, "message": message, "hint": hint, **more}
 
 
 def _is_awaitable(value: object) -> TypeGuard[Awaitable[object]]:
@@ -56,15 +56,28 @@ async def _settle(value: Awaitable[object]) -> object:
     return await value
 
 
-def _settled(value: object) -> object:
-    return _lazy.asyncio.run(_settle(value)) if type(value) not in _PLAIN and _is_awaitable(value) else value
+def _run_once(work: Coroutine[Any, Any, object]) -> object:
+    return _lazy.asyncio.run(work)
 
 
-async def _run_awaiting(code: CodeType, namespace: dict[str, Any], job: Script) -> object:
+def settled(value: object, drive: Callable[[Coroutine[Any, Any, object]], object] = _run_once) -> object:
+    return drive(_settle(value)) if type(value) not in _PLAIN and _is_awaitable(value) else value
+
+
+async def run_awaiting(code: CodeType, namespace: dict[str, Any], job: Script) -> object:
     """With top-level await, the script, its entry and its result share one event loop."""
     await eval(code, namespace)
     result = job.conclude(namespace)
     return await result if _is_awaitable(result) else result
+
+
+def list_modules() -> set[str]:
+    """Those in the working folder."""
+    return {
+        name.removesuffix(".py")
+        for name in os.listdir(_sources.root)
+        if name.endswith(".py") or os.path.exists(f"{_sources.root}/{name}/__init__.py")
+    }
 
 
 class _Delegation:
@@ -78,6 +91,7 @@ class Job:
     def __init__(self, details: bytes) -> None:
         self.details: dict[str, Any] = _values.decode(details)
         self.name: str = self.details["name"]
+        self.filename = self.name
         self.has_compiled = True
 
     def run(self) -> object:
@@ -86,16 +100,16 @@ class Job:
 
 class Script(Job):
     def __init__(self, fields: list[bytes]) -> None:
-        details, self.source, _, self.input, self.args = fields
+        details, self.source, _, self.input, self.args = fields[:5]
         Job.__init__(self, details)
 
     def compile(self) -> CodeType:
         self.has_compiled = False
         source = _sources.decode(self.source) if "declares_encoding" in self.details else self.source.decode()
-        _sources.add(self.name, source)
+        _sources.add(self.filename, source)
         if "\0" in source:
             raise SyntaxError("source code string cannot contain null bytes")
-        code = compile_script(source, self.name, _RESULT)
+        code = compile_script(source, self.filename, RESULT)
         self.has_compiled = True
         if "has_neighbours" in self.details:
             _lazy.give_way(_neighbours.gather(source))
@@ -114,7 +128,7 @@ class Script(Job):
         """Return the last expression's value, or what the entry returns."""
         if _calls.link.is_child:
             return None
-        result = namespace.pop(_RESULT, None)
+        result = namespace.pop(RESULT, None)
         name = self.details.get("entry")
         if _tasks.functions:
             _tasks.declare_to_host(True)
@@ -131,13 +145,7 @@ class Script(Job):
     def run(self) -> object:
         sys.argv = [self.name, *self.details.get("argv", ())]
         if "has_files" in self.details:
-            _lazy.give_way(
-                {
-                    name.removesuffix(".py")
-                    for name in os.listdir()
-                    if name.endswith(".py") or os.path.exists(f"{name}/__init__.py")
-                }
-            )
+            _lazy.give_way(list_modules())
         if self.input:
             cloche.input = _values.decode(self.input)
         code = self.compile()
@@ -146,9 +154,9 @@ class Script(Job):
         namespace["__builtins__"] = builtins
         namespace["__file__"] = f"{_sources.root}/{self.name}"
         if code.co_flags & _tasks.CO_COROUTINE:
-            return _lazy.asyncio.run(_run_awaiting(code, namespace, self))
+            return _run_once(run_awaiting(code, namespace, self))
         exec(code, namespace)
-        return _settled(self.conclude(namespace))
+        return settled(self.conclude(namespace))
 
 
 class Task(Job):
@@ -161,10 +169,10 @@ class Task(Job):
 
     def run(self) -> object:
         values, named = _values.decode(self.arguments)
-        return _settled(_tasks.functions[self.details["task"]](*values, **named))
+        return settled(_tasks.functions[self.details["task"]](*values, **named))
 
 
-def _exit_status(code: object) -> int:
+def exit_status(code: object) -> int:
     if code is None or isinstance(code, int):
         return (code or 0) & 0xFF
     try:
@@ -174,19 +182,32 @@ def _exit_status(code: object) -> int:
     return 1
 
 
+def may_keep_files(job: Job) -> bool:
+    """Whether a file that the code has left open may be read by the caller."""
+    return "has_files" in job.details or os.access(f"{_sources.root}/output", os.F_OK)
+
+
+def find_files() -> list[Any]:
+    return [item for item in gc.get_objects() if issubclass(type(item), io.IOBase)]
+
+
+def flush(streams: list[Any]) -> None:
+    for stream in streams:
+        try:  # noqa: SIM105 (this is on every run's path, and suppress() costs more)
+            stream.flush()
+        except Exception:
+            pass
+
+
 def wind_down(job: Job) -> None:
     """Do what the end of a process would for the code's output: exit handlers, and files left open."""
     if "matplotlib._pylab_helpers" in sys.modules and not _calls.link.is_child:
         _lazy._pictures.show_the_rest()
     atexit._run_exitfuncs()
     streams = [sys.stdout, sys.stderr]
-    if "has_files" in job.details or _calls.link.is_child or os.access(f"{_sources.root}/output", os.F_OK):
-        streams += [item for item in gc.get_objects() if issubclass(type(item), io.IOBase)]
-    for stream in streams:
-        try:  # noqa: SIM105 (this is on every run's path, and suppress() costs more)
-            stream.flush()
-        except Exception:
-            pass
+    if _calls.link.is_child or may_keep_files(job):
+        streams += find_files()
+    flush(streams)
 
 
 def _returned(result: object) -> bytes:
@@ -202,12 +223,12 @@ def _returned(result: object) -> bytes:
 
 def _describe(error: BaseException, job: Job) -> dict[str, object]:
     try:
-        return _lazy.apart(lambda: _lazy._errors.describe(error, job.name, job.has_compiled))
+        return _lazy.apart(lambda: _lazy._errors.describe(error, job.filename, job.has_compiled))
     except Exception:
         # The code has left no memory or no descriptor with which to import what writes a traceback.
         line, step = None, error.__traceback__
         while step:
-            line, step = step.tb_lineno if step.tb_frame.f_code.co_filename == job.name else line, step.tb_next
+            line, step = step.tb_lineno if step.tb_frame.f_code.co_filename == job.filename else line, step.tb_next
         return {
             "error_type": "memory_limit" if isinstance(error, MemoryError) else "task_error",
             "exception": type(error).__name__,
@@ -231,7 +252,7 @@ def answer(job: Job) -> bytes | int:
     except Refusal as refusal:
         return raised(refusal.claim)
     except SystemExit as leaving:
-        return _exit_status(leaving.code)
+        return exit_status(leaving.code)
     except BaseException as error:
         sys.setrecursionlimit(max(sys.getrecursionlimit(), 1000))
         if not _calls.link.is_child:

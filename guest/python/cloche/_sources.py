@@ -27,6 +27,12 @@ def add(name: str, text: str) -> None:
         cache[name] = _entry(name)
 
 
+def remove(name: str) -> None:
+    del texts[name]
+    for cache in _caches:
+        cache.pop(name, None)
+
+
 def forget() -> None:
     for cache in _caches:
         cache.clear()

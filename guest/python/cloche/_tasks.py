@@ -19,6 +19,7 @@ _asks: dict[str, dict[str, object]] = {}
 called_at_top_level: set[str] = set()
 _is_capsule = False
 _is_fixed = False
+is_live = False
 
 
 class Envelope(dict[str, "Any"]):
@@ -94,6 +95,9 @@ def _declare(given: Any, asks: dict[str, Any], is_capsule: bool) -> Any:
     def declare(function: Callable[..., Any]) -> Callable[..., Any]:
         global _is_capsule
         name = given if isinstance(given, str) else function.__name__
+        if is_live:
+            hint = "make it a plain function, or run the file by itself, with cloche.run() or `cloche run`"
+            raise _calls.denied(f"the task {name} cannot be declared in a live sandbox", hint)
         if _is_fixed:
             raise _calls.denied(f"the task {name} is declared too late", "declare every task at the top level")
         if name in functions:

@@ -13,7 +13,7 @@ from types import ModuleType
 
 from _cloche_script import export_state  # type: ignore[import-not-found]
 
-from cloche import _channel, _event_loop, _lazy, _network, _patches, _runner, _tasks, _wasi_link
+from cloche import _channel, _event_loop, _interrupts, _lazy, _live, _network, _patches, _runner, _tasks, _wasi_link
 
 # The modules that generated code imports most. Any other is loaded when it is asked for.
 _PRELOADED = """
@@ -71,13 +71,41 @@ def _serve(job: _runner.Job) -> None:
     _wasi_link.send(reply)
 
 
+def _add_packages() -> None:
+    # The snapshot may remember that the folder was missing or empty.
+    sys.path_importer_cache.pop(_PACKAGES, None)
+    site.addsitedir(_PACKAGES)
+
+
+def _serve_call(call: _live.Call) -> None:
+    if "is_copy" in call.details:
+        _reseed()
+    if "new_packages" in call.details:
+        importlib.invalidate_caches()
+        _add_packages()
+    reply = _runner.answer(call)
+    _live.wind_down(call)
+    _wasi_link.abandon_calls()
+    assert isinstance(reply, bytes)
+    _wasi_link.send(reply)
+
+
 def serve() -> None:
-    job = _runner.Script(_channel.fields(_channel.receive()[1]))
+    if _wasi_link.stream:
+        _interrupts.is_pending = False
+        _serve_call(_live.Call(_channel.receive_run()))
+        return
+    fields = _channel.fields(_channel.receive()[1])
+    job = _runner.Script(fields)
     if "has_packages" in job.details:
-        # The snapshot may remember that the folder was missing or empty.
-        sys.path_importer_cache.pop(_PACKAGES, None)
-        site.addsitedir(_PACKAGES)
-    _serve(job)
+        _add_packages()
+    if "live" not in job.details:
+        _serve(job)
+        return
+    _reseed()
+    _wasi_link.stream = _channel.Stream(_channel.DESCRIPTOR)
+    _live.begin()
+    _serve_call(_live.Call(fields))
 
 
 def serve_task() -> None:

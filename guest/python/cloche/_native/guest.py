@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 INIT = 7
 
-_relay: Any = None
+relay: Any = None
+is_copying = False
+"""The fork that is under way makes a copy of the sandbox, and no child."""
+
 _has_ended = False
 _exporting = _thread.allocate_lock()
 
@@ -29,25 +32,27 @@ def _move_to(root: str) -> None:
 
 
 def _before_fork() -> None:
-    global _relay
-    if not _relay and not link.is_child:
+    global relay
+    if not relay and not link.is_child and not is_copying:
         link.has_forked = True
         try:
-            relay = _lazy.load("cloche._native.relay")
+            loaded = _lazy.load("cloche._native.relay")
         except OSError:  # there is no socket to be had, so the child will have no way to the host
             return
-        relay.open_door()
-        _relay = relay
+        loaded.open_door()
+        relay = loaded
 
 
 def _in_child() -> None:
+    if is_copying:
+        return
     if not link.is_child:
         os.close(INIT)
     link.is_child = True
-    link.record = link.replay = None
+    link.record = link.replay = link.main_thread = None
     seeds.leave_parent()
-    if _relay:
-        _relay.leave_parent()
+    if relay:
+        relay.leave_parent()
     else:
         link.line = link.Line()
 
@@ -115,9 +120,12 @@ def serve(preparations: list[Callable[[], object]], load_pages: Callable[[], obj
     kind, payload = _channel.receive()
     if kind == _channel.RERUN:
         _lazy.load("cloche._native.rerun").serve(payload)
-    script = _runner.Script(_channel.fields(payload))
+    fields = _channel.fields(payload)
     del payload
+    script = _runner.Script(fields)
     details = script.details
+    if "live" in details:
+        _lazy.load("cloche._native.live").serve(fields)
     seed = details["seed"].encode() if "seed" in details else b""
     if b"task" in script.source or "has_files" in details or "has_neighbours" in details or "has_packages" in details:
         link.record = record.Record(seed := seed or os.urandom(32))

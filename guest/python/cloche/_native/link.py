@@ -7,7 +7,6 @@ nobody else is reading, and hands each reply to its call. A forked process has a
 from __future__ import annotations
 
 import _thread
-import os
 
 from cloche import _channel, _lazy, _values
 
@@ -31,29 +30,24 @@ replay: Replay | None = None
 CATCH_UP = b'"kind":"catch-up"'
 """A call that the relay answers itself."""
 
+main_thread: int | None = None
+"""Set in a live sandbox, where no other thread may stay in a read, since that would take the next job."""
+
 _ids = iter(range(1, 1 << 53))
+_LOOK_UP_MS = 20
 
 
 def _no_host() -> int:
     raise ConnectionError("only the sandbox's first process, and those forked from it, can reach the host")
 
 
-class Line:
-    """One end of a stream of frames.
-
-    A signal's handler may raise as soon as a read or a write returns. So each is made inside list.extend(), which
-    stores its result first, and the stream stays whole for the next call.
-    """
-
+class Line(_channel.Stream):
     def __init__(self, connect: Callable[[], int] = _no_host) -> None:
-        self.descriptor = -1
+        super().__init__(-1)
         self.connect = connect
         self.writing = _thread.allocate_lock()
-        self.unsent = bytearray()
-        self.written: list[int] = []
-        self.reading = _thread.allocate_lock()
-        self.pieces: list[bytes] = []
-        self.received = bytearray()
+        # Re-entrant, since an interrupt can leave the main thread holding it.
+        self.reading = _thread.RLock()
         self.waiting: dict[int, Deliver] = {}
         self.sleepers: list[_thread.LockType] = []
         self.watchers: dict[AbstractEventLoop, int] = {}
@@ -61,23 +55,20 @@ class Line:
     def write(self, frames: bytes) -> None:
         if self.descriptor < 0:
             self.descriptor = self.connect()
-        self.unsent += frames
-        while self.unsent:
-            if not self.written:
-                self.written.extend(map(os.write, [self.descriptor], [self.unsent]))
-            del self.unsent[: self.written[0]], self.written[0]
+        _channel.Stream.write(self, frames)
 
     def read(self) -> None:
-        if not self.pieces:
-            self.pieces.extend(map(os.read, [self.descriptor], [65536]))
-        if not self.pieces[0]:
-            raise ConnectionError("the host has gone")
-        self.received += self.pieces[0]
-        del self.pieces[0]
+        self.fill()
         while frame := _channel.take(self.received):
             text, body = _channel.fields(frame[1])
             head = _values.decode(text)
-            self.waiting.pop(head.pop("id"))((head, body))
+            if deliver := self.waiting.pop(head.pop("id"), None):
+                deliver((head, body))
+
+    def is_ready(self, milliseconds: int) -> bool:
+        poll = _lazy.select.poll()
+        poll.register(self.descriptor, _lazy.select.POLLIN)
+        return bool(poll.poll(milliseconds))
 
     def stop_reading(self) -> None:
         self.reading.release()
@@ -91,7 +82,8 @@ class Line:
         while not replies:
             if self.reading.acquire(False):
                 try:
-                    if not replies:
+                    may_block = main_thread is None or main_thread == _thread.get_ident()
+                    if not replies and (may_block or self.is_ready(_LOOK_UP_MS)):
                         self.read()
                 finally:
                     self.stop_reading()
@@ -99,19 +91,37 @@ class Line:
                 alarm = _thread.allocate_lock()
                 alarm.acquire()
                 self.sleepers.append(alarm)
-                if self.reading.locked() and not replies:
+                if self.reading.acquire(False):
+                    self.stop_reading()
+                elif not replies:
                     alarm.acquire()
 
     def read_if_ready(self) -> None:
         """For an event loop or the relay, which must not block. Another thread may have got there first."""
         if self.reading.acquire(False):
             try:
-                poll = _lazy.select.poll()
-                poll.register(self.descriptor, _lazy.select.POLLIN)
-                if replay is None and poll.poll(0):
+                if replay is None and self.is_ready(0):
                     self.read()
             finally:
                 self.stop_reading()
+
+    def suspend(self) -> bool:
+        """Keep the other threads off the line, and fail the open calls. True if their replies may be on the way."""
+        self.writing.acquire()
+        had_calls = bool(self.waiting)
+        if had_calls:
+            for number in list(self.waiting):
+                if deliver := self.waiting.pop(number, None):
+                    deliver((dict(_channel.ABANDONED), b""))
+        self.reading.acquire()
+        if had_calls:
+            self.forget_received()
+        return had_calls
+
+    def resume(self) -> None:
+        while self.reading._is_owned():  # type: ignore[attr-defined]
+            self.stop_reading()
+        self.writing.release()
 
 
 line = Line()
@@ -138,9 +148,10 @@ def start(members: bytes, body: bytes, deliver: Deliver, is_only_work: bool = Fa
         replay.start(members, body, deliver)
         return
     number = next(_ids)
-    line.waiting[number] = record.add(members, body, deliver) if record else deliver
+    deliver = record.add(members, body, deliver) if record else deliver
     head = b'{"id":%d,%b%b}' % (number, b'"wait":true,' if is_only_work else b"", members)
     with line.writing:
+        line.waiting[number] = deliver
         line.write(_channel.pair(_channel.CALL, head, body))
 
 

@@ -138,6 +138,20 @@ def leave_parent() -> None:
     link.line = link.Line(_connect)
 
 
+def count_threads() -> int:
+    return int(_running.locked())
+
+
+def close_door() -> None:
+    """In a copy of the sandbox, which has no thread here and must not share the door."""
+    for descriptor in _children:
+        os.close(descriptor)
+    _door.close()
+    _porch.close()
+    _signal.signal(_KNOCK, _signal.SIG_DFL)
+    del sys.modules[__name__]
+
+
 def open_door() -> None:
     """Before the first fork."""
     _door.setblocking(True)

@@ -14,6 +14,9 @@ from cloche._native import guest, seeds, workers
 
 _GUEST, _REHEARSAL = 0, 2
 
+_library = 0
+_sites: set[str] = set()
+
 
 class _Function(_ctypes.CFuncPtr):
     """As ctypes.PyDLL would give. That package is left out, since it can bring in threading, which slows each fork."""
@@ -21,10 +24,21 @@ class _Function(_ctypes.CFuncPtr):
     _flags_ = _ctypes.FUNCFLAG_CDECL | _ctypes.FUNCFLAG_PYTHONAPI
 
 
-def _add_sites(folders: list[str]) -> None:
-    """Ahead of the interpreter's own, but after its standard library."""
+def find(name: str) -> int:
+    """The address of one of libcloche-template's functions."""
+    return _ctypes.dlsym(_library, f"cloche_template_{name}")
+
+
+def function(name: str) -> _Function:
+    return _Function(find(name))
+
+
+def add_sites(folders: list[str]) -> None:
+    """Ahead of all other packages, but after the standard library."""
     own = sys.path[:]
-    at = next((i for i, entry in enumerate(own) if entry.endswith(("site-packages", "dist-packages"))), len(own))
+    has_packages = (entry in _sites or entry.endswith(("site-packages", "dist-packages")) for entry in own)
+    at = next((i for i, has in enumerate(has_packages) if has), len(own))
+    _sites.update(folders)
     for folder in folders:
         site.addsitedir(folder)
     added = [entry for entry in sys.path if entry not in own]
@@ -50,11 +64,10 @@ def _expect_pipes() -> None:
 
 
 def main(folder: str, libraries: list[str], sites: list[str]) -> None:
-    library = _ctypes.dlopen(f"{folder}/libcloche-template.so", os.RTLD_NOW)
-    serve, rehearsed, load_pages = (
-        _Function(_ctypes.dlsym(library, f"cloche_template_{name}")) for name in ("serve", "rehearsed", "prepare")
-    )
-    _add_sites(sites)
+    global _library
+    _library = _ctypes.dlopen(f"{folder}/libcloche-template.so", os.RTLD_NOW)
+    serve, rehearsed, load_pages = map(function, ("serve", "rehearsed", "prepare"))
+    add_sites(sites)
     _expect_pipes()
     _patches.install()
     workers.install()

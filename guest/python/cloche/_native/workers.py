@@ -42,6 +42,8 @@ def _patch_spawn(spawn: Any) -> None:
                 copy.write(_sources.texts[script])
         if script in copies:
             data["init_main_from_path"] = copies[script]
+        elif script and not os.path.exists(data["init_main_from_path"]):
+            del data["init_main_from_path"]  # a live sandbox, like a notebook, has no one script
         data["sys_path"].insert(1, os.path.dirname(os.path.dirname(_sources.__file__)))
         return data
 
