@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import peers, process, programs
+from bench import peers, process, programs, sdk
 from bench.measure import (
     CLOCHE,
     Command,
@@ -163,7 +163,19 @@ def compute(found: Peers) -> None:
 
 SECTIONS = {
     section.__name__: section
-    for section in (javascript, python, typescript, command, rate, calls, log, batch, compute, *process.SECTIONS)
+    for section in (
+        javascript,
+        python,
+        typescript,
+        command,
+        rate,
+        calls,
+        log,
+        batch,
+        compute,
+        *process.SECTIONS,
+        *sdk.SECTIONS,
+    )
 }
 
 if __name__ == "__main__":

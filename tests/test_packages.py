@@ -21,6 +21,7 @@ from pathlib import Path
 
 import pytest
 
+import cloche as sdk
 from support import (
     ask,
     batch,
@@ -534,3 +535,19 @@ def test_bad_entries_reach_no_installer(index, packages, complaint):
     assert failure["error_type"] == "invalid_request"
     assert complaint in failure["message"]
     assert not Path(os.environ["CLOCHE_HOME"], "packages").exists()
+
+
+@pytest.mark.parametrize("fields", [WASM, PROCESS], ids=["wasm", "process"])
+def test_a_later_call_adds_to_a_live_sandbox(index, fields):
+    for name in ("first", "second"):
+        index.wheel(name)
+    with sdk.Sandbox(**fields, packages=["first"]) as box:
+        box.write_file("a", "kept")
+        assert "--package" in box.run("import first; x = 1; import second").error.hint
+        assert box.run("1", packages=["missing"]).execution.state == "kept"
+        saved = box.snapshot()
+        code = "import second; [x, first.version, second.version, open('a').read()]"
+        assert box.run(code, packages=["second"]).result == [1, "1.0", "1.0", "kept"]
+        assert box.fork().run(code).success
+        box.restore(saved)
+        assert box.run("import second").error.exception == "ModuleNotFoundError"

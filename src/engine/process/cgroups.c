@@ -1,6 +1,5 @@
 #include "engine/process/cgroups.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -9,6 +8,7 @@
 #include <sys/xattr.h>
 
 #include "base/file.h"
+#include "base/listing.h"
 #include "base/text.h"
 
 #define PREFIX "cloche-sandboxes-"
@@ -39,15 +39,13 @@ static struct name name_of(uint64_t number, const char *file)
     return name;
 }
 
-/* Calls `action` on each folder in `folder` whose name starts so. */
+/* Calls `action` on each entry of `folder` whose name starts so. */
 static void for_each_child(int folder, const char *start, void (*action)(int folder, const char *name))
 {
-    DIR *entries = fdopendir(openat(folder, ".", O_RDONLY | O_CLOEXEC));
-    for (struct dirent *entry = NULL; entries && (entry = readdir(entries));)
-        if (entry->d_type == DT_DIR && entry->d_name[0] != '.' && slice_starts(slice_of(entry->d_name), start))
-            action(folder, entry->d_name);
-    if (entries)
-        closedir(entries);
+    SCOPED_LISTING DIR *entries = listing_open(folder, ".");
+    for (const char *name = NULL; (name = listing_next(entries));)
+        if (slice_starts(slice_of(name), start))
+            action(folder, name);
 }
 
 static void remove_empty(int folder, const char *name)

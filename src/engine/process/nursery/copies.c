@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/listing.h"
 #include "engine/process/nursery/duplicate.h"
 #include "engine/process/nursery/folder.h"
-#include "engine/process/nursery/listing.h"
 #include "engine/process/nursery/root.h"
 
 #define PATIENCE (5 * SECOND)

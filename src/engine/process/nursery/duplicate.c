@@ -4,7 +4,7 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
-#include "engine/process/nursery/listing.h"
+#include "base/listing.h"
 
 #define MOST_DEPTH 256
 

@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/listing.h"
 #include "base/text.h"
-#include "engine/process/nursery/listing.h"
 
 #define MOST_REMOVAL_DEPTH 32
 

@@ -52,10 +52,10 @@ void hot_pages_find(struct buffer *ranges)
     struct error ignored;
     SCOPED_BUFFER struct buffer maps = {0};
     SCOPED_FD int page_map = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
-    if (page_map < 0 || !file_read("/proc/self/maps", MEGABYTE, -1, &maps, &ignored))
+    if (page_map < 0 || !file_read("/proc/self/maps", MEGABYTE, -1, &maps, &ignored) || !maps.data)
         return;
     /* A line starts START-END rwxp. */
-    for (struct slice rest = buffer_slice(&maps); rest.length;) {
+    for (struct slice rest = buffer_slice(&maps); rest.data && rest.length;) {
         char *at = (char *)slice_split(&rest, '\n').data;
         uintptr_t start = strtoull(at, &at, 16);
         uintptr_t end = strtoull(at + 1, &at, 16);
@@ -75,7 +75,7 @@ void hot_pages_load(struct slice ranges, int stop)
                 return;
         }
         /* A range that only the rehearsal had is refused, which is harmless. */
-        madvise((void *)range.start, range.pages * (size_t)getpagesize(),
-                range.advice); /* NOLINT(performance-no-int-to-ptr) */
+        void *start = (void *)range.start; /* NOLINT(performance-no-int-to-ptr) */
+        madvise(start, range.pages * (size_t)getpagesize(), range.advice);
     }
 }

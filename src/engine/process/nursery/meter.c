@@ -12,7 +12,7 @@
 #include <sys/vfs.h>
 
 #include "base/file.h"
-#include "engine/process/nursery/listing.h"
+#include "base/listing.h"
 
 /* For the kernel's own memory, and the pages of the template that a guest comes to have copies of. */
 #define ALLOWANCE (32 * MEGABYTE)
@@ -53,14 +53,16 @@ static uint64_t value(const struct page *page, const char *line_start)
     return found ? strtoull(found + strlen(line_start), NULL, 10) : 0;
 }
 
-static DIR *list_threads(const struct meter *meter, pid_t process)
+static DIR *list_in(const struct meter *meter, pid_t process, const char *name)
 {
-    return fdopendir(open_in(meter, process, "task"));
+    char path[64];
+    snprintf(path, sizeof path, "%d/%s", process, name);
+    return listing_open(meter->proc, path);
 }
 
 static DIR *list_processes(const struct meter *meter)
 {
-    return meter->is_alone ? NULL : fdopendir(openat(meter->proc, ".", O_RDONLY | O_CLOEXEC));
+    return meter->is_alone ? NULL : listing_open(meter->proc, ".");
 }
 
 static int open_counter(pid_t thread)
@@ -83,7 +85,7 @@ void meter_keep_counters_ready(void)
 /* /proc forgets a child that nobody waits for. A counter that is inherited does not, where the kernel allows one. */
 static void open_counters(struct meter *meter)
 {
-    SCOPED_LISTING DIR *threads = list_threads(meter, meter->guest);
+    SCOPED_LISTING DIR *threads = list_in(meter, meter->guest, "task");
     for (pid_t thread = 0; meter->counter_count < MAX_COUNTERS && (thread = listing_next_number(threads));)
         if ((meter->counters[meter->counter_count] = open_counter(thread)) >= 0)
             meter->counter_count++;
@@ -213,7 +215,7 @@ static pid_t read_status(const struct meter *meter, pid_t process, struct page *
 {
     if (read_of(meter, process, "status", status) && strstr(status->text, "\nRssAnon:"))
         return process;
-    SCOPED_LISTING DIR *threads = list_threads(meter, process);
+    SCOPED_LISTING DIR *threads = list_in(meter, process, "task");
     for (pid_t thread = 0; (thread = listing_next_number(threads));)
         if (read_of(meter, thread, "status", status) && strstr(status->text, "\nRssAnon:"))
             return thread;
@@ -300,11 +302,12 @@ struct load meter_load(struct meter *meter)
 static uint64_t unnamed_files_of(const struct meter *meter, pid_t process, dev_t scratch)
 {
     uint64_t total = 0;
-    SCOPED_LISTING DIR *files = fdopendir(open_in(meter, process, "fd"));
-    for (struct dirent *entry = NULL; files && (entry = readdir(files));) {
+    SCOPED_LISTING DIR *files = list_in(meter, process, "fd");
+    int folder = files ? dirfd(files) : -1;
+    for (const char *name = NULL; folder >= 0 && (name = listing_next(files));) {
         struct stat file;
-        if (fstatat(dirfd(files), entry->d_name, &file, 0) == 0 && S_ISREG(file.st_mode) && file.st_nlink == 0 &&
-            file.st_dev != scratch && strcmp(entry->d_name, "0") != 0)
+        if (fstatat(folder, name, &file, 0) == 0 && S_ISREG(file.st_mode) && file.st_nlink == 0 &&
+            file.st_dev != scratch && strcmp(name, "0") != 0)
             total += (uint64_t)file.st_blocks * 512;
     }
     /* A process that hides them is taken to have something to hide. */

@@ -198,6 +198,8 @@ bool root_uncover(const struct nursery *nursery, const char *path, int covered)
         if (!path_is_within(slice_of(*folder), slice_of(path)) || strlen(*folder) == strlen(path))
             continue;
         SCOPED_FD int root = open("/", O_PATH | O_CLOEXEC);
+        if (root < 0)
+            return false;
         const char *inner = *folder + strlen(path) + 1;
         char target[PATH_MAX] = "";
         bool is_link = readlinkat(covered, inner, target, sizeof target - 1) > 0;

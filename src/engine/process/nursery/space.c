@@ -25,9 +25,9 @@
 /* The folders of the scratch space, and where each is seen. The last covers the scratch space's own mount. */
 static const char *const places[][2] = {{"sandbox", "/sandbox"}, {"shm", "/dev/shm"}, {"tmp", "/tmp"}};
 
-#define EACH_MOUNT(mount, space)                                                                                       \
+#define EACH_MOUNT(space)                                                                                              \
     for (struct ordered_mount *mount = (space)->order->mounts;                                                         \
-         (mount) < (space)->order->mounts + (space)->order->mount_count; (mount)++)
+         mount < (space)->order->mounts + (space)->order->mount_count; mount++)
 
 struct options {
     char text[160];
@@ -71,8 +71,7 @@ static bool is_in_scratch(struct slice path)
 static bool make_room(const struct space *space, struct error *error)
 {
     SCOPED_FD int root = -1;
-    EACH_MOUNT(mount, space)
-    {
+    EACH_MOUNT (space) {
         if (is_in_scratch(mount->guest))
             continue;
         if (root < 0 && (root = root_build(space->nursery, error)) < 0)
@@ -145,8 +144,7 @@ static uint64_t mount_id(const char *path)
 /* Those for a rerun come first in the order. */
 static bool attach_first(struct space *space, struct error *error)
 {
-    EACH_MOUNT(mount, space)
-    {
+    EACH_MOUNT (space) {
         size_t number = (size_t)(mount - space->order->mounts);
         if (mount->is_for_rerun != space->order->is_rerun)
             break;
@@ -171,12 +169,11 @@ static bool allow_paths(const struct space *space, const struct path_rules *rule
                 path_rules_allow(rules, AT_FDCWD, "/dev/null", PATH_DEVICE, error);
     for (size_t i = 0; done && i < COUNT_OF(places); i++) {
         bool holds_writable = false;
-        EACH_MOUNT(mount, space)
-        holds_writable |= mount->is_writable && path_is_within(mount->guest, slice_of(places[i][1]));
+        EACH_MOUNT (space)
+            holds_writable |= mount->is_writable && path_is_within(mount->guest, slice_of(places[i][1]));
         done = path_rules_allow(rules, space->scratch, places[i][0], holds_writable ? PATH_PLAIN : PATH_ANY, error);
     }
-    EACH_MOUNT(mount, space)
-    {
+    EACH_MOUNT (space) {
         SCOPED_BUFFER struct buffer path = path_of(mount);
         if (done && mount->is_writable)
             done = path_rules_allow(rules, mount->tree, mount->is_for_rerun ? buffer_text(&path) : NULL, PATH_PLAIN,
@@ -250,8 +247,8 @@ bool space_is_mounted_on(const struct space *space, size_t place, const char *na
     SCOPED_BUFFER struct buffer path = {0};
     buffer_format(&path, "%s/%s", places[place][1], name);
     bool is_mounted_on = slice_starts(buffer_slice(&path), LATE_PACKAGES);
-    EACH_MOUNT(mount, space)
-    is_mounted_on |= path_is_within(mount->guest, buffer_slice(&path));
+    EACH_MOUNT (space)
+        is_mounted_on |= path_is_within(mount->guest, buffer_slice(&path));
     for (char **folder = space->nursery->folders; *folder; folder++)
         is_mounted_on |= path_is_within(slice_of(*folder), buffer_slice(&path));
     return is_mounted_on;
@@ -285,9 +282,9 @@ bool space_enter_task(struct space *space, struct error *error)
                 return fail(error, ERROR_TASK, "the top level keeps a hold on %.*s, which its tasks may not have",
                             SHOWN(mount->guest));
     }
-    EACH_MOUNT(mount, space)
-    if (!mount->is_for_rerun && !attach(mount, error))
-        return false;
+    EACH_MOUNT (space)
+        if (!mount->is_for_rerun && !attach(mount, error))
+            return false;
     return true;
 }
 

@@ -53,7 +53,7 @@ static void become_template(const struct nursery *nursery, struct error *error)
         return;
     environ = environment;
     if (!has_namespaces(nursery)) {
-        SCOPED_FREE char *folder = getcwd(NULL, 0);
+        SCOPED_FREE char *folder = get_current_dir_name();
         if (!folder || setenv("HOME", folder, 1) != 0 || setenv("TMPDIR", folder, 1) != 0)
             return;
     }

@@ -7,7 +7,7 @@
 #include <sys/vfs.h>
 
 #include "base/file.h"
-#include "engine/process/nursery/listing.h"
+#include "base/listing.h"
 #include "wire/holder.h"
 
 /* The holder can see more than its guest, by way of /proc and its links. Without namespaces it can see the whole host.
