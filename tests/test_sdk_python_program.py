@@ -1,6 +1,7 @@
 """The SDK in a program of its own: its imports, signals, fork() and exit."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -29,7 +30,7 @@ def python(*words):
 
 
 def logged():
-    return [json.loads(line) for line in support.cloche("log", "--json").stdout.splitlines()]
+    return json.loads(support.cloche("log", "--json").stdout)
 
 
 def test_the_example():
@@ -148,7 +149,7 @@ def forever(run):
 hang = lambda: (started.release(), time.sleep(3600))
 for target in (lambda: forever(cloche.run), lambda: forever(box.run), lambda: cloche.run("call_tool('f')", tools=dict(f=hang))):
     threading.Thread(target=target, daemon=True).start()
-    started.acquire()
+    assert started.acquire(timeout=60)
 """
     assert python("-c", code) == "3\n"
     assert [run["error_type"] for run in logged()].count("cancelled") == 3
@@ -206,3 +207,8 @@ def use():
 print(len({use() for _ in range(10)}))
 """
     assert python("-c", code) == "1\n"
+
+
+def test_the_examples_in_the_docs():
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    assert [python("-c", block) for block in blocks] == ["42\n6\n", "640\n"]
