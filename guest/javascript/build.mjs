@@ -9,8 +9,8 @@ import { build } from "esbuild";
 const KEPT = `globalThis, Array, ArrayBuffer, BigInt, Boolean, DataView, Date, Error, Function, Iterator,
   JSON, Map, Math, Number, Object, Promise, RangeError, Reflect, RegExp, Set, String, Symbol, SyntaxError, TypeError,
   Uint8Array, WeakMap, WeakSet, isFinite, isNaN, parseFloat, parseInt, queueMicrotask`;
-const KEPT_ON_DENO =
-  "AbortController, Deno, DOMException, performance, process, setImmediate, setTimeout, clearTimeout, Uint32Array";
+const KEPT_ON_DENO = `AbortController, Atomics, Deno, DOMException, performance, process, setImmediate, setInterval,
+  setTimeout, clearTimeout, Uint32Array`;
 const SHARED = ["Buffer", "console", "process", "TextDecoder", "TextEncoder", "URL"];
 
 // Node's inspect() needs the engine's help to see into promises and iterators; its port has stubs for that.

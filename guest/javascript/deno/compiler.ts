@@ -1,9 +1,10 @@
 /** Compiles and runs scripts and modules through `node:vm`, so that imports resolve as they do on QuickJS. */
 import type { Script, SourceTextModule } from "node:vm";
 
+import type { Rewritten } from "../src/edits";
 import { Form, type Hooks } from "../src/engine";
 import { mapFrame } from "../src/stack";
-import { asAsyncScript, asModule, awaits, parseAs, type Rewritten } from "./completion";
+import { asAsyncScript, asModule, awaits, parseAs } from "./completion";
 import { rewritten } from "./stack";
 
 const vm = process.getBuiltinModule("vm");

@@ -4,17 +4,12 @@
  */
 import { type ModuleDeclaration, type Node, parse, type Program, type Statement } from "acorn";
 
+import { applyEdits, type Edit, type Rewritten } from "../src/edits";
+
 const VALUE = "__cloche_value";
 const INERT = /Declaration$|^(Empty|Block|Labeled|Debugger)Statement$/;
 
-type Insertion = [offset: number, text: string];
 type Part = Statement | ModuleDeclaration | null | undefined;
-
-export interface Rewritten {
-  text: string;
-  /** The column that a place in `text` has in the source. Lines and columns count from 1. */
-  columnOf(line: number, column: number): number;
-}
 
 /** The statements in one whose values may become its own. */
 function partsOf(node: NonNullable<Part>): Part[] {
@@ -32,7 +27,7 @@ function partsOf(node: NonNullable<Part>): Part[] {
   }
 }
 
-function keepValue(node: Part, source: string, insertions: Insertion[], isLabelled = false): void {
+function keepValue(node: Part, source: string, insertions: Edit[], isLabelled = false): void {
   if (!node) return;
   if (node.type === "ExpressionStatement") {
     const hasSemicolon = source[node.end - 1] === ";";
@@ -49,28 +44,14 @@ function keepValue(node: Part, source: string, insertions: Insertion[], isLabell
 }
 
 function rewrite(source: string, program: Program, opening: string, closing: string): Rewritten {
-  const insertions: Insertion[] = [[0, opening]];
+  const insertions: Edit[] = [[0, opening]];
   // What comes before the last statement that surely has a value cannot matter.
   const last = program.body.findLastIndex((node) => !INERT.test(node.type));
   program.body.slice(Math.max(last, 0)).forEach((node) => {
     const isDirective = "directive" in node && node !== program.body.at(-1);
     if (!isDirective) keepValue(node, source, insertions);
   });
-  let text = "";
-  let copied = 0;
-  const spans = insertions.map(([offset, added]) => {
-    text += source.slice(copied, offset) + added;
-    copied = offset;
-    return [text.length - added.length, added.length];
-  });
-  text += `${source.slice(copied)}\n;${closing}`;
-  function columnOf(line: number, column: number): number {
-    const start = text.split("\n", line - 1).reduce((offset, earlier) => offset + earlier.length + 1, 0);
-    const place = start + column - 1;
-    const passed = spans.filter(([offset]) => offset >= start && offset < place);
-    return passed.reduce((rest, [offset, length]) => rest - Math.min(length, place - offset), column);
-  }
-  return { text, columnOf };
+  return applyEdits(source, [...insertions, [source.length, `\n;${closing}`]]);
 }
 
 export function parseAs(source: string, sourceType: "script" | "module"): Program {

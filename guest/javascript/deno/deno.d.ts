@@ -8,6 +8,16 @@ declare namespace Deno {
     delete(name: string): void;
   };
   const UnsafePointerView: new (pointer: unknown) => { getInt32(): number };
+  const build: { arch: string };
+  const errors: { NotFound: new () => Error };
+  const Command: new (
+    program: string,
+    options: object,
+  ) => { spawn(): { pid: number; status: Promise<{ code: number }> } };
+  let stdin: object;
+  let exit: (status?: number) => never;
+  function kill(pid: number, signal: string): void;
+  function addSignalListener(signal: string, listener: () => void): void;
   function dlopen(path: string, symbols: object): { symbols: unknown };
   function cwd(): string;
   function chdir(path: string): void;
@@ -19,6 +29,8 @@ declare namespace Deno {
     encode(text: string): Uint8Array<ArrayBuffer>;
     decode(bytes: Uint8Array): string;
     getPromiseDetails(promise: unknown): [number, unknown];
+    promiseIdSymbol: symbol;
+    unrefOpPromise(promise: object): void;
     runMicrotasks(): void;
     resources(): Record<string, string>;
     tryClose(resource: number): void;

@@ -12,23 +12,24 @@ export interface Line {
   exportState(): void;
 }
 
-let isListening = false;
+let listener: object | undefined;
 let isWaiting = false;
 
 /** Hands over replies as they come. Only while a call is open does this keep the event loop going. */
 async function listen(): Promise<void> {
-  isListening = true;
+  const self = (listener = {});
   try {
     // The caller may be about to wait for the reply itself.
     await Promise.resolve();
-    while (hasCallsPending()) {
+    while (listener === self && hasCallsPending()) {
       isWaiting = true;
       await waitForFrame();
+      if (listener !== self) return;
       isWaiting = false;
       while (hasCallsPending() && hasFrame()) takeReply();
     }
   } finally {
-    isListening = false;
+    if (listener === self) listener = undefined;
   }
 }
 
@@ -37,12 +38,19 @@ export function checkCalls(): void {
   if (isWaiting && !hasCallsPending()) stopWaiting();
 }
 
+/** For when code has been halted, which may have taken the listener with it. The next call starts another. */
+export function stopListening(): void {
+  if (isWaiting) stopWaiting();
+  listener = undefined;
+  isWaiting = false;
+}
+
 export const liveLine: Line = {
   send: writeFrame,
   call(head, body) {
     recordCall(head, body);
     writeFrame(Frame.Call, joinFields([head, body]));
-    if (!isListening) void listen();
+    if (!listener) void listen();
   },
   receive() {
     const { payload } = readFrame();

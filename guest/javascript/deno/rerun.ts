@@ -3,14 +3,12 @@ import { forgetCalls, takeReply } from "../src/calls";
 import { Refusal } from "../src/errors";
 import { fixTable } from "../src/tasks";
 import { bytesOf, splitFields, textOf } from "./frames";
+import { closeServices, drain, halt } from "./halt";
 import { type Line, line, liveLine } from "./line";
-import { idle, watchers } from "./loop";
+import { watchers } from "./loop";
 import { type Call, identify, readRecord } from "./record";
 import { core, disable, root, sayRerunEnded } from "./system";
 import { clock, forgetTimers, later, skipAhead, stopTimers, trackTimers } from "./timers";
-
-/** How long the top level's reads and writes that are under way get to end, unheard. */
-const MOST_TO_DRAIN = 200;
 
 type Recorded = ReturnType<typeof readRecord>;
 
@@ -19,26 +17,6 @@ export interface Outcome {
   failure?: Refusal;
   /** Whether something of the top level's still keeps the event loop going. */
   isLoopHeld: boolean;
-}
-
-function isInMicrotask(): boolean {
-  let hasRun = false;
-  queueMicrotask(() => (hasRun = true));
-  core.runMicrotasks();
-  return !hasRun;
-}
-
-/**
- * Abandons the running code, so that not even its `finally` blocks run. V8 lifts a termination when it leaves the
- * queue of microtasks; anywhere else Deno would take it as fatal, and an exception has to do.
- */
-function halt(): never {
-  if (!isInMicrotask()) throw new Error("the top level ends here");
-  const session = new (process.getBuiltinModule("inspector").Session)();
-  session.connect();
-  setImmediate(() => session.disconnect());
-  session.post("Runtime.terminateExecution");
-  for (;;);
 }
 
 function diverged(cause: unknown): Refusal {
@@ -115,12 +93,7 @@ function markHoldings(): { closeServices(): void; leaveMounts(): void } {
   const resources = core.resources();
   const files = new Set(descriptors().filter((fd) => isInMount(`/proc/self/fd/${fd}`)));
   return {
-    closeServices() {
-      for (const [id, kind] of Object.entries(core.resources()))
-        if (!(id in resources) && /listener|stream|http|signal|fsEvents/i.test(kind)) core.tryClose(Number(id));
-      const handles = (process as unknown as { _getActiveHandles(): { unref?(): void }[] })._getActiveHandles();
-      for (const handle of handles) handle.unref?.();
-    },
+    closeServices: () => closeServices(resources),
     leaveMounts() {
       for (const fd of descriptors()) if (!files.has(fd) && isInMount(`/proc/self/fd/${fd}`)) disable(Number(fd));
       if (isInMount(".")) Deno.chdir(root);
@@ -131,17 +104,6 @@ function markHoldings(): { closeServices(): void; leaveMounts(): void } {
 function restoreEnvironment(variables: Record<string, string>): void {
   for (const name of Object.keys(Deno.env.toObject())) Deno.env.delete(name);
   for (const [name, value] of Object.entries(variables)) Deno.env.set(name, value);
-}
-
-/** False if the loop does not run dry in time. */
-function drain(): Promise<boolean> {
-  return new Promise((resolve) => {
-    const timer = setTimeout(resolve, MOST_TO_DRAIN, false).unref();
-    void idle().then(() => {
-      clearTimeout(timer);
-      resolve(true);
-    });
-  });
 }
 
 /** `runTopLevel` is given the seed that the first run had. Resolves when the task's own RUN may be read. */

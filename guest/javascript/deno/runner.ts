@@ -16,37 +16,23 @@ import {
   setScene,
 } from "../src/program";
 import { encode } from "../src/values";
-import { readFrame, splitFields, textOf } from "./frames";
+import { readFrame } from "./frames";
 import { mainFile } from "./globals";
 import { host } from "./host";
+import { serveLive } from "./live";
 import { idle, isCaught, settle, watchers } from "./loop";
+import { announceExit, type Request, requestIn, setVariables } from "./process";
 import { freshSeed, reseed, seedCrypto } from "./random";
 import { noticeTopLevelEnded, startRecording, stopRecording } from "./record";
 import { rerun } from "./rerun";
 import { sayFinished } from "./system";
 
-interface Request {
-  job: Job;
-  source: string;
-  original: string;
-  input: string;
-  args: string;
-}
-
 let hasCompiled = false;
-
-function requestIn(payload: Uint8Array): Request {
-  const [job, source, original, input, args] = splitFields(payload).map(textOf);
-  return { job: JSON.parse(job) as Job, source, original, input, args };
-}
 
 function startProcess(job: Job, seed: string): void {
   reseed(seed);
   if (job.seed !== undefined) seedCrypto();
-  for (const variable of job.env ?? []) {
-    const at = variable.indexOf("=");
-    Deno.env.set(variable.slice(0, at), variable.slice(at + 1));
-  }
+  setVariables(job.env);
 }
 
 function prepare({ job, source, original, input }: Request, seed: string): Main {
@@ -79,13 +65,6 @@ function runTopLevel<Value>(main: Main, then: (completion: unknown) => Promise<V
   if (state === PromiseState.Fulfilled) return then(valueOf(ending));
   host.markHandled(ending);
   return recover(host.promiseResult(ending));
-}
-
-function announceExit(status: number): void {
-  const state = process as { _exiting?: boolean };
-  if (state._exiting) return;
-  state._exiting = true;
-  process.emit("exit", status);
 }
 
 /** Lets the loop run dry, runs the exit listeners, and exits if the code has set a status other than 0. */
@@ -161,5 +140,7 @@ const spareSeed = freshSeed();
 export function serve(): void {
   watchers.failed = answerWithError;
   const { type, payload } = readFrame();
-  (type === Number(Frame.Rerun) ? runTask(payload) : run(requestIn(payload))).then(sayFinished, answerWithError);
+  const request = type === Number(Frame.Rerun) ? undefined : requestIn(payload);
+  if (request?.job.live) return serveLive(request);
+  (request ? run(request) : runTask(payload)).then(sayFinished, answerWithError);
 }

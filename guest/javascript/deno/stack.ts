@@ -1,6 +1,6 @@
 /** Makes `error.stack` read as in Node: in the user's own lines, without our frames or Deno's. */
+import type { Rewritten } from "../src/edits";
 import { mapFrame } from "../src/stack";
-import type { Rewritten } from "./completion";
 
 type Place = [string, number, number];
 

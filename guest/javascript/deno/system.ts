@@ -2,14 +2,20 @@
 export const CHANNEL = 6;
 const INIT = 7;
 
+const SIGINT = 2;
+const SIZE_OF_SIGACTION = 152;
 const EINTR = 4;
 const EAGAIN = 11;
 const POLLIN = 1;
 const POLLOUT = 4;
 const F_SETFD = 2;
 const FD_CLOEXEC = 1;
+const O_RDWR = 2;
+const O_NONBLOCK = 0o4000;
 const O_CLOEXEC = 0o2000000;
 const O_PATH = 0o10000000;
+const O_TMPFILE = Deno.build.arch === "aarch64" ? 0o20040000 : 0o20200000;
+const MFD_CLOEXEC = 1;
 
 interface Libc {
   read(fd: number, into: Uint8Array, size: number): number;
@@ -23,6 +29,14 @@ interface Libc {
   close(fd: number): number;
   _exit(status: number): never;
   __errno_location(): unknown;
+}
+
+/** What only a live sandbox needs. */
+interface LiveLibc {
+  sigaction(signal: number, wanted: Uint8Array | null, previous: Uint8Array | null): number;
+  memfd_create(name: Uint8Array, flags: number): number;
+  open(path: Uint8Array, flags: number, mode: number): number;
+  lseek(fd: number, offset: number, whence: number): number;
 }
 
 const takes = (...parameters: string[]): object => ({ parameters, result: "i32" });
@@ -41,11 +55,22 @@ const libc = Deno.dlopen("libc.so.6", {
   __errno_location: { parameters: [], result: "pointer" },
 }).symbols as Libc;
 
+let loaded: LiveLibc | undefined;
+
+/** Binding a function takes time, which a run need not spend. */
+const liveLibc = (): LiveLibc =>
+  (loaded ??= Deno.dlopen("libc.so.6", {
+    sigaction: takes("i32", "buffer", "buffer"),
+    memfd_create: takes("buffer", "u32"),
+    open: takes("buffer", "i32", "u32"),
+    lseek: takes("i32", "isize", "i32"),
+  }).symbols as LiveLibc);
+
 export const { core } = (Deno as unknown as Record<symbol, { core: Deno.Core }>)[Deno.internal];
 export const root = Deno.cwd();
 
 const errno = new Deno.UnsafePointerView(libc.__errno_location());
-const alarm = libc.eventfd(0, O_CLOEXEC);
+const alarm = libc.eventfd(0, O_CLOEXEC | O_NONBLOCK);
 for (const fd of [CHANNEL, INIT]) libc.fcntl(fd, F_SETFD, FD_CLOEXEC);
 
 /** Returns the count, or minus the errno. */
@@ -80,7 +105,7 @@ export function hasFrame(): boolean {
 export async function waitForFrame(): Promise<void> {
   const fds = Uint32Array.of(CHANNEL, POLLIN, alarm, POLLIN);
   await libc.pollOnThread(fds, 2, -1);
-  if (fds[3] >>> 16) readExactly(alarm, 8);
+  if (fds[3] >>> 16) libc.read(alarm, new Uint8Array(8), 8);
 }
 
 export function stopWaiting(): void {
@@ -94,6 +119,34 @@ export function disable(fd: number): void {
   libc.close(nothing);
 }
 
+/** The number of the newest of Deno's asynchronous operations. */
+export function lastOperation(): number {
+  for (;;) {
+    // One that is over before Deno has looked gets no number.
+    const id: unknown = Reflect.get(libc.pollOnThread(new Uint32Array(2), 0, 1), core.promiseIdSymbol);
+    if (typeof id === "number") return id;
+  }
+}
+
+/** Makes descriptor 0 a new file with these contents. */
+export function replaceInput(bytes: Uint8Array): void {
+  let fd = liveLibc().memfd_create(core.encode("stdin\0"), MFD_CLOEXEC);
+  // A sandbox whose memory is only sampled may not make one.
+  if (fd < 0) fd = liveLibc().open(core.encode("/dev/shm\0"), O_TMPFILE | O_RDWR | O_CLOEXEC, 0o600);
+  const isMade = fd >= 0 && writeAll(fd, bytes) >= 0 && liveLibc().lseek(fd, 0, 0) === 0 && libc.dup3(fd, 0, 0) === 0;
+  if (fd >= 0) libc.close(fd);
+  if (!isMade) throw Object.assign(new Error("there is no room for the standard input"), { code: "ENOSPC" });
+}
+
+/** Has SIGINT ignored, and returns a function that brings its handler back. */
+export function ignoreInterrupts(): () => void {
+  const [ignore, previous] = [new Uint8Array(SIZE_OF_SIGACTION), new Uint8Array(SIZE_OF_SIGACTION)];
+  // The handler comes first, and SIG_IGN is 1.
+  ignore[0] = 1;
+  liveLibc().sigaction(SIGINT, ignore, previous);
+  return () => void liveLibc().sigaction(SIGINT, previous, null);
+}
+
 export function sayReady(): void {
   writeAll(INIT, core.encode("R"));
 }
@@ -104,8 +157,13 @@ export function sayRerunEnded(): void {
   readExactly(INIT, 1);
 }
 
+/** The init then pauses the sandbox. */
+export function sayCallEnded(): void {
+  writeAll(INIT, core.encode("F"));
+}
+
 /** The init then kills the sandbox. */
 export function sayFinished(): never {
-  writeAll(INIT, core.encode("F"));
+  sayCallEnded();
   for (;;) readExactly(INIT, 1);
 }

@@ -61,7 +61,7 @@ function tracked(start: typeof setTimeout, repeats: boolean): Callback {
   return (callback, delay, ...values) => {
     if (!isRerunning || typeof callback !== "function") return start(callback as Callback, delay as number, ...values);
     const milliseconds = Number(delay) >= 1 && Number(delay) <= LONGEST_DELAY ? Math.trunc(Number(delay)) : 1;
-    const timer: Timer = later(start, () => callback.apply(timer, values), milliseconds, repeats);
+    const timer: Timer = later(start, () => void callback.apply(timer, values), milliseconds, repeats);
     return timer;
   };
 }

@@ -105,6 +105,20 @@ static NATIVE(run_jobs)
     return status < 0 ? JS_EXCEPTION : JS_UNDEFINED;
 }
 
+static NATIVE(drop_jobs)
+{
+    internals_drop_jobs(context);
+    return JS_UNDEFINED;
+}
+
+/* The guest interrupts itself. */
+static NATIVE(unwind)
+{
+    is_interrupted = 1;
+    *internals_interrupt_counter(context) = 0;
+    return internals_throw_interrupted(context);
+}
+
 static NATIVE(promise_state)
 {
     return JS_NewInt32(context, JS_PromiseState(context, arguments[0]));
@@ -161,6 +175,8 @@ static const JSCFunctionListEntry functions[] = {
     JS_CFUNC_DEF("metaOf", 1, meta_of),
     JS_CFUNC_DEF("exportsOf", 1, exports_of),
     JS_CFUNC_DEF("runJobs", 0, run_jobs),
+    JS_CFUNC_DEF("dropJobs", 0, drop_jobs),
+    JS_CFUNC_DEF("unwind", 0, unwind),
     JS_CFUNC_DEF("promiseState", 1, promise_state),
     JS_CFUNC_DEF("promiseResult", 1, promise_result),
     JS_CFUNC_DEF("markHandled", 1, mark_handled),

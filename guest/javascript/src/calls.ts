@@ -30,7 +30,7 @@ export function hasCallsPending(): boolean {
   return waiting.size > 0;
 }
 
-/** In a task's sandbox: what the top level was waiting for is not coming here. */
+/** For a task's sandbox, or a live call that has failed. A reply that still comes is skipped. */
 export function forgetCalls(): void {
   waiting.clear();
 }

@@ -8,6 +8,9 @@ export type Status = [number, number, number];
 export interface Host extends Engine {
   setHooks(hooks: Hooks & { onRejection(promise: object, reason: unknown, handled: boolean): void }): void;
   runJobs(): void;
+  dropJobs(): void;
+  /** Ends a live call as an interrupt does, so that no `catch` or `finally` runs. */
+  unwind(): never;
   previewIterator(iterator: unknown): [unknown[], boolean];
   /** Sleeps, or with `forFrame` only until a frame comes. True if one has. */
   wait(milliseconds: number, forFrame: boolean): boolean;

@@ -126,9 +126,13 @@ export const timers = {
   clearImmediate: clear,
 };
 
-/** In a task's sandbox: the top level's timers are not going on here. */
-export function forgetTimers(): void {
-  for (const timer of live.values()) timer.close();
+export const lastTimer = (): number => lastId;
+
+/** For a task's sandbox, or a live call that has failed. Unreferenced timers no later than `kept` go on. */
+export function forgetTimers(kept = 0): void {
+  for (const [id, timer] of live) if (id > kept || timer.hasRef()) timer.close();
+  // An interrupt may have come between a change and its count.
+  referenced = 0;
   ticks = [];
   unhandled.clear();
 }

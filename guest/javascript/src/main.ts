@@ -11,6 +11,7 @@ import path from "path-browserify";
 
 import { cloche } from "./api";
 import { host } from "./host";
+import { parseCall } from "./live";
 import { onRejection, timers } from "./loop";
 import { builtIns, createRequire, mainModule, moduleHooks } from "./modules";
 import { Buffer } from "./node/buffer";
@@ -32,7 +33,7 @@ import { Headers } from "./web/headers";
 import { installNumberFormat } from "./web/numbers";
 import { url } from "./web/url";
 
-export { serve, serveTask } from "./runner";
+export { serve, serveInterrupted, serveTask } from "./runner";
 
 const timerPromises = {
   setTimeout: (delay?: number, value?: unknown) => new Promise((done) => timers.setTimeout(done, delay, value)),
@@ -112,4 +113,6 @@ for (const [name, value] of Object.entries(globals)) {
 installStacks();
 installCollation();
 installNumberFormat();
+// acorn compiles its tables of words when it first needs them.
+parseCall("import a from 'a'; let b = /c/u;");
 host.setHooks({ ...moduleHooks, onRejection });

@@ -28,10 +28,23 @@ export const mainModule: CommonModule = { id: ".", filename: `${host.root}/main.
 
 /** The modules beside the user's file, as the host gave them; undefined for those that it lacks. */
 const neighbours = new Map<string, string | undefined>();
-let isGathering = false;
+/** While they are being gathered: those that the host has been asked for. */
+let asked: Set<string> | undefined;
+/** The CommonJS modules whose code is running. */
+const loading = new Set<string>();
+
+/** A live call may give again a file that did not compile, or one whose code an earlier call cut short. */
+export function forgetFailedLoads(): void {
+  asked = undefined;
+  if (sources.size) sources.clear();
+  if (!loading.size) return;
+  for (const file of loading) cache[file] = undefined;
+  loading.clear();
+}
 
 function neighbour(file: string): string | undefined {
-  if (isGathering && !neighbours.has(file) && file.startsWith(`${host.root}/`)) {
+  if (asked && !asked.has(file) && file.startsWith(`${host.root}/`)) {
+    asked.add(file);
     const reply = callAndWait({ kind: "source", path: file.slice(host.root.length + 1) });
     if (reply.error && reply.error !== "missing") throw new Error(reply.message);
     neighbours.set(file, reply.error ? undefined : host.decodeUtf8(reply.body));
@@ -60,7 +73,7 @@ function* specifiersIn(source: string): Generator<[string, boolean]> {
 
 /** Fetches the modules that the main one's imports reach, before any of the code runs. */
 export function gatherNeighbours(source: string): void {
-  isGathering = true;
+  asked = new Set();
   const reached = new Set([mainModule.filename]);
   for (const file of reached) {
     try {
@@ -70,7 +83,7 @@ export function gatherNeighbours(source: string): void {
       // It is reported if and when the module is loaded.
     }
   }
-  isGathering = false;
+  asked = undefined;
   host.send(Frame.Sealed, "");
 }
 
@@ -139,11 +152,14 @@ function loadCommon(file: string): CommonModule | undefined {
   const wrapper = cache[file] ? undefined : wrapperOf(file);
   if (wrapper) {
     const module = (cache[file] = { id: file, filename: file, exports: {} });
+    loading.add(file);
     try {
       wrapper.call(module.exports, module.exports, createRequire(file), module, file, path.dirname(file));
     } catch (error) {
       cache[file] = undefined;
       throw error;
+    } finally {
+      loading.delete(file);
     }
   }
   return cache[file];

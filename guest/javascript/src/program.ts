@@ -22,12 +22,20 @@ export interface Job {
   env?: string[];
   seed?: string;
   ram?: number;
+  max_processes?: number;
+  live?: boolean;
+  command?: string[];
+  cwd?: string;
 }
 
 export interface Main {
   program: Program;
   isModule: boolean;
+  /** Those of a module that is run as a script, as in a live sandbox. */
+  exports?: Record<string, unknown>;
 }
+
+const exportsOf = (main: Main): Main["exports"] => (main.isModule ? host.exportsOf(main.program) : main.exports);
 
 const lookUp = (name: string): string => `typeof ${name} === "function" ? ${name} : undefined`;
 
@@ -43,22 +51,20 @@ function isVariableName(name: string): boolean {
 }
 
 /** Source is a script, and so not in strict mode, unless it parses only as a module. */
-export function compile(source: string, job: Job): Main {
+export function compile(source: string, job: Job, name = mainModule.filename): Main {
   const entry = job.entry && isVariableName(job.entry) ? lookUp(job.entry) : undefined;
   try {
-    return { program: host.compile(source, mainModule.filename, Form.AsyncScript, entry), isModule: false };
+    return { program: host.compile(source, name, Form.AsyncScript, entry), isModule: false };
   } catch (error) {
     if (!(error instanceof SyntaxError) || !/\b(import|export)\b/.test(source)) throw error;
     // A module's own functions can be seen from outside only if it exports them.
     const exposed = entry ? `\n;export const ${ENTRY_EXPORT} = ${entry};` : "";
-    return { program: host.compile(source + exposed, mainModule.filename, Form.Module), isModule: true };
+    return { program: host.compile(source + exposed, name, Form.Module), isModule: true };
   }
 }
 
 function findEntry(main: Main, job: Job): unknown {
-  const exports = main.isModule
-    ? host.exportsOf(main.program)
-    : (Object(mainModule.exports) as Record<string, unknown>);
+  const exports = exportsOf(main) ?? (Object(mainModule.exports) as Record<string, unknown>);
   if (job.entry === undefined) {
     const isClass = typeof exports.default === "function" && /^class\b/.test(String(exports.default));
     return isClass ? undefined : exports.default;
@@ -81,7 +87,7 @@ export function chooseEntry(main: Main, job: Job): unknown {
   fixTable();
   const name = job.entry ?? "main";
   if (bodies.has(name) && (job.entry !== undefined || !calledAtTopLevel.has(name))) return name;
-  const entry = main.isModule || job.entry !== undefined ? findEntry(main, job) : undefined;
+  const entry = main.isModule || main.exports || job.entry !== undefined ? findEntry(main, job) : undefined;
   return taskNames.get(entry) ?? (typeof entry === "function" ? entry : undefined);
 }
 
@@ -99,7 +105,7 @@ export function setScene(job: Job, original: string, input: string): string[] {
 export function resultOf(main: Main, completion: unknown): unknown {
   // A script that ends in a declaration of a task has no result.
   const result = taskNames.has(completion) ? undefined : completion;
-  return result === undefined && main.isModule ? host.exportsOf(main.program).default : result;
+  return result === undefined ? exportsOf(main)?.default : result;
 }
 
 /** Tells the host that an entry is due, and returns its arguments. */
@@ -118,11 +124,15 @@ export function isThenable(value: unknown): boolean {
   return typeof value === "object" && typeof (value as { then?: unknown } | null)?.then === "function";
 }
 
-export function sendResult(result: unknown): void {
+export function encodeResult(result: unknown): string {
   try {
-    host.send(Frame.Returned, encode(result));
+    return encode(result);
   } catch (error) {
     if (!(error instanceof TooLarge)) throw error;
     throw new Refusal("result_limit", `the result ${error.message}`, "write large data to files in output/");
   }
+}
+
+export function sendResult(result: unknown): void {
+  host.send(Frame.Returned, encodeResult(result));
 }

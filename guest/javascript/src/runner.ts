@@ -3,19 +3,20 @@ import { forgetCalls } from "./calls";
 import { Frame } from "./channel";
 import { describe } from "./errors";
 import { host } from "./host";
-import { finish, forgetTimers, listeners, settle } from "./loop";
+import { answerToExit, type Answer, callName, compileCall, INTERRUPTED, openCall } from "./live";
+import { finish, forgetTimers, lastTimer, listeners, settle } from "./loop";
 import { gatherNeighbours, mainModule } from "./modules";
-import { exitIfFailing, forgetProcess, process, startProcess } from "./node/process";
+import { exitIfFailing, forgetProcess, process, resumeProcess, startProcess } from "./node/process";
 import {
   callTask,
   chooseEntry,
   compile,
+  encodeResult,
   enter,
   isThenable,
   type Job,
   type Main,
   resultOf,
-  sendResult,
   setScene,
 } from "./program";
 import { fixTable } from "./tasks";
@@ -31,37 +32,85 @@ function runTopLevel(main: Main): unknown {
   }
 }
 
-function answerWith(value: unknown): void {
+function answerTo(value: unknown): Answer {
   const result = isThenable(value) ? settle(Promise.resolve(value)) : value;
   finish();
   exitIfFailing();
-  sendResult(result);
+  return [Frame.Returned, encodeResult(result)];
 }
 
-function answerWithError(error: unknown, hasCompiled: boolean): void {
-  const claim = JSON.stringify(describe(error, mainModule.filename, hasCompiled));
+function answerToError(error: unknown, path: string, hasCompiled: boolean): Answer {
+  const claim = JSON.stringify(describe(error, path, hasCompiled));
   try {
     process.emit("exit", 1);
   } catch {
     // The first error is the one to report.
   }
-  host.send(Frame.Raised, claim);
+  return [Frame.Raised, claim];
 }
+
+const send = (answer: Answer): void => host.send(answer[0], answer[1]);
 
 function run(main: Main, job: Job, input: string, args: string): void {
   const completion = runTopLevel(main);
   const entry = chooseEntry(main, job);
-  if (entry === undefined) return answerWith(resultOf(main, completion));
+  if (entry === undefined) return send(answerTo(resultOf(main, completion)));
   const values = enter(input, args);
-  if (typeof entry === "function") return answerWith(Reflect.apply(entry, undefined, values));
+  if (typeof entry === "function") return send(answerTo(Reflect.apply(entry, undefined, values)));
   finish();
   exitIfFailing();
   host.sendPair(Frame.Delegated, entry as string, encode([values]));
 }
 
+/** The live call in progress. */
+const call = { lastTimerBefore: 0, exitStatus: undefined as number | undefined };
+
+function exitCall(status: number): never {
+  call.exitStatus = status;
+  return host.unwind();
+}
+
+/** Drops what a live call that ends early has left to do. */
+function abandonCall(answer: Answer): Answer {
+  const { exitStatus } = call;
+  call.exitStatus = undefined;
+  host.dropJobs();
+  forgetCalls();
+  forgetTimers(call.lastTimerBefore);
+  return exitStatus === undefined ? answer : answerToExit(exitStatus);
+}
+
+function runCall(job: Job, source: string, original: string, input: string, args: string): Answer {
+  let hasCompiled = false;
+  try {
+    call.lastTimerBefore = lastTimer();
+    resumeProcess(job.env, exitCall);
+    process.argv = openCall(job, source || original, input);
+    const main = compileCall(job, source, original);
+    hasCompiled = true;
+    if (main.imports) settle(host.run(main.imports));
+    main.declare?.();
+    const completion = runTopLevel(main);
+    const entry = chooseEntry(main, job) as (() => unknown) | undefined;
+    return answerTo(entry ? Reflect.apply(entry, undefined, enter(input, args)) : resultOf(main, completion));
+  } catch (error) {
+    return abandonCall(answerToError(error, callName(), hasCompiled));
+  }
+}
+
+/** Called in place of the rest of `serve`, once an interrupt or an exit has unwound it. */
+export function serveInterrupted(): void {
+  send(abandonCall(INTERRUPTED));
+}
+
 export function serve(): void {
-  const [details, source, original, input, args] = host.receive(5) as string[];
+  let fields = host.receive(5) as string[];
+  // A reply, to a live call that has ended, has two.
+  while (fields.length === 2) fields = host.receive(5) as string[];
+  const [details, source, original, input, args] = fields;
   const job = JSON.parse(details) as Job;
+  // Nothing may follow the answer, since an interrupt there would have the call answered twice.
+  if (job.live) return send(runCall(job, source, original, input, args));
   let main: Main | undefined;
   try {
     startProcess(job.env);
@@ -70,7 +119,7 @@ export function serve(): void {
     main = compile(source, job);
     run(main, job, input, args);
   } catch (error) {
-    answerWithError(error, main !== undefined);
+    send(answerToError(error, mainModule.filename, main !== undefined));
   }
 }
 
@@ -84,8 +133,8 @@ export function serveTask(): void {
   forgetProcess();
   startProcess(job.env);
   try {
-    answerWith(callTask(job, args));
+    send(answerTo(callTask(job, args)));
   } catch (error) {
-    answerWithError(error, true);
+    send(answerToError(error, mainModule.filename, true));
   }
 }

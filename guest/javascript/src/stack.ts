@@ -2,20 +2,25 @@
 import { host } from "#host";
 
 import { callAndWait } from "./calls";
+import type { Rewritten } from "./edits";
 
 const DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 const PLACE = /(\/[^()\n]*):(\d+):(\d+)/;
 
 /** The TypeScript that each file was compiled from. Its source map is made only when a stack is looked at. */
 export const originals = new Map<string, string>();
-const sourceMaps = new Map<string, string>();
+const sourceMaps = new Map<string, { original: string; mappings: string }>();
+/** For the source of a live call, which is rewritten before it is run. */
+export const columns = new Map<string, Rewritten["columnOf"]>();
 
 function mappingsOf(path: string): string | undefined {
   const original = originals.get(path);
-  if (original !== undefined && !sourceMaps.has(path)) {
-    sourceMaps.set(path, host.decodeUtf8(callAndWait({ kind: "compile", name: path, map: true }, original).body));
+  if (original !== undefined && sourceMaps.get(path)?.original !== original) {
+    // The compiler goes by the extension, which in a live call's name is followed by its number.
+    const reply = callAndWait({ kind: "compile", name: path.replace(/#\d+$/, ""), map: true }, original);
+    sourceMaps.set(path, { original, mappings: host.decodeUtf8(reply.body) });
   }
-  return sourceMaps.get(path);
+  return sourceMaps.get(path)?.mappings;
 }
 
 function numbersOf(segment: string): number[] {
@@ -53,9 +58,10 @@ function originalPlace(mappings: string, line: number, column: number): string {
 }
 
 export function mapFrame(frame: string): string {
-  return frame.replace(PLACE, (whole, path: string, line: string, column: string) => {
+  return frame.replace(PLACE, (_, path: string, line: string, given: string) => {
+    const column = columns.get(path)?.(Number(line), Number(given)) ?? Number(given);
     const mappings = mappingsOf(path);
-    return mappings ? `${path}:${originalPlace(mappings, Number(line), Number(column))}` : whole;
+    return `${path}:${mappings ? originalPlace(mappings, Number(line), column) : `${line}:${column}`}`;
   });
 }
 

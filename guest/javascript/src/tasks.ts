@@ -16,6 +16,11 @@ export const calledAtTopLevel = new Set<string>();
 const asks: Record<string, object> = Object.create(null) as Record<string, object>;
 let isCapsule = false;
 let isFixed = false;
+let isForbidden = false;
+
+export function forbidTasks(): void {
+  isForbidden = true;
+}
 
 export function fixTable(): void {
   isFixed = true;
@@ -64,6 +69,10 @@ function declare(options: Options | Body, body: Body | undefined, forCapsule: bo
   if (typeof options === "function") return declare({}, options, forCapsule);
   if (typeof body !== "function") throw new TypeError("task() takes options and a function");
   const { name = body.name, ...rest } = options;
+  if (isForbidden) {
+    const hint = "call the function itself, or run the code outside a live sandbox";
+    throw Object.defineProperty(new Denied("a task cannot be declared in a live sandbox"), "hint", { value: hint });
+  }
   if (isFixed) throw new Denied(`the task ${name} is declared too late: declare every task at the top level`);
   if (!name || bodies.has(name)) throw new TypeError(name ? `two tasks are named ${name}` : "a task needs a name");
   if (typeof rest.timeout === "number") rest.timeout = `${rest.timeout}ms`;

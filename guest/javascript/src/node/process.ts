@@ -7,6 +7,7 @@ import { Input, Output } from "./stdio";
 
 let started = 0;
 let isExiting = false;
+let leave = (status: number): never => host.exit(status);
 
 export const performance = {
   now: (): number => host.now() - started,
@@ -37,7 +38,7 @@ class Process extends EventEmitter {
   readonly pid = 1;
   readonly version = "";
   readonly versions = {};
-  readonly stdin = new Input();
+  stdin = new Input();
   readonly stdout = new Output(1);
   readonly stderr = new Output(2);
   readonly nextTick = nextTick;
@@ -47,7 +48,7 @@ class Process extends EventEmitter {
   readonly emitWarning = (warning: unknown): void => void this.stderr.write(`Warning: ${String(warning)}\n`);
   readonly exit = (status?: number): never => {
     this.exitCode = status ?? this.exitCode;
-    return host.exit(announceExit());
+    return leave(announceExit());
   };
 
   /** A script that ends by adding a listener has no result. */
@@ -63,6 +64,22 @@ listeners.unhandled = (reason, promise) => process.emit("unhandledRejection", re
 
 export function startProcess(variables?: string[]): void {
   started = host.now();
+  setVariables(variables);
+}
+
+/** To `process`, each live call is a run of its own, but for the clock and the variables. */
+export function resumeProcess(variables: string[] | undefined, exit: typeof leave): void {
+  started ||= host.now();
+  leave = exit;
+  // The listeners that have heard one call end are not the next one's.
+  process.removeAllListeners("exit");
+  isExiting = false;
+  process.exitCode = undefined;
+  process.stdin = new Input();
+  setVariables(variables);
+}
+
+function setVariables(variables?: string[]): void {
   variables?.forEach((variable) => {
     const at = variable.indexOf("=");
     process.env[variable.slice(0, at)] = variable.slice(at + 1);
@@ -78,5 +95,5 @@ export function forgetProcess(): void {
 /** Runs the exit listeners, and exits if the code has set a status other than 0. */
 export function exitIfFailing(): void {
   const status = announceExit();
-  if (status) host.exit(status);
+  if (status) leave(status);
 }
