@@ -3,7 +3,7 @@
 #include "testing.h"
 
 #include "engine/wasm/worker/scratch.h"
-#include "engine/wasm/worker/wasi.h"
+#include "engine/wasm/worker/state.h"
 
 #define MEMORY_SIZE 1024
 #define DISK 20000
@@ -86,39 +86,124 @@ static void check_tree(const struct tree *tree)
     assert_true(contents <= DISK && contents <= tree->used && tree->used <= tree->limit);
 }
 
+struct guest {
+    struct memory memory;
+    struct channel channel;
+    struct tree tree;
+    struct seam seam;
+    struct wasi wasi;
+};
+
+static void open_guest(struct guest *guest, const struct tree *system)
+{
+    guest->memory = (struct memory){calloc(MEMORY_SIZE, 1), MEMORY_SIZE, .dirty.method = DIRTY_UNKNOWN};
+    guest->channel = channel_make(-1, 0);
+    guest->seam = (struct seam){0};
+    /* With its time already up, nothing waits. */
+    seam_start(&guest->seam, &guest->channel, &(struct launch){.seeded = true});
+    assert_true(scratch_open(&guest->tree, system));
+    guest->wasi = (struct wasi){&guest->memory, &guest->seam, &guest->tree, slice_of("input"), {"\1\0\0\0a", 5}};
+    wasi_open(&guest->wasi, false);
+}
+
+static void close_guest(struct guest *guest)
+{
+    wasi_release_all(&guest->wasi);
+    tree_destroy(&guest->tree);
+    channel_close(&guest->channel);
+    free(guest->memory.base);
+}
+
+/* Returns how many calls succeeded. */
+static size_t exercise(struct guest *guest, uint64_t *seed)
+{
+    size_t successes = 0;
+    guest->tree.limit = guest->tree.used + DISK;
+    for (int step = 0; step < 400; step++) {
+        successes += call_at_random(&guest->wasi, seed);
+        /* This writes wherever the guest has asked to be interrupted. */
+        guest->seam.interrupt.reason = ENDING_TIMEOUT;
+        guest->seam.interrupt.is_raised = false;
+        guest->seam.has_read = true;
+        seam_raise(&guest->seam);
+    }
+    seam_close_frame(&guest->seam);
+    return successes;
+}
+
 TEST(no_call_leaves_the_guests_memory_or_breaks_the_tree)
 {
-    static struct wasi wasi;
+    static struct guest guest;
     struct tree system;
     struct error error;
     assert_true(scratch_build_system(&system, (struct slice){0}, &error));
     uint64_t seed = 4;
     size_t successes = 0;
     for (int round = 0; round < 1500; round++) {
-        SCOPED_FREE char *bytes = calloc(MEMORY_SIZE, 1);
-        struct channel channel = channel_make(-1, 0);
-        struct tree tree;
-        struct seam seam = {0};
-        /* With its time already up, nothing waits. */
-        seam_start(&seam, &channel, &(struct launch){.seeded = true});
-        assert_true(scratch_open(&tree, &system));
-        tree.limit = tree.used + DISK;
-        wasi = (struct wasi){&(struct memory){bytes, MEMORY_SIZE}, &seam, &tree, slice_of("input"), {"\1\0\0\0a", 5}};
-        wasi_open(&wasi, false);
-        for (int step = 0; step < 400; step++)
-            successes += call_at_random(&wasi, &seed);
-        check_tree(&tree);
-        seam_close_frame(&seam);
-        assert_true(scratch_send_output(&tree, &channel));
-        tree_destroy(&tree);
-        channel_close(&channel);
+        open_guest(&guest, &system);
+        successes += exercise(&guest, &seed);
+        check_tree(&guest.tree);
+        assert_true(scratch_send_output(&guest.tree, &guest.channel));
+        close_guest(&guest);
     }
     assert_true(successes > 50000);
     tree_destroy(&system);
 }
 
+/* It is small enough to stay unsent, in one frame. */
+static struct slice state_of(struct guest *guest)
+{
+    buffer_clear(&guest->channel.out);
+    assert_int_equal(state_export(&guest->wasi, STATE_FOR_COPY), WASI_OK);
+    seam_close_frame(&guest->seam);
+    assert_int_equal(guest->seam.ending, ENDING_NONE);
+    return slice_after(buffer_slice(&guest->channel.out), FRAME_HEADER_SIZE);
+}
+
+TEST(a_copy_has_the_same_state_and_a_damaged_one_does_no_harm)
+{
+    static struct guest guest;
+    static struct guest copy;
+    struct tree system;
+    struct error error;
+    struct slice input;
+    assert_true(scratch_build_system(&system, (struct slice){0}, &error));
+    uint64_t seed = 9;
+    size_t refusals = 0;
+    for (int round = 0; round < 500; round++) {
+        open_guest(&guest, &system);
+        exercise(&guest, &seed);
+        seam_pause(&guest.seam);
+        struct slice saved = state_of(&guest);
+
+        open_guest(&copy, &system);
+        seam_pause(&copy.seam);
+        assert_true(state_import(&copy.wasi, saved, &input));
+        check_tree(&copy.tree);
+        assert_int_equal(copy.tree.used, guest.tree.used);
+        assert_int_equal(slice_compare(state_of(&copy), saved), 0);
+        close_guest(&copy);
+
+        for (int damage = 0; damage < 8; damage++) {
+            ((char *)saved.data)[next_random(&seed) % larger(saved.length, 1)] = (char)(next_random(&seed) % 6);
+            open_guest(&copy, &system);
+            if (state_import(&copy.wasi, saved, &input))
+                exercise(&copy, &seed);
+            else
+                refusals++;
+            close_guest(&copy);
+        }
+        close_guest(&guest);
+    }
+    assert_in_range(refusals, 100, 3900);
+    tree_destroy(&system);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(no_call_leaves_the_guests_memory_or_breaks_the_tree)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_call_leaves_the_guests_memory_or_breaks_the_tree),
+        cmocka_unit_test(a_copy_has_the_same_state_and_a_damaged_one_does_no_harm),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

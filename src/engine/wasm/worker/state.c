@@ -202,6 +202,8 @@ static bool import_node(struct tree *tree, struct frame *state, struct buffer *n
     tree->last_inode = larger(tree->last_inode, node->inode);
     buffer_append(nodes, (struct slice){(const char *)&node, sizeof(struct node *)});
     struct slice contents = frame_take_bytes(state);
+    if (kind == NODE_LINK && lookup_check(contents))
+        return false;
     return !nodes->failed && (kind == NODE_FOLDER || !tree_write(tree, node, 0, contents));
 }
 
@@ -227,7 +229,7 @@ static bool import_name(struct tree *tree, struct frame *state, const struct buf
     struct node *node = numbered(nodes, frame_take_number(state));
     uint64_t cookie = frame_take_number(state);
     struct slice name = frame_take_bytes(state);
-    struct node *folder = name.length < MAX_PATH_LENGTH ? import_folders(tree, &name) : NULL;
+    struct node *folder = lookup_check(name) ? NULL : import_folders(tree, &name);
     if (!node || !folder || name.length == 0 || (node->kind == NODE_FOLDER && node->names))
         return false;
     struct tree_entry *entry = tree_find(folder, name);
