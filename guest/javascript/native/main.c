@@ -29,9 +29,12 @@ static JSValue checked(JSValue value)
     abort();
 }
 
-/* The flag stays set, since a few of QuickJS's own functions turn even an uncatchable error into a rejection. */
+/* It goes on saying so at every step, since a few of QuickJS's own functions turn even an uncatchable error into a
+ * rejection. */
 static int should_stop(JSContext *stopped, void *unused)
 {
+    if (is_interrupted)
+        *internals_interrupt_counter(stopped) = 0;
     return (int)is_interrupted;
 }
 
