@@ -1,0 +1,169 @@
+/* The Node-API addon: it makes each call of libcloche on a thread of its own, and tells JavaScript what came of it.
+ * libuv's threads are not used, since there are four, and a run may wait for a tool that needs one or starts a run.
+ *
+ * Handles and policies are counted and listed on JavaScript's thread alone. src/binding.ts gives the addon's types. */
+#pragma once
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+#define NAPI_VERSION 8
+#include <node_api.h>
+
+#include "base/scope.h"
+#include "cloche.h"
+
+/* clang-format off */
+#define LIBRARY_FUNCTIONS(X) \
+    X(runtime_new) X(runtime_free) \
+    X(policy_new) X(policy_load) X(policy_add_tool) X(policy_error) X(policy_free) X(call_return) X(call_fail) \
+    X(control_new) X(control_set_policy) X(control_on_output) X(control_cancel) X(control_free) \
+    X(run) X(envelope_json) X(envelope_data) X(envelope_free) \
+    X(sandbox_open) X(sandbox_id) X(sandbox_run) X(sandbox_exec) \
+    X(sandbox_write_file) X(sandbox_read_file) X(sandbox_list_files) \
+    X(sandbox_fork) X(sandbox_snapshot) X(sandbox_restore) X(sandbox_close) X(sandbox_free) X(snapshot_free)
+/* clang-format on */
+
+struct library {
+#define MEMBER(name) __typeof__(cloche_##name) *(name);
+    LIBRARY_FUNCTIONS(MEMBER)
+#undef MEMBER
+};
+
+/* In the order of src/binding.ts. */
+enum operation {
+    RUN,
+    OPEN,
+    LIVE_RUN,
+    EXEC,
+    WRITE_FILE,
+    READ_FILE,
+    LIST_FILES,
+    FORK,
+    SNAPSHOT,
+    RESTORE,
+    CLOSE,
+    FREE
+};
+enum event_kind {
+    EVENT_DONE,
+    EVENT_OUTPUT,
+    EVENT_TOOL
+};
+
+struct tool {
+    struct policy *policy;
+    char *name;
+    char *settings;
+};
+
+/* A run, or a sandbox with its copies and snapshots, shares one. The first job that has it builds it. */
+struct policy {
+    struct host *host;
+    size_t holders;
+    cloche_policy *built;
+    char *path;
+    size_t tool_count;
+    struct tool tools[];
+};
+
+/* A sandbox or a snapshot. Jobs hold it, and so does its JavaScript value. */
+struct handle {
+    LIST_ENTRY(handle) link;
+    struct host *host; /* NULL once what it held is freed */
+    size_t holders;
+    struct policy *policy;
+    cloche_sandbox *sandbox;
+    cloche_snapshot *snapshot;
+};
+
+struct event {
+    enum event_kind kind;
+    int64_t job_id;
+    struct job *job;   /* if it is done */
+    size_t index;      /* of the stream or the tool */
+    cloche_call *call; /* until it is answered */
+    __typeof__(cloche_call_fail) *fail;
+    size_t length;
+    char text[];
+};
+
+struct job {
+    LIST_ENTRY(job) link;
+    STAILQ_ENTRY(job) queue_link;
+    struct host *host;
+    int64_t id;
+    enum operation operation;
+    char *text; /* a request or a path */
+    size_t length;
+    void *data; /* to write, which `data_owner` keeps */
+    size_t data_length;
+    napi_ref data_owner;
+    struct handle *subject;
+    struct handle *snapshot;
+    struct policy *policy;
+    cloche_control *control;
+    struct event *done;
+
+    /* Under the host's lock. */
+    const struct policy *served; /* while its code can call tools */
+    size_t unheard;
+    bool is_cancelled;
+
+    cloche_envelope *envelope;
+    const char *policy_error;
+    cloche_sandbox *own_sandbox; /* made, or to be freed */
+    cloche_snapshot *own_snapshot;
+};
+
+/* One for the main thread, and one for each worker thread. */
+struct host {
+    struct library library;
+    cloche_runtime *runtime; /* NULL once closed */
+    napi_threadsafe_function events;
+    size_t awaited;
+    LIST_HEAD(, handle) handles;
+
+    pthread_mutex_t lock;
+    pthread_cond_t has_work;
+    pthread_cond_t has_changed; /* output was heard, a job was cancelled, or a thread ended */
+    LIST_HEAD(, job) jobs;
+    STAILQ_HEAD(, job) queue;
+    size_t queued;
+    size_t threads;
+    size_t idle;
+    bool is_closing;
+};
+
+/* host.c */
+
+/* Returns NULL, and why in `problem`, if it fails. */
+struct host *host_open(const char *path, const char **problem);
+/* Cancels every job, waits for them, and frees all but `host` itself. */
+void host_close(struct host *host);
+MUST_CHECK bool host_submit(struct host *host, struct job *job);
+/* Lets a job's output flow again: `heard` more has been taken, or it is cancelled. */
+void host_nudge(struct host *host, int64_t job_id, size_t heard, bool cancel);
+void host_post(struct host *host, struct event *event);
+
+/* job.c */
+
+struct job *job_new(struct host *host, enum operation operation);
+void job_perform(struct job *job);
+void job_on_output(void *context, int stream, const char *bytes, size_t length);
+void job_free(struct job *job);
+void event_free(struct event *event);
+
+/* handle.c */
+
+/* Takes over the sandbox or snapshot that `job` has made. */
+struct handle *handle_adopt(struct job *job);
+/* The last to let go has another thread free what it holds. */
+void handle_release(struct handle *handle);
+/* Frees what it holds, here and now. */
+void handle_empty(struct handle *handle);
+void policy_release(struct policy *policy);
+
+/* events.c */
+
+void events_deliver(napi_env env, napi_value listener, void *context, void *data);

@@ -1,0 +1,181 @@
+/* One call of the library, and the output and tool calls that come of it. */
+#include <string.h>
+
+#include "binding.h"
+
+/* Past this much, the code waits for its listeners. A piece counts as its bytes and its event. */
+#define MAX_UNHEARD (256 * KILOBYTE)
+
+static _Thread_local struct job *current;
+
+static struct event *event_new(enum event_kind kind, size_t index, const char *text, size_t length)
+{
+    struct event *event = malloc(sizeof *event + length);
+    if (event) {
+        *event = (struct event){kind, .index = index, .length = length};
+        memcpy(event->text, text, length);
+    }
+    return event;
+}
+
+void event_free(struct event *event)
+{
+    if (event && event->call)
+        event->fail(event->call, "it was never answered");
+    free(event);
+}
+
+struct job *job_new(struct host *host, enum operation operation)
+{
+    struct job *job = malloc(sizeof *job);
+    struct event *done = job ? event_new(EVENT_DONE, 0, "", 0) : NULL;
+    if (!done) {
+        free(job);
+        return NULL;
+    }
+    *job = (struct job){.host = host, .operation = operation, .done = done};
+    done->job = job;
+    pthread_mutex_lock(&host->lock);
+    LIST_INSERT_HEAD(&host->jobs, job, link);
+    pthread_mutex_unlock(&host->lock);
+    return job;
+}
+
+static void free_own(struct job *job)
+{
+    job->host->library.snapshot_free(job->own_snapshot);
+    job->host->library.sandbox_free(job->own_sandbox);
+    job->own_snapshot = NULL;
+    job->own_sandbox = NULL;
+}
+
+void job_free(struct job *job)
+{
+    struct host *host = job->host;
+    pthread_mutex_lock(&host->lock);
+    LIST_REMOVE(job, link);
+    pthread_mutex_unlock(&host->lock);
+    free_own(job);
+    host->library.envelope_free(job->envelope);
+    host->library.control_free(job->control);
+    handle_release(job->subject);
+    handle_release(job->snapshot);
+    policy_release(job->policy);
+    event_free(job->done);
+    free(job->text);
+    free(job);
+}
+
+void job_on_output(void *context, int stream, const char *bytes, size_t length)
+{
+    struct job *job = context;
+    struct host *host = job->host;
+    struct event *event = event_new(EVENT_OUTPUT, (size_t)stream, bytes, length);
+    if (!event) {
+        host->library.control_cancel(job->control);
+        return;
+    }
+    event->job_id = job->id;
+    pthread_mutex_lock(&host->lock);
+    while (job->unheard > MAX_UNHEARD && !job->is_cancelled)
+        pthread_cond_wait(&host->has_changed, &host->lock);
+    job->unheard += sizeof *event + length;
+    pthread_mutex_unlock(&host->lock);
+    host_post(host, event);
+}
+
+/* A task calls from a thread of the library's. Any job with the same policy has the same tools. */
+static int64_t find_caller(const struct policy *policy)
+{
+    if (current)
+        return current->id;
+    pthread_mutex_lock(&policy->host->lock);
+    struct job *job = LIST_FIRST(&policy->host->jobs);
+    while (job && job->served != policy)
+        job = LIST_NEXT(job, link);
+    int64_t id = job ? job->id : 0;
+    pthread_mutex_unlock(&policy->host->lock);
+    return id;
+}
+
+static void on_tool(void *context, cloche_call *call, const char *arguments, size_t length)
+{
+    struct tool *tool = context;
+    struct host *host = tool->policy->host;
+    struct event *event = event_new(EVENT_TOOL, (size_t)(tool - tool->policy->tools), arguments, length);
+    if (!event) {
+        host->library.call_fail(call, "the host is out of memory");
+        return;
+    }
+    event->job_id = find_caller(tool->policy);
+    event->call = call;
+    event->fail = host->library.call_fail;
+    host_post(host, event);
+}
+
+static bool build_policy(struct job *job)
+{
+    const struct library *library = &job->host->library;
+    struct policy *policy = job->policy;
+    if (!(policy->built = library->policy_new()))
+        return false;
+    bool is_sound = !policy->path[0] || library->policy_load(policy->built, policy->path);
+    for (struct tool *tool = policy->tools; is_sound && tool < policy->tools + policy->tool_count; tool++)
+        is_sound = library->policy_add_tool(policy->built, tool->name, tool->settings, on_tool, tool);
+    if (!is_sound)
+        job->policy_error = library->policy_error(policy->built);
+    return is_sound;
+}
+
+static cloche_envelope *call_library(struct job *job)
+{
+    const struct library *library = &job->host->library;
+    cloche_sandbox *sandbox = job->subject ? job->subject->sandbox : NULL;
+    switch (job->operation) {
+    case RUN:
+        return library->run(job->host->runtime, job->text, job->length, job->control);
+    case OPEN:
+        return library->sandbox_open(job->host->runtime, job->text, job->length, job->control, &job->own_sandbox);
+    case LIVE_RUN:
+        return library->sandbox_run(sandbox, job->text, job->length, job->control);
+    case EXEC:
+        return library->sandbox_exec(sandbox, job->text, job->length, job->control);
+    case WRITE_FILE:
+        return library->sandbox_write_file(sandbox, job->text, job->data, job->data_length, job->control);
+    case READ_FILE:
+        return library->sandbox_read_file(sandbox, job->text, job->control);
+    case LIST_FILES:
+        return library->sandbox_list_files(sandbox, job->text, job->control);
+    case FORK:
+        return library->sandbox_fork(sandbox, job->control, &job->own_sandbox);
+    case SNAPSHOT:
+        return library->sandbox_snapshot(sandbox, job->control, &job->own_snapshot);
+    case RESTORE:
+        return library->sandbox_restore(sandbox, job->snapshot->snapshot, job->control);
+    case CLOSE:
+        return library->sandbox_close(sandbox);
+    case FREE:
+        free_own(job);
+    }
+    return NULL;
+}
+
+static void serve(struct job *job, const struct policy *policy)
+{
+    pthread_mutex_lock(&job->host->lock);
+    job->served = policy;
+    pthread_mutex_unlock(&job->host->lock);
+    current = policy ? job : NULL;
+}
+
+void job_perform(struct job *job)
+{
+    if (job->policy && job->control) {
+        if (!job->policy->built && !build_policy(job))
+            return;
+        job->host->library.control_set_policy(job->control, job->policy->built);
+    }
+    serve(job, job->operation <= LIVE_RUN ? job->policy : NULL);
+    job->envelope = call_library(job);
+    serve(job, NULL);
+}

@@ -1,0 +1,82 @@
+/** Finds and loads the addon and libcloche, when they are first needed. */
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+
+import { refusal } from "./envelope";
+
+/** These two are in the order of binding/binding.h. */
+export enum Operation {
+  Run,
+  Open,
+  LiveRun,
+  Exec,
+  WriteFile,
+  ReadFile,
+  ListFiles,
+  Fork,
+  Snapshot,
+  Restore,
+  Close,
+}
+export enum EventKind {
+  Done,
+  Output,
+  Tool,
+}
+
+/** A sandbox, a snapshot or a tool's call. It is freed when it is collected. */
+export type Handle = object;
+/** A policy's path and each tool's name and settings; or bytes to write; or a snapshot. */
+export type Operand = string[] | Uint8Array | Handle;
+
+export type Event =
+  | [kind: EventKind.Done, job: number, envelope: string, made: Handle | Buffer | undefined, id: string | undefined]
+  | [kind: EventKind.Done, job: number, envelope: undefined, policyError: string | undefined, id: undefined]
+  | [kind: EventKind.Output, job: number, text: string, stream: 1 | 2, size: number]
+  | [kind: EventKind.Tool, job: number, args: string, tool: number, call: Handle];
+
+export interface Binding {
+  load(library: string, listener: (...event: Event) => void): void;
+  start(
+    job: number,
+    operation: Operation,
+    text: string,
+    sandbox: Handle | undefined,
+    operand: Operand | undefined,
+    streams: boolean,
+  ): void;
+  /** Says how much output has been heard, or cancels. */
+  nudge(job: number, heard: number, cancel: boolean): void;
+  answer(call: Handle, succeeded: boolean, text: string): void;
+  release(handle: Handle): void;
+  close(): void;
+}
+
+/** The folder with bin, lib and libexec: the package's own, or else the build tree, where this is sdk/typescript. */
+export function prefix(): string {
+  const above = join(__dirname, "../..");
+  const bundle = join(__dirname, "bundle");
+  // Nothing is ever loaded from a folder that merely happens to be above an installed package.
+  return __dirname === join(above, "sdk/typescript") && !existsSync(bundle) ? above : bundle;
+}
+
+export function checkPlatform(): void {
+  if (process.platform === "linux") return;
+  const message = `Cloche runs code on Linux only, and this is ${process.platform}`;
+  throw refusal("unavailable", message, "use a Linux host, container or virtual machine");
+}
+
+export function load(listener: (...event: Event) => void): Binding {
+  checkPlatform();
+  const addon = { exports: {} as Binding };
+  try {
+    process.dlopen(addon, join(__dirname, "binding.node"));
+    addon.exports.load(process.env.CLOCHE_LIBRARY || join(prefix(), "lib/libcloche.so.0"), listener);
+  } catch (error) {
+    const hint = "install the package that was built for this platform, or name libcloche.so.0 in CLOCHE_LIBRARY";
+    throw refusal("unavailable", `cannot load libcloche: ${(error as Error).message}`, hint);
+  }
+  // process.exit() skips the addon's own clean-up.
+  process.once("exit", () => addon.exports.close());
+  return addon.exports;
+}

@@ -1,0 +1,191 @@
+/** The answer to a run. */
+import { encode, encodeMembers, parse, tagIntegers, untag } from "./values";
+
+export type ErrorType =
+  | "task_error"
+  | "syntax_error"
+  | "denied"
+  | "crashed"
+  | "invalid_request"
+  | "timeout"
+  | "cpu_limit"
+  | "fuel_exhausted"
+  | "memory_limit"
+  | "result_limit"
+  | "unavailable"
+  | "teardown_failed"
+  | "internal"
+  | "cancelled"
+  | "unauthorized"
+  | "not_found"
+  | "conflict"
+  | "busy"
+  | "sandbox_gone";
+
+export interface Failure {
+  errorType: ErrorType;
+  message: string;
+  exception: string | null;
+  /** In the code's own source, as is `traceback`. */
+  line: number | null;
+  traceback: string | null;
+  /** What to change. */
+  hint: string | null;
+}
+
+/** A rich result, such as a plot. */
+export interface Output {
+  mime: string;
+  /** Text for a text type, and otherwise base64. */
+  data: string;
+}
+
+/** A call to a tool or a host, or a refusal. */
+export interface HostRecord {
+  kind: string;
+  [detail: string]: unknown;
+}
+
+export interface Execution {
+  runId: string | null;
+  taskName: string;
+  language: string | null;
+  engine: string | null;
+  isolation: string[];
+  durationMs: number;
+  cpuMs: number;
+  ramUsed: number;
+  fuelConsumed: number | null;
+  limits: Record<string, "exact" | "sampled" | "none">;
+  ended: "returned" | "exited" | "raised" | "killed" | null;
+  /** Whether a live sandbox outlasted the call. */
+  state: "kept" | "lost" | null;
+  retries: number;
+  exitCode: number | null;
+  hostRequests: HostRecord[];
+  denials: HostRecord[];
+  teardown: "verified" | "failed" | "pending" | null;
+}
+
+interface Common<Result> {
+  id: string | number | bigint | boolean | null;
+  stdout: string;
+  stderr: string;
+  /** The full sizes, if either stream was cut. */
+  truncated: { stdout: number; stderr: number } | null;
+  outputs: Output[];
+  /** What the code left in `output/`: text, or bytes if it is not UTF-8. */
+  files: Record<string, string | Uint8Array>;
+  execution: Execution;
+  /** Throws a `RunError` if the run failed, and otherwise returns this envelope. */
+  check(): Succeeded<Result>;
+  /** For `JSON.stringify()`: what JSON lacks is tagged, and a large integer is a `decimal`. */
+  toJSON(): Record<string, unknown>;
+}
+
+interface Succeeded<Result> extends Common<Result> {
+  success: true;
+  result: Result;
+  error: null;
+}
+
+interface Failed<Result> extends Common<Result> {
+  success: false;
+  result: null;
+  error: Failure;
+}
+
+/** What came of a run. `Result` is the caller's word: nothing checks that the code gave one. */
+export type Envelope<Result = unknown> = Succeeded<Result> | Failed<Result>;
+
+/** A failure, with the envelope that tells of it. */
+export class RunError extends Error {
+  declare readonly envelope: Failed<unknown>;
+  /** The name of a file operation's errno, such as "ENOENT", and otherwise the `errorType`. */
+  readonly code: string;
+
+  constructor(envelope: Failed<unknown>, code: string = envelope.error.errorType) {
+    const { message, exception, line, hint } = envelope.error;
+    const where = line === null ? "" : ` (line ${line})`;
+    super(`${exception ?? envelope.error.errorType}: ${message}${where}${hint ? `\nhint: ${hint}` : ""}`);
+    this.code = code;
+    // Not enumerable, or an uncaught error would print all that the code printed.
+    Object.defineProperty(this, "envelope", { value: envelope });
+  }
+
+  static {
+    this.prototype.name = "RunError";
+  }
+}
+
+type Members = Record<string, unknown>;
+
+const Answer = class Envelope {
+  declare files: Members;
+
+  check(this: Succeeded<unknown> | Failed<unknown>): Succeeded<unknown> {
+    if (!this.success) throw new RunError(this);
+    return this;
+  }
+
+  toJSON(): Members {
+    const plain = (text: string): Members => JSON.parse(tagIntegers(text, "decimal")) as Members;
+    return { ...plain(encode({ ...this, files: null })), files: plain(encodeMembers(Object.entries(this.files))) };
+  }
+};
+
+const camelNames = new Map<string, string>();
+
+/** For the envelope's own fields, never a user's value. */
+function inCamelCase(value: unknown): unknown {
+  if (typeof value !== "object" || value === null) return value;
+  if (Array.isArray(value)) return value.map(inCamelCase);
+  const renamed: Members = {};
+  for (const key of Object.keys(value)) {
+    let name = camelNames.get(key);
+    if (!name) camelNames.set(key, (name = key.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase())));
+    renamed[name] = inCamelCase((value as Members)[key]);
+  }
+  return renamed;
+}
+
+/** @internal */
+export function readEnvelope(text: string): Envelope {
+  const { value, hasTags } = parse(text);
+  const envelope = Object.assign(new Answer(), value as Members);
+  envelope.error &&= inCamelCase(envelope.error);
+  envelope.execution = inCamelCase(envelope.execution);
+  if (hasTags) {
+    envelope.id = untag(envelope.id);
+    envelope.result = untag(envelope.result);
+    for (const [name, content] of Object.entries(envelope.files)) envelope.files[name] = untag(content);
+  }
+  return envelope as unknown as Envelope;
+}
+
+/** @internal The error for a call that never reached the library. */
+export function refusal(errorType: ErrorType, message: string, hint: string | null = null): RunError {
+  const error: Failure = { errorType, message, exception: null, line: null, traceback: null, hint };
+  const execution: Execution = {
+    runId: null,
+    taskName: "main",
+    language: null,
+    engine: null,
+    isolation: [],
+    durationMs: 0,
+    cpuMs: 0,
+    ramUsed: 0,
+    fuelConsumed: null,
+    limits: {},
+    ended: null,
+    state: null,
+    retries: 0,
+    exitCode: null,
+    hostRequests: [],
+    denials: [],
+    teardown: null,
+  };
+  const fields = { id: null, success: false, result: null, error, stdout: "", stderr: "", truncated: null };
+  const envelope = Object.assign(new Answer(), fields, { outputs: [], files: {}, execution });
+  return new RunError(envelope as Failed<unknown>);
+}

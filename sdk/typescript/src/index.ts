@@ -1,0 +1,9 @@
+/** Run untrusted code in a sandbox: `(await run("6 * 7")).result` is 42. */
+export { RunError } from "./envelope";
+export type { Envelope, ErrorType, Execution, Failure, HostRecord, Output } from "./envelope";
+export type * from "./options";
+export { run } from "./run";
+export { Sandbox } from "./sandbox";
+export type { FileEntry, Snapshot } from "./sandbox";
+export { describeTools } from "./stubs";
+export type { Tool, ToolFunction, Tools } from "./tools";

@@ -1,0 +1,94 @@
+/** The options, as types. docs/reference.md says what each field means. */
+import type { Tools } from "./tools";
+
+/** Milliseconds, or text with a unit, such as "30s". */
+export type Duration = number | string;
+/** Bytes, or text with a unit, such as "512MB". */
+export type Size = number | string;
+export type Content = string | Uint8Array | ArrayBuffer;
+/** "NAME" passes this process's value, and "NAME=value" sets one. An object sets each that is not undefined. */
+export type Variables = readonly string[] | Readonly<Record<string, string | undefined>>;
+/** While a promise that it returns is pending, later output waits. If it throws, the call is cancelled and rejects. */
+export type Listener = (text: string) => unknown;
+
+export interface Mount {
+  path: string | URL;
+  guest?: string;
+  mode?: "ro" | "rw" | "read-only" | "read-write";
+}
+
+type Optional<Fields> = { [Name in keyof Fields]?: Fields[Name] | null | undefined };
+
+interface Limits {
+  /** Wall clock: 30 s. */
+  timeout: Duration;
+  cpu: Duration;
+  /** Fuel, on `wasm`. */
+  compute: "low" | "medium" | "high" | number | bigint;
+  ram: Size;
+  disk: Size;
+  maxOutput: Size;
+  maxProcesses: number;
+  maxRequests: number;
+  requestsPerSecond: number;
+  maxSent: Size;
+  maxReceived: Size;
+}
+
+interface Settings extends Limits {
+  /** From the extension, fence or shebang, else Python. */
+  language: "python" | "javascript" | "typescript" | "shell" | "wasm" | (string & {});
+  engine: "auto" | "wasm" | "process" | "vm";
+  /** The interpreter or virtual environment for `process`. */
+  python: string | URL;
+  packages: readonly string[];
+  /** Echoed in the envelope. */
+  id: string | number | bigint | boolean;
+  /** Seen as `cloche.input`. */
+  input: unknown;
+  args: readonly unknown[];
+  /** A function to call once the top level has run. */
+  entry: string;
+  stdin: Content;
+  /** Copied into the working folder. */
+  files: Readonly<Record<string, Content>> | ReadonlyMap<string, Content>;
+  envVariables: Variables;
+  seed: number | bigint;
+  maxRetries: number;
+  /** Each is "HOST[::GUEST][:ro|:rw]", or the same as an object. */
+  allowedFiles: readonly (string | URL | Mount)[];
+  allowedHosts: readonly string[];
+  allowWeaker: boolean;
+  trustFile: boolean;
+  pure: boolean;
+  allowedImports: readonly string[];
+}
+
+interface Source {
+  code: Content;
+  /** In place of the code. */
+  file: string | URL;
+}
+
+interface Grants {
+  /** The path of a policy file. */
+  policy: string | URL;
+  tools: Tools;
+}
+
+interface Cancellation {
+  /** Ends the call as `cancelled`. */
+  signal: AbortSignal;
+}
+
+interface Control extends Cancellation {
+  onStdout: Listener;
+  onStderr: Listener;
+}
+
+export type RunOptions = Optional<Source & Settings & Grants & Control>;
+/** The defaults of each call. `signal` cancels only the opening. */
+export type SandboxOptions = Optional<Settings & Grants & Cancellation & { idleTimeout: Duration }>;
+export type CallOptions = Optional<Source & Settings & Control>;
+export type ExecOptions = Optional<Limits & Control & { stdin: Content; cwd: string; env: Variables }>;
+export type CancelOptions = Optional<Cancellation>;
