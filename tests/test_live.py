@@ -3,7 +3,6 @@
 import os
 import random
 import signal
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -230,7 +229,8 @@ def test_a_background_process_runs_only_during_calls():
 
 @pytest.mark.engines("process")
 def test_a_guest_that_wakes_itself_between_calls_is_ended():
-    code = """import ctypes, threading
+    code = """import ctypes, signal, threading
+signal.signal(signal.SIGCONT, lambda *_: None)
 libc, timer = ctypes.CDLL(None), ctypes.c_void_p()
 assert libc.timer_create(1, (ctypes.c_int * 16)(0, 0, 18), ctypes.byref(timer)) == 0
 assert libc.timer_settime(timer, 0, (ctypes.c_long * 4)(0, 10**7, 0, 10**7), None) == 0
@@ -247,16 +247,3 @@ def test_what_an_engine_cannot_do_is_unavailable(engine):
         with pytest.raises(cloche.RunError) as raised:
             box.exec("true").check() if engine == "wasm" else box.fork()
         assert outcome(raised.value.envelope) == ("unavailable", "kept")
-
-
-def test_a_tool_cannot_wait_on_its_own_sandbox_for_ever(engine):
-    done = threading.Event()
-
-    @cloche.tool(timeout=0.3)
-    def again():
-        box.run("1")
-        done.set()
-
-    with cloche.Sandbox(engine=engine, tools=[again]) as box:
-        assert box.run("call_tool('again')").execution.state == "kept"
-        assert done.wait(30)

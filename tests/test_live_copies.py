@@ -131,7 +131,7 @@ def test_ten_continuations_of_a_dataframe():
 def test_live_threads_or_children_refuse_a_fork(code):
     with cloche.Sandbox(engine="process") as box:
         box.run(f"import subprocess, threading, time; {code}").check()
-        with pytest.raises(cloche.RunError, match=r"thread|child"):
+        with pytest.raises(cloche.RunError, match=r"thread|processes"):
             box.fork()
         assert box.run("1").result == 1
 

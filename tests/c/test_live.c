@@ -1,0 +1,134 @@
+/* Live sandboxes through the C API, so that the sanitizers see the supervisor's side of them. */
+#include "testing.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/wait.h>
+
+#include "base/scope.h"
+#include "cloche.h"
+
+#define THREADS 4
+
+static const char *const settings[] = {"{\"engine\":\"wasm\",\"ram\":\"64MB\"}", "{\"engine\":\"process\",\"ram\":\"64MB\"}"};
+
+static bool has(cloche_envelope *envelope, const char *wanted)
+{
+    bool found = strstr(cloche_envelope_json(envelope, NULL), wanted);
+    if (!found)
+        fprintf(stderr, "wanted %s in %s\n", wanted, cloche_envelope_json(envelope, NULL));
+    cloche_envelope_free(envelope);
+    return found;
+}
+
+static bool succeeds(cloche_envelope *envelope)
+{
+    return has(envelope, "\"success\":true");
+}
+
+static bool answers(cloche_sandbox *sandbox, const char *code, const char *wanted)
+{
+    char request[200];
+    int length = snprintf(request, sizeof request, "{\"code\":\"%s\"}", code);
+    return has(cloche_sandbox_run(sandbox, request, (size_t)length, NULL), wanted);
+}
+
+static cloche_sandbox *open_with(cloche_runtime *runtime, const char *text, const cloche_control *control)
+{
+    cloche_sandbox *sandbox = NULL;
+    assert_true(succeeds(cloche_sandbox_open(runtime, text, strlen(text), control, &sandbox)));
+    assert_true(answers(sandbox, "x = 1", "\"state\":\"kept\""));
+    return sandbox;
+}
+
+static void *count_in_a_copy(void *sandbox)
+{
+    cloche_sandbox *copy = NULL;
+    bool is_right = succeeds(cloche_sandbox_fork(sandbox, NULL, &copy)) && answers(copy, "x += 1; x", "\"result\":2,");
+    cloche_sandbox_free(copy);
+    return is_right ? sandbox : NULL;
+}
+
+TEST(a_live_sandbox_is_copied_lost_restored_and_closed)
+{
+    cloche_runtime *runtime = cloche_runtime_new();
+    for (size_t engine = 0; engine < COUNT_OF(settings); engine++) {
+        cloche_sandbox *sandbox = open_with(runtime, settings[engine], NULL);
+        cloche_snapshot *snapshot = NULL;
+        assert_true(succeeds(cloche_sandbox_write_file(sandbox, "d/a", "\0\1", 2, NULL)));
+        assert_true(succeeds(cloche_sandbox_snapshot(sandbox, NULL, &snapshot)));
+        pthread_t threads[THREADS];
+        for (size_t i = 0; i < THREADS; i++)
+            assert_int_equal(pthread_create(&threads[i], NULL, count_in_a_copy, sandbox), 0);
+        for (size_t i = 0; i < THREADS; i++) {
+            void *right = NULL;
+            pthread_join(threads[i], &right);
+            assert_non_null(right);
+        }
+        assert_true(answers(sandbox, "import os; os.abort()", "\"state\":\"lost\""));
+        assert_true(has(cloche_sandbox_list_files(sandbox, NULL, NULL), "sandbox_gone"));
+        assert_true(succeeds(cloche_sandbox_restore(sandbox, snapshot, NULL)));
+        assert_true(has(cloche_sandbox_read_file(sandbox, "none", NULL), "\"exception\":\"ENOENT\""));
+        size_t length = 0;
+        cloche_envelope *read = cloche_sandbox_read_file(sandbox, "d/a", NULL);
+        assert_memory_equal(cloche_envelope_data(read, &length), "\0\1", 2);
+        assert_int_equal(length, 2);
+        cloche_envelope_free(read);
+        assert_true(has(cloche_sandbox_close(sandbox), "\"teardown\":\"verified\""));
+        assert_true(has(cloche_sandbox_restore(sandbox, snapshot, NULL), "sandbox_gone"));
+        cloche_sandbox_free(sandbox);
+        cloche_snapshot_free(snapshot);
+    }
+    cloche_runtime_free(runtime);
+    assert_int_equal(waitpid(-1, NULL, WNOHANG), -1);
+}
+
+TEST(wrong_settings_open_nothing)
+{
+    static const char *const wrong[] = {"{",
+                                        "{\"code\":\"1\"}",
+                                        "{\"language\":\"wasm\"}",
+                                        "{\"max_retries\":1}",
+                                        "{\"idle_timeout\":5}",
+                                        "{\"allowed_files\":[\"/no/such/folder\"]}"};
+    cloche_runtime *runtime = cloche_runtime_new();
+    for (size_t i = 0; i < COUNT_OF(wrong); i++) {
+        cloche_sandbox *sandbox = NULL;
+        assert_true(has(cloche_sandbox_open(runtime, wrong[i], strlen(wrong[i]), NULL, &sandbox), "invalid_request"));
+        assert_null(sandbox);
+    }
+    cloche_runtime_free(runtime);
+}
+
+static void call_again(void *sandbox, cloche_call *call, const char *arguments, size_t length)
+{
+    (void)arguments, (void)length;
+    bool is_busy = answers(*(cloche_sandbox **)sandbox, "1", "\"busy\"");
+    cloche_call_return(call, is_busy ? "1" : "0", 1);
+}
+
+TEST(a_handler_that_calls_its_own_sandbox_is_refused)
+{
+    cloche_runtime *runtime = cloche_runtime_new();
+    cloche_policy *policy = cloche_policy_new();
+    cloche_control *control = cloche_control_new();
+    cloche_sandbox *sandbox = NULL;
+    assert_true(cloche_policy_add_tool(policy, "again", "{\"effect\":\"read\"}", call_again, (void *)&sandbox));
+    cloche_control_set_policy(control, policy);
+    sandbox = open_with(runtime, settings[0], control);
+    assert_true(answers(sandbox, "call_tool('again')", "\"result\":1,"));
+    cloche_sandbox_free(sandbox);
+    cloche_control_free(control);
+    cloche_policy_free(policy);
+    cloche_runtime_free(runtime);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_live_sandbox_is_copied_lost_restored_and_closed),
+        cmocka_unit_test(wrong_settings_open_nothing),
+        cmocka_unit_test(a_handler_that_calls_its_own_sandbox_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
