@@ -138,8 +138,8 @@ signal.raise_signal(signal.SIGINT)
 
 def test_exit_ends_daemon_threads_runs_and_writes_the_log():
     code = f"""
-import atexit
-atexit.register(lambda: print(cloche.run("3").result))
+import asyncio, atexit
+atexit.register(lambda: print(cloche.run("3").result, asyncio.run(cloche.arun("4")).result))
 import cloche, threading, time
 box = cloche.Sandbox(engine="wasm")
 started = threading.Semaphore(0)
@@ -151,7 +151,7 @@ for target in (lambda: forever(cloche.run), lambda: forever(box.run), lambda: cl
     threading.Thread(target=target, daemon=True).start()
     assert started.acquire(timeout=60)
 """
-    assert python("-c", code) == "3\n"
+    assert python("-c", code) == "3 4\n"
     assert [run["error_type"] for run in logged()].count("cancelled") == 3
 
 

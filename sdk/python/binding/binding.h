@@ -50,8 +50,8 @@ struct handle {
     /* Only for sandboxes and snapshots. */
     uint64_t family; /* the same for a sandbox, its copies and their snapshots */
     PyObject *policy;
-    bool is_dropped;
     struct handle *next, **link;
+    struct handle *next_dropped;
 };
 
 /* Takes `model.pointer`, even if it fails. */
@@ -61,8 +61,8 @@ PyObject *handle_wrap(struct handle model);
 bool handle_unwrap(PyObject *object, enum handle_kind kind, struct handle **handle);
 void *handle_pointer(const struct handle *handle);
 
-/* Frees what was dropped while its family was in a call. */
-void handles_sweep(void);
+/* Frees what was dropped while the family was in a call. */
+void handles_sweep(uint64_t family);
 void handles_end_all(void);
 bool handles_are_being_freed(void);
 void handles_forget(void);

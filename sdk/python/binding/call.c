@@ -155,7 +155,7 @@ static PyObject *make_call(struct call *call, struct order *order, PyObject *pol
     PyObject *answer = conclude(call, envelope, product);
     Py_DecRef(product);
     library.envelope_free(envelope);
-    handles_sweep();
+    handles_sweep(call->family);
     return answer;
 }
 

@@ -1,11 +1,11 @@
 /* Freeing a sandbox or a snapshot may wait for a call on one of its family, and Python may drop one anywhere: inside
- * that very call's callback, say. So while the family is in a call, the freeing is put off. */
+ * that very call's callback, say. So while the family is in a call, the freeing is left to the next call that ends. */
 #include "binding.h"
 
 static const char capsule_name[] = "cloche.handle";
 
 static struct handle *members; /* sandboxes and snapshots, newest first */
-static size_t dropped;
+static struct handle *dropped;
 static size_t being_freed;
 
 void *handle_pointer(const struct handle *handle)
@@ -42,7 +42,6 @@ static void end(struct handle *handle)
 
 static void destroy(struct handle *handle)
 {
-    dropped -= handle->is_dropped;
     end(handle);
     Py_DecRef(handle->policy);
     free(handle->memory);
@@ -60,11 +59,12 @@ static bool is_in_call(uint64_t family)
 static void drop(PyObject *capsule)
 {
     struct handle *handle = PyCapsule_GetPointer(capsule, capsule_name);
-    handle->is_dropped = handle->family && handle_pointer(handle) && is_in_call(handle->family);
-    if (handle->is_dropped)
-        dropped++;
-    else
+    if (handle->family && handle_pointer(handle) && is_in_call(handle->family)) {
+        handle->next_dropped = dropped;
+        dropped = handle;
+    } else {
         destroy(handle);
+    }
 }
 
 PyObject *handle_wrap(struct handle model)
@@ -72,12 +72,12 @@ PyObject *handle_wrap(struct handle model)
     model.generation = generation;
     Py_IncRef(model.policy);
     struct handle *handle = malloc(sizeof *handle);
-    PyObject *capsule = handle ? PyCapsule_New(handle, capsule_name, drop) : PyErr_NoMemory();
+    PyObject *capsule = handle ? PyCapsule_New(handle, capsule_name, drop) : NULL;
     if (!capsule) {
         end(&model);
         free(model.memory);
         free(handle);
-        return NULL;
+        return PyErr_NoMemory();
     }
     *handle = model;
     if (handle->family) {
@@ -98,23 +98,25 @@ bool handle_unwrap(PyObject *object, enum handle_kind kind, struct handle **hand
     return false;
 }
 
-void handles_sweep(void)
+void handles_sweep(uint64_t family)
 {
     /* Other threads run while one is freed, so the search starts over each time. */
-    while (dropped) {
-        struct handle *handle = members;
-        while (handle && (!handle->is_dropped || is_in_call(handle->family)))
-            handle = handle->next;
-        if (!handle)
-            return;
+    for (struct handle **link = &dropped; *link;) {
+        struct handle *handle = *link;
+        if (handle->family != family) {
+            link = &handle->next_dropped;
+            continue;
+        }
+        *link = handle->next_dropped;
         destroy(handle);
+        link = &dropped;
     }
 }
 
 void handles_end_all(void)
 {
     while (members)
-        (members->is_dropped ? destroy : end)(members);
+        end(members);
 }
 
 bool handles_are_being_freed(void)
@@ -124,6 +126,6 @@ bool handles_are_being_freed(void)
 
 void handles_forget(void)
 {
-    members = NULL;
-    dropped = being_freed = 0;
+    members = dropped = NULL;
+    being_freed = 0;
 }

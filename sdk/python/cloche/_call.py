@@ -58,6 +58,7 @@ class Call:
     ) -> None:
         _library.load()
         self.operation, self.text, self.policy = operation, text, policy
+        self.thread = _thread.get_ident()
         self.listeners = (on_stdout, on_stderr)
 
     def _on_output(self, stream: int, data: bytes) -> None:
@@ -68,7 +69,7 @@ class Call:
 
     def make(self) -> tuple[Envelope, Any]:
         """Give the envelope, and the sandbox, snapshot or bytes that came with it."""
-        _leave_if_exiting()
+        self._leave_if_exiting()
         on_output = None if self.listeners == (None, None) else self._on_output
         policy = server = on_tool = None
         if self.policy:
@@ -87,7 +88,7 @@ class Call:
             if server:
                 server.finish()
         if _library.exiting_thread is not None:
-            _leave_if_exiting()
+            self._leave_if_exiting()
             # An exit handler that runs after ours has started a runtime again.
             if self.operation in ("run", "close"):
                 _library.close()
@@ -96,11 +97,10 @@ class Call:
             return failure("sandbox_gone", message, "open a sandbox in this process"), None
         return _envelope.read(answer[0]), answer[1]
 
-
-def _leave_if_exiting() -> None:
-    """End a daemon thread quietly, before it starts a run that nothing would wait for."""
-    if _library.exiting_thread not in (None, _thread.get_ident()):
-        raise SystemExit
+    def _leave_if_exiting(self) -> None:
+        """End a daemon thread quietly, before it starts a run that nothing would wait for."""
+        if _library.exiting_thread not in (None, self.thread):
+            raise SystemExit
 
 
 def with_python(fields: Any) -> Any:

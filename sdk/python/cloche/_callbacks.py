@@ -49,7 +49,7 @@ def tell(call: Call, listener: Listener, text: str) -> None:
     done = threading.Event()
     told.add_done_callback(lambda _: done.set())
     while not done.wait(0.05):
-        if call.loop.is_closed() or _library.exiting_thread is not None:
+        if call.loop.is_closed() or _library.exiting_thread not in (None, call.thread):
             raise SystemExit
         if call.is_cancelled:
             told.cancel()

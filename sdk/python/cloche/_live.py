@@ -8,7 +8,7 @@ import sys
 
 from cloche import _library, _request, _values
 from cloche._call import Call, Policy, with_python
-from cloche._envelope import FileEntry, RunError
+from cloche._envelope import FileEntry, RunError, failure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,10 +36,12 @@ class Snapshot:
 class Live:
     """An open sandbox."""
 
-    def __init__(self, answer: tuple[Envelope, Handle], policy: Policy | None, original: Live | None = None) -> None:
+    def __init__(self, answer: tuple[Envelope, Any], policy: Policy | None, original: Live | None = None) -> None:
         self.handle, self.policy = answer[1], policy
         # The copies of a sandbox on the process engine take turns with it.
         shares = answer[0].check().execution.engine == "process"
+        if self.handle is None:
+            raise RunError(failure("sandbox_gone", "the sandbox ended as it opened", "run cloche doctor"))
         self.turn: object = original.turn if original and shares else object()
         self.id = _library.binding.sandbox_id(self.handle)
 

@@ -44,7 +44,7 @@ def _or_text(kind: Any, read: abc.Callable[[str], Any], typescript: str, typescr
     """A type that JavaScript may have to send as a string."""
     name = kind.__name__
     return Shape(
-        {"anyOf": [{"type": "string"}, _tagged(name.lower())]},
+        _tagged(name.lower()) | {"type": ["string", "object"]},
         name,
         typescript,
         (kind, str),
@@ -59,7 +59,7 @@ _PLAIN: dict[object, Shape] = {
     type(None): _NONE,
     bool: Shape({"type": "boolean"}, "bool", "boolean", bool),
     int: Shape({"type": "integer"}, "int", "number", (int, float), int),
-    float: Shape({"anyOf": [{"type": "number"}, _tagged("float")]}, "float", "number", (int, float)),
+    float: Shape(_tagged("float") | {"type": ["number", "object"]}, "float", "number", (int, float)),
     str: Shape({"type": "string"}, "str", "string", str),
     bytes: Shape(_tagged("bytes"), "bytes", "Uint8Array", bytes),
     bytearray: Shape(_tagged("bytes"), "bytes", "Uint8Array", bytes, bytearray),
