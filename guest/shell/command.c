@@ -42,7 +42,7 @@ static bool find_program(const struct command *command, const char *name, struct
         return true;
     }
     SCOPED_FD int folder = open(command->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    for (struct slice rest = search_path(command->environment); rest.length;) {
+    for (struct slice rest = search_path(command->environment); folder >= 0 && rest.length;) {
         struct slice place = slice_split(&rest, ':');
         struct stat status;
         buffer_clear(path);

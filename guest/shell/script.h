@@ -19,8 +19,8 @@ struct script {
 /* It lasts as long as the frame, and its `document` is to be freed. */
 MUST_CHECK bool script_read(struct frame *run, struct script *script);
 
-/* Saves it in SCRIPT_FOLDER, which becomes the current one, and checks its syntax. `prologue` goes on its first line, so
- * that no line's number changes. On failure the answer is in `out`. */
+/* Saves it in SCRIPT_FOLDER, which becomes the current one, and checks its syntax. `prologue` goes on its first line,
+ * so that no line's number changes. On failure the answer is in `out`. */
 MUST_CHECK bool script_prepare(const struct script *script, const char *bash, const char *prologue, struct buffer *out);
 
 /* Writes bash's arguments as fields. */

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from types import FrameType
 
 is_armed = False
+has_come = False
 is_pending = False
 """One has come that could not be raised yet."""
 
@@ -32,8 +33,8 @@ def raise_pending() -> None:
 
 
 def _handle(_number: int, frame: FrameType | None) -> None:
-    global is_pending
-    is_pending = True
+    global has_come, is_pending
+    has_come = is_pending = True
     if is_armed and (loop := _calls.running_loop()) and _is_between_callbacks(frame):
         loop.call_soon_threadsafe(raise_pending)
     else:

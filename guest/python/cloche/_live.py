@@ -116,7 +116,8 @@ def begin() -> None:
 
 
 def wind_down(call: Call, has_open_files: Callable[[], bool] = lambda: True) -> None:
-    if "matplotlib._pylab_helpers" in sys.modules:
+    # After an interrupt there may be no time to draw, so the figures wait for the next call.
+    if "matplotlib._pylab_helpers" in sys.modules and not _interrupts.has_come:
         try:
             _lazy._pictures.show_the_rest()
             _lazy._pictures.close_figures()

@@ -92,7 +92,7 @@ def _serve_call(call: _live.Call) -> None:
 
 def serve() -> None:
     if _wasi_link.stream:
-        _interrupts.is_pending = False
+        _interrupts.has_come = _interrupts.is_pending = False
         _serve_call(_live.Call(_channel.receive_run()))
         return
     fields = _channel.fields(_channel.receive()[1])

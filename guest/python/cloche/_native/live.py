@@ -40,12 +40,7 @@ def _store(data: bytes) -> int:
 
 def _place_input(descriptor: int) -> int:
     """As descriptor 0, unless the code has closed that and a file of its own has taken the number."""
-    try:
-        if not os.get_inheritable(0):
-            return descriptor
-    except OSError:
-        pass
-    return os.dup2(descriptor, 0)
+    return os.dup2(descriptor, 0) if os.get_inheritable(0) else descriptor
 
 
 def _has_open_files() -> bool:
@@ -92,11 +87,19 @@ class _Sandbox:
             self.given_seed, self.seed = seed, seed.encode()
             seeds.fix(self.seed)
         if self.inheritance:
-            inheritance, self.inheritance = self.inheritance, None
-            inheritance.claim()
+            self.inheritance.claim()
+            self.inheritance = None
             seeds.fix(self.seed)
         if "new_packages" in details:
             self.add_packages(details["new_packages"])
+
+    def mend_descriptors(self) -> None:
+        """Code that opens a standard stream by its number closes it too."""
+        for number, original in enumerate((self.no_input, *self.output)):
+            try:
+                os.get_inheritable(number)
+            except OSError:
+                os.dup2(original, number)
 
     def run_code(self, call: _live.Call, stdin: int) -> bytes:
         call.stdin = _place_input(stdin)
@@ -106,6 +109,7 @@ class _Sandbox:
             guest.conclude(call, ending, guest.join_threads)
         if "signal" in sys.modules:
             _signal.alarm(0)  # or it would go off in the runner, or in a later call
+        self.mend_descriptors()
         _live.wind_down(call, _has_open_files)
         self.may_get_replies = link.line.suspend()
         return ending
@@ -135,7 +139,7 @@ class _Sandbox:
         try:
             return self.run_command(details, stdin) if "command" in details else self.run_code(call, stdin)
         finally:
-            if stdin not in (self.no_input, 0):
+            if stdin != self.no_input:
                 os.close(stdin)
 
     def serve(self, fields: list[bytes]) -> None:
@@ -172,4 +176,4 @@ def serve(fields: list[bytes]) -> NoReturn:
     while True:
         sandbox.serve(fields)
         fields = _channel.receive_run()
-        _interrupts.is_pending = False
+        _interrupts.has_come = _interrupts.is_pending = False

@@ -20,8 +20,8 @@ EXPORTED int cloche_template_run(const char *arguments, int arguments_size, cons
 /* Returns 0 in a new child of the holder's, which leads a session. Here it returns 1, or a negated errno. */
 EXPORTED int cloche_template_fork(void);
 
-/* Maps `file` in place of the shared mapping that this line of /proc/self/maps tells of. With `fills`, the file is given
- * the mapping's contents first. Returns an errno, or 0. */
+/* Maps `file` in place of the shared mapping that this line of /proc/self/maps tells of. With `fills`, the file is
+ * given the mapping's contents first. Returns an errno, or 0. */
 EXPORTED int cloche_template_remap(const char *line, int file, int fills);
 
 /* SQLite refuses to write once a database's path leads to another inode than it opened. This has the SQLite of the
@@ -74,6 +74,8 @@ int cloche_template_remap(const char *line, int file, int fills)
     char *rest = NULL;
     char *start = (char *)strtoul(line, &rest, 16); /* NOLINT(performance-no-int-to-ptr) */
     size_t size = strtoul(rest + 1, &rest, 16) - (uintptr_t)start;
+    if (!size)
+        return EINVAL;
     const char *rights = rest + 1;
     off_t offset = strtol(rights + strlen("rwxs"), NULL, 16);
     int protection =
