@@ -64,7 +64,9 @@ def test_each_call_has_its_own_input_arguments_and_entry(box):
 
 
 @engines
-@pytest.mark.parametrize("first", ["input()", "stdin.buffer.read(1)", "pass", "exit()", only("process", "open(0).read()")])
+@pytest.mark.parametrize(
+    "first", ["input()", "stdin.buffer.read(1)", "pass", "exit()", only("process", "open(0).read()")]
+)
 def test_each_call_has_its_own_standard_input(box, first):
     value(box, f"from sys import stdin\n{first}", stdin="a\nb\n")
     assert value(box, "stdin.readline()", stdin="c\nd\n") == "c\n"
@@ -151,16 +153,24 @@ def test_the_event_loop_lasts(box):
         "asyncio.run(asyncio.sleep(600))",
     ],
 )
-def test_an_interrupt_tells_the_line_and_leaves_all_in_order(box, code):
+def test_an_interrupt_leaves_all_in_order(box, code):
     value(box, "import asyncio\nn = 0\nasync def spin():\n while True: pass")
     value(box, "async def turn():\n global n\n while True: n += 1; await asyncio.sleep(0)")
     for _ in range(3):
-        answer = box.run(f"pass\n{code}", timeout=0.3, max_requests=100_000)
+        answer = box.run(code, timeout=0.3, max_requests=100_000)
         assert outcome(answer) == ("timeout", "kept")
-        assert "spin" in code or answer.error.line == 2
         after = "m = n; await asyncio.sleep(0.01); [n - m, await call_tool('echo', value=1)]"
         assert value(box, after) == [0, 1]
         assert value(box, "call_tool('echo', value=2)") == 2
+
+
+@engines
+@pytest.mark.parametrize(
+    "code", ["raise_signal(SIGINT)", "get_running_loop().call_soon(raise_signal, SIGINT); await sleep(600)"]
+)
+def test_an_interrupt_tells_the_line(box, code):
+    error = box.run(f"from asyncio import *; from signal import *\n{code}").error
+    assert (error.exception, error.line, code in error.traceback) == ("KeyboardInterrupt", 2, True)
 
 
 @engines
