@@ -70,7 +70,7 @@ def _check_alone() -> None:
         _refuse(f"it has {count} other {'thread' if count == 1 else 'threads'}", hint)
     if names := _list_processes():
         hint = "wait for them or end them, and close any pool, in a call before the fork"
-        _refuse(f"it has other processes running ({', '.join(sorted(set(names)))})", hint)
+        _refuse(f"it has child processes running ({', '.join(sorted(set(names)))})", hint)
 
 
 def _settle_in(inheritance: Inheritance, report: int) -> None:
