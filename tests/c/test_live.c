@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
-#include "base/scope.h"
+#include "base/slice.h"
 #include "cloche.h"
 
 #define THREADS 4
