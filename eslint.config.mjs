@@ -1,13 +1,15 @@
 import javascript from "@eslint/js";
 import typescript from "typescript-eslint";
 
+const nodeGlobals = ["AbortController", "AbortSignal", "Buffer", "console", "performance", "process", "URL"];
+
 export default typescript.config(
   { ignores: ["build", "**/node_modules"] },
   javascript.configs.recommended,
   {
     files: ["**/*.mjs"],
     languageOptions: {
-      globals: { console: "readonly", performance: "readonly", process: "readonly", URL: "readonly" },
+      globals: Object.fromEntries(nodeGlobals.map((name) => [name, "readonly"])),
     },
   },
   { files: ["guest/javascript/deno/*.mjs"], languageOptions: { globals: { Deno: "readonly" } } },

@@ -9,7 +9,7 @@
 #define IDLE_SECONDS 10
 
 /* It is never unloaded: buffers and tool calls can outlast the host. */
-static const char *load(struct library *library, const char *path)
+static bool load(struct library *library, const char *path)
 {
     static const struct {
         const char *name;
@@ -21,21 +21,23 @@ static const char *load(struct library *library, const char *path)
     };
     void *object = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!object)
-        return dlerror();
+        return false;
     for (size_t i = 0; i < COUNT_OF(functions); i++) {
         void *address = dlsym(object, functions[i].name);
         if (!address)
-            return dlerror();
+            return false;
         memcpy((char *)library + functions[i].offset, (void *)&address, sizeof address);
     }
-    return NULL;
+    return true;
 }
 
 struct host *host_open(const char *path, const char **problem)
 {
     struct library library = {0};
-    if ((*problem = load(&library, path)))
+    if (!load(&library, path)) {
+        *problem = dlerror();
         return NULL;
+    }
     struct host *host = malloc(sizeof *host);
     cloche_runtime *runtime = host ? library.runtime_new() : NULL;
     if (!runtime) {

@@ -194,8 +194,9 @@ static napi_value load(napi_env env, napi_callback_info info)
     napi_value name = NULL;
     enter(env, info, COUNT_OF(arguments), arguments);
     const char *problem = "memory has run out";
-    SCOPED_FREE char *path = read_text(env, arguments[0], NULL);
+    char *path = read_text(env, arguments[0], NULL);
     struct host *host = path ? host_open(path, &problem) : NULL;
+    free(path);
     if (!host)
         return throw_error(env, problem);
     if (napi_create_string_utf8(env, "cloche", NAPI_AUTO_LENGTH, &name) != napi_ok ||

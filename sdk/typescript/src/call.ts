@@ -75,7 +75,7 @@ function onAbort(this: AbortSignal): void {
 }
 
 export class Call {
-  /** It rejects only with what a listener threw. */
+  /** It rejects only after abandon(), as when a listener throws. */
   readonly answer: Promise<Answer>;
   #resolve!: (answer: Answer) => void;
   #reject!: (error: unknown) => void;
@@ -84,6 +84,8 @@ export class Call {
   readonly #options: Pick<RunOptions, "id" | "signal" | "onStdout" | "onStderr">;
   readonly #tools: Tool[];
   readonly #callbacks: Callbacks | undefined;
+  /** Calls are kept while the run lasts, so that the collector never answers one before its timeout does. */
+  readonly #unanswered = new Set<Handle>();
   #state: "new" | "started" | "over" = "new";
   #isCancelled = false;
   /** Settles when the listeners have had all the output so far. */
@@ -119,11 +121,11 @@ export class Call {
   cancel(): void {
     this.#isCancelled = true;
     if (this.#state === "new") this.#refuse(refusal("cancelled", "the call was cancelled before it began").envelope);
-    else binding.nudge(this.#id, 0, true);
+    else if (this.#state === "started") binding.nudge(this.#id, 0, true);
     this.#stopHearing?.();
   }
 
-  /** Ends a call that has not started. */
+  /** Cancels it, and has its answer reject. */
   abandon(error: unknown): void {
     this.#thrown = { error };
     this.cancel();
@@ -170,9 +172,6 @@ export class Call {
     };
     this.#heard = this.#heard?.then(tell) ?? tell();
   }
-
-  /** Calls are kept while the run lasts, so that the collector never answers one before its timeout does. */
-  readonly #unanswered = new Set<Handle>();
 
   async #serve(tool: Tool, args: string, call: Handle): Promise<void> {
     this.#unanswered.add(call);

@@ -98,6 +98,10 @@ interface Failed<Result> extends Common<Result> {
 /** What came of a run. `Result` is the caller's word: nothing checks that the code gave one. */
 export type Envelope<Result = unknown> = Succeeded<Result> | Failed<Result>;
 
+/** The code wrote the message, and an uncaught error goes to a terminal. */
+const printable = (text: string): string =>
+  text.replace(/[^\P{Cc}\n\t]/gu, (control) => `\\x${control.charCodeAt(0).toString(16).padStart(2, "0")}`);
+
 /** A failure, with the envelope that tells of it. */
 export class RunError extends Error {
   declare readonly envelope: Failed<unknown>;
@@ -107,7 +111,8 @@ export class RunError extends Error {
   constructor(envelope: Failed<unknown>, code: string = envelope.error.errorType) {
     const { message, exception, line, hint } = envelope.error;
     const where = line === null ? "" : ` (line ${line})`;
-    super(`${exception ?? envelope.error.errorType}: ${message}${where}${hint ? `\nhint: ${hint}` : ""}`);
+    const text = [envelope.error.errorType, exception, message].filter(Boolean).join(": ");
+    super(printable(`${text}${where}${hint ? `\nhint: ${hint}` : ""}`));
     this.code = code;
     // Not enumerable, or an uncaught error would print all that the code printed.
     Object.defineProperty(this, "envelope", { value: envelope });

@@ -1,4 +1,4 @@
-/** Tools as declarations, for a model's prompt. */
+/** Tools as source code: for a model to read, and for a sandbox to run. */
 import { isRecord, wrong } from "./request";
 import { readTools, type Tool, type Tools } from "./tools";
 
@@ -21,11 +21,16 @@ interface Dialect {
   record(value: string): string;
   object(members: Member[]): string;
   both(types: string[]): string;
-  stub(name: string, tool: Tool, members: Member[] | undefined, whole: string): string;
+  /** Names that would not parse, or would hide what the stubs use. */
+  taken: Set<string>;
+  preamble: string[];
+  /** `members` are the arguments, if the schema lists them, and `whole` is their type together. */
+  stub(alias: string, name: string, tool: Tool, members: Member[] | undefined, whole: string): string;
 }
 
 const json = (value: unknown): string => JSON.stringify(value);
 const schemaOf = (value: unknown): Schema => (isRecord(value) ? value : {});
+const words = (text: string): Set<string> => new Set(text.split(/\s+/));
 const isName = (text: string): boolean => /^[A-Za-z_]\w*$/.test(text);
 
 function noteOf({ description, default: preset }: Schema, literal: (value: unknown) => string): string {
@@ -50,17 +55,19 @@ const typescript: Dialect = {
     return texts.length ? `{ ${texts.join("; ")} }` : "{}";
   },
   both: (types) => types.map((type) => (type.includes("|") ? `(${type})` : type)).join(" & "),
-  stub(name, { description, schema }, members, whole) {
+  taken: words(`callTool arguments await break case catch class const continue debugger default delete do else enum eval
+    export extends false finally for function if implements import in instanceof interface let new null package private
+    protected public return static super switch this throw true try typeof var void while with yield`),
+  preamble: [],
+  stub(alias, name, { description, schema }, members, whole) {
     const isOptional = members ? !members.some((member) => member.isRequired) : !schema;
-    const line = `declare function callTool(name: ${json(name)}, args${isOptional ? "?" : ""}: ${whole}): Promise<any>;`;
-    return description ? `${comment(description)}\n${line}` : line;
+    const head = `async function ${alias}(args: ${whole}${isOptional ? " = {}" : ""}): Promise<any> {`;
+    return `${description ? `${comment(description)}\n` : ""}${head}\n  return callTool(${json(name)}, args);\n}`;
   },
 };
 
-const KEYWORDS = new Set(
-  `False None True and as assert async await break class continue def del elif else except finally for from global if
-   import in is lambda nonlocal not or pass raise return try while with yield`.split(/\s+/),
-);
+const KEYWORDS = `call_tool False None True and as assert async await break class continue def del elif else except
+  finally for from global if import in is lambda nonlocal not or pass raise return try while with yield __debug__`;
 
 const inPython = (value: unknown): string =>
   value === null ? "None" : value === true ? "True" : value === false ? "False" : json(value);
@@ -75,22 +82,26 @@ const python: Dialect = {
   object(members) {
     const item = ({ name, type, isRequired }: Member): string =>
       `${json(name)}: ${isRequired ? type : `NotRequired[${type}]`}`;
-    return `TypedDict[{${members.map(item).join(", ")}}]`;
+    return `TypedDict("Object", {${members.map(item).join(", ")}})`;
   },
-  both: (types) => (types.length === 1 ? types[0] : "Any"),
-  stub(name, { description, schema }, members, whole) {
-    const areKeywords = members?.every((member) => isName(member.name) && !KEYWORDS.has(member.name));
-    const keyword = (member: Member): string => `${member.name}: ${member.type}${member.isRequired ? "" : " = ..."}`;
-    const tail = !schema
-      ? ["/", "**arguments: Any"]
-      : members && areKeywords
-        ? ["/", ...(members.length ? ["*"] : []), ...members.map(keyword)]
-        : [`arguments: ${whole}`, "/"];
+  both: () => "Any",
+  taken: words(`${KEYWORDS} bool dict float int list str tuple Any Literal NotRequired TypedDict`),
+  // Annotations are never evaluated, so they need no imports and suit any version of Python.
+  preamble: ["from __future__ import annotations"],
+  stub(alias, name, { description, schema }, members, whole) {
+    const keywords = words(KEYWORDS);
+    let [parameters, passed] = schema ? [`arguments: ${whole}`, "arguments"] : ["**arguments: Any", "arguments"];
+    if (members?.every((member) => isName(member.name) && !keywords.has(member.name))) {
+      const ordered = members.toSorted((a, b) => Number(b.isRequired) - Number(a.isRequired));
+      parameters = ordered.map((one) => `${one.name}: ${one.type}${one.isRequired ? "" : " = ..."}`).join(", ");
+      passed = `{${members.map((member) => `"${member.name}": ${member.name}`).join(", ")}}`;
+      if (members.some((member) => !member.isRequired)) passed = `{k: v for k, v in ${passed}.items() if v is not ...}`;
+    }
     const notes = (members ?? []).map((member) => [member.name, noteOf(member.schema, inPython)]);
     const lines = [description, ...notes.map(([key, note]) => note && `${key}: ${note}`)].filter(Boolean);
-    const text = lines.join("\n").replace(/["\\]/g, "\\$&").replaceAll("\n", "\n    ");
-    const head = `def call_tool(${[`tool: Literal[${json(name)}]`, ...tail].join(", ")}) -> Any:`;
-    return text ? `${head}\n    """${text}"""` : `${head} ...`;
+    const text = lines.join("\n").replace(/["\\]/g, "\\$&").replaceAll("\0", "\\x00").replaceAll("\n", "\n    ");
+    const body = `${text && `    """${text}"""\n`}    return call_tool(${json(name)}, ${passed})`;
+    return `def ${alias}(${parameters}) -> Any:\n${body}`;
   },
 };
 
@@ -152,25 +163,22 @@ class Speller {
   }
 }
 
-const DIALECTS = new Map(
-  Object.entries({ typescript, ts: typescript, javascript: typescript, js: typescript, python, py: python }),
-);
+const DIALECTS = new Map(Object.entries({ typescript, ts: typescript, python, py: python }));
 
-/** Typed stubs that tell a model how to call the tools, in TypeScript unless `language` is "python". */
-export function describeTools(
-  tools: Tools,
-  options: { language?: "typescript" | "javascript" | "python" } = {},
-): string {
-  if (!isRecord(options) || Object.keys(options).some((key) => key !== "language")) {
-    throw wrong("the options of describeTools()", "{ language }", options);
-  }
-  const dialect = DIALECTS.get(String(options.language ?? "typescript").toLowerCase());
-  if (!dialect) throw wrong("language", "typescript, javascript or python", options.language);
-  const stubs = readTools(tools).map(([name, tool]) => {
+/** Typed functions that call the tools. Paste them in a model's prompt, and run them ahead of the model's code. */
+export function describeTools(tools: Tools, language: "typescript" | "python" = "typescript"): string {
+  const dialect = DIALECTS.get(String(language).toLowerCase());
+  if (!dialect) throw wrong("language", '"typescript" or "python"', language);
+  const entries = readTools(tools);
+  const names = new Set(entries.map(([name]) => name));
+  const stubs = entries.map(([name, tool]) => {
+    let alias = name.replace(/\W|^(?=\d)/g, "_");
+    while (dialect.taken.has(alias) || (alias !== name && names.has(alias))) alias += "_";
+    names.add(alias);
     const schema = schemaOf(tool.schema);
     const speller = new Speller(dialect, schema);
-    const whole = speller.type(schema);
-    return dialect.stub(name, tool, speller.members(schema), whole === dialect.any ? dialect.record(whole) : whole);
+    const type = speller.type(schema);
+    return dialect.stub(alias, name, tool, speller.members(schema), type === dialect.any ? dialect.record(type) : type);
   });
-  return stubs.join("\n\n");
+  return stubs.length ? `${[...dialect.preamble, ...stubs].join("\n\n")}\n` : "";
 }

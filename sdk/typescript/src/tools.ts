@@ -23,6 +23,14 @@ export type Tools = Readonly<Record<string, ToolFunction | Tool>>;
 
 const KEYS = ["run", "description", "schema", "effect", "timeout"];
 
+/** A validator's own object, as JSON, would pass for a schema that allows anything. */
+function isPlainData(value: unknown): boolean {
+  if (!isRecord(value)) return false;
+  const prototype: unknown = Object.getPrototypeOf(value);
+  const isPlain = prototype === null || Object.getPrototypeOf(prototype) === null;
+  return isPlain && Object.values(value).every((member) => typeof member !== "function");
+}
+
 function readTool(name: string, tool: unknown): Tool {
   if (name.includes("\0")) throw wrong("a tool's name", "text without a NUL", name);
   if (typeof tool === "function") return { run: tool as ToolFunction };
@@ -33,8 +41,7 @@ function readTool(name: string, tool: unknown): Tool {
   const { schema, description } = tool;
   if (description != null && typeof description !== "string")
     throw wrong(`the description of ${name}`, "text", description);
-  // A validator's own object would pass for a schema that allows anything.
-  if (schema != null && (!isRecord(schema) || Object.values(schema).some((value) => typeof value === "function"))) {
+  if (schema != null && !isPlainData(schema)) {
     throw refusal("invalid_request", `the schema of ${name} must be a JSON Schema`, "for Zod, use z.toJSONSchema()");
   }
   return tool as unknown as Tool;
