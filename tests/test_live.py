@@ -97,6 +97,11 @@ def test_code_that_will_not_stop_loses_the_sandbox(engine):
         assert outcome(box.run("1")) == ("sandbox_gone", "lost")
 
 
+def test_an_interrupted_call_says_where_it_was(engine):
+    with cloche.Sandbox(engine=engine) as box:
+        assert box.run("import time\ntime.sleep(600)", timeout=0.5).error.line == 2
+
+
 def test_running_out_of_memory_loses_the_state(box, say):
     assert outcome(box.run(say("grow"))) == ("memory_limit", "lost")
     assert "lost its state" in box.run("x").error.message

@@ -65,7 +65,7 @@ def test_each_call_has_its_own_input_arguments_and_entry(box):
 
 @engines
 @pytest.mark.parametrize(
-    "first", ["input()", "stdin.buffer.read(1)", "pass", "exit()", only("process", "open(0).read()")]
+    "first", ["input()", "stdin.buffer.read(1)", "pass", "exit()", "open(0).read()"]
 )
 def test_each_call_has_its_own_standard_input(box, first):
     value(box, f"from sys import stdin\n{first}", stdin="a\nb\n")
@@ -74,7 +74,7 @@ def test_each_call_has_its_own_standard_input(box, first):
 
 
 @engines
-@pytest.mark.parametrize("closing", ["sys.stdout.close()", only("process", "open(1, 'w').close()")])
+@pytest.mark.parametrize("closing", ["sys.stdout.close()", "open(1, 'w').close()"])
 def test_closing_stdout_lasts_only_for_that_call(box, closing):
     value(box, f"import sys; {closing}")
     assert said(box, "print('é')") == "é\n"

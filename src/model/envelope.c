@@ -22,6 +22,15 @@ void outcome_fail(struct outcome *outcome, const struct error *error)
     buffer_append_text(&outcome->failure.hint, error->hint);
 }
 
+void outcome_stop(struct outcome *outcome, const struct error *error)
+{
+    struct failure claimed = outcome->failure;
+    outcome->failure.traceback = (struct buffer){0};
+    outcome_fail(outcome, error);
+    outcome->failure.traceback = claimed.traceback;
+    outcome->failure.line = claimed.line;
+}
+
 void outcome_free(struct outcome *outcome)
 {
     failure_free(&outcome->failure);

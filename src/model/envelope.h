@@ -76,6 +76,9 @@ struct envelope {
 
 /* Replaces the outcome's failure. */
 void outcome_fail(struct outcome *outcome, const struct error *error);
+
+/* The same, but it keeps where the code was, if the runner has said. */
+void outcome_stop(struct outcome *outcome, const struct error *error);
 void outcome_free(struct outcome *outcome);
 
 /* Adds to `host_requests` and `denials`. Calls that `acted` beyond the host have room kept for them, so that a flood

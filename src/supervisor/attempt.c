@@ -226,7 +226,7 @@ static void conclude(struct attempt *attempt, const struct event *last)
     }
     if (attempt->is_interrupted && attempt->outcome->failure.type) {
         verdict_on_limit(attempt->job, ENDING_INTERRUPTED, &attempt->error);
-        outcome_fail(attempt->outcome, &attempt->error);
+        outcome_stop(attempt->outcome, &attempt->error);
     }
 }
 

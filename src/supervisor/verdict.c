@@ -109,5 +109,5 @@ void verdict_on_report(const struct job *job, const struct report *report, const
     default:
         verdict_on_limit(job, report->ending, &error);
     }
-    outcome_fail(outcome, &error);
+    (report->is_kept ? outcome_stop : outcome_fail)(outcome, &error);
 }

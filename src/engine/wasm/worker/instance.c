@@ -144,6 +144,7 @@ static bool load_inputs(struct instance *instance, const struct launch *launch)
     if (instance->tree.call == 0 && !load_origin(instance, launch, &standard_input))
         return false;
     instance->tree.limit = add_saturating(launch->disk, instance->empty_disk);
+    wasi_open_streams(&machine->wasi);
     return keep_launch_data(instance, launch, standard_input) || fail_no_memory(&instance->detail);
 }
 

@@ -9,13 +9,19 @@ static void open_at(struct wasi *wasi, size_t fd, const char *path, struct descr
     wasi->descriptors[fd] = descriptor;
 }
 
+void wasi_open_streams(struct wasi *wasi)
+{
+    static const char *const paths[] = {"/dev/stdin", "/dev/stdout", "/dev/stderr"};
+    for (size_t fd = 0; fd < COUNT_OF(paths); fd++)
+        if (!wasi->descriptors[fd].node)
+            open_at(wasi, fd, paths[fd], (struct descriptor){.readable = fd == 0, .writable = fd > 0});
+}
+
 void wasi_open(struct wasi *wasi, bool is_interpreter)
 {
     wasi->descriptor_count = GUEST_CHANNEL_FD + 1;
     memset(wasi->descriptors, 0, wasi->descriptor_count * sizeof wasi->descriptors[0]);
-    open_at(wasi, 0, "/dev/stdin", (struct descriptor){.readable = true});
-    open_at(wasi, 1, "/dev/stdout", (struct descriptor){.writable = true});
-    open_at(wasi, 2, "/dev/stderr", (struct descriptor){.writable = true});
+    wasi_open_streams(wasi);
     open_at(wasi, GUEST_CHANNEL_FD, "/dev/cloche", (struct descriptor){.readable = true, .writable = true});
     if (is_interpreter) {
         open_at(wasi, 3, "/", (struct descriptor){.readable = true, .preopen = "/"});

@@ -53,6 +53,9 @@ extern const struct wasi_call wasi_path_calls[];
  * module has none, so its relative paths start at /sandbox. */
 void wasi_open(struct wasi *wasi, bool is_interpreter);
 
+/* Opens those of the three standard streams that are closed. */
+void wasi_open_streams(struct wasi *wasi);
+
 /* These close one descriptor, or all, without telling the broker. */
 void wasi_release(struct wasi *wasi, struct descriptor *descriptor);
 void wasi_release_all(struct wasi *wasi);
