@@ -1,27 +1,46 @@
 # The front door: each target sets up what it needs, then calls CMake. docs/building.md says more.
 
+PREFIX ?= /usr/local
 VENV := build/venv
 PYTHON := $(VENV)/bin/python
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_C_COMPILER=clang-19 --log-level=WARNING
+# The build tools need 3.11, and the first python3 may be the older one of an environment that pip is installing into.
+BASE_PYTHON = $(shell for python in python3 /usr/bin/python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$python -c 'import tomllib' 2>/dev/null && echo $$python && exit; done; echo python3)
+# These load the plain library or install the packages, so a second pass would only repeat the first.
+UNSANITIZED = $(wildcard tests/test_installed.py tests/test_sdk_*.py tests/test_live*.py)
 
-.PHONY: all demo test lint format bench clean dependencies
+.PHONY: all demo dist install uninstall test lint format bench clean dependencies
 .NOTPARALLEL:
 
 all: dependencies build/build.ninja
 	@cmake --build build
+	@ninja -C build -t cleandead >/dev/null
 
 demo: all
 	build/bin/cloche run examples/primes.py --input 50
 	build/bin/cloche run examples/invoice.ts --input-file examples/invoice.json
 	build/bin/cloche run -c 'while True: pass' --timeout 200ms || test $$? = 124
 
-test: all build/.tools build/sanitized/build.ninja
+dist: all
+	@echo "-- packing"
+	@$(PYTHON) -m tools.ship dist
+
+# Under sudo it installs what the user has built: building would fetch everything again, and leave root's files behind.
+install: $(shell test -e build -a ! -O build || echo all)
+	@$(PYTHON) -B -m tools.ship install "$(PREFIX)" "$(DESTDIR)"
+
+uninstall:
+	@$(BASE_PYTHON) -B -m tools.ship uninstall "$(PREFIX)" "$(DESTDIR)"
+
+test: dist build/.tools build/sanitized/build.ninja
+	@tools/install-system-packages bubblewrap fish man-db pkgconf zsh
 	@cmake --build build --target c-tests
 	@cmake --build build/sanitized --target cloche-cli c-tests
 	ctest --test-dir build --output-on-failure
 	ctest --test-dir build/sanitized --output-on-failure
 	$(PYTHON) -m pytest -q tests
-	CLOCHE=build/sanitized/bin/cloche $(PYTHON) -m pytest -q tests -m "not resources"
+	CLOCHE=build/sanitized/bin/cloche $(PYTHON) -m pytest -q tests -m "not resources and not sdk" $(UNSANITIZED:%=--ignore=%)
 
 lint: all build/.tools
 	@tools/install-system-packages clang-format-19 clang-tidy-19
@@ -48,7 +67,7 @@ build/.system: tools/install-system-packages
 
 $(PYTHON): | build/.system
 	@echo "-- making a Python environment for the build tools"
-	@python3 -m venv $(VENV)
+	@$(BASE_PYTHON) -m venv $(VENV)
 
 build/.tools: tools/requirements.txt | $(PYTHON)
 	@echo "-- installing the tools for tests and lint"

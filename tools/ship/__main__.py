@@ -1,0 +1,76 @@
+"""What `make dist`, `make install` and `make uninstall` run.
+
+Usage: python3 -m tools.ship (dist | install PREFIX DESTDIR | uninstall PREFIX DESTDIR)
+"""
+
+import platform
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tools.ship import native, prefix, wheel
+from tools.ship.project import BUILD, ROOT, VERSION
+from tools.ship.tree import Tree, beneath, read_folder, write_tar
+
+
+def write_npm(folder: Path, bundle: Tree) -> Path:
+    tree = native.stripped(read_folder(BUILD / "sdk/typescript")) | beneath("bundle", bundle) | native.notices()
+    path = folder / f"cloche-{VERSION}.tgz"
+    write_tar(path, beneath("package", tree))
+    return path
+
+
+def write_archive(folder: Path, bundle: Tree) -> Path:
+    name = f"cloche-{VERSION}-linux-{platform.machine()}"
+    path = folder / f"{name}.tar.gz"
+    write_tar(path, beneath(name, prefix.layout(bundle, None)))
+    return path
+
+
+def dist() -> None:
+    bundle = native.bundle()
+    if foreign := native.foreign_libraries(bundle):
+        sys.exit(
+            f"the packages would need {', '.join(foreign)} wherever they are installed\n"
+            "hint: install the static libraries, then run make clean"
+        )
+    folder = BUILD / "dist"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    with ThreadPoolExecutor() as pool:
+        for path in pool.map(lambda write: write(folder, bundle), [wheel.write_native, write_npm, write_archive]):
+            print(f"{path.relative_to(ROOT)} ({path.stat().st_size / 1e6:.0f} MB)")
+
+
+def change_prefix(verb: str, place: Path, destdir: str) -> None:
+    if not place.is_absolute():
+        sys.exit(f"PREFIX is {place}, which is not an absolute path\nhint: make {verb} PREFIX=$HOME/.local")
+    root = Path(f"{destdir}{place}")
+    try:
+        if verb == "install":
+            prefix.install(root, place)
+        else:
+            prefix.uninstall(root)
+    except PermissionError as failure:
+        sys.exit(f"cannot change {failure.filename}\nhint: use sudo, or make {verb} PREFIX=$HOME/.local")
+    print(f"-- {verb}ed Cloche in {root}")
+
+
+def main() -> None:
+    match sys.argv[1:]:
+        case ["dist"]:
+            dist()
+        case ["install" | "uninstall" as verb, place, destdir]:
+            change_prefix(verb, Path(place).expanduser(), destdir)
+        case _:
+            sys.exit(__doc__)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except FileNotFoundError as missing:
+        sys.exit(f"{missing.filename} is missing\nhint: run make")
+    except OSError as failure:
+        sys.exit(str(failure))
