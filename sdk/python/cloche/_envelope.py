@@ -145,8 +145,8 @@ def read(text: str) -> Envelope:
         envelope["outputs"] = list(map(Output, envelope["outputs"]))
     execution = envelope["execution"] = Execution(envelope["execution"])
     execution["limits"] = Record(execution["limits"])
-    for name in ("host_requests", "denials"):
-        if execution[name]:
+    if execution["host_requests"] or execution["denials"]:
+        for name in ("host_requests", "denials"):
             execution[name] = list(map(Record, execution[name]))
     return envelope
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from _json import encode_basestring
 
 from cloche import _values
 from cloche._envelope import RunError, failure
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 
 def write_duration(value: Any) -> str:
+    if type(value) is int and abs(value) < 2**63:
+        return f'"{value}s"'
     if hasattr(value, "total_seconds"):
         value = value.total_seconds()
     if isinstance(value, (str, bool)) or not hasattr(value, "__float__"):
@@ -64,8 +67,12 @@ _WRITERS: dict[str, Callable[[Any], str]] = {
 
 
 def write(fields: Mapping[str, Any]) -> bytes:
+    members = []
     try:
-        given = {name: value for name, value in fields.items() if value is not None}
-        return _values.to_utf8(_values.write_object(given, _WRITERS))
+        for name, value in fields.items():
+            if value is not None:
+                text = encode_basestring(value) if type(value) is str else _WRITERS.get(name, _values.write)(value)
+                members.append(f"{encode_basestring(name)}:{text}")
     except RecursionError:
         raise RunError(failure("invalid_request", "the request has nesting deeper than the limit of 256")) from None
+    return _values.to_utf8(f"{{{','.join(members)}}}")
