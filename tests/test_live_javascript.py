@@ -53,13 +53,15 @@ DECLARATIONS = [
     "function a() {}\na = N",
     "class a {}\na = N",
     "export const a = N",
+    "import { vN as a } from './numbers.js'",
 ]
 
 
 @pytest.mark.parametrize("prefix", ["", "await 0;\n", "'use strict';", "import 'fs';"])
 def test_declarations_last_and_can_be_made_again_in_any_form(box, prefix):
-    value(box, "function read() { return a }")
-    for number, declaration in enumerate(DECLARATIONS * 2, 1):
+    numbers = "".join(f"export const v{number} = {number};" for number in range(50))
+    value(box, "function read() { return a }", files={"numbers.js": numbers})
+    for number, declaration in enumerate(DECLARATIONS[::-1] + DECLARATIONS * 2, 1):
         value(box, prefix + declaration.replace("N", str(number)))
         assert value(box, "[a, read()]") == [number, number], declaration
 
@@ -84,6 +86,8 @@ def test_the_result_is_that_of_a_run(box, engine):
         "'use strict'; function f() { return this === undefined } await 0; f()",
         "import 'fs'; function f() { return this === undefined } f()",
         "import 'fs'",
+        "import a from 'path'; const b = a.join('import',\n'x'); b",
+        "const b = a.sep;\nimport a from\n'path'\nb // import 'x'",
         "import path from 'path'; [path.basename(import.meta.filename), import.meta.main]",
         "export default (1, 2)",
         "export default function () { return 7 }",
@@ -110,10 +114,29 @@ def test_an_error_leaves_every_name_usable(box):
         assert failure(box, f"{declaration}; const kept = 0; let also = 0").exception == "ReferenceError"
     assert value(box, "[typeof a, typeof b, typeof c, kept, also]") == ["undefined"] * 3 + [1, 2]
     assert value(box, "const a = 1; let b = 2; class c {} a + b") == 3
+    assert failure(box, "kept = 5").exception == "TypeError"
+    names = [f"n{number}" for number in range(100)]
+    failure(box, f"missing; let {', '.join(names)}")
+    assert set(value(box, f"[{', '.join(f'typeof {name}' for name in names)}]")) == {"undefined"}
+    failure(box, "const kept = (() => { for (;;); })()", timeout=0.3)
+    assert value(box, "kept") == 1
+
+
+def test_a_variable_hides_a_built_in_and_does_not_replace_it(box):
+    for code in ["const crypto = require('crypto')", "import crypto from 'crypto'", "let crypto = require('crypto')"]:
+        value(box, code)
+        assert value(box, "[crypto.randomUUID().length, crypto === globalThis.crypto]") == [36, False]
+    assert value(box, "function crypto() { return 1 } crypto()") == 1
 
 
 def test_a_syntax_error_runs_nothing(box):
-    for code in ["const a = 1;\nlet = = 2", "let a = 1;\nlet a = 2", "import 'fs'; var a;\nexport 1", "a = 1;\n)"]:
+    for code in [
+        "const a = 1;\nlet = = 2",
+        "let a = 1;\nlet a = 2",
+        "import 'fs'; var a;\nexport 1",
+        "import 'fs'\nvar a = =",
+        "a = 1;\n)",
+    ]:
         error = failure(box, code)
         assert (error.error_type, error.line) == ("syntax_error", 2), code
     assert value(box, "typeof a") == "undefined"

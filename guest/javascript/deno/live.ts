@@ -14,6 +14,7 @@ import { line, liveLine } from "./line";
 import { isCaught, settle, watchers } from "./loop";
 import { announceExit, type Request, requestIn, setVariables } from "./process";
 import { freshSeed, reseed, seedCrypto } from "./random";
+import { openScope } from "./scope";
 import { replaceInput, sayCallEnded } from "./system";
 
 /** With less than these, the worker that stops a spinning call would take too much of what the code may have. */
@@ -153,6 +154,7 @@ function start(request: Request): void {
 
 export function serveLive(first: Request): void {
   listenForInterrupts(() => abandon(INTERRUPTED));
+  openScope();
   noteBaseVariables();
   trackLeftovers();
   watchers.failed = fail;

@@ -180,6 +180,8 @@ static const JSCFunctionListEntry functions[] = {
     JS_CFUNC_DEF("promiseState", 1, promise_state),
     JS_CFUNC_DEF("promiseResult", 1, promise_result),
     JS_CFUNC_DEF("markHandled", 1, mark_handled),
+    JS_CFUNC_DEF("lexicals", 0, internals_lexicals),
+    JS_CFUNC_DEF("declarationsOf", 1, internals_declarations),
     JS_CFUNC_DEF("previewIterator", 1, internals_preview_iterator),
     JS_CFUNC_DEF("caller", 0, internals_caller),
     JS_CFUNC_DEF("place", 2, internals_place),

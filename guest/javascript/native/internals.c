@@ -78,6 +78,56 @@ JSValue internals_throw_interrupted(JSContext *context)
     return JS_EXCEPTION;
 }
 
+static JSAtom first_uninitialized(JSObject *variables, int *index)
+{
+    for (; *index < variables->shape->prop_count; ++*index) {
+        JSAtom name = get_shape_prop(variables->shape)[*index].atom;
+        if (name != JS_ATOM_NULL && JS_IsUninitialized(variables->prop[*index].u.value))
+            return name;
+    }
+    return JS_ATOM_NULL;
+}
+
+/* The object that holds the global let, const and class. Those without a value go first, since no code may read one. */
+NATIVE(internals_lexicals)
+{
+    JSObject *variables = JS_VALUE_GET_OBJ(context->global_var_obj);
+    JSAtom name = JS_ATOM_NULL;
+    for (int index = 0; (name = first_uninitialized(variables, &index)) != JS_ATOM_NULL;) {
+        int before = variables->shape->prop_count;
+        JS_DupAtom(context, name);
+        int status = JS_DeleteProperty(context, context->global_var_obj, name, 0);
+        JS_FreeAtom(context, name);
+        if (status < 0)
+            return JS_EXCEPTION;
+        /* Deleting may close up the gaps that it has left. */
+        if (variables->shape->prop_count != before)
+            index = 0;
+    }
+    return js_dup(context->global_var_obj);
+}
+
+/* [variables, lexicals]: the global names that a script declares. The latter may then hide an earlier var or function.
+ */
+NATIVE(internals_declarations)
+{
+    if (JS_VALUE_GET_TAG(arguments[0]) != JS_TAG_FUNCTION_BYTECODE)
+        return JS_ThrowTypeError(context, "not a script");
+    JSFunctionBytecode *code = JS_VALUE_GET_PTR(arguments[0]);
+    JSValue lists[] = {JS_NewArray(context), JS_NewArray(context)};
+    uint32_t lengths[] = {0, 0};
+    const uint8_t *end = code->byte_code_buf + code->byte_code_len;
+    for (uint8_t *at = code->byte_code_buf; at < end; at += short_opcode_info(*at).size) {
+        if (*at != OP_check_define_var)
+            continue;
+        uint8_t *flags = at + 1 + sizeof(JSAtom);
+        int list = *flags & DEFINE_GLOBAL_LEX_VAR ? 1 : 0;
+        *flags &= ~DEFINE_GLOBAL_LEX_VAR;
+        JS_SetPropertyUint32(context, lists[list], lengths[list]++, JS_AtomToString(context, get_u32(at + 1)));
+    }
+    return JS_NewArrayFrom(context, COUNT_OF(lists), lists);
+}
+
 static JSFunctionBytecode *bytecode_of(JSValueConst function)
 {
     JSObject *object = JS_IsObject(function) ? JS_VALUE_GET_OBJ(function) : NULL;

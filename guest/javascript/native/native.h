@@ -19,6 +19,8 @@ void internals_drop_jobs(JSContext *context);
 int *internals_interrupt_counter(JSContext *context);
 JSValue internals_throw_interrupted(JSContext *context);
 void internals_keep_completion(bool keep);
+NATIVE(internals_lexicals);
+NATIVE(internals_declarations);
 NATIVE(internals_caller);
 NATIVE(internals_place);
 NATIVE(internals_preview_iterator);

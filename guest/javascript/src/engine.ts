@@ -1,6 +1,6 @@
 /**
  * What the shared source needs from the engine that it runs on. Each runner's tsconfig.json says which file gives it
- * as "#host", and likewise "#disk" and "#util".
+ * as "#host", and likewise "#disk", "#scope" and "#util".
  */
 
 /** Compiled code. Only the host can look inside. */
@@ -63,6 +63,17 @@ export interface Engine {
   now(): number;
   /** A position of -1 is the descriptor's own. */
   write(fd: number, data: string | Uint8Array, position: number): number;
+}
+
+/** The variables of a live sandbox: they last, can be declared again, and are left usable by an error. */
+export interface Scope {
+  /** Compiles an async script. `declare` comes just before it is run, and `columnOf` is there if it was rewritten. */
+  compile(
+    source: string,
+    name: string,
+  ): { program: Program; declare?: () => void; columnOf?: (line: number, column: number) => number };
+  /** Makes an imported name. */
+  bind(name: string, get: () => unknown): void;
 }
 
 export const stalled = (): Error => new Error("the code waits on a promise that nothing is left to settle");

@@ -1,5 +1,5 @@
 /** What native/ gives the runner on QuickJS. */
-import type { Engine, Hooks } from "./engine";
+import type { Engine, Hooks, Program } from "./engine";
 
 /** A mode, a size, and the time of the last change in milliseconds. */
 export type Status = [number, number, number];
@@ -11,6 +11,10 @@ export interface Host extends Engine {
   dropJobs(): void;
   /** Ends a live call as an interrupt does, so that no `catch` or `finally` runs. */
   unwind(): never;
+  /** The global `let`, `const` and classes, as properties. It first removes any that has yet to get a value. */
+  lexicals(): Record<string, unknown>;
+  /** A script's `var`s and functions, and its other global names, which may from now on hide an earlier `var`. */
+  declarationsOf(script: Program): [variables: string[], lexicals: string[]];
   previewIterator(iterator: unknown): [unknown[], boolean];
   /** Sleeps, or with `forFrame` only until a frame comes. True if one has. */
   wait(milliseconds: number, forFrame: boolean): boolean;

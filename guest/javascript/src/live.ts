@@ -1,21 +1,17 @@
 /** The steps of a call in a live sandbox that are the same on every engine. */
-import { parse, type Program as Tree } from "acorn";
-
 import { host } from "#host";
+import { scope } from "#scope";
 
 import { cloche } from "./api";
 import { callAndWait } from "./calls";
-import { type Cell, type Import, rewriteCell } from "./cell";
+import { HELPER, type Import, rewriteModule } from "./cell";
 import { Frame } from "./channel";
 import { Form, type Program } from "./engine";
 import { forgetFailedLoads, gatherNeighbours, mainModule, moduleHooks } from "./modules";
-import { compile, type Job, type Main, setScene } from "./program";
-import { declareVariable, fix, helper, installHelper, isShadow } from "./scope";
+import { type Job, type Main, setScene } from "./program";
 import { columns, originals } from "./stack";
 import { forbidTasks } from "./tasks";
 
-/** Source without these is run as it is. A `let` or a `const` just after a parenthesis is a loop's own. */
-const MAY_DECLARE = /\b(?:var|function|class|import|export)\b|\b(?<!\()(?:let|const)\b/;
 const IMPORT_CLAUSE = /\bimport\s*([^"'`;()=]+?)\s*\bfrom\s*["']/g;
 
 export type Answer = [type: Frame, payload: string];
@@ -34,6 +30,16 @@ export function answerToExit(status: number): Answer {
   return status ? [Frame.Raised, JSON.stringify(claim)] : [Frame.Returned, "null"];
 }
 
+type Values = Record<string, unknown>;
+
+/** What the code that cell.ts writes can reach. It is of the latest call that was a module. */
+const helper = {
+  export: (values: Values): Values => Object.assign(helper.exports, values),
+  exports: {} as Values,
+  modules: [] as Values[],
+  meta: {} as Values,
+};
+
 let count = 0;
 
 /** The file that stacks show for this call's source. Each call has its own, since its functions outlast it. */
@@ -43,21 +49,11 @@ export const callName = (): string => `${mainModule.filename}#${count}`;
 export function openCall(job: Job, source: string, input: string): string[] {
   // A sandbox is opened by a call without code.
   if (source) count++;
-  installHelper();
+  if (!(HELPER in globalThis)) Object.defineProperty(globalThis, HELPER, { value: helper });
   forbidTasks();
   forgetFailedLoads();
   cloche.input = null;
   return setScene(job, "", input);
-}
-
-export function parseCall(source: string): Tree {
-  const options = { ecmaVersion: "latest", allowAwaitOutsideFunction: true } as const;
-  try {
-    return parse(source, { ...options, sourceType: "script" });
-  } catch (error) {
-    if (!/\b(import|export)\b/.test(source)) throw error;
-    return parse(source, { ...options, sourceType: "module" });
-  }
 }
 
 /**
@@ -93,44 +89,48 @@ function bindImports(imports: Import[], mayBeTypes: string[]): void {
   imports.forEach(({ from, names }, index) => {
     const module = helper.modules[index];
     for (const [local, exported] of names) {
-      if (exported === null) fix(local, () => module);
-      else if (exported in module) fix(local, () => module[exported]);
+      if (exported === null) scope.bind(local, () => module);
+      else if (exported in module) scope.bind(local, () => module[exported]);
       else if (!mayBeTypes.includes(local)) throw new SyntaxError(`'${from}' has no export named '${exported}'`);
     }
   });
 }
 
-function compileCell(cell: Cell, isModule: boolean, mayBeTypes: string[]): Call {
-  columns.set(callName(), cell.columnOf);
-  const program = host.compile(cell.text, callName(), Form.AsyncScript);
-  const functions = cell.functions === undefined ? undefined : host.compile(cell.functions, callName(), Form.Script);
-  const imports = cell.imports.length ? compileImports(cell.imports) : undefined;
-  const exports = isModule ? {} : undefined;
-  function declare(): void {
-    if (exports) {
-      Object.assign(helper, { exports, meta: {}, modules: imports && host.metaOf(imports)?.result });
-      moduleHooks.describe(helper.meta, mainModule.filename);
-    }
-    bindImports(cell.imports, mayBeTypes);
-    cell.variables.forEach(declareVariable);
-    if (functions) host.run(functions);
+function compileModule(source: string, mayBeTypes: string[]): Call {
+  const name = callName();
+  let module;
+  try {
+    module = rewriteModule(source);
+  } catch (error) {
+    // The engine's own account of the fault is the one that a run gives.
+    host.compile(source, name, Form.Module);
+    throw error;
   }
-  return { program, isModule: false, exports, imports, declare };
+  const { text, imports, columnOf } = module;
+  columns.set(name, columnOf);
+  const script = scope.compile(text, name);
+  columns.set(name, (line, column) => columnOf(line, script.columnOf?.(line, column) ?? column));
+  const loader = imports.length ? compileImports(imports) : undefined;
+  const exports = {};
+  function declare(): void {
+    Object.assign(helper, { exports, meta: {}, modules: loader && host.metaOf(loader)?.result });
+    moduleHooks.describe(helper.meta, mainModule.filename);
+    bindImports(imports, mayBeTypes);
+    script.declare?.();
+  }
+  return { program: script.program, isModule: false, exports, imports: loader, declare };
 }
 
 export function compileCall(job: Job, compiled: string, original: string): Call {
   const [given, mayBeTypes] = original ? keepImports(compiled, original) : [compiled, []];
   if (job.has_neighbours) gatherNeighbours(given);
   const source = given.startsWith("#!") ? `//${given.slice(2)}` : given;
-  if (!MAY_DECLARE.test(source))
-    return { program: host.compile(source, callName(), Form.AsyncScript), isModule: false };
-  let tree: Tree;
   try {
-    tree = parseCall(source);
+    const { program, declare, columnOf } = scope.compile(source, callName());
+    if (columnOf) columns.set(callName(), columnOf);
+    return { program, declare, isModule: false };
   } catch (error) {
-    // The engine's own account of the fault is the one that a run gives.
-    compile(source, { name: job.name }, callName());
-    throw error;
+    if (!(error instanceof SyntaxError) || !/\b(import|export)\b/.test(source)) throw error;
+    return compileModule(source, mayBeTypes);
   }
-  return compileCell(rewriteCell(source, tree, isShadow), tree.sourceType === "module", mayBeTypes);
 }

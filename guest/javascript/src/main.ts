@@ -10,8 +10,8 @@ import EventEmitter from "events";
 import path from "path-browserify";
 
 import { cloche } from "./api";
+import { rewriteModule } from "./cell";
 import { host } from "./host";
-import { parseCall } from "./live";
 import { onRejection, timers } from "./loop";
 import { builtIns, createRequire, mainModule, moduleHooks } from "./modules";
 import { Buffer } from "./node/buffer";
@@ -114,5 +114,5 @@ installStacks();
 installCollation();
 installNumberFormat();
 // acorn compiles its tables of words when it first needs them.
-parseCall("import a from 'a'; let b = /c/u;");
+rewriteModule("import a from 'a'; export let b = /c/u;");
 host.setHooks({ ...moduleHooks, onRejection });

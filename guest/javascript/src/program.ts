@@ -51,15 +51,15 @@ function isVariableName(name: string): boolean {
 }
 
 /** Source is a script, and so not in strict mode, unless it parses only as a module. */
-export function compile(source: string, job: Job, name = mainModule.filename): Main {
+export function compile(source: string, job: Job): Main {
   const entry = job.entry && isVariableName(job.entry) ? lookUp(job.entry) : undefined;
   try {
-    return { program: host.compile(source, name, Form.AsyncScript, entry), isModule: false };
+    return { program: host.compile(source, mainModule.filename, Form.AsyncScript, entry), isModule: false };
   } catch (error) {
     if (!(error instanceof SyntaxError) || !/\b(import|export)\b/.test(source)) throw error;
     // A module's own functions can be seen from outside only if it exports them.
     const exposed = entry ? `\n;export const ${ENTRY_EXPORT} = ${entry};` : "";
-    return { program: host.compile(source + exposed, name, Form.Module), isModule: true };
+    return { program: host.compile(source + exposed, mainModule.filename, Form.Module), isModule: true };
   }
 }
 

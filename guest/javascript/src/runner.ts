@@ -19,6 +19,7 @@ import {
   resultOf,
   setScene,
 } from "./program";
+import { undoUnfinished } from "./scope";
 import { fixTable } from "./tasks";
 import { encode } from "./values";
 
@@ -75,6 +76,7 @@ function abandonCall(answer: Answer): Answer {
   const { exitStatus } = call;
   call.exitStatus = undefined;
   host.dropJobs();
+  undoUnfinished();
   forgetCalls();
   forgetTimers(call.lastTimerBefore);
   return exitStatus === undefined ? answer : answerToExit(exitStatus);
@@ -91,6 +93,7 @@ function runCall(job: Job, source: string, original: string, input: string, args
     if (main.imports) settle(host.run(main.imports));
     main.declare?.();
     const completion = runTopLevel(main);
+    undoUnfinished();
     const entry = chooseEntry(main, job) as (() => unknown) | undefined;
     return answerTo(entry ? Reflect.apply(entry, undefined, enter(input, args)) : resultOf(main, completion));
   } catch (error) {

@@ -1,79 +1,55 @@
-/** The variables of a live sandbox, which are properties of the global object. */
-import { host } from "#host";
-
-import { HELPER } from "./cell";
-import { Form } from "./engine";
-
-type Values = Record<string, unknown>;
-
-const globals = globalThis as Values;
-
-let builtIn = new Set<string>();
-const shadows = new Map<string, (value: unknown) => void>();
-
-export const isShadow = (name: string): boolean => shadows.has(name);
-
 /**
- * A built-in such as `crypto` must stay on the global object for the modules that use it. So a variable of its name is
- * a real `let`, declared once, even if the code says `const`. False for any other name.
+ * The variables of a live sandbox on QuickJS. A call's script is run as it is, once what it declares again has been
+ * taken out of its way.
  */
-function setShadow(name: string, value: unknown): boolean {
-  if (!builtIn.has(name)) return false;
-  if (!shadows.has(name) && Object.getOwnPropertyDescriptor(globals, name)?.configurable) {
-    const script = host.compile(`let ${name}; (${HELPER}) => { ${name} = ${HELPER}; }`, "cloche:shadow", Form.Script);
-    shadows.set(name, host.run(script) as (value: unknown) => void);
+import { Form, type Scope } from "./engine";
+import { defineGetter, refuseAssignment } from "./getters";
+import { host } from "./host";
+
+/** What this call declares again, as it was. */
+const replaced = new Map<string, PropertyDescriptor>();
+
+function isImport(name: string): boolean {
+  const property: { set?: unknown } | undefined = Object.getOwnPropertyDescriptor(globalThis, name);
+  return property?.set === refuseAssignment;
+}
+
+function makeRoom(names: string[], isLexical: boolean): void {
+  const lexicals = host.lexicals();
+  for (const name of names) {
+    const earlier = Object.getOwnPropertyDescriptor(lexicals, name);
+    if (isLexical && earlier) replaced.set(name, earlier);
+    if (!isLexical && (earlier || isImport(name))) {
+      const value: unknown = earlier ? earlier.value : Reflect.get(globalThis, name);
+      Reflect.defineProperty(globalThis, name, { value, writable: true, enumerable: true });
+    }
+    delete lexicals[name];
   }
-  shadows.get(name)?.(value);
-  return shadows.has(name);
 }
 
-function set(name: string, value: unknown): void {
-  if (setShadow(name, value)) return;
-  const isDefined = Reflect.defineProperty(globals, name, { value, writable: true, configurable: true });
-  // What a function declaration has made cannot be defined again, but can be assigned to.
-  if (!isDefined) globals[name] = value;
+/** For the end of a call. A declaration that it did not get through leaves the name as it was. */
+export function undoUnfinished(): void {
+  const lexicals = host.lexicals();
+  if (!replaced.size) return;
+  for (const [name, earlier] of replaced) if (!(name in lexicals)) Object.defineProperty(lexicals, name, earlier);
+  replaced.clear();
 }
 
-function refuseAssignment(): never {
-  throw new TypeError("Assignment to constant variable.");
-}
-
-/** An accessor, since outside strict mode an assignment to a read-only property would fail in silence. */
-export function fix(name: string, get: () => unknown): void {
-  if (builtIn.has(name) && setShadow(name, get())) return;
-  if (!Reflect.defineProperty(globals, name, { get, set: refuseAssignment, configurable: true })) globals[name] = get();
-}
-
-/** It keeps the value that it has, in case the call fails before giving it another. */
-export function declareVariable(name: string): void {
-  if (builtIn.has(name) ? isShadow(name) : Object.getOwnPropertyDescriptor(globals, name)?.writable) return;
-  let value: unknown;
-  try {
-    value = globals[name];
-  } catch {
-    // Some of Deno's own globals cannot be read in a sandbox.
-  }
-  set(name, value);
-}
-
-/** What the code that cell.ts writes can reach. The last three members are the current call's. */
-export const helper = {
-  set(values: Values): Values {
-    for (const name of Object.keys(values)) set(name, values[name]);
-    return values;
+export const scope: Scope = {
+  compile(source, name) {
+    const program = host.compile(source, name, Form.AsyncScript);
+    function declare(): void {
+      const [variables, lexicals] = host.declarationsOf(program);
+      if (variables.length) makeRoom(variables, false);
+      if (lexicals.length) makeRoom(lexicals, true);
+    }
+    return { program, declare };
   },
-  fix(values: Values): Values {
-    for (const [name, value] of Object.entries(values)) fix(name, () => value);
-    return values;
+  bind(name, get) {
+    const lexicals = host.lexicals();
+    delete lexicals[name];
+    // A built-in such as `crypto` must stay on the global object, for the modules that use it.
+    if (isImport(name) || !(name in globalThis)) defineGetter(name, get);
+    else Object.defineProperty(lexicals, name, { value: get(), configurable: true });
   },
-  export: (values: Values): Values => Object.assign(helper.exports, values),
-  exports: {} as Values,
-  modules: [] as Values[],
-  meta: {} as Values,
 };
-
-export function installHelper(): void {
-  if (builtIn.size) return;
-  builtIn = new Set(Object.getOwnPropertyNames(globals));
-  Object.defineProperty(globals, HELPER, { value: helper });
-}
