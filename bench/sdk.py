@@ -26,7 +26,7 @@ def sdk(found: Peers) -> None:
             (p50(way(4000, 0)), p50(through_api("latency", 4000, 0, [{"code": "1+1", "language": "js"}], 2)))
             for _ in range(TURNS)
         ]
-        ours, plain = map(p50, zip(*turns, strict=True))
+        ours, plain = p50([turn[0] for turn in turns]), p50([turn[1] for turn in turns])
         row(name, ours, plain, (ours - plain) * 1000)
 
     table("`import cloche` to a first result, as a whole command", "ms", "`python3 -c 'print(1+1)'`, ms", "ratio")

@@ -2,6 +2,7 @@
 #include <sys/eventfd.h>
 
 #include "api_types.h"
+#include "confine/process.h"
 #include "supervisor/policy_file.h"
 
 struct cloche_policy {
@@ -14,8 +15,15 @@ const char *cloche_version(void)
     return CLOCHE_VERSION;
 }
 
+static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, process_drop_lifelines);
+}
+
 cloche_runtime *cloche_runtime_new(void)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
     cloche_runtime *runtime = malloc(sizeof *runtime);
     if (runtime && supervisor_open(&runtime->supervisor))
         return runtime;

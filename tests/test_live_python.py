@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import cloche
-from support import PATIENCE, only
+from support import PATIENCE
 
 engines = pytest.mark.engines
 
@@ -64,9 +64,7 @@ def test_each_call_has_its_own_input_arguments_and_entry(box):
 
 
 @engines
-@pytest.mark.parametrize(
-    "first", ["input()", "stdin.buffer.read(1)", "pass", "exit()", "open(0).read()"]
-)
+@pytest.mark.parametrize("first", ["input()", "stdin.buffer.read(1)", "pass", "exit()", "open(0).read()"])
 def test_each_call_has_its_own_standard_input(box, first):
     value(box, f"from sys import stdin\n{first}", stdin="a\nb\n")
     assert value(box, "stdin.readline()", stdin="c\nd\n") == "c\n"

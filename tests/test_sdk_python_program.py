@@ -10,7 +10,7 @@ import sys
 import pytest
 
 import support
-from support import PATIENCE, ROOT
+from support import PATIENCE, ROOT, descendants, is_gone, wait_until
 
 pytestmark = pytest.mark.sdk
 
@@ -212,3 +212,22 @@ print(len({use() for _ in range(10)}))
 def test_the_examples_in_the_docs():
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
     assert [python("-c", block) for block in blocks] == ["42\n6\n", "640\n"]
+
+
+@pytest.mark.parametrize("name", ["wasm", "process"])
+def test_a_forked_child_does_not_keep_a_killed_parents_guests_alive(name):
+    code = f"""import cloche, os, sys
+box = cloche.Sandbox(engine={name!r})
+child = os.fork()
+print(child, flush=True) if child else None
+sys.stdin.read()"""
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "build/sdk/python")}
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
+    ) as parent:
+        child = int(parent.stdout.readline())
+        helpers = set(descendants(parent.pid)) - {child}
+        parent.kill()
+        wait_until(lambda: all(map(is_gone, helpers)))
+        assert helpers
+        assert not is_gone(child)

@@ -163,6 +163,7 @@ bool command_run(struct host_call *call, struct wait wait, struct buffer *output
     SCOPED_FD int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     SCOPED_BUFFER struct buffer errors = {0};
     struct pollfd watched[WATCH_COUNT] = {{out, POLLIN}, {err, POLLIN}, {pidfd, POLLIN}, {wait.cancel, POLLIN}};
+    process_mark_lifeline(our_end);
     bool is_held = pidfd >= 0 && process_tie(lifeline, -pid);
     enum wait_result result = is_held ? collect(call->broker->policy, watched, wait, output, &errors) : WAIT_FAILED;
 

@@ -24,6 +24,7 @@ static bool start(struct helper *helper, char *const argv[], struct error *error
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot make a pipe for a worker");
     SCOPED_FD int lifeline = ends[0];
     helper->lifeline = ends[1];
+    process_mark_lifeline(helper->lifeline);
 
     const int streams[] = {-1, -1, -1, [HELPER_CHANNEL_FD] = socket, [HELPER_LIFELINE_FD] = lifeline};
     int status = process_spawn(argv, (char *[]){NULL}, "/", streams, COUNT_OF(streams), &helper->pid);

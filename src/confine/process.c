@@ -1,5 +1,6 @@
 #include "confine/process.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
@@ -46,4 +47,25 @@ bool process_tie(int lifeline, pid_t owner)
 {
     return fcntl(lifeline, F_SETOWN, owner) == 0 && fcntl(lifeline, F_SETSIG, SIGKILL) == 0 &&
            fcntl(lifeline, F_SETFL, O_ASYNC) == 0;
+}
+
+/* A setting that does nothing on a descriptor without O_ASYNC. */
+void process_mark_lifeline(int end)
+{
+    fcntl(end, F_SETSIG, SIGKILL);
+}
+
+void process_drop_lifelines(void)
+{
+    _Alignas(struct dirent64) char entries[4096];
+    SCOPED_FD int folder = open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    for (ssize_t size = 0; folder >= 0 && (size = getdents64(folder, entries, sizeof entries)) > 0;) {
+        for (ssize_t at = 0; at < size;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
+            int fd = entry->d_name[0] == '.' ? -1 : (int)strtol(entry->d_name, NULL, 10);
+            if (fd >= 0 && fcntl(fd, F_GETSIG) == SIGKILL && !(fcntl(fd, F_GETFL) & O_ASYNC))
+                close(fd);
+            at += entry->d_reclen;
+        }
+    }
 }

@@ -12,3 +12,8 @@ MUST_CHECK int process_spawn(char *const argv[], char *const environment[], cons
 
 /* Has the kernel kill `owner`, a process or a negated process group, when the other end of the pipe closes. */
 MUST_CHECK bool process_tie(int lifeline, pid_t owner);
+
+/* Marks the supervisor's end of such a pipe. A child of fork() would keep it open, and so keep guests alive after the
+ * supervisor's death, unless it calls process_drop_lifelines(), which is safe in a signal handler. */
+void process_mark_lifeline(int end);
+void process_drop_lifelines(void);

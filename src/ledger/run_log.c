@@ -26,12 +26,32 @@ static void await_group(struct run_log *log)
     }
 }
 
+/* SQLite has locks for the whole process, which a child of fork() would find held for ever. So fork() waits. */
+static pthread_mutex_t in_store = PTHREAD_MUTEX_INITIALIZER;
+
+static void enter_store(void)
+{
+    pthread_mutex_lock(&in_store);
+}
+
+static void leave_store(void)
+{
+    pthread_mutex_unlock(&in_store);
+}
+
+__attribute__((constructor)) static void guard_forks(void)
+{
+    pthread_atfork(enter_store, leave_store, leave_store);
+}
+
 static void *write_groups(void *context)
 {
     struct run_log *log = context;
     struct store store;
     struct error error = {0};
+    enter_store();
     bool is_open = store_open(&store, &error);
+    leave_store();
     for (bool is_last = false; !is_last;) {
         pthread_mutex_lock(&log->lock);
         await_group(log);
@@ -40,14 +60,18 @@ static void *write_groups(void *context)
         is_last = log->is_closing;
         pthread_cond_broadcast(&log->changed);
         pthread_mutex_unlock(&log->lock);
+        enter_store();
         if (group.length && !is_open && !is_last) {
             store_close(&store);
             is_open = store_open(&store, &error);
         }
         if (group.length && !(is_open && store_append(&store, buffer_slice(&group), &error)))
             log->error = error;
+        leave_store();
     }
+    enter_store();
     store_close(&store);
+    leave_store();
     return NULL;
 }
 

@@ -85,6 +85,7 @@ static bool spawn(struct start *start, int *link, int *lifeline, struct error *e
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot make a pipe for the installer");
     SCOPED_FD int their_lifeline = ends[0];
     *lifeline = ends[1];
+    process_mark_lifeline(*lifeline);
 
     memcpy(start->streams, (int[]){their_link, their_link, -1, their_lifeline}, sizeof start->streams);
     start->status = EAGAIN;

@@ -93,6 +93,10 @@ struct live *live_open(struct supervisor *supervisor, struct slice settings, con
     live->last_used = clock_now();
     if (envelope_is_success(envelope) && envelope->outcome.state == STATE_KEPT)
         return live;
+    if (!envelope->outcome.failure.type) {
+        fail(&error, ERROR_CRASHED, "the sandbox ended as it was opened");
+        outcome_fail(&envelope->outcome, &error);
+    }
     live_free(live);
     return NULL;
 }

@@ -10,7 +10,8 @@
 
 #define THREADS 4
 
-static const char *const settings[] = {"{\"engine\":\"wasm\",\"ram\":\"64MB\"}", "{\"engine\":\"process\",\"ram\":\"64MB\"}"};
+static const char *const settings[] = {"{\"engine\":\"wasm\",\"ram\":\"64MB\"}",
+                                       "{\"engine\":\"process\",\"ram\":\"64MB\"}"};
 
 static bool has(cloche_envelope *envelope, const char *wanted)
 {

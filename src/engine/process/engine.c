@@ -110,6 +110,7 @@ static void kill_process(int pidfd)
 static bool release(struct sandbox *sandbox, bool template_has_failed)
 {
     /* Without namespaces the holder has scratch space to remove, and a guest that would outlive it. */
+    shutdown(sandbox->link.socket, SHUT_RDWR);
     channel_close(&sandbox->link);
     kill_process(sandbox->guest);
     if (sandbox->guest >= 0)
