@@ -221,10 +221,7 @@ box = cloche.Sandbox(engine={name!r})
 child = os.fork()
 print(child, flush=True) if child else None
 sys.stdin.read()"""
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "build/sdk/python")}
-    with subprocess.Popen(
-        [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
-    ) as parent:
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
         child = int(parent.stdout.readline())
         helpers = set(descendants(parent.pid)) - {child}
         parent.kill()
