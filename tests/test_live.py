@@ -247,6 +247,32 @@ threading.Thread(target=eval, args=['sum(1 for _ in iter(int, 1))', {}]).start()
         assert outcome(box.run("1")) == ("sandbox_gone", "lost")
 
 
+@pytest.mark.engines("process")
+def test_a_guest_that_wakes_itself_is_held_to_its_disk():
+    code = """import ctypes, signal, threading, time
+signal.signal(signal.SIGCONT, lambda *_: None)
+def fill():
+    time.sleep(0.2)
+    open('out/big', 'wb').write(bytes(40_000_000))
+threading.Thread(target=fill).start()
+libc, timer = ctypes.CDLL(None), ctypes.c_void_p()
+assert libc.timer_create(1, (ctypes.c_int * 16)(0, 0, 18), ctypes.byref(timer)) == 0
+assert libc.timer_settime(timer, 0, (ctypes.c_long * 4)(0, 10**8, 0, 10**8), None) == 0"""
+    os.mkdir("out")
+    with cloche.Sandbox(engine="process", allowed_files=["out::out:rw"], disk="4MB") as box:
+        held = descendants(os.getpid())
+        box.run(code).check()
+        wait_until(lambda: any(map(is_gone, held)))
+        assert outcome(box.run("1")) == ("sandbox_gone", "lost")
+
+
+def test_short_calls_add_up_to_the_memory_limit(engine):
+    with cloche.Sandbox(engine=engine, ram="64MB") as box:
+        box.run("held = []").check()
+        answers = [outcome(box.run("held.append(b'x' * 500_000)")) for _ in range(180)]
+        assert ("memory_limit", "lost") in answers
+
+
 def test_what_an_engine_cannot_do_is_unavailable(engine):
     with cloche.Sandbox(engine=engine, language="js") as box:
         with pytest.raises(cloche.RunError) as raised:

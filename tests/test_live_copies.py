@@ -1,5 +1,7 @@
 """snapshot, restore and fork."""
 
+import asyncio
+import contextlib
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -153,3 +155,52 @@ def test_closing_a_copy_ends_its_processes_and_no_others():
         twin.close()
         assert len(sleepers()) == 1
     assert sleepers() == []
+
+
+def test_a_cancelled_snapshot_leaves_no_twin():
+    async def main():
+        async with cloche.AsyncSandbox(engine="process") as box:
+            await box.run("n = 0")
+            for milliseconds in range(1, 13):
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(box.snapshot(), milliseconds / 1000)
+            return [(await box.run("n += 1; n")).result for _ in range(8)]
+
+    assert asyncio.run(main()) == list(range(1, 9))
+
+
+def test_a_copy_is_not_held_to_the_limit_of_another(box, kind):
+    saved = box.snapshot()
+    grow = "b'x' * 300_000_000" if kind["language"] == "python" else "new Uint8Array(300e6).fill(1)"
+    box.run(f"x = {grow}; 0", ram="600MB").check()
+    box.restore(saved)
+    assert box.run("x").result == 1
+
+
+def test_a_snapshot_outlives_a_copy_that_the_supervisor_kills():
+    with cloche.Sandbox(engine="process") as box:
+        box.run("x = 1").check()
+        saved = box.snapshot()
+        for rest in ["", "while True: pass"]:
+            answer = box.run(f"import os; os.write(6, b'hello world')\n{rest}")
+            assert (*outcome(answer), answer.execution.teardown) == ("crashed", "lost", "verified")
+            box.restore(saved)
+            assert box.run("x").result == 1
+
+
+def test_a_restore_makes_room_for_itself():
+    with cloche.Sandbox(engine="process", max_processes=8) as box:
+        saved = box.snapshot()
+        assert not box.run("import subprocess\nall = [subprocess.Popen(['sleep', '600']) for _ in range(9)]").success
+        box.restore(saved)
+        assert box.run("'subprocess' in globals()").result is False
+
+
+def test_a_dead_snapshot_leaves_the_sandbox_as_it_was():
+    with cloche.Sandbox(engine="process") as box:
+        saved = box.snapshot()
+        box.run("import os, time; x = 1; os.kill(-1, 9); time.sleep(0.1)").check()
+        for _ in range(2):
+            with pytest.raises(cloche.RunError) as raised:
+                box.restore(saved)
+            assert (raised.value.envelope.execution.state, box.run("x").result) == ("kept", 1)

@@ -30,7 +30,8 @@ static bool start(struct helper *helper, char *const argv[], struct error *error
     int status = process_spawn(argv, (char *[]){NULL}, "/", streams, COUNT_OF(streams), &helper->pid);
     if (status != 0) {
         error_set(error, ERROR_UNAVAILABLE, status, "cannot start %s", argv[0]);
-        return status == ENOENT && with_hint(error, "run make, or set CLOCHE_LIBEXEC to the folder that holds it");
+        return status == ENOENT &&
+               with_hint(error, "install Cloche again or run make, or set CLOCHE_LIBEXEC to the folder that holds it");
     }
     helper->pidfd = (int)syscall(SYS_pidfd_open, helper->pid, 0);
     status = helper->pidfd < 0 ? errno : clock_getcpuclockid(helper->pid, &helper->cpu_clock);
@@ -88,7 +89,7 @@ static bool read_greeting(struct helper *helper, int cancel, struct error *error
     helper->isolation = (unsigned)frame_take_number(&frame);
     if (frame.type != FRAME_READY || version != PROTOCOL_VERSION || !frame_is_spent(&frame)) {
         fail(error, ERROR_UNAVAILABLE, "the worker is from another version of Cloche");
-        return with_hint(error, "run make, or correct CLOCHE_LIBEXEC");
+        return with_hint(error, "install Cloche again or run make, or correct CLOCHE_LIBEXEC");
     }
     helper->ready = true;
     return true;

@@ -166,7 +166,7 @@ bool installer_run(struct slice requirements, const struct package_target *targe
         return fail_no_memory(error);
     if (access(script.data, R_OK) != 0) {
         fail_errno(error, ERROR_UNAVAILABLE, "cannot read %s", script.data);
-        return with_hint(error, "run make, or set CLOCHE_LIBEXEC to the folder that holds it");
+        return with_hint(error, "install Cloche again or run make, or set CLOCHE_LIBEXEC to the folder that holds it");
     }
 
     char *argv[] = {python.data, "-I", "-S", "-B", "-c", BOOT, (char *)folder, NULL};

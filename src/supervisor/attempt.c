@@ -238,6 +238,9 @@ static bool put_away(struct attempt *attempt, const struct event *last)
         return attempt->engine->destroy(attempt->sandbox);
     bool has_reported = last->type == EVENT_ENDED && last->report.ending != ENDING_FAULT;
     attempt->outcome->state = has_reported && last->report.is_kept ? STATE_KEPT : STATE_LOST;
+    bool is_running = last->type != EVENT_ENDED && last->type != EVENT_LOST && last->type != EVENT_STALE;
+    if (is_running && residence->residents > 1)
+        return residence_abandon(residence, attempt->job->launch.copy);
     return (has_reported && (last->report.is_kept || residence->residents > 1)) || residence_destroy(residence);
 }
 

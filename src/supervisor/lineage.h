@@ -5,10 +5,11 @@
 #include "supervisor/residence.h"
 #include "supervisor/run.h"
 
-/* What a live sandbox was opened with, for it and all its copies. It does not change. */
+/* What a live sandbox was opened with, for it and all its copies. Only the atomic members change. */
 struct lineage {
     atomic_size_t holders;
     atomic_uint_fast64_t copies_made;
+    _Atomic pthread_t caller; /* on process: the thread that has the one residence's turn, or 0 */
     struct supervisor *supervisor;
     const struct policy *policy;
     const struct engine *engine;
@@ -37,14 +38,14 @@ struct live {
     bool is_snapshot;
     bool is_closed;
     bool was_not_seen_to_go;
-    const char *why_gone;
+    const char *_Atomic why_gone;
     uint64_t last_used;
 };
 
 /* Takes both turns, unless the sandbox is gone. live_let_go() gives them back, and notes if it has gone meanwhile. */
 MUST_CHECK bool live_take(struct live *live, int cancel, struct error *error);
 void live_let_go(struct live *live, bool is_kept);
-MUST_CHECK bool live_await_turn(pthread_mutex_t *turn, int cancel, struct error *error);
+MUST_CHECK bool live_await_turn(struct live *live, int cancel, struct error *error);
 
 /* Ends a body, and leaves it empty. False if it was not seen to go. */
 bool body_end(struct body *body, bool is_there);
@@ -61,4 +62,4 @@ MUST_CHECK bool body_start(const struct lineage *lineage, struct body *body, con
                            int cancel, struct error *error);
 
 /* The envelope of something that ran no code. */
-void live_answer(const struct live *live, bool is_kept, const struct error *error, struct envelope *envelope);
+void live_answer(const struct live *live, const struct error *error, struct envelope *envelope);

@@ -122,24 +122,32 @@ static void lose(struct live *live, bool is_there, const char *why)
     live->why_gone = live->why_gone ? live->why_gone : why;
 }
 
-bool live_await_turn(pthread_mutex_t *turn, int cancel, struct error *error)
+static bool await_turn(const struct lineage *lineage, pthread_mutex_t *turn, int cancel, struct error *error)
 {
-    int status = wait_is_cancelled(cancel) ? ECANCELED : thread_lock(turn, cancel);
+    /* The sandbox's own turn may be with a thread that is waiting for this one's residence. */
+    int status = pthread_equal(lineage->caller, pthread_self()) ? EDEADLK
+                 : wait_is_cancelled(cancel)                    ? ECANCELED
+                                                                : thread_lock(turn, cancel);
     if (status == EDEADLK)
         return fail(error, ERROR_BUSY,
                     "a tool cannot use the sandbox that is calling it, nor on the process engine a copy of that");
     return status == 0 || fail(error, ERROR_CANCELLED, "the call was cancelled");
 }
 
+bool live_await_turn(struct live *live, int cancel, struct error *error)
+{
+    return await_turn(live->lineage, &live->turn, cancel, error);
+}
+
 bool live_take(struct live *live, int cancel, struct error *error)
 {
     uint64_t idle_timeout = live->lineage->plan.request.idle_timeout;
-    if (!live_await_turn(&live->turn, cancel, error))
+    if (!live_await_turn(live, cancel, error))
         return false;
     if (!live->why_gone && !live->is_snapshot && clock_now() - live->last_used >= idle_timeout)
         lose(live, true, "was idle for longer than its idle_timeout");
     struct residence *residence = live->body.residence;
-    if (residence && !live_await_turn(&residence->turn, cancel, error)) {
+    if (residence && !await_turn(live->lineage, &residence->turn, cancel, error)) {
         pthread_mutex_unlock(&live->turn);
         return false;
     }
@@ -147,6 +155,8 @@ bool live_take(struct live *live, int cancel, struct error *error)
         pthread_mutex_unlock(&residence->turn);
         lose(live, false, "ended with a copy that shared its process");
     }
+    if (!live->why_gone && live->lineage->engine->is_native)
+        live->lineage->caller = pthread_self();
     if (!live->why_gone)
         return true;
     fail(error, ERROR_SANDBOX_GONE, "the %s %s", live->is_snapshot ? "snapshot" : "sandbox", live->why_gone);
@@ -160,15 +170,16 @@ void live_let_go(struct live *live, bool is_kept)
 {
     struct residence *residence = live->body.residence;
     is_kept = is_kept && (!residence || residence->sandbox);
+    live->lineage->caller = 0;
     if (residence)
-        pthread_mutex_unlock(&residence->turn);
+        residence_let_go(residence);
     if (!is_kept)
         lose(live, false, "lost its state in an earlier call");
     live->last_used = clock_now();
     pthread_mutex_unlock(&live->turn);
 }
 
-void live_answer(const struct live *live, bool is_kept, const struct error *error, struct envelope *envelope)
+void live_answer(const struct live *live, const struct error *error, struct envelope *envelope)
 {
     struct error unnamed;
     *envelope = (struct envelope){0};
@@ -176,7 +187,7 @@ void live_answer(const struct live *live, bool is_kept, const struct error *erro
         outcome_fail(&envelope->outcome, error->type ? error : &unnamed);
     envelope->language = live->lineage->plan.source.language;
     envelope->engine = live->lineage->engine->name;
-    is_kept = is_kept && error->type != ERROR_SANDBOX_GONE;
+    bool is_kept = !live->why_gone;
     envelope->outcome.state = is_kept ? STATE_KEPT : STATE_LOST;
     envelope->outcome.teardown = is_kept ? TEARDOWN_PENDING : TEARDOWN_NONE;
 }
@@ -224,7 +235,7 @@ void live_visit(struct live *live, enum errand_kind kind, const char *path, stru
         live_let_go(live,
                     status || residence_send(live->body.residence, &errand, MAX_FILES_SIZE, data, &status, &error));
     }
-    live_answer(live, true, &error, envelope);
+    live_answer(live, &error, envelope);
     if (!error.type && !status && kind == ERRAND_LIST && !write_listing(buffer_slice(data), &envelope->outcome.result))
         status = EIO;
     if (!error.type && status)
@@ -236,16 +247,16 @@ void live_visit(struct live *live, enum errand_kind kind, const char *path, stru
 void live_close(struct live *live, struct envelope *envelope)
 {
     struct error error = {0};
-    bool has_turn = live_await_turn(&live->turn, -1, &error);
+    bool has_turn = live_await_turn(live, -1, &error);
     if (has_turn) {
-        live->why_gone = NULL;
+        live->why_gone = "has been closed";
         live->is_closed = true;
-        lose(live, true, "has been closed");
+        live->was_not_seen_to_go |= !body_end(&live->body, true);
         if (live->was_not_seen_to_go)
             fail(&error, ERROR_TEARDOWN_FAILED, "the sandbox was killed, but was not seen to go");
         pthread_mutex_unlock(&live->turn);
     }
-    live_answer(live, !has_turn, &error, envelope);
+    live_answer(live, &error, envelope);
     if (has_turn)
         envelope->outcome.teardown = error.type ? TEARDOWN_FAILED : TEARDOWN_VERIFIED;
 }

@@ -148,8 +148,11 @@ static bool take_in(const struct lineage *lineage, struct body *body, struct bod
     char path[64];
     snprintf(path, sizeof path, LATE_PACKAGES "%" PRIu64, ++residence->last_number);
     buffer_format(&text, ",\"new_packages\":\"%s\"", path);
-    return lineage->engine->attach(residence->sandbox, larger_body->set.folder.data, path, error) &&
-           body_call(lineage, body, buffer_text(&text), (struct slice){0}, cancel, is_kept, error);
+    if (lineage->engine->attach(residence->sandbox, larger_body->set.folder.data, path, error))
+        return body_call(lineage, body, buffer_text(&text), (struct slice){0}, cancel, is_kept, error);
+    if (error->type == ERROR_SANDBOX_GONE)
+        residence_destroy(residence);
+    return false;
 }
 
 static bool add_packages(struct call *call, bool *is_kept, struct error *error)
@@ -225,7 +228,7 @@ void live_run(struct live *live, struct slice request, bool is_exec, const struc
 {
     struct error error = {0};
     if (!live_take(live, options->cancel, &error)) {
-        live_answer(live, true, &error, envelope);
+        live_answer(live, &error, envelope);
         return;
     }
     struct call call;

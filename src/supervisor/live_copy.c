@@ -24,7 +24,8 @@ bool body_start(const struct lineage *lineage, struct body *body, const char *me
            body_call(lineage, body, members, state, cancel, &is_kept, error);
 }
 
-static bool fork_process(const struct lineage *lineage, struct body *body, struct body *copy, int cancel, bool *is_kept,
+/* It cannot be cancelled, since a fork that is half made belongs to nobody. */
+static bool fork_process(const struct lineage *lineage, struct body *body, struct body *copy, bool *is_kept,
                          struct error *error)
 {
     struct residence *residence = body->residence;
@@ -36,7 +37,7 @@ static bool fork_process(const struct lineage *lineage, struct body *body, struc
     SCOPED_BUFFER struct buffer answer = {0};
     int status = 0;
     struct errand adoption = {ERRAND_ADOPT, ++residence->last_number};
-    if (!body_call(lineage, body, ",\"fork\":true", (struct slice){0}, cancel, is_kept, error) ||
+    if (!body_call(lineage, body, ",\"fork\":true", (struct slice){0}, -1, is_kept, error) ||
         !residence_send(residence, &adoption, 0, &answer, &status, error))
         return false;
     errno = status;
@@ -63,7 +64,7 @@ static bool copy_body(struct live *live, bool as_snapshot, int cancel, struct bo
     bool is_kept = true;
     bool done = !(copy->packages.failed || copy->set.folder.failed || copy->set.pack.failed) || fail_no_memory(error);
     if (lineage->engine->is_native) {
-        done = done && fork_process(lineage, body, copy, cancel, &is_kept, error);
+        done = done && fork_process(lineage, body, copy, &is_kept, error);
     } else {
         done = done && (live->is_snapshot || body_export(lineage, body, &copy->state, error));
         struct slice state = buffer_slice(live->is_snapshot ? &body->state : &copy->state);
@@ -82,7 +83,7 @@ struct live *live_copy(struct live *live, bool as_snapshot, int cancel, struct e
     struct live *copy = malloc(sizeof *copy);
     if (copy ? copy_body(live, as_snapshot, cancel, &body, &error) : fail_no_memory(&error))
         error = (struct error){0};
-    live_answer(live, true, &error, envelope);
+    live_answer(live, &error, envelope);
     if (!copy || envelope->outcome.failure.type) {
         body_end(&body, true);
         free(copy);
@@ -95,17 +96,31 @@ struct live *live_copy(struct live *live, bool as_snapshot, int cancel, struct e
     return copy;
 }
 
+/* On process, the state that is to be replaced may have used up what the copy needs, such as max_processes. */
+static bool copy_in_place_of(struct live *live, struct live *snapshot, int cancel, struct body *copy,
+                             struct error *error)
+{
+    if (copy_body(snapshot, false, cancel, copy, error))
+        return true;
+    if (!live->lineage->engine->is_native || live->why_gone || snapshot->why_gone || error->type == ERROR_CANCELLED)
+        return false;
+    body_end(copy, true);
+    live->why_gone = "lost its state in a restore that failed";
+    live->was_not_seen_to_go |= !body_end(&live->body, true);
+    *error = (struct error){0};
+    return copy_body(snapshot, false, cancel, copy, error);
+}
+
 void live_restore(struct live *live, struct live *snapshot, int cancel, struct envelope *envelope)
 {
     struct error error = {0};
     struct body body = {0};
-    bool is_kept = true;
     if (live->lineage != snapshot->lineage) {
         fail(&error, ERROR_INVALID_REQUEST, "the snapshot is of another sandbox, which may have other grants");
-    } else if (live_await_turn(&live->turn, cancel, &error)) {
+    } else if (live_await_turn(live, cancel, &error)) {
         if (live->is_closed) {
             fail(&error, ERROR_SANDBOX_GONE, "the sandbox has been closed");
-        } else if (copy_body(snapshot, false, cancel, &body, &error)) {
+        } else if (copy_in_place_of(live, snapshot, cancel, &body, &error)) {
             struct body old = live->body;
             live->body = body;
             body = old;
@@ -114,8 +129,7 @@ void live_restore(struct live *live, struct live *snapshot, int cancel, struct e
             error = (struct error){0};
         }
         live->was_not_seen_to_go |= !body_end(&body, true);
-        is_kept = !live->why_gone;
         pthread_mutex_unlock(&live->turn);
     }
-    live_answer(live, is_kept, &error, envelope);
+    live_answer(live, &error, envelope);
 }

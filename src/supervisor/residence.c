@@ -1,6 +1,7 @@
 #include "supervisor/residence.h"
 
 #define ERRAND_TIME (120 * SECOND)
+#define ABANDON_TIME (10 * SECOND)
 
 struct residence *residence_make(const struct engine *engine, const struct plan *plan, const struct policy *policy)
 {
@@ -23,21 +24,53 @@ bool residence_destroy(struct residence *residence)
     return !residence->was_not_seen_to_go;
 }
 
+static void drop(struct residence *residence, uint64_t copy)
+{
+    SCOPED_BUFFER struct buffer answer = {0};
+    struct error ignored;
+    int status = 0;
+    if (residence_send(residence, &(struct errand){ERRAND_DROP, copy}, 0, &answer, &status, &ignored) && status)
+        residence_destroy(residence);
+}
+
+bool residence_abandon(struct residence *residence, uint64_t copy)
+{
+    struct wait wait = {clock_now() + ABANDON_TIME, -1};
+    struct event event = {.type = EVENT_DEADLINE};
+    struct error ignored;
+    bool was_sent = residence->engine->send(residence->sandbox, FRAME_ABANDON, (struct slice){0});
+    while (was_sent && event.type != EVENT_ENDED && event.type != EVENT_LOST && event.type != EVENT_STALE &&
+           clock_now() < wait.deadline)
+        residence->engine->next(residence->sandbox, wait, &event, &ignored);
+    if (event.type != EVENT_ENDED || event.report.ending == ENDING_FAULT)
+        return residence_destroy(residence);
+    /* The call may have ended by itself first. */
+    if (event.report.is_kept)
+        drop(residence, copy);
+    return !residence->was_not_seen_to_go;
+}
+
+void residence_let_go(struct residence *residence)
+{
+    for (struct frame rest = {.rest = buffer_slice(&residence->leavers)}; rest.rest.length;)
+        drop(residence, frame_take_number(&rest));
+    buffer_free(&residence->leavers);
+    pthread_mutex_unlock(&residence->turn);
+}
+
 bool residence_leave(struct residence *residence, uint64_t copy, bool is_there)
 {
-    /* A tool's handler may drop a copy while its own thread has the turn. That copy then goes with the last. */
+    /* A tool's handler may drop a copy while its own thread has the turn. That copy then goes after the call. */
     bool has_turn = pthread_mutex_lock(&residence->turn) == 0;
     bool is_last = --residence->residents == 0;
-    if (!has_turn)
+    if (!has_turn) {
+        if (is_there)
+            frame_put_number(&residence->leavers, copy);
         return false;
-    /* A worker that has dropped its instance can serve another. */
-    if (is_there && residence->sandbox && !(is_last && residence->engine->is_native)) {
-        SCOPED_BUFFER struct buffer answer = {0};
-        struct error ignored;
-        int status = 0;
-        if (residence_send(residence, &(struct errand){ERRAND_DROP, copy}, 0, &answer, &status, &ignored) && status)
-            residence_destroy(residence);
     }
+    /* A worker that has dropped its instance can serve another. */
+    if (is_there && residence->sandbox && !(is_last && residence->engine->is_native))
+        drop(residence, copy);
     bool gone = is_last ? residence_destroy(residence) : !residence->was_not_seen_to_go;
     pthread_mutex_unlock(&residence->turn);
     if (is_last)

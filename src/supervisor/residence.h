@@ -15,7 +15,8 @@ struct residence {
     struct hold hold;
     struct broker broker; /* for errands; a call lends its own */
     struct mount_server mounts;
-    uint64_t last_number; /* given to a copy, or to a folder of packages */
+    uint64_t last_number;  /* given to a copy, or to a folder of packages */
+    struct buffer leavers; /* the numbers of copies that were freed during another's call */
     bool has_started;
     bool was_not_seen_to_go;
 };
@@ -35,6 +36,12 @@ MUST_CHECK struct residence *residence_make(const struct engine *engine, const s
 
 /* Destroys the sandbox, with every copy in it. True on evidence that it is gone. */
 bool residence_destroy(struct residence *residence);
+
+/* Ends a copy in the middle of its call, and spares the others if the holder can. True as above. */
+bool residence_abandon(struct residence *residence, uint64_t copy);
+
+/* Gives back the turn. */
+void residence_let_go(struct residence *residence);
 
 /* Ends one resident's copy, and frees the residence after the last. The caller does not hold the turn. */
 bool residence_leave(struct residence *residence, uint64_t copy, bool is_there);

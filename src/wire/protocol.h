@@ -80,6 +80,7 @@ enum frame_type {
     FRAME_INTERRUPT = 52,
     FRAME_ERRAND = 53,
     FRAME_ERRAND_DONE = 54,
+    FRAME_ABANDON = 55,
 
     /* Between the supervisor and the TypeScript compiler. */
     FRAME_COMPILE = 64,

@@ -98,7 +98,7 @@ static bool list_deno(struct lists *lists, const char *folder, struct error *err
     buffer_format(&path, "%s/deno/arguments", folder);
     if (!is_there || !file_read(buffer_text(&path), MEGABYTE, -1, &flags, error)) {
         fail(error, ERROR_UNAVAILABLE, "the process engine runs JavaScript on Deno, which is not in %s/deno", folder);
-        return with_hint(error, "run make, which fetches it, or use --engine wasm");
+        return with_hint(error, "install Cloche again or run make, or use --engine wasm");
     }
     add_words(&lists->arguments, buffer_slice(&flags), '\n');
     add(&lists->arguments, "%s/deno/runner.mjs", folder);

@@ -238,9 +238,9 @@ static void process_errand(struct sandbox *sandbox, const struct errand *errand)
 static bool await_errand(struct sandbox *sandbox)
 {
     struct frame frame;
-    errno = EPIPE;
-    return channel_receive(&sandbox->link, (struct wait){clock_now() + DEATH_TIME, -1}, &frame) == WAIT_READY &&
-           frame.type == FRAME_ERRAND_DONE && (errno = (int)frame_take_number(&frame)) == 0;
+    enum wait_result result = channel_receive(&sandbox->link, (struct wait){clock_now() + DEATH_TIME, -1}, &frame);
+    errno = result == WAIT_READY && frame.type == FRAME_ERRAND_DONE ? (int)frame_take_number(&frame) : EPIPE;
+    return errno == 0;
 }
 
 static bool process_attach(struct sandbox *sandbox, const char *folder, const char *path, struct error *error)
@@ -262,8 +262,10 @@ static bool process_attach(struct sandbox *sandbox, const char *folder, const ch
         return false;
     SCOPED_FD int tree = order.mounts[0].tree;
     process_errand(sandbox, &(struct errand){ERRAND_ATTACH, .path = slice_of(path)});
-    return (await_errand(sandbox) && parcel_send(sandbox->link.socket, &frame, &tree, 1) && await_errand(sandbox)) ||
-           fail_errno(error, ERROR_INTERNAL, "cannot show the packages in the sandbox");
+    if (await_errand(sandbox) && parcel_send(sandbox->link.socket, &frame, &tree, 1) && await_errand(sandbox))
+        return true;
+    return errno == EPIPE ? fail(error, ERROR_SANDBOX_GONE, "the sandbox has died")
+                          : fail_errno(error, ERROR_INTERNAL, "cannot show the packages in the sandbox");
 }
 
 static enum event_type explain_loss(const struct sandbox *sandbox, struct error *error)

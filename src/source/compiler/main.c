@@ -56,7 +56,7 @@ static bool set_up(struct esbuild *esbuild, const char *folder, unsigned *isolat
     if (esbuild_greet(esbuild))
         return true;
     fail(error, ERROR_UNAVAILABLE, "%s did not start as esbuild " ESBUILD_VERSION, buffer_text(&program));
-    return with_hint(error, "run make");
+    return with_hint(error, "install Cloche again, or run make");
 }
 
 static void write_answer(struct buffer *out, const struct esbuild_answer *answer)

@@ -95,9 +95,11 @@ static bool recount(struct copies *copies)
     uint64_t used = 0;
     buffer_clear(&copies->others);
     copies->count = copies->active != NULL;
+    copies->meter->parked_ram = 0;
     for (const struct copy *copy = copies->parked; copy; copy = copy->next, copies->count++) {
         buffer_append(&copies->others, buffer_slice(&copy->processes));
         used += copy->used;
+        copies->meter->parked_ram += copy->ram;
     }
     copies->meter->parked = buffer_slice(&copies->others);
     copies->meter->copy_count = copies->count;
@@ -174,7 +176,7 @@ bool copies_adopt(struct copies *copies, uint64_t number, pid_t process)
 {
     struct copy *copy = calloc(1, sizeof *copy);
     uint64_t before = meter_scratch_used(copies->meter);
-    if (!copy || !await_stop(process) || !space_resize(copies->space, before, copies->count + 1) ||
+    if (!copy || !copies->active || !await_stop(process) || !space_resize(copies->space, before, copies->count + 1) ||
         !transfer(copies, number, true, duplicate)) {
         int cause = errno;
         free(copy);
@@ -184,18 +186,35 @@ bool copies_adopt(struct copies *copies, uint64_t number, pid_t process)
         return false;
     }
     uint64_t after = meter_scratch_used(copies->meter);
-    *copy = (struct copy){number, process, .used = after - smaller(after, before)};
+    *copy = (struct copy){number, process, .used = after - smaller(after, before), .ram = copies->active->ram};
     buffer_append(&copy->processes, (struct slice){(const char *)&process, sizeof process});
     add_parked(copies, copy);
     return !copy->processes.failed && recount(copies);
 }
 
+/* The id may be given to another. */
+static void forget(struct buffer *ids, pid_t process)
+{
+    for (size_t at = 0; at < ids->length; at += sizeof process)
+        if (memcmp(ids->data + at, &process, sizeof process) == 0)
+            memset(ids->data + at, 0, sizeof process);
+}
+
 void copies_note_death(struct copies *copies, pid_t process)
 {
+    forget(&copies->others, process);
     if (copies->active && copies->active->guest == process)
         copies->active->guest = 0;
-    for (struct copy *copy = copies->parked; copy; copy = copy->next)
+    for (struct copy *copy = copies->parked; copy; copy = copy->next) {
         copy->guest = copy->guest == process ? 0 : copy->guest;
+        forget(&copy->processes, process);
+    }
+}
+
+void copies_discard(struct copies *copies, pid_t process)
+{
+    if (process > 1 && !copies->meter->is_alone && kill(process, SIGKILL) == 0 && waitpid(process, NULL, __WALL) > 0)
+        copies_note_death(copies, process);
 }
 
 bool copies_kill(struct copies *copies)

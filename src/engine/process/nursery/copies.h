@@ -10,6 +10,7 @@ struct copy {
     pid_t guest;             /* 0 once it has died */
     struct buffer processes; /* while parked: their ids */
     uint64_t used;           /* while parked: its part of the scratch space */
+    uint64_t ram;            /* the limit of its last call */
     struct copy *next;
 };
 
@@ -33,6 +34,9 @@ MUST_CHECK bool copies_activate(struct copies *copies, uint64_t number);
 
 /* Parks `process`, which the active copy has forked, with a copy of that one's files. */
 MUST_CHECK bool copies_adopt(struct copies *copies, uint64_t number, pid_t process);
+
+/* Ends a fork that was not adopted, and would take the active copy's calls. 0 is for none. */
+void copies_discard(struct copies *copies, pid_t process);
 
 /* Ends the active copy's processes. True once none is left. */
 MUST_CHECK bool copies_kill(struct copies *copies);

@@ -152,7 +152,7 @@ static bool set_up(struct holder *holder, const struct launch *launch)
 }
 
 /* What a call adds to mounts is that call's own. Scratch space on the host's disk is counted from the first. */
-static void watch_mounts(struct holder *holder)
+void holder_watch_mounts(struct holder *holder)
 {
     const struct order *order = holder->space.order;
     if (!holder->meter.is_alone)
@@ -185,6 +185,7 @@ static bool start(struct holder *holder, const struct launch *launch, bool is_fi
     holder->report = (struct report){0};
     holder->error = (struct error){0};
     holder->interruption = ENDING_NONE;
+    copies_discard(&holder->copies, holder->newborn);
     holder->newborn = 0;
     if (is_first && !set_up(holder, launch))
         return false;
@@ -193,13 +194,15 @@ static bool start(struct holder *holder, const struct launch *launch, bool is_fi
     if (!holder->copies.active->guest)
         return fail(&holder->error, ERROR_TASK, "the sandbox's process has died since its last call");
     /* A cgroup refuses a bound that is below what it holds. The old one then stays, until the first sample. */
-    uint64_t bound = (launch->ram + launch->disk) * holder->copies.count;
-    if (bound != holder->bound && !meter_bound(&holder->meter, bound) && is_first)
+    uint64_t bound = launch->ram + holder->meter.parked_ram + launch->disk * holder->copies.count;
+    if (bound == holder->bound || meter_bound(&holder->meter, bound))
+        holder->bound = bound;
+    else if (is_first)
         return fail_errno(&holder->error, ERROR_INTERNAL, "cannot set the sandbox's limits");
-    holder->bound = bound;
+    holder->copies.active->ram = launch->ram;
     holder->output_mark = is_first ? (struct timespec){0} : folder_mark_output(holder->space.folder);
     meter_start(&holder->meter);
-    watch_mounts(holder);
+    holder_watch_mounts(holder);
     return copy_files_in(holder, launch->files);
 }
 
@@ -211,11 +214,23 @@ static void kill_guest(const struct holder *holder)
         (void)wait_for(holder->guest, POLLIN, (struct wait){clock_now() + DEATH_TIME, -1});
 }
 
+/* Calls too short for a tick of their own still add up. */
+static void sample_the_kept(struct holder *holder)
+{
+    struct report *report = &holder->report;
+    enum ending excess = report->is_kept && clock_now() >= holder->next_sample ? relay_sample(holder) : ENDING_NONE;
+    if (excess != ENDING_NONE && excess != ENDING_DISK) {
+        report->ending = excess;
+        report->is_kept = false;
+    }
+}
+
 /* False if the holder has nothing left to hold. */
 static bool conclude(struct holder *holder)
 {
     struct report *report = &holder->report;
     struct copies *copies = &holder->copies;
+    sample_the_kept(holder);
     bool goes_on = report->ending != ENDING_FAULT && (report->is_kept || copies->count > 1);
     if (goes_on)
         copies_stop(copies);

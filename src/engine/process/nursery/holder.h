@@ -32,12 +32,16 @@ struct holder {
     enum ending interruption; /* why a live sandbox is being asked to end its call */
     struct timespec output_mark;
     uint64_t deadline;
+    uint64_t next_sample; /* of memory and disk, which short calls and pauses must not slip between */
     struct report report;
     struct error error; /* the report's detail */
 };
 
 /* Returns when the report has an ending. */
 void relay_run(struct holder *holder);
+
+/* Samples now. Returns the limit that the guest is over, or ENDING_NONE. */
+enum ending relay_sample(struct holder *holder);
 
 /* Carries what a guest that has been killed left unread. */
 void relay_drain(struct holder *holder);
@@ -47,6 +51,9 @@ void relay_fail(struct holder *holder);
 
 /* Takes one of the runner's words, and has the kernel say which process it is from. Returns as recv() does. */
 ssize_t relay_hear(const struct holder *holder, char *word, pid_t *sender);
+
+/* Counts what is added to mounts from now on. */
+void holder_watch_mounts(struct holder *holder);
 
 /* Once the guest is stopped: forgets what it was being sent. */
 void pause_begin(struct holder *holder);

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 
 #include "base/file.h"
+#include "engine/process/nursery/mount_calls.h"
 
 /* Appends a map that keeps each id of this process's namespace as it is. True if nobody is among them. */
 static bool list_own_ids(const char *path, struct buffer *map)
@@ -94,10 +95,10 @@ static int open_mapping(uid_t user, gid_t group)
 int identity_lend_tree(int folder)
 {
     struct stat status;
-    SCOPED_FD int tree = open_tree(folder, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
+    SCOPED_FD int tree = tree_open(folder, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
     SCOPED_FD int mapping = tree >= 0 && fstat(folder, &status) == 0 ? open_mapping(status.st_uid, status.st_gid) : -1;
     struct mount_attr lent = {.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (unsigned)mapping};
-    if (mapping < 0 || mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &lent, sizeof lent) != 0)
+    if (mapping < 0 || tree_change(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &lent, sizeof lent) != 0)
         return -1;
     return take_fd(&tree);
 }

@@ -275,18 +275,18 @@ static uint64_t beyond(uint64_t memory, uint64_t baseline)
     return memory - smaller(memory, baseline);
 }
 
-/* Copies can wake each other, so their average is held to the limit too. */
+/* Copies can wake each other, so what the parked ones hold beyond their own limits counts too. */
 static uint64_t memory_in_use(const struct meter *meter)
 {
     bool has_cgroup = meter->order->cgroup_version;
     uint64_t whole = has_cgroup ? beyond(memory_by_cgroup(meter), meter->charged) : 0;
-    if (has_cgroup && meter->copy_count <= 1)
+    if (has_cgroup && !meter->parked_ram)
         return whole;
     uint64_t own = beyond(memory_by_proc(meter, false) + (has_cgroup ? 0 : memory_of_sockets(meter)), meter->anonymous);
-    if (meter->copy_count <= 1)
+    if (!meter->parked_ram)
         return own;
     whole = has_cgroup ? whole : own + beyond(memory_by_proc(meter, true), meter->anonymous * (meter->copy_count - 1));
-    return larger(own, whole / meter->copy_count);
+    return larger(own, beyond(whole, meter->parked_ram));
 }
 
 struct load meter_load(struct meter *meter)

@@ -17,6 +17,7 @@ struct meter {
     pid_t guest;
 
     struct slice parked; /* the ids of processes that belong to other copies */
+    uint64_t parked_ram; /* the sum of their limits */
     size_t copy_count;
     bool has_started;
 

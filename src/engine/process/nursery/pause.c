@@ -8,6 +8,7 @@
 #define LONGEST_CHECK (250 * MILLISECOND)
 /* What it may use in coming to a stop. */
 #define STOPPING_CPU (100 * MILLISECOND)
+#define USUAL_STOPPING_CPU (2 * MILLISECOND)
 #define MOST_DISCARDS 1024
 
 void pause_begin(struct holder *holder)
@@ -17,6 +18,7 @@ void pause_begin(struct holder *holder)
         reads++;
     buffer_clear(&holder->runner.out);
     holder->runner.sent = 0;
+    holder_watch_mounts(holder);
 }
 
 static int attach(struct holder *holder, struct slice path)
@@ -47,6 +49,7 @@ static int do_errand(struct holder *holder, const struct errand *errand, struct 
         return newborn <= 1 || holder->meter.is_alone        ? ECHILD
                : copies_adopt(copies, errand->copy, newborn) ? 0
                                                              : errno;
+    copies_discard(copies, newborn);
     if (errand->kind == ERRAND_ATTACH)
         return attach(holder, errand->path);
     if (!copies_activate(copies, errand->copy))
@@ -72,6 +75,8 @@ static bool take_errand(struct holder *holder, struct frame *frame)
     int status = errand_read(frame, &errand) ? do_errand(holder, &errand, &answer) : -1;
     if (status < 0)
         return false;
+    if (errand.kind == ERRAND_WRITE)
+        holder_watch_mounts(holder);
     errand_answer(&holder->link.out, status, status ? (struct slice){0} : buffer_slice(&answer));
     return channel_flush(&holder->link);
 }
@@ -80,9 +85,12 @@ static bool take_errand(struct holder *holder, struct frame *frame)
 static bool has_stayed_still(struct holder *holder, uint64_t allowed)
 {
     uint64_t used = meter_cpu(&holder->meter);
-    if (holder->meter.has_run)
-        copies_stop(&holder->copies);
-    return used <= allowed;
+    if (!holder->meter.has_run)
+        return true;
+    copies_stop(&holder->copies);
+    enum ending excess = used + STOPPING_CPU > allowed + USUAL_STOPPING_CPU ? relay_sample(holder) : ENDING_NONE;
+    /* Scratch space on the host's disk is counted from the first call, so the next one answers for it. */
+    return used <= allowed && (excess == ENDING_NONE || (excess == ENDING_DISK && holder->meter.is_alone));
 }
 
 bool pause_await_call(struct holder *holder, struct launch *launch)
@@ -98,13 +106,17 @@ bool pause_await_call(struct holder *holder, struct launch *launch)
             if (!has_stayed_still(holder, allowed))
                 return false;
         } else if (result != WAIT_READY || frame.type == FRAME_START) {
-            return result == WAIT_READY && launch_read(&frame, launch);
+            return result == WAIT_READY && (clock_now() < holder->next_sample || has_stayed_still(holder, allowed)) &&
+                   launch_read(&frame, launch);
         } else if (frame.type == FRAME_ERRAND) {
-            uint64_t before = meter_cpu(&holder->meter);
-            if (before > allowed || !take_errand(holder, &frame))
+            if (!has_stayed_still(holder, allowed))
+                return false;
+            uint64_t before = holder->meter.cpu;
+            if (!take_errand(holder, &frame))
                 return false;
             /* Killing a copy takes CPU time of that copy's. */
             allowed += meter_cpu(&holder->meter) - before;
+            holder->limits.ram = holder->copies.active ? holder->copies.active->ram : holder->limits.ram;
             expiry = add_saturating(clock_now(), holder->limits.idle_timeout);
         }
     }

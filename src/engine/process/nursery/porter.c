@@ -11,6 +11,7 @@
 
 #include "base/text.h"
 #include "engine/process/nursery/identity.h"
+#include "engine/process/nursery/mount_calls.h"
 #include "engine/process/nursery/root.h"
 #include "model/mounts.h"
 
@@ -61,7 +62,7 @@ static int copy_tree(const char *path, int granted, bool is_writable, bool as_ro
         return -1;
     }
     if (tree < 0)
-        tree = open_tree(folder, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
+        tree = tree_open(folder, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
     if (tree >= 0 && tree_restrict(tree, is_writable))
         return take_fd(&tree);
     fail_errno(error, ERROR_UNAVAILABLE, "cannot mount %s", path);
@@ -76,7 +77,7 @@ bool porter_serve(struct error *error)
     uid_t user = geteuid();
     gid_t group = getegid();
     bool as_root = identity_can_change();
-    SCOPED_FD int trial = open_tree(AT_FDCWD, "/", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+    SCOPED_FD int trial = tree_open(AT_FDCWD, "/", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
     if (trial < 0 && (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0 || !identity_map_self(user, group, user, group)))
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot make a namespace for the mounts");
 

@@ -111,6 +111,8 @@ static void pass_to_runner(struct holder *holder, const struct pace *pace)
     while (frame_reader_next(&holder->link.in, &frame) == FRAME_WHOLE)
         if (frame.type == FRAME_CHANNEL && !pace->runner_is_done)
             buffer_append(&holder->runner.out, frame.rest);
+        else if (frame.type == FRAME_ABANDON)
+            end(holder, ENDING_INTERRUPTED);
         else if (frame.type == FRAME_INTERRUPT)
             interrupt(holder, ENDING_INTERRUPTED);
     if (!channel_push(&holder->runner))
@@ -204,16 +206,16 @@ static void take_deaths(struct holder *holder)
     }
 }
 
-static void check_use(struct holder *holder)
+enum ending relay_sample(struct holder *holder)
 {
     const struct launch *limits = &holder->limits;
     struct load load = meter_load(&holder->meter);
+    holder->next_sample = clock_now() + BUSY_TICK;
     if (load.memory > limits->ram || load.was_killed)
-        end(holder, ENDING_MEMORY);
-    if (growth_exceeds(&holder->growth, &holder->meter, limits->disk))
-        end(holder, ENDING_DISK);
+        return ENDING_MEMORY;
     if (load.threads >= limits->max_processes + holder->meter.threads)
-        end(holder, ENDING_PROCESSES);
+        return ENDING_PROCESSES;
+    return growth_exceeds(&holder->growth, &holder->meter, limits->disk) ? ENDING_DISK : ENDING_NONE;
 }
 
 /* What has used no CPU time has taken no memory either. */
@@ -223,7 +225,7 @@ static void tick(struct holder *holder, struct pace *pace, uint64_t now)
     if (cpu >= holder->limits.cpu)
         interrupt(holder, ENDING_CPU);
     if (holder->meter.has_run)
-        check_use(holder);
+        end(holder, relay_sample(holder));
     if (!holder->interruption && cpu >= pace->told_cpu + MILLISECOND && channel_unsent(&holder->link) < MOST_UNSENT) {
         size_t mark = frame_begin(&holder->link.out, FRAME_USAGE);
         frame_put_number(&holder->link.out, pace->told_cpu = cpu);

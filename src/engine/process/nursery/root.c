@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "base/file.h"
+#include "engine/process/nursery/mount_calls.h"
 #include "model/mounts.h"
 
 /* Not all of /usr, whose src and local/etc hold the host's own things. Of /etc, only indexes of what is in /usr. */
@@ -67,7 +68,7 @@ int folder_make(int at, struct slice path)
 static bool set_attributes(int tree, uint64_t attributes)
 {
     struct mount_attr change = {.attr_set = attributes, .propagation = MS_PRIVATE};
-    return mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change) == 0;
+    return tree_change(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change) == 0;
 }
 
 bool tree_restrict(int tree, bool is_writable)
@@ -92,7 +93,7 @@ static bool show(int root, const char *path, int lent, bool is_device)
 {
     struct stat status;
     SCOPED_FD int tree = lent >= 0 ? fcntl(lent, F_DUPFD_CLOEXEC, 0)
-                                   : open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+                                   : tree_open(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
     if (tree < 0 || faccessat(root, path + 1, F_OK, AT_EACCESS) == 0)
         return tree >= 0 || errno == ENOENT || errno == ENOTDIR;
     if (fstat(tree, &status) != 0)
@@ -102,7 +103,7 @@ static bool show(int root, const char *path, int lent, bool is_device)
     SCOPED_FD int folder = folder_make(root, name);
     return folder >= 0 && (S_ISDIR(status.st_mode) || write_text(root, path + 1, (struct slice){0})) &&
            (is_device ? set_attributes(tree, MOUNT_ATTR_RDONLY) : tree_restrict(tree, false)) &&
-           move_mount(tree, "", root, path + 1, MOVE_MOUNT_F_EMPTY_PATH) == 0;
+           tree_move(tree, "", root, path + 1, MOVE_MOUNT_F_EMPTY_PATH) == 0;
 }
 
 /* A link is shown as one, straight to `target`, and the folder that it is in stays hidden. */
@@ -174,7 +175,7 @@ bool root_enter(int root, struct error *error)
     /* The kernel gives a new /proc only while another is in sight. */
     if (fchdir(root) != 0 || !root_mount_proc("proc", true))
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot mount /proc in a namespace");
-    if (mount_setattr(root, "", AT_EMPTY_PATH, &read_only, sizeof read_only) != 0 ||
+    if (tree_change(root, "", AT_EMPTY_PATH, &read_only, sizeof read_only) != 0 ||
         syscall(SYS_pivot_root, ".", ".") != 0 || umount2(".", MNT_DETACH) != 0 || chdir("/") != 0)
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot enter the sandbox's root");
     return true;
@@ -204,7 +205,7 @@ bool root_uncover(const struct nursery *nursery, const char *path, int covered)
         char target[PATH_MAX] = "";
         bool is_link = readlinkat(covered, inner, target, sizeof target - 1) > 0;
         SCOPED_FD int tree =
-            is_link ? -1 : open_tree(covered, inner, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+            is_link ? -1 : tree_open(covered, inner, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
         if (is_link    ? !show_link(root, *folder, target)
             : tree < 0 ? errno != ENOENT
                        : !show(root, *folder, tree, false))

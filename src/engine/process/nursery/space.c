@@ -13,6 +13,7 @@
 
 #include "engine/process/nursery/folder.h"
 #include "engine/process/nursery/identity.h"
+#include "engine/process/nursery/mount_calls.h"
 #include "engine/process/nursery/root.h"
 #include "model/mounts.h"
 
@@ -257,7 +258,7 @@ bool space_is_mounted_on(const struct space *space, size_t place, const char *na
 bool space_attach(int tree, struct slice path)
 {
     SCOPED_FD int point = open_point(path);
-    return point >= 0 && move_mount(tree, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
+    return point >= 0 && tree_move(tree, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
 }
 
 /* Not lazily, so it fails while anything is open there. The guest can rename the folders on the way, so the last of

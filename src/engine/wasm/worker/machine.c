@@ -215,7 +215,7 @@ bool machine_load(struct machine *machine, const char *path, struct error *error
     if (!failure)
         return link_module(machine, error);
     machine_fail(error, ERROR_UNAVAILABLE, path, failure);
-    return with_hint(error, "build Cloche on this machine: run make clean, then make");
+    return with_hint(error, "the processor must be x86-64-v2 or later; if it is, install Cloche again");
 }
 
 bool machine_compile(struct machine *machine, struct slice module, struct error *error)

@@ -22,7 +22,7 @@ bool map_installed_file(const char *path, struct slice *contents, int *fd, struc
         data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
     if (data == MAP_FAILED) {
         fail_errno(error, ERROR_UNAVAILABLE, "cannot load %s", path);
-        return with_hint(error, "run make");
+        return with_hint(error, "install Cloche again, or run make");
     }
     *contents = (struct slice){data, (size_t)status.st_size};
     if (fd)
@@ -37,7 +37,7 @@ static bool map_image(struct memory *memory, const char *path, struct error *err
         return false;
     if (memory->image.length % WASM_PAGE_SIZE || memory->image.length > GIGABYTE) {
         fail(error, ERROR_UNAVAILABLE, "%s is damaged", path);
-        return with_hint(error, "run make clean, then make");
+        return with_hint(error, "install Cloche again, or run make clean and then make");
     }
     if (mmap(memory->base, memory->image.length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED, file, 0) ==
         MAP_FAILED)
