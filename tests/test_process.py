@@ -310,12 +310,14 @@ def test_any_of_the_engines_processes_may_die_between_runs():
         for victim in range(7):
             for turn in range(5):
                 answer = ask(process, {"code": str(turn)})
-                assert (answer["result"], answer["execution"]["retries"]) == (turn, 0)
+                assert (answer["error"], answer["result"], answer["execution"]["retries"]) == (None, turn, 0), victim
             # The launcher, the nursery, the template, and two spares with their holders.
             wait_until(lambda: sum(not is_gone(pid) for pid in descendants(process.pid)) >= 7)
-            pid = descendants(process.pid)[victim]
-            subprocess.run(["kill", "-KILL", str(pid)], check=False)
-            wait_until(lambda pid=pid: is_gone(pid))
+            pids = descendants(process.pid)
+            subprocess.run(["kill", "-KILL", str(pids[victim])], check=False)
+            # The first two take the rest with them, and a run that began meanwhile would die part way.
+            doomed = pids if victim < 2 else [pids[victim]]
+            wait_until(lambda doomed=doomed: all(map(is_gone, doomed)))
 
 
 def test_a_holder_that_ignores_its_limit_is_killed_from_outside():
