@@ -36,7 +36,7 @@ def eryx_live(is_new: bool) -> Callable[[], bool]:
 
     def ten() -> bool:
         session = factory.create_session()
-        return [session.execute(line).stdout for line in TEN[:-1] + ["print(x)"]][-1].strip() in ("8", b"8")
+        return [session.execute(line).stdout for line in [*TEN[:-1], "print(x)"]][-1].strip() in ("8", b"8")
 
     return ten if is_new else lambda: kept.execute("x += 1; print(x > 0)").stdout.strip() in ("True", b"True")
 

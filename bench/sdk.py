@@ -30,8 +30,10 @@ def sdk(found: Peers) -> None:
         row(name, ours, plain, (ours - plain) * 1000)
 
     table("`import cloche` to a first result, as a whole command", "ms", "`python3 -c 'print(1+1)'`, ms", "ratio")
-    first = f"import sys; sys.path.append({str(ROOT / 'build/sdk/python')!r}); import cloche; print(cloche.run('1+1').result)"
-    times = whole([[found.data_python, "-c", code] for code in (first, "print(1+1)")] * 100, "2")
+    folder = str(ROOT / "build/sdk/python")
+    first = f"import sys; sys.path.append({folder!r}); import cloche; print(cloche.run('1+1').result)"
+    pair: list[Command] = [[found.data_python, "-c", code] for code in (first, "print(1+1)")]
+    times = whole(pair * 100, "2")
     row(p50(times[::2]), p50(times[1::2]), p50(times[::2]) / p50(times[1::2]))
 
 
