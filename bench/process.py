@@ -97,16 +97,16 @@ def memory_in_use() -> int:
 
 def count_asleep() -> int:
     count = 0
-    for name in Path("/proc").glob("[0-9]*/comm"):
+    for name in Path("/proc").glob("[0-9]*/wchan"):
         with contextlib.suppress(OSError):
-            count += name.read_text() == "cloche-idle\n"
+            count += "sigtimedwait" in name.read_text() and name.with_name("comm").read_text().startswith("python")
     return count
 
 
 def idle(found: Peers) -> None:
     table(f"{IDLE_COUNT:,} sandboxes asleep at once", "Python", "MB for the whole machine")
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    sleep = "import ctypes, time; ctypes.CDLL(None).prctl(15, b'cloche-idle'); time.sleep(300)"
+    sleep = "import _signal; _signal.sigtimedwait([10], 300)"  # A way to sleep that /proc tells from others.
     for name, code in {"plain": sleep, "with pandas": f"import pandas\n{sleep}"}.items():
         time.sleep(10)  # The kernel frees namespaces late.
         before = memory_in_use()

@@ -74,7 +74,7 @@ static inline bool slice_has(struct slice slice, char byte)
 /* Returns what comes before the first `separator`, or everything, and leaves what follows it in `rest`. */
 static inline struct slice slice_split(struct slice *rest, char separator)
 {
-    const char *found = rest->data ? memchr(rest->data, separator, rest->length) : NULL;
+    const char *found = rest->length ? memchr(rest->data, separator, rest->length) : NULL;
     struct slice head = found ? slice_first(*rest, (size_t)(found - rest->data)) : *rest;
     *rest = slice_after(*rest, head.length + 1);
     return head;
