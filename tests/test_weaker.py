@@ -4,6 +4,7 @@ import ctypes
 import errno
 import json
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -196,4 +197,5 @@ def test_doctor_finds_all_well_on_this_machine(monkeypatch):
 
 
 def test_the_apparmor_profile_names_the_installed_program():
-    assert f'"{LIBEXEC}/cloche-nursery" flags=(unconfined)' in cloche("doctor", "--apparmor").stdout.decode()
+    (program,) = re.findall(r'"(.*)" flags=\(unconfined\)', cloche("doctor", "--apparmor").stdout.decode())
+    assert os.path.samefile(program, LIBEXEC / "cloche-nursery")

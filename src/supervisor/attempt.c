@@ -23,7 +23,8 @@ struct attempt {
     struct mount_server *mounts;
     struct residence *residence; /* for a live sandbox */
     bool is_interrupted;
-    struct buffer state; /* as it arrives */
+    bool was_answered_late; /* a call outlasted the run's time, which the holder may not have noticed yet */
+    struct buffer state;    /* as it arrives */
     struct buffer *delegation;
     uint64_t file_count;
     bool is_rerunning;
@@ -54,6 +55,7 @@ static bool send_reply(void *context, const struct buffer *reply)
     /* A call that failed for being cancelled is not the code's to catch. */
     if (attempt->residence && wait_is_cancelled(attempt->job->wait.cancel))
         return attempt->is_interrupted || take_cancellation(attempt);
+    attempt->was_answered_late |= !attempt->claims.answered && clock_now() >= watch_deadline_for_calls(&attempt->watch);
     /* A task or a compiler may have spent what was left of the run's CPU time. */
     return watch_check(&attempt->watch, &attempt->error) && send_frame(attempt, FRAME_CHANNEL, reply);
 }
@@ -218,7 +220,10 @@ static void conclude(struct attempt *attempt, const struct event *last)
     if (last->type == EVENT_ENDED) {
         envelope->fuel += last->report.fuel;
         envelope->ram = larger(envelope->ram, last->report.ram);
-        verdict_on_report(attempt->job, &last->report, &attempt->claims, attempt->outcome);
+        struct report report = last->report;
+        if (attempt->was_answered_late && (report.ending == ENDING_FINISHED || report.ending == ENDING_EXITED))
+            report.ending = ENDING_TIMEOUT;
+        verdict_on_report(attempt->job, &report, &attempt->claims, attempt->outcome);
     } else {
         envelope->has_fuel = false;
         attempt->outcome->ended = ENDED_KILLED;
