@@ -4,7 +4,6 @@ import ctypes
 import errno
 import json
 import os
-import re
 import signal
 from pathlib import Path
 
@@ -197,5 +196,4 @@ def test_doctor_finds_all_well_on_this_machine(monkeypatch):
 
 
 def test_the_apparmor_profile_names_the_installed_program():
-    (program,) = re.findall(r'"(.*)" flags=\(unconfined\)', cloche("doctor", "--apparmor").stdout.decode())
-    assert os.path.samefile(program, LIBEXEC / "cloche-nursery")
+    assert f'"{LIBEXEC}/cloche-nursery" flags=(unconfined)' in cloche("doctor", "--apparmor").stdout.decode()

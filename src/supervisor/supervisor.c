@@ -21,9 +21,11 @@ static char *find_folder(void)
     struct buffer folder = {0};
     buffer_append(&folder, prefix);
     buffer_append_text(&folder, "/libexec/cloche");
-    if (folder.failed)
+    /* An AppArmor profile must name the real path. */
+    char *resolved = folder.failed ? NULL : realpath(folder.data, NULL);
+    if (folder.failed || resolved)
         buffer_free(&folder);
-    return folder.data;
+    return resolved ? resolved : folder.data;
 }
 
 static void close_engines(struct supervisor *supervisor)
