@@ -61,7 +61,7 @@ static enum language language_of_shebang(struct slice text)
 /* As PEP 263 has it: a comment in the first two lines that holds "coding:" or "coding=". */
 static bool declares_encoding(struct slice text)
 {
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < 2 && text.data; i++) {
         struct slice line = slice_trim(slice_split(&text, '\n'));
         if (slice_starts(line, "#") &&
             (memmem(line.data, line.length, "coding:", 7) || memmem(line.data, line.length, "coding=", 7)))
