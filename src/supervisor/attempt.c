@@ -53,7 +53,7 @@ static bool send_reply(void *context, const struct buffer *reply)
 {
     struct attempt *attempt = context;
     /* A call that failed for being cancelled is not the code's to catch. */
-    if (attempt->residence && wait_is_cancelled(attempt->job->wait.cancel))
+    if (wait_is_cancelled(attempt->job->wait.cancel))
         return attempt->is_interrupted || take_cancellation(attempt);
     attempt->was_answered_late |= !attempt->claims.answered && clock_now() >= watch_deadline_for_calls(&attempt->watch);
     /* A task or a compiler may have spent what was left of the run's CPU time. */
