@@ -1,0 +1,53 @@
+/* What waits for a person: a plan, or a gate inside a run. Only a signature by the enrolled key approves, or in an
+ * embedding program its own callback, which is recorded as that. An approval is used once. */
+#pragma once
+
+#include "authority/token.h"
+#include "base/wait.h"
+
+/* From the signature to the last moment at which it may be used. */
+#define APPROVAL_LIFETIME (300 * SECOND)
+
+struct petition {
+    char id[33];
+    bool is_plan;
+    struct digest digest;  /* of `subject` */
+    struct buffer subject; /* JSON: all that is being approved, and all that the person is shown */
+    char line[sizeof((struct token *)0)->line]; /* of the token that asks; empty for a local run */
+    uint64_t expires_at;
+    const char *state; /* when it was read: pending, approved, denied, expired, withdrawn or used */
+    char run_id[33];   /* of a gate's run, or of a plan's attempt once it has begun */
+};
+
+/* Records a petition whose `is_plan`, `subject` and any `run_id` are set, and fills in the rest. `token` is NULL for
+ * a local run, whose petitions end with its process. Too many waiting is `busy`. */
+MUST_CHECK bool approval_ask(struct ledger *ledger, const struct token *token, uint64_t patience,
+                             struct petition *petition, struct error *error);
+
+/* `not_found` unless `token` sees it; NULL sees all. Free the petition either way. */
+MUST_CHECK bool approval_find(struct ledger *ledger, const struct token *token, struct slice id,
+                              struct petition *petition, struct error *error);
+void petition_free(struct petition *petition);
+
+/* Waits until it is no longer pending. If `cancel` becomes readable first, it is withdrawn. */
+MUST_CHECK bool approval_await(struct ledger *ledger, const struct petition *petition, int cancel, struct error *error);
+
+/* Records the answer of the embedding program's callback. */
+MUST_CHECK bool approval_answer(struct ledger *ledger, const struct petition *petition, bool is_approved,
+                                struct error *error);
+
+/* Inside a durable transaction: checks the signature against `petition` as the caller holds it, uses the approval up
+ * for `run_id`, and adds its evidence to a JSON list. One that is already used is `conflict`; any other is `denied`. */
+MUST_CHECK bool approval_use(struct ledger *ledger, const struct petition *petition, const char *run_id,
+                             struct buffer *evidence, struct error *error);
+
+/* Appends the statement that an approver signs. */
+void approval_write_statement(struct buffer *out, const struct ledger *ledger, const struct petition *petition,
+                              struct slice nonce, uint64_t good_until);
+
+/* Signs with an unlocked key, which must be the enrolled one, and records that. With no key, it denies. */
+MUST_CHECK bool approval_decide(struct ledger *ledger, const struct petition *petition, const uint8_t *secret_key,
+                                struct error *error);
+
+/* Inside a transaction that writes: ends what has expired, and what a dead process was waiting for. */
+void approval_sweep(struct ledger *ledger);

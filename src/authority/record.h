@@ -1,0 +1,38 @@
+/* The ledger's record of a run: written before anything starts, and completed with the envelope and a signed receipt
+ * before anyone is answered. */
+#pragma once
+
+#include "authority/approval.h"
+#include "model/envelope.h"
+
+struct record {
+    const struct token *token;   /* NULL for a local run */
+    const struct petition *plan; /* NULL unless this is a plan's attempt */
+    struct digest request;       /* of the request's text, if it is not */
+    struct digest policy;
+    struct buffer runtime; /* JSON */
+    uint64_t serial;       /* 0 until it has begun */
+    struct buffer opening; /* the receipt's members that are known from the start */
+};
+
+/* Checks that the token is still good and uses up the plan's approval, in the one transaction. */
+MUST_CHECK bool record_begin(struct ledger *ledger, struct record *record, const char *run_id, struct error *error);
+
+/* Sets `envelope->written` to the very bytes that the receipt binds. */
+MUST_CHECK bool record_end(struct ledger *ledger, const struct record *record, struct envelope *envelope,
+                           struct error *error);
+void record_free(struct record *record);
+
+/* Each appends JSON. It is `not_found` unless `token` sees the run (NULL sees all), and `conflict` while that is still
+ * running. An envelope that has been dropped for room is `sandbox_gone`. */
+MUST_CHECK bool record_find_envelope(struct ledger *ledger, const struct token *token, struct slice run_id,
+                                     struct buffer *out, struct error *error);
+MUST_CHECK bool record_find_receipt(struct ledger *ledger, const struct token *token, struct slice run_id,
+                                    struct buffer *out, struct error *error);
+
+/* Appends {"keyid", "keytype", "scheme", "keyval": {"public"}}: the key that checks receipts. */
+MUST_CHECK bool record_write_key(struct ledger *ledger, struct buffer *out, struct error *error);
+
+/* Settles the runs, payments and petitions of processes that have died, marks what has expired, and drops the oldest
+ * envelopes past 1 GB. A supervisor does so as it starts, and every few seconds. */
+MUST_CHECK bool record_tidy(struct ledger *ledger, struct error *error);

@@ -1,0 +1,51 @@
+/* An SQLite file in Cloche's home, in WAL mode, that many processes share.
+ *
+ * Writers take turns by a lock of our own, since SQLite before 3.51.3 can corrupt such a database when one connection
+ * writes while another checkpoints. */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "base/error.h"
+
+struct database {
+    sqlite3 *connection;
+    int lock;
+    const char *title; /* for messages */
+};
+
+struct database_format {
+    const char *name; /* of NAME.db and NAME.lock */
+    const char *title;
+    int version;
+    const char *schema;
+};
+
+/* Makes it if need be, and refuses one of a later version. Close it either way. */
+MUST_CHECK bool database_open(struct database *database, const struct database_format *format, struct error *error);
+void database_close(struct database *database);
+
+MUST_CHECK bool database_lock(const struct database *database, struct error *error);
+void database_unlock(const struct database *database);
+
+/* SQLite has locks for the whole process, which a child of fork() would find held for ever. So fork() waits while
+ * any thread is between these two. */
+void database_enter(void);
+void database_leave(void);
+
+/* Sets the error from SQLite's last, and returns false. */
+bool database_fail(const struct database *database, struct error *error);
+
+/* The first column of the first row, or -1. */
+int64_t database_number(const struct database *database, const char *query);
+
+static inline struct slice row_text(sqlite3_stmt *row, int column)
+{
+    const char *text = (const char *)sqlite3_column_text(row, column);
+    return (struct slice){text ? text : "", (size_t)sqlite3_column_bytes(row, column)};
+}
+
+static inline uint64_t row_number(sqlite3_stmt *row, int column)
+{
+    return (uint64_t)sqlite3_column_int64(row, column);
+}

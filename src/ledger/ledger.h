@@ -1,0 +1,85 @@
+/* The ledger, ledger.db in Cloche's home: tokens, payments, approvals, and runs with their receipts. Any number of
+ * threads and processes may use it. docs/formats.md has the tables.
+ *
+ * All use is between ledger_begin() and ledger_end(). A statement that fails looks like one that found nothing, and
+ * fails the whole transaction at its end. So act on what was read only once ledger_end() has succeeded. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/buffer.h"
+#include "ledger/database.h"
+
+#define LEDGER_VERSION 1
+#define MAX_STATEMENTS 96
+
+struct ledger {
+    pthread_mutex_t lock;
+    struct database database;
+    struct buffer home;
+    bool is_open;
+    int presence;   /* a descriptor whose lock shows other processes that `owner` is alive */
+    uint64_t owner; /* marks the rows that this process has still to finish */
+    uint8_t signing_key[64];
+    char key_id[65]; /* the SHA-256 of the public key, which names this supervisor */
+
+    bool is_writing;
+    bool is_durable;
+    uint64_t next_space_check;
+    struct error failure;
+    struct statement {
+        const char *text;
+        sqlite3_stmt *prepared;
+    } statements[MAX_STATEMENTS];
+};
+
+enum ledger_mode {
+    LEDGER_READ,
+    LEDGER_WRITE,   /* once ended, it outlasts the process */
+    LEDGER_DURABLE, /* and a loss of power */
+};
+
+/* The files are opened, or made, by the first transaction. */
+void ledger_init(struct ledger *ledger);
+void ledger_close(struct ledger *ledger);
+
+/* Transactions do not nest. After a failure there is nothing to end. */
+MUST_CHECK bool ledger_begin(struct ledger *ledger, enum ledger_mode mode, struct error *error);
+
+/* Commits if `keep`, and otherwise undoes. It returns `keep`, unless the ledger has failed: then the error says how. */
+MUST_CHECK bool ledger_end(struct ledger *ledger, bool keep, struct error *error);
+
+/* A statement's parameter. Text without data is NULL. */
+struct cell {
+    bool is_number;
+    uint64_t number;
+    struct slice text;
+};
+
+#define NUMBER(value) {true, (value)}
+#define SLICE(value) {.text = (value)}
+#define TEXT(value) SLICE(slice_of(value))
+#define CELLS(...) ((const struct cell[]){__VA_ARGS__})
+
+/* `statement` is a literal, and `cells` has one for each of its parameters. Returns the first row, or NULL. A row
+ * lasts until the same statement is used again, or the transaction ends. */
+sqlite3_stmt *ledger_row(struct ledger *ledger, const char *statement, const struct cell *cells);
+sqlite3_stmt *ledger_next(struct ledger *ledger, sqlite3_stmt *row);
+
+/* The first column of the first row, or 0. */
+uint64_t ledger_number(struct ledger *ledger, const char *statement, const struct cell *cells);
+
+/* Returns how many rows it changed. */
+int ledger_change(struct ledger *ledger, const char *statement, const struct cell *cells);
+
+/* Inside a transaction: false if the disk is too full to be sure of recording more work. */
+MUST_CHECK bool ledger_has_room(struct ledger *ledger, uint64_t size, struct error *error);
+
+/* Inside a transaction: whether the process that wrote `owner` in a row is still there. */
+bool ledger_is_alive(const struct ledger *ledger, uint64_t owner);
+
+/* The ledger's times are milliseconds since 1970. */
+uint64_t ledger_now(void);
+
+/* Writes such a time as a JSON string, in ISO 8601. */
+void ledger_write_time(struct buffer *out, uint64_t time);
