@@ -63,7 +63,7 @@ add_library(model STATIC ${files})
 target_link_libraries(model PUBLIC common yyjson)
 
 # libcurl is not linked: it is loaded when first needed.
-sources_in(files src/source src/packages src/engine src/engine/wasm src/engine/process src/ledger src/broker src/supervisor)
+sources_in(files src/source src/packages src/engine src/engine/wasm src/engine/process src/ledger src/authority src/broker src/supervisor)
 add_library(core STATIC ${files})
 target_link_libraries(core PUBLIC model sqlite3)
 

@@ -56,11 +56,16 @@ typedef struct cloche_call cloche_call;
  * run in parallel call it from several threads. */
 typedef void cloche_tool_handler(void *context, cloche_call *call, const char *arguments, size_t length);
 
-/* `settings` is a JSON object with "effect" ("read" or "write"), and optionally "schema", "timeout" and
- * "description". */
+/* `settings` is a JSON object with "effect" ("read", "write", or the default, "irreversible"), and optionally
+ * "schema", "timeout", "description" and "spend". */
 CLOCHE_API __attribute__((warn_unused_result)) bool cloche_policy_add_tool(cloche_policy *policy, const char *name,
                                                                            const char *settings,
                                                                            cloche_tool_handler *handler, void *context);
+
+/* Has `handler` decide what would otherwise wait for `cloche approve`. It is called as a tool's is, with a JSON object
+ * that has "kind": "plan", or "gate" with "tool", "arguments" and "payment". Returning the JSON `true` approves, and
+ * any other answer denies. The ledger records that a callback decided, and not a person. */
+CLOCHE_API void cloche_policy_on_approval(cloche_policy *policy, cloche_tool_handler *handler, void *context);
 
 /* Why the last of those failed, and how to mend it. It lasts until the next call on the policy. */
 CLOCHE_API const char *cloche_policy_error(const cloche_policy *policy);

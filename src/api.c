@@ -74,6 +74,12 @@ bool cloche_policy_add_tool(cloche_policy *policy, const char *name, const char 
            keep_error(policy, &error);
 }
 
+void cloche_policy_on_approval(cloche_policy *policy, cloche_tool_handler *handler, void *context)
+{
+    policy->policy.approver = handler;
+    policy->policy.approver_context = context;
+}
+
 const char *cloche_policy_error(const cloche_policy *policy)
 {
     return buffer_text(&policy->error);

@@ -8,11 +8,13 @@
 /* From the signature to the last moment at which it may be used. */
 #define APPROVAL_LIFETIME (300 * SECOND)
 
+#define APPROVAL_TYPE "application/vnd.cloche.approval+json"
+
 struct petition {
     char id[33];
     bool is_plan;
-    struct digest digest;  /* of `subject` */
-    struct buffer subject; /* JSON: all that is being approved, and all that the person is shown */
+    struct digest digest;                       /* of `subject` */
+    struct buffer subject;                      /* JSON: all that is being approved, and all that the person is shown */
     char line[sizeof((struct token *)0)->line]; /* of the token that asks; empty for a local run */
     uint64_t expires_at;
     const char *state; /* when it was read: pending, approved, denied, expired, withdrawn or used */
@@ -36,14 +38,17 @@ MUST_CHECK bool approval_await(struct ledger *ledger, const struct petition *pet
 MUST_CHECK bool approval_answer(struct ledger *ledger, const struct petition *petition, bool is_approved,
                                 struct error *error);
 
-/* Inside a durable transaction: checks the signature against `petition` as the caller holds it, uses the approval up
- * for `run_id`, and adds its evidence to a JSON list. One that is already used is `conflict`; any other is `denied`. */
+/* Inside a durable transaction: checks the signature against `petition` as the caller holds it, and uses the approval
+ * up for `run_id`. One that is already used is `conflict`; any other is `denied`. */
 MUST_CHECK bool approval_use(struct ledger *ledger, const struct petition *petition, const char *run_id,
-                             struct buffer *evidence, struct error *error);
+                             struct error *error);
 
-/* Appends the statement that an approver signs. */
-void approval_write_statement(struct buffer *out, const struct ledger *ledger, const struct petition *petition,
-                              struct slice nonce, uint64_t good_until);
+/* Inside a transaction: adds to a JSON list what was asked for a run, and the signature of each that was approved. */
+void approval_write_evidence(struct ledger *ledger, struct slice run_id, struct buffer *list);
+
+/* Appends the id of each petition that waits, oldest first, with a space after it. Given the `start` of an id, it
+ * lists those that have it instead, in whatever state. */
+MUST_CHECK bool approval_list(struct ledger *ledger, const char *start, struct buffer *ids, struct error *error);
 
 /* Signs with an unlocked key, which must be the enrolled one, and records that. With no key, it denies. */
 MUST_CHECK bool approval_decide(struct ledger *ledger, const struct petition *petition, const uint8_t *secret_key,

@@ -11,7 +11,7 @@ struct record {
     struct digest request;       /* of the request's text, if it is not */
     struct digest policy;
     struct buffer runtime; /* JSON */
-    uint64_t serial;       /* 0 until it has begun */
+    bool has_begun;
     struct buffer opening; /* the receipt's members that are known from the start */
 };
 

@@ -14,13 +14,16 @@ struct token {
     char id[TOKEN_ID_LENGTH + 1];
     char line[MAX_TOKEN_DEPTH * (TOKEN_ID_LENGTH + 1) + 1]; /* its root's id down to its own, each followed by a "/" */
     uint64_t expires_at;
-    struct digest policy_digest;
+    struct digest policy_digest; /* the same as the policy's own */
     struct policy policy;
 };
 
 /* Finds the token that `secret` is, which must be neither revoked nor expired: else `unauthorized`. `id` has room for
  * TOKEN_ID_LENGTH and a NUL. */
 MUST_CHECK bool token_identify(struct ledger *ledger, struct slice secret, char *id, struct error *error);
+
+/* For the operator: finds one, in whatever state, by itself, its id or the start of that. */
+MUST_CHECK bool token_find(struct ledger *ledger, struct slice word, char *id, struct error *error);
 
 /* `unauthorized` once the token has been revoked or has expired. Any other error is the ledger's. */
 MUST_CHECK bool token_check(struct ledger *ledger, const char *id, struct error *error);

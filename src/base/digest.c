@@ -19,3 +19,8 @@ void random_hex(char *hex, size_t size)
     sodium_bin2hex(hex, size, bytes, count);
     sodium_memzero(bytes, sizeof bytes);
 }
+
+bool hex_decode(struct slice hex, uint8_t *bytes, size_t size)
+{
+    return hex.length == 2 * size && sodium_hex2bin(bytes, size, hex.data, hex.length, NULL, NULL, NULL) == 0;
+}

@@ -11,3 +11,6 @@ struct digest digest_of(struct slice bytes);
 
 /* Fills `hex` with `size` - 1 random digits, 64 at most, and a NUL. */
 void random_hex(char *hex, size_t size);
+
+/* False unless `hex` is exactly `size` bytes' worth. */
+MUST_CHECK bool hex_decode(struct slice hex, uint8_t *bytes, size_t size);

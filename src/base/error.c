@@ -26,6 +26,9 @@ static const struct {
     [ERROR_CANCELLED] = {"cancelled", 130, false},
     [ERROR_BUSY] = {"busy", 125, false},
     [ERROR_SANDBOX_GONE] = {"sandbox_gone", 125, false},
+    [ERROR_UNAUTHORIZED] = {"unauthorized", 125, false},
+    [ERROR_NOT_FOUND] = {"not_found", 125, false},
+    [ERROR_CONFLICT] = {"conflict", 125, false},
 };
 
 const char *error_type_name(enum error_type type)

@@ -22,6 +22,9 @@ enum error_type {
     ERROR_CANCELLED,
     ERROR_BUSY,
     ERROR_SANDBOX_GONE,
+    ERROR_UNAUTHORIZED,
+    ERROR_NOT_FOUND,
+    ERROR_CONFLICT,
 };
 
 struct error {

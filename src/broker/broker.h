@@ -4,13 +4,19 @@
 
 #include <stdatomic.h>
 
+#include "authority/approval.h"
+#include "authority/wallet.h"
 #include "broker/grants.h"
+#include "broker/park.h"
 #include "confine/pool.h"
 #include "model/request.h"
 
 /* Runs code of Cloche's own in a sandbox, on JSON `input`: for parsing what must not be parsed here. */
 typedef bool broker_service(void *context, const char *language, const char *code, struct slice input, struct wait wait,
                             struct buffer *result, struct error *error);
+
+/* Told that a run has begun to wait for a person; from any thread. */
+typedef void petition_handler(void *context, const struct petition *petition);
 
 /* What all the sandboxes of one run share, over all its attempts. Safe to use from many threads. */
 struct broker {
@@ -21,7 +27,14 @@ struct broker {
     struct pool *compilers;
     broker_service *service;
     void *service_context;
+    struct ledger *ledger;
+    const struct token *token; /* NULL for a local run */
+    const char *run_id;
+    petition_handler *on_petition;
+    void *petition_context;
 
+    struct park park;
+    atomic_int refusals; /* at its gates */
     atomic_uint_fast64_t requests;
     atomic_uint_fast64_t sent;
     atomic_uint_fast64_t received;
@@ -47,10 +60,13 @@ struct host_call {
     struct buffer reply_body;
     struct buffer host_requests;
     struct buffer denials;
-    bool has_sent; /* a request went to the network */
+    bool has_sent;      /* a request went to the network */
+    bool never_started; /* the tool is known to have done nothing */
     bool had_effect;
 
     const struct tool *tool;
+    bool fits_schema;
+    struct payment payment;
     struct cloche_call *callback;
     uint64_t began;
 };

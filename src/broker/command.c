@@ -158,6 +158,7 @@ bool command_run(struct host_call *call, struct wait wait, struct buffer *output
     int status = make_pipe(&lifeline, &our_end) ? start(call, &out, &err, lifeline, &pid) : errno;
     if (status || pid <= 0) {
         error_set(&call->error, ERROR_TASK, status, "the tool %s could not be started", call->tool->name.data);
+        call->never_started = true;
         return false;
     }
     SCOPED_FD int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);

@@ -117,6 +117,13 @@ static bool check_mount(const struct mount *mount, const struct policy *policy, 
     return with_hint(error, "mount it read-only, or give the code a folder of its own to write in");
 }
 
+/* A token's holder may name any folder beneath a granted one, where a link could lead anywhere. */
+static int open_without_links(const char *path)
+{
+    SCOPED_FD int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return open_beneath(root, path[1] ? path + 1 : ".", O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+}
+
 bool grants_add_mount(struct grants *grants, const struct mount_wish *wish, int beneath, const char *path,
                       const struct policy *policy, const char *helper_folder, struct error *error)
 {
@@ -129,12 +136,15 @@ bool grants_add_mount(struct grants *grants, const struct mount_wish *wish, int 
         mounts[at] = mounts[at - 1];
     struct mount *mount = &mounts[at];
     *mount = (struct mount){.guest = buffer_slice(&wish->guest), .is_writable = wish->is_writable};
-    mount->folder = beneath < 0 ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC)
-                                : open_beneath(beneath, path, O_PATH | O_DIRECTORY, 0);
+    mount->folder = beneath >= 0         ? open_beneath(beneath, path, O_PATH | O_DIRECTORY, 0)
+                    : policy->is_ceiling ? open_without_links(path)
+                                         : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (mount->folder < 0) {
         int cause = errno;
-        if (cause == EXDEV)
-            return fail(error, ERROR_DENIED, "the folder %s leads outside what was granted", wish->host.data);
+        if (cause == EXDEV || (cause == ELOOP && policy->is_ceiling))
+            return fail(error, ERROR_DENIED, "the folder %s %s", wish->host.data,
+                        cause == EXDEV ? "leads outside what was granted"
+                                       : "is reached by a link, which was not granted");
         error_set(error, ERROR_INVALID_REQUEST, cause, "cannot mount %s", wish->host.data);
         return cause == ENOTDIR && with_hint(error, "a mount is a folder; pass one file with --copy");
     }

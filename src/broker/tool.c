@@ -1,6 +1,7 @@
 #include "broker/tool.h"
 
 #include "base/text.h"
+#include "broker/gate.h"
 #include "model/scrub.h"
 #include "model/units.h"
 #include "model/value.h"
@@ -35,7 +36,7 @@ static bool check_schema(struct host_call *call)
 {
     struct broker *broker = call->broker;
     const struct tool *tool = call->tool;
-    if (!tool || tool->schema.length == 0)
+    if (!tool || tool->schema.length == 0 || call->fits_schema)
         return true;
     SCOPED_BUFFER struct buffer input = {0};
     SCOPED_BUFFER struct buffer verdict = {0};
@@ -48,7 +49,8 @@ static bool check_schema(struct host_call *call)
                          buffer_slice(&input), call->wait, &verdict, &call->error))
         return fail(&call->error, ERROR_TASK, "the arguments of %s could not be checked: %s", tool->name.data,
                     call->error.message);
-    if (slice_is(buffer_slice(&verdict), "true"))
+    call->fits_schema = slice_is(buffer_slice(&verdict), "true");
+    if (call->fits_schema)
         return true;
     SCOPED_JSON yyjson_doc *document = json_parse(buffer_slice(&verdict), "the verdict", &call->error);
     struct slice reason = slice_first(json_text(yyjson_doc_get_root(document)), 400);
@@ -68,9 +70,15 @@ static void conclude(struct host_call *call, struct buffer *output)
             fail(&call->error, ERROR_TASK, "the tool %.*s failed: %s", SHOWN(name), call->error.message);
         scrub_json(call->broker->policy, &call->reply_body);
     }
+    SCOPED_BUFFER struct buffer members = {0};
+    gate_close(call);
+    if (call->payment.amount) {
+        money_write(&members, "amount", call->payment.amount);
+        json_put_text(&members, "merchant", slice_first(buffer_slice(&call->payment.merchant), 200));
+    }
     /* fetch_url has recorded its requests, or the refusal of one. */
     if (call->host_requests.length == 0 && call->denials.length == 0)
-        host_call_record(call, "tool", "name", name, (struct slice){0});
+        host_call_record(call, "tool", "name", name, buffer_slice(&members));
 }
 
 bool tool_fail_waiting(struct host_call *call, enum wait_result result)
@@ -85,18 +93,25 @@ bool tool_fail_waiting(struct host_call *call, enum wait_result result)
                 result == WAIT_FAILED ? "died" : "was stopped, since its caller has ended");
 }
 
+/* A person is asked only about a call that could be made. */
+static bool pass_gate(struct host_call *call)
+{
+    bool needs_person = false;
+    return !call->tool ||
+           (gate_examine(call, &needs_person) && (!needs_person || (check_schema(call) && gate_ask(call))));
+}
+
 bool tool_begin(struct host_call *call)
 {
     struct slice name = json_member(call->head, "name");
     call->tool = policy_find_tool(call->broker->policy, name);
     bool is_granted = call->tool || (slice_is(name, "fetch_url") && call->grants->hosts->count);
-    bool is_sound = (is_granted || deny(call, name)) && check_form(call);
+    bool is_sound = (is_granted || deny(call, name)) && check_form(call) && pass_gate(call);
     if (is_sound && !(call->tool && call->tool->kind == TOOL_CALLBACK))
         return false;
 
     SCOPED_BUFFER struct buffer output = {0};
-    if (is_sound && check_schema(call)) {
-        call->had_effect = call->tool->has_effect;
+    if (is_sound && check_schema(call) && gate_open(call)) {
         if (!callback_start(call))
             return false;
         (void)(call->error.type || callback_await(call, call->wait, &output));
@@ -117,7 +132,8 @@ static bool run(struct host_call *call, struct buffer *output)
         return false;
     if (wait_is_cancelled(call->wait.cancel) || clock_now() >= call->wait.deadline)
         return tool_fail_waiting(call, WAIT_CANCELLED);
-    call->had_effect = tool->has_effect;
+    if (!gate_open(call))
+        return false;
     struct wait wait = {smaller(call->wait.deadline, clock_now() + tool->timeout), call->wait.cancel};
     return (tool->kind == TOOL_SQL ? sql_run : command_run)(call, wait, output);
 }

@@ -262,7 +262,7 @@ int batch_verb(struct supervisor *supervisor, char **words, int cancel)
     __attribute__((cleanup(command_line_free))) struct command_line line = {"batch", options, cancel};
     struct batch batch = {
         .supervisor = supervisor,
-        .options.cancel = cancel,
+        .options = {.cancel = cancel, .on_petition = terminal_announce},
         .input_lock = PTHREAD_MUTEX_INITIALIZER,
         .output_lock = PTHREAD_MUTEX_INITIALIZER,
         .room = PTHREAD_COND_INITIALIZER,

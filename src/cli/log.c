@@ -42,24 +42,13 @@ struct view {
     struct buffer out;
 };
 
-static struct slice text_at(sqlite3_stmt *row, int column)
-{
-    const char *text = sqlite3_column_blob(row, column);
-    return (struct slice){text ? text : "", (size_t)sqlite3_column_bytes(row, column)};
-}
-
-static uint64_t number_at(sqlite3_stmt *row, int column)
-{
-    return (uint64_t)sqlite3_column_int64(row, column);
-}
-
-static void write_time(struct buffer *out, sqlite3_stmt *row, bool is_local)
+static void write_time(struct buffer *out, sqlite3_stmt *row)
 {
     char text[40] = "";
     struct tm parts;
-    time_t seconds = (time_t)(number_at(row, STARTED) / 1000);
-    if (is_local ? localtime_r(&seconds, &parts) : gmtime_r(&seconds, &parts))
-        strftime(text, sizeof text, is_local ? "%F %T" : "\"%FT%TZ\"", &parts);
+    time_t seconds = (time_t)(row_number(row, STARTED) / 1000);
+    if (gmtime_r(&seconds, &parts))
+        strftime(text, sizeof text, "\"%FT%TZ\"", &parts);
     buffer_append_text(out, text);
 }
 
@@ -68,7 +57,7 @@ static yyjson_doc *calls_at(sqlite3_stmt *row, int column)
 {
     SCOPED_BUFFER struct buffer list = {0};
     struct error error;
-    buffer_format(&list, "[%.*s]", (int)text_at(row, column).length, text_at(row, column).data);
+    buffer_format(&list, "[%.*s]", (int)row_text(row, column).length, row_text(row, column).data);
     return json_parse(buffer_slice(&list), "the log", &error);
 }
 
@@ -76,21 +65,21 @@ static void write_json(struct buffer *out, sqlite3_stmt *row)
 {
     json_next(out, NULL);
     buffer_append_text(out, "{\"started\":");
-    write_time(out, row, false);
-    buffer_append_text(out, text_at(row, ERROR_TYPE).length ? ",\"success\":false" : ",\"success\":true");
+    write_time(out, row);
+    buffer_append_text(out, row_text(row, ERROR_TYPE).length ? ",\"success\":false" : ",\"success\":true");
     for (int column = DURATION; column <= DENIALS; column++) {
         SCOPED_JSON yyjson_doc *calls = column >= HOST_REQUESTS ? calls_at(row, column) : NULL;
         json_next(out, column == DURATION ? "duration_ms"
                        : column == CPU    ? "cpu_ms"
                                           : sqlite3_column_name(row, column));
         if (column <= CPU)
-            json_write_milliseconds(out, number_at(row, column));
+            json_write_milliseconds(out, row_number(row, column));
         else if (column >= HOST_REQUESTS)
             json_write_value(out, yyjson_doc_get_root(calls));
         else if (sqlite3_column_type(row, column) == SQLITE_INTEGER)
-            buffer_append_number(out, number_at(row, column));
+            buffer_append_number(out, row_number(row, column));
         else
-            json_write_string_or_null(out, text_at(row, column));
+            json_write_string_or_null(out, row_text(row, column));
     }
 }
 
@@ -113,20 +102,20 @@ static void write_calls(struct buffer *out, sqlite3_stmt *row, int column, int i
 static void write_text(struct view *view, sqlite3_stmt *row, int depth)
 {
     struct buffer *out = &view->out;
-    struct slice outcome = text_at(row, ERROR_TYPE).length ? text_at(row, ERROR_TYPE) : slice_of("success");
-    buffer_format(out, "%*s%.*s  ", 4 * depth, "", SHOWN(slice_first(text_at(row, RUN_ID), 12)));
-    write_time(out, row, true);
-    buffer_format(out, "  %-15.*s %9.1f ms  ", SHOWN(outcome), (double)number_at(row, DURATION) / (double)MILLISECOND);
-    terminal_append_line(out, text_at(row, text_at(row, PARENT_ID).length ? TASK_NAME : SOURCE));
-    buffer_append_text(out, text_at(row, MESSAGE).length ? ": " : "");
-    terminal_append_line(out, slice_first(text_at(row, MESSAGE), view->in_full ? SIZE_MAX : 60));
+    struct slice outcome = row_text(row, ERROR_TYPE).length ? row_text(row, ERROR_TYPE) : slice_of("success");
+    buffer_format(out, "%*s%.*s  ", 4 * depth, "", SHOWN(slice_first(row_text(row, RUN_ID), 12)));
+    terminal_append_time(out, row_number(row, STARTED));
+    buffer_format(out, "  %-15.*s %9.1f ms  ", SHOWN(outcome), (double)row_number(row, DURATION) / (double)MILLISECOND);
+    terminal_append_line(out, row_text(row, row_text(row, PARENT_ID).length ? TASK_NAME : SOURCE));
+    buffer_append_text(out, row_text(row, MESSAGE).length ? ": " : "");
+    terminal_append_line(out, slice_first(row_text(row, MESSAGE), view->in_full ? SIZE_MAX : 60));
     buffer_append_byte(out, '\n');
     if (!view->in_full)
         return;
     buffer_format(out, "%*scpu %.1f ms, memory %s, fuel %.*s, retries %.*s\n", 4 * depth + 2, "",
-                  (double)number_at(row, CPU) / (double)MILLISECOND, units_show_size(number_at(row, RAM)).text,
-                  SHOWN(text_at(row, FUEL).length ? text_at(row, FUEL) : slice_of("unknown")),
-                  SHOWN(text_at(row, RETRIES)));
+                  (double)row_number(row, CPU) / (double)MILLISECOND, units_show_size(row_number(row, RAM)).text,
+                  SHOWN(row_text(row, FUEL).length ? row_text(row, FUEL) : slice_of("unknown")),
+                  SHOWN(row_text(row, RETRIES)));
     write_calls(out, row, HOST_REQUESTS, 4 * depth + 2);
     write_calls(out, row, DENIALS, 4 * depth + 2);
 }
@@ -148,7 +137,7 @@ static int write_rows(struct view *view, const char *filter, struct slice word, 
             write_text(view, row, depth);
         buffer_append_text(&view->out, view->as_json && view->in_full ? ",\"tasks\":[" : "");
         if (view->in_full && depth < MAX_DEPTH)
-            write_rows(view, "parent_id = ?1 ORDER BY started_ms, serial", text_at(row, RUN_ID), depth + 1);
+            write_rows(view, "parent_id = ?1 ORDER BY started_ms, serial", row_text(row, RUN_ID), depth + 1);
         buffer_append_text(&view->out, !view->as_json ? "" : view->in_full ? "]}" : "}");
     }
     view->out.failed |= status != SQLITE_DONE;
@@ -174,8 +163,7 @@ static bool write_log(struct view *view, const char *id, const char *limit, stru
     }
     if (!found && !view->as_json)
         terminal_say("no runs yet");
-    return terminal_write(STDOUT_FILENO, buffer_slice(&view->out)) ||
-           fail_errno(error, ERROR_INTERNAL, "cannot write to standard output");
+    return terminal_print(&view->out, error);
 }
 
 int log_verb(struct supervisor *supervisor, char **words, int cancel)
@@ -194,10 +182,10 @@ int log_verb(struct supervisor *supervisor, char **words, int cancel)
     bool parsed = command_line_parse(&line, words, &error);
     if (line.wants_help)
         return command_line_help(&line, usage, examples);
-    __attribute__((cleanup(store_close))) struct store store = {.lock = -1};
+    __attribute__((cleanup(store_close))) struct store store = {.database.lock = -1};
     if (!parsed || !store_open(&store, &error))
         return terminal_fail(&error);
-    struct view view = {store.database, as_json, line.operand};
+    struct view view = {store.database.connection, as_json, line.operand};
     bool done = write_log(&view, line.operand, limit, &error);
     buffer_free(&view.out);
     return done ? 0 : terminal_fail(&error);

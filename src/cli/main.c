@@ -17,6 +17,10 @@ static const struct command {
     {"batch", batch_verb, "run a file of requests, one a line"},
     {"doctor", doctor_verb, "try each engine, and say what isolation it gets here"},
     {"log", log_verb, "list past runs, or show one with its tasks and host calls"},
+    {"token", token_verb, "create, list, explain or revoke the tokens that agents hold"},
+    {"approve", approve_verb, "decide the plans and calls that wait for a person"},
+    {"wallet", wallet_verb, "show what has been spent, and what is left"},
+    {"verify", verify_verb, "check receipts"},
 };
 
 static int cancel_fd = -1;
@@ -69,8 +73,8 @@ static int dispatch(const struct command *command, char **words)
     }
     int status = command->run(&supervisor, words, cancel_fd);
     supervisor_close(&supervisor);
-    if (supervisor.log.error.type)
-        terminal_say("cloche: warning: not every run was logged: %s", supervisor.log.error.message);
+    if (supervisor.log->error.type)
+        terminal_say("cloche: warning: not every run was logged: %s", supervisor.log->error.message);
     return status;
 }
 

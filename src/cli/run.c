@@ -174,7 +174,8 @@ int run_verb(struct supervisor *supervisor, char **words, int cancel)
                               .on_output = as_json ? NULL : show,
                               .on_task = verbose ? show_task : NULL,
                               .context = &screen,
-                              .policy = &policy};
+                              .policy = &policy,
+                              .on_petition = terminal_announce};
     bool allow_weaker = command_line_value(&line, "allow_weaker")->length;
     if (parsed && (!policy_path || policy_load(&policy, policy_path, allow_weaker, &error)) &&
         gather_request(&line, request_path, &request, &error) &&

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "authority/approval.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -29,6 +30,15 @@ void terminal_append_line(struct buffer *out, struct slice text)
     append_harmless(out, text, false);
 }
 
+void terminal_append_time(struct buffer *out, uint64_t time)
+{
+    char text[40] = "";
+    struct tm parts;
+    if (localtime_r(&(time_t){(time_t)(time / 1000)}, &parts))
+        strftime(text, sizeof text, "%F %T", &parts);
+    buffer_append_text(out, text);
+}
+
 bool terminal_write(int fd, struct slice text)
 {
     if (text.length == 0 || !isatty(fd))
@@ -36,6 +46,20 @@ bool terminal_write(int fd, struct slice text)
     SCOPED_BUFFER struct buffer harmless = {0};
     append_harmless(&harmless, text, true);
     return !harmless.failed && file_write_all(fd, buffer_slice(&harmless));
+}
+
+bool terminal_print(const struct buffer *text, struct error *error)
+{
+    return (!text->failed || fail_no_memory(error)) &&
+           (terminal_write(STDOUT_FILENO, buffer_slice(text)) ||
+            fail_errno(error, ERROR_INTERNAL, "cannot write to standard output"));
+}
+
+void terminal_announce(void *context, const struct petition *petition)
+{
+    (void)context;
+    terminal_say("cloche: waiting for a person, who can decide in another terminal with: cloche approve %.12s",
+                 petition->id);
 }
 
 void terminal_say(const char *format, ...)

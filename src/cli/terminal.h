@@ -11,6 +11,20 @@ bool terminal_write(int fd, struct slice text);
 /* Appends text as part of one line, escaped wherever it is going. */
 void terminal_append_line(struct buffer *out, struct slice text);
 
+/* For what a person must judge. Whatever could hide or reorder text is shown as an escape: control, bidirectional and
+ * invisible characters, and bytes that are not UTF-8. Each line starts with `indent`, and the last is ended. */
+void terminal_append_visible(struct buffer *out, struct slice text, const char *indent);
+
+/* One of the ledger's times, as the local date and time. */
+void terminal_append_time(struct buffer *out, uint64_t time);
+
+/* Says that a run waits for a person. It is a petition_handler. */
+struct petition;
+void terminal_announce(void *context, const struct petition *petition);
+
+/* Writes to stdout, or sets the error. */
+MUST_CHECK bool terminal_print(const struct buffer *text, struct error *error);
+
 /* A line of Cloche's own, on stderr. */
 PRINTF_LIKE(1, 2) void terminal_say(const char *format, ...);
 

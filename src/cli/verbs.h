@@ -10,3 +10,7 @@ verb run_verb;
 verb batch_verb;
 verb log_verb;
 verb doctor_verb;
+verb token_verb;
+verb approve_verb;
+verb wallet_verb;
+verb verify_verb;

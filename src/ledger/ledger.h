@@ -49,7 +49,7 @@ MUST_CHECK bool ledger_begin(struct ledger *ledger, enum ledger_mode mode, struc
 /* Commits if `keep`, and otherwise undoes. It returns `keep`, unless the ledger has failed: then the error says how. */
 MUST_CHECK bool ledger_end(struct ledger *ledger, bool keep, struct error *error);
 
-/* A statement's parameter. Text without data is NULL. */
+/* A statement's parameter. Text is not copied, and without data is NULL. */
 struct cell {
     bool is_number;
     uint64_t number;

@@ -26,32 +26,14 @@ static void await_group(struct run_log *log)
     }
 }
 
-/* SQLite has locks for the whole process, which a child of fork() would find held for ever. So fork() waits. */
-static pthread_mutex_t in_store = PTHREAD_MUTEX_INITIALIZER;
-
-static void enter_store(void)
-{
-    pthread_mutex_lock(&in_store);
-}
-
-static void leave_store(void)
-{
-    pthread_mutex_unlock(&in_store);
-}
-
-__attribute__((constructor)) static void guard_forks(void)
-{
-    pthread_atfork(enter_store, leave_store, leave_store);
-}
-
 static void *write_groups(void *context)
 {
     struct run_log *log = context;
     struct store store;
     struct error error = {0};
-    enter_store();
+    database_enter();
     bool is_open = store_open(&store, &error);
-    leave_store();
+    database_leave();
     for (bool is_last = false; !is_last;) {
         pthread_mutex_lock(&log->lock);
         await_group(log);
@@ -60,18 +42,18 @@ static void *write_groups(void *context)
         is_last = log->is_closing;
         pthread_cond_broadcast(&log->changed);
         pthread_mutex_unlock(&log->lock);
-        enter_store();
+        database_enter();
         if (group.length && !is_open && !is_last) {
             store_close(&store);
             is_open = store_open(&store, &error);
         }
         if (group.length && !(is_open && store_append(&store, buffer_slice(&group), &error)))
             log->error = error;
-        leave_store();
+        database_leave();
     }
-    enter_store();
+    database_enter();
     store_close(&store);
-    leave_store();
+    database_leave();
     return NULL;
 }
 

@@ -1,10 +1,8 @@
 /* The run log's database, runs.db in Cloche's home. Any number of processes may have it open. */
 #pragma once
 
-#include <sqlite3.h>
-
 #include "base/buffer.h"
-#include "base/error.h"
+#include "ledger/database.h"
 
 #define STORE_VERSION 1
 
@@ -16,8 +14,7 @@
 #define STORE_TEXT_COUNT 10
 
 struct store {
-    sqlite3 *database;
-    int lock;
+    struct database database;
     sqlite3_stmt *insert;
     int wal_pages;
 };

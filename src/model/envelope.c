@@ -69,6 +69,7 @@ void envelope_close_record(struct envelope *envelope)
 void envelope_free(struct envelope *envelope)
 {
     buffer_free(&envelope->id);
+    buffer_free(&envelope->written);
     outcome_free(&envelope->outcome);
     buffer_free(&envelope->host_requests);
     buffer_free(&envelope->denials);
@@ -155,6 +156,12 @@ static void put_streams(struct buffer *out, const struct outcome *outcome)
     buffer_append_byte(out, '}');
 }
 
+const char *teardown_name(enum teardown teardown)
+{
+    static const char *const names[] = {NULL, "verified", "failed", "pending"};
+    return names[teardown];
+}
+
 const char *isolation_name(size_t bit)
 {
     static const char *const layers[] = {"wasm", "namespaces", "seccomp", "landlock", "cgroup"};
@@ -173,7 +180,6 @@ void envelope_write_isolation(struct buffer *out, unsigned isolation)
 static void put_execution(struct buffer *out, const struct envelope *envelope)
 {
     static const char *const endings[] = {NULL, "returned", "exited", "raised", "killed"};
-    static const char *const teardowns[] = {NULL, "verified", "failed", "pending"};
     static const char *const states[] = {NULL, "kept", "lost"};
     const struct outcome *outcome = &envelope->outcome;
     put_literal(out, "execution", "{");
@@ -193,13 +199,17 @@ static void put_execution(struct buffer *out, const struct envelope *envelope)
     put_number(out, "exit_code", outcome->exit_code, outcome->ended && outcome->ended != ENDED_KILLED);
     put_items(out, "host_requests", "[]", &envelope->host_requests);
     put_items(out, "denials", "[]", &envelope->denials);
-    put_name(out, "teardown", teardowns[outcome->teardown]);
+    put_name(out, "teardown", teardown_name(outcome->teardown));
     buffer_append_byte(out, '}');
 }
 
 void envelope_write(struct buffer *out, const struct envelope *envelope)
 {
     const struct outcome *outcome = &envelope->outcome;
+    if (envelope->written.length) {
+        buffer_append(out, buffer_slice(&envelope->written));
+        return;
+    }
     buffer_append_byte(out, '{');
     put_json(out, "id", &envelope->id);
     put_literal(out, "success", envelope_is_success(envelope) ? "true" : "false");

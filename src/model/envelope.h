@@ -49,6 +49,7 @@ struct outcome {
     unsigned isolation;
     enum teardown teardown;
     enum state state;
+    const char *evidence; /* of the teardown */
 };
 
 struct envelope {
@@ -72,6 +73,9 @@ struct envelope {
     uint64_t unrecorded;
     bool has_acted;
     bool had_effect; /* a host call may have changed something, so there is no retry */
+
+    bool was_attempted;    /* false for a request that was refused */
+    struct buffer written; /* once it has been recorded: the whole as JSON, which nothing may change */
 };
 
 /* Replaces the outcome's failure. */
@@ -90,6 +94,9 @@ void envelope_close_record(struct envelope *envelope);
 
 void envelope_free(struct envelope *envelope);
 bool envelope_is_success(const struct envelope *envelope);
+
+/* NULL for TEARDOWN_NONE. */
+const char *teardown_name(enum teardown teardown);
 
 /* The layer that is this bit of enum isolation, or NULL past the last. */
 const char *isolation_name(size_t bit);

@@ -61,6 +61,15 @@ yyjson_doc *json_parse(struct slice text, const char *what, struct error *error)
     return NULL;
 }
 
+bool json_has_text(yyjson_val *array, struct slice text)
+{
+    yyjson_arr_iter items = yyjson_arr_iter_with(array);
+    for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));)
+        if (yyjson_is_str(item) && slice_equals(json_text(item), text))
+            return true;
+    return false;
+}
+
 static int compare_keys(const void *a, const void *b)
 {
     return slice_compare(*(const struct slice *)a, *(const struct slice *)b);
@@ -156,6 +165,12 @@ void json_write_value(struct buffer *out, yyjson_val *value)
     SCOPED_FREE char *text = yyjson_val_write(value, 0, &length);
     out->failed |= !text;
     buffer_append(out, (struct slice){text, text ? length : 0});
+}
+
+void json_put_text(struct buffer *out, const char *key, struct slice text)
+{
+    json_next(out, key);
+    json_write_string_or_null(out, text);
 }
 
 void json_next(struct buffer *out, const char *key)

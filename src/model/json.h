@@ -34,6 +34,9 @@ static inline struct slice json_member(yyjson_val *object, const char *key)
     return json_text(yyjson_obj_get(object, key));
 }
 
+/* Whether `array` is one, and has this string. */
+bool json_has_text(yyjson_val *array, struct slice text);
+
 /* Finds a key that `object` has twice. `*key` has no data if there is none. False if memory ran out. */
 MUST_CHECK bool json_find_duplicate(yyjson_val *object, struct slice *key);
 
@@ -47,6 +50,9 @@ void json_write_milliseconds(struct buffer *out, uint64_t nanoseconds);
 
 /* Writes on one line. NULL is written as null. */
 void json_write_value(struct buffer *out, yyjson_val *value);
+
+/* Writes a member of the object that `out` ends in: a string, or null if it is empty. */
+void json_put_text(struct buffer *out, const char *key, struct slice text);
 
 /* Starts an item of the array or object that `out` ends in: a comma if one is due, then `key` unless it is NULL. */
 void json_next(struct buffer *out, const char *key);

@@ -110,6 +110,23 @@ bool mount_wishes_read(yyjson_val *entries, struct mount_wishes *wishes, struct 
     return true;
 }
 
+void mount_wishes_write(struct buffer *out, const struct mount_wishes *wishes, const char *folder)
+{
+    buffer_append_byte(out, '[');
+    for (size_t i = 0; i < wishes->count; i++) {
+        const struct mount_wish *wish = &wishes->items[i];
+        SCOPED_BUFFER struct buffer host = {0};
+        bool is_whole = wish->host.data[0] == '/' || !folder;
+        buffer_format(&host, "%s%s%s", is_whole ? "" : folder, is_whole ? "" : "/", wish->host.data);
+        json_next(out, NULL);
+        buffer_format(out, "{\"mode\":\"%s\"", wish->is_writable ? "rw" : "ro");
+        json_put_text(out, "path", buffer_slice(&host));
+        json_put_text(out, "guest", buffer_slice(&wish->guest));
+        buffer_append_byte(out, '}');
+    }
+    buffer_append_byte(out, ']');
+}
+
 void mount_wishes_free(struct mount_wishes *wishes)
 {
     for (size_t i = 0; i < wishes->count; i++) {

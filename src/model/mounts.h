@@ -35,6 +35,9 @@ struct mount_list {
 MUST_CHECK bool mount_wishes_read(yyjson_val *entries, struct mount_wishes *wishes, struct error *error);
 void mount_wishes_free(struct mount_wishes *wishes);
 
+/* Writes them as `allowed_files`. Each is seen under the path that was written, but is found from any `folder`. */
+void mount_wishes_write(struct buffer *out, const struct mount_wishes *wishes, const char *folder);
+
 /* Sets `out` to `path` from the absolute folder `base`, by its text alone. */
 void path_resolve(struct buffer *out, struct slice base, struct slice path);
 

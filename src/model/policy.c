@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "model/fields.h"
+#include "model/units.h"
 
 #define REQUEST_KEYS                                                                                                   \
     "engine python timeout cpu compute ram disk max_output max_processes max_retries allowed_files allowed_hosts "     \
@@ -30,7 +31,7 @@ bool policy_check_keys(yyjson_val *table, const char *known, const char *later, 
         } else {
             fail(error, ERROR_INVALID_REQUEST, "unknown key \"%.*s\"; the nearest is \"%.*s\"", SHOWN(key),
                  SHOWN(nearest));
-            if (where->length && slice_equals(key, text_nearest(key, REQUEST_KEYS)))
+            if (where->length && policy_is_request_key(key))
                 error_set_hint(error, "a key of the whole policy goes above the first [table]");
         }
         return policy_blame(where, key);
@@ -81,24 +82,6 @@ static bool read_tables(struct policy *policy, const char *key, struct buffer *w
     return true;
 }
 
-/* A folder is seen under the path that was written, but is found from the policy's own. */
-static void write_mounts(struct buffer *out, const struct mount_wishes *wishes, const struct policy *policy)
-{
-    buffer_append_byte(out, '[');
-    for (size_t i = 0; i < wishes->count; i++) {
-        const struct mount_wish *wish = &wishes->items[i];
-        SCOPED_BUFFER struct buffer host = {0};
-        buffer_format(&host, "%s/%s", wish->host.data[0] == '/' ? "" : policy->folder.data, wish->host.data);
-        json_next(out, NULL);
-        buffer_format(out, "{\"mode\":\"%s\",\"path\":", wish->is_writable ? "rw" : "ro");
-        json_write_string(out, buffer_slice(&host));
-        json_next(out, "guest");
-        json_write_string(out, buffer_slice(&wish->guest));
-        buffer_append_byte(out, '}');
-    }
-    buffer_append_byte(out, ']');
-}
-
 static void write_path(struct buffer *out, struct slice path, const struct policy *policy)
 {
     SCOPED_BUFFER struct buffer whole = {0};
@@ -120,7 +103,7 @@ static bool read_defaults(struct policy *policy, struct buffer *where, struct er
             return policy_blame(where, slice_of(field->name));
         json_next(&text, field->name);
         if (trial.mounts.count)
-            write_mounts(&text, &trial.mounts, policy);
+            mount_wishes_write(&text, &trial.mounts, policy->folder.data);
         else if (slice_has(trial.python, '/'))
             write_path(&text, trial.python, policy);
         else
@@ -128,10 +111,12 @@ static bool read_defaults(struct policy *policy, struct buffer *where, struct er
     }
     buffer_append_byte(&text, '}');
     policy->defaults = json_parse(buffer_slice(&text), "the policy", error);
-    return policy->defaults;
+    return policy->defaults &&
+           request_from_layers(&policy->granted,
+                               (struct request_layers){.policy = yyjson_doc_get_root(policy->defaults)}, error);
 }
 
-static bool read_engines(struct policy *policy, yyjson_val *engines, struct error *error)
+bool policy_read_engines(yyjson_val *engines, unsigned *bits, struct error *error)
 {
     yyjson_arr_iter items = yyjson_arr_iter_with(engines);
     for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));) {
@@ -139,10 +124,9 @@ static bool read_engines(struct policy *policy, yyjson_val *engines, struct erro
         if (name == ENGINE_AUTO || name == ENGINE_COUNT)
             return fail(error, ERROR_INVALID_REQUEST, "engines has \"%.*s\", which is not wasm, process or vm",
                         SHOWN(json_text(item)));
-        policy->engines |= 1U << name;
+        *bits |= 1U << name;
     }
-    return !engines || policy->engines ||
-           fail(error, ERROR_INVALID_REQUEST, "engines must be an array such as [\"wasm\"]");
+    return !engines || *bits || fail(error, ERROR_INVALID_REQUEST, "engines must be an array such as [\"wasm\"]");
 }
 
 bool policy_allows_engine(const struct policy *policy, enum engine_name name)
@@ -150,20 +134,71 @@ bool policy_allows_engine(const struct policy *policy, enum engine_name name)
     return !policy->engines || policy->engines & 1U << name;
 }
 
+bool policy_is_request_key(struct slice key)
+{
+    return slice_equals(key, text_nearest(key, REQUEST_KEYS));
+}
+
+bool policy_check_top(yyjson_val *table, struct buffer *where, struct error *error)
+{
+    return policy_check_keys(table, REQUEST_KEYS " engines approval approval_timeout secrets tools wallet", "mcp",
+                             where, error);
+}
+
+static bool read_approval(struct policy *policy, yyjson_val *root, struct buffer *where, struct error *error)
+{
+    yyjson_val *approval = yyjson_obj_get(root, "approval");
+    yyjson_val *timeout = yyjson_obj_get(root, "approval_timeout");
+    policy->needs_plans = slice_is_any_case(json_text(approval), "every-run");
+    if (approval && !policy->needs_plans && !slice_is_any_case(json_text(approval), "never"))
+        return fail(error, ERROR_INVALID_REQUEST, "approval must be \"never\" or \"every-run\"") ||
+               policy_blame(where, slice_of("approval"));
+    if (timeout && (!units_parse_duration(json_text(timeout), &policy->approval_timeout) ||
+                    policy->approval_timeout == 0 || policy->approval_timeout > 86400 * SECOND))
+        return fail(error, ERROR_INVALID_REQUEST, "approval_timeout must be a time of up to 24h, such as \"5m\"") ||
+               policy_blame(where, slice_of("approval_timeout"));
+    return true;
+}
+
 bool policy_read(struct policy *policy, struct buffer *where, struct error *error)
 {
     yyjson_val *root = yyjson_doc_get_root(policy->document);
-    yyjson_val *approval = yyjson_obj_get(root, "approval");
-    if (!policy_check_keys(root, REQUEST_KEYS " engines approval secrets tools", "wallet mcp", where, error))
+    yyjson_val *wallet = yyjson_obj_get(root, "wallet");
+    if (!policy_check_top(root, where, error) || !read_approval(policy, root, where, error))
         return false;
-    if (approval && !slice_is(json_text(approval), "never"))
-        return fail(error, ERROR_INVALID_REQUEST,
-                    "approval other than \"never\" is not supported by this version of Cloche") ||
-               policy_blame(where, slice_of("approval"));
-    if (!read_engines(policy, yyjson_obj_get(root, "engines"), error))
+    if (!policy_read_engines(yyjson_obj_get(root, "engines"), &policy->engines, error))
         return policy_blame(where, slice_of("engines"));
-    return read_defaults(policy, where, error) && read_tables(policy, "secrets", where, error) &&
+    if (!read_defaults(policy, where, error))
+        return false;
+    policy_blame(where, slice_of("wallet"));
+    if (wallet && !policy_read_wallet(&policy->wallet, wallet, where, error))
+        return false;
+    SCOPED_BUFFER struct buffer text = {0};
+    json_write_value(&text, root);
+    policy->digest = digest_of(buffer_slice(&text));
+    return (!text.failed || fail_no_memory(error)) && read_tables(policy, "secrets", where, error) &&
            read_tables(policy, "tools", where, error);
+}
+
+bool policy_set_path(struct policy *policy, struct slice path)
+{
+    buffer_append(&policy->path, path);
+    buffer_append(&policy->folder, slice_first(path, larger(path.length - slice_after_last(path, '/').length, 2) - 1));
+    return !policy->path.failed && !policy->folder.failed;
+}
+
+bool policy_read_ceiling(struct policy *policy, struct slice json, struct slice path, struct error *error)
+{
+    SCOPED_BUFFER struct buffer where = {0};
+    policy->is_ceiling = true;
+    policy->document = json_parse(json, "the token's policy", error);
+    if (!policy->document || !(policy_set_path(policy, path) || fail_no_memory(error)) ||
+        !policy_read(policy, &where, error))
+        return false;
+    if (!policy->engines)
+        policy->engines =
+            policy->granted.engine ? 1U << policy->granted.engine : 1U << ENGINE_WASM | 1U << ENGINE_PROCESS;
+    return true;
 }
 
 void policy_free(struct policy *policy)
@@ -178,6 +213,7 @@ void policy_free(struct policy *policy)
         free(secret->hosts.items);
     }
     free(policy->tools);
+    request_free(&policy->granted);
     buffer_free(&policy->path);
     buffer_free(&policy->folder);
     json_free(&policy->document);

@@ -1,13 +1,18 @@
-/* A policy: defaults for requests, tools, and secrets. A zeroed struct grants nothing. It does not change while
- * runs use it. */
+/* A policy: defaults for requests, tools, secrets and a wallet. A zeroed struct grants nothing. It does not change
+ * while runs use it. */
 #pragma once
 
+#include "base/clock.h"
+#include "base/digest.h"
 #include "cloche.h"
-#include "model/engines.h"
-#include "model/hosts.h"
+#include "model/money.h"
+#include "model/request.h"
 
 #define MAX_TOOLS 1024
 #define MAX_SECRETS 64
+
+/* How long a gate waits for a person, unless the policy says. */
+#define GATE_PATIENCE (300 * SECOND)
 
 enum tool_kind {
     TOOL_COMMAND,
@@ -15,10 +20,28 @@ enum tool_kind {
     TOOL_CALLBACK,
 };
 
+/* What a call of a tool pays. A zeroed struct is nothing. */
+struct spend {
+    struct buffer amount; /* the names of the arguments that hold these */
+    struct buffer merchant;
+    uint64_t cost;
+};
+
+struct wallet {
+    struct slice name; /* empty if there is no wallet */
+    struct slice currency;
+    uint64_t max_per_tx; /* each may be NO_CAP */
+    uint64_t daily_cap;
+    uint64_t ask_above;
+    yyjson_val *merchants; /* NULL for any */
+};
+
 struct tool {
     struct buffer name;
     enum tool_kind kind;
     bool has_effect;
+    bool is_irreversible;
+    struct spend spend;
     uint64_t timeout;
     struct buffer schema;      /* JSON, or empty */
     struct buffer schema_path; /* where to read it from, if it was not given in place */
@@ -43,7 +66,16 @@ struct policy {
     struct buffer folder;
     yyjson_doc *document;
     yyjson_doc *defaults;
-    unsigned engines; /* a bit for each that it names */
+    struct request granted; /* the defaults, read */
+    struct digest digest;   /* of `document` */
+    bool is_ceiling;        /* see model/ceiling.h; its folders are then absolute, and have no link in them */
+    unsigned engines;       /* a bit for each that it names */
+    bool needs_plans;
+    uint64_t approval_timeout; /* 0 if it does not say */
+    bool has_gates;            /* some call may have to wait for a person */
+    cloche_tool_handler *approver;
+    void *approver_context;
+    struct wallet wallet;
     struct tool *tools;
     size_t tool_count;
     struct secret secrets[MAX_SECRETS];
@@ -53,6 +85,27 @@ struct policy {
 /* Reads `document`, which is the file's TOML as JSON. After a failure, `where` has the keys that lead to the
  * fault, as the items of a JSON array. */
 MUST_CHECK bool policy_read(struct policy *policy, struct buffer *where, struct error *error);
+
+/* The same from JSON that ceiling_write() or ceiling_narrow() has made. Free the policy either way. */
+MUST_CHECK bool policy_read_ceiling(struct policy *policy, struct slice json, struct slice path, struct error *error);
+
+/* `path` is absolute. False without memory. */
+MUST_CHECK bool policy_set_path(struct policy *policy, struct slice path);
+
+/* The parts of policy_read(). */
+MUST_CHECK bool policy_check_top(yyjson_val *table, struct buffer *where, struct error *error);
+MUST_CHECK bool policy_read_engines(yyjson_val *engines, unsigned *bits, struct error *error);
+MUST_CHECK bool policy_read_wallet(struct wallet *wallet, yyjson_val *table, struct buffer *where, struct error *error);
+MUST_CHECK bool policy_read_spend(struct spend *spend, yyjson_val *table, const struct wallet *wallet,
+                                  struct buffer *where, struct error *error);
+bool policy_is_request_key(struct slice key);
+
+bool wallet_lists(const struct wallet *wallet, struct slice merchant);
+
+static inline bool tool_spends(const struct tool *tool)
+{
+    return tool->spend.amount.length || tool->spend.cost;
+}
 
 /* Adds a tool from its table. With a handler, the table has its name and no command. */
 MUST_CHECK bool policy_add_tool(struct policy *policy, struct slice name, yyjson_val *table,

@@ -9,9 +9,9 @@
 #define SQL_TIMEOUT (5 * SECOND)
 
 static const char *const keys[] = {
-    [TOOL_COMMAND] = "command builtin description effect schema env_variables timeout",
-    [TOOL_SQL] = "builtin database description effect schema timeout",
-    [TOOL_CALLBACK] = "description effect schema timeout",
+    [TOOL_COMMAND] = "command builtin description effect schema env_variables spend timeout",
+    [TOOL_SQL] = "builtin database description effect schema spend timeout",
+    [TOOL_CALLBACK] = "description effect schema spend timeout",
 };
 
 const struct tool *policy_find_tool(const struct policy *policy, struct slice name)
@@ -26,16 +26,9 @@ static bool read_effect(struct tool *tool, yyjson_val *value, struct error *erro
 {
     struct slice effect = value ? json_text(value) : slice_of(tool->kind == TOOL_SQL ? "read" : "irreversible");
     tool->has_effect = !slice_is_any_case(effect, "read");
-    if (!tool->has_effect || slice_is_any_case(effect, "write"))
-        return true;
-    if (slice_is(effect, "irreversible"))
-        fail(
-            error, ERROR_INVALID_REQUEST,
-            "the effect \"irreversible\"%s needs a person's approval, which is not supported by this version of Cloche",
-            value ? "" : ", the default,");
-    else
-        fail(error, ERROR_INVALID_REQUEST, "effect must be \"read\", \"write\" or \"irreversible\"");
-    return with_hint(error, "if %s may run without asking, set effect = \"read\" or \"write\"", tool->name.data);
+    tool->is_irreversible = slice_is_any_case(effect, "irreversible");
+    return !tool->has_effect || tool->is_irreversible || slice_is_any_case(effect, "write") ||
+           fail(error, ERROR_INVALID_REQUEST, "effect must be \"read\", \"write\" or \"irreversible\"");
 }
 
 static bool is_command(yyjson_val *command)
@@ -96,6 +89,18 @@ static const char *read_tool(struct tool *tool, yyjson_val *table, struct error 
     return fault || read_effect(tool, yyjson_obj_get(table, "effect"), error) ? fault : "effect";
 }
 
+static bool read_spend(const struct policy *policy, struct tool *tool, yyjson_val *table, struct buffer *where,
+                       struct error *error)
+{
+    yyjson_val *spend = yyjson_obj_get(table, "spend");
+    if (!spend)
+        return true;
+    /* Even for a tool that only reads: a retry would pay again. */
+    tool->has_effect = true;
+    policy_blame(where, slice_of("spend"));
+    return policy_read_spend(&tool->spend, spend, &policy->wallet, where, error);
+}
+
 bool policy_add_tool(struct policy *policy, struct slice name, yyjson_val *table, cloche_tool_handler *handler,
                      void *context, struct buffer *where, struct error *error)
 {
@@ -105,7 +110,7 @@ bool policy_add_tool(struct policy *policy, struct slice name, yyjson_val *table
     if (policy_find_tool(policy, name) || policy->tool_count == MAX_TOOLS)
         return fail(error, ERROR_INVALID_REQUEST, "the policy already has the tool %.*s, or %d tools", SHOWN(name),
                     MAX_TOOLS);
-    if (!policy_check_keys(table, keys[kind], "spend", where, error))
+    if (!policy_check_keys(table, keys[kind], "", where, error))
         return false;
     struct tool *tools = reallocarray(policy->tools, policy->tool_count + 1, sizeof *tools);
     if (!tools)
@@ -116,12 +121,15 @@ bool policy_add_tool(struct policy *policy, struct slice name, yyjson_val *table
     *tool = (struct tool){.kind = kind, .handler = handler, .context = context};
     buffer_append(&tool->name, name);
     const char *fault = read_tool(tool, table, error);
-    if (!fault && !tool->name.failed && !tool->schema.failed) {
-        policy->tool_count++;
-        return true;
+    bool is_read = (!fault || policy_blame(where, slice_of(fault))) && read_spend(policy, tool, table, where, error) &&
+                   (!(tool->name.failed || tool->schema.failed) || fail_no_memory(error));
+    if (!is_read) {
+        tool_free(tool);
+        return false;
     }
-    tool_free(tool);
-    return fault ? policy_blame(where, slice_of(fault)) : fail_no_memory(error);
+    policy->has_gates |= tool->is_irreversible || (tool_spends(tool) && policy->wallet.ask_above != NO_CAP);
+    policy->tool_count++;
+    return true;
 }
 
 void tool_free(struct tool *tool)
@@ -130,4 +138,6 @@ void tool_free(struct tool *tool)
     buffer_free(&tool->schema);
     buffer_free(&tool->schema_path);
     buffer_free(&tool->program);
+    buffer_free(&tool->spend.amount);
+    buffer_free(&tool->spend.merchant);
 }

@@ -44,10 +44,13 @@ static bool gather(yyjson_val *object, yyjson_val **values, struct error *error)
 static bool read_fields(struct request *request, yyjson_val *root, struct request_layers layers, struct error *error)
 {
     yyjson_val *values[MAX_FIELDS] = {0};
-    if (!gather(layers.policy, values, error) || !gather(layers.defaults, values, error) ||
+    yyjson_val *inherited[MAX_FIELDS] = {0};
+    if (!gather(layers.policy, inherited, error) || !gather(layers.defaults, values, error) ||
         !gather(root, values, error) || !gather(layers.overrides, values, error))
         return false;
     for (size_t i = 0; request_fields[i].name; i++) {
+        request->asked |= (uint64_t)(values[i] != NULL) << i;
+        values[i] = values[i] ? values[i] : inherited[i];
         request->given |= (uint64_t)(values[i] != NULL) << i;
         if (values[i] && !request_fields[i].read(&request_fields[i], values[i], request, error))
             return false;
@@ -110,8 +113,15 @@ bool request_gives(const struct request *request, const char *field)
     return request->given >> (field_named(slice_of(field)) - request_fields) & 1;
 }
 
+bool request_asks(const struct request *request, const char *field)
+{
+    return request->asked >> (field_named(slice_of(field)) - request_fields) & 1;
+}
+
 void request_free(struct request *request)
 {
+    json_free(&request->held_variables);
+    json_free(&request->held_packages);
     json_free(&request->document);
     free(request->hosts.items);
     mount_wishes_free(&request->mounts);

@@ -60,6 +60,11 @@ struct request {
     uint64_t seed;
     bool allow_weaker;
     uint64_t given; /* a bit for each field that was not left to its default */
+    uint64_t asked; /* the same, for those that are not the policy's */
+
+    /* What a ceiling has put in place of the request's own. */
+    yyjson_doc *held_variables;
+    yyjson_doc *held_packages;
 };
 
 /* Fields from outside the request's own text: flags, and beneath all a policy's. The objects may be NULL, and must
@@ -78,4 +83,5 @@ MUST_CHECK bool request_parse(struct request *request, struct slice text, struct
 MUST_CHECK bool request_from_layers(struct request *request, struct request_layers layers, struct error *error);
 
 bool request_gives(const struct request *request, const char *field);
+bool request_asks(const struct request *request, const char *field);
 void request_free(struct request *request);

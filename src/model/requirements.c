@@ -185,7 +185,7 @@ static const char *write_requirement(struct slice text, struct buffer *out)
     return NULL;
 }
 
-static bool write_entry(yyjson_val *entry, struct buffer *out, struct error *error)
+bool requirements_normalise_one(yyjson_val *entry, struct buffer *out, struct error *error)
 {
     struct slice text = json_text(entry);
     char lower[MAX_ENTRY_LENGTH];
@@ -212,7 +212,7 @@ bool requirements_normalise(yyjson_val *entries, struct buffer *out, struct erro
     SCOPED_BUFFER struct buffer items = {0};
     yyjson_arr_iter list = yyjson_arr_iter_with(entries);
     for (yyjson_val *entry = NULL; (entry = yyjson_arr_iter_next(&list));) {
-        if (!write_entry(entry, &items, error))
+        if (!requirements_normalise_one(entry, &items, error))
             return with_hint(error, EXAMPLES);
         buffer_append_byte(&items, ' ');
     }

@@ -20,6 +20,7 @@ static const struct unit sizes[] = {
 };
 
 static const struct unit durations[] = {
+    {"d day days", 86400 * SECOND},
     {"h hr hour hours", 3600 * SECOND},
     {"min m mins minute minutes", 60 * SECOND},
     {"s sec secs second seconds", SECOND},
@@ -127,5 +128,5 @@ struct units_text units_show_size(uint64_t bytes)
 
 struct units_text units_show_duration(uint64_t nanoseconds)
 {
-    return show(nanoseconds, nanoseconds % (60 * SECOND) ? &durations[2] : &durations[1]);
+    return show(nanoseconds, nanoseconds % (60 * SECOND) ? &durations[3] : &durations[2]);
 }

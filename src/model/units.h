@@ -6,7 +6,7 @@
 /* "512MB", "1.5 GB", "64MiB", "64m", or bytes. Every unit is a power of 1024. */
 MUST_CHECK bool units_parse_size(struct slice text, uint64_t *bytes);
 
-/* "500ms", "1.5 s", "5m", "1h". A bare number is refused. */
+/* "500ms", "1.5 s", "5m", "1h", "30d". A bare number is refused. */
 MUST_CHECK bool units_parse_duration(struct slice text, uint64_t *nanoseconds);
 
 /* A whole number that is not negative: "64", "1e8". */

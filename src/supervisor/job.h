@@ -2,6 +2,7 @@
  * sandboxes until it succeeds or may not be retried. */
 #pragma once
 
+#include "authority/record.h"
 #include "broker/broker.h"
 #include "supervisor/plan.h"
 #include "supervisor/supervisor.h"
@@ -17,6 +18,7 @@ struct run {
     const struct engine *engine;
     struct engine_state *engine_state;
     struct stay *stay; /* for a call to a live sandbox */
+    struct record record;
 
     /* These bound the whole tree, for one attempt of the top level. */
     uint64_t timeout;

@@ -12,6 +12,7 @@ struct lineage {
     _Atomic pthread_t caller; /* on process: the thread that has the one residence's turn, or 0 */
     struct supervisor *supervisor;
     const struct policy *policy;
+    const struct token *token;
     const struct engine *engine;
     struct engine_state *engine_state;
     struct plan plan;

@@ -85,6 +85,7 @@ struct live *live_open(struct supervisor *supervisor, struct slice settings, con
     lineage->holders = 1;
     lineage->supervisor = supervisor;
     lineage->policy = run.broker.policy;
+    lineage->token = options->token;
     *envelope = (struct envelope){0};
     if (start(live, &run, settings, envelope, &error))
         error = (struct error){0};

@@ -23,6 +23,7 @@ static void call_begin(struct call *call, const struct lineage *lineage, struct 
 {
     *call = (struct call){lineage, body, *options};
     call->options.policy = lineage->policy;
+    call->options.token = lineage->token;
     call->options.layers = (struct request_layers){has_code ? NULL : yyjson_doc_get_root(lineage->no_code),
                                                    yyjson_doc_get_root(lineage->defaults)};
     run_begin(&call->run, lineage->supervisor, &call->options, &call->plan);

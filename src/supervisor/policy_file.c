@@ -4,6 +4,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "broker/grants.h"
+#include "model/ceiling.h"
 #include "supervisor/toml.h"
 
 static void from_folder(struct buffer *path, const struct policy *policy)
@@ -85,31 +87,79 @@ static bool blame(struct buffer *where, const char *table, struct slice name, co
     return policy_blame(where, slice_of(key));
 }
 
-static bool complete(struct policy *policy, struct buffer *where, struct error *error)
+static bool find_programs(struct policy *policy, struct buffer *where, struct error *error)
 {
     for (struct tool *tool = policy->tools; policy->tools && tool < policy->tools + policy->tool_count; tool++) {
         const char *fault = complete_tool(tool, policy, error);
         if (fault)
             return blame(where, "tools", buffer_slice(&tool->name), fault);
     }
+    return true;
+}
+
+static bool take_secrets(struct policy *policy, struct buffer *where, struct error *error)
+{
     for (struct secret *secret = policy->secrets; secret < policy->secrets + policy->secret_count; secret++)
         if (!take_secret(secret, error))
             return blame(where, "secrets", secret->name, "from_env");
     return true;
 }
 
-bool policy_load(struct policy *policy, const char *path, bool allow_weaker, struct error *error)
+bool policy_complete(struct policy *policy, struct error *error)
+{
+    SCOPED_BUFFER struct buffer where = {0};
+    if (find_programs(policy, &where, error) && take_secrets(policy, &where, error))
+        return true;
+    /* The cause would name the host's paths and variables to whoever holds the token. */
+    fail(error, ERROR_UNAVAILABLE, "the supervisor lacks what the token's policy needs at [%s]", buffer_text(&where));
+    return with_hint(error, "its operator must put that program or file in place, or set that variable for it");
+}
+
+static bool load(struct policy *policy, const char *path, bool allow_weaker, bool with_secrets, struct error *error)
 {
     struct toml toml = {path, allow_weaker};
     SCOPED_BUFFER struct buffer where = {0};
+    SCOPED_BUFFER struct buffer whole = {0};
     SCOPED_FREE char *here = realpath(".", NULL);
-    buffer_format(&policy->path, "%s%s%s", path[0] == '/' || !here ? "" : here, path[0] == '/' ? "" : "/", path);
-    struct slice whole = buffer_slice(&policy->path);
-    buffer_append(&policy->folder,
-                  slice_first(whole, larger(whole.length - slice_after_last(whole, '/').length, 2) - 1));
-    policy->document = policy->folder.failed || policy->path.failed ? NULL : toml_parse(&toml, error);
-    bool loaded = policy->document && ((policy_read(policy, &where, error) && complete(policy, &where, error)) ||
+    buffer_format(&whole, "%s%s%s", path[0] == '/' || !here ? "" : here, path[0] == '/' ? "" : "/", path);
+    policy->document = !whole.failed && policy_set_path(policy, buffer_slice(&whole)) ? toml_parse(&toml, error) : NULL;
+    bool loaded = policy->document && ((policy_read(policy, &where, error) && find_programs(policy, &where, error) &&
+                                        (!with_secrets || take_secrets(policy, &where, error))) ||
                                        toml_locate(&toml, &where, error));
     buffer_free(&toml.text);
     return loaded || (!error->type && fail_no_memory(error));
+}
+
+bool policy_load(struct policy *policy, const char *path, bool allow_weaker, struct error *error)
+{
+    return load(policy, path, allow_weaker, true, error);
+}
+
+/* With every check that a run would make, since a child that drops a tool or a folder is not checked against it. */
+static bool find_folders(struct policy *policy, const char *helper_folder, struct error *error)
+{
+    __attribute__((cleanup(grants_free))) struct grants grants = {0};
+    struct mount_wishes *wishes = &policy->granted.mounts;
+    for (size_t i = 0; i < wishes->count; i++)
+        if (!grants_add_mount(&grants, &wishes->items[i], -1, wishes->items[i].host.data, policy, helper_folder, error))
+            return false;
+    for (size_t i = 0; i < wishes->count * grants.mount_count; i++) {
+        struct mount_wish *wish = &wishes->items[i / grants.mount_count];
+        const struct mount *mount = &grants.mounts[i % grants.mount_count];
+        if (slice_equals(mount->guest, buffer_slice(&wish->guest))) {
+            buffer_clear(&wish->host);
+            buffer_append(&wish->host, buffer_slice(&mount->host));
+        }
+    }
+    return grants_check_nesting(&grants, &grants, ERROR_INVALID_REQUEST, error);
+}
+
+bool policy_load_ceiling(struct policy *policy, const char *path, bool allow_weaker, const char *helper_folder,
+                         struct error *error)
+{
+    __attribute__((cleanup(policy_free))) struct policy file = {0};
+    SCOPED_BUFFER struct buffer json = {0};
+    return load(&file, path, allow_weaker, false, error) && find_folders(&file, helper_folder, error) &&
+           ceiling_write(&file, &file.granted.mounts, &json, error) &&
+           policy_read_ceiling(policy, buffer_slice(&json), buffer_slice(&file.path), error);
 }

@@ -1,6 +1,7 @@
 /* A run: the request is read and planned once, and its top level is then the first job. */
 #include "supervisor/run.h"
 
+#include "model/ceiling.h"
 #include "model/scrub.h"
 #include "supervisor/choice.h"
 #include "supervisor/residence.h"
@@ -51,6 +52,33 @@ static bool compile(const struct run *run, struct error *error)
                               wait, &plan->compiled, error);
 }
 
+/* A plan was held to the ceiling as it was frozen, and Cloche's own calls in a live sandbox have limits of their own.
+ */
+static bool hold_to_policy(const struct run *run, struct request *request, struct error *error)
+{
+    const struct policy *policy = run->broker.policy;
+    return !policy->is_ceiling || run->options->plan ||
+           (ceiling_hold_grants(policy, request, error) &&
+            (run->options->is_own || ceiling_hold_limits(policy, request, error)));
+}
+
+/* Anything that can spend, or needs a person, is in the ledger. So is all that a token does. */
+static bool is_recorded(const struct run *run)
+{
+    const struct policy *policy = run->broker.policy;
+    return !run->options->is_own &&
+           (run->options->token || run->options->plan || policy->wallet.name.length || policy->has_gates);
+}
+
+static bool check_planned(const struct run *run, struct error *error)
+{
+    if (!run->broker.policy->needs_plans || run->options->plan)
+        return true;
+    fail(error, ERROR_DENIED, "the policy has approval = \"every-run\", so nothing runs but an approved plan");
+    return with_hint(error, "submit the request to POST /v1/plans, have a person approve it, and attempt it; a live "
+                            "sandbox cannot be planned");
+}
+
 bool run_read(struct run *run, struct slice text, struct envelope *envelope, struct error *error)
 {
     struct plan *plan = run->plan;
@@ -61,7 +89,10 @@ bool run_read(struct run *run, struct slice text, struct envelope *envelope, str
     bool parsed = request_parse(&plan->request, text, layers, error);
     if (plan->request.id)
         json_write_value(&envelope->id, plan->request.id);
-    if (!parsed || !source_load(&plan->source, &plan->request, run->options->cancel, error))
+    if (is_recorded(run) && !run->options->plan)
+        run->record.request = digest_of(text);
+    if (!parsed || !hold_to_policy(run, &plan->request, error) ||
+        !source_load(&plan->source, &plan->request, run->options->cancel, error))
         return false;
     envelope->language = plan->source.language;
     return true;
@@ -93,11 +124,24 @@ static bool complete(struct run *run, struct error *error)
     return true;
 }
 
+static bool begin_record(struct run *run, const struct envelope *envelope, struct error *error)
+{
+    struct record *record = &run->record;
+    record->token = run->options->token;
+    record->plan = run->options->plan;
+    record->policy = run->broker.policy->digest;
+    run->broker.run_id = envelope->run_id;
+    return !is_recorded(run) || record_begin(run->supervisor->ledger, record, envelope->run_id, error);
+}
+
 bool run_execute(struct run *run, struct envelope *envelope, struct error *error)
 {
     struct plan *plan = run->plan;
     envelope->engine = run->engine->name;
     envelope->has_fuel = run->engine->counts_fuel;
+    if (!check_planned(run, error) || !begin_record(run, envelope, error))
+        return false;
+    envelope->was_attempted = true;
     if (!complete(run, error))
         return false;
     run->broker.language = plan->source.language;
@@ -125,9 +169,14 @@ void run_begin(struct run *run, struct supervisor *supervisor, const struct run_
                                   .folder = supervisor->folder,
                                   .compilers = &supervisor->compilers,
                                   .service = serve_broker,
-                                  .service_context = run};
+                                  .service_context = run,
+                                  .ledger = supervisor->ledger,
+                                  .token = options->token,
+                                  .on_petition = options->on_petition,
+                                  .petition_context = options->context,
+                                  .park.may_park = options->policy && options->policy->has_gates};
     if (!options->is_own)
-        run_log_expect(&supervisor->log);
+        run_log_expect(supervisor->log);
 }
 
 void run_end(struct run *run, struct envelope *envelope, const struct error *error)
@@ -137,14 +186,18 @@ void run_end(struct run *run, struct envelope *envelope, const struct error *err
     if (error->type == ERROR_SYNTAX)
         describe_syntax_error(&envelope->outcome.failure, run->plan);
     scrub_envelope(run->broker.policy, envelope);
+    struct error unrecorded;
+    if (run->record.has_begun && !record_end(run->supervisor->ledger, &run->record, envelope, &unrecorded))
+        outcome_fail(&envelope->outcome, &unrecorded);
+    record_free(&run->record);
     if (!run->options->is_own)
-        run_log_add(&run->supervisor->log, envelope, NULL, run->plan->source.name);
+        run_log_add(run->supervisor->log, envelope, NULL, run->plan->source.name);
 }
 
 static bool run_once(struct run *run, struct slice request, struct envelope *envelope, struct error *error)
 {
     struct plan *plan = run->plan;
-    if (!run_read(run, request, envelope, error) ||
+    if (!run_read(run, request, envelope, error) || !check_planned(run, error) ||
         !plan_grant(plan, run->broker.policy, run->supervisor->folder, error) || !choice_make(run, error))
         return false;
     envelope->engine = run->engine->name;

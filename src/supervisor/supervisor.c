@@ -35,7 +35,7 @@ static void close_engines(struct supervisor *supervisor)
             supervisor->engines[name]->close(supervisor->engine_states[name]);
 }
 
-bool supervisor_open(struct supervisor *supervisor)
+static bool open_engines(struct supervisor *supervisor)
 {
     *supervisor = (struct supervisor){find_folder(),
                                       {[ENGINE_WASM] = &wasm_engine, [ENGINE_PROCESS] = &process_engine},
@@ -49,17 +49,39 @@ bool supervisor_open(struct supervisor *supervisor)
         free(supervisor->folder);
         return false;
     }
-    run_log_open(&supervisor->log);
     pool_init(&supervisor->compilers, supervisor->folder, "cloche-compiler", "typescript");
+    return true;
+}
+
+bool supervisor_open(struct supervisor *supervisor)
+{
+    if (!open_engines(supervisor))
+        return false;
+    run_log_open(supervisor->log = &supervisor->own.log);
+    ledger_init(supervisor->ledger = &supervisor->own.ledger);
+    return true;
+}
+
+bool supervisor_open_tenant(struct supervisor *tenant, struct supervisor *parent)
+{
+    if (!open_engines(tenant))
+        return false;
+    tenant->log = parent->log;
+    tenant->ledger = parent->ledger;
     return true;
 }
 
 void supervisor_close(struct supervisor *supervisor)
 {
-    run_log_hurry(&supervisor->log);
+    bool is_tenant = supervisor->log != &supervisor->own.log;
+    if (!is_tenant)
+        run_log_hurry(supervisor->log);
     pool_destroy(&supervisor->compilers);
     close_engines(supervisor);
     interpreters_free(&supervisor->interpreters);
-    run_log_close(&supervisor->log);
+    if (!is_tenant) {
+        run_log_close(supervisor->log);
+        ledger_close(supervisor->ledger);
+    }
     free(supervisor->folder);
 }

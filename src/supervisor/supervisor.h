@@ -2,6 +2,7 @@
  * guest's concurrent calls and for the log. */
 #pragma once
 
+#include "broker/broker.h"
 #include "confine/pool.h"
 #include "engine/engine.h"
 #include "engine/interpreter.h"
@@ -15,11 +16,19 @@ struct supervisor {
     struct engine_state *engine_states[ENGINE_COUNT];
     struct interpreters interpreters;
     struct pool compilers;
-    struct run_log log;
+    struct run_log *log;
+    struct ledger *ledger;
+    struct {
+        struct run_log log;
+        struct ledger ledger;
+    } own; /* a tenant has its parent's */
 };
 
 /* Starts no process. False if memory ran out. */
 MUST_CHECK bool supervisor_open(struct supervisor *supervisor);
+
+/* One with workers, templates and compilers of its own, for one token. `parent` must outlast it. */
+MUST_CHECK bool supervisor_open_tenant(struct supervisor *tenant, struct supervisor *parent);
 void supervisor_close(struct supervisor *supervisor);
 
 /* `stream` is 1 or 2. */
@@ -36,6 +45,9 @@ struct run_options {
     void *context;
     const struct policy *policy; /* may be NULL */
     bool is_own;                 /* Cloche's own code, which is not logged */
+    const struct token *token;   /* whose policy that is; NULL for a local caller */
+    const struct petition *plan; /* if this is its attempt */
+    petition_handler *on_petition;
 };
 
 /* Always gives an envelope, which the caller frees. */

@@ -158,7 +158,7 @@ static void run_task(struct task_call *task, struct slice name, struct slice arg
     /* One run must not push all others out of the log. Its own entry has its tasks' calls too. */
     if ((job->run->logged_size += 256 + envelope->host_requests.length + envelope->denials.length +
                                   smaller(envelope->outcome.failure.message.length, KILOBYTE)) <= MEGABYTE)
-        run_log_add(&job->run->supervisor->log, envelope, job->parent->envelope->run_id, job->run->plan->source.name);
+        run_log_add(job->run->supervisor->log, envelope, job->parent->envelope->run_id, job->run->plan->source.name);
     announce(task, true);
 }
 

@@ -1,0 +1,299 @@
+#include "authority/approval.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "authority/signature.h"
+
+#define MAX_WAITING 256 /* for one tree of tokens */
+#define POLL_TIME (25 * MILLISECOND)
+#define OPEN "state IN ('pending', 'approved')"
+
+/* By the wall clock, or by the time since boot, which cannot be set back. Nothing tells how long a reboot took, so
+ * an approval does not outlast one. */
+#define OVERDUE "(expires_at <= ?1 OR CASE boot WHEN ?2 THEN expires_after_boot <= ?3 ELSE state = 'approved' END)"
+#define AT(moment) NUMBER((moment).wall), TEXT((moment).boot), NUMBER((moment).after_boot)
+
+struct moment {
+    uint64_t wall;
+    char boot[37];
+    uint64_t after_boot;
+};
+
+static struct moment moment_in(uint64_t duration)
+{
+    struct moment moment = {ledger_now() + duration / MILLISECOND,
+                            .after_boot = (clock_read(CLOCK_BOOTTIME) + duration) / MILLISECOND};
+    SCOPED_FD int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    /* A boot that is not known is like no other. */
+    if (file < 0 || read(file, moment.boot, sizeof moment.boot - 1) <= 0)
+        random_hex(moment.boot, sizeof moment.boot);
+    return moment;
+}
+
+void approval_sweep(struct ledger *ledger)
+{
+    struct moment now = moment_in(0);
+    ledger_change(ledger, "UPDATE approvals SET state = 'expired' WHERE " OPEN " AND " OVERDUE, CELLS(AT(now)));
+    for (uint64_t owner = 0;
+         (owner = ledger_number(ledger, "SELECT min(owner) FROM approvals WHERE " OPEN " AND owner > ?",
+                                CELLS(NUMBER(owner))));)
+        if (!ledger_is_alive(ledger, owner))
+            ledger_change(ledger, "UPDATE approvals SET state = 'withdrawn' WHERE " OPEN " AND owner = ?",
+                          CELLS(NUMBER(owner)));
+}
+
+bool approval_ask(struct ledger *ledger, const struct token *token, uint64_t patience, struct petition *petition,
+                  struct error *error)
+{
+    char nonce[33];
+    struct moment end = moment_in(patience);
+    petition->digest = digest_of(buffer_slice(&petition->subject));
+    petition->expires_at = end.wall;
+    petition->state = "pending";
+    snprintf(petition->line, sizeof petition->line, "%s", token ? token->line : "");
+    if (!(!petition->subject.failed || fail_no_memory(error)) || !ledger_begin(ledger, LEDGER_WRITE, error))
+        return false;
+    random_hex(petition->id, sizeof petition->id);
+    random_hex(nonce, sizeof nonce);
+    approval_sweep(ledger);
+    bool may_ask =
+        ledger_has_room(ledger, petition->subject.length, error) && (!token || token_is_good(ledger, token->id, error));
+    if (may_ask && ledger_number(ledger, "SELECT count(*) FROM approvals WHERE " OPEN " AND substr(line, 1, 16) = ?",
+                                 CELLS(SLICE(slice_first(slice_of(petition->line), TOKEN_ID_LENGTH)))) >= MAX_WAITING)
+        may_ask = fail(error, ERROR_BUSY, "%d requests are already waiting for a person", MAX_WAITING);
+    /* A token's plan outlasts the supervisor that took it. */
+    if (may_ask)
+        ledger_change(ledger,
+                      "INSERT INTO approvals VALUES (?, ?, 'pending', ?, ?, ?, nullif(?, 0), nullif(?, ''), ?, ?, ?, ?,"
+                      " NULL, NULL, NULL, ?)",
+                      CELLS(TEXT(petition->id), NUMBER(petition->is_plan), TEXT(petition->digest.hex), TEXT(nonce),
+                            TEXT(petition->line), NUMBER(token && petition->is_plan ? 0 : ledger->owner),
+                            TEXT(petition->run_id), NUMBER(ledger_now()), AT(end),
+                            SLICE(buffer_slice(&petition->subject))));
+    return ledger_end(ledger, may_ask, error);
+}
+
+static const char *state_named(struct slice name)
+{
+    static const char *const states[] = {"pending", "approved", "denied", "expired", "used"};
+    for (size_t i = 0; i < COUNT_OF(states); i++)
+        if (slice_is(name, states[i]))
+            return states[i];
+    return "withdrawn";
+}
+
+/* What it finds to have expired is marked so for good. */
+bool approval_find(struct ledger *ledger, const struct token *token, struct slice id, struct petition *petition,
+                   struct error *error)
+{
+    *petition = (struct petition){0};
+    if (!ledger_begin(ledger, LEDGER_DURABLE, error))
+        return false;
+    approval_sweep(ledger);
+    sqlite3_stmt *row = ledger_row(
+        ledger, "SELECT line, is_plan, state, expires_at, run_id, subject, digest FROM approvals WHERE id = ?",
+        CELLS(SLICE(id)));
+    bool is_seen = row && (!token || token_sees(token, row_text(row, 0)));
+    bool is_whole = false;
+    if (is_seen) {
+        snprintf(petition->id, sizeof petition->id, "%.*s", SHOWN(id));
+        snprintf(petition->line, sizeof petition->line, "%s", row_text(row, 0).data);
+        snprintf(petition->run_id, sizeof petition->run_id, "%s", row_text(row, 4).data);
+        petition->is_plan = row_number(row, 1);
+        petition->state = state_named(row_text(row, 2));
+        petition->expires_at = row_number(row, 3);
+        buffer_append(&petition->subject, row_text(row, 5));
+        petition->digest = digest_of(buffer_slice(&petition->subject));
+        is_whole = slice_is(row_text(row, 6), petition->digest.hex);
+    }
+    return ledger_end(ledger, true, error) && (is_seen || fail(error, ERROR_NOT_FOUND, "there is no such plan")) &&
+           (is_whole ||
+            fail(error, ERROR_CONFLICT, "what the ledger holds for %s does not match its digest", petition->id));
+}
+
+void petition_free(struct petition *petition)
+{
+    buffer_free(&petition->subject);
+}
+
+bool approval_list(struct ledger *ledger, const char *start, struct buffer *ids, struct error *error)
+{
+    if (!ledger_begin(ledger, LEDGER_DURABLE, error))
+        return false;
+    approval_sweep(ledger);
+    const char *query = start ? "SELECT id FROM approvals WHERE id >= ?1 AND id < ?1 || '~' AND ?1 <> ''"
+                              : "SELECT id FROM approvals WHERE " OPEN
+                                " AND state = 'pending' ORDER BY asked_at, +rowid";
+    for (sqlite3_stmt *row = ledger_row(ledger, query, CELLS(TEXT(start))); row; row = ledger_next(ledger, row))
+        buffer_format(ids, "%s ", row_text(row, 0).data);
+    return ledger_end(ledger, !ids->failed || fail_no_memory(error), error);
+}
+
+static bool withdraw(struct ledger *ledger, const struct petition *petition, struct error *error)
+{
+    if (!ledger_begin(ledger, LEDGER_WRITE, error))
+        return false;
+    approval_sweep(ledger);
+    ledger_change(ledger, "UPDATE approvals SET state = 'withdrawn' WHERE id = ? AND " OPEN, CELLS(TEXT(petition->id)));
+    return ledger_end(ledger, true, error);
+}
+
+bool approval_await(struct ledger *ledger, const struct petition *petition, int cancel, struct error *error)
+{
+    for (;;) {
+        struct moment now = moment_in(0);
+        if (!ledger_begin(ledger, LEDGER_READ, error))
+            return false;
+        bool is_pending =
+            ledger_number(ledger, "SELECT 1 FROM approvals WHERE id = ?4 AND state = 'pending' AND NOT " OVERDUE,
+                          CELLS(AT(now), TEXT(petition->id)));
+        if (!ledger_end(ledger, true, error))
+            return false;
+        if (wait_for(-1, 0, (struct wait){clock_now() + (is_pending ? POLL_TIME : 0), cancel}) == WAIT_CANCELLED)
+            return withdraw(ledger, petition, error) &&
+                   fail(error, ERROR_CANCELLED, "the run was cancelled while it waited for a person");
+        if (!is_pending)
+            return true;
+    }
+}
+
+static void write_statement(struct buffer *out, const struct ledger *ledger, const struct petition *petition,
+                            struct slice nonce, uint64_t good_until)
+{
+    struct error error;
+    buffer_format(out, "{\"version\":1,\"supervisor\":\"%s\",\"id\":\"%s\",\"kind\":\"%s\",\"digest\":\"%s\"",
+                  ledger->key_id, petition->id, petition->is_plan ? "plan" : "gate", petition->digest.hex);
+    json_put_text(out, "nonce", nonce);
+    json_next(out, "expires_at");
+    ledger_write_time(out, good_until);
+    if (!petition->is_plan) {
+        SCOPED_JSON yyjson_doc *subject = json_parse(buffer_slice(&petition->subject), "the gate", &error);
+        json_put_text(out, "tool", json_member(yyjson_doc_get_root(subject), "tool"));
+        json_next(out, "arguments");
+        json_write_value(out, yyjson_obj_get(yyjson_doc_get_root(subject), "arguments"));
+        out->failed |= !subject;
+    }
+    buffer_append_byte(out, '}');
+}
+
+static bool is_enrolled(struct ledger *ledger, struct slice public_key)
+{
+    return ledger_number(ledger, "SELECT 1 FROM approvers WHERE public_key = ? AND retired_at IS NULL",
+                         CELLS(SLICE(public_key)));
+}
+
+struct decision {
+    bool is_approved;
+    const char *approver; /* a public key, "callback", or NULL for a denial, which anyone who has the ledger may make */
+    const uint8_t *secret_key;
+};
+
+static bool decide(struct ledger *ledger, const struct petition *petition, struct decision decision,
+                   struct error *error)
+{
+    SCOPED_BUFFER struct buffer statement = {0};
+    struct signature signature = {0};
+    struct moment end = moment_in(APPROVAL_LIFETIME);
+    approval_sweep(ledger);
+    /* One that has been approved can still be denied, until it is used. */
+    sqlite3_stmt *row = ledger_row(ledger, "SELECT state, nonce FROM approvals WHERE id = ? AND digest = ?",
+                                   CELLS(TEXT(petition->id), TEXT(petition->digest.hex)));
+    struct slice state = row ? row_text(row, 0) : slice_of("changed");
+    if (!slice_is(state, "pending") && (decision.is_approved || !slice_is(state, "approved")))
+        return fail(error, ERROR_CONFLICT, "%.12s is no longer waiting: it is %.*s", petition->id, SHOWN(state));
+    if (decision.secret_key) {
+        if (!is_enrolled(ledger, slice_of(decision.approver)))
+            return fail(error, ERROR_UNAUTHORIZED, "that key is not the one that is enrolled with this supervisor");
+        write_statement(&statement, ledger, petition, row_text(row, 1), end.wall);
+        if (statement.failed ||
+            !signature_make(decision.secret_key, APPROVAL_TYPE, buffer_slice(&statement), &signature))
+            return fail_no_memory(error);
+    }
+    ledger_change(ledger,
+                  "UPDATE approvals SET expires_at = ?, boot = ?, expires_after_boot = ?, state = ?, approver = ?,"
+                  " signature = nullif(?, ''), statement = ? WHERE id = ?",
+                  CELLS(AT(end), TEXT(decision.is_approved ? "approved" : "denied"), TEXT(decision.approver),
+                        TEXT(signature.hex), SLICE(buffer_slice(&statement)), TEXT(petition->id)));
+    return true;
+}
+
+bool approval_decide(struct ledger *ledger, const struct petition *petition, const uint8_t *secret_key,
+                     struct error *error)
+{
+    struct public_key key = secret_key ? signature_public_key(secret_key) : (struct public_key){0};
+    struct decision decision = {secret_key, secret_key ? key.hex : NULL, secret_key};
+    return ledger_begin(ledger, LEDGER_DURABLE, error) &&
+           ledger_end(ledger, decide(ledger, petition, decision, error), error);
+}
+
+bool approval_answer(struct ledger *ledger, const struct petition *petition, bool is_approved, struct error *error)
+{
+    return ledger_begin(ledger, LEDGER_WRITE, error) &&
+           ledger_end(ledger, decide(ledger, petition, (struct decision){is_approved, "callback"}, error), error);
+}
+
+static bool refuse(const struct petition *petition, const char *state, struct error *error)
+{
+    const char *what = petition->is_plan ? "plan" : "call";
+    if (strcmp(state, "used") == 0)
+        return fail(error, ERROR_CONFLICT, "the %s's approval has been used", what);
+    if (strcmp(state, "pending") == 0) {
+        fail(error, ERROR_DENIED, "the %s has not been approved", what);
+        return with_hint(error, "a person approves it with cloche approve %.12s", petition->id);
+    }
+    if (strcmp(state, "expired") != 0)
+        return fail(error, ERROR_DENIED, "the %s was %s", what, state);
+    fail(error, ERROR_DENIED, "the %s's time for approval has expired", what);
+    return with_hint(error, "ask again: a person has until approval_timeout to run cloche approve, and an approval "
+                            "lasts 5 minutes");
+}
+
+/* The statement is written afresh from what the caller holds, so the row is believed for nothing. A callback counts
+ * only in the process that asked it. */
+static bool is_genuine(struct ledger *ledger, const struct petition *petition, sqlite3_stmt *row)
+{
+    SCOPED_BUFFER struct buffer statement = {0};
+    if (slice_is(row_text(row, 1), "callback"))
+        return !petition->line[0] && row_number(row, 5) == ledger->owner;
+    write_statement(&statement, ledger, petition, row_text(row, 3), row_number(row, 4));
+    return !statement.failed && is_enrolled(ledger, row_text(row, 1)) &&
+           signature_holds(row_text(row, 1), APPROVAL_TYPE, buffer_slice(&statement), row_text(row, 2));
+}
+
+bool approval_use(struct ledger *ledger, const struct petition *petition, const char *run_id, struct error *error)
+{
+    approval_sweep(ledger);
+    sqlite3_stmt *row =
+        ledger_row(ledger, "SELECT state, approver, signature, nonce, expires_at, owner FROM approvals WHERE id = ?",
+                   CELLS(TEXT(petition->id)));
+    const char *state = state_named(row ? row_text(row, 0) : slice_of(""));
+    if (strcmp(state, "approved") != 0)
+        return refuse(petition, state, error);
+    if (!is_genuine(ledger, petition, row))
+        return fail(error, ERROR_DENIED, "the approval is not signed for this by the enrolled key");
+    ledger_change(ledger, "UPDATE approvals SET state = 'used', run_id = ? WHERE id = ?",
+                  CELLS(TEXT(run_id), TEXT(petition->id)));
+    return true;
+}
+
+void approval_write_evidence(struct ledger *ledger, struct slice run_id, struct buffer *list)
+{
+    static const char *const keys[] = {"id", "kind", "digest", "state", "approver"};
+    for (sqlite3_stmt *row = ledger_row(ledger,
+                                        "SELECT id, iif(is_plan, 'plan', 'gate'), digest, state, approver, signature,"
+                                        " statement FROM approvals WHERE run_id = ? ORDER BY rowid",
+                                        CELLS(SLICE(run_id)));
+         row; row = ledger_next(ledger, row)) {
+        json_next(list, NULL);
+        buffer_append_byte(list, '{');
+        for (int i = 0; i < (int)COUNT_OF(keys); i++)
+            json_put_text(list, keys[i], row_text(row, i));
+        if (row_text(row, 5).length) {
+            json_next(list, "signed");
+            signature_write_envelope(list, APPROVAL_TYPE, row_text(row, 6), signature_key_id(row_text(row, 4)).hex,
+                                     row_text(row, 5));
+        }
+        buffer_append_byte(list, '}');
+    }
+}

@@ -1,0 +1,211 @@
+#include "authority/radius.h"
+
+#include <inttypes.h>
+
+#include "authority/wallet.h"
+#include "model/units.h"
+
+#define DAY_MS (UINT64_C(86400) * 1000)
+
+enum part {
+    READS,
+    WRITES,
+    REACHES,
+    SPENDS,
+    ASKS,
+    LIMITS,
+    PART_COUNT,
+};
+
+static const char *const parts[PART_COUNT][3] = {
+    {"reads", "It can read", "nothing of the host's"},
+    {"writes", "It can write", "nothing that lasts"},
+    {"reaches", "It can reach", "no host"},
+    {"spends", "It can spend", "nothing"},
+    {"asks", "A person must approve", "nothing"},
+    {"limits", "Each run is held to"},
+};
+
+/* Sentences, each ended by a NUL, since a path may have any other byte. */
+struct radius {
+    struct buffer said[PART_COUNT];
+    bool spends;
+    uint64_t days;
+    uint64_t worst; /* or NO_CAP */
+    struct balance balance;
+};
+
+#define SAY(radius, part, ...)                                                                                         \
+    (buffer_format(&(radius)->said[part], __VA_ARGS__), buffer_append_byte(&(radius)->said[part], 0))
+
+static void describe_grants(struct radius *radius, const struct policy *policy)
+{
+    const struct request *granted = &policy->granted;
+    for (size_t i = 0; i < granted->mounts.count; i++) {
+        const struct mount_wish *mount = &granted->mounts.items[i];
+        SAY(radius, READS, "the folder %s, and all beneath it", mount->host.data);
+        if (mount->is_writable)
+            SAY(radius, WRITES, "the folder %s: it can change or delete all beneath it", mount->host.data);
+    }
+    yyjson_arr_iter items = yyjson_arr_iter_with(granted->env_variables);
+    for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));) {
+        struct slice pair = json_text(item);
+        struct slice name = slice_split(&pair, '=');
+        SAY(radius, READS, "the variable %.*s", SHOWN(name));
+    }
+    items = yyjson_arr_iter_with(granted->packages);
+    for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));)
+        SAY(radius, READS, "the package %s", yyjson_get_str(item));
+    items = yyjson_arr_iter_with(yyjson_obj_get(yyjson_doc_get_root(policy->document), "allowed_hosts"));
+    for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));)
+        SAY(radius, REACHES, "%s, and send it whatever it can read",
+            slice_is(json_text(item), "*") ? "any public host" : yyjson_get_str(item));
+    for (const struct secret *secret = policy->secrets; secret < policy->secrets + policy->secret_count; secret++)
+        for (size_t i = 0; granted->hosts.count && i < secret->hosts.count; i++)
+            SAY(radius, REACHES, "%s with the secret %s, which it cannot see; what that costs is not in the wallet",
+                secret->hosts.items[i].host, secret->name.data);
+}
+
+static void describe_tools(struct radius *radius, const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->tool_count; i++) {
+        const struct tool *tool = &policy->tools[i];
+        if (tool->kind == TOOL_SQL)
+            SAY(radius, READS, "all of the database %s, by SELECT alone, with the tool %s", tool->program.data,
+                tool->name.data);
+        else
+            SAY(radius, tool->has_effect ? WRITES : READS, "whatever the tool %s %s", tool->name.data,
+                tool->has_effect ? "changes" : "returns");
+        if (tool->is_irreversible)
+            SAY(radius, ASKS, "each call of the tool %s", tool->name.data);
+        if (tool->spend.cost)
+            SAY(radius, SPENDS, "with the tool %s, at %s a call", tool->name.data, money_show(tool->spend.cost).text);
+        else if (tool_spends(tool))
+            SAY(radius, SPENDS, "with the tool %s", tool->name.data);
+        radius->spends |= tool_spends(tool);
+    }
+}
+
+static void describe_cap(struct radius *radius, uint64_t cap, const char *currency, const char *span)
+{
+    if (cap == NO_CAP)
+        SAY(radius, SPENDS, "any amount %s", span);
+    else
+        SAY(radius, SPENDS, "up to %s %s %s", money_show(cap).text, currency, span);
+}
+
+static void describe_wallet(struct radius *radius, const struct wallet *wallet)
+{
+    const char *currency = wallet->currency.data;
+    describe_cap(radius, wallet->max_per_tx, currency, "in one payment");
+    describe_cap(radius, wallet->daily_cap, currency, "in any 24 hours");
+    SCOPED_BUFFER struct buffer names = {0};
+    yyjson_arr_iter merchants = yyjson_arr_iter_with(wallet->merchants);
+    for (yyjson_val *name = NULL; (name = yyjson_arr_iter_next(&merchants));)
+        buffer_format(&names, "%s%s", names.length ? ", " : "", yyjson_get_str(name));
+    SAY(radius, SPENDS, "at %s", names.length ? names.data : wallet->merchants ? "no merchant" : "any merchant");
+    SAY(radius, SPENDS, "from the wallet %s, where %s %s is spent%s%s", wallet->name.data,
+        money_show(radius->balance.spent).text, currency, radius->balance.left == NO_CAP ? "" : " and what is left is ",
+        radius->balance.left == NO_CAP ? "" : money_show(radius->balance.left).text);
+    if (wallet->ask_above != NO_CAP)
+        SAY(radius, ASKS, "each payment above %s %s", money_show(wallet->ask_above).text, currency);
+    if (__builtin_mul_overflow(wallet->daily_cap, radius->days, &radius->worst) || radius->worst > NO_CAP)
+        radius->worst = NO_CAP;
+}
+
+static void describe_limits(struct radius *radius, const struct policy *policy)
+{
+    const struct limits *limits = &policy->granted.limits;
+    SAY(radius, LIMITS, "%s, with %s of CPU, %s of memory and %s of scratch space",
+        units_show_duration(limits->timeout).text, units_show_duration(limits->cpu).text,
+        units_show_size(limits->ram).text, units_show_size(limits->disk).text);
+    SCOPED_BUFFER struct buffer engines = {0};
+    for (enum engine_name name = ENGINE_WASM; name < ENGINE_COUNT; name++)
+        if (policy_allows_engine(policy, name))
+            buffer_format(&engines, "%s%s", engines.length ? " or " : "", engine_word(name));
+    SAY(radius, LIMITS, "the %s engine%s", buffer_text(&engines),
+        policy->granted.allow_weaker ? ", even with a weaker boundary" : "");
+    if (policy->needs_plans)
+        SAY(radius, ASKS, "every run, as a plan");
+}
+
+static void write_json(struct buffer *out, const struct radius *radius, const struct token *token, bool is_good)
+{
+    buffer_format(out, "{\"token_id\":\"%s\",\"active\":%s,\"expires_at\":", token->id, is_good ? "true" : "false");
+    ledger_write_time(out, token->expires_at);
+    for (enum part part = 0; part < PART_COUNT; part++) {
+        json_next(out, parts[part][0]);
+        buffer_append_byte(out, '[');
+        for (struct slice rest = buffer_slice(&radius->said[part]); rest.length;)
+            json_put_text(out, NULL, slice_split(&rest, '\0'));
+        buffer_append_byte(out, ']');
+    }
+    json_put_text(out, "currency", token->policy.wallet.currency);
+    money_write(out, "daily_cap", radius->spends ? token->policy.wallet.daily_cap : 0);
+    buffer_format(out, ",\"days\":%" PRIu64 ",\"worst_loss\":\"%s\"}\n", radius->days,
+                  radius->worst == NO_CAP ? "unbounded" : money_show(radius->worst).text);
+}
+
+/* A child's folders and hosts were spelt by its maker, which may be an agent. */
+static void write_sentence(struct buffer *out, struct slice sentence)
+{
+    buffer_append_text(out, "  - ");
+    for (size_t i = 0; i < sentence.length; i++)
+        buffer_append_byte(out, (uint8_t)sentence.data[i] < ' ' ? (char)'?' : sentence.data[i]);
+    buffer_append_byte(out, '\n');
+}
+
+static void write_words(struct buffer *out, const struct radius *radius, const struct token *token, bool is_good)
+{
+    const struct wallet *wallet = &token->policy.wallet;
+    buffer_format(out, "The token %s %s", token->id,
+                  is_good ? "is good until " : "has ended, and can do none of this.");
+    if (is_good)
+        ledger_write_time(out, token->expires_at);
+    buffer_append_text(out, "\n\n");
+    for (enum part part = 0; part < PART_COUNT; part++) {
+        struct slice rest = buffer_slice(&radius->said[part]);
+        buffer_format(out, "%s%s%s\n", parts[part][1], rest.length ? ":" : " ", rest.length ? "" : parts[part][2]);
+        while (rest.length)
+            write_sentence(out, slice_split(&rest, '\0'));
+    }
+    if (radius->worst == 0)
+        buffer_append_text(out, "\nWorst loss from a wallet: none.\n");
+    else if (radius->worst == NO_CAP)
+        buffer_append_text(out, "\nWorst loss: unbounded. Give the wallet a daily_cap.\n");
+    else
+        buffer_format(out,
+                      "\nWorst loss: %s %s, which is %s a day for the %" PRIu64
+                      " day%s until someone looks, or it expires.\n",
+                      money_show(radius->worst).text, wallet->currency.data, money_show(wallet->daily_cap).text,
+                      radius->days, radius->days == 1 ? "" : "s");
+}
+
+bool radius_write(struct ledger *ledger, const struct token *token, uint64_t days, bool as_json, struct buffer *out,
+                  struct error *error)
+{
+    const struct policy *policy = &token->policy;
+    struct error ended;
+    struct radius radius = {0};
+    if (!ledger_begin(ledger, LEDGER_READ, error))
+        return false;
+    bool is_good = token_is_good(ledger, token->id, &ended);
+    if (!ledger_end(ledger,
+                    !policy->wallet.name.length ||
+                        wallet_balance(ledger, &policy->wallet, token, &radius.balance, error),
+                    error))
+        return false;
+    uint64_t left = is_good ? (token->expires_at - smaller(token->expires_at, ledger_now()) + DAY_MS - 1) / DAY_MS : 0;
+    radius.days = days ? smaller(days, left) : left;
+    describe_grants(&radius, policy);
+    describe_tools(&radius, policy);
+    if (radius.spends)
+        describe_wallet(&radius, &policy->wallet);
+    describe_limits(&radius, policy);
+    (as_json ? write_json : write_words)(out, &radius, token, is_good);
+    for (enum part part = 0; part < PART_COUNT; part++) {
+        out->failed |= radius.said[part].failed;
+        buffer_free(&radius.said[part]);
+    }
+    return true;
+}

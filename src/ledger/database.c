@@ -1,0 +1,131 @@
+#include "ledger/database.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "ledger/home.h"
+
+/* A process that is stopped while it holds the lock must not hold up the others for ever. */
+#define LOCK_TIME (30 * SECOND)
+
+static pthread_rwlock_t in_use = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+
+void database_enter(void)
+{
+    pthread_rwlock_rdlock(&in_use);
+}
+
+void database_leave(void)
+{
+    pthread_rwlock_unlock(&in_use);
+}
+
+static void await_users(void)
+{
+    pthread_rwlock_wrlock(&in_use);
+}
+
+static void forget_users(void)
+{
+    in_use = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+}
+
+__attribute__((constructor)) static void guard_forks(void)
+{
+    pthread_atfork(await_users, database_leave, forget_users);
+}
+
+bool database_fail(const struct database *database, struct error *error)
+{
+    int code = sqlite3_errcode(database->connection);
+    fail(error, ERROR_UNAVAILABLE, "cannot use %s %s: %s", database->title,
+         sqlite3_db_filename(database->connection, "main"), sqlite3_errmsg(database->connection));
+    return (code == SQLITE_FULL || code == SQLITE_IOERR) &&
+           with_hint(error, "see that its disk is sound, and has room");
+}
+
+bool database_lock(const struct database *database, struct error *error)
+{
+    uint64_t deadline = clock_now() + LOCK_TIME;
+    while (flock(database->lock, LOCK_EX | LOCK_NB) != 0) {
+        if (errno != EWOULDBLOCK || clock_now() > deadline)
+            return fail_errno(error, ERROR_UNAVAILABLE, "cannot lock %s", database->title);
+        usleep(500);
+    }
+    return true;
+}
+
+void database_unlock(const struct database *database)
+{
+    flock(database->lock, LOCK_UN);
+}
+
+int64_t database_number(const struct database *database, const char *query)
+{
+    sqlite3_stmt *statement = NULL;
+    bool found = sqlite3_prepare_v2(database->connection, query, -1, &statement, NULL) == SQLITE_OK &&
+                 sqlite3_step(statement) == SQLITE_ROW;
+    int64_t number = found ? sqlite3_column_int64(statement, 0) : -1;
+    sqlite3_finalize(statement);
+    return number;
+}
+
+static bool prepare(struct database *database, const struct database_format *format, struct error *error)
+{
+    sqlite3 *connection = database->connection;
+    sqlite3_busy_timeout(connection, 2000);
+    /* That checkpoint would be made outside our lock, and would have a short command wait for the disk. */
+    sqlite3_db_config(connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    if (sqlite3_exec(connection, "PRAGMA synchronous = NORMAL", NULL, NULL, NULL))
+        return database_fail(database, error);
+    int64_t version = database_number(database, "PRAGMA user_version");
+    if (version > format->version) {
+        fail(error, ERROR_UNAVAILABLE, "%s %s is from a later version of Cloche", format->title,
+             sqlite3_db_filename(connection, "main"));
+        return with_hint(error, "use that version, or set CLOCHE_HOME to another folder");
+    }
+    if (version != 0)
+        return version > 0 || database_fail(database, error);
+    SCOPED_BUFFER struct buffer script = {0};
+    buffer_format(&script, "PRAGMA journal_mode = WAL; BEGIN; %s PRAGMA user_version = %d; COMMIT;", format->schema,
+                  format->version);
+    return (!script.failed || fail_no_memory(error)) &&
+           (!sqlite3_exec(connection, script.data, NULL, NULL, NULL) || database_fail(database, error));
+}
+
+bool database_open(struct database *database, const struct database_format *format, struct error *error)
+{
+    *database = (struct database){.lock = -1, .title = format->title};
+    SCOPED_BUFFER struct buffer home = {0};
+    SCOPED_BUFFER struct buffer path = {0};
+    if (!home_find(&home))
+        return fail(error, ERROR_UNAVAILABLE, "there is no folder for %s: set CLOCHE_HOME", format->title);
+    if (!home_make(home.data))
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot make %s for %s", home.data, format->title);
+    buffer_format(&path, "%s/%s.lock", home.data, format->name);
+    database->lock = open(buffer_text(&path), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (database->lock < 0)
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot open %s for %s", buffer_text(&path), format->title);
+    buffer_truncate(&path, path.length - strlen("lock"));
+    buffer_append_text(&path, "db");
+    /* SQLite would make it readable by all. It is not opened for this, since closing it would drop SQLite's locks. */
+    if (mknod(path.data, S_IFREG | 0600, 0) != 0 && errno != EEXIST)
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot make %s %s", format->title, path.data);
+    if (sqlite3_open_v2(path.data, &database->connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL))
+        return fail(error, ERROR_UNAVAILABLE, "cannot open %s %s", format->title, path.data);
+    if (!database_lock(database, error))
+        return false;
+    bool ready = prepare(database, format, error);
+    database_unlock(database);
+    return ready;
+}
+
+void database_close(struct database *database)
+{
+    sqlite3_close(database->connection);
+    database->connection = NULL;
+    close_fd(&database->lock);
+}

@@ -1,0 +1,278 @@
+#include "ledger/ledger.h"
+
+#include <fcntl.h>
+#include <sodium.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "base/clock.h"
+#include "base/digest.h"
+#include "ledger/home.h"
+
+/* Left for the runs in progress to be recorded, and for tokens to be revoked. */
+#define SPARE_ROOM MEGABYTE
+#define AMPLE_ROOM (1024 * MEGABYTE)
+
+static const struct database_format format = {
+    "ledger", "the ledger", LEDGER_VERSION,
+    "CREATE TABLE identity (seed TEXT NOT NULL);"
+    "CREATE TABLE approvers (public_key TEXT PRIMARY KEY, enrolled_at INTEGER NOT NULL, retired_at INTEGER);"
+    "CREATE TABLE tokens (id TEXT PRIMARY KEY, hash TEXT NOT NULL UNIQUE, line TEXT NOT NULL UNIQUE, name TEXT,"
+    " state TEXT NOT NULL, created_at INTEGER NOT NULL, expires_at INTEGER NOT NULL, daily_cap INTEGER NOT NULL,"
+    " path TEXT NOT NULL, policy TEXT NOT NULL);"
+    "CREATE INDEX active_tokens ON tokens (expires_at) WHERE state = 'active';"
+    "CREATE TABLE payments (serial INTEGER PRIMARY KEY, at INTEGER NOT NULL, wallet TEXT NOT NULL,"
+    " currency TEXT NOT NULL, amount INTEGER NOT NULL, merchant TEXT, tool TEXT NOT NULL, line TEXT NOT NULL,"
+    " run_id TEXT NOT NULL, state TEXT NOT NULL, daily_cap INTEGER NOT NULL);"
+    "CREATE INDEX spending ON payments (wallet, at, amount, currency, line) WHERE state <> 'released';"
+    "CREATE INDEX payments_by_run ON payments (run_id);"
+    "CREATE TABLE approvals (id TEXT PRIMARY KEY, is_plan INTEGER NOT NULL, state TEXT NOT NULL, digest TEXT NOT NULL,"
+    " nonce TEXT NOT NULL, line TEXT NOT NULL, owner INTEGER, run_id TEXT, asked_at INTEGER NOT NULL,"
+    " expires_at INTEGER NOT NULL, boot TEXT NOT NULL, expires_after_boot INTEGER NOT NULL, approver TEXT,"
+    " signature TEXT, statement TEXT, subject TEXT NOT NULL);"
+    "CREATE INDEX open_approvals ON approvals (line) WHERE state IN ('pending', 'approved');"
+    "CREATE INDEX approvals_by_run ON approvals (run_id);"
+    "CREATE TABLE running (run_id TEXT PRIMARY KEY, line TEXT NOT NULL, owner INTEGER NOT NULL,"
+    " opening TEXT NOT NULL) WITHOUT ROWID;"
+    "CREATE TABLE runs (serial INTEGER PRIMARY KEY, run_id TEXT NOT NULL UNIQUE, line TEXT NOT NULL,"
+    " signature TEXT NOT NULL, statement TEXT NOT NULL);"
+    "CREATE TABLE envelopes (serial INTEGER PRIMARY KEY, running_total INTEGER NOT NULL, body TEXT NOT NULL);"
+    "CREATE TABLE chains (name TEXT PRIMARY KEY, sequence INTEGER NOT NULL, head TEXT NOT NULL) WITHOUT ROWID;"
+    "CREATE TABLE digests (identity TEXT PRIMARY KEY, sha256 TEXT NOT NULL) WITHOUT ROWID;"};
+
+void ledger_init(struct ledger *ledger)
+{
+    *ledger = (struct ledger){PTHREAD_MUTEX_INITIALIZER, {.lock = -1}, .presence = -1};
+}
+
+static void close_files(struct ledger *ledger)
+{
+    for (struct statement *statement = ledger->statements; statement->text; statement++) {
+        sqlite3_finalize(statement->prepared);
+        *statement = (struct statement){0};
+    }
+    database_close(&ledger->database);
+    close_fd(&ledger->presence);
+    buffer_free(&ledger->home);
+    sodium_memzero(ledger->signing_key, sizeof ledger->signing_key);
+    ledger->is_open = ledger->is_durable = false;
+}
+
+void ledger_close(struct ledger *ledger)
+{
+    database_enter();
+    close_files(ledger);
+    database_leave();
+}
+
+static sqlite3_stmt *note_failure(struct ledger *ledger)
+{
+    if (!ledger->failure.type)
+        database_fail(&ledger->database, &ledger->failure);
+    return NULL;
+}
+
+static sqlite3_stmt *prepare(struct ledger *ledger, const char *text)
+{
+    struct statement *statement = ledger->statements;
+    while (statement->text && statement->text != text)
+        statement++;
+    if (statement == &ledger->statements[MAX_STATEMENTS - 1]) {
+        fail(&ledger->failure, ERROR_INTERNAL, "the ledger has too many statements");
+        return NULL;
+    }
+    if (!statement->text && sqlite3_prepare_v2(ledger->database.connection, text, -1, &statement->prepared, NULL))
+        return note_failure(ledger);
+    statement->text = text;
+    sqlite3_reset(statement->prepared);
+    return statement->prepared;
+}
+
+sqlite3_stmt *ledger_next(struct ledger *ledger, sqlite3_stmt *row)
+{
+    int status = sqlite3_step(row);
+    return status == SQLITE_ROW ? row : status == SQLITE_DONE ? NULL : note_failure(ledger);
+}
+
+sqlite3_stmt *ledger_row(struct ledger *ledger, const char *statement, const struct cell *cells)
+{
+    /* SQLite may have rolled back, and what follows would then be committed by itself. */
+    sqlite3_stmt *prepared = ledger->failure.type ? NULL : prepare(ledger, statement);
+    int count = prepared && cells ? sqlite3_bind_parameter_count(prepared) : 0;
+    for (int i = 0; i < count; i++)
+        if (cells[i].is_number ? sqlite3_bind_int64(prepared, i + 1, (int64_t)cells[i].number)
+                               : sqlite3_bind_text64(prepared, i + 1, cells[i].text.data, cells[i].text.length,
+                                                     SQLITE_STATIC, SQLITE_UTF8))
+            return note_failure(ledger);
+    return prepared ? ledger_next(ledger, prepared) : NULL;
+}
+
+uint64_t ledger_number(struct ledger *ledger, const char *statement, const struct cell *cells)
+{
+    sqlite3_stmt *row = ledger_row(ledger, statement, cells);
+    return row ? row_number(row, 0) : 0;
+}
+
+int ledger_change(struct ledger *ledger, const char *statement, const struct cell *cells)
+{
+    ledger_row(ledger, statement, cells);
+    return ledger->failure.type ? 0 : sqlite3_changes(ledger->database.connection);
+}
+
+static bool begin(struct ledger *ledger, enum ledger_mode mode, struct error *error)
+{
+    bool is_durable = mode == LEDGER_DURABLE;
+    ledger->failure.type = ERROR_NONE;
+    ledger->is_writing = mode != LEDGER_READ;
+    if (ledger->is_writing && is_durable != ledger->is_durable) {
+        if (sqlite3_exec(ledger->database.connection,
+                         is_durable ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL", NULL, NULL, NULL))
+            return database_fail(&ledger->database, error);
+        ledger->is_durable = is_durable;
+    }
+    if (ledger->is_writing && !database_lock(&ledger->database, error))
+        return false;
+    ledger_change(ledger, ledger->is_writing ? "BEGIN IMMEDIATE" : "BEGIN", NULL);
+    return true;
+}
+
+static bool end(struct ledger *ledger, bool keep, struct error *error)
+{
+    for (struct statement *statement = ledger->statements; statement->text; statement++)
+        if (sqlite3_stmt_busy(statement->prepared))
+            sqlite3_reset(statement->prepared);
+    if (keep)
+        ledger_change(ledger, "COMMIT", NULL);
+    if (!sqlite3_get_autocommit(ledger->database.connection))
+        sqlite3_exec(ledger->database.connection, "ROLLBACK", NULL, NULL, NULL);
+    if (ledger->is_writing)
+        database_unlock(&ledger->database);
+    if (ledger->failure.type)
+        *error = ledger->failure;
+    return keep && !ledger->failure.type;
+}
+
+/* Whoever can write in the folder can make tokens and enrol keys. */
+static bool check_home(const struct ledger *ledger, struct error *error)
+{
+    struct stat status;
+    const char *home = ledger->home.data;
+    if (!home_make(ledger->home.data) || stat(home, &status) != 0)
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot use %s for the ledger", home);
+    if (status.st_uid != geteuid()) {
+        fail(error, ERROR_UNAVAILABLE, "the ledger in %s belongs to another user", home);
+        return with_hint(error, "run this as that user, with sudo -u '#%u', or set CLOCHE_HOME to a folder of your own",
+                         status.st_uid);
+    }
+    if (status.st_mode & (S_IWGRP | S_IWOTH) && chmod(home, status.st_mode & 07755) != 0)
+        return fail_errno(error, ERROR_UNAVAILABLE, "others can write in %s, and that cannot be changed", home);
+    return true;
+}
+
+static bool read_identity(struct ledger *ledger, struct error *error)
+{
+    char made[2 * crypto_sign_SEEDBYTES + 1];
+    uint8_t seed[crypto_sign_SEEDBYTES];
+    uint8_t public_key[crypto_sign_PUBLICKEYBYTES];
+    if (!begin(ledger, LEDGER_DURABLE, error))
+        return false;
+    random_hex(made, sizeof made);
+    ledger_change(ledger, "INSERT INTO identity SELECT ? WHERE NOT EXISTS (SELECT 1 FROM identity)", CELLS(TEXT(made)));
+    sqlite3_stmt *row = ledger_row(ledger, "SELECT seed FROM identity", NULL);
+    bool is_read = (row && hex_decode(row_text(row, 0), seed, sizeof seed)) ||
+                   fail(error, ERROR_UNAVAILABLE, "the ledger's key is damaged");
+    if (is_read) {
+        crypto_sign_seed_keypair(public_key, ledger->signing_key, seed);
+        memcpy(ledger->key_id, digest_of((struct slice){(char *)public_key, sizeof public_key}).hex,
+               sizeof ledger->key_id);
+    }
+    sodium_memzero(made, sizeof made);
+    sodium_memzero(seed, sizeof seed);
+    return end(ledger, is_read, error);
+}
+
+static struct flock presence_of(uint64_t owner)
+{
+    return (struct flock){.l_type = F_WRLCK, .l_start = (off_t)owner, .l_len = 1};
+}
+
+static bool show_presence(struct ledger *ledger, struct error *error)
+{
+    SCOPED_BUFFER struct buffer path = {0};
+    buffer_format(&path, "%s/ledger.owners", ledger->home.data);
+    randombytes_buf(&ledger->owner, sizeof ledger->owner);
+    ledger->owner = ledger->owner >> 2 | 1;
+    struct flock mark = presence_of(ledger->owner);
+    ledger->presence = open(buffer_text(&path), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    return (ledger->presence >= 0 && fcntl(ledger->presence, F_OFD_SETLK, &mark) == 0) ||
+           fail_errno(error, ERROR_UNAVAILABLE, "cannot lock %s", buffer_text(&path));
+}
+
+bool ledger_is_alive(const struct ledger *ledger, uint64_t owner)
+{
+    struct flock mark = presence_of(owner);
+    return owner == ledger->owner || fcntl(ledger->presence, F_OFD_GETLK, &mark) != 0 || mark.l_type != F_UNLCK;
+}
+
+static bool open_files(struct ledger *ledger, struct error *error)
+{
+    ledger->is_open = (sodium_init() >= 0 || fail(error, ERROR_UNAVAILABLE, "cannot start libsodium")) &&
+                      (home_find(&ledger->home) ||
+                       fail(error, ERROR_UNAVAILABLE, "there is no folder for the ledger: set CLOCHE_HOME")) &&
+                      check_home(ledger, error) && database_open(&ledger->database, &format, error) &&
+                      show_presence(ledger, error) && read_identity(ledger, error);
+    if (!ledger->is_open)
+        close_files(ledger);
+    return ledger->is_open;
+}
+
+static void let_go(struct ledger *ledger)
+{
+    database_leave();
+    pthread_mutex_unlock(&ledger->lock);
+}
+
+bool ledger_begin(struct ledger *ledger, enum ledger_mode mode, struct error *error)
+{
+    pthread_mutex_lock(&ledger->lock);
+    database_enter();
+    if ((ledger->is_open || open_files(ledger, error)) && begin(ledger, mode, error))
+        return true;
+    let_go(ledger);
+    return false;
+}
+
+bool ledger_end(struct ledger *ledger, bool keep, struct error *error)
+{
+    bool kept = end(ledger, keep, error);
+    let_go(ledger);
+    return kept;
+}
+
+bool ledger_has_room(struct ledger *ledger, uint64_t size, struct error *error)
+{
+    struct statvfs disk;
+    if (size < SPARE_ROOM && clock_now() < ledger->next_space_check)
+        return true;
+    if (fstatvfs(ledger->presence, &disk) != 0)
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot measure the ledger's disk");
+    uint64_t room = disk.f_blocks ? (uint64_t)disk.f_bavail * disk.f_frsize : UINT64_MAX;
+    ledger->next_space_check = room > AMPLE_ROOM ? clock_now() + 10 * MILLISECOND : 0;
+    if (room >= add_saturating(size, SPARE_ROOM))
+        return true;
+    fail(error, ERROR_UNAVAILABLE, "the ledger's disk is full, and nothing runs unrecorded");
+    return with_hint(error, "make room on the disk that holds CLOCHE_HOME");
+}
+
+uint64_t ledger_now(void)
+{
+    return clock_read(CLOCK_REALTIME) / MILLISECOND;
+}
+
+void ledger_write_time(struct buffer *out, uint64_t time)
+{
+    struct tm parts = {0};
+    gmtime_r(&(time_t){(time_t)(time / 1000)}, &parts);
+    buffer_format(out, "\"%04d-%02d-%02dT%02d:%02d:%02d.%03dZ\"", parts.tm_year + 1900, parts.tm_mon + 1, parts.tm_mday,
+                  parts.tm_hour, parts.tm_min, parts.tm_sec, (int)(time % 1000));
+}
