@@ -27,6 +27,7 @@ struct broker {
     struct pool *compilers;
     broker_service *service;
     void *service_context;
+    struct gathering *gathering; /* for a dry run that only finds a file's imports */
     struct ledger *ledger;
     const struct token *token; /* NULL for a local run */
     const char *run_id;

@@ -95,6 +95,8 @@ static bool holds_part_of(const struct mount *mount, const struct tool *tool, co
 static bool check_mount(const struct mount *mount, const struct policy *policy, const char *helper_folder,
                         struct error *error)
 {
+    if (mount->is_frozen && !mount->is_writable)
+        return true;
     const char *host = mount->host.data;
     SCOPED_BUFFER struct buffer home = {0};
     bool has_home = home_find(&home);
@@ -135,10 +137,10 @@ bool grants_add_mount(struct grants *grants, const struct mount_wish *wish, int 
     for (; at && mounts[at - 1].guest.length > wish->guest.length; at--)
         mounts[at] = mounts[at - 1];
     struct mount *mount = &mounts[at];
-    *mount = (struct mount){.guest = buffer_slice(&wish->guest), .is_writable = wish->is_writable};
-    mount->folder = beneath >= 0         ? open_beneath(beneath, path, O_PATH | O_DIRECTORY, 0)
-                    : policy->is_ceiling ? open_without_links(path)
-                                         : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    *mount = (struct mount){.guest = buffer_slice(&wish->guest), wish->is_writable, wish->is_frozen};
+    mount->folder = beneath >= 0                             ? open_beneath(beneath, path, O_PATH | O_DIRECTORY, 0)
+                    : policy->is_ceiling && !wish->is_frozen ? open_without_links(path)
+                                                             : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (mount->folder < 0) {
         int cause = errno;
         if (cause == EXDEV || (cause == ELOOP && policy->is_ceiling))

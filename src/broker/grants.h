@@ -12,8 +12,8 @@ struct grants {
 };
 
 /* Opens a host folder as the mount that `wish` describes: from the current folder if `beneath` is -1, and
- * otherwise by a `path` that may not leave that folder. It is refused if it would show Cloche's own state, or
- * let the guest change what the host will trust. `wish` must outlast the grants. */
+ * otherwise by a `path` that may not leave that folder. It is refused if it would show Cloche's own state
+ * other than a frozen copy, or let the guest change what the host will trust. `wish` must outlast the grants. */
 MUST_CHECK bool grants_add_mount(struct grants *grants, const struct mount_wish *wish, int beneath, const char *path,
                                  const struct policy *policy, const char *helper_folder, struct error *error);
 

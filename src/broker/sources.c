@@ -8,6 +8,8 @@
 #include "base/text.h"
 #include "model/value.h"
 
+#define MAX_GATHERED_SIZE (64 * MEGABYTE)
+
 static bool is_source(struct slice path, enum language language)
 {
     struct slice name = slice_after_last(path, '/');
@@ -56,10 +58,34 @@ bool sources_read(struct slice file, struct slice path, enum language language, 
     return true;
 }
 
+static void gather(struct gathering *gathering, struct slice path, const struct host_call *call)
+{
+    struct buffer *members = &gathering->members;
+    pthread_mutex_lock(&gathering->lock);
+    if (call->error.type) {
+        gathering->error = call->error;
+    } else if (members->length + path.length + call->reply_body.length > MAX_GATHERED_SIZE) {
+        fail(&gathering->error, ERROR_INVALID_REQUEST, "the imports are larger than a plan's limit of 64 MB");
+    } else {
+        json_next(members, NULL);
+        json_write_string(members, path);
+        buffer_append_byte(members, ':');
+        value_write_bytes(members, buffer_slice(&call->reply_body));
+        members->failed |= call->reply_body.failed;
+    }
+    pthread_mutex_unlock(&gathering->lock);
+}
+
 void sources_serve(struct host_call *call)
 {
-    struct slice file = call->may_read_sources ? call->broker->request->file : (struct slice){0};
-    if (!sources_read(file, json_member(call->head, "path"), call->broker->language, &call->reply_body, &call->error) &&
-        call->error.type == ERROR_TASK)
+    const struct broker *broker = call->broker;
+    const struct frozen_parts *frozen = call->may_read_sources ? broker->request->frozen : NULL;
+    struct slice file = call->may_read_sources ? broker->request->file : (struct slice){0};
+    struct slice path = json_member(call->head, "path");
+    if (frozen && value_read_bytes(yyjson_obj_getn(frozen->imports, path.data, path.length), &call->reply_body))
+        return;
+    if (!sources_read(file, path, broker->language, &call->reply_body, &call->error) && call->error.type == ERROR_TASK)
         call->error_kind = "missing";
+    else if (broker->gathering)
+        gather(broker->gathering, path, call);
 }

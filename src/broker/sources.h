@@ -7,6 +7,13 @@
 
 #include "broker/broker.h"
 
+/* The modules that were served, for a plan to freeze. */
+struct gathering {
+    pthread_mutex_t lock;
+    struct buffer members; /* of a JSON object: path to contents */
+    struct error error;
+};
+
 void sources_serve(struct host_call *call);
 
 /* Reads the module at `path`, which ends in a NUL, from the folder of `file`. One that is missing or may not be read is

@@ -10,6 +10,7 @@ struct mount_wish {
     struct buffer guest; /* absolute, with no "." or ".." */
     bool is_aliased;
     bool is_writable;
+    bool is_frozen; /* a plan's copy, in Cloche's home: no text of a request can say so */
 };
 
 struct mount_wishes {
@@ -23,6 +24,7 @@ struct mount {
     struct buffer host; /* absolute, with no link in it */
     struct slice guest;
     bool is_writable;
+    bool is_frozen;
 };
 
 /* Shortest guest path first. */

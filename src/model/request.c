@@ -55,6 +55,9 @@ static bool read_fields(struct request *request, yyjson_val *root, struct reques
         if (values[i] && !request_fields[i].read(&request_fields[i], values[i], request, error))
             return false;
     }
+    request->frozen = layers.frozen;
+    for (size_t i = 0; i < request->mounts.count; i++)
+        request->mounts.items[i].is_frozen = layers.frozen;
     struct limits *limits = &request->limits;
     if (limits->cpu == 0)
         limits->cpu = limits->timeout ? limits->timeout : 10 * SECOND;

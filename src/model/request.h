@@ -24,6 +24,14 @@ struct limits {
     uint64_t max_received;
 };
 
+/* What a plan's attempt has in place of the caller's files. Its `code` is as it runs, and its mounts are copies. */
+struct frozen_parts {
+    struct slice name;
+    yyjson_val *imports;        /* path to contents; NULL if the code came from no file */
+    struct slice task_defaults; /* JSON, from capsule.toml */
+    struct slice runtime;       /* JSON: what the run's must still be */
+};
+
 struct request {
     yyjson_doc *document;
     yyjson_val *id;
@@ -49,6 +57,7 @@ struct request {
     struct host_rules hosts;
     struct mount_wishes mounts;
     bool trust_file;
+    const struct frozen_parts *frozen; /* NULL unless this is a plan's attempt */
 
     /* For a live sandbox, and for its exec. */
     uint64_t idle_timeout;
@@ -73,6 +82,7 @@ struct request_layers {
     yyjson_val *overrides;
     yyjson_val *defaults;
     yyjson_val *policy;
+    const struct frozen_parts *frozen;
 };
 
 /* Free the request whether or not this succeeds. After a failure, `id` is set if it could be read. */

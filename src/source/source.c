@@ -125,6 +125,11 @@ static bool load_text(struct source *source, struct request *request, struct err
 bool source_load(struct source *source, struct request *request, int cancel, struct error *error)
 {
     *source = (struct source){.language = request->language, .name = slice_after_last(request->file, '/')};
+    if (request->frozen) {
+        source->name = request->frozen->name;
+        source->text = (struct slice){buffer_text(&request->code), request->code.length};
+        return true;
+    }
     if (request->file.length) {
         request->code_is_bytes = true;
         if (!file_read(request->file.data, MAX_SOURCE_SIZE, cancel, &request->code, error))

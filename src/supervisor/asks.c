@@ -41,7 +41,9 @@ static bool grant_limits(struct asks *asks, const struct run *run, struct error 
     if (!fits(granted, "max_retries", asked->limits.max_retries, granted->limits.max_retries)) {
         fail(error, ERROR_DENIED, "asks for %" PRIu64 " retries, but the run has %" PRIu64, asked->limits.max_retries,
              granted->limits.max_retries);
-        return with_hint(error, "grant them with --retries, or with --trust-file");
+        return with_hint(error, "%s",
+                         granted->frozen ? "an approved plan is attempted once: leave out the task's retries"
+                                         : "grant them with --retries, or with --trust-file");
     }
     return run->engine->accepts(run->plan->source.language, &(struct limits){.fuel = asks->fuel, .ram = asks->ram},
                                 error) ||
@@ -136,7 +138,9 @@ static bool grant_mount(struct asks *asks, const struct run *run, const struct m
              wish->is_writable ? "to write in" : "for", wish->host.data);
         return with_hint(error, "grant it with --mount %s%s", wish->host.data, wish->is_writable ? ":rw" : "");
     }
-    if (grants_add_mount(&asks->grants, wish, beneath, rest.length ? rest.data : ".", run->broker.policy,
+    struct mount_wish part = *wish;
+    part.is_frozen = holder && holder->is_frozen;
+    if (grants_add_mount(&asks->grants, &part, beneath, rest.length ? rest.data : ".", run->broker.policy,
                          run->supervisor->folder, error))
         return true;
     return fail(error, error->type, "cannot be given its folder: %s", error->message);

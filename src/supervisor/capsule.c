@@ -52,12 +52,14 @@ static bool find_capsule_folder(struct slice file, struct buffer *folder)
     return false;
 }
 
-bool capsule_read_defaults(struct slice file, bool allow_weaker, yyjson_doc **defaults, struct error *error)
+bool capsule_read_defaults(const struct request *request, yyjson_doc **defaults, struct error *error)
 {
     SCOPED_BUFFER struct buffer folder = {0};
-    if (file.length == 0 || !find_capsule_folder(file, &folder))
+    if (request->frozen && request->frozen->task_defaults.length)
+        return (*defaults = json_parse(request->frozen->task_defaults, "capsule.toml", error));
+    if (request->file.length == 0 || !find_capsule_folder(request->file, &folder))
         return true;
-    SCOPED_JSON yyjson_doc *document = parse_capsule(buffer_text(&folder), allow_weaker, error);
+    SCOPED_JSON yyjson_doc *document = parse_capsule(buffer_text(&folder), request->allow_weaker, error);
     yyjson_val *tasks = yyjson_obj_get(yyjson_doc_get_root(document), "tasks");
     SCOPED_BUFFER struct buffer text = {0};
     if (!document || (tasks && !policy_check_keys(tasks,

@@ -91,7 +91,7 @@ static void write_job(struct buffer *job, const struct plan *plan, bool is_nativ
     }
     if (plan->source.declares_encoding)
         buffer_append_text(job, ",\"declares_encoding\":true");
-    if (plan->request.file.length)
+    if (plan->request.file.length || (plan->request.frozen && plan->request.frozen->imports))
         buffer_append_text(job, ",\"has_neighbours\":true");
     if (plan->request.files.length || plan->grants.mount_count)
         buffer_append_text(job, ",\"has_files\":true");

@@ -4,6 +4,7 @@
 #include "model/ceiling.h"
 #include "model/scrub.h"
 #include "supervisor/choice.h"
+#include "supervisor/frozen.h"
 #include "supervisor/residence.h"
 #include "supervisor/tasks.h"
 
@@ -131,7 +132,8 @@ static bool begin_record(struct run *run, const struct envelope *envelope, struc
     record->plan = run->options->plan;
     record->policy = run->broker.policy->digest;
     run->broker.run_id = envelope->run_id;
-    return !is_recorded(run) || record_begin(run->supervisor->ledger, record, envelope->run_id, error);
+    return !is_recorded(run) || (runtime_describe(run, &record->runtime, error) &&
+                                 record_begin(run->supervisor->ledger, record, envelope->run_id, error));
 }
 
 bool run_execute(struct run *run, struct envelope *envelope, struct error *error)
@@ -210,6 +212,10 @@ static bool run_once(struct run *run, struct slice request, struct envelope *env
 void supervisor_run(struct supervisor *supervisor, struct slice request, const struct run_options *options,
                     struct envelope *envelope)
 {
+    if (options->policy && options->policy->needs_plans && !options->token && !options->plan) {
+        frozen_run(supervisor, request, options, envelope);
+        return;
+    }
     struct plan plan = {0};
     struct run run;
     struct error error = {0};

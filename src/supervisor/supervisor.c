@@ -79,6 +79,7 @@ void supervisor_close(struct supervisor *supervisor)
     pool_destroy(&supervisor->compilers);
     close_engines(supervisor);
     interpreters_free(&supervisor->interpreters);
+    runtimes_free(&supervisor->runtimes);
     if (!is_tenant) {
         run_log_close(supervisor->log);
         ledger_close(supervisor->ledger);

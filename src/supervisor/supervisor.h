@@ -8,6 +8,7 @@
 #include "engine/interpreter.h"
 #include "ledger/run_log.h"
 #include "model/policy.h"
+#include "supervisor/runtime.h"
 
 /* Shared by threads. It holds the idle workers, templates and compilers. */
 struct supervisor {
@@ -15,6 +16,7 @@ struct supervisor {
     const struct engine *engines[ENGINE_COUNT]; /* NULL for those that this version lacks */
     struct engine_state *engine_states[ENGINE_COUNT];
     struct interpreters interpreters;
+    struct runtimes runtimes;
     struct pool compilers;
     struct run_log *log;
     struct ledger *ledger;

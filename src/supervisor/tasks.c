@@ -50,8 +50,7 @@ bool task_table_declare(struct job *job, struct slice payload, struct buffer *st
     if (!yyjson_is_obj(table_member(table, "tasks")))
         return claims_refuse(error);
     return !yyjson_is_true(table_member(table, "capsule")) ||
-           capsule_read_defaults(job->run->plan->request.file, job->run->plan->request.allow_weaker, &table->defaults,
-                                 error);
+           capsule_read_defaults(&job->run->plan->request, &table->defaults, error);
 }
 
 static struct task_call prepare_call(struct job *caller)

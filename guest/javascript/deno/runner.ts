@@ -40,6 +40,7 @@ function prepare({ job, source, original, input }: Request, seed: string): Main 
   process.argv = setScene(job, original, input);
   Object.defineProperty(Deno, "args", { value: job.argv ?? [] });
   if (job.has_neighbours) gatherNeighbours(source);
+  if (job.stops_at_seal) source = "";
   const main = compile(source, job);
   Object.assign(mainFile, { source, isModule: main.isModule });
   hasCompiled = true;

@@ -18,6 +18,7 @@ export interface Job {
   entry?: string;
   task?: string;
   has_neighbours?: boolean;
+  stops_at_seal?: boolean;
   argv?: string[];
   env?: string[];
   seed?: string;

@@ -119,6 +119,7 @@ export function serve(): void {
     startProcess(job.env);
     process.argv = setScene(job, original, input);
     if (job.has_neighbours) gatherNeighbours(source);
+    if (job.stops_at_seal) return send(answerTo(null));
     main = compile(source, job);
     run(main, job, input, args);
   } catch (error) {

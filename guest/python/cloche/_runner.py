@@ -114,6 +114,8 @@ class Script(Job):
         if "has_neighbours" in self.details:
             _lazy.give_way(_neighbours.gather(source))
             _calls.link.send(_channel.frame(_channel.SEALED))
+            if "stops_at_seal" in self.details:
+                raise SystemExit
         return code
 
     def find_entry(self, namespace: dict[str, Any]) -> Any:

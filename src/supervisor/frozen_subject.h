@@ -1,0 +1,14 @@
+/* A plan's subject: the one JSON document that says all that its attempt will do. docs/plans.md has the format. */
+#pragma once
+
+#include "supervisor/frozen_store.h"
+#include "supervisor/job.h"
+
+#define PLAN_VERSION 1
+
+/* Writes the subject of a run that is ready to be executed, which it no longer is afterwards. */
+MUST_CHECK bool frozen_subject_write(struct run *run, struct frozen_store *store, struct buffer *subject,
+                                     struct error *error);
+
+/* Refuses a subject that is not a plan of this version. */
+MUST_CHECK bool frozen_subject_check(yyjson_val *subject, struct error *error);
