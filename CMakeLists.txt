@@ -35,7 +35,7 @@ target_compile_definitions(yyjson PUBLIC yyjson_api= YYJSON_DISABLE_UTILS YYJSON
 include(cmake/wasmtime.cmake)
 
 # Linked statically, so that the packages need only the C library. A system without the archives gets the shared ones.
-foreach(name seccomp sodium sqlite3)
+foreach(name seccomp sodium sqlite3 event_core event_extra event_pthreads http_parser)
   find_library(${name}_file NAMES lib${name}.a ${name} REQUIRED)
   add_library(${name} INTERFACE)
   target_link_libraries(${name} INTERFACE ${${name}_file})
@@ -74,9 +74,16 @@ target_link_options(cloche PRIVATE LINKER:--undefined=cloche_call_return
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/packaging/libcloche.map)
 set_target_properties(cloche PROPERTIES SOVERSION 0)
 
+sources_in(files src/server)
+add_library(server STATIC ${files})
+target_link_libraries(server PUBLIC core event_extra event_pthreads event_core http_parser)
+set(OPENAPI_FILE ${PROJECT_SOURCE_DIR}/src/server/openapi.json)
+set_source_files_properties(src/server/serve_general.c PROPERTIES OBJECT_DEPENDS ${OPENAPI_FILE}
+                            COMPILE_DEFINITIONS OPENAPI_FILE="${OPENAPI_FILE}")
+
 sources_in(files src/cli)
 add_library(cli STATIC ${files})
-target_link_libraries(cli PUBLIC core)
+target_link_libraries(cli PUBLIC server)
 add_executable(cloche-cli src/cli/main.c)
 target_link_libraries(cloche-cli cli)
 set_target_properties(cloche-cli PROPERTIES OUTPUT_NAME cloche)

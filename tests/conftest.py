@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 import sys
@@ -6,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("serving", "support")
 
 import support  # noqa: E402
+from serving import serving  # noqa: E402
 from sites import Site  # noqa: E402
 
 # A test that is marked `engines` runs on each of these or, if the nearest such mark names some, on those.
@@ -98,3 +100,15 @@ def site():
 def other():
     with Site() as server:
         yield server
+
+
+@pytest.fixture
+def start_server(in_own_folder):
+    """Takes the flags of `cloche serve`, and gives a server that lasts for the test."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *flags, **options: stack.enter_context(serving(*flags, **options))
+
+
+@pytest.fixture
+def server(start_server):
+    return start_server()

@@ -5,6 +5,15 @@
 
 #include "base/wait.h"
 
+/* Holds a mutex until the end of the scope. */
+#define SCOPED_LOCK(mutex)                                                                                             \
+    __attribute__((cleanup(thread_unlock), unused)) pthread_mutex_t *scoped_lock = (pthread_mutex_lock(mutex), (mutex))
+
+static inline void thread_unlock(pthread_mutex_t **lock)
+{
+    pthread_mutex_unlock(*lock);
+}
+
 /* Takes a lock that may be held for long. Returns 0, ECANCELED, or the lock's own error. */
 MUST_CHECK static inline int thread_lock(pthread_mutex_t *lock, int cancel)
 {

@@ -8,6 +8,7 @@ typedef int verb(struct supervisor *supervisor, char **words, int cancel);
 
 verb run_verb;
 verb batch_verb;
+verb serve_verb;
 verb log_verb;
 verb doctor_verb;
 verb token_verb;

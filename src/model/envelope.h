@@ -66,6 +66,7 @@ struct envelope {
     uint64_t duration;
     uint64_t cpu;
     uint64_t ram;
+    uint64_t held; /* by a live sandbox after the call, with its scratch files; it is not written */
     uint64_t fuel;
     bool has_fuel;
     struct buffer host_requests;

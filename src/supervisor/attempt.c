@@ -220,6 +220,7 @@ static void conclude(struct attempt *attempt, const struct event *last)
     if (last->type == EVENT_ENDED) {
         envelope->fuel += last->report.fuel;
         envelope->ram = larger(envelope->ram, last->report.ram);
+        envelope->held = smaller(last->report.held, attempt->job->launch.ram + attempt->job->launch.disk);
         struct report report = last->report;
         if (attempt->was_answered_late && (report.ending == ENDING_FINISHED || report.ending == ENDING_EXITED))
             report.ending = ENDING_TIMEOUT;

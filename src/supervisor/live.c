@@ -107,6 +107,11 @@ const char *live_id(const struct live *live)
     return live->id;
 }
 
+const struct request *live_settings(const struct live *live)
+{
+    return &live->lineage->plan.request;
+}
+
 bool body_end(struct body *body, bool is_there)
 {
     bool gone = !body->residence || residence_leave(body->residence, body->copy, is_there);

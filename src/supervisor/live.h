@@ -9,6 +9,7 @@ struct live;
 struct live *live_open(struct supervisor *supervisor, struct slice settings, const struct run_options *options,
                        struct envelope *envelope);
 const char *live_id(const struct live *live);
+const struct request *live_settings(const struct live *live);
 
 void live_run(struct live *live, struct slice request, bool is_exec, const struct run_options *options,
               struct envelope *envelope);

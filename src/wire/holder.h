@@ -35,6 +35,7 @@ struct report {
     uint64_t fuel;
     struct slice detail;
     bool is_kept; /* a live sandbox has come through the call, and is paused */
+    uint64_t held; /* by such a sandbox now: its memory and its scratch files */
 };
 
 enum errand_kind {

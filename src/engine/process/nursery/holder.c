@@ -234,7 +234,9 @@ static bool conclude(struct holder *holder)
     bool goes_on = report->ending != ENDING_FAULT && (report->is_kept || copies->count > 1);
     if (goes_on)
         copies_stop(copies);
-    meter_note_peak(&holder->meter);
+    uint64_t memory = meter_note_peak(&holder->meter);
+    if (report->is_kept)
+        report->held = memory + smaller(meter_scratch_used(&holder->meter), holder->limits.disk);
     report->cpu = meter_cpu(&holder->meter);
     report->ram = smaller(holder->meter.peak, holder->limits.ram);
     if (!goes_on)

@@ -296,6 +296,7 @@ struct load meter_load(struct meter *meter)
     if (meter->is_alone && read_page(meter->status, &status))
         load.threads = value(&status, "\nThreads:");
     meter->peak = larger(meter->peak, load.memory);
+    meter->latest = load.memory;
     return load;
 }
 
@@ -333,13 +334,14 @@ uint64_t meter_unnamed_writes(const struct meter *meter)
     return larger(held, written);
 }
 
-void meter_note_peak(struct meter *meter)
+uint64_t meter_note_peak(struct meter *meter)
 {
     struct page status;
     read_page(meter->status, &status);
     uint64_t most = value(&status, "\nVmHWM:") * KILOBYTE;
     uint64_t not_its_own = (value(&status, "\nRssFile:") + value(&status, "\nRssShmem:")) * KILOBYTE + meter->anonymous;
     meter->peak = larger(meter->peak, most - smaller(most, not_its_own));
+    return larger(meter->latest, beyond(value(&status, "\nRssAnon:") * KILOBYTE, meter->anonymous));
 }
 
 void meter_follow(struct meter *meter, pid_t guest)

@@ -39,6 +39,7 @@ struct meter {
     bool has_run; /* between the last two readings of CPU time */
     uint64_t cpu;
     uint64_t peak;
+    uint64_t latest; /* the memory at the last sample */
 };
 
 struct load {
@@ -68,8 +69,8 @@ bool meter_was_killed(const struct meter *meter);
 /* About what the guest has put on the host's disks that no name may lead to. */
 uint64_t meter_unnamed_writes(const struct meter *meter);
 
-/* Adds the guest's own high-water mark, which no sample may have met, to `peak`. */
-void meter_note_peak(struct meter *meter);
+/* Adds the guest's own high-water mark, which no sample may have met, to `peak`. Returns the memory in use now. */
+uint64_t meter_note_peak(struct meter *meter);
 
 /* The kernel takes many milliseconds to open a first counter of CPU time. This keeps one open. */
 void meter_keep_counters_ready(void);

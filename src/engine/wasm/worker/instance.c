@@ -247,6 +247,7 @@ bool instance_report(struct instance *instance, struct report *report)
         .fuel = seam->fuel_burnt,
         .detail = slice_of(instance->detail.message),
         .is_kept = seam->is_live && instance->is_intact,
+        .held = memory_used(&machine->memory) + instance->tree.used,
     };
     return true;
 }

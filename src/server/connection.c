@@ -1,0 +1,304 @@
+#include "server/connection.h"
+
+#include <event2/event.h>
+#include <event2/thread.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include "base/thread.h"
+#include "server/routes.h"
+
+#define IDLE_TIME (75 * SECOND)
+
+/* A thread waits this long for the next request, so that a busy client's never pass through the loop. */
+#define LINGER_TIME (20 * MILLISECOND)
+
+/* From cancelling what outlasts the grace, to cutting off the clients that have not read their answers. */
+#define LAST_WORDS_TIME (3 * SECOND)
+
+TAILQ_HEAD(connection_list, connection);
+
+struct loop {
+    struct server *server;
+    struct event_base *base;
+    struct event *arrivals;
+    struct event *timer;            /* to accept again after a failure, or for the next stage of stopping */
+    struct connection_list waiting; /* the oldest first */
+    struct connection_list working; /* each belongs to its thread */
+    bool has_cancelled;
+};
+
+struct connection {
+    struct loop *loop;
+    struct peer peer;
+    struct event *readable;
+    struct event *returned;
+    uint64_t deadline;
+    bool is_idle;
+    pthread_t thread;
+    TAILQ_ENTRY(connection) link;
+};
+
+static struct timeval interval(uint64_t time)
+{
+    return (struct timeval){(time_t)(time / SECOND), (suseconds_t)(time % SECOND / MICROSECOND)};
+}
+
+static void end_if_done(struct loop *loop)
+{
+    if (loop->server->is_stopping && loop->server->metrics.connections == 0)
+        event_base_loopbreak(loop->base);
+}
+
+static void drop(struct connection *connection)
+{
+    struct loop *loop = connection->loop;
+    TAILQ_REMOVE(&loop->waiting, connection, link);
+    if (connection->readable)
+        event_free(connection->readable);
+    if (connection->returned)
+        event_free(connection->returned);
+    close(connection->peer.socket);
+    message_free(&connection->peer.message);
+    free(connection);
+    loop->server->metrics.connections--;
+    end_if_done(loop);
+}
+
+static void await_bytes(struct connection *connection)
+{
+    uint64_t now = clock_now();
+    struct timeval left = interval(connection->deadline - smaller(connection->deadline, now));
+    if (event_add(connection->readable, &left) != 0)
+        drop(connection);
+}
+
+/* Closing with bytes unread would reset the connection, and the client might never see its answer. */
+static void drain(struct connection *connection)
+{
+    connection->peer.is_closing = true;
+    connection->deadline = clock_now() + connection->loop->server->settings.client_timeout;
+    message_free(&connection->peer.message);
+    if (connection->loop->server->is_stopping || shutdown(connection->peer.socket, SHUT_WR) != 0)
+        drop(connection);
+    else
+        await_bytes(connection);
+}
+
+static void turn_away(struct connection *connection, int status, const struct error *error)
+{
+    exchange_turn_away(connection->loop->server, &connection->peer, status, error);
+    drain(connection);
+}
+
+static bool await_next_head(struct peer *peer)
+{
+    struct error error;
+    struct message *message = &peer->message;
+    if (!message->input.length &&
+        (wait_for(peer->socket, POLLIN, (struct wait){clock_now() + LINGER_TIME, -1}) != WAIT_READY ||
+         !message_receive(message, peer->socket)))
+        return false;
+    return message_parse(message, &error) == 0 && message->has_head;
+}
+
+static void *work(void *context)
+{
+    struct connection *connection = context;
+    struct peer *peer = &connection->peer;
+    /* Only a token's holder keeps the thread: anyone else goes back to where room can be made by dropping them. */
+    for (bool goes_on = true; goes_on;) {
+        bool is_known = routes_serve(connection->loop->server, peer);
+        message_reset(&peer->message);
+        goes_on = is_known && !peer->is_closing && await_next_head(peer);
+    }
+    event_active(connection->returned, 0, 0);
+    return NULL;
+}
+
+/* `cancel` is an epoll descriptor, so the kernel itself makes it readable when the client hangs up. */
+static bool open_signals(struct peer *peer)
+{
+    peer->stopper.signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    peer->cancel = epoll_create1(EPOLL_CLOEXEC);
+    return epoll_ctl(peer->cancel, EPOLL_CTL_ADD, peer->socket, &(struct epoll_event){EPOLLRDHUP}) == 0 &&
+           epoll_ctl(peer->cancel, EPOLL_CTL_ADD, peer->stopper.signal, &(struct epoll_event){EPOLLIN}) == 0;
+}
+
+static void close_signals(struct peer *peer)
+{
+    close_fd(&peer->cancel);
+    close_fd(&peer->stopper.signal);
+}
+
+static void hand_over(struct connection *connection)
+{
+    if (open_signals(&connection->peer) && thread_start(&connection->thread, work, connection)) {
+        TAILQ_REMOVE(&connection->loop->waiting, connection, link);
+        TAILQ_INSERT_TAIL(&connection->loop->working, connection, link);
+        return;
+    }
+    struct error error;
+    close_signals(&connection->peer);
+    fail(&error, ERROR_BUSY, "the server has run out of threads or descriptors");
+    turn_away(connection, HTTP_STATUS_TOO_MANY_REQUESTS, &error);
+}
+
+static void advance(struct connection *connection)
+{
+    struct error error;
+    struct message *message = &connection->peer.message;
+    int status = message_parse(message, &error);
+    if (connection->is_idle && message->has_begun) {
+        connection->is_idle = false;
+        connection->deadline = clock_now() + connection->loop->server->settings.client_timeout;
+    }
+    if (status)
+        turn_away(connection, status, &error);
+    else if (message->has_head)
+        hand_over(connection);
+    else
+        await_bytes(connection);
+}
+
+static void on_readable(evutil_socket_t socket, short what, void *context)
+{
+    struct connection *connection = context;
+    struct peer *peer = &connection->peer;
+    bool is_late = what & EV_TIMEOUT || clock_now() >= connection->deadline;
+    if (is_late && !peer->is_closing && peer->message.has_begun) {
+        struct error error;
+        fail(&error, ERROR_INVALID_REQUEST, "the request's line and headers came too slowly");
+        turn_away(connection, HTTP_STATUS_REQUEST_TIMEOUT, &error);
+    } else if (is_late || !message_receive(&peer->message, socket)) {
+        drop(connection);
+    } else if (peer->is_closing) {
+        buffer_free(&peer->message.input);
+        await_bytes(connection);
+    } else {
+        advance(connection);
+    }
+}
+
+static void on_returned(evutil_socket_t socket, short what, void *context)
+{
+    (void)socket, (void)what;
+    struct connection *connection = context;
+    struct loop *loop = connection->loop;
+    pthread_join(connection->thread, NULL);
+    close_signals(&connection->peer);
+    TAILQ_REMOVE(&loop->working, connection, link);
+    TAILQ_INSERT_TAIL(&loop->waiting, connection, link);
+    connection->is_idle = true;
+    connection->deadline = clock_now() + IDLE_TIME;
+    if (connection->peer.is_closing || connection->peer.stopper.reason || loop->server->is_stopping)
+        drain(connection);
+    else
+        advance(connection);
+}
+
+static void welcome(struct loop *loop, int socket)
+{
+    struct server *server = loop->server;
+    struct connection *connection = malloc(sizeof *connection);
+    if (!connection) {
+        close(socket);
+        return;
+    }
+    if (server->metrics.connections >= server->settings.max_connections && !TAILQ_EMPTY(&loop->waiting))
+        drop(TAILQ_FIRST(&loop->waiting));
+    *connection = (struct connection){loop,
+                                      {socket, -1, {-1}},
+                                      event_new(loop->base, socket, EV_READ, on_readable, connection),
+                                      event_new(loop->base, -1, 0, on_returned, connection),
+                                      clock_now() + server->settings.client_timeout};
+    message_reset(&connection->peer.message);
+    TAILQ_INSERT_TAIL(&loop->waiting, connection, link);
+    bool has_room = ++server->metrics.connections <= server->settings.max_connections;
+    if (!connection->readable || !connection->returned) {
+        drop(connection);
+    } else if (has_room) {
+        await_bytes(connection);
+    } else {
+        struct error error;
+        fail(&error, ERROR_BUSY, "the server has as many requests as it takes at once");
+        error_set_hint(&error, "try again shortly, or raise cloche serve's --max-connections");
+        turn_away(connection, HTTP_STATUS_TOO_MANY_REQUESTS, &error);
+    }
+}
+
+static void set_timer(struct loop *loop, uint64_t time)
+{
+    struct timeval left = interval(time);
+    event_add(loop->timer, &left);
+}
+
+static void on_arrival(evutil_socket_t listener, short what, void *context)
+{
+    (void)what;
+    struct loop *loop = context;
+    int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (socket >= 0) {
+        welcome(loop, socket);
+    } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
+        event_del(loop->arrivals);
+        set_timer(loop, 100 * MILLISECOND);
+    }
+}
+
+static void on_timer(evutil_socket_t socket, short what, void *context)
+{
+    (void)socket, (void)what;
+    struct loop *loop = context;
+    if (!loop->server->is_stopping) {
+        event_add(loop->arrivals, NULL);
+        return;
+    }
+    for (struct connection *each = TAILQ_FIRST(&loop->working); each; each = TAILQ_NEXT(each, link)) {
+        stopper_stop(&each->peer.stopper, ERROR_UNAVAILABLE);
+        if (loop->has_cancelled)
+            shutdown(each->peer.socket, SHUT_RDWR);
+    }
+    loop->has_cancelled = true;
+    set_timer(loop, LAST_WORDS_TIME);
+}
+
+static void on_cancel(evutil_socket_t cancel, short what, void *context)
+{
+    (void)cancel, (void)what;
+    struct loop *loop = context;
+    loop->server->is_stopping = true;
+    event_del(loop->arrivals);
+    listener_close(loop->server->listener);
+    for (struct connection *next = NULL, *each = TAILQ_FIRST(&loop->waiting); each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        drop(each);
+    }
+    set_timer(loop, loop->server->settings.grace);
+    end_if_done(loop);
+}
+
+bool connections_serve(struct server *server, int cancel, struct error *error)
+{
+    http_parser_set_max_header_size(MAX_HEAD_SIZE);
+    struct loop loop = {server, evthread_use_pthreads() == 0 ? event_base_new() : NULL};
+    if (!loop.base)
+        return fail(error, ERROR_UNAVAILABLE, "cannot start the event loop");
+    TAILQ_INIT(&loop.waiting);
+    TAILQ_INIT(&loop.working);
+    loop.arrivals = event_new(loop.base, server->listener->socket, EV_READ | EV_PERSIST, on_arrival, &loop);
+    loop.timer = event_new(loop.base, -1, 0, on_timer, &loop);
+    bool is_ready = loop.arrivals && loop.timer && event_add(loop.arrivals, NULL) == 0 &&
+                    event_base_once(loop.base, cancel, EV_READ, on_cancel, &loop, NULL) == 0;
+    /* Threads still point into this frame, so there is no returning from a loop that has broken. */
+    if (is_ready && event_base_loop(loop.base, EVLOOP_NO_EXIT_ON_EMPTY) != 0)
+        abort();
+    if (loop.arrivals)
+        event_free(loop.arrivals);
+    if (loop.timer)
+        event_free(loop.timer);
+    event_base_free(loop.base);
+    libevent_global_shutdown();
+    return is_ready || fail_no_memory(error);
+}

@@ -1,0 +1,220 @@
+#include "server/exchange.h"
+
+#include <poll.h>
+#include <stdio.h>
+
+#include "model/units.h"
+
+/* In bytes a second. */
+#define LEAST_RATE (16 * KILOBYTE)
+
+/* The number of connections is bound enough on bodies up to this size. */
+#define SMALL_BODY (64 * KILOBYTE)
+
+/* Each byte buys time, but no more than the client's timeout can be saved up. */
+static uint64_t extend(const struct exchange *exchange, uint64_t deadline, uint64_t bytes)
+{
+    return smaller(deadline + bytes * (SECOND / LEAST_RATE), clock_now() + exchange->server->settings.client_timeout);
+}
+
+bool exchange_send(struct exchange *exchange, struct slice first, struct slice second, uint64_t deadline)
+{
+    struct peer *peer = exchange->peer;
+    uint64_t due = exchange->tenant ? clock_now() + exchange->server->settings.client_timeout : 0;
+    while (first.length + second.length) {
+        struct iovec pieces[] = {{(void *)first.data, first.length}, {(void *)second.data, second.length}};
+        ssize_t sent = sendmsg(peer->socket, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = 2}, MSG_NOSIGNAL);
+        if (sent > 0) {
+            second = slice_after(second, (size_t)sent - smaller((size_t)sent, first.length));
+            first = slice_after(first, (size_t)sent);
+            due = extend(exchange, due, (size_t)sent);
+        } else if (errno != EAGAIN || clock_now() >= smaller(due, deadline) ||
+                   wait_for(peer->socket, POLLOUT, (struct wait){smaller(due, deadline), -1}) == WAIT_FAILED) {
+            shutdown(peer->socket, SHUT_RDWR);
+            peer->is_closing = true;
+            return false;
+        }
+    }
+    return true;
+}
+
+bool exchange_hold(struct exchange *exchange, uint64_t size, struct error *error)
+{
+    if (size <= larger(exchange->held, SMALL_BODY))
+        return true;
+    if (!admission_take(&exchange->tenant->party, RESOURCE_BODIES, size - exchange->held, error))
+        return false;
+    exchange->held = size;
+    return true;
+}
+
+static bool make_room(struct exchange *exchange, uint64_t size, uint64_t limit, struct error *error)
+{
+    if (size <= limit)
+        return exchange_hold(exchange, size, error);
+    if (limit == 0)
+        return fail(error, ERROR_INVALID_REQUEST, "%s %.*s takes no body", message_method(&exchange->peer->message),
+                    SHOWN(exchange->path));
+    exchange->status = HTTP_STATUS_PAYLOAD_TOO_LARGE;
+    fail(error, ERROR_INVALID_REQUEST, "the body is larger than the limit of %s", units_show_size(limit).text);
+    return limit == exchange->server->settings.max_body && limit < MAX_REQUEST_SIZE &&
+           with_hint(error, "raise the limit with cloche serve's --max-body");
+}
+
+static bool receive(struct exchange *exchange, uint64_t deadline, struct error *error)
+{
+    struct peer *peer = exchange->peer;
+    enum wait_result result = wait_for(peer->socket, POLLIN, (struct wait){deadline, peer->stopper.signal});
+    if (result == WAIT_CANCELLED)
+        return fail(error, ERROR_CANCELLED, "the request was cancelled");
+    if (result != WAIT_READY || clock_now() > deadline) {
+        exchange->status = HTTP_STATUS_REQUEST_TIMEOUT;
+        return fail(error, ERROR_INVALID_REQUEST, "the body came too slowly: it must keep up 16 KB a second");
+    }
+    return message_receive(&peer->message, peer->socket) ||
+           fail(error, ERROR_INVALID_REQUEST, "the connection ended before the body did");
+}
+
+bool exchange_read_body(struct exchange *exchange, uint64_t limit, struct error *error)
+{
+    struct message *message = &exchange->peer->message;
+    if (!make_room(exchange, message_declared_length(message), limit, error))
+        return false;
+    if (message_has_body(message) && message->parser.http_minor > 0 &&
+        slice_is_any_case(message_header(message, "Expect"), "100-continue"))
+        exchange_send(exchange, slice_of("HTTP/1.1 100 Continue\r\n\r\n"), (struct slice){0}, NEVER);
+    uint64_t deadline = clock_now() + exchange->server->settings.client_timeout;
+    for (;;) {
+        size_t before = message->body.length;
+        if ((exchange->status = message_parse(message, error)) ||
+            !make_room(exchange, message->body.length, limit, error))
+            return false;
+        exchange->body = (struct slice){buffer_text(&message->body), message->body.length};
+        if (message->is_complete)
+            return true;
+        deadline = extend(exchange, deadline, message->body.length - before);
+        if (!receive(exchange, deadline, error))
+            return false;
+    }
+}
+
+void exchange_write_head(struct exchange *exchange, struct buffer *out, int status, const char *type,
+                         const char *framing)
+{
+    struct peer *peer = exchange->peer;
+    peer->is_closing |= !peer->message.is_complete || !peer->message.keeps_alive || peer->stopper.reason ||
+                        exchange->server->is_stopping;
+    exchange->is_answered = true;
+    metrics_count_answer(&exchange->server->metrics, status);
+    buffer_format(out, "HTTP/1.1 %d %s\r\n", status, http_status_str((enum http_status)status));
+    if (type)
+        buffer_format(out, "Content-Type: %s\r\n", type);
+    buffer_append_text(out, framing);
+    buffer_append(out, buffer_slice(&exchange->headers));
+    buffer_append_text(out, peer->is_closing ? "Connection: close\r\n" : "");
+    buffer_append_text(out, "Cache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\n\r\n");
+}
+
+bool exchange_answer(struct exchange *exchange, int status, const char *type, struct slice body)
+{
+    struct message *message = &exchange->peer->message;
+    SCOPED_BUFFER struct buffer head = {0};
+    char framing[48] = "";
+    if (status != HTTP_STATUS_NO_CONTENT)
+        snprintf(framing, sizeof framing, "Content-Length: %zu\r\n", body.length);
+    exchange_write_head(exchange, &head, status, type, framing);
+    if (message->has_head && message->parser.method == HTTP_HEAD)
+        body.length = 0;
+    /* While it waits for a slow reader, a large answer keeps its tree from making more. */
+    bool is_counted = exchange->tenant && body.length > SMALL_BODY;
+    if (is_counted)
+        admission_adjust(&exchange->tenant->party, RESOURCE_MEMORY, 0, body.length);
+    exchange->peer->is_closing |= head.failed || !exchange_send(exchange, buffer_slice(&head), body, NEVER);
+    if (is_counted)
+        admission_adjust(&exchange->tenant->party, RESOURCE_MEMORY, body.length, 0);
+    return true;
+}
+
+bool exchange_answer_json(struct exchange *exchange, int status, const struct buffer *json)
+{
+    static const char no_memory[] =
+        "{\"error\":{\"error_type\":\"internal\",\"message\":\"the host ran out of memory\",\"hint\":null}}";
+    return exchange_answer(exchange, json->failed ? HTTP_STATUS_INTERNAL_SERVER_ERROR : status, "application/json",
+                           json->failed ? slice_of(no_memory) : buffer_slice(json));
+}
+
+bool exchange_answer_envelope(struct exchange *exchange, const struct envelope *envelope)
+{
+    SCOPED_BUFFER struct buffer json = {0};
+    envelope_write(&json, envelope);
+    return exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
+}
+
+static int status_of(enum error_type type)
+{
+    switch (type) {
+    case ERROR_INVALID_REQUEST:
+        return HTTP_STATUS_BAD_REQUEST;
+    case ERROR_UNAUTHORIZED:
+        return HTTP_STATUS_UNAUTHORIZED;
+    case ERROR_DENIED:
+        return HTTP_STATUS_FORBIDDEN;
+    case ERROR_NOT_FOUND:
+        return HTTP_STATUS_NOT_FOUND;
+    case ERROR_CONFLICT:
+        return HTTP_STATUS_CONFLICT;
+    case ERROR_SANDBOX_GONE:
+        return HTTP_STATUS_GONE;
+    case ERROR_BUSY:
+        return HTTP_STATUS_TOO_MANY_REQUESTS;
+    case ERROR_UNAVAILABLE:
+        return HTTP_STATUS_SERVICE_UNAVAILABLE;
+    default:
+        return HTTP_STATUS_INTERNAL_SERVER_ERROR;
+    }
+}
+
+void exchange_explain(const struct exchange *exchange, struct error *error)
+{
+    enum error_type reason = exchange->peer->stopper.reason;
+    if (reason && error->type == ERROR_CANCELLED)
+        fail(error, reason, "%s",
+             reason == ERROR_UNAUTHORIZED   ? "the token has been revoked, or has expired"
+             : reason == ERROR_SANDBOX_GONE ? "the sandbox has been closed"
+                                            : "the server is stopping");
+}
+
+void exchange_refuse(struct exchange *exchange, const struct error *error, struct slice exception)
+{
+    SCOPED_BUFFER struct buffer json = {0};
+    buffer_format(&json, "{\"error\":{\"error_type\":\"%s\"",
+                  error_type_name(error->type ? error->type : ERROR_INTERNAL));
+    json_next(&json, "message");
+    json_write_string(&json, slice_of(error->message));
+    json_next(&json, "hint");
+    json_write_string_or_null(&json, slice_of(error->hint));
+    if (exception.length) {
+        json_next(&json, "exception");
+        json_write_string(&json, exception);
+    }
+    buffer_append_text(&json, "}}");
+    if (error->type == ERROR_UNAUTHORIZED)
+        buffer_append_text(&exchange->headers, "WWW-Authenticate: Bearer\r\n");
+    if (error->type == ERROR_BUSY)
+        buffer_append_text(&exchange->headers, "Retry-After: 1\r\n");
+    exchange_answer_json(exchange, exchange->status ? exchange->status : status_of(error->type), &json);
+}
+
+void exchange_turn_away(struct server *server, struct peer *peer, int status, const struct error *error)
+{
+    struct exchange exchange = {server, peer, .status = status};
+    exchange_refuse(&exchange, error, (struct slice){0});
+    buffer_free(&exchange.headers);
+}
+
+bool fail_as(const struct envelope *envelope, struct error *error)
+{
+    const struct failure *failure = &envelope->outcome.failure;
+    fail(error, failure->type, "%s", buffer_text(&failure->message));
+    return with_hint(error, "%s", buffer_text(&failure->hint));
+}

@@ -1,0 +1,60 @@
+/* One request and its answer, on the thread that has the connection. Reads and writes block, for as long as the client
+ * keeps up a least rate. */
+#pragma once
+
+#include "server/message.h"
+#include "server/server.h"
+
+/* A connection, as a handler sees it. */
+struct peer {
+    int socket;
+    int cancel; /* readable once the client has hung up, or the stopper has been used */
+    struct stopper stopper;
+    struct message message;
+    bool is_closing;
+};
+
+struct exchange {
+    struct server *server;
+    struct peer *peer;
+    struct slice path;
+    struct slice query;
+    struct slice parameters[2]; /* what the route's {names} matched, still percent-encoded */
+    struct tenant *tenant;      /* NULL on a route that needs no token */
+    struct tether tether;
+    struct buffer headers; /* more for the answer, each with its line end */
+    struct slice body;
+    uint64_t held; /* of RESOURCE_BODIES */
+    int status;    /* for a refusal, if its error's type does not give it */
+    bool is_answered;
+};
+
+/* Reads a body of at most `limit` bytes. */
+MUST_CHECK bool exchange_read_body(struct exchange *exchange, uint64_t limit, struct error *error);
+
+/* Counts `size` bytes in all as held for this client, until the exchange ends. */
+MUST_CHECK bool exchange_hold(struct exchange *exchange, uint64_t size, struct error *error);
+
+/* Each returns true, so that a handler can end with it. */
+bool exchange_answer(struct exchange *exchange, int status, const char *type, struct slice body);
+bool exchange_answer_json(struct exchange *exchange, int status, const struct buffer *json);
+bool exchange_answer_envelope(struct exchange *exchange, const struct envelope *envelope);
+
+/* `exception` may be empty. */
+void exchange_refuse(struct exchange *exchange, const struct error *error, struct slice exception);
+
+/* Replaces `cancelled` with the server's reason, if it was the server that stopped the request. */
+void exchange_explain(const struct exchange *exchange, struct error *error);
+
+/* Refuses, without blocking, what never became an exchange. */
+void exchange_turn_away(struct server *server, struct peer *peer, int status, const struct error *error);
+
+/* For an answer of another shape. `framing` is the headers that say where the body ends. */
+void exchange_write_head(struct exchange *exchange, struct buffer *out, int status, const char *type,
+                         const char *framing);
+
+/* Sends both in turn, by `deadline` at the latest. After a failure the connection is shut, which cancels its run. */
+bool exchange_send(struct exchange *exchange, struct slice first, struct slice second, uint64_t deadline);
+
+/* Sets the error that an envelope holds, and returns false. */
+bool fail_as(const struct envelope *envelope, struct error *error);

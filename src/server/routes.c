@@ -1,0 +1,181 @@
+#include "server/routes.h"
+
+#include "server/guard.h"
+#include "wire/protocol.h"
+
+#define NO_BODY 0
+#define SMALL MEGABYTE
+#define LARGE UINT64_MAX
+
+enum access {
+    ACCESS_TOKEN,
+    ACCESS_RECORDED, /* a token, which is checked again as the run is recorded */
+    ACCESS_OPEN,
+};
+
+/* In a path, {path} takes all the rest and any other {name} takes one segment. openapi.json has the same rows. */
+static const struct route {
+    const char *method;
+    const char *path;
+    uint64_t most_body;
+    handler *serve;
+    box_handler *serve_box;
+    enum access access;
+} routes[] = {
+    {"POST", "/v1/runs", LARGE, serve_run, .access = ACCESS_RECORDED},
+    {"GET", "/v1/runs/{id}", NO_BODY, serve_envelope},
+    {"GET", "/v1/runs/{id}/receipt", NO_BODY, serve_receipt},
+    {"POST", "/v1/plans", LARGE, serve_freeze},
+    {"GET", "/v1/plans/{id}", NO_BODY, serve_plan},
+    {"POST", "/v1/plans/{id}/attempt", NO_BODY, serve_attempt},
+    {"POST", "/v1/sandboxes", LARGE, serve_open},
+    {"GET", "/v1/sandboxes", NO_BODY, serve_sandboxes},
+    {"GET", "/v1/sandboxes/{id}", NO_BODY, .serve_box = serve_sandbox},
+    {"DELETE", "/v1/sandboxes/{id}", NO_BODY, .serve_box = serve_close},
+    {"POST", "/v1/sandboxes/{id}/runs", LARGE, .serve_box = serve_call},
+    {"POST", "/v1/sandboxes/{id}/exec", LARGE, .serve_box = serve_exec},
+    {"POST", "/v1/sandboxes/{id}/snapshot", SMALL, .serve_box = serve_snapshot},
+    {"DELETE", "/v1/sandboxes/{id}/snapshots/{snapshot_id}", NO_BODY, .serve_box = serve_forget},
+    {"POST", "/v1/sandboxes/{id}/restore", SMALL, .serve_box = serve_restore},
+    {"POST", "/v1/sandboxes/{id}/fork", SMALL, .serve_box = serve_fork},
+    {"GET", "/v1/sandboxes/{id}/files/{path}", NO_BODY, .serve_box = serve_read},
+    {"PUT", "/v1/sandboxes/{id}/files/{path}", MAX_FILES_SIZE, .serve_box = serve_write},
+    {"POST", "/v1/tokens", SMALL, serve_mint},
+    {"DELETE", "/v1/tokens/{id}", NO_BODY, serve_revoke},
+    {"GET", "/v1/key", NO_BODY, serve_key},
+    {"GET", "/v1/health", NO_BODY, serve_health, .access = ACCESS_OPEN},
+    {"GET", "/v1/openapi.json", NO_BODY, serve_openapi},
+    {"GET", "/metrics", NO_BODY, serve_metrics},
+};
+
+static bool matches(const struct route *route, struct slice path, struct slice *parameters)
+{
+    struct slice pattern = slice_of(route->path);
+    if (slice_ends(path, "/") && !slice_ends(pattern, "{path}"))
+        return false;
+    while (pattern.length) {
+        struct slice wanted = slice_split(&pattern, '/');
+        if (slice_is(wanted, "{path}")) {
+            *parameters = path;
+            return true;
+        }
+        struct slice segment = slice_split(&path, '/');
+        if (slice_starts(wanted, "{") && segment.length)
+            *parameters++ = segment;
+        else if (!slice_equals(wanted, segment))
+            return false;
+    }
+    return path.length == 0;
+}
+
+static const struct route *find_route(struct exchange *exchange)
+{
+    const struct message *message = &exchange->peer->message;
+    const char *method = message->parser.method == HTTP_HEAD ? "GET" : message_method(message);
+    exchange->query = buffer_slice(&message->target);
+    exchange->path = slice_split(&exchange->query, '?');
+    for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++)
+        if (strcmp(route->method, method) == 0 && matches(route, exchange->path, exchange->parameters))
+            return route;
+    return NULL;
+}
+
+static bool fail_unrouted(struct exchange *exchange, struct error *error)
+{
+    SCOPED_BUFFER struct buffer allowed = {0};
+    for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++)
+        if (matches(route, exchange->path, exchange->parameters))
+            buffer_format(&allowed, "%s%s", allowed.length ? ", " : "", route->method);
+    if (!allowed.length) {
+        fail(error, ERROR_NOT_FOUND, "there is no route %.*s", SHOWN(exchange->path));
+        return with_hint(error, "GET /v1/openapi.json lists the routes");
+    }
+    exchange->status = HTTP_STATUS_METHOD_NOT_ALLOWED;
+    buffer_format(&exchange->headers, "Allow: %s\r\n", allowed.data);
+    return fail(error, ERROR_INVALID_REQUEST, "%.*s takes %s, not %s", SHOWN(exchange->path), allowed.data,
+                message_method(&exchange->peer->message));
+}
+
+static bool authenticate(struct exchange *exchange, bool is_checked_later, struct error *error)
+{
+    struct slice secret = message_header(&exchange->peer->message, "Authorization");
+    if (!slice_is_any_case(slice_split(&secret, ' '), "Bearer") || !secret.length) {
+        fail(error, ERROR_UNAUTHORIZED, "the request has no token");
+        return with_hint(error, "send Authorization: Bearer TOKEN, with one from cloche token create");
+    }
+    struct tenant *tenant =
+        tenants_enter(&exchange->server->tenants, slice_trim(secret), is_checked_later, &exchange->tether, error);
+    if (tenant && admission_take(&tenant->party, RESOURCE_REQUESTS, 1, error))
+        exchange->tenant = tenant;
+    else if (tenant)
+        tenant_leave(tenant, &exchange->tether);
+    return exchange->tenant;
+}
+
+static bool serve_in_box(struct exchange *exchange, box_handler *serve, struct error *error)
+{
+    struct server *server = exchange->server;
+    struct tether tether = {&exchange->peer->stopper};
+    struct box *box =
+        sandboxes_enter(&server->sandboxes, &exchange->tenant->token, exchange->parameters[0], false, &tether, error);
+    if (!box)
+        return false;
+    bool is_good =
+        box->owner == exchange->tenant || token_check(server->supervisor->ledger, box->owner->token.id, error);
+    if (!is_good && error->type == ERROR_UNAUTHORIZED)
+        fail(error, ERROR_SANDBOX_GONE, "the token that opened the sandbox has been revoked, or has expired");
+    bool served = is_good && serve(exchange, box, &tether, error);
+    box_leave(box, &tether);
+    return served;
+}
+
+static bool serve(struct exchange *exchange, const struct route *route, struct error *error)
+{
+    enum access access = route ? route->access : ACCESS_TOKEN;
+    if (!guard_check(exchange, error))
+        return false;
+    if (access == ACCESS_OPEN && message_has_body(&exchange->peer->message))
+        return fail(error, ERROR_INVALID_REQUEST, "%s takes no body", route->path);
+    if (access != ACCESS_OPEN && !authenticate(exchange, access == ACCESS_RECORDED, error))
+        return false;
+    if (!route)
+        return fail_unrouted(exchange, error);
+    return exchange_read_body(exchange, smaller(route->most_body, exchange->server->settings.max_body), error) &&
+           (route->serve ? route->serve(exchange, error) : serve_in_box(exchange, route->serve_box, error));
+}
+
+static void refuse(struct exchange *exchange, const struct route *route, struct error *error)
+{
+    struct message *message = &exchange->peer->message;
+    struct error other;
+    /* With no body to skip, the connection can go on. */
+    if (!message->is_complete && !message->body.length && !message_has_body(message))
+        exchange->peer->is_closing |= message_parse(message, &other) != 0;
+    /* A token that was revoked a moment ago learns only that. */
+    if (exchange->tenant && route && route->access == ACCESS_RECORDED &&
+        !token_check(exchange->server->supervisor->ledger, exchange->tenant->token.id, &other) &&
+        other.type == ERROR_UNAUTHORIZED) {
+        *error = other;
+        exchange->status = 0;
+    }
+    exchange_explain(exchange, error);
+    exchange_refuse(exchange, error, (struct slice){0});
+}
+
+bool routes_serve(struct server *server, struct peer *peer)
+{
+    struct exchange exchange = {server, peer, .tether = {&peer->stopper}};
+    struct error error = {0};
+    const struct route *route = find_route(&exchange);
+    if (!serve(&exchange, route, &error))
+        refuse(&exchange, route, &error);
+    buffer_free(&exchange.headers);
+    if (!exchange.tenant)
+        return false;
+    if (exchange.held)
+        admission_adjust(&exchange.tenant->party, RESOURCE_BODIES, exchange.held, 0);
+    admission_adjust(&exchange.tenant->party, RESOURCE_REQUESTS, 1, 0);
+    tenant_leave(exchange.tenant, &exchange.tether);
+    peer->is_closing |= peer->stopper.reason != ERROR_NONE;
+    return true;
+}

@@ -1,0 +1,75 @@
+/* The live sandboxes and snapshots that the server holds, by id. Safe to use from many threads. */
+#pragma once
+
+#include "server/tenants.h"
+#include "supervisor/live.h"
+
+/* How many closed ones are remembered, so as to be `sandbox_gone` rather than `not_found`. */
+#define MAX_GRAVES 4096
+
+/* A sandbox with its forks and their snapshots. The snapshots go with the last of the sandboxes. */
+struct family {
+    enum language language;
+    const char *engine;
+    struct limits limits;
+    uint64_t idle_timeout;
+    bool shares_turn;
+    bool is_turn_taken; /* admission's */
+    size_t members;
+    size_t open_sandboxes;
+    size_t calls;
+};
+
+struct box {
+    struct live *live;
+    struct tenant *owner;
+    struct family *family;
+    bool is_snapshot;
+    bool is_turn_taken; /* admission's */
+    atomic_bool is_lost;
+    _Atomic uint64_t held; /* the memory that it is charged between calls */
+
+    struct sandboxes *sandboxes;
+    struct tethers calls;
+    bool is_closed; /* it is freed once it has no calls */
+    uint64_t last_used;
+    TAILQ_ENTRY(box) link;
+};
+
+struct sandboxes {
+    pthread_mutex_t lock;
+    TAILQ_HEAD(, box) all;
+    uint64_t grave_count;
+    struct grave {
+        char id[33];
+        char line[sizeof((struct token *)0)->line];
+    } graves[MAX_GRAVES];
+};
+
+void sandboxes_init(struct sandboxes *sandboxes);
+
+/* Takes `live`, and the RESOURCE_SANDBOXES that the caller took for it, even if it fails. `source` is what it is a copy
+ * of; without one, `opening` is its envelope. The caller is tied to it, as by sandboxes_enter(). */
+MUST_CHECK struct box *sandboxes_add(struct sandboxes *sandboxes, struct tenant *owner, struct live *live,
+                                     const struct box *source, bool is_snapshot, const struct envelope *opening,
+                                     struct tether *tether);
+
+/* Ties a request to one that `token` sees: else `not_found`, or `sandbox_gone`. */
+MUST_CHECK struct box *sandboxes_enter(struct sandboxes *sandboxes, const struct token *token, struct slice id,
+                                       bool is_snapshot, struct tether *tether, struct error *error);
+void box_leave(struct box *box, struct tether *tether);
+
+/* After a call, with the turn still held: notes its state and what it now holds, and restarts its idle time. */
+void box_settle(struct box *box, enum state state, uint64_t held);
+
+/* Stops its other calls and ends it. The envelope is the caller's to free. */
+void box_close(struct box *box, struct tether *tether, struct envelope *envelope);
+
+void box_describe(const struct box *box, struct buffer *out);
+void sandboxes_list(struct sandboxes *sandboxes, const struct token *token, struct buffer *out);
+
+/* Closes those that are idle or whose token is no longer good, or with `is_final` all, and stops their calls. */
+void sandboxes_sweep(struct sandboxes *sandboxes, bool is_final);
+
+/* Frees those that are closed, which may be slow. */
+void sandboxes_reap(struct sandboxes *sandboxes);

@@ -1,0 +1,284 @@
+/* The routes for live sandboxes. All work on one is done, and charged, under the token that opened it. */
+#include <event2/http.h>
+
+#include "server/routes.h"
+#include "server/work.h"
+
+#define SCOPED_ENVELOPE __attribute__((cleanup(envelope_free)))
+
+/* For the processes around a sandbox, and the pages of its interpreter that it comes to have copies of. */
+#define OVERHEAD (8 * MEGABYTE)
+
+static bool begin_in(struct work *work, struct exchange *exchange, struct box *box, uint64_t memory,
+                     struct error *error)
+{
+    bool *is_turn_taken = box->family->shares_turn ? &box->family->is_turn_taken : &box->is_turn_taken;
+    return work_begin(work, exchange, box->owner, memory, is_turn_taken, error);
+}
+
+/* Registers what has just been made, ends the work that made it, and answers. */
+static bool answer_made(struct work *work, struct box *box, struct tether *tether, uint64_t held, struct error *error)
+{
+    SCOPED_BUFFER struct buffer json = {0};
+    if (box) {
+        box_settle(box, STATE_KEPT, held);
+        if (box->is_snapshot)
+            buffer_format(&json, "{\"snapshot_id\":\"%s\"}", live_id(box->live));
+        else
+            box_describe(box, &json);
+    }
+    work_end(work);
+    if (!box)
+        return fail_no_memory(error);
+    /* Nobody would know its id. */
+    if (wait_is_cancelled(work->options.cancel)) {
+        SCOPED_ENVELOPE struct envelope closing;
+        box_close(box, tether, &closing);
+        box_leave(box, tether);
+        return fail(error, ERROR_CANCELLED, "the request was cancelled");
+    }
+    box_leave(box, tether);
+    return exchange_answer_json(work->exchange, HTTP_STATUS_CREATED, &json);
+}
+
+static bool give_up(struct tenant *owner)
+{
+    admission_adjust(&owner->party, RESOURCE_SANDBOXES, 1, 0);
+    return false;
+}
+
+bool serve_open(struct exchange *exchange, struct error *error)
+{
+    struct tenant *owner = exchange->tenant;
+    struct work work;
+    exchange->body = exchange->body.length ? exchange->body : slice_of("{}");
+    if (!admission_take(&owner->party, RESOURCE_SANDBOXES, 1, error))
+        return false;
+    if (!work_begin(&work, exchange, owner, work_weigh(exchange, owner, tenant_ceiling(owner)) + OVERHEAD, NULL, error))
+        return give_up(owner);
+    SCOPED_ENVELOPE struct envelope envelope;
+    struct live *live = live_open(&owner->supervisor, exchange->body, &work.options, &envelope);
+    if (!live) {
+        work_end(&work);
+        fail_as(&envelope, error);
+        return give_up(owner);
+    }
+    struct tether tether = {&exchange->peer->stopper};
+    struct box *box = sandboxes_add(&exchange->server->sandboxes, owner, live, NULL, false, &envelope, &tether);
+    return answer_made(&work, box, &tether, envelope.held + OVERHEAD, error);
+}
+
+bool serve_sandboxes(struct exchange *exchange, struct error *error)
+{
+    (void)error;
+    SCOPED_BUFFER struct buffer json = {0};
+    sandboxes_list(&exchange->server->sandboxes, &exchange->tenant->token, &json);
+    return exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
+}
+
+bool serve_sandbox(struct exchange *exchange, struct box *box, struct tether *tether, struct error *error)
+{
+    (void)tether, (void)error;
+    SCOPED_BUFFER struct buffer json = {0};
+    box_describe(box, &json);
+    return exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
+}
+
+bool serve_close(struct exchange *exchange, struct box *box, struct tether *tether, struct error *error)
+{
+    (void)error;
+    SCOPED_ENVELOPE struct envelope envelope;
+    box_close(box, tether, &envelope);
+    return exchange_answer_envelope(exchange, &envelope);
+}
+
+static bool call(struct exchange *exchange, struct box *box, bool is_exec, struct error *error)
+{
+    const struct limits *settings = &box->family->limits;
+    uint64_t most = larger(work_weigh(exchange, box->owner, settings), settings->disk) + OVERHEAD;
+    struct work work;
+    if (!begin_in(&work, exchange, box, most - smaller(most, box->held), error))
+        return false;
+    struct envelope envelope;
+    work_allow_stream(&work);
+    live_run(box->live, exchange->body, is_exec, &work.options, &envelope);
+    box_settle(box, envelope.outcome.state, envelope.outcome.ended ? envelope.held + OVERHEAD : box->held);
+    return work_answer(&work, &envelope, error);
+}
+
+bool serve_call(struct exchange *exchange, struct box *box, struct tether *tether, struct error *error)
+{
+    (void)tether;
+    return call(exchange, box, false, error);
+}
+
+bool serve_exec(struct exchange *exchange, struct box *box, struct tether *tether, struct error *error)
+{
+    (void)tether;
+    return call(exchange, box, true, error);
+}
+
+static bool check_empty(const struct exchange *exchange, struct error *error)
+{
+    SCOPED_JSON yyjson_doc *body =
+        json_parse(exchange->body.length ? exchange->body : slice_of("{}"), "the body", error);
+    yyjson_val *root = yyjson_doc_get_root(body);
+    return body && ((yyjson_is_obj(root) && yyjson_obj_size(root) == 0) ||
+                    fail(error, ERROR_INVALID_REQUEST, "a snapshot or a fork takes no settings: send no body, or {}"));
+}
+
+static bool copy(struct exchange *exchange, struct box *source, bool as_snapshot, struct error *error)
+{
+    struct tenant *owner = source->owner;
+    struct work work;
+    if (!check_empty(exchange, error) || !admission_take(&owner->party, RESOURCE_SANDBOXES, 1, error))
+        return false;
+    if (!begin_in(&work, exchange, source, source->held, error))
+        return give_up(owner);
+    SCOPED_ENVELOPE struct envelope envelope;
+    struct live *live = live_copy(source->live, as_snapshot, work.options.cancel, &envelope);
+    box_settle(source, envelope.outcome.state, source->held);
+    if (!live) {
+        work_end(&work);
+        fail_as(&envelope, error);
+        return give_up(owner);
+    }
+    struct tether tether = {&exchange->peer->stopper};
+    struct box *box = sandboxes_add(&exchange->server->sandboxes, owner, live, source, as_snapshot, NULL, &tether);
+    return answer_made(&work, box, &tether, source->held, error);
+}
+
+bool serve_snapshot(struct exchange *exchange, struct box *box, struct tether *tether, struct error *error)
+{
+    (void)tether;
+    return copy(exchange, box, true, error);
+}
+
+bool serve_fork(struct exchange *exchange, struct box *box, struct tether *tether, struct error *error)
+{
+    (void)tether;
+    return copy(exchange, box, false, error);
+}
+
+static struct box *enter_snapshot(struct exchange *exchange, const struct box *box, struct slice id,
+                                  struct tether *tether, struct error *error)
+{
+    struct box *snapshot =
+        sandboxes_enter(&exchange->server->sandboxes, &exchange->tenant->token, id, true, tether, error);
+    if (!snapshot || snapshot->family == box->family)
+        return snapshot;
+    box_leave(snapshot, tether);
+    fail(error, ERROR_INVALID_REQUEST, "the snapshot is of another sandbox, which may have other grants");
+    return NULL;
+}
+
+bool serve_forget(struct exchange *exchange, struct box *box, struct tether *tether, struct error *error)
+{
+    struct tether second = {tether->stopper};
+    struct box *snapshot = enter_snapshot(exchange, box, exchange->parameters[1], &second, error);
+    if (!snapshot)
+        return false;
+    SCOPED_ENVELOPE struct envelope envelope;
+    box_close(snapshot, &second, &envelope);
+    box_leave(snapshot, &second);
+    return exchange_answer(exchange, HTTP_STATUS_NO_CONTENT, NULL, (struct slice){0});
+}
+
+static bool restore(struct exchange *exchange, struct box *box, struct box *snapshot, struct error *error)
+{
+    struct work work;
+    uint64_t held = snapshot->held;
+    if (!begin_in(&work, exchange, box, held - smaller(held, box->held), error))
+        return false;
+    SCOPED_ENVELOPE struct envelope envelope;
+    live_restore(box->live, snapshot->live, work.options.cancel, &envelope);
+    bool is_restored = !envelope.outcome.failure.type;
+    box_settle(box, envelope.outcome.state, is_restored ? held : box->held);
+    work_end(&work);
+    return is_restored ? exchange_answer_envelope(exchange, &envelope) : fail_as(&envelope, error);
+}
+
+bool serve_restore(struct exchange *exchange, struct box *box, struct tether *tether, struct error *error)
+{
+    SCOPED_JSON yyjson_doc *body = json_parse(exchange->body, "the body", error);
+    yyjson_val *root = yyjson_doc_get_root(body);
+    if (!body)
+        return false;
+    if (yyjson_obj_size(root) != 1 || !yyjson_is_str(yyjson_obj_get(root, "snapshot_id")))
+        return fail(error, ERROR_INVALID_REQUEST, "the body must be {\"snapshot_id\": \"...\"}");
+    struct tether second = {tether->stopper};
+    struct box *snapshot = enter_snapshot(exchange, box, json_member(root, "snapshot_id"), &second, error);
+    if (!snapshot)
+        return false;
+    bool is_restored = restore(exchange, box, snapshot, error);
+    box_leave(snapshot, &second);
+    return is_restored;
+}
+
+static char *decode_path(struct slice encoded, struct error *error)
+{
+    size_t length = 0;
+    SCOPED_FREE char *text = strndup(encoded.length ? encoded.data : "", encoded.length);
+    char *path = text ? evhttp_uridecode(text, 0, &length) : NULL;
+    if (path && strlen(path) == length)
+        return path;
+    if (path)
+        fail(error, ERROR_INVALID_REQUEST, "a file's path cannot have a NUL");
+    else
+        fail_no_memory(error);
+    free(path);
+    return NULL;
+}
+
+static bool refuse_visit(struct exchange *exchange, const struct envelope *envelope, struct error *error)
+{
+    struct slice cause = buffer_slice(&envelope->outcome.failure.exception);
+    fail_as(envelope, error);
+    if (error->type != ERROR_TASK)
+        return false;
+    error->type = slice_is(cause, "ENOENT") ? ERROR_NOT_FOUND : ERROR_INVALID_REQUEST;
+    exchange_refuse(exchange, error, cause);
+    return true;
+}
+
+static bool visit(struct exchange *exchange, struct box *box, enum errand_kind kind, struct error *error)
+{
+    struct work work;
+    SCOPED_FREE char *path = decode_path(exchange->parameters[1], error);
+    uint64_t disk = box->family->limits.disk;
+    uint64_t added = smaller(exchange->body.length, disk);
+    if (!path || !begin_in(&work, exchange, box, added, error))
+        return false;
+    SCOPED_ENVELOPE struct envelope envelope;
+    SCOPED_BUFFER struct buffer data = {0};
+    live_visit(box->live, kind, path, exchange->body, &data, work.options.cancel, &envelope);
+    /* A file may have replaced another. The next call measures. */
+    box_settle(box, envelope.outcome.state,
+               smaller(box->held + added, tenant_ceiling(box->owner)->ram + disk + OVERHEAD));
+    work_end(&work);
+    if (envelope.outcome.failure.type)
+        return refuse_visit(exchange, &envelope, error);
+    if (kind == ERRAND_WRITE)
+        return exchange_answer(exchange, HTTP_STATUS_NO_CONTENT, NULL, (struct slice){0});
+    if (kind == ERRAND_READ)
+        return exchange_hold(exchange, smaller(data.length, exchange->server->settings.max_body), error) &&
+               exchange_answer(exchange, HTTP_STATUS_OK, "application/octet-stream", buffer_slice(&data));
+    buffer_format(&data, "{\"entries\":%s}", buffer_text(&envelope.outcome.result));
+    data.failed |= envelope.outcome.result.failed;
+    return exchange_answer_json(exchange, HTTP_STATUS_OK, &data);
+}
+
+bool serve_read(struct exchange *exchange, struct box *box, struct tether *tether, struct error *error)
+{
+    (void)tether;
+    bool is_listing = slice_is(exchange->query, "list=true");
+    if (exchange->query.length && !is_listing && !slice_is(exchange->query, "list=false"))
+        return fail(error, ERROR_INVALID_REQUEST, "the query may be list=true, not %.*s", SHOWN(exchange->query));
+    return visit(exchange, box, is_listing ? ERRAND_LIST : ERRAND_READ, error);
+}
+
+bool serve_write(struct exchange *exchange, struct box *box, struct tether *tether, struct error *error)
+{
+    (void)tether;
+    return visit(exchange, box, ERRAND_WRITE, error);
+}

@@ -1,0 +1,109 @@
+/* The server's start and end, and the chores that go on beside its requests. */
+#include "server/server.h"
+
+#include <sys/eventfd.h>
+
+#include "authority/record.h"
+#include "base/thread.h"
+#include "server/connection.h"
+#include "server/stream.h"
+#include "supervisor/frozen.h"
+
+static void check_tokens(struct server *server)
+{
+    tenants_check(&server->tenants);
+    sandboxes_sweep(&server->sandboxes, false);
+}
+
+static void reap(struct server *server)
+{
+    sandboxes_reap(&server->sandboxes);
+    tenants_reap(&server->tenants, false);
+}
+
+static void tidy_records(struct server *server)
+{
+    struct error error;
+    if (!record_tidy(server->supervisor->ledger, &error))
+        server->settings.warn(&error);
+}
+
+static void tidy_plans(struct server *server)
+{
+    frozen_tidy(server->supervisor->ledger);
+}
+
+/* Each has a thread, so that a slow one never delays a revocation. */
+static const struct chore {
+    void (*run)(struct server *server);
+    uint64_t period;
+} chores[] = {
+    {check_tokens, 50 * MILLISECOND}, {reap, 100 * MILLISECOND}, {streams_keep_alive, SECOND},
+    {tidy_records, 5 * SECOND},       {tidy_plans, 60 * SECOND},
+};
+
+struct keeper {
+    struct server *server;
+    const struct chore *chore;
+    int finish;
+    pthread_t thread;
+};
+
+static void *keep(void *context)
+{
+    const struct keeper *keeper = context;
+    while (wait_for(-1, 0, (struct wait){clock_now() + keeper->chore->period, keeper->finish}) != WAIT_CANCELLED)
+        keeper->chore->run(keeper->server);
+    return NULL;
+}
+
+static bool serve_with_chores(struct server *server, int cancel, struct error *error)
+{
+    SCOPED_FD int finish = eventfd(0, EFD_CLOEXEC);
+    struct keeper keepers[COUNT_OF(chores)];
+    size_t count = 0;
+    for (; finish >= 0 && count < COUNT_OF(chores); count++) {
+        keepers[count] = (struct keeper){server, &chores[count], finish};
+        if (!thread_start(&keepers[count].thread, keep, &keepers[count]))
+            break;
+    }
+    bool served = count == COUNT_OF(chores) ? connections_serve(server, cancel, error)
+                                            : fail(error, ERROR_UNAVAILABLE, "cannot start the server's threads");
+    eventfd_write(finish, 1);
+    while (count)
+        pthread_join(keepers[--count].thread, NULL);
+    return served;
+}
+
+bool server_run(struct supervisor *supervisor, struct listener *listener, const struct server_settings *settings,
+                int cancel, struct error *error)
+{
+    SCOPED_FREE struct server *server = calloc(1, sizeof *server);
+    if (!server)
+        return fail_no_memory(error);
+    const uint64_t caps[RESOURCE_COUNT] = {
+        [RESOURCE_JOBS] = settings->jobs,
+        [RESOURCE_QUEUE] = settings->max_queue,
+        [RESOURCE_MEMORY] = settings->max_memory,
+        [RESOURCE_PAUSED] = settings->max_memory,
+        [RESOURCE_SANDBOXES] = settings->max_sandboxes,
+        [RESOURCE_BODIES] = larger(settings->max_body, 32 * MEGABYTE) * larger(2, 100 / settings->share + 1),
+        [RESOURCE_REQUESTS] = settings->max_connections,
+        [RESOURCE_TENANTS] = MAX_TENANTS,
+    };
+    server->settings = *settings;
+    server->supervisor = supervisor;
+    server->listener = listener;
+    pthread_mutex_init(&server->streams_lock, NULL);
+    pthread_mutex_init(&server->weighing_lock, NULL);
+    admission_init(&server->admission, caps, settings->share);
+    tenants_init(&server->tenants, supervisor, &server->admission);
+    sandboxes_init(&server->sandboxes);
+
+    bool served = serve_with_chores(server, cancel, error);
+    listener_close(listener);
+    sandboxes_sweep(&server->sandboxes, true);
+    sandboxes_reap(&server->sandboxes);
+    tenants_reap(&server->tenants, true);
+    return served;
+}

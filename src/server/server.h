@@ -1,0 +1,40 @@
+/* The HTTP server. The event loop accepts connections and reads heads, so a client that is idle or slow costs no
+ * thread. A whole head takes the connection to a thread, where handlers may block. */
+#pragma once
+
+#include "server/listener.h"
+#include "server/metrics.h"
+#include "server/sandboxes.h"
+
+struct server_settings {
+    const char *hostnames; /* separated by commas; may be NULL */
+    uint64_t jobs;
+    uint64_t max_queue;
+    uint64_t max_sandboxes;
+    uint64_t max_memory;
+    uint64_t max_body;
+    uint64_t max_connections;
+    uint64_t share; /* percent */
+    uint64_t client_timeout;
+    uint64_t grace;
+    void (*warn)(const struct error *error); /* from any thread */
+};
+
+struct server {
+    struct server_settings settings;
+    struct supervisor *supervisor;
+    struct listener *listener;
+    struct admission admission;
+    struct tenants tenants;
+    struct sandboxes sandboxes;
+    struct metrics metrics;
+    atomic_bool is_stopping;
+
+    pthread_mutex_t streams_lock;
+    LIST_HEAD(, stream) streams;
+    pthread_mutex_t weighing_lock;
+};
+
+/* Serves until `cancel` becomes readable, and then stops gracefully. It closes the listener. */
+MUST_CHECK bool server_run(struct supervisor *supervisor, struct listener *listener,
+                           const struct server_settings *settings, int cancel, struct error *error);

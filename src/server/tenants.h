@@ -1,0 +1,71 @@
+/* A tenant is a token in use: its policy, and a supervisor whose workers and templates serve no other token. Safe to
+ * use from many threads. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "server/admission.h"
+#include "supervisor/supervisor.h"
+
+#define MAX_TENANTS 1024
+
+/* A request's tie to a tenant or to a sandbox, by which either can stop it. */
+struct tether {
+    struct stopper *stopper;
+    LIST_ENTRY(tether) link;
+};
+
+LIST_HEAD(tethers, tether);
+
+struct stopper {
+    int signal; /* an eventfd */
+    _Atomic enum error_type reason;
+};
+
+void stopper_stop(struct stopper *stopper, enum error_type reason);
+void tethers_stop(struct tethers *tethers, enum error_type reason);
+
+struct tenant {
+    struct token token;
+    struct supervisor supervisor;
+    struct party party;
+    atomic_bool is_revoked;
+
+    struct tenants *tenants;
+    struct digest secret;
+    struct tethers requests;
+    size_t holders; /* requests and sandboxes */
+    uint64_t last_used;
+    uint64_t last_checked;
+    TAILQ_ENTRY(tenant) link;
+};
+
+struct tenants {
+    pthread_mutex_t lock; /* taken after the sandboxes', and before admission's */
+    struct supervisor *parent;
+    struct admission *admission;
+    TAILQ_HEAD(, tenant) all; /* the latest used first */
+};
+
+static inline const struct limits *tenant_ceiling(const struct tenant *tenant)
+{
+    return &tenant->token.policy.granted.limits;
+}
+
+void tenants_init(struct tenants *tenants, struct supervisor *parent, struct admission *admission);
+
+/* Finds the tenant whose token is `secret`, and ties a request to it. With `is_checked_later`, a check of the last
+ * moments stands for asking the ledger now. */
+MUST_CHECK struct tenant *tenants_enter(struct tenants *tenants, struct slice secret, bool is_checked_later,
+                                        struct tether *tether, struct error *error);
+void tenant_leave(struct tenant *tenant, struct tether *tether);
+
+/* Keeps a tenant that the caller already holds. */
+void tenant_hold(struct tenant *tenant);
+void tenant_release(struct tenant *tenant);
+
+/* Asks the ledger about each token that is in use, and stops the requests of those that are no longer good. */
+void tenants_check(struct tenants *tenants);
+
+/* Closes those that nothing holds and that are not worth keeping warm, or with `is_final` all of them. */
+void tenants_reap(struct tenants *tenants, bool is_final);

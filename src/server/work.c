@@ -1,0 +1,119 @@
+#include "server/work.h"
+
+#include "authority/approval.h"
+#include "base/thread.h"
+#include "model/units.h"
+
+/* More than the ceiling will be denied, and must not be called `busy` first. */
+static uint64_t size_asked(yyjson_val *request, const char *field, uint64_t otherwise, uint64_t ceiling)
+{
+    uint64_t size = 0;
+    return units_parse_size(json_word(yyjson_obj_get(request, field)), &size) ? smaller(size, ceiling) : otherwise;
+}
+
+/* A body that cannot be read here gets the most that it could ask for, and its refusal later. */
+uint64_t work_weigh(struct exchange *exchange, const struct tenant *owner, const struct limits *defaults)
+{
+    const struct limits *ceiling = tenant_ceiling(owner);
+    struct error error;
+    /* Parsing takes several times a body's size, and nothing yet bounds how many are here at once. */
+    if (exchange->held)
+        pthread_mutex_lock(&exchange->server->weighing_lock);
+    yyjson_doc *document = json_parse(exchange->body, "the request", &error);
+    yyjson_val *request = yyjson_doc_get_root(document);
+    defaults = document ? defaults : ceiling;
+    uint64_t memory = size_asked(request, "ram", defaults->ram, ceiling->ram) +
+                      size_asked(request, "disk", defaults->disk, ceiling->disk);
+    json_free(&document);
+    if (exchange->held)
+        pthread_mutex_unlock(&exchange->server->weighing_lock);
+    return memory;
+}
+
+static void on_output(void *context, int number, const char *bytes, size_t length)
+{
+    stream_print(&((struct work *)context)->stream, number, (struct slice){bytes, length});
+}
+
+static void on_petition(void *context, const struct petition *petition)
+{
+    struct work *work = context;
+    admission_park(&work->ticket);
+    if (!work->is_streamed)
+        return;
+    SCOPED_BUFFER struct buffer json = {0};
+    buffer_format(&json, "{\"approval_id\":\"%s\",\"expires_at\":", petition->id);
+    ledger_write_time(&json, petition->expires_at);
+    buffer_append_byte(&json, '}');
+    if (!json.failed)
+        stream_send(&work->stream, "approval", buffer_slice(&json));
+}
+
+bool work_begin(struct work *work, struct exchange *exchange, struct tenant *owner, uint64_t memory,
+                bool *is_turn_taken, struct error *error)
+{
+    *work = (struct work){exchange, {&owner->party, memory}};
+    work->ticket.is_turn_taken = is_turn_taken;
+    work->options = (struct run_options){.cancel = exchange->peer->cancel,
+                                         .context = work,
+                                         .policy = &owner->token.policy,
+                                         .token = &owner->token,
+                                         .on_petition = on_petition};
+    bool is_in = admission_enter(&work->ticket, work->options.cancel, error);
+    work->start = clock_now();
+    return is_in;
+}
+
+void work_allow_stream(struct work *work)
+{
+    work->is_streamed = stream_is_wanted(work->exchange);
+    if (work->is_streamed) {
+        stream_open(&work->stream, work->exchange);
+        work->options.on_output = on_output;
+    }
+}
+
+void work_end(struct work *work)
+{
+    admission_leave(&work->ticket);
+}
+
+/* A refusal that comes after the stream has begun can only be its result. */
+static void write_late_refusal(struct work *work, struct error *error, struct buffer *json)
+{
+    struct envelope envelope;
+    exchange_explain(work->exchange, error);
+    supervisor_refuse(error, &envelope);
+    envelope_write(json, &envelope);
+    envelope_free(&envelope);
+}
+
+bool work_answer_json(struct work *work, const struct buffer *json, struct error *error)
+{
+    struct exchange *exchange = work->exchange;
+    work_end(work);
+    if (!work->is_streamed)
+        return json && exchange_answer_json(exchange, HTTP_STATUS_OK, json);
+    SCOPED_BUFFER struct buffer refusal = {0};
+    stream_quieten(&work->stream);
+    if (!json && exchange->is_answered) {
+        write_late_refusal(work, error, &refusal);
+        json = &refusal;
+    }
+    stream_close(&work->stream, json);
+    return json;
+}
+
+bool work_answer(struct work *work, struct envelope *envelope, struct error *error)
+{
+    SCOPED_BUFFER struct buffer json = {0};
+    bool was_attempted = envelope->was_attempted;
+    if (was_attempted) {
+        metrics_count_run(&work->exchange->server->metrics, envelope->outcome.failure.type, clock_now() - work->start);
+        envelope_write(&json, envelope);
+    } else {
+        fail_as(envelope, error);
+    }
+    envelope_free(envelope);
+    return work_answer_json(work, was_attempted ? &json : NULL, error);
+}

@@ -1,0 +1,30 @@
+/* A request that runs code: its place in the queue, its options, and its answer, streamed if the client asks. */
+#pragma once
+
+#include "server/stream.h"
+
+struct work {
+    struct exchange *exchange;
+    struct ticket ticket;
+    struct run_options options;
+    struct stream stream;
+    bool is_streamed;
+    uint64_t start;
+};
+
+/* The most memory that the body's request may use under `owner`, if what it leaves out is as in `defaults`. */
+uint64_t work_weigh(struct exchange *exchange, const struct tenant *owner, const struct limits *defaults);
+
+/* Waits to be let in under `owner`. `is_turn_taken` is as in struct ticket. `work` must not move afterwards. */
+MUST_CHECK bool work_begin(struct work *work, struct exchange *exchange, struct tenant *owner, uint64_t memory,
+                           bool *is_turn_taken, struct error *error);
+
+/* Streams what follows, if the client has asked for that. The work must then end in one of the answers. */
+void work_allow_stream(struct work *work);
+
+void work_end(struct work *work);
+
+/* Each ends the work and returns as a handler does. The first frees the envelope. For the second, `json` is an
+ * envelope, or NULL for the refusal that is in `error`. */
+MUST_CHECK bool work_answer(struct work *work, struct envelope *envelope, struct error *error);
+MUST_CHECK bool work_answer_json(struct work *work, const struct buffer *json, struct error *error);
