@@ -16,6 +16,7 @@ struct helper {
     bool ready;
     unsigned isolation;  /* enum isolation; known once ready */
     bool was_idle;       /* it came from a pool, where it may have died unnoticed */
+    bool has_served;     /* it has been given back to a pool after use */
     bool has_child;      /* it is given a moment to end and reap that */
     int death_signal;    /* after helper_kill(), if it died of one */
     struct helper *next; /* in a pool */

@@ -8,12 +8,22 @@ void pool_init(struct pool *pool, const char *folder, const char *program, const
     buffer_format(&pool->program, "%s/%s", folder, program);
 }
 
-static struct helper *pop(struct pool *pool)
+/* The link to an idle helper that will do, or to NULL. Unused ones are spared for those who need them. */
+static struct helper **find(struct pool *pool, bool must_be_unused)
+{
+    struct helper **link = &pool->idle;
+    while (*link && (*link)->has_served == must_be_unused)
+        link = &(*link)->next;
+    return *link || must_be_unused ? link : &pool->idle;
+}
+
+static struct helper *pop(struct pool *pool, bool must_be_unused)
 {
     pthread_mutex_lock(&pool->lock);
-    struct helper *helper = pool->idle;
+    struct helper **link = find(pool, must_be_unused);
+    struct helper *helper = *link;
     if (helper) {
-        pool->idle = helper->next;
+        *link = helper->next;
         pool->idle_count--;
     }
     pthread_mutex_unlock(&pool->lock);
@@ -22,7 +32,7 @@ static struct helper *pop(struct pool *pool)
 
 void pool_destroy(struct pool *pool)
 {
-    for (struct helper *helper = pop(pool); helper; helper = pop(pool))
+    for (struct helper *helper = pop(pool, false); helper; helper = pop(pool, false))
         helper_free(helper);
     buffer_free(&pool->program);
     pthread_mutex_destroy(&pool->lock);
@@ -34,10 +44,10 @@ static struct helper *spawn(const struct pool *pool, struct error *error)
     return helper_spawn(argv, error);
 }
 
-struct helper *pool_take(struct pool *pool, bool allow_weaker, int cancel, struct error *error)
+static struct helper *take(struct pool *pool, bool must_be_unused, bool allow_weaker, int cancel, struct error *error)
 {
     for (;;) {
-        struct helper *helper = pop(pool);
+        struct helper *helper = pop(pool, must_be_unused);
         if (!helper)
             helper = spawn(pool, error);
         if (!helper || helper_await(helper, allow_weaker, cancel, error))
@@ -50,7 +60,17 @@ struct helper *pool_take(struct pool *pool, bool allow_weaker, int cancel, struc
     }
 }
 
-void pool_give(struct pool *pool, struct helper *helper)
+struct helper *pool_take(struct pool *pool, bool allow_weaker, int cancel, struct error *error)
+{
+    return take(pool, false, allow_weaker, cancel, error);
+}
+
+struct helper *pool_take_unused(struct pool *pool, bool allow_weaker, int cancel, struct error *error)
+{
+    return take(pool, true, allow_weaker, cancel, error);
+}
+
+static void keep(struct pool *pool, struct helper *helper)
 {
     frame_reader_compact(&helper->channel.in);
     helper->was_idle = true;
@@ -66,13 +86,29 @@ void pool_give(struct pool *pool, struct helper *helper)
         helper_free(helper);
 }
 
-void pool_warm(struct pool *pool)
+void pool_give(struct pool *pool, struct helper *helper)
+{
+    helper->has_served = true;
+    keep(pool, helper);
+}
+
+static void warm(struct pool *pool, bool must_be_unused)
 {
     pthread_mutex_lock(&pool->lock);
-    bool empty = !pool->idle;
+    bool empty = !*find(pool, must_be_unused);
     pthread_mutex_unlock(&pool->lock);
     struct error ignored;
     struct helper *helper = empty ? spawn(pool, &ignored) : NULL;
     if (helper)
-        pool_give(pool, helper);
+        keep(pool, helper);
+}
+
+void pool_warm(struct pool *pool)
+{
+    warm(pool, false);
+}
+
+void pool_warm_unused(struct pool *pool)
+{
+    warm(pool, true);
 }

@@ -27,3 +27,7 @@ void pool_give(struct pool *pool, struct helper *helper);
 
 /* Starts a helper if none is idle, without waiting for it. A failure shows at the next pool_take(). */
 void pool_warm(struct pool *pool);
+
+/* The same as pool_take() and pool_warm(), for a helper that has never been used. */
+MUST_CHECK struct helper *pool_take_unused(struct pool *pool, bool allow_weaker, int cancel, struct error *error);
+void pool_warm_unused(struct pool *pool);

@@ -22,6 +22,7 @@ struct recipe {
     enum language language;
     bool allow_weaker;
     bool is_live;
+    bool is_sensitive; /* it has a secret, a wallet or an approval, so its holder serves no other, before or after */
     const struct interpreter *python;   /* for an engine that runs the user's own */
     const struct package_set *packages; /* NULL for none */
     unsigned libraries;                 /* those worth having loaded: see model/libraries.h */
@@ -87,7 +88,7 @@ struct engine {
     struct sandbox *(*start)(struct engine_state *state, const struct recipe *recipe, const struct launch *launch,
                              int cancel, struct hold *hold, struct error *error);
 
-    /* Queues FRAME_CHANNEL for the runner, or FRAME_MOUNT_REPLY. False if it has left too much unread. */
+    /* Queues FRAME_CHANNEL for the runner, or a frame for the holder. False if it has left too much unread. */
     bool (*send)(struct sandbox *sandbox, enum frame_type type, struct slice bytes);
 
     void (*next)(struct sandbox *sandbox, struct wait wait, struct event *event, struct error *error);

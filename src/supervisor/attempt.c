@@ -55,7 +55,8 @@ static bool send_reply(void *context, const struct buffer *reply)
     /* A call that failed for being cancelled is not the code's to catch. */
     if (wait_is_cancelled(attempt->job->wait.cancel))
         return attempt->is_interrupted || take_cancellation(attempt);
-    attempt->was_answered_late |= !attempt->claims.answered && clock_now() >= watch_deadline_for_calls(&attempt->watch);
+    attempt->was_answered_late |=
+        !attempt->claims.answered && run_now(attempt->job->run) >= watch_deadline_for_calls(&attempt->watch);
     /* A task or a compiler may have spent what was left of the run's CPU time. */
     return watch_check(&attempt->watch, &attempt->error) && send_frame(attempt, FRAME_CHANNEL, reply);
 }
@@ -274,11 +275,16 @@ static struct sandbox *start(struct attempt *attempt)
     struct job *job = attempt->job;
     struct run *run = job->run;
     struct launch launch = job->launch;
-    uint64_t now = clock_now();
+    uint64_t left = job_time_left(job);
     /* A task has only what its caller has left. */
-    launch.timeout = smaller(launch.timeout, job->wait.deadline - smaller(job->wait.deadline, now));
+    uint64_t timeout = smaller(launch.timeout, left);
+    launch.timeout = timeout;
     launch.cpu = run->cpu - smaller(run->cpu, run->cpu_spent);
-    launch.rerun_time = smaller(launch.rerun_time, larger(1, job->wait.deadline - smaller(job->wait.deadline, now)));
+    launch.rerun_time = smaller(launch.rerun_time, larger(1, left));
+    if (run->broker.park.may_park) {
+        launch.timeout = NEVER;
+        launch.rerun_time = launch.rerun_time ? NEVER : 0;
+    }
     if (wait_is_cancelled(job->wait.cancel)) {
         fail(&attempt->error, ERROR_CANCELLED, "the run was cancelled");
         return NULL;
@@ -300,7 +306,7 @@ static struct sandbox *start(struct attempt *attempt)
         residence->mounts.broker = &run->broker;
     }
     /* Only now, since a template may have taken long to warm. */
-    attempt->watch = watch_make(job, launch.timeout);
+    attempt->watch = watch_make(job, timeout);
     job->envelope->had_effect |= hold.may_write_unseen;
     attempt->outcome->isolation = hold.isolation;
     job->envelope->limits = hold.limits;
@@ -329,7 +335,7 @@ static bool try_sandbox(struct job *job, struct buffer *delegation, uint64_t *be
         outcome_fail(attempt.outcome, &attempt.error);
         return true;
     }
-    *begun = clock_now();
+    *begun = run_now(job->run);
     struct event last = {.type = EVENT_LOST};
     follow(&attempt, &last);
     if (residence && residence->has_started &&

@@ -14,6 +14,7 @@ struct pending {
     struct task_call *task;
     struct calls *calls;
     uint64_t size;
+    uint64_t deadline; /* on run_now() */
     pthread_t thread;
     atomic_bool is_done;
     struct pending *next;
@@ -29,6 +30,7 @@ static void finish(struct pending *pending)
     struct host_call *call = &pending->call;
     struct job *job = pending->calls->job;
     struct run *run = job->run;
+    call->wait.deadline = pending->task ? pending->deadline : run_wall_time(run, pending->deadline);
     if (pending->task) {
         task_call_run(pending->task, call);
     } else if (is_kind(pending, "compile")) {
@@ -147,9 +149,11 @@ bool calls_start(struct calls *calls, struct frame *frame, uint64_t deadline, st
     struct pending *pending = malloc(sizeof *pending);
     if (!pending)
         return fail_no_memory(error);
-    *pending = (struct pending){{&job->run->broker, job->grants, calls->may_read_sources, {deadline, job->wait.cancel}},
+    struct wait wait = {run_wall_time(job->run, deadline), job->wait.cancel};
+    *pending = (struct pending){{&job->run->broker, job->grants, calls->may_read_sources, wait},
                                 .calls = calls,
-                                .size = frame->rest.length + 4 * KILOBYTE};
+                                .size = frame->rest.length + 4 * KILOBYTE,
+                                .deadline = deadline};
     calls->open_size += pending->size;
     if (!read_call(pending, frame, error)) {
         deliver(calls, pending, false);

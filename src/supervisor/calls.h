@@ -27,7 +27,7 @@ struct calls {
     uint64_t open_size;
 };
 
-/* Each returns false, with the error that ends the attempt. */
+/* Each returns false, with the error that ends the attempt. `deadline` is on run_now(). */
 MUST_CHECK bool calls_start(struct calls *calls, struct frame *frame, uint64_t deadline, struct error *error);
 MUST_CHECK bool calls_collect(struct calls *calls);
 

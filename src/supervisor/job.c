@@ -7,6 +7,22 @@
 #include "supervisor/attempt.h"
 #include "supervisor/tasks.h"
 
+uint64_t run_now(struct run *run)
+{
+    uint64_t parked = park_total(&run->broker.park);
+    return clock_now() - parked;
+}
+
+uint64_t run_wall_time(struct run *run, uint64_t time)
+{
+    return add_saturating(time, park_total(&run->broker.park));
+}
+
+uint64_t job_time_left(const struct job *job)
+{
+    return job->wait.deadline - smaller(job->wait.deadline, run_now(job->run));
+}
+
 bool job_name(struct envelope *envelope, struct error *error)
 {
     uint8_t bytes[(sizeof envelope->run_id - 1) / 2];
@@ -75,7 +91,7 @@ static bool attempt_once(struct job *job)
     bool delegates = delegation.length && !outcome->failure.type;
     if (delegates)
         task_delegate(job, buffer_slice(&delegation), begun);
-    job->envelope->duration += begun ? clock_now() - begun : 0;
+    job->envelope->duration += begun ? larger(run_now(run), begun) - begun : 0;
     for (int stream = 1; stream <= 2; stream++)
         show(job, stream, capture_finish(capture_of(job, stream)));
     return !delegates;
@@ -86,7 +102,7 @@ void job_run(struct job *job)
     struct envelope *envelope = job->envelope;
     struct run *run = job->run;
     while (attempt_once(job) && envelope->retries < job->max_retries && !envelope->had_effect &&
-           error_type_allows_retry(envelope->outcome.failure.type) && clock_now() < job->wait.deadline &&
+           error_type_allows_retry(envelope->outcome.failure.type) && job_time_left(job) &&
            (!job->parent || run->cpu_spent < run->cpu)) {
         envelope->retries++;
         outcome_free(&envelope->outcome);

@@ -45,7 +45,7 @@ struct job {
     struct slice run_frame;
     struct slice record; /* for a task that starts by running the top level again */
     uint64_t max_retries;
-    struct wait wait; /* the caller's: its deadline, and its giving up */
+    struct wait wait; /* the caller's: its deadline, on run_now(), and its giving up */
 
     struct task_table *tasks; /* held; the top level's changes as it goes */
     uint64_t task_count;
@@ -53,6 +53,15 @@ struct job {
     /* A task on a thread of its own keeps what it prints here, for its caller's thread to show. */
     struct capture *relay;
 };
+
+/* The clock that `timeout` is measured on: it stands still while any part of the run is parked. */
+uint64_t run_now(struct run *run);
+
+/* When clock_now() will reach a time on run_now(), unless the run is parked before then. */
+uint64_t run_wall_time(struct run *run, uint64_t time);
+
+/* What is left of the caller's time. */
+uint64_t job_time_left(const struct job *job);
 
 /* Fills the job's envelope, whose outcome must be empty. */
 void job_run(struct job *job);

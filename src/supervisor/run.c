@@ -115,6 +115,9 @@ static bool complete(struct run *run, struct error *error)
         plan->request.limits.max_retries = 0;
         plan->live_members = stay->members;
     }
+    const struct policy *policy = run->broker.policy;
+    plan->recipe.is_sensitive =
+        policy->secret_count || policy->wallet.name.length || policy->has_gates || run->options->plan;
     if (!compile(run, error) || !plan_complete(plan, run->engine->is_native, error))
         return false;
     if (stay) {

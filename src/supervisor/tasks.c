@@ -117,7 +117,7 @@ static bool plan_task(struct task_call *task, struct slice name, struct slice ar
     if (job->run->engine->is_native) {
         job->record = job->launch.state;
         job->launch.state = (struct slice){0};
-        job->launch.rerun_time = larger(1, job->wait.deadline - smaller(job->wait.deadline, clock_now()));
+        job->launch.rerun_time = larger(1, job_time_left(job));
         job->launch.standard_input = plan->launch.standard_input;
         job->launch.files = plan->launch.files;
     }

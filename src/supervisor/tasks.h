@@ -19,7 +19,8 @@ void task_table_release(struct task_table *table);
 
 struct task_call;
 
-/* A call is made and ended on its caller's thread. It may be run on another, if it has been set apart. */
+/* A call is made and ended on its caller's thread. It may be run on another, if it has been set apart.
+ * The deadline in its `wait` is on run_now(). */
 MUST_CHECK struct task_call *task_call_make(struct job *caller);
 void task_call_set_apart(struct task_call *task, bool is_apart);
 void task_call_run(struct task_call *task, struct host_call *call);

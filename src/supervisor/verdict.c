@@ -12,7 +12,7 @@ static struct slice name_of(const struct job *job)
 bool verdict_on_limit(const struct job *job, enum ending ending, struct error *error)
 {
     const struct launch *limits = &job->launch;
-    bool is_own_timeout = job->parent && clock_now() + MILLISECOND < job->wait.deadline;
+    bool is_own_timeout = job->parent && job_time_left(job) > MILLISECOND;
     struct slice name = name_of(job);
     switch (ending) {
     case ENDING_TIMEOUT:

@@ -8,10 +8,12 @@
 #define MODULE_SET_UP_TIME (60 * SECOND)
 /* How often the sandboxes of a tree add their CPU time to its total. */
 #define TREE_TICK (20 * MILLISECOND)
+/* A run that is parked just short of its deadline comes no nearer to it. */
+#define PARKED_TICK (2 * MILLISECOND)
 
 struct watch watch_make(struct job *job, uint64_t timeout)
 {
-    uint64_t deadline = clock_now() + (job->launch.module.length ? MODULE_SET_UP_TIME : SET_UP_TIME);
+    uint64_t deadline = run_now(job->run) + (job->launch.module.length ? MODULE_SET_UP_TIME : SET_UP_TIME);
     return (struct watch){job, .timeout = timeout, .deadline = deadline, .reader_time = job->run->reader_time,
                           .next_cpu_check = NEVER};
 }
@@ -29,27 +31,28 @@ static uint64_t cpu_clock(const struct watch *watch)
 
 void watch_start(struct watch *watch)
 {
-    uint64_t now = clock_now();
+    struct job *job = watch->job;
     watch->is_counting = true;
-    watch->deadline = now + (watch->job->launch.rerun_time ? watch->job->launch.rerun_time : watch->timeout);
+    watch->must_call_time = job->run->broker.park.may_park;
+    watch->deadline = run_now(job->run) + (job->launch.rerun_time ? job->launch.rerun_time : watch->timeout);
     watch->cpu_start = cpu_clock(watch);
-    watch->next_cpu_check = now + TREE_TICK;
+    watch->next_cpu_check = clock_now() + TREE_TICK;
 }
 
 void watch_hurry(struct watch *watch)
 {
-    watch->deadline = smaller(watch->deadline, clock_now());
+    watch->deadline = smaller(watch->deadline, run_now(watch->job->run));
 }
 
 void watch_enter_task(struct watch *watch)
 {
-    watch->deadline = smaller(watch->deadline, clock_now() + watch->timeout);
+    watch->deadline = smaller(watch->deadline, run_now(watch->job->run) + watch->timeout);
 }
 
 void watch_wind_down(struct watch *watch)
 {
-    watch->deadline = larger(watch->deadline, clock_now() + SET_UP_TIME);
-    watch->is_counting = false;
+    watch->deadline = larger(watch->deadline, run_now(watch->job->run) + SET_UP_TIME);
+    watch->is_counting = watch->must_call_time = false;
     watch->next_cpu_check = NEVER;
 }
 
@@ -61,7 +64,11 @@ uint64_t watch_deadline_for_calls(const struct watch *watch)
 
 uint64_t watch_next_check(const struct watch *watch)
 {
-    return smaller(watch_deadline_for_calls(watch) + grace(watch), watch->next_cpu_check);
+    struct run *run = watch->job->run;
+    uint64_t due = run_wall_time(run, watch_deadline_for_calls(watch) + (watch->must_call_time ? 0 : grace(watch)));
+    if (run->broker.park.may_park)
+        due = larger(due, clock_now() + PARKED_TICK);
+    return smaller(due, watch->next_cpu_check);
 }
 
 static void charge(struct watch *watch, uint64_t used)
@@ -81,8 +88,14 @@ bool watch_check(struct watch *watch, struct error *error)
     struct job *job = watch->job;
     struct run *run = job->run;
     uint64_t now = clock_now();
-    if (now >= watch_deadline_for_calls(watch) + grace(watch))
+    uint64_t run_time = run->broker.park.may_park ? run_now(run) : now;
+    if (run_time >= watch_deadline_for_calls(watch) + grace(watch))
         return verdict_on_limit(job, ENDING_TIMEOUT, error);
+    if (watch->must_call_time && run_time >= watch_deadline_for_calls(watch)) {
+        watch->must_call_time = false;
+        if (!run->engine->send(watch->sandbox, FRAME_TIME_UP, (struct slice){0}))
+            return verdict_on_limit(job, ENDING_TIMEOUT, error);
+    }
     if (now >= watch->next_cpu_check) {
         charge(watch, cpu_used(watch));
         uint64_t left = run->cpu + GRACE - smaller(run->cpu, run->cpu_spent);

@@ -1,7 +1,10 @@
 /* An attempt's time limits, by the supervisor's own clocks.
  *
  * The holder keeps them itself, to a fraction of a millisecond. The supervisor does not rely on that: it kills a
- * holder that overruns. It alone can hold the CPU time of a whole tree of tasks. */
+ * holder that overruns. It alone can hold the CPU time of a whole tree of tasks.
+ *
+ * Only the supervisor knows when a run is parked. So it keeps the timeout of one that may be, and tells the holder when
+ * that is up. */
 #pragma once
 
 #include "supervisor/job.h"
@@ -11,7 +14,8 @@ struct watch {
     struct sandbox *sandbox;
     uint64_t timeout;
     bool is_counting;
-    uint64_t deadline;    /* the limit itself; the kill comes a little later */
+    bool must_call_time;  /* the holder has no deadline, and has not been told that its time is up */
+    uint64_t deadline;    /* the limit itself, on run_now(); the kill comes a little later */
     uint64_t reader_time; /* the run's, when the deadline was set */
     uint64_t cpu_start;
     uint64_t cpu_charged;
@@ -31,6 +35,7 @@ void watch_enter_task(struct watch *watch);
 /* The code has ended, and its files are coming. */
 void watch_wind_down(struct watch *watch);
 
+/* The first is on clock_now(), and the second on run_now(). */
 uint64_t watch_next_check(const struct watch *watch);
 uint64_t watch_deadline_for_calls(const struct watch *watch);
 

@@ -5,7 +5,7 @@
 
 /* FRAME_START. The lists are series of fields: a name and contents for each file, NAME=value for each variable. */
 struct launch {
-    uint64_t timeout;
+    uint64_t timeout; /* NEVER if the supervisor keeps it, and will send FRAME_TIME_UP */
     uint64_t cpu;
     uint64_t fuel; /* 0 for no cap */
     uint64_t ram;
@@ -34,7 +34,7 @@ struct report {
     uint64_t ram;
     uint64_t fuel;
     struct slice detail;
-    bool is_kept; /* a live sandbox has come through the call, and is paused */
+    bool is_kept;  /* a live sandbox has come through the call, and is paused */
     uint64_t held; /* by such a sandbox now: its memory and its scratch files */
 };
 

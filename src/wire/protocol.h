@@ -81,6 +81,7 @@ enum frame_type {
     FRAME_ERRAND = 53,
     FRAME_ERRAND_DONE = 54,
     FRAME_ABANDON = 55,
+    FRAME_TIME_UP = 56,
 
     /* Between the supervisor and the TypeScript compiler. */
     FRAME_COMPILE = 64,

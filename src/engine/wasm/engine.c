@@ -30,6 +30,7 @@ struct sandbox {
     struct pool *pool;
     struct helper *worker;
     bool runs_module;
+    bool is_sensitive;
     bool heard_from;
     bool has_started; /* the latest call has */
     bool is_dropping;
@@ -102,7 +103,7 @@ static void wasm_expect(struct engine_state *state, const struct recipe *recipe)
     struct pool *pool = borrow_pool(state, recipe, &ignored);
     if (!pool)
         return;
-    pool_warm(pool);
+    (recipe->is_sensitive ? pool_warm_unused : pool_warm)(pool);
     return_pool(state, pool);
 }
 
@@ -112,7 +113,8 @@ static struct sandbox *wasm_start(struct engine_state *state, const struct recip
     struct pool *pool = borrow_pool(state, recipe, error);
     if (!pool)
         return NULL;
-    struct helper *worker = pool_take(pool, recipe->allow_weaker, cancel, error);
+    struct helper *worker =
+        (recipe->is_sensitive ? pool_take_unused : pool_take)(pool, recipe->allow_weaker, cancel, error);
     if (!worker) {
         return_pool(state, pool);
         return NULL;
@@ -126,7 +128,11 @@ static struct sandbox *wasm_start(struct engine_state *state, const struct recip
         fail_no_memory(error);
         return NULL;
     }
-    *sandbox = (struct sandbox){state, pool, worker, recipe->language == LANGUAGE_WASM,
+    *sandbox = (struct sandbox){state,
+                                pool,
+                                worker,
+                                recipe->language == LANGUAGE_WASM,
+                                recipe->is_sensitive,
                                 .launch_size = worker->channel.out.length};
     *hold = (struct hold){worker->isolation, LIMITS};
     return sandbox;
@@ -210,18 +216,18 @@ static uint64_t wasm_cpu_clock(struct sandbox *sandbox)
 }
 
 /* The evidence is the worker's word that the instance is destroyed or, without that, its pidfd. A worker that has
- * compiled the user's module is killed even so. */
+ * compiled the user's module, or held a sensitive run, is killed even so. */
 static bool wasm_destroy(struct sandbox *sandbox)
 {
     struct helper *worker = sandbox->worker;
     bool is_quiet = channel_unsent(&worker->channel) == 0 && frame_reader_is_empty(&worker->channel.in);
     bool gone = true;
-    if (sandbox->is_destroyed && is_quiet && !sandbox->runs_module) {
+    if (sandbox->is_destroyed && is_quiet && !sandbox->runs_module && !sandbox->is_sensitive) {
         pool_give(sandbox->pool, worker);
     } else {
         gone = helper_kill(worker);
         helper_free(worker);
-        pool_warm(sandbox->pool);
+        (sandbox->is_sensitive ? pool_warm_unused : pool_warm)(sandbox->pool);
     }
     return_pool(sandbox->state, sandbox->pool);
     free(sandbox);

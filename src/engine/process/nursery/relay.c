@@ -115,6 +115,8 @@ static void pass_to_runner(struct holder *holder, const struct pace *pace)
             end(holder, ENDING_INTERRUPTED);
         else if (frame.type == FRAME_INTERRUPT)
             interrupt(holder, ENDING_INTERRUPTED);
+        else if (frame.type == FRAME_TIME_UP)
+            interrupt(holder, ENDING_TIMEOUT);
     if (!channel_push(&holder->runner))
         holder->runner.sent = holder->runner.out.length;
 }
@@ -127,7 +129,7 @@ static void enter_task(struct holder *holder)
         return;
     }
     holder->is_rerunning = false;
-    holder->deadline = smaller(holder->deadline, clock_now() + holder->limits.timeout);
+    holder->deadline = smaller(holder->deadline, add_saturating(clock_now(), holder->limits.timeout));
     frame_put_raw(&holder->link.out, FRAME_ENTERED, (struct slice){0});
     send(holder->line, &(char){RUNNER_ENTERING_TASK}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
@@ -289,7 +291,7 @@ void relay_run(struct holder *holder)
 {
     uint64_t now = clock_now();
     struct pace pace = {BUSY_TICK, now + BUSY_TICK, now + GATHERING_TIME};
-    holder->deadline = now + (holder->is_rerunning ? holder->limits.rerun_time : holder->limits.timeout);
+    holder->deadline = add_saturating(now, holder->is_rerunning ? holder->limits.rerun_time : holder->limits.timeout);
     while (holder->report.ending == ENDING_NONE)
         if (!turn(holder, &pace))
             end(holder, ENDING_FAULT);

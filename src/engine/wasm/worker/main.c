@@ -77,7 +77,8 @@ static bool await_order(struct channel *channel, uint64_t deadline, struct frame
             result = channel_receive(channel, WAIT_FOREVER, frame);
         if (result != WAIT_READY)
             return false;
-    } while (frame->type == FRAME_CHANNEL || frame->type == FRAME_MOUNT_REPLY || frame->type == FRAME_INTERRUPT);
+    } while (frame->type == FRAME_CHANNEL || frame->type == FRAME_MOUNT_REPLY || frame->type == FRAME_INTERRUPT ||
+             frame->type == FRAME_TIME_UP);
     return true;
 }
 

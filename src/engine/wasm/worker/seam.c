@@ -6,7 +6,7 @@
 #define SEND_SIZE (64 * KILOBYTE)
 #define SPIN_TIME (20 * MICROSECOND)
 #define SLOW_READER_TIME (20 * MILLISECOND)
-/* How often a live sandbox that is computing looks for FRAME_INTERRUPT. */
+/* How often a sandbox that is computing looks for FRAME_INTERRUPT and FRAME_TIME_UP. */
 #define LISTEN_TIME (2 * MILLISECOND)
 /* How long an interrupt waits for seam_raise(), in a guest that spends its time in the host's calls. */
 #define RAISE_TIME (50 * MILLISECOND)
@@ -31,6 +31,7 @@ void seam_start(struct seam *seam, struct channel *channel, const struct launch 
         .cpu_limit = launch->cpu,
         .next_cpu_check = add_saturating(now, launch->cpu),
         .is_live = launch->idle_timeout != 0,
+        .listens = launch->idle_timeout || launch->timeout == NEVER,
         .next_listen = now + LISTEN_TIME,
         .past = past,
         .seeded = launch->seeded,
@@ -115,10 +116,10 @@ static void take_frame(struct seam *seam, const struct frame *frame)
 {
     if (frame->type == FRAME_CHANNEL)
         keep_inbound(seam, frame->rest);
-    else if (frame->type != FRAME_INTERRUPT)
+    else if (frame->type != FRAME_INTERRUPT && frame->type != FRAME_TIME_UP)
         seam_end(seam, ENDING_FAULT);
-    else if (seam->is_live)
-        ask_to_stop(seam, ENDING_INTERRUPTED);
+    else if (seam->listens)
+        ask_to_stop(seam, frame->type == FRAME_TIME_UP ? ENDING_TIMEOUT : ENDING_INTERRUPTED);
 }
 
 /* Takes all that has come, without waiting or sending. */
@@ -148,7 +149,7 @@ bool seam_check(struct seam *seam)
         else
             seam->next_cpu_check = add_saturating(now, seam->cpu_limit - used);
     }
-    if (seam->is_live && now >= seam->next_listen) {
+    if (seam->listens && now >= seam->next_listen) {
         seam->next_listen = now + LISTEN_TIME;
         listen_briefly(seam);
         if (now >= seam->interrupt.asked_at + RAISE_TIME)
@@ -241,7 +242,7 @@ enum seam_waking seam_wait(struct seam *seam, uint64_t duration, bool for_channe
         struct wait wait = {smaller(until, seam->deadline), -1};
         struct frame frame = {0};
         enum wait_result result =
-            for_channel || seam->is_live ? channel_receive(seam->channel, wait, &frame) : wait_for(-1, 0, wait);
+            for_channel || seam->listens ? channel_receive(seam->channel, wait, &frame) : wait_for(-1, 0, wait);
         if (result == WAIT_READY)
             take_frame(seam, &frame);
         if (result == WAIT_FAILED)

@@ -53,6 +53,7 @@ struct seam {
     uint64_t next_cpu_check;
 
     bool is_live; /* and in a call */
+    bool listens; /* for frames that stop it, while it computes or sleeps */
     bool has_read;
     uint64_t next_listen;
     struct interrupt interrupt;
