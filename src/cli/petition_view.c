@@ -1,5 +1,6 @@
 #include "cli/petition_view.h"
 
+#include "cli/plan_view.h"
 #include "cli/terminal.h"
 
 static struct slice token_of(const struct petition *petition)
@@ -62,7 +63,8 @@ bool petition_view_write(struct buffer *out, struct ledger *ledger, const struct
     buffer_format(out, "\n== %s %s ==\n", petition->is_plan ? "The plan" : "The call", petition->id);
     if (!petition->is_plan)
         write_gate(out, yyjson_doc_get_root(subject));
-    // PLANVIEW
+    else if (!plan_view_write(out, yyjson_doc_get_root(subject), error))
+        return false;
     buffer_format(out, "digest:   %s\n", petition->digest.hex);
     return write_asker(out, ledger, petition, error);
 }
