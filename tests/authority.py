@@ -1,16 +1,18 @@
 """What an operator and an approver do at the command line."""
 
+import base64
 import contextlib
 import fcntl
 import json
 import os
 import pty
 import select
+import sqlite3
 import subprocess
 import termios
 from pathlib import Path
 
-from support import PATIENCE, cloche, started, wait_until
+from support import PATIENCE, ROOT, cloche, started, wait_until
 
 PASSPHRASE = "correct horse battery"
 
@@ -74,3 +76,49 @@ def pending():
 def await_petition():
     wait_until(pending)
     return pending()[0]
+
+
+def shop(wallet='daily_cap = "50.00"', tool='effect = "write"', script="cat"):
+    """A policy whose tool `pay` notes each call in calls.jsonl, and then runs `script`."""
+    Path("pay").write_text(f'#!/bin/sh\norder=$(cat)\nprintf "%s\\n" "$order" >> calls.jsonl\nprintf %s "$order" | {script}\n')
+    Path("pay").chmod(0o755)
+    spend = 'spend = { amount = "amount", merchant = "merchant" }'
+    return f'[tools.pay]\ncommand = ["./pay"]\n{spend}\n{tool}\n[wallet]\n{wallet}\n'
+
+
+def pay(amount, merchant="acme"):
+    return f"call_tool('pay', amount={amount!r}, merchant={merchant!r})"
+
+
+def calls():
+    path = Path("calls.jsonl")
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+def statement_of(receipt):
+    return json.loads(base64.b64decode(receipt["payload"]))
+
+
+def receipts():
+    """The predicate of each receipt in the ledger."""
+    return [statement_of(json.loads(line))["predicate"] for line in succeed("verify", "--export").splitlines()]
+
+
+def alter_ledger(statement, *values):
+    home = Path(os.environ["CLOCHE_HOME"])
+    with open(home / "ledger.lock") as lock, contextlib.closing(sqlite3.connect(home / "ledger.db")) as ledger:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with ledger:
+            assert ledger.execute(statement, values).rowcount
+
+
+def with_faults(**variables):
+    """An environment in which tests/c/faults.c is preloaded."""
+    library = {"LD_PRELOAD": str(ROOT / "build/test-bin/libfaults.so"), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    return os.environ | library | {"FAULT_CLOCK": os.path.abspath("clock")} | variables
+
+
+def set_clocks(wall, since_boot=0):
+    """Move the clocks of the commands that run with_faults(), by so many seconds."""
+    Path("clock.new").write_text(f"{wall} {since_boot}")
+    os.replace("clock.new", "clock")

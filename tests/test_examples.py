@@ -1,9 +1,11 @@
 import json
 import os
+import re
 import subprocess
 import sys
+import tempfile
 
-from support import ROOT, cloche
+from support import CLOCHE, ROOT, cloche
 
 EXAMPLES = ROOT / "examples"
 
@@ -54,3 +56,16 @@ def test_agent(tmp_path):
             model.kill()
     assert b"error: name 'factorial' is not defined" in done.stdout
     assert done.stdout.endswith(b'"It is 3628800."\n')
+
+
+def test_the_spending_cap_walk_through():
+    folder = EXAMPLES / "spending-cap"
+    blocks = re.findall(r"```(\w+)\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)
+    script = "trap 'kill $! 2>/dev/null || true' EXIT\n" + "".join(text for kind, text in blocks if kind == "sh")
+    variables = {"PATH": f"{os.path.dirname(CLOCHE)}:{os.environ['PATH']}", "PYTHONPATH": str(ROOT / "sdk/python")}
+    with tempfile.TemporaryDirectory() as short:
+        environment = os.environ | variables | {"TMPDIR": short}
+        shown = subprocess.check_output(["bash", "-ec", script], cwd=folder, env=environment, text=True, timeout=120)
+    expected = [text for kind, text in blocks if kind == "text"]
+    assert len(expected) == 4
+    assert [text for text in expected if text not in shown] == []

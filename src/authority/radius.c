@@ -159,10 +159,12 @@ static void write_words(struct buffer *out, const struct radius *radius, const s
 {
     const struct wallet *wallet = &token->policy.wallet;
     buffer_format(out, "The token %s %s", token->id,
-                  is_good ? "is good until " : "has ended, and can do none of this.");
-    if (is_good)
-        ledger_write_time(out, token->expires_at);
-    buffer_append_text(out, "\n\n");
+                  is_good ? "is good until " : "has ended, and can do none of this");
+    char until[40] = "";
+    struct tm parts_of_time;
+    if (is_good && gmtime_r(&(time_t){(time_t)(token->expires_at / 1000)}, &parts_of_time))
+        strftime(until, sizeof until, "%F %R UTC", &parts_of_time);
+    buffer_format(out, "%s.\n\n", until);
     for (enum part part = 0; part < PART_COUNT; part++) {
         struct slice rest = buffer_slice(&radius->said[part]);
         buffer_format(out, "%s%s%s\n", parts[part][1], rest.length ? ":" : " ", rest.length ? "" : parts[part][2]);

@@ -22,10 +22,11 @@ static void write_opening(struct record *record, const char *run_id)
     json_put_text(out, "token_id", slice_of(record->token ? record->token->id : NULL));
     json_next(out, "started_at");
     ledger_write_time(out, ledger_now());
-    buffer_append_text(out, ",\"plan\":{");
-    json_put_text(out, "id", slice_of(record->plan ? record->plan->id : NULL));
-    json_put_text(out, "digest", slice_of(record->plan ? record->plan->digest.hex : record->request.hex));
-    buffer_append_byte(out, '}');
+    if (record->plan)
+        buffer_format(out, ",\"plan\":{\"id\":\"%s\",\"digest\":\"%s\"}", record->plan->id, record->plan->digest.hex);
+    else
+        buffer_format(out, ",\"plan\":{\"id\":null,\"digest\":\"%s\"}", record->request.hex);
+    json_put_text(out, "source", slice_of(record->source.hex));
     json_put_text(out, "policy", slice_of(record->policy.hex));
     json_next(out, "runtime");
     buffer_append(out, record->runtime.length ? buffer_slice(&record->runtime) : slice_of("null"));

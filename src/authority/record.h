@@ -8,7 +8,8 @@
 struct record {
     const struct token *token;   /* NULL for a local run */
     const struct petition *plan; /* NULL unless this is a plan's attempt */
-    struct digest request;       /* of the request's text, if it is not */
+    struct digest request;       /* of the request's text */
+    struct digest source;
     struct digest policy;
     struct buffer runtime; /* JSON */
     bool has_begun;

@@ -8,6 +8,7 @@
 #define MAX_SHOWN_ARGUMENTS (256 * KILOBYTE)
 /* A run that could ask for ever would never time out, and would wear the person down. */
 #define MAX_REFUSALS 3
+#define MAX_CALLBACK_REFUSALS 100
 
 static uint64_t patience_of(const struct policy *policy)
 {
@@ -110,7 +111,7 @@ bool gate_ask(struct host_call *call)
 {
     struct broker *broker = call->broker;
     struct payer payer = payer_of(call);
-    if (broker->refusals >= MAX_REFUSALS)
+    if (broker->refusals >= (broker->policy->approver ? MAX_CALLBACK_REFUSALS : MAX_REFUSALS))
         return fail(&call->error, ERROR_DENIED,
                     "%s needs approval, and this run has been refused too often to ask again", payer.tool);
     if (call->body.length > MAX_SHOWN_ARGUMENTS)
@@ -127,9 +128,8 @@ bool gate_ask(struct host_call *call)
     uint64_t parked = park_total(&broker->park) - before;
     call->wait.deadline = add_saturating(call->wait.deadline, parked);
     call->began += parked;
-    /* A callback answers at once, and is not worn down. */
     bool was_unanswered = !is_approved && !slice_is(slice_of(petition.state), "denied");
-    broker->refusals += was_unanswered ? MAX_REFUSALS : !is_approved && !broker->policy->approver;
+    broker->refusals += was_unanswered ? MAX_CALLBACK_REFUSALS : !is_approved;
     /* Another attempt would ask again. */
     call->had_effect = true;
     if (is_approved)

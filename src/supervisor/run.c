@@ -80,6 +80,18 @@ static bool check_planned(const struct run *run, struct error *error)
                             "sandbox cannot be planned");
 }
 
+/* Over HTTP it is that of the body, which the caller can check. On the command line the flags are part of it. */
+static struct digest digest_request(const struct run *run, struct slice text)
+{
+    const struct request_layers *flags = &run->options->layers;
+    if (run->stay || (!flags->overrides && !flags->defaults))
+        return digest_of(text);
+    SCOPED_BUFFER struct buffer whole = {0};
+    buffer_append(&whole, text);
+    json_write_value(&whole, flags->overrides ? flags->overrides : flags->defaults);
+    return digest_of(buffer_slice(&whole));
+}
+
 bool run_read(struct run *run, struct slice text, struct envelope *envelope, struct error *error)
 {
     struct plan *plan = run->plan;
@@ -90,12 +102,14 @@ bool run_read(struct run *run, struct slice text, struct envelope *envelope, str
     bool parsed = request_parse(&plan->request, text, layers, error);
     if (plan->request.id)
         json_write_value(&envelope->id, plan->request.id);
-    if (is_recorded(run) && !run->options->plan)
-        run->record.request = digest_of(text);
     if (!parsed || !hold_to_policy(run, &plan->request, error) ||
         !source_load(&plan->source, &plan->request, run->options->cancel, error))
         return false;
     envelope->language = plan->source.language;
+    if (is_recorded(run)) {
+        run->record.request = digest_request(run, text);
+        run->record.source = digest_of(plan->source.text);
+    }
     return true;
 }
 

@@ -9,3 +9,9 @@ foreach(source ${sources})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 300 ENVIRONMENT CLOCHE_HOME=${PROJECT_BINARY_DIR}/test-home)
 endforeach()
+
+# The sanitized command preloads the plain build's.
+if(NOT CLOCHE_SANITIZE)
+  add_library(faults MODULE faults.c)
+  set_target_properties(faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+endif()
