@@ -20,8 +20,11 @@ def test_each_promise_names_a_test_that_exists():
 
 def test_the_reference_has_every_flag():
     reference = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
-    shown = b"".join(cloche(verb, "--help").stdout for verb in ("run", "batch", "doctor", "log")).decode()
-    assert [flag for flag in re.findall(r"^  (--?[\w-]+)", shown, re.MULTILINE) if f"`{flag}" not in reference] == []
+    verbs = re.findall(r"^  (\w+)  ", cloche("--help").stdout.decode(), re.MULTILINE)
+    assert len(verbs) > 8
+    shown = b"".join(cloche(verb, "--help").stdout for verb in verbs).decode()
+    flags = re.findall(r"^  (--?[\w-]+)", shown, re.MULTILINE)
+    assert [flag for flag in flags if not re.search(f"[` ]{flag}\\b", reference)] == []
 
 
 def test_links_between_pages_lead_somewhere():
