@@ -80,7 +80,9 @@ def await_petition():
 
 def shop(wallet='daily_cap = "50.00"', tool='effect = "write"', script="cat"):
     """A policy whose tool `pay` notes each call in calls.jsonl, and then runs `script`."""
-    Path("pay").write_text(f'#!/bin/sh\norder=$(cat)\nprintf "%s\\n" "$order" >> calls.jsonl\nprintf %s "$order" | {script}\n')
+    Path("pay").write_text(
+        f'#!/bin/sh\norder=$(cat)\nprintf "%s\\n" "$order" >> calls.jsonl\nprintf %s "$order" | {script}\n'
+    )
     Path("pay").chmod(0o755)
     spend = 'spend = { amount = "amount", merchant = "merchant" }'
     return f'[tools.pay]\ncommand = ["./pay"]\n{spend}\n{tool}\n[wallet]\n{wallet}\n'

@@ -8,7 +8,23 @@ from pathlib import Path
 
 import pytest
 
-from authority import (PASSPHRASE, alter_ledger, approve, await_petition, calls, converse, deny, enrol, pay, pending, receipts, set_clocks, shop, succeed, with_faults)
+from authority import (
+    PASSPHRASE,
+    alter_ledger,
+    approve,
+    await_petition,
+    calls,
+    converse,
+    deny,
+    enrol,
+    pay,
+    pending,
+    receipts,
+    set_clocks,
+    shop,
+    succeed,
+    with_faults,
+)
 from support import cloche, result, run, started, wait_until
 
 

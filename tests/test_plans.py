@@ -13,12 +13,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from test_packages import index, programs  # noqa: F401
 
 import support
 from authority import approve, await_petition, converse, deny, enrol, pending
 from serving import Client, serving
 from support import LIBEXEC, PATIENCE, cloche, envelope_of, started, tagged_bytes
-from test_packages import index, programs  # noqa: F401
 
 EVERY_RUN = 'approval = "every-run"\n'
 READS_DATA = EVERY_RUN + 'allowed_files = ["data"]\n'
@@ -184,7 +184,12 @@ def test_the_subject_spells_out_limits_grants_and_engine(server, monkeypatch):
 [tools.look]\ncommand = ["true"]\neffect = "read"\n[wallet]\ndaily_cap = "5.00"\n"""
     client = server.client(policy)
     subject = subject_of(make(client, "import numpy", cpu="1.0005ms", seed=-1))
-    assert (subject["version"], subject["kind"], subject["engine"], subject["seed"]) == (1, "plan", "process", 2**64 - 1)
+    assert (subject["version"], subject["kind"], subject["engine"], subject["seed"]) == (
+        1,
+        "plan",
+        "process",
+        2**64 - 1,
+    )
     assert subject["code"] == {"size": 12, "sha256": sha256(b"import numpy"), "text": "import numpy"}
     limits, grants = subject["limits"], subject["grants"]
     assert (limits["ram"], limits["cpu"], limits["max_retries"], len(limits)) == (64 << 20, "1.000500ms", 0, 12)

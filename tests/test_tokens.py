@@ -95,7 +95,14 @@ def test_a_request_inherits_and_may_narrow(holder):
 
 
 def test_a_child_cannot_be_wider(holder):
-    wallets = [{"daily_cap": "20.01"}, {"max_per_tx": 6}, {"ask_above": 10}, {"merchants": ["other"]}, {"name": "new"}, {"currency": "EUR"}]
+    wallets = [
+        {"daily_cap": "20.01"},
+        {"max_per_tx": 6},
+        {"ask_above": 10},
+        {"merchants": ["other"]},
+        {"name": "new"},
+        {"currency": "EUR"},
+    ]
     others = [
         {"engines": ["vm"]},
         {"tools": ["shell"]},
@@ -166,7 +173,12 @@ def test_revoking_takes_the_descendants_and_no_others(server):
     child, sibling = root.child(), root.child()
     grandchild = child.child()
     assert ask_json("token", "revoke", child.token_id[:10])["revoked"] == 2
-    assert [one.post("/v1/runs", {"code": "1"}).status for one in (root, sibling, child, grandchild)] == [200, 200, 401, 401]
+    assert [one.post("/v1/runs", {"code": "1"}).status for one in (root, sibling, child, grandchild)] == [
+        200,
+        200,
+        401,
+        401,
+    ]
     assert sorted(token["state"] for token in ask_json("token", "list")) == ["active", "active", "revoked", "revoked"]
 
 
@@ -189,7 +201,13 @@ def test_a_token_keeps_the_policy_that_it_was_made_with(server):
 
 def test_explain_states_the_blast_radius(holder):
     said = succeed("token", "explain", holder.token, "--days", "3")
-    for fact in f"{os.getcwd()}/data,", f"{os.getcwd()}/out: it can change", "*.example.com", "variable FIXED", "acme, globex":
+    for fact in (
+        f"{os.getcwd()}/data,",
+        f"{os.getcwd()}/out: it can change",
+        "*.example.com",
+        "variable FIXED",
+        "acme, globex",
+    ):
         assert fact in said
     assert "the policy's" not in said
     assert "Worst loss: 60.00 USD" in said

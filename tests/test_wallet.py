@@ -52,9 +52,15 @@ def test_amounts_add_up_exactly():
 
 def test_a_decimal_and_a_cost_are_counted():
     policy = shop() + '[tools.search]\ncommand = ["cat"]\neffect = "read"\nspend = { cost = "0.02" }'
-    result("import decimal\ncall_tool('pay', amount=decimal.Decimal('1.5'), merchant='a'), call_tool('search')", policy=policy)
+    result(
+        "import decimal\ncall_tool('pay', amount=decimal.Decimal('1.5'), merchant='a'), call_tool('search')",
+        policy=policy,
+    )
     payments = ask_json("wallet", "default")[0]["payments"]
-    assert [(p["amount"], p["tool"], p["state"]) for p in payments] == [("1.50", "pay", "paid"), ("0.02", "search", "paid")]
+    assert [(p["amount"], p["tool"], p["state"]) for p in payments] == [
+        ("1.50", "pay", "paid"),
+        ("0.02", "search", "paid"),
+    ]
 
 
 def test_spending_adds_up_by_name_across_edits():
@@ -63,7 +69,10 @@ def test_spending_adds_up_by_name_across_edits():
     assert result(tries(4, 4), policy=shop('name = "other"\ndaily_cap = 9')) == [True, True]
     assert "currency" in error(pay(1), policy=shop('currency = "EUR"'))["message"]
     Path("low.toml").write_text("[wallet]\ndaily_cap = 10")
-    assert succeed("wallet", "--policy", "low.toml") == "default: 8.00 USD spent in the last 24 hours; 2.00 left of 10.00\n"
+    assert (
+        succeed("wallet", "--policy", "low.toml")
+        == "default: 8.00 USD spent in the last 24 hours; 2.00 left of 10.00\n"
+    )
 
 
 def test_the_day_is_the_last_24_hours_and_setting_the_clock_back_frees_nothing():
@@ -100,7 +109,9 @@ def test_two_hundred_local_payments_make_exactly_ten():
     Path("policy.toml").write_text(shop(RULES))
     requests = lines_of(*[{"code": pay("5.00")}] * 50)
     with ThreadPoolExecutor(4) as threads:
-        batches = threads.map(lambda _: succeed("batch", "-", "--jobs", 8, "--policy", "policy.toml", stdin=requests), range(4))
+        batches = threads.map(
+            lambda _: succeed("batch", "-", "--jobs", 8, "--policy", "policy.toml", stdin=requests), range(4)
+        )
     answers = [json.loads(line) for text in batches for line in text.splitlines()]
     assert sorted(answer["success"] or answer["error"]["error_type"] == "denied" for answer in answers) == [True] * 200
     assert sum(answer["success"] for answer in answers) == len(calls()) == 10

@@ -158,8 +158,7 @@ static void write_sentence(struct buffer *out, struct slice sentence)
 static void write_words(struct buffer *out, const struct radius *radius, const struct token *token, bool is_good)
 {
     const struct wallet *wallet = &token->policy.wallet;
-    buffer_format(out, "The token %s %s", token->id,
-                  is_good ? "is good until " : "has ended, and can do none of this");
+    buffer_format(out, "The token %s %s", token->id, is_good ? "is good until " : "has ended, and can do none of this");
     char until[40] = "";
     struct tm parts_of_time;
     if (is_good && gmtime_r(&(time_t){(time_t)(token->expires_at / 1000)}, &parts_of_time))

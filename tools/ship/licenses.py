@@ -22,7 +22,14 @@ FETCHED = {
     "yyjson": "LICENSE",
     "zlib": "LICENSE",
 }
-FROM_DEBIAN = ["libclang-rt-19-dev-wasm32", "libevent-dev", "libhttp-parser-dev", "libseccomp-dev", "libsodium-dev", "libsqlite3-dev"]
+FROM_DEBIAN = [
+    "libclang-rt-19-dev-wasm32",
+    "libevent-dev",
+    "libhttp-parser-dev",
+    "libseccomp-dev",
+    "libsodium-dev",
+    "libsqlite3-dev",
+]
 
 
 def from_archives() -> Iterator[tuple[str, str]]:
