@@ -9,6 +9,7 @@
 #include "model/value.h"
 #include "supervisor/capsule.h"
 #include "supervisor/policy_file.h"
+#include "supervisor/recording.h"
 
 static const char usage[] = "Usage: cloche run [FLAGS] (FILE | -c CODE | - | --request FILE) [-- ARGUMENTS]\n\n"
                             "Runs the code in a fresh sandbox, shows its output, and prints its result as JSON.\n"
@@ -69,13 +70,23 @@ static void show_failure(const struct failure *failure, struct screen *screen)
         terminal_say("hint: %s", failure->hint.data);
 }
 
-static void show_for_a_person(const struct outcome *outcome, struct screen *screen)
+static void show_recording(const struct envelope *envelope)
 {
+    const char *reason = recording_explain(slice_of(envelope->recording));
+    if (reason)
+        terminal_say("cloche: warning: the run was not recorded, because %s", reason);
+    else
+        terminal_say("cloche: recorded: cloche replay %s", envelope->run_id);
+}
+
+static void show_for_a_person(const struct envelope *envelope, struct screen *screen)
+{
+    const struct outcome *outcome = &envelope->outcome;
     if (outcome->result.length && !slice_is(buffer_slice(&outcome->result), "null"))
         show_line(screen, STDOUT_FILENO, buffer_slice(&outcome->result));
     bool is_cut = capture_is_cut(&outcome->standard_output) || capture_is_cut(&outcome->standard_error);
     bool has_more = outcome->files.length || outcome->outputs.length;
-    if (outcome->failure.type || is_cut || has_more)
+    if (outcome->failure.type || is_cut || has_more || envelope->recording)
         show(screen, STDERR_FILENO, "\n",
              screen->mid_line[STDERR_FILENO] || (screen->mid_line[STDOUT_FILENO] && isatty(STDOUT_FILENO)));
     if (is_cut)
@@ -83,6 +94,8 @@ static void show_for_a_person(const struct outcome *outcome, struct screen *scre
                      outcome->standard_output.total + outcome->standard_error.total);
     if (outcome->failure.type)
         show_failure(&outcome->failure, screen);
+    if (envelope->recording)
+        show_recording(envelope);
 }
 
 static int report(const struct envelope *envelope, bool as_json, struct screen *screen)
@@ -96,7 +109,7 @@ static int report(const struct envelope *envelope, bool as_json, struct screen *
     else if (as_json)
         show(screen, STDOUT_FILENO, json.data, json.length);
     else
-        show_for_a_person(&envelope->outcome, screen);
+        show_for_a_person(envelope, screen);
     if (!screen->failure)
         return error_type_exit_status(envelope->outcome.failure.type);
     struct error error;

@@ -10,6 +10,7 @@ verb run_verb;
 verb batch_verb;
 verb serve_verb;
 verb log_verb;
+verb replay_verb;
 verb doctor_verb;
 verb token_verb;
 verb approve_verb;

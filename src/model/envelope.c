@@ -200,6 +200,8 @@ static void put_execution(struct buffer *out, const struct envelope *envelope)
     put_items(out, "host_requests", "[]", &envelope->host_requests);
     put_items(out, "denials", "[]", &envelope->denials);
     put_name(out, "teardown", teardown_name(outcome->teardown));
+    if (envelope->recording)
+        put_name(out, "recording", envelope->recording);
     buffer_append_byte(out, '}');
 }
 

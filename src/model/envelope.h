@@ -58,7 +58,8 @@ struct envelope {
     char task_name[101]; /* empty for "main" */
     enum language language;
     const char *engine;
-    const char *limits; /* JSON: how the engine holds each */
+    const char *limits;    /* JSON: how the engine holds each */
+    const char *recording; /* what became of it; NULL if the run was not recorded */
     struct outcome outcome;
 
     /* Over all attempts. */

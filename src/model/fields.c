@@ -233,6 +233,8 @@ const struct field request_fields[] = {
     {"files", "--copy", FLAG_FILES, "FILE", "copy a file into the working folder", read_files},
     {"env_variables", "--env", FLAG_LIST, "NAME[=VALUE]", "pass a variable, or set one", read_variables},
     {"seed", "--seed", FLAG_TEXT, "N", "fix the random numbers and, on wasm, the clock", read_seed},
+    {"record", "--record", FLAG_SWITCH, NULL, "keep what the run was told, for cloche replay (wasm only)", read_switch,
+     AT(record)},
     {"timeout", "--timeout", FLAG_TEXT, "TIME", "wall clock for one attempt (30s)", read_duration, AT(limits.timeout)},
     {"cpu", "--cpu", FLAG_TEXT, "TIME", "CPU time (10s, or the timeout if only that is given)", read_duration,
      AT(limits.cpu)},

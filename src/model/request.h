@@ -67,6 +67,7 @@ struct request {
     struct limits limits;
     bool seeded;
     uint64_t seed;
+    bool record;
     bool allow_weaker;
     uint64_t given; /* a bit for each field that was not left to its default */
     uint64_t asked; /* the same, for those that are not the policy's */

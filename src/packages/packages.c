@@ -63,6 +63,22 @@ static bool find_set(const struct order *order, const char *digest, struct packa
     return false;
 }
 
+struct slice package_set_name(const struct package_set *set)
+{
+    return slice_after_last(slice_first(buffer_slice(&set->folder), set->folder.length - strlen("/site")), '/');
+}
+
+bool package_set_find(struct slice name, struct package_set *set)
+{
+    __attribute__((cleanup(order_free))) struct order order = {0};
+    SCOPED_BUFFER struct buffer digest = {0};
+    buffer_append(&digest, name);
+    if (!home_find(&order.store))
+        return false;
+    buffer_append_text(&order.store, STORE);
+    return !order.store.failed && find_set(&order, buffer_text(&digest), set);
+}
+
 static bool find_request(const struct order *order, struct package_set *set)
 {
     SCOPED_BUFFER struct buffer path = {0};

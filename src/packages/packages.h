@@ -26,4 +26,8 @@ struct package_target {
 MUST_CHECK bool packages_provide(yyjson_val *entries, struct package_target target, const char *folder, int cancel,
                                  struct package_set *set, struct error *error);
 
+/* A set's name is the digest of its content, in hex. The second finds a stored set for wasm by that. */
+struct slice package_set_name(const struct package_set *set);
+MUST_CHECK bool package_set_find(struct slice name, struct package_set *set);
+
 void package_set_free(struct package_set *set);

@@ -3,6 +3,7 @@
 #include "broker/mount_server.h"
 #include "model/value.h"
 #include "supervisor/calls.h"
+#include "supervisor/recorder.h"
 #include "supervisor/residence.h"
 #include "supervisor/tasks.h"
 #include "supervisor/verdict.h"
@@ -22,6 +23,7 @@ struct attempt {
     struct calls calls;
     struct mount_server *mounts;
     struct residence *residence; /* for a live sandbox */
+    struct reel *reel;           /* for a recorded run */
     bool is_interrupted;
     bool was_answered_late; /* a call outlasted the run's time, which the holder may not have noticed yet */
     struct buffer state;    /* as it arrives */
@@ -104,6 +106,8 @@ static bool take_state(struct attempt *attempt, struct slice bytes)
 static bool take_runner_frame(struct attempt *attempt, struct frame *frame)
 {
     struct job *job = attempt->job;
+    if (attempt->reel)
+        reel_take_frame(attempt->reel, frame);
     if (attempt->is_rerunning)
         return claims_refuse(&attempt->error);
     switch (attempt->claims.answered ? FRAME_NONE : frame->type) {
@@ -168,6 +172,8 @@ static bool enter_task(struct attempt *attempt)
 /* False when the attempt is over. */
 static bool take_event(struct attempt *attempt, const struct event *event)
 {
+    if (attempt->reel)
+        reel_take_event(attempt->reel, event);
     switch (event->type) {
     case EVENT_STARTED:
         watch_start(&attempt->watch);
@@ -192,8 +198,10 @@ static bool take_event(struct attempt *attempt, const struct event *event)
         return true;
     case EVENT_CANCELLED:
         return take_cancellation(attempt);
+    case EVENT_TAPE:
     case EVENT_DONE:
-        return fail(&attempt->error, ERROR_INTERNAL, "the sandbox's holder broke the protocol");
+        return (event->type == EVENT_TAPE && attempt->reel) ||
+               fail(&attempt->error, ERROR_INTERNAL, "the sandbox's holder broke the protocol");
     case EVENT_ENDED:
     case EVENT_LOST:
     case EVENT_STALE:
@@ -217,7 +225,11 @@ static void follow(struct attempt *attempt, struct event *event)
 static void conclude(struct attempt *attempt, const struct event *last)
 {
     struct envelope *envelope = attempt->job->envelope;
-    envelope->cpu += watch_finish(&attempt->watch, last->type == EVENT_ENDED ? &last->report : NULL);
+    const struct report *heard = last->type == EVENT_ENDED ? &last->report : NULL;
+    uint64_t cpu = watch_finish(&attempt->watch, heard);
+    envelope->cpu += cpu;
+    if (attempt->reel)
+        reel_end(attempt->reel, heard, cpu);
     if (last->type == EVENT_ENDED) {
         envelope->fuel += last->report.fuel;
         envelope->ram = larger(envelope->ram, last->report.ram);
@@ -287,6 +299,10 @@ static struct sandbox *start(struct attempt *attempt)
     }
     if (wait_is_cancelled(job->wait.cancel)) {
         fail(&attempt->error, ERROR_CANCELLED, "the run was cancelled");
+        return NULL;
+    }
+    if (run->recorder && !(attempt->reel = reel_begin(job, &launch))) {
+        fail_no_memory(&attempt->error);
         return NULL;
     }
     struct recipe recipe = run->plan->recipe;

@@ -11,6 +11,11 @@ static bool use_engine(struct run *run, enum engine_name name, struct error *err
              engine_word(name));
         return with_hint(error, "add \"%s\" to engines in the policy", engine_word(name));
     }
+    if (run->plan->request.record && name != ENGINE_WASM) {
+        fail(error, ERROR_INVALID_REQUEST, "only the wasm engine can record a run, and this one needs the %s engine",
+             engine_word(name));
+        return with_hint(error, "leave out --record, or use --engine wasm");
+    }
     if (name == ENGINE_VM) {
         if (run->plan->request.limits.fuel)
             return fail(error, ERROR_INVALID_REQUEST, "compute can be counted only by the wasm engine");
@@ -67,7 +72,7 @@ static enum engine_name choose(struct run *run, enum need need)
     enum language language = run->plan->source.language;
     if (language == LANGUAGE_SHELL || (language == LANGUAGE_PYTHON && request->python.length))
         return ENGINE_PROCESS;
-    if (language == LANGUAGE_WASM || language == LANGUAGE_RUST || request->limits.fuel ||
+    if (language == LANGUAGE_WASM || language == LANGUAGE_RUST || request->limits.fuel || request->record ||
         !policy_allows_engine(run->broker.policy, ENGINE_PROCESS))
         return ENGINE_WASM;
     if (!policy_allows_engine(run->broker.policy, ENGINE_WASM))

@@ -57,7 +57,7 @@ static bool write_request(struct buffer *request, yyjson_val *subject, const str
 {
     yyjson_val *grants = yyjson_obj_get(subject, "grants");
     yyjson_val *limits = yyjson_obj_get(subject, "limits");
-    buffer_append_text(request, "{\"trust_file\":false");
+    buffer_append_text(request, "{\"trust_file\":false,\"record\":false");
     copy_members(request, subject, "id language engine entry seed");
     copy_members(request, grants, "allowed_hosts env_variables packages allow_weaker");
     yyjson_obj_iter names = yyjson_obj_iter_with(limits);

@@ -5,6 +5,7 @@
 
 #include "model/scrub.h"
 #include "supervisor/attempt.h"
+#include "supervisor/recorder.h"
 #include "supervisor/tasks.h"
 
 uint64_t run_now(struct run *run)
@@ -101,6 +102,11 @@ void job_run(struct job *job)
 {
     struct envelope *envelope = job->envelope;
     struct run *run = job->run;
+    struct error error = {0};
+    if (!job->parent && !recorder_open(run, &error)) {
+        outcome_fail(&envelope->outcome, &error);
+        return;
+    }
     while (attempt_once(job) && envelope->retries < job->max_retries && !envelope->had_effect &&
            error_type_allows_retry(envelope->outcome.failure.type) && job_time_left(job) &&
            (!job->parent || run->cpu_spent < run->cpu)) {
@@ -109,9 +115,10 @@ void job_run(struct job *job)
     }
     envelope_close_record(envelope);
     if (run->has_lost_sandbox) {
-        struct error error;
         fail(&error, ERROR_TEARDOWN_FAILED, "a sandbox was killed, but was not seen to go");
         outcome_fail(&envelope->outcome, &error);
         envelope->outcome.teardown = TEARDOWN_FAILED;
     }
+    if (!job->parent)
+        recorder_close(run, envelope);
 }

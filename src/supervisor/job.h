@@ -7,6 +7,7 @@
 #include "supervisor/plan.h"
 #include "supervisor/supervisor.h"
 
+struct recorder;
 struct stay;
 
 /* What the jobs of one run share. */
@@ -19,6 +20,7 @@ struct run {
     struct engine_state *engine_state;
     struct stay *stay; /* for a call to a live sandbox */
     struct record record;
+    struct recorder *recorder; /* while it is being recorded */
 
     /* These bound the whole tree, for one attempt of the top level. */
     uint64_t timeout;
@@ -39,6 +41,7 @@ struct job {
     struct run *run;
     struct job *parent;
     unsigned depth;
+    bool is_entry; /* a task whose outcome is the run's */
     struct envelope *envelope;
     const struct grants *grants;
     struct launch launch;

@@ -102,6 +102,10 @@ bool run_read(struct run *run, struct slice text, struct envelope *envelope, str
     bool parsed = request_parse(&plan->request, text, layers, error);
     if (plan->request.id)
         json_write_value(&envelope->id, plan->request.id);
+    if (parsed && run->stay && plan->request.record) {
+        fail(error, ERROR_INVALID_REQUEST, "a live sandbox cannot be recorded");
+        return with_hint(error, "leave out record, or set it to false if the policy has it");
+    }
     if (!parsed || !hold_to_policy(run, &plan->request, error) ||
         !source_load(&plan->source, &plan->request, run->options->cancel, error))
         return false;

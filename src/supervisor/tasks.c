@@ -15,7 +15,6 @@ struct task_call {
     struct envelope envelope;
     struct capture relay[2];
     uint64_t number; /* among its caller's */
-    bool is_entry;
 };
 
 void task_table_release(struct task_table *table)
@@ -44,6 +43,7 @@ bool task_table_declare(struct job *job, struct slice payload, struct buffer *st
         return fail_no_memory(error);
     *table = (struct task_table){1, job->run, json_parse(payload, "the tasks", error), .state = *state};
     *state = (struct buffer){0};
+    table->number = job->tasks ? job->tasks->number + 1 : 1;
     job->run->state_size += table->state.length;
     task_table_release(job->tasks);
     job->tasks = table;
@@ -100,7 +100,7 @@ static bool plan_task(struct task_call *task, struct slice name, struct slice ar
         return with_hint(error, "%s", cause.hint);
     }
     job->grants = &asks->grants;
-    job->max_retries = task->is_entry && !request_gives(&asks->request, "max_retries")
+    job->max_retries = job->is_entry && !request_gives(&asks->request, "max_retries")
                            ? plan->request.limits.max_retries
                            : asks->request.limits.max_retries;
     job->launch = (struct launch){
@@ -210,7 +210,7 @@ void task_delegate(struct job *job, struct slice payload, uint64_t begun)
     struct frame fields = {.rest = payload};
     struct slice name = frame_take_bytes(&fields);
     struct task_call task = prepare_call(job);
-    task.is_entry = true;
+    task.job.is_entry = true;
     extend_time(job->run, job->tasks);
     run_task(&task, name, frame_take_bytes(&fields), (struct wait){begun + job->run->timeout, job->wait.cancel});
 

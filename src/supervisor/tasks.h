@@ -11,6 +11,7 @@ struct task_table {
     yyjson_doc *document;
     yyjson_doc *defaults; /* from capsule.toml */
     struct buffer state;
+    uint64_t number; /* among those of this attempt of the top level, from 1 */
 };
 
 /* Takes a FRAME_TASKS, and the state that came before it. */

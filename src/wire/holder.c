@@ -5,11 +5,13 @@ void launch_write(struct buffer *out, const struct launch *launch)
     size_t mark = frame_begin(out, FRAME_START);
     const uint64_t numbers[] = {launch->timeout, launch->cpu,           launch->fuel,       launch->ram,
                                 launch->disk,    launch->max_processes, launch->rerun_time, launch->idle_timeout,
-                                launch->copy,    launch->seeded,        launch->seed};
+                                launch->copy,    launch->seeded,        launch->seed,       launch->taping,
+                                launch->epoch};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         frame_put_number(out, numbers[i]);
-    const struct slice parts[] = {launch->standard_input, launch->files, launch->arguments, launch->environment,
-                                  launch->module,         launch->entry, launch->mounts,    launch->state};
+    const struct slice parts[] = {launch->standard_input, launch->files,  launch->arguments,
+                                  launch->environment,    launch->module, launch->entry,
+                                  launch->mounts,         launch->state,  launch->tape};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         frame_put_bytes(out, parts[i]);
     frame_end(out, mark);
@@ -28,6 +30,8 @@ bool launch_read(struct frame *frame, struct launch *launch)
     launch->copy = frame_take_number(frame);
     launch->seeded = frame_take_number(frame) != 0;
     launch->seed = frame_take_number(frame);
+    launch->taping = (enum taping)smaller(frame_take_number(frame), TAPING_PLAY);
+    launch->epoch = frame_take_number(frame);
     launch->standard_input = frame_take_bytes(frame);
     launch->files = frame_take_bytes(frame);
     launch->arguments = frame_take_bytes(frame);
@@ -36,6 +40,7 @@ bool launch_read(struct frame *frame, struct launch *launch)
     launch->entry = frame_take_bytes(frame);
     launch->mounts = frame_take_bytes(frame);
     launch->state = frame_take_bytes(frame);
+    launch->tape = frame_take_bytes(frame);
     return frame->type == FRAME_START && frame_is_spent(frame);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "wire/frame.h"
+#include "wire/tape.h"
 
 /* FRAME_START. The lists are series of fields: a name and contents for each file, NAME=value for each variable. */
 struct launch {
@@ -16,6 +17,8 @@ struct launch {
     uint64_t copy;         /* which of a holder's copies is called; the first is 0 */
     bool seeded;
     uint64_t seed;
+    enum taping taping;
+    uint64_t epoch; /* with a tape: the real time at which it starts */
     struct slice standard_input;
     struct slice files;
     struct slice arguments;
@@ -24,6 +27,7 @@ struct launch {
     struct slice entry;  /* the export of `module` to call */
     struct slice mounts; /* the path in the guest of each, shortest first */
     struct slice state;  /* what another sandbox exported, to start from in place of the snapshot */
+    struct slice tape;   /* to play */
 };
 
 /* FRAME_ENDED. The holder sends it once the sandbox is destroyed, or paused. */

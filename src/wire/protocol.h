@@ -82,6 +82,7 @@ enum frame_type {
     FRAME_ERRAND_DONE = 54,
     FRAME_ABANDON = 55,
     FRAME_TIME_UP = 56,
+    FRAME_TAPE = 57,
 
     /* Between the supervisor and the TypeScript compiler. */
     FRAME_COMPILE = 64,
@@ -110,7 +111,7 @@ enum isolation {
     ISOLATION_CGROUP = 1 << 4,
 };
 
-/* Why a sandbox ended, as its holder saw it. */
+/* Why a sandbox ended, as its holder saw it. Recordings hold these numbers. */
 enum ending {
     ENDING_NONE,
     ENDING_FINISHED, /* the program came to its end */
@@ -128,5 +129,6 @@ enum ending {
     ENDING_PROCESSES,   /* the same, for its threads */
     ENDING_BROKE_RULE,  /* the detail says which */
     ENDING_INTERRUPTED, /* by the supervisor */
+    ENDING_OFF_TAPE,    /* a replay asked for what its tape does not have, or left some unplayed */
     ENDING_COUNT,
 };

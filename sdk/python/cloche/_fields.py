@@ -42,6 +42,7 @@ class Fields(Limits, total=False):
     files: Mapping[str, Content] | None
     env_variables: Variables | None
     seed: int | None
+    record: bool | None
     max_retries: int | None
     allowed_files: Sequence[Path | Mapping[str, Path]] | None
     allowed_hosts: Sequence[str] | None

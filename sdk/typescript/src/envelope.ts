@@ -65,6 +65,8 @@ export interface Execution {
   hostRequests: HostRecord[];
   denials: HostRecord[];
   teardown: "verified" | "failed" | "pending" | null;
+  /** Only if the run was recorded. */
+  recording?: "kept" | "too_large" | "holds_secret" | "not_written";
 }
 
 interface Common<Result> {

@@ -54,6 +54,7 @@ interface Settings extends Limits {
   files: Readonly<Record<string, Content>> | ReadonlyMap<string, Content>;
   envVariables: Variables;
   seed: number | bigint;
+  record: boolean;
   maxRetries: number;
   /** Each is "HOST[::GUEST][:ro|:rw]", or the same as an object. */
   allowedFiles: readonly (string | URL | Mount)[];

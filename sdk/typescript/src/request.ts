@@ -103,6 +103,7 @@ const settings = {
   files: writeFiles,
   envVariables: writeVariables,
   seed: encode,
+  record: encode,
   maxRetries: encode,
   allowedFiles: writeMounts,
   allowedHosts: encode,

@@ -83,7 +83,7 @@ static bool drive(struct instance *instance, wasmtime_call_future_t *future, con
 {
     struct seam *seam = &instance->seam;
     const struct memory *memory = &instance->machine->memory;
-    while (!wasmtime_call_future_poll(future) && !memory->refused && seam_check(seam)) {
+    while (!wasmtime_call_future_poll(future) && !memory->refused && seam_step(seam)) {
         seam_raise(seam);
         seam_flush(seam);
     }

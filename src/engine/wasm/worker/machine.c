@@ -146,7 +146,8 @@ static wasm_trap_t *dispatch(void *context, wasmtime_caller_t *caller, wasmtime_
         seam->fuel_burnt = machine->fuel - left;
     if (machine->memory.refused)
         seam_end(seam, ENDING_MEMORY);
-    enum wasi_errno status = seam_check(seam) ? binding->call->handler(&machine->wasi, arguments) : WASI_EIO;
+    enum wasi_errno status = seam_step(seam) ? binding->call->handler(&machine->wasi, arguments) : WASI_EIO;
+    seam_step_back(seam);
     if (seam->ending)
         return wasmtime_trap_new_code(WASMTIME_TRAP_CODE_INTERRUPT);
     if (count)

@@ -90,12 +90,16 @@ static void run(struct instance *instance, struct channel *channel, const struct
     const char *export = launch->state.length && !launch->idle_timeout ? "cloche_resume" : "cloche_run";
     if (instance_start(instance, channel, launch) &&
         (instance->machine->is_interpreter ? instance_call_named(instance, export)
-                                           : module_entry_call(instance, buffer_slice(&entry))))
+                                           : module_entry_call(instance, buffer_slice(&entry)))) {
+        seam_step_back(seam);
         seam_end(seam, ENDING_FINISHED);
+    }
     seam_close_frame(seam);
     bool ended_by_itself = seam->ending == ENDING_FINISHED || seam->ending == ENDING_EXITED;
     if (seam->ending != ENDING_FAULT && !scratch_send_output(&instance->tree, channel) && ended_by_itself)
         seam->ending = ENDING_FILES;
+    if (ended_by_itself && seam->tape.length)
+        seam->ending = ENDING_OFF_TAPE;
 }
 
 /* Does errands for a paused sandbox, until its next call or the errand to drop it. False if the worker must exit. */

@@ -3,6 +3,8 @@
 #include <sodium.h>
 #include <sys/random.h>
 
+#include "engine/wasm/worker/seam_tape.h"
+
 #define SEND_SIZE (64 * KILOBYTE)
 #define SPIN_TIME (20 * MICROSECOND)
 #define SLOW_READER_TIME (20 * MILLISECOND)
@@ -36,6 +38,8 @@ void seam_start(struct seam *seam, struct channel *channel, const struct launch 
         .past = past,
         .seeded = launch->seeded,
         .draws = past.draws,
+        .taping = launch->taping,
+        .tape = launch->tape,
     };
     memcpy(seam->key, &launch->seed, sizeof launch->seed);
     frame_put_raw(&channel->out, FRAME_STARTED, (struct slice){0});
@@ -52,7 +56,9 @@ void seam_pause(struct seam *seam)
 
 uint64_t seam_epoch(const struct seam *seam, const struct launch *launch)
 {
-    return launch->seeded ? SEEDED_EPOCH + seam->past.elapsed : clock_read(CLOCK_REALTIME);
+    if (launch->seeded)
+        return SEEDED_EPOCH + seam->past.elapsed;
+    return launch->taping ? launch->epoch : clock_read(CLOCK_REALTIME);
 }
 
 void seam_end(struct seam *seam, enum ending ending)
@@ -66,10 +72,18 @@ uint64_t seam_cpu_used(const struct seam *seam)
     return clock_read(CLOCK_THREAD_CPUTIME_ID) - seam->cpu_started;
 }
 
+/* For an ending that does not follow from what the guest has been told. */
+static void cut(struct seam *seam, enum ending ending)
+{
+    seam_record(seam, TAPE_CUT, seam->steps);
+    seam_record(seam, TAPE_ENDING, ending);
+    seam_end(seam, ending);
+}
+
 static void ask_to_stop(struct seam *seam, enum ending reason)
 {
     if (!seam->is_live) {
-        seam_end(seam, reason);
+        cut(seam, reason);
     } else if (!seam->interrupt.reason) {
         seam->interrupt.reason = reason;
         seam->interrupt.asked_at = clock_now();
@@ -108,7 +122,7 @@ static void keep_inbound(struct seam *seam, struct slice bytes)
     }
     buffer_append(&seam->inbound, bytes);
     if (seam->inbound.failed || seam->inbound.length > MOST_UNREAD)
-        seam_end(seam, ENDING_MEMORY);
+        cut(seam, ENDING_MEMORY);
 }
 
 /* For a frame that may come at any time. */
@@ -158,7 +172,23 @@ bool seam_check(struct seam *seam)
     return seam->ending == ENDING_NONE;
 }
 
-uint64_t seam_clock(struct seam *seam, enum seam_clock clock)
+bool seam_step(struct seam *seam)
+{
+    if (seam->taping == TAPING_PLAY)
+        seam_play_cut(seam);
+    bool goes_on = seam_check(seam);
+    seam->steps++;
+    return goes_on;
+}
+
+void seam_step_back(struct seam *seam)
+{
+    if (seam->taping == TAPING_PLAY)
+        seam_play_cut(seam);
+    seam->steps++;
+}
+
+static uint64_t read_clock(const struct seam *seam, enum seam_clock clock)
 {
     uint64_t elapsed =
         seam->past.elapsed + (seam->seeded ? seam->fuel_burnt + seam->slept : clock_now() - seam->started);
@@ -173,11 +203,26 @@ uint64_t seam_clock(struct seam *seam, enum seam_clock clock)
     return MONOTONIC_EPOCH + elapsed;
 }
 
+uint64_t seam_clock(struct seam *seam, enum seam_clock clock)
+{
+    static const enum tape_kind kinds[] = {
+        [SEAM_REALTIME] = TAPE_REALTIME, [SEAM_MONOTONIC] = TAPE_MONOTONIC, [SEAM_CPU] = TAPE_CPU};
+    if (seam->taping == TAPING_PLAY)
+        return seam->readings[clock] += seam_play(seam, kinds[clock], UINT64_MAX).number;
+    uint64_t reading = read_clock(seam, clock);
+    seam_record(seam, kinds[clock], reading - seam->readings[clock]);
+    return seam->readings[clock] = reading;
+}
+
 void seam_random(struct seam *seam, char *bytes, size_t count)
 {
     while (count && seam_check(seam)) {
         ssize_t made = (ssize_t)smaller(count, MEGABYTE);
-        if (seam->seeded) {
+        if (seam->taping == TAPING_PLAY) {
+            struct slice drawn = seam_play(seam, TAPE_RANDOM, count).bytes;
+            memcpy(bytes, drawn.data, drawn.length);
+            made = (ssize_t)drawn.length;
+        } else if (seam->seeded) {
             uint64_t nonce = seam->draws++;
             crypto_stream_chacha20((uint8_t *)bytes, (size_t)made, (const uint8_t *)&nonce, seam->key);
         } else {
@@ -186,16 +231,15 @@ void seam_random(struct seam *seam, char *bytes, size_t count)
         if (made < 0 && errno != EINTR)
             seam_end(seam, ENDING_FAULT);
         if (made > 0) {
+            seam_record_bytes(seam, TAPE_RANDOM, (struct slice){bytes, (size_t)made});
             bytes += made;
             count -= (size_t)made;
         }
     }
 }
 
-struct mount_reply seam_call_mount(struct seam *seam, const struct mount_call *call)
+static struct mount_reply await_mount(struct seam *seam)
 {
-    seam_close_frame(seam);
-    mount_call_write(&seam->channel->out, call);
     while (!seam->ending) {
         struct frame frame;
         struct mount_reply reply;
@@ -210,6 +254,24 @@ struct mount_reply seam_call_mount(struct seam *seam, const struct mount_call *c
             take_frame(seam, &frame);
     }
     return (struct mount_reply){WASI_EIO};
+}
+
+struct mount_reply seam_call_mount(struct seam *seam, const struct mount_call *call)
+{
+    seam_close_frame(seam);
+    mount_call_write(&seam->channel->out, call);
+    if (seam->taping == TAPING_PLAY) {
+        seam_flush(seam);
+        struct mount_reply played = {(enum wasi_errno)seam_play(seam, TAPE_MOUNT_STATUS, UINT16_MAX).number};
+        played.number = seam_play(seam, TAPE_MOUNT_NUMBER, UINT64_MAX).number;
+        played.data = seam_play(seam, TAPE_MOUNT_DATA, UINT64_MAX).bytes;
+        return seam->ending ? (struct mount_reply){WASI_EIO} : played;
+    }
+    struct mount_reply reply = await_mount(seam);
+    seam_record(seam, TAPE_MOUNT_STATUS, reply.status);
+    seam_record(seam, TAPE_MOUNT_NUMBER, reply.number);
+    seam_record_bytes(seam, TAPE_MOUNT_DATA, reply.data);
+    return reply;
 }
 
 void seam_close_frame(struct seam *seam)
@@ -227,7 +289,7 @@ static bool cuts_wait(struct seam *seam)
     return cuts;
 }
 
-enum seam_waking seam_wait(struct seam *seam, uint64_t duration, bool for_channel)
+static enum seam_waking wait_really(struct seam *seam, uint64_t duration, bool for_channel)
 {
     uint64_t until = add_saturating(clock_now(), duration);
     /* Receiving flushes by itself, and only if it has to wait. */
@@ -257,30 +319,52 @@ enum seam_waking seam_wait(struct seam *seam, uint64_t duration, bool for_channe
     return SEAM_ARRIVED;
 }
 
+enum seam_waking seam_wait(struct seam *seam, uint64_t duration, bool for_channel)
+{
+    if (seam->taping == TAPING_PLAY)
+        return seam_play(seam, TAPE_WAIT, for_channel).number ? SEAM_ARRIVED : SEAM_ELAPSED;
+    enum seam_waking waking = wait_really(seam, duration, for_channel);
+    seam_record(seam, TAPE_WAIT, waking == SEAM_ARRIVED);
+    return waking;
+}
+
 struct slice seam_receive(struct seam *seam, size_t count)
 {
+    if (seam->taping == TAPING_PLAY)
+        return seam_play(seam, TAPE_CHANNEL, count).bytes;
     struct slice taken = slice_first(slice_after(buffer_slice(&seam->inbound), seam->inbound_taken), count);
     seam->inbound_taken += taken.length;
     seam->has_read = true;
+    seam_record_bytes(seam, TAPE_CHANNEL, taken);
     return taken;
+}
+
+/* True if that made it flush. */
+static bool add_piece(struct seam *seam, enum frame_type type, struct slice piece)
+{
+    if (seam->open_type != type) {
+        seam_close_frame(seam);
+        seam->open_mark = frame_begin(&seam->channel->out, type);
+        seam->open_type = type;
+    }
+    buffer_append(&seam->channel->out, piece);
+    bool is_due = channel_unsent(seam->channel) >= SEND_SIZE || seam->channel->out.failed;
+    if (is_due)
+        seam_flush(seam);
+    return is_due;
 }
 
 void seam_send(struct seam *seam, enum frame_type type, struct slice bytes)
 {
-    while (bytes.length) {
-        if (seam->open_type != type) {
-            seam_close_frame(seam);
-            seam->open_mark = frame_begin(&seam->channel->out, type);
-            seam->open_type = type;
-        }
-        buffer_append(&seam->channel->out, slice_first(bytes, SEND_SIZE));
-        bytes = slice_after(bytes, SEND_SIZE);
-        if (channel_unsent(seam->channel) >= SEND_SIZE || seam->channel->out.failed) {
-            seam_flush(seam);
-            if (!seam_check(seam))
-                return;
-        }
-    }
+    for (; bytes.length; bytes = slice_after(bytes, SEND_SIZE))
+        if (add_piece(seam, type, slice_first(bytes, SEND_SIZE)) && !seam_check(seam))
+            return;
+}
+
+void seam_gather(struct seam *seam, enum frame_type type, struct slice bytes)
+{
+    for (; bytes.length; bytes = slice_after(bytes, SEND_SIZE))
+        add_piece(seam, type, slice_first(bytes, SEND_SIZE));
 }
 
 void seam_flush(struct seam *seam)

@@ -1,5 +1,6 @@
 /* The one seam between a guest and the world: every clock read, random byte, wait, byte of output and reply
- * of the host passes here. So this is where a run is seeded, and where its time limits are held. */
+ * of the host passes here. So this is where a run is seeded, recorded and replayed, and where its time limits
+ * are held. */
 #pragma once
 
 #include "wire/channel.h"
@@ -66,6 +67,11 @@ struct seam {
     uint8_t key[32];
     uint64_t draws;
 
+    enum taping taping;
+    struct slice tape; /* what is left to play. It lies in the channel, which a replay does not read again. */
+    uint64_t steps;
+    uint64_t readings[SEAM_CPU + 1]; /* the latest that are on the tape */
+
     struct buffer inbound; /* from the supervisor to the runner; its owner frees it */
     size_t inbound_taken;
     enum frame_type open_type;
@@ -86,6 +92,11 @@ void seam_end(struct seam *seam, enum ending ending);
 
 /* Ends the run if its time is up, or asks a live one to stop. True while it may go on. */
 bool seam_check(struct seam *seam);
+
+/* A guest takes the same steps whenever it is told the same, so a tape says where it was stopped by counting them.
+ * The first is seam_check() for before a call of the host or a slice of fuel, and the second is for after a call. */
+bool seam_step(struct seam *seam);
+void seam_step_back(struct seam *seam);
 
 /* Sets the guest's flags, once, if it has been asked to stop. It is for when the guest has shown, by a whole slice of
  * fuel or by a wait, that it is past the start of its runner, which an interrupt must not cut short. */
@@ -108,6 +119,9 @@ struct mount_reply seam_call_mount(struct seam *seam, const struct mount_call *c
 /* Small writes are gathered, and leave at the next seam_flush(): before any wait, and between slices of fuel. */
 void seam_send(struct seam *seam, enum frame_type type, struct slice bytes);
 void seam_flush(struct seam *seam);
+
+/* The same as seam_send(), but no limit cuts it short. */
+void seam_gather(struct seam *seam, enum frame_type type, struct slice bytes);
 
 /* Finishes what is being gathered, so that other frames may be written to the channel. */
 void seam_close_frame(struct seam *seam);
