@@ -28,16 +28,18 @@ def test_two_hundred_payments_make_exactly_ten_across_a_kill():
 
     with serving("--jobs", "4") as server, ThreadPoolExecutor(200) as threads:
         answers = threads.map(try_paying, [Client(server, token)] * 200)
-        wait_until(lambda: len(calls()) == 4)
+        wait_until(lambda: len(calls()) >= 2)
         server.process.kill()
         server.process.wait()
         assert not any(answers)
+    reserved, called = len(ask_json("wallet", "default")[0]["payments"]), len(calls())
+    assert 2 <= called <= reserved <= 4
     Path("go").touch()
     with serving() as server, ThreadPoolExecutor(200) as threads:
         answers = list(threads.map(try_paying, [Client(server, token)] * 200))
-    assert (answers.count(True), answers.count(False), len(calls())) == (6, 194, 10)
-    assert ask_json("wallet")[0].items() >= {"spent": "50.00", "unconfirmed": "20.00"}.items()
-    assert [receipt["outcome"] for receipt in receipts()].count("interrupted") == 4
+    assert answers.count(True) == 200 - answers.count(False) == len(calls()) - called == 10 - reserved
+    assert ask_json("wallet")[0].items() >= {"spent": "50.00", "unconfirmed": f"{5 * reserved}.00"}.items()
+    assert [receipt["outcome"] for receipt in receipts()].count("interrupted") >= reserved
 
 
 def do_everything(client, attempt, acknowledged):

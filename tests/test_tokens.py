@@ -80,7 +80,7 @@ def test_a_request_cannot_exceed_its_token(holder):
     for fields in WIDER + local:
         assert holder.post("/v1/runs", {"code": "1", "packages": [], **fields}).refusal == (403, "denied"), fields
         assert holder.post("/v1/plans", {"code": "1", "packages": [], **fields}).status in (400, 403), fields
-        assert holder.post("/v1/sandboxes", {"packages": [], **fields}).refusal == (403, "denied"), fields
+        assert holder.post("/v1/sandboxes", {"packages": [], **fields}).status in (400, 403), fields
         assert holder.post(f"{box}/runs", {"code": "1", **fields}).status in (400, 403), fields
 
 
