@@ -150,7 +150,7 @@ def test_the_attempt_gets_what_was_frozen(start_server, monkeypatch, tmp_path):
     os.chmod("data/tool.sh", 0o700)
     code = """```python
 import cloche, os, sys
-@cloche.task(allowed_files=["data/sub"])
+@cloche.task(allowed_files=["data/sub"], env_variables=["LATER"])
 def inner(): return open("data/sub/in.txt").read()
 def enter(*args):
     try: open("data/new", "w")
@@ -326,6 +326,28 @@ def test_the_store_keeps_only_what_plans_still_need(server, site):
     assert result_of(client, running) == "one"
 
 
+def test_a_full_store_takes_only_plans_that_need_none_of_it(server):
+    client = server.client(EVERY_RUN)
+    plan = make(client, "1", stdin=LONG)
+    subject = subject_of(plan)
+    subject["stored"] = dict.fromkeys(subject["stored"], 4 << 30)
+    text = json.dumps(subject)
+    with contextlib.closing(sqlite3.connect(home() / "ledger.db", timeout=PATIENCE)) as ledger, ledger:
+        ledger.execute("UPDATE approvals SET subject = ?, digest = ?", [text, sha256(text.encode())])
+    assert submit(client, "1", stdin=LONG + "!").refusal == (429, "busy")
+    make(client, "1")
+    deny(plan)
+    make(client, "1", stdin=LONG + "!")
+
+
+def test_a_secrets_value_is_in_no_plan(start_server, monkeypatch):
+    monkeypatch.setenv("KEY", "hunter2secret")
+    secret = '[secrets.KEY]\nfrom_env = "KEY"\nhosts = ["a.test"]'
+    plan = make(start_server().client(f'{EVERY_RUN}env_variables = ["KEY"]\n{secret}'), "1")
+    assert subject_of(plan)["grants"]["secrets"] == ["KEY"]
+    assert "hunter2secret" not in subject_text(plan)
+
+
 def test_plans_that_are_frozen_at_once_keep_their_files(start_server):
     enrol()
     write({f"data/{number}/{name}": str(number) for number in range(8) for name in "abc"})
@@ -387,6 +409,17 @@ def test_finding_imports_runs_none_of_the_code(name, code):
         deny(plan)
         envelope = finish()
     assert (envelope["error"]["error_type"], envelope["execution"]["ended"]) == ("denied", None)
+
+
+@pytest.mark.engines("process")
+@pytest.mark.usefixtures("ordinary_user")
+def test_an_ordinary_user_mounts_and_removes_a_frozen_copy():
+    enrol()
+    write({"data/sub/a": "one"})
+    with waiting("--lang", "sh", "-c", "cat data/sub/a", "--mount", "data") as (plan, finish):
+        assert len(stored()) == 1
+        approve(plan)
+        assert (finish()["stdout"], stored()) == ("one", [])
 
 
 def test_a_local_plan_is_refused_before_anyone_is_asked():

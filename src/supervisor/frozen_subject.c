@@ -81,23 +81,24 @@ static void put_hosts(struct buffer *out, const char *key, const struct host_rul
     buffer_append_byte(out, ']');
 }
 
-/* With the values that they have now. One that has none is left out, so that it cannot have one by the attempt. */
+/* With the values that they have now. A secret, or one that has no value, stays a bare name, which a task may still ask
+ * for and which the attempt does not look up. */
 static void put_variables(struct buffer *out, const struct request *request, const struct policy *policy)
 {
-    SCOPED_BUFFER struct buffer pairs = {0};
+    begin(out, "env_variables", '[');
     yyjson_arr_iter items = yyjson_arr_iter_with(request->env_variables);
     for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));) {
+        SCOPED_BUFFER struct buffer pair = {0};
         bool is_secret = false;
         for (size_t i = 0; i < policy->secret_count; i++)
             is_secret |= slice_equals(json_text(item), policy->secrets[i].name);
         if (!is_secret)
-            variables_add(&pairs, json_text(item));
+            variables_add(&pair, json_text(item));
+        struct frame field = {.rest = buffer_slice(&pair)};
+        json_put_text(out, NULL, pair.length ? frame_take_bytes(&field) : json_text(item));
+        out->failed |= pair.failed;
     }
-    begin(out, "env_variables", '[');
-    for (struct frame fields = {.rest = buffer_slice(&pairs)}; fields.rest.length && !fields.broken;)
-        json_put_text(out, NULL, frame_take_bytes(&fields));
     buffer_append_byte(out, ']');
-    out->failed |= pairs.failed;
 }
 
 static bool put_mounts(struct buffer *out, const struct grants *grants, struct frozen_store *store, struct error *error)

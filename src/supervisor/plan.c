@@ -31,7 +31,7 @@ static bool list_environment(struct plan *plan, const struct policy *policy, str
         if (holds_secret && !is_secret)
             return fail(error, ERROR_INVALID_REQUEST, "env_variables cannot pass %s: the policy keeps it as a secret",
                         yyjson_get_str(item));
-        if (!is_secret)
+        if (!is_secret && (!plan->request.frozen || slice_has(json_text(item), '=')))
             variables_add(&plan->environment, json_text(item));
     }
     for (const struct secret *secret = policy->secrets; secret < policy->secrets + policy->secret_count; secret++) {
