@@ -183,7 +183,7 @@ def test_the_subject_spells_out_limits_grants_and_engine(server, monkeypatch):
     policy = f"""{READS_DATA}ram = "64MB"\nmax_retries = 3\nallowed_hosts = ["*.a.test", "GET https://b.test/v1/"]
 [tools.look]\ncommand = ["true"]\neffect = "read"\n[wallet]\ndaily_cap = "5.00"\n"""
     client = server.client(policy)
-    subject = subject_of(make(client, "import numpy", cpu="1.0005ms", seed=-1))
+    subject = subject_of(make(client, "import numpy", cpu="1.0005ms", seed=-1, pure=False))
     assert (subject["version"], subject["kind"], subject["engine"], subject["seed"]) == (
         1,
         "plan",

@@ -100,6 +100,7 @@ static void strip(struct plan *plan)
     request->entry = (struct slice){0};
     request->limits.timeout = request->limits.cpu = PATIENCE;
     request->limits.fuel = 0;
+    request->record = false;
     plan->live_members = slice_of(",\"stops_at_seal\":true");
 }
 
