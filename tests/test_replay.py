@@ -22,6 +22,15 @@ SECRET = 'secrets.KEY = { from_env = "REAL_KEY", hosts = ["%s"] }\n'
 TASKS = "from cloche import task\nimport asyncio, os, random, time\n"
 
 
+@pytest.fixture(autouse=True)
+def shared_home(in_own_folder, tmp_path_factory, monkeypatch):
+    """A new home would hash the runtime again, which takes longer than most of these tests."""
+    home = tmp_path_factory.getbasetemp() / "replay-home"
+    home.mkdir(0o700, exist_ok=True)
+    monkeypatch.setenv("CLOCHE_HOME", str(home))
+    shutil.rmtree(folder(), ignore_errors=True)
+
+
 def folder():
     return Path(os.environ["CLOCHE_HOME"], "recordings")
 
@@ -127,7 +136,8 @@ sent = u.Request("{site.url}", b"body", {{"Authorization": os.environ["KEY"]}})
 @pytest.mark.parametrize(
     "settings", ['wallet.ask_above = "1"', 'approval = "every-run"\nwallet.ask_above = "5"'], ids=["gate", "plan"]
 )
-def test_a_replay_neither_asks_nor_pays_again(settings):
+def test_a_replay_neither_asks_nor_pays_again(settings, monkeypatch):
+    monkeypatch.setenv("CLOCHE_HOME", os.path.abspath("home"))
     Path("policy.toml").write_text(f"""{settings}
 wallet.max_per_tx = "5"
 wallet.daily_cap = "50"
@@ -361,7 +371,8 @@ def test_the_oldest_recordings_make_room(count, size, left):
     assert set(folder().iterdir()) == {*old[-left:], newest, folder() / "notes"}
 
 
-def test_a_run_that_cannot_be_recorded_does_not_start():
+def test_a_run_that_cannot_be_recorded_does_not_start(monkeypatch):
+    monkeypatch.setenv("CLOCHE_HOME", os.getcwd())
     folder().touch()
     assert error("call_tool('echo')", policy=ECHO, record=True)["error_type"] == "unavailable"
     assert not Path("calls").exists()
