@@ -112,3 +112,10 @@ def start_server(in_own_folder):
 @pytest.fixture
 def server(start_server):
     return start_server()
+
+
+@pytest.fixture
+def supervisor(server, monkeypatch):
+    """A server that an SDK's Client finds by its variables."""
+    monkeypatch.setenv("CLOCHE_URL", server.address)
+    monkeypatch.setenv("CLOCHE_TOKEN", server.client().token)

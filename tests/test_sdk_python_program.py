@@ -23,8 +23,8 @@ def importable(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(PACKAGES))
 
 
-def python(*words):
-    done = subprocess.run([sys.executable, *words], capture_output=True, text=True, timeout=PATIENCE)
+def python(*words, **options):
+    done = subprocess.run([sys.executable, *words], capture_output=True, text=True, timeout=PATIENCE, **options)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
 
@@ -127,6 +127,22 @@ except KeyboardInterrupt: print(box.run("x").result)
     assert interrupt(code) == "5"
 
 
+def test_ctrl_c_ends_a_question_and_a_clients_run(supervisor):
+    code = """
+tools = dict(f=cloche.tool(effect="irreversible")(lambda: print("called")))
+try: cloche.run("call_tool('f')", tools=tools, on_approval=lambda _: (print("started"), time.sleep(3600)))
+except KeyboardInterrupt: print(cloche.run("1").result)
+"""
+    assert interrupt(code) == "1"
+    code = """
+client = cloche.Client()
+try: client.run("print('started', flush=True)\\nwhile True: pass", on_stdout=print)
+except KeyboardInterrupt: print(client.run("1").result)
+"""
+    assert interrupt(code) == "1"
+    wait_until(lambda: [run["error_type"] for run in logged()].count("cancelled") == 2)
+
+
 def test_a_programs_own_handler_is_called_and_kept():
     code = f"""
 signal.signal(signal.SIGINT, lambda *_: print("handled"))
@@ -209,9 +225,14 @@ print(len({use() for _ in range(10)}))
     assert python("-c", code) == "1\n"
 
 
-def test_the_examples_in_the_docs():
+def test_the_examples_in_the_docs(supervisor):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-    assert [python("-c", block) for block in blocks] == ["42\n6\n", "640\n"]
+    assert [python("-c", block, input="yes\n") for block in blocks] == [
+        "42\n6\n",
+        "640\n",
+        "refund {'order': 7}? done\n",
+        "42\n2\n",
+    ]
 
 
 @pytest.mark.parametrize("name", ["wasm", "process"])

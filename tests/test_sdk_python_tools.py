@@ -64,7 +64,6 @@ def test_what_is_not_a_tool(tools):
 @pytest.mark.parametrize(
     ("tools", "said"),
     [
-        ([cloche.tool(effect="irreversible")(add)], "approval"),
         ([cloche.tool(effect="other")(add)], "effect must be"),
         ([cloche.tool(timeout=-1)(add)], "timeout must be"),
         ([add, add], "already has"),

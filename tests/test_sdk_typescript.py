@@ -19,7 +19,9 @@ def node(*words):
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in (ROOT / "sdk/typescript/test").glob("*.test.mjs")))
-def test_in_node(name):
+def test_in_node(name, request):
+    if name in ("client.test.mjs", "lifecycle.test.mjs"):
+        request.getfixturevalue("supervisor")
     report = node("--test-reporter=tap", ROOT / "sdk/typescript/test" / name)
     assert "\nok 1 " in report
     assert "\n# fail 0\n# cancelled 0\n" in report

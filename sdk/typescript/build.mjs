@@ -45,5 +45,16 @@ const flags = ["--noEmit", "false", "--emitDeclarationOnly", "--noCheck", "--out
 execFileSync(process.execPath, [require.resolve("typescript/bin/tsc"), "-p", source("."), ...flags], {
   stdio: "inherit",
 });
-for (const name of ["binding", "call", "callbacks", "command", "request", "values"])
+for (const name of [
+  "binding",
+  "call",
+  "callbacks",
+  "command",
+  "embedded",
+  "endpoint",
+  "exchange",
+  "remote",
+  "request",
+  "values",
+])
   rmSync(target(`types/${name}.d.ts`));

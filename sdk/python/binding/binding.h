@@ -7,25 +7,9 @@
 #include <Python.h>
 #include <pthread.h>
 
-#include "cloche.h"
+#include "../../library.h"
 
-/* clang-format off */
-#define LIBRARY_FUNCTIONS(X) \
-    X(runtime_new) X(runtime_free) X(run) X(call_return) X(call_fail) \
-    X(policy_new) X(policy_load) X(policy_add_tool) X(policy_error) X(policy_free) \
-    X(control_new) X(control_set_policy) X(control_on_output) X(control_cancel) X(control_free) \
-    X(envelope_json) X(envelope_data) X(envelope_free) \
-    X(sandbox_open) X(sandbox_id) X(sandbox_run) X(sandbox_exec) X(sandbox_write_file) X(sandbox_read_file) \
-    X(sandbox_list_files) X(sandbox_fork) X(sandbox_snapshot) X(sandbox_restore) X(sandbox_close) X(sandbox_free) \
-    X(snapshot_free)
-/* clang-format on */
-
-/* The library is loaded by path, since where it is depends on how the package was installed. */
-extern struct library {
-#define MEMBER(name) __typeof__(cloche_##name) *(name);
-    LIBRARY_FUNCTIONS(MEMBER)
-#undef MEMBER
-} library;
+extern struct library library;
 
 /* Rises in a child of fork(). What an earlier generation made is the parent's, and is never used or freed. */
 extern unsigned generation;

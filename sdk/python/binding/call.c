@@ -4,23 +4,8 @@
 /* How long closing waits for cancelled calls. Only a callback that does not return takes that long. */
 #define PATIENCE_MS 3000
 
-enum operation {
-    RUN,
-    OPEN,
-    LIVE_RUN,
-    EXEC,
-    WRITE_FILE,
-    READ_FILE,
-    LIST_FILES,
-    FORK,
-    SNAPSHOT,
-    RESTORE,
-    CLOSE,
-    UNKNOWN
-};
-
-static const char *const operation_names[] = {"run",        "open", "live_run", "exec",    "write_file", "read_file",
-                                              "list_files", "fork", "snapshot", "restore", "close"};
+static const char *const operation_names[FREE] = {
+    "run", "open", "live_run", "exec", "write_file", "read_file", "list_files", "fork", "snapshot", "restore", "close"};
 
 struct order {
     enum operation operation;
@@ -161,9 +146,9 @@ static PyObject *make_call(struct call *call, struct order *order, PyObject *pol
 
 static bool read_operand(struct order *order, const char *name, PyObject *operand)
 {
-    while (order->operation < UNKNOWN && strcmp(name, operation_names[order->operation]) != 0)
+    while (order->operation < FREE && strcmp(name, operation_names[order->operation]) != 0)
         order->operation++;
-    if (order->operation == UNKNOWN)
+    if (order->operation == FREE)
         return PyErr_Format(PyExc_ValueError, "no operation is named %s", name);
     if (order->operation == WRITE_FILE)
         return PyBytes_AsStringAndSize(operand, &order->data, &order->size) == 0;

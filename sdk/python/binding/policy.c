@@ -62,7 +62,9 @@ static bool fill(cloche_policy *policy, const char *path, PyObject *list, struct
         tools[i] = (struct tool){policy, i};
         if (!PyArg_ParseTuple(PyTuple_GetItem(list, i), "sy", &name, &settings))
             return false;
-        if (!library.policy_add_tool(policy, name, settings, on_tool, &tools[i])) {
+        if (!settings[0]) {
+            library.policy_on_approval(policy, on_tool, &tools[i]);
+        } else if (!library.policy_add_tool(policy, name, settings, on_tool, &tools[i])) {
             PyErr_Format(PyExc_ValueError, "the tool \"%s\": %s", name, library.policy_error(policy));
             return false;
         }

@@ -13,6 +13,7 @@ from cloche._run import arun, run
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from cloche._async_sandbox import AsyncSandbox
+    from cloche._client import Client
     from cloche._live import Snapshot
     from cloche._sandbox import Sandbox
     from cloche._stubs import describe_tools
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 else:
     _MODULES = {
         "AsyncSandbox": "_async_sandbox",
+        "Client": "_client",
         "Sandbox": "_sandbox",
         "Snapshot": "_live",
         "describe_tools": "_stubs",
@@ -37,4 +39,15 @@ else:
 
 
 __version__ = "0.1.0"
-__all__ = ["AsyncSandbox", "Envelope", "RunError", "Sandbox", "Snapshot", "arun", "describe_tools", "run", "tool"]
+__all__ = [
+    "AsyncSandbox",
+    "Client",
+    "Envelope",
+    "RunError",
+    "Sandbox",
+    "Snapshot",
+    "arun",
+    "describe_tools",
+    "run",
+    "tool",
+]

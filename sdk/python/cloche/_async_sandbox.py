@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING, Any
 
-from cloche import _awaiting, _live, _request
+from cloche import _awaiting, _live
+from cloche._embedded import Embedded
 from cloche._envelope import RunError, failure
 
 if TYPE_CHECKING:
@@ -14,9 +15,9 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
     from cloche._binding import Operation
-    from cloche._call import Call
+    from cloche._call import Call, Transport
     from cloche._envelope import Envelope, FileEntry
-    from cloche._fields import Content, Duration, Fields, Limits, Listener, Path, Tools, Variables
+    from cloche._fields import Approve, Content, Duration, Fields, Limits, Listener, Path, Tools, Variables
 
 
 class AsyncSandbox:
@@ -29,12 +30,19 @@ class AsyncSandbox:
         *,
         tools: Tools | None = None,
         policy: Path | None = None,
+        on_approval: Approve | None = None,
         idle_timeout: Duration | None = None,
         **fields: Unpack[Fields],
     ) -> None:
-        self._opening: Call | None = _live.opening({**fields, "idle_timeout": idle_timeout}, policy, tools)
+        transport = Embedded(policy, tools, on_approval)
+        self._begin(transport, _live.opening(transport, idle_timeout, fields))
+
+    def _begin(self, transport: Transport, opening: Call) -> Self:
+        self._transport = transport
+        self._opening: Call | None = opening
         self._live: _live.Live | None = None
         self._turns: tuple[asyncio.AbstractEventLoop, asyncio.Lock] | None = None
+        return self
 
     @property
     def id(self) -> str:
@@ -53,7 +61,7 @@ class AsyncSandbox:
         if self._opening:
             async with self._turn():
                 if self._opening:
-                    self._live = _live.Live(await _awaiting.make(self._opening), self._opening.policy)
+                    self._live = _live.Live(await _awaiting.make(self._opening), self._transport)
                     self._opening = None
         if not self._live:
             raise RunError(failure("sandbox_gone", "the sandbox has been closed", "open another sandbox"))
@@ -68,7 +76,7 @@ class AsyncSandbox:
     ) -> Envelope:
         try:
             live = await self._open()
-            call = live.call(operation, _request.write(fields), on_stdout, on_stderr)
+            call = live.running(operation, fields, on_stdout, on_stderr)
         except RunError as error:
             return error.envelope
         return (await self._make(call))[0]

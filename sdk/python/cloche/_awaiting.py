@@ -5,15 +5,14 @@ import contextlib
 import contextvars
 from typing import Any
 
-from cloche import _library, _threads
+from cloche import _threads
 from cloche._call import Call
 from cloche._envelope import Envelope
 
 
 async def make(call: Call) -> tuple[Envelope, Any]:
     loop = call.loop = asyncio.get_running_loop()
-    control = call.control = _library.binding.control()
-    call.is_cancelled = False
+    call.arm()
     context = contextvars.copy_context()
     ended = asyncio.Event()
     outcome: list[tuple[Envelope, Any] | BaseException] = []
@@ -30,8 +29,7 @@ async def make(call: Call) -> tuple[Envelope, Any]:
     try:
         await ended.wait()
     except BaseException as error:
-        call.is_cancelled = True
-        _library.binding.cancel(control)
+        call.cancel()
         # The task ends only once its run has. A second cancellation ends the wait.
         if isinstance(error, asyncio.CancelledError):
             await ended.wait()

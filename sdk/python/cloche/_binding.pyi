@@ -14,7 +14,7 @@ def load(path: bytes, /) -> None:
     """Load libcloche, or raise OSError. Nothing else may be called before."""
 
 def policy(path: bytes | None, tools: tuple[tuple[str, bytes], ...], /) -> Handle:
-    """Each tool is a name and its settings. ValueError has the library's reason for a refusal."""
+    """Each tool is a name and its settings, which are empty for on_approval. ValueError tells why one is refused."""
 
 def answer(call: Handle, has_failed: bool, text: bytes, /) -> None:
     """Answer a tool's call with JSON or a message. A call that is dropped unanswered fails."""

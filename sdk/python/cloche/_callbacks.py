@@ -1,4 +1,4 @@
-"""Runs the caller's functions during a call: listeners to its output, and tools."""
+"""Runs the caller's functions during a call: listeners to its output, tools, and on_approval."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
     from typing import Any
 
+    from cloche._approval import Approver
     from cloche._binding import Handle
     from cloche._call import Call
     from cloche._fields import Listener
@@ -72,7 +73,7 @@ def _return(handle: Handle, value: object) -> None:
 class ToolServer:
     """Answers the tool calls of one call. The library's thread hands each on, so that they overlap and can time out."""
 
-    def __init__(self, call: Call, tools: list[Tool]) -> None:
+    def __init__(self, call: Call, tools: list[Tool | Approver]) -> None:
         self.loop, self.tools = call.loop, tools
         self.context = _context_for(call)
         self.pending: set[Future[None]] = set()
@@ -80,7 +81,7 @@ class ToolServer:
 
     def serve(self, index: int, handle: Handle, arguments: bytes) -> None:
         tool, context = self.tools[index], self.context.copy()
-        if tool.is_inline or tool.is_async:
+        if tool.is_async or tool.is_inline(is_awaited=self.loop is not None):
             context.run(self._invoke, tool, handle, arguments, Exception)
             return
         try:
@@ -88,9 +89,9 @@ class ToolServer:
         except RuntimeError as error:  # no more threads can be made
             _fail(handle, error)
 
-    def _invoke(self, tool: Tool, handle: Handle, arguments: bytes, caught: type[BaseException]) -> None:
+    def _invoke(self, tool: Tool | Approver, handle: Handle, arguments: bytes, caught: type[BaseException]) -> None:
         try:
-            value = tool.invoke(_values.untag(_values.parse(arguments.decode())))
+            value: Any = tool.invoke(_values.untag(_values.parse(arguments.decode())))
             if hasattr(type(value), "__await__"):
                 self._schedule(handle, value)
             else:

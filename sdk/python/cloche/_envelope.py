@@ -151,12 +151,17 @@ def read(text: str) -> Envelope:
     return envelope
 
 
-def failure(error_type: str, message: str, hint: str | None = None) -> Envelope:
-    """The envelope of a request that never reached the library."""
-    error = Failure(error_type=error_type, message=message, exception=None, line=None, traceback=None, hint=hint)
+def blank() -> Envelope:
+    """The envelope of a call that succeeded and ran no code."""
     execution = Execution(run_id=None, task_name="main", language=None, engine=None, isolation=[], duration_ms=0.0)
     execution.update(cpu_ms=0.0, ram_used=0, fuel_consumed=None, limits=Record(), ended=None, state=None, retries=0)
     execution.update(exit_code=None, host_requests=[], denials=[], teardown=None)
-    envelope = Envelope(id=None, success=False, result=None, error=error, stdout="", stderr="", truncated=None)
+    envelope = Envelope(id=None, success=True, result=None, error=None, stdout="", stderr="", truncated=None)
     envelope.update(outputs=[], files={}, execution=execution)
     return envelope
+
+
+def failure(error_type: str, message: str, hint: str | None = None, exception: str | None = None) -> Envelope:
+    """The envelope of a request that the library gave none for."""
+    error = Failure(error_type=error_type, message=message, exception=exception, line=None, traceback=None, hint=hint)
+    return Envelope(blank(), success=False, error=error)

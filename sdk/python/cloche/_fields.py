@@ -1,9 +1,11 @@
 """The keywords' types. Only type checkers import this."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from os import PathLike
 from typing import Any, TypeAlias, TypedDict
+
+from cloche._approval import Approval
 
 Path: TypeAlias = str | PathLike[str]
 Content: TypeAlias = str | bytes | bytearray | memoryview
@@ -11,6 +13,7 @@ Duration: TypeAlias = float | timedelta | str
 Size: TypeAlias = int | str
 Variables: TypeAlias = Sequence[str] | Mapping[str, str | None]
 Listener: TypeAlias = Callable[[str], object]
+Approve: TypeAlias = Callable[[Approval], bool | Awaitable[bool]]
 Tools: TypeAlias = Mapping[str, Callable[..., Any]] | Iterable[Callable[..., Any]]
 
 

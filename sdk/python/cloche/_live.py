@@ -6,8 +6,7 @@ import errno
 import os
 import sys
 
-from cloche import _library, _request, _values
-from cloche._call import Call, Policy, with_python
+from cloche import _values
 from cloche._envelope import FileEntry, RunError, failure
 
 TYPE_CHECKING = False
@@ -15,16 +14,17 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any, NoReturn
 
-    from cloche._binding import Handle, Operation
+    from cloche._binding import Operation
+    from cloche._call import Call, Transport
     from cloche._envelope import Envelope
-    from cloche._fields import Content, Listener, Path, Tools
+    from cloche._fields import Content, Duration, Listener, Path
 
 
 class Snapshot:
     """A sandbox's memory and scratch files at one moment, for restore(). It is freed when it is dropped."""
 
     __module__ = "cloche"
-    _handle: Handle
+    _handle: object
 
     def __init__(self) -> None:
         raise TypeError("a Snapshot comes from a sandbox's snapshot()")
@@ -36,67 +36,64 @@ class Snapshot:
 class Live:
     """An open sandbox."""
 
-    def __init__(self, answer: tuple[Envelope, Any], policy: Policy | None, original: Live | None = None) -> None:
-        self.handle, self.policy = answer[1], policy
+    def __init__(self, answer: tuple[Envelope, Any], transport: Transport, original: Live | None = None) -> None:
+        self.handle, self.transport = answer[1], transport
         # The copies of a sandbox on the process engine take turns with it.
         shares = answer[0].check().execution.engine == "process"
         if self.handle is None:
             raise RunError(failure("sandbox_gone", "the sandbox ended as it opened", "run cloche doctor"))
         self.turn: object = original.turn if original and shares else object()
-        self.id = _library.binding.sandbox_id(self.handle)
+        self.id = transport.sandbox_id(self.handle)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a sandbox lives in this process, and cannot be pickled: fork() makes a copy")
 
-    def call(
-        self,
-        operation: Operation,
-        text: bytes = b"",
-        on_stdout: Listener | None = None,
-        on_stderr: Listener | None = None,
-    ) -> Call:
+    def call(self, operation: Operation, text: bytes = b"", operand: object = None) -> Call:
         # Until that module is loaded, no callback has run.
         waiting = getattr(sys.modules.get("cloche._callbacks"), "waiting", None)
         if waiting and any(outer.turn is self.turn and not outer.is_over for outer in waiting.get()):
             raise RuntimeError(
                 "a tool or callback cannot use the sandbox that is waiting for it, or its copy on process"
             )
-        call = Call(operation, text, self.policy, on_stdout, on_stderr)
-        call.sandbox, call.turn = self.handle, self.turn
+        call = self.transport.call(operation, text, self.handle, operand)
+        call.turn = self.turn
         return call
 
-    def copy(self, answer: tuple[Envelope, Handle]) -> Live:
-        return Live(answer, self.policy, self)
+    def running(
+        self, operation: Operation, fields: Mapping[str, Any], on_stdout: Listener | None, on_stderr: Listener | None
+    ) -> Call:
+        call = self.call(operation, self.transport.write(fields, is_fresh=False))
+        call.listeners = (on_stdout, on_stderr)
+        return call
 
-    def on_path(self, operation: Operation, path: Path) -> Call:
+    def copy(self, answer: tuple[Envelope, object]) -> Live:
+        return Live(answer, self.transport, self)
+
+    def on_path(self, operation: Operation, path: Path, content: bytes | None = None) -> Call:
         name = os.fsencode(path)
         if b"\0" in name:
             raise ValueError("embedded null byte")
-        return self.call(operation, name)
+        return self.call(operation, name, content)
 
     def writing(self, path: Path, content: Content) -> Call:
-        call = self.on_path("write_file", path)
         if isinstance(content, str):
-            call.operand = _values.to_utf8(content)
-        else:
-            # Anything but bytes is copied, since another thread could change it meanwhile.
-            call.operand = content if isinstance(content, bytes) else memoryview(content).tobytes()
-        return call
+            content = _values.to_utf8(content)
+        elif not isinstance(content, bytes):
+            # It is copied, since another thread could change it meanwhile.
+            content = memoryview(content).tobytes()
+        return self.on_path("write_file", path, content)
 
     def restoring(self, snapshot: Snapshot) -> Call:
         if not isinstance(snapshot, Snapshot):
             raise TypeError(f"restore() takes what snapshot() returned, not {type(snapshot).__name__}")
-        call = self.call("restore")
-        call.operand = snapshot._handle
-        return call
+        return self.call("restore", operand=snapshot._handle)
 
 
-def opening(fields: Mapping[str, Any], path: Path | None, tools: Tools | None) -> Call:
-    policy = None if path is None and tools is None else Policy(path, tools)
-    return Call("open", _request.write(with_python({**fields})), policy)
+def opening(transport: Transport, idle_timeout: Duration | None, fields: Mapping[str, Any]) -> Call:
+    return transport.call("open", transport.write({**fields, "idle_timeout": idle_timeout}, is_fresh=True))
 
 
-def snapshot_of(answer: tuple[Envelope, Handle]) -> Snapshot:
+def snapshot_of(answer: tuple[Envelope, object]) -> Snapshot:
     answer[0].check()
     snapshot = Snapshot.__new__(Snapshot)
     snapshot._handle = answer[1]

@@ -54,10 +54,21 @@ def _write_variables(variables: Any) -> str:
     return _values.write(variables)
 
 
+def write_amounts(table: Any) -> str:
+    """A policy's table, where money is text. A float is left for the library to refuse."""
+    if hasattr(table, "items"):
+        from decimal import Decimal
+
+        table = {key: f"{value:f}" if isinstance(value, Decimal) else value for key, value in table.items()}
+    return _values.write(table)
+
+
 _WRITERS: dict[str, Callable[[Any], str]] = {
     "timeout": write_duration,
     "cpu": write_duration,
     "idle_timeout": write_duration,
+    "approval_timeout": write_duration,
+    "wallet": write_amounts,
     "code": _write_content,
     "stdin": _write_content,
     "files": _write_files,

@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-from cloche import _request
-from cloche._call import Call, Policy, with_python
+from cloche._embedded import Embedded
 from cloche._envelope import RunError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+    from cloche._call import Call, Transport
     from cloche._envelope import Envelope
-    from cloche._fields import Content, Fields, Listener, Path, Tools
+    from cloche._fields import Approve, Content, Fields, Listener, Path, Tools
 
 
-def _prepare(
-    code: Content | None,
-    fields: Fields,
-    path: Path | None,
-    tools: Tools | None,
-    on_stdout: Listener | None,
-    on_stderr: Listener | None,
+def prepare(
+    transport: Transport, code: Content | None, fields: Fields, on_stdout: Listener | None, on_stderr: Listener | None
 ) -> Call:
-    policy = None if path is None and tools is None else Policy(path, tools)
-    return Call("run", _request.write(with_python({"code": code, **fields})), policy, on_stdout, on_stderr)
+    call = transport.call("run", transport.write({"code": code, **fields}, is_fresh=True))
+    call.listeners = (on_stdout, on_stderr)
+    return call
 
 
-def _refusal(error: RunError, fields: Fields) -> Envelope:
+def refusal(error: RunError, fields: Fields) -> Envelope:
     error.envelope["id"] = fields.get("id")
     return error.envelope
 
@@ -36,6 +32,7 @@ def run(
     *,
     tools: Tools | None = None,
     policy: Path | None = None,
+    on_approval: Approve | None = None,
     on_stdout: Listener | None = None,
     on_stderr: Listener | None = None,
     **fields: Unpack[Fields],
@@ -43,12 +40,12 @@ def run(
     """Run code, or `file=`, in a fresh sandbox. A failure is returned, not raised: `check()` on the envelope raises.
 
     The other keywords are the request's fields, such as `language`, `input`, `timeout` (in seconds) and `ram`.
-    `on_stdout` and `on_stderr` get text as it is printed.
+    `on_stdout` and `on_stderr` get text as it is printed. `on_approval` decides what would wait for a person.
     """
     try:
-        call = _prepare(code, fields, policy, tools, on_stdout, on_stderr)
+        call = prepare(Embedded(policy, tools, on_approval), code, fields, on_stdout, on_stderr)
     except RunError as error:
-        return _refusal(error, fields)
+        return refusal(error, fields)
     return call.make()[0]
 
 
@@ -57,15 +54,16 @@ async def arun(
     *,
     tools: Tools | None = None,
     policy: Path | None = None,
+    on_approval: Approve | None = None,
     on_stdout: Listener | None = None,
     on_stderr: Listener | None = None,
     **fields: Unpack[Fields],
 ) -> Envelope:
-    """As run(). Async tools and the two callbacks run on this event loop, and cancelling the task cancels the run."""
+    """As run(). Async tools and the callbacks run on this event loop, and cancelling the task cancels the run."""
     from cloche import _awaiting
 
     try:
-        call = _prepare(code, fields, policy, tools, on_stdout, on_stderr)
+        call = prepare(Embedded(policy, tools, on_approval), code, fields, on_stdout, on_stderr)
     except RunError as error:
-        return _refusal(error, fields)
+        return refusal(error, fields)
     return (await _awaiting.make(call))[0]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from cloche import _live, _request
+from cloche import _live
+from cloche._embedded import Embedded
 from cloche._envelope import RunError
 
 TYPE_CHECKING = False
@@ -12,8 +13,9 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
     from cloche._binding import Operation
+    from cloche._call import Call, Transport
     from cloche._envelope import Envelope, FileEntry
-    from cloche._fields import Content, Duration, Fields, Limits, Listener, Path, Tools, Variables
+    from cloche._fields import Approve, Content, Duration, Fields, Limits, Listener, Path, Tools, Variables
 
 
 class Sandbox:
@@ -30,11 +32,16 @@ class Sandbox:
         *,
         tools: Tools | None = None,
         policy: Path | None = None,
+        on_approval: Approve | None = None,
         idle_timeout: Duration | None = None,
         **fields: Unpack[Fields],
     ) -> None:
-        call = _live.opening({**fields, "idle_timeout": idle_timeout}, policy, tools)
-        self._live = _live.Live(call.make(), call.policy)
+        transport = Embedded(policy, tools, on_approval)
+        self._begin(transport, _live.opening(transport, idle_timeout, fields))
+
+    def _begin(self, transport: Transport, opening: Call) -> Self:
+        self._live = _live.Live(opening.make(), transport)
+        return self
 
     @property
     def id(self) -> str:
@@ -44,7 +51,7 @@ class Sandbox:
         self, operation: Operation, fields: dict[str, object], on_stdout: Listener | None, on_stderr: Listener | None
     ) -> Envelope:
         try:
-            call = self._live.call(operation, _request.write(fields), on_stdout, on_stderr)
+            call = self._live.running(operation, fields, on_stdout, on_stderr)
         except RunError as error:
             return error.envelope
         return call.make()[0]

@@ -11,26 +11,36 @@ from cloche import _request, _shapes, _values
 from cloche._shapes import ANY, Member
 
 if TYPE_CHECKING:
+    from decimal import Decimal
+
     from cloche._fields import Duration, Tools
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 _Effect = Literal["read", "write", "irreversible"]
+_Spend = Mapping[str, "str | Decimal"]
 
 
 @overload
 def tool(function: Callable[_Parameters, _Result], /) -> Callable[_Parameters, _Result]: ...
 @overload
 def tool(
-    *, effect: _Effect = "write", timeout: Duration | None = None, inline: bool = False
+    *, effect: _Effect = "write", spend: _Spend | None = None, timeout: Duration | None = None, inline: bool = False
 ) -> Callable[[Callable[_Parameters, _Result]], Callable[_Parameters, _Result]]: ...
 def tool(
-    function: Any = None, /, *, effect: _Effect = "write", timeout: Duration | None = None, inline: bool = False
+    function: Any = None,
+    /,
+    *,
+    effect: _Effect = "write",
+    spend: _Spend | None = None,
+    timeout: Duration | None = None,
+    inline: bool = False,
 ) -> Any:
     """Mark a function that will be passed in `tools`. One without a mark has these defaults.
 
-    A run is never retried after a "write" tool was called. An `inline` tool runs on the thread that called run(), as an
-    sqlite3 connection needs, so its calls neither overlap nor time out.
+    A run is never retried after a "write" tool was called, and each call of an "irreversible" one needs approval.
+    `spend` charges the policy's wallet, as in a policy file. An `inline` tool runs on the thread that called run(), as
+    an sqlite3 connection needs, so its calls neither overlap nor time out.
     """
 
     def mark(function: Any) -> Any:
@@ -45,7 +55,7 @@ def tool(
             return await function(*arguments, **keywords)
 
         marked = functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
-        vars(marked)["_cloche_mark"] = {"effect": effect, "timeout": timeout, "inline": inline}
+        vars(marked)["_cloche_mark"] = {"effect": effect, "spend": spend, "timeout": timeout, "inline": inline}
         return marked
 
     return mark if function is None else mark(function)
@@ -71,7 +81,6 @@ class Tool:
         layers = _layers(function)
         marks: list[Any] = [layer._cloche_mark for layer in layers if hasattr(layer, "_cloche_mark")]
         self.mark: dict[str, Any] = marks[0] if marks else {"effect": "write"}
-        self.is_inline = self.mark.get("inline", False)
         self.is_async = inspect.iscoroutinefunction(function)
         # What a partial has bound, a customer's id say, is not the guest's to change.
         self.bound = {key for layer in layers if isinstance(layer, functools.partial) for key in layer.keywords}
@@ -102,13 +111,16 @@ class Tool:
                 shape = _shapes.or_none(shape) if parameter.default is None else shape
                 self.members[name] = Member(shape, name not in self.defaults)
 
+    def is_inline(self, *, is_awaited: bool) -> bool:
+        return bool(self.mark.get("inline"))
+
     def settings(self) -> bytes:
         settings = {**self.mark, "inline": None, "description": self.description or None}
         # Without annotations, a schema would say only what invoke() finds out sooner.
         if any(member.shape.schema for member in self.members.values()) or (self.others and self.others.schema):
             settings["schema"] = _shapes.object_schema(self.members, self.others)
         given = {name: value for name, value in settings.items() if value is not None}
-        writers = {"timeout": _request.write_duration, "schema": _values.write_plain}
+        writers = {"timeout": _request.write_duration, "spend": _request.write_amounts, "schema": _values.write_plain}
         return _values.to_utf8(_values.write_object(given, writers))
 
     def invoke(self, arguments: dict[str, Any]) -> Any:

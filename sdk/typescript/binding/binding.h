@@ -10,41 +10,10 @@
 #define NAPI_VERSION 8
 #include <node_api.h>
 
+#include "../../library.h"
 #include "base/scope.h"
-#include "cloche.h"
-
-/* clang-format off */
-#define LIBRARY_FUNCTIONS(X) \
-    X(runtime_new) X(runtime_free) \
-    X(policy_new) X(policy_load) X(policy_add_tool) X(policy_error) X(policy_free) X(call_return) X(call_fail) \
-    X(control_new) X(control_set_policy) X(control_on_output) X(control_cancel) X(control_free) \
-    X(run) X(envelope_json) X(envelope_data) X(envelope_free) \
-    X(sandbox_open) X(sandbox_id) X(sandbox_run) X(sandbox_exec) \
-    X(sandbox_write_file) X(sandbox_read_file) X(sandbox_list_files) \
-    X(sandbox_fork) X(sandbox_snapshot) X(sandbox_restore) X(sandbox_close) X(sandbox_free) X(snapshot_free)
-/* clang-format on */
-
-struct library {
-#define MEMBER(name) __typeof__(cloche_##name) *(name);
-    LIBRARY_FUNCTIONS(MEMBER)
-#undef MEMBER
-};
 
 /* In the order of src/binding.ts. */
-enum operation {
-    RUN,
-    OPEN,
-    LIVE_RUN,
-    EXEC,
-    WRITE_FILE,
-    READ_FILE,
-    LIST_FILES,
-    FORK,
-    SNAPSHOT,
-    RESTORE,
-    CLOSE,
-    FREE
-};
 enum event_kind {
     EVENT_DONE,
     EVENT_OUTPUT,
@@ -54,7 +23,7 @@ enum event_kind {
 struct tool {
     struct policy *policy;
     char *name;
-    char *settings;
+    char *settings; /* empty for onApproval, which is called as a tool is */
 };
 
 /* A run, or a sandbox with its copies and snapshots, shares one. The first job that has it builds it. */

@@ -120,8 +120,12 @@ static bool build_policy(struct job *job)
     if (!(policy->built = library->policy_new()))
         return false;
     bool is_sound = !policy->path[0] || library->policy_load(policy->built, policy->path);
-    for (struct tool *tool = policy->tools; is_sound && tool < policy->tools + policy->tool_count; tool++)
-        is_sound = library->policy_add_tool(policy->built, tool->name, tool->settings, on_tool, tool);
+    for (struct tool *tool = policy->tools; is_sound && tool < policy->tools + policy->tool_count; tool++) {
+        if (tool->settings[0])
+            is_sound = library->policy_add_tool(policy->built, tool->name, tool->settings, on_tool, tool);
+        else
+            library->policy_on_approval(policy->built, on_tool, tool);
+    }
     if (!is_sound)
         job->policy_error = library->policy_error(policy->built);
     return is_sound;

@@ -4,7 +4,7 @@ import { join } from "node:path";
 
 import { refusal } from "./envelope";
 
-/** These two are in the order of binding/binding.h. */
+/** These two are in the order of ../library.h and binding/binding.h. */
 export enum Operation {
   Run,
   Open,
@@ -26,7 +26,7 @@ export enum EventKind {
 
 /** A sandbox, a snapshot or a tool's call. It is freed when it is collected. */
 export type Handle = object;
-/** A policy's path and each tool's name and settings; or bytes to write; or a snapshot. */
+/** A policy's path and each tool's name and settings, which are empty for onApproval; or bytes to write; or a snapshot. */
 export type Operand = string[] | Uint8Array | Handle;
 
 export type Event =

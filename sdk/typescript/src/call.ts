@@ -1,13 +1,10 @@
-/** One call of the library: its output, its tools, its cancelling and its answer. */
+/** One call, to the library or a supervisor: its output, its cancelling and its answer. */
 import { inspect, types } from "node:util";
 
-import { type Binding, type Event, EventKind, type Handle, load, type Operand, type Operation } from "./binding";
+import type { Handle, Operand, Operation } from "./binding";
 import { Callbacks } from "./callbacks";
-import { type Envelope, readEnvelope, refusal } from "./envelope";
+import { type Envelope, refusal, RunError } from "./envelope";
 import type { RunOptions } from "./options";
-import { readPath } from "./request";
-import { readTools, type Tool, writeSettings } from "./tools";
-import { decode, encode } from "./values";
 
 export interface Answer {
   envelope: Envelope;
@@ -16,35 +13,20 @@ export interface Answer {
   sandboxId?: string | undefined;
 }
 
-export interface Policy {
-  tools: Tool[];
-  operand: string[] | undefined;
-}
+/** Says how much more of a call's output has been heard, or cancels it. */
+export type Nudge = (heard: number, cancel: boolean) => void;
 
-export function readPolicy({ policy, tools }: RunOptions): Policy {
-  if (policy == null && tools == null) return { tools: [], operand: undefined };
-  const entries = readTools(tools ?? {});
-  const settings = entries.flatMap(([name, tool]) => [name, writeSettings(name, tool)]);
-  return {
-    tools: entries.map(([, tool]) => tool),
-    operand: [policy == null ? "" : readPath(policy, "policy"), ...settings],
-  };
-}
-
-let binding: Binding;
-let lastId = 0;
-const started = new Map<number, Call>();
-
-export const release = (handle: Handle): void => binding.release(handle);
-
-function dispatch(...event: Event): void {
-  const call = started.get(event[1]);
-  if (call) call.receive(event);
-  else if (event[0] === EventKind.Tool) binding.answer(event[4], false, "its run has ended");
+/** Where calls go. Its sandboxes and snapshots are handles that only it can read. */
+export interface Transport {
+  /** Whether it calls the caller's functions, other than listeners. */
+  readonly callsBack: boolean;
+  /** `text` is a request or a path. It ends the call later, or throws. */
+  start(call: Call, operation: Operation, text: string, sandbox?: Handle, operand?: Operand): Nudge;
+  release(snapshot: Handle): void | Promise<void>;
 }
 
 /** The code is told a name and a message, and never the stack. */
-function explain(error: unknown): string {
+export function explain(error: unknown): string {
   try {
     const isError = types.isNativeError(error) || error instanceof Error;
     return (isError || typeof error === "string" ? String(error) : inspect(error, { depth: 0 })).replaceAll(
@@ -80,12 +62,9 @@ export class Call {
   #resolve!: (answer: Answer) => void;
   #reject!: (error: unknown) => void;
 
-  readonly #id = ++lastId;
   readonly #options: Pick<RunOptions, "id" | "signal" | "onStdout" | "onStderr">;
-  readonly #tools: Tool[];
   readonly #callbacks: Callbacks | undefined;
-  /** Calls are kept while the run lasts, so that the collector never answers one before its timeout does. */
-  readonly #unanswered = new Set<Handle>();
+  #nudge: Nudge | undefined;
   #state: "new" | "started" | "over" = "new";
   #isCancelled = false;
   /** Settles when the listeners have had all the output so far. */
@@ -93,35 +72,37 @@ export class Call {
   #stopHearing: (() => void) | undefined;
   #thrown: { error: unknown } | undefined;
 
-  constructor({ id, signal, onStdout, onStderr }: RunOptions, tools: Tool[], sandbox?: object) {
+  constructor({ id, signal, onStdout, onStderr }: RunOptions, callsBack: boolean, sandbox?: object) {
     this.answer = new Promise((resolve, reject) => ([this.#resolve, this.#reject] = [resolve, reject]));
     this.#options = { id, signal, onStdout, onStderr };
-    this.#tools = tools;
-    if (tools.length || onStdout || onStderr) this.#callbacks = new Callbacks(sandbox);
+    if (callsBack || this.streams) this.#callbacks = new Callbacks(sandbox);
     if (signal?.aborted) this.cancel();
     else if (signal) watch(signal, this);
   }
 
+  get streams(): boolean {
+    return !!(this.#options.onStdout ?? this.#options.onStderr);
+  }
+
   /** Does nothing if the call was cancelled while it waited. */
-  start(operation: Operation, text: string, sandbox?: Handle, operand?: Operand): void {
+  start(begin: () => Nudge): void {
     if (this.#state !== "new") return;
     try {
-      binding ??= load(dispatch);
-      binding.start(this.#id, operation, text, sandbox, operand, !!(this.#options.onStdout ?? this.#options.onStderr));
+      this.#nudge = begin();
+      this.#state = "started";
     } catch (error) {
-      const envelope = (error as { envelope?: Envelope }).envelope;
-      return this.#refuse(
-        envelope ?? refusal("unavailable", `cannot start the call: ${(error as Error).message}`).envelope,
-      );
+      const cause =
+        error instanceof RunError
+          ? error
+          : refusal("unavailable", `cannot start the call: ${(error as Error).message}`);
+      this.refuse(cause);
     }
-    this.#state = "started";
-    started.set(this.#id, this);
   }
 
   cancel(): void {
     this.#isCancelled = true;
-    if (this.#state === "new") this.#refuse(refusal("cancelled", "the call was cancelled before it began").envelope);
-    else if (this.#state === "started") binding.nudge(this.#id, 0, true);
+    if (this.#state === "new") this.refuse(refusal("cancelled", "the call was cancelled before it began"));
+    else if (this.#state === "started") this.#nudge?.(0, true);
     this.#stopHearing?.();
   }
 
@@ -131,25 +112,21 @@ export class Call {
     this.cancel();
   }
 
-  receive(event: Event): void {
-    if (event[0] === EventKind.Output) return this.#hear(event[2], event[3], event[4]);
-    if (event[0] === EventKind.Tool) return void this.#serve(this.#tools[event[3]], event[2], event[4]);
-    started.delete(this.#id);
-    if (event[2] === undefined) return this.#refuse(withoutEnvelope(event[3]));
-    let answer: Answer;
-    try {
-      answer = { envelope: readEnvelope(event[2]), made: event[3], sandboxId: event[4] };
-    } catch (error) {
-      return this.#refuse(refusal("internal", `cannot read the envelope: ${explain(error)}`).envelope);
-    }
+  /** Runs one of the caller's functions, in the caller's context. */
+  invoke(callback: () => unknown): Promise<unknown> | undefined {
+    return this.#callbacks?.invoke(callback);
+  }
+
+  /** Answers, once the listeners have had the output. */
+  end(answer: Answer): void {
     if (!this.#heard || this.#isCancelled) return this.#finish(answer);
     this.#stopHearing = () => this.#finish(answer);
     void this.#heard.then(this.#stopHearing);
   }
 
-  #refuse(envelope: Envelope): void {
+  refuse({ envelope }: RunError): void {
     envelope.id = this.#options.id ?? null;
-    this.#finish({ envelope });
+    this.end({ envelope });
   }
 
   #finish(answer: Answer): void {
@@ -160,32 +137,16 @@ export class Call {
     else this.#resolve(answer);
   }
 
-  #hear(text: string, stream: 1 | 2, size: number): void {
+  hear(text: string, stream: 1 | 2, size: number): void {
     const listener = stream === 1 ? this.#options.onStdout : this.#options.onStderr;
     const tell = async (): Promise<void> => {
       try {
-        if (listener && !this.#thrown) await this.#callbacks?.invoke(() => listener(text));
+        if (listener && !this.#thrown) await this.invoke(() => listener(text));
       } catch (error) {
         this.abandon(error);
       }
-      binding.nudge(this.#id, size, false);
+      this.#nudge?.(size, false);
     };
     this.#heard = this.#heard?.then(tell) ?? tell();
   }
-
-  async #serve(tool: Tool, args: string, call: Handle): Promise<void> {
-    this.#unanswered.add(call);
-    try {
-      binding.answer(call, true, encode(await this.#callbacks?.invoke(() => tool.run(decode(args)))));
-    } catch (error) {
-      binding.answer(call, false, explain(error));
-    }
-    this.#unanswered.delete(call);
-  }
-}
-
-function withoutEnvelope(policyError: string | undefined): Envelope {
-  if (policyError === undefined) return refusal("unavailable", "memory or descriptors have run out").envelope;
-  const [message, hint] = policyError.split("\nhint: ");
-  return refusal("invalid_request", message, hint).envelope;
 }

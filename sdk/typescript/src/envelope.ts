@@ -143,8 +143,8 @@ const Answer = class Envelope {
 
 const camelNames = new Map<string, string>();
 
-/** For the envelope's own fields, never a user's value. */
-function inCamelCase(value: unknown): unknown {
+/** @internal For Cloche's own fields, never a user's value. */
+export function inCamelCase(value: unknown): unknown {
   if (typeof value !== "object" || value === null) return value;
   if (Array.isArray(value)) return value.map(inCamelCase);
   const renamed: Members = {};
@@ -170,9 +170,8 @@ export function readEnvelope(text: string): Envelope {
   return envelope as unknown as Envelope;
 }
 
-/** @internal The error for a call that never reached the library. */
-export function refusal(errorType: ErrorType, message: string, hint: string | null = null): RunError {
-  const error: Failure = { errorType, message, exception: null, line: null, traceback: null, hint };
+/** @internal The envelope of a call that succeeded and ran no code. */
+export function blank(result: unknown = null): Envelope {
   const execution: Execution = {
     runId: null,
     taskName: "main",
@@ -192,7 +191,12 @@ export function refusal(errorType: ErrorType, message: string, hint: string | nu
     denials: [],
     teardown: null,
   };
-  const fields = { id: null, success: false, result: null, error, stdout: "", stderr: "", truncated: null };
-  const envelope = Object.assign(new Answer(), fields, { outputs: [], files: {}, execution });
-  return new RunError(envelope as Failed<unknown>);
+  const fields = { id: null, success: true, result, error: null, stdout: "", stderr: "", truncated: null };
+  return Object.assign(new Answer(), fields, { outputs: [], files: {}, execution }) as Envelope;
+}
+
+/** @internal The error for a call that the library gave no envelope for. */
+export function refusal(errorType: ErrorType, message: string, hint: string | null = null): RunError {
+  const error: Failure = { errorType, message, exception: null, line: null, traceback: null, hint };
+  return new RunError(Object.assign(blank(), { success: false, error }));
 }

@@ -1,4 +1,7 @@
 /** Run untrusted code in a sandbox: `(await run("6 * 7")).result` is 42. */
+export type { Approval, Approve, Payment } from "./approval";
+export { Client } from "./client";
+export type { Plan, Receipt, SandboxEntry, Token } from "./client";
 export { RunError } from "./envelope";
 export type { Envelope, ErrorType, Execution, Failure, HostRecord, Output } from "./envelope";
 export type * from "./options";

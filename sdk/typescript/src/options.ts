@@ -1,4 +1,5 @@
 /** The options, as types. docs/reference.md says what each field means. */
+import type { Approve } from "./approval";
 import type { Tools } from "./tools";
 
 /** Milliseconds, or text with a unit, such as "30s". */
@@ -75,6 +76,8 @@ interface Grants {
   /** The path of a policy file. */
   policy: string | URL;
   tools: Tools;
+  /** Decides what would wait for `cloche approve`. */
+  onApproval: Approve;
 }
 
 interface Cancellation {
@@ -93,3 +96,9 @@ export type SandboxOptions = Optional<Settings & Grants & Cancellation & { idleT
 export type CallOptions = Optional<Source & Settings & Control>;
 export type ExecOptions = Optional<Limits & Control & { stdin: Content; cwd: string; env: Variables }>;
 export type CancelOptions = Optional<Cancellation>;
+
+/** For a Client, whose token carries the policy. */
+export type Ungranted<Options> = Omit<Options, keyof Grants>;
+export type PlanOptions = Optional<Source & Settings & Cancellation>;
+export type AttemptOptions = Optional<Control>;
+export type TokenOptions = Optional<Cancellation & { name: string; expiresIn: Duration }>;

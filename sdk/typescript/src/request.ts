@@ -3,7 +3,16 @@ import { fileURLToPath } from "node:url";
 import { inspect, types } from "node:util";
 
 import { refusal, RunError } from "./envelope";
-import type { CallOptions, CancelOptions, ExecOptions, RunOptions, SandboxOptions } from "./options";
+import type {
+  AttemptOptions,
+  CallOptions,
+  CancelOptions,
+  ExecOptions,
+  PlanOptions,
+  RunOptions,
+  SandboxOptions,
+  TokenOptions,
+} from "./options";
 import { bytesOf, encode, encodeMembers, quote } from "./values";
 
 type Writer = (value: unknown, name: string) => string;
@@ -113,7 +122,7 @@ const settings = {
   allowedImports: encode,
 };
 const source = { code: encode, file: writePath };
-const grants = { policy: null, tools: null };
+const grants = { policy: null, tools: null, onApproval: null };
 const control = { signal: null, onStdout: null, onStderr: null };
 
 function formOf<Options>(writers: Writers<Options>): Form {
@@ -128,6 +137,9 @@ export const OPEN = formOf<SandboxOptions>({ ...settings, ...grants, signal: nul
 export const CALL = formOf<CallOptions>({ ...source, ...settings, ...control });
 export const EXEC = formOf<ExecOptions>({ ...limits, ...control, stdin: encode, cwd: encode, env: writeVariables });
 export const ERRAND = formOf<CancelOptions>({ signal: null });
+export const PLAN = formOf<PlanOptions>({ ...source, ...settings, signal: null });
+export const ATTEMPT = formOf<AttemptOptions>(control);
+export const TOKEN = formOf<TokenOptions>({ name: encode, expiresIn: writeDuration, signal: null });
 
 function misplaced(name: string, owner: string, form: Form): RunError {
   const isGrant = form === CALL && Object.hasOwn(grants, name);

@@ -1,7 +1,8 @@
 /** One run, in a fresh sandbox. */
 import { Operation } from "./binding";
-import { Call, readPolicy } from "./call";
+import { Call, type Transport } from "./call";
 import { isCalledBack } from "./callbacks";
+import { Embedded } from "./embedded";
 import type { Envelope } from "./envelope";
 import type { Content, RunOptions } from "./options";
 import { envelopeOf, RUN, splitArguments, writeRequest } from "./request";
@@ -32,19 +33,28 @@ export function run<Result = unknown>(
   options?: RunOptions,
 ): Promise<Envelope<Result>>;
 export function run<Result = unknown>(options: RunOptions): Promise<Envelope<Result>>;
-export async function run(first: unknown, second?: RunOptions): Promise<Envelope> {
+export function run(first: unknown, second?: RunOptions): Promise<Envelope> {
+  return runOn((options) => new Embedded(options), first, second);
+}
+
+/** @internal */
+export async function runOn(
+  transportFor: (options: RunOptions) => Transport,
+  first: unknown,
+  second?: RunOptions,
+): Promise<Envelope> {
   const [code, options] = splitArguments(first, second);
-  let request, policy;
+  let request, transport;
   try {
     request = writeRequest("run()", RUN, options, ["code", code]);
-    policy = readPolicy(options);
+    transport = transportFor(options);
   } catch (error) {
     return envelopeOf(error, options);
   }
-  const call = new Call(options, policy.tools);
+  const call = new Call(options, transport.callsBack);
   const start = (): void => {
     inProgress++;
-    call.start(Operation.Run, request, undefined, policy.operand);
+    call.start(() => transport.start(call, Operation.Run, request));
   };
   if ((inProgress < AT_ONCE && waiting.size === 0) || isCalledBack()) {
     start();

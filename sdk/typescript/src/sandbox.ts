@@ -1,8 +1,9 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 /** Live sandboxes and their snapshots. */
 import { type Handle, type Operand, Operation } from "./binding";
-import { type Answer, Call, readPolicy, release } from "./call";
+import { type Answer, Call, type Transport } from "./call";
 import { isCalledBack } from "./callbacks";
+import { Embedded } from "./embedded";
 import { type Envelope, refusal, RunError } from "./envelope";
 import type { CallOptions, CancelOptions, Content, ExecOptions, RunOptions, SandboxOptions } from "./options";
 import {
@@ -17,7 +18,6 @@ import {
   writeRequest,
   wrong,
 } from "./request";
-import type { Tool } from "./tools";
 import { bytesOf } from "./values";
 
 export interface FileEntry {
@@ -30,18 +30,23 @@ type Encoding = "utf8" | "utf-8" | "latin1" | "base64" | "hex";
 
 /** A sandbox's memory and scratch files at one moment. It is freed by close(), or when it is collected. */
 export class Snapshot {
+  readonly #transport: Transport;
   #handle: Handle | undefined;
   #uses: Promise<unknown> = Promise.resolve();
 
   /** @internal */
-  constructor(handle: Handle) {
+  constructor(transport: Transport, handle: Handle) {
+    this.#transport = transport;
     this.#handle = handle;
   }
 
   /** @internal */
-  static lend<Result>(snapshot: unknown, use: (handle: Handle) => Promise<Result>): Promise<Result> {
+  static lend<Result>(snapshot: unknown, to: Transport, use: (handle: Handle) => Promise<Result>): Promise<Result> {
     if (!isRecord(snapshot) || !(#handle in snapshot)) throw wrong("the snapshot", "what snapshot() gave", snapshot);
     if (!snapshot.#handle) throw refusal("invalid_request", "the snapshot is closed");
+    if (snapshot.#transport.constructor !== to.constructor) {
+      throw refusal("invalid_request", "the snapshot is not of this sandbox or of a copy");
+    }
     const result = use(snapshot.#handle);
     snapshot.#uses = Promise.allSettled([snapshot.#uses, result]).then(() => {});
     return result;
@@ -52,7 +57,7 @@ export class Snapshot {
     const handle = this.#handle;
     this.#handle = undefined;
     await this.#uses;
-    if (handle) release(handle);
+    if (handle) await this.#transport.release(handle);
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -60,12 +65,23 @@ export class Snapshot {
   }
 }
 
-/** What fork() gives the constructor in place of options. */
-class Copy {
+class Origin {
   constructor(
-    readonly answer: Answer,
-    readonly tools: Tool[],
+    readonly transport: Transport,
+    readonly from: Answer | string,
+    readonly options: CancelOptions,
   ) {}
+}
+
+/** @internal What the constructor takes in place of options: a sandbox that is open, or the request for one. */
+export const origin = (transport: Transport, from: Answer | string, options: CancelOptions = {}): object =>
+  new Origin(transport, from, options);
+
+/** @internal */
+export function opening(transportFor: (options: SandboxOptions) => Transport, options?: SandboxOptions): object {
+  options ??= {};
+  const request = writeRequest("Sandbox.open()", OPEN, options);
+  return origin(transportFor(options), request, options);
 }
 
 /**
@@ -73,7 +89,7 @@ class Copy {
  * It ends with close(), with `await using`, when it is collected, or after `idleTimeout` without a call.
  */
 export class Sandbox {
-  readonly #tools: Tool[];
+  readonly #transport: Transport;
   #opened: Answer | undefined;
   /** Settles when every call made so far has ended. It never rejects. */
   #turn: Promise<unknown> = Promise.resolve();
@@ -88,17 +104,15 @@ export class Sandbox {
 
   /** As open(), but a failure to open is thrown by each call. */
   constructor(options?: SandboxOptions) {
-    if (options instanceof Copy) {
-      this.#tools = options.tools;
-      this.#opened = options.answer;
+    const given = options instanceof Origin ? options : (opening((each) => new Embedded(each), options) as Origin);
+    const { transport, from } = given;
+    this.#transport = transport;
+    if (typeof from !== "string") {
+      this.#opened = from;
       return;
     }
-    options ??= {};
-    const request = writeRequest("Sandbox.open()", OPEN, options);
-    const { tools, operand } = readPolicy(options);
-    this.#tools = tools;
-    const call = new Call(options, tools, this);
-    call.start(Operation.Open, request, undefined, operand);
+    const call = new Call(given.options, transport.callsBack, this);
+    call.start(() => transport.start(call, Operation.Open, from));
     this.#turn = call.answer.then((answer) => void (this.#opened = answer));
   }
 
@@ -112,11 +126,11 @@ export class Sandbox {
     if (isCalledBack(this)) {
       throw new Error("a tool or listener cannot use the sandbox that is waiting for it: use another");
     }
-    const call = new Call(options, this.#tools, this);
+    const call = new Call(options, this.#transport.callsBack, this);
     const ended = call.answer.then(ignore, ignore);
     this.#turn = this.#turn.then(() => {
       const { envelope, made } = this.#opened as Answer;
-      if (envelope.success) call.start(operation, text, made, operand);
+      if (envelope.success) call.start(() => this.#transport.start(call, operation, text, made, operand));
       else call.abandon(new RunError(envelope));
       return ended;
     });
@@ -181,18 +195,18 @@ export class Sandbox {
 
   /** Saves the memory and the scratch files. */
   async snapshot(options: CancelOptions = {}): Promise<Snapshot> {
-    return new Snapshot((await this.#errand(Operation.Snapshot, "", options)).made as Handle);
+    return new Snapshot(this.#transport, (await this.#errand(Operation.Snapshot, "", options)).made as Handle);
   }
 
   /** Goes back to a snapshot of this sandbox or of a copy, even after the state was lost. */
   async restore(snapshot: Snapshot, options: CancelOptions = {}): Promise<void> {
-    await Snapshot.lend(snapshot, (handle) => this.#errand(Operation.Restore, "", options, handle));
+    await Snapshot.lend(snapshot, this.#transport, (handle) => this.#errand(Operation.Restore, "", options, handle));
   }
 
   /** A live copy with its own memory and scratch files, and the same tools and grants. */
   async fork(options: CancelOptions = {}): Promise<Sandbox> {
-    const copy: object = new Copy(await this.#errand(Operation.Fork, "", options), this.#tools);
-    return new Sandbox(copy);
+    const answer = await this.#errand(Operation.Fork, "", options);
+    return new Sandbox(origin(this.#transport, answer));
   }
 
   /** Waits for the calls made so far, and ends the sandbox. Its copies go on. */

@@ -13,15 +13,17 @@ export interface Tool {
   description?: string | undefined;
   /** A JSON Schema of the arguments. */
   schema?: object | undefined;
-  /** "write" unless said: a run that has called such a tool is not retried. */
-  effect?: "read" | "write" | undefined;
+  /** "write" unless said: a run that has called such a tool is not retried. "irreversible" needs approval. */
+  effect?: "read" | "write" | "irreversible" | undefined;
+  /** Charges the policy's wallet: the names of the arguments that hold the payment, or a cost such as "0.02". */
+  spend?: { amount: string; merchant?: string } | { cost: string } | undefined;
   /** 20 s unless said. */
   timeout?: Duration | undefined;
 }
 
 export type Tools = Readonly<Record<string, ToolFunction | Tool>>;
 
-const KEYS = ["run", "description", "schema", "effect", "timeout"];
+const KEYS = ["run", "description", "schema", "effect", "spend", "timeout"];
 
 /** A validator's own object, as JSON, would pass for a schema that allows anything. */
 function isPlainData(value: unknown): boolean {
@@ -54,8 +56,9 @@ export function readTools(tools: unknown): [string, Tool][] {
 }
 
 /** @internal As cloche_policy_add_tool() takes them. */
-export function writeSettings(name: string, { effect, schema, timeout }: Tool): string {
+export function writeSettings(name: string, { effect, spend, schema, timeout }: Tool): string {
   let text = `{"effect":${encode(effect ?? "write")}`;
+  if (spend != null) text += `,"spend":${encode(spend)}`;
   if (timeout != null) text += `,"timeout":${writeDuration(timeout)}`;
   try {
     return schema ? `${text},"schema":${JSON.stringify(schema)}}` : `${text}}`;

@@ -5,7 +5,7 @@ import { createRequire } from "node:module";
 import { fileURLToPath } from "node:url";
 
 export const PACKAGE = fileURLToPath(new URL("../../../build/sdk/typescript", import.meta.url));
-export const { describeTools, run, RunError, Sandbox } = createRequire(import.meta.url)(PACKAGE);
+export const { Client, describeTools, run, RunError, Sandbox } = createRequire(import.meta.url)(PACKAGE);
 export const ENGINES = ["wasm", "process"];
 export const SPIN = "print('ready', flush=True)\nwhile True: pass";
 

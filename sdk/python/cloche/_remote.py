@@ -1,0 +1,154 @@
+"""Calls to a supervisor: the route of each operation, and its answer in the form that the library gives."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import deque
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from cloche import _envelope, _values
+from cloche._call import Call, Transport
+from cloche._connections import Connections
+from cloche._envelope import Envelope, RunError, blank, failure
+from cloche._exchange import Answer, Exchange, Route, parse
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from cloche._binding import Operation
+    from cloche._fields import Path
+
+_EMBEDDED_ONLY = {
+    "tools": "the token's policy names the tools, which run beside the supervisor",
+    "policy": "the token carries the policy: see `cloche token create --policy`",
+    "on_approval": "a person approves with `cloche approve`, beside the supervisor",
+}
+
+
+def segment(name: object) -> str:
+    """An id as part of a path. One that is refused is not shown, since it may be a token."""
+    if isinstance(name, str) and re.fullmatch(r"[0-9a-fA-F-]{1,64}", name):
+        return name
+    raise RunError(failure("invalid_request", "the id is not one that a supervisor gives", "an id is hexadecimal"))
+
+
+def read_envelope(body: bytes) -> Answer:
+    return _envelope.read(body.decode()), None
+
+
+def read_sandbox(body: bytes) -> Answer:
+    sandbox, envelope = parse(body), blank()
+    envelope.execution["engine"] = sandbox["engine"]
+    return envelope, quote(sandbox["sandbox_id"], safe="")
+
+
+def _read_bytes(body: bytes) -> Answer:
+    return blank(), body
+
+
+def _read_listing(body: bytes) -> Answer:
+    return Envelope(blank(), result=parse(body)["entries"]), None
+
+
+class _Snapshot:
+    def __init__(self, dropped: deque[tuple[int, str]], sandbox: str, name: str) -> None:
+        self.dropped, self.name, self.path = dropped, name, f"{sandbox}/snapshots/{quote(name, safe='')}"
+        self.process = os.getpid()
+
+    def __del__(self) -> None:
+        # The collector may run anywhere, so the next call frees it.
+        self.dropped.append((self.process, self.path))
+
+
+class Remote(Transport):
+    def __init__(self, url: Path, token: str) -> None:
+        self.connections = Connections(url)
+        # In a closure, so that it is in nothing that a debugger or an error report prints.
+        self.authorization = lambda: f"Bearer {token}"
+        self.dropped: deque[tuple[int, str]] = deque()
+
+    def exchange(self, route: Route) -> Call:
+        return Exchange(self.connections, self.authorization, route)
+
+    def call(self, operation: Operation, text: bytes = b"", sandbox: Any = None, operand: Any = None) -> Call:
+        return _Operation(self, operation, self._route(operation, text, f"sandboxes/{sandbox}", operand), operand)
+
+    def sandbox_id(self, sandbox: Any) -> str:
+        return str(sandbox)
+
+    def write(self, fields: Mapping[str, Any], *, is_fresh: bool) -> bytes:
+        for name, hint in _EMBEDDED_ONLY.items():
+            if fields.get(name) is not None:
+                raise RunError(failure("invalid_request", f"a Client takes no {name}", hint))
+        return super().write(fields, is_fresh=is_fresh)
+
+    def _route(self, operation: Operation, text: bytes, sandbox: str, operand: Any) -> Route:
+        def read_snapshot(body: bytes) -> Answer:
+            return blank(), _Snapshot(self.dropped, sandbox, parse(body)["snapshot_id"])
+
+        def file() -> str:
+            return f"{sandbox}/files/{quote(text, safe='')}"
+
+        match operation:
+            case "run":
+                return Route("POST", "runs", read_envelope, text)
+            case "open":
+                return Route("POST", "sandboxes", read_sandbox, text)
+            case "live_run":
+                return Route("POST", f"{sandbox}/runs", read_envelope, text)
+            case "exec":
+                return Route("POST", f"{sandbox}/exec", read_envelope, text)
+            case "write_file":
+                return Route("PUT", file(), _read_bytes, operand, "application/octet-stream")
+            case "read_file":
+                return Route("GET", file(), _read_bytes)
+            case "list_files":
+                return Route("GET", f"{file()}?list=true", _read_listing)
+            case "fork":
+                return Route("POST", f"{sandbox}/fork", read_sandbox)
+            case "snapshot":
+                return Route("POST", f"{sandbox}/snapshot", read_snapshot)
+            case "restore":
+                if not isinstance(operand, _Snapshot):
+                    raise TypeError("the snapshot is of a sandbox in this process, and not of one on a supervisor")
+                body = _values.to_utf8(_values.write({"snapshot_id": operand.name}))
+                return Route("POST", f"{sandbox}/restore", read_envelope, body)
+            case "close":
+                return Route("DELETE", sandbox, read_envelope)
+
+
+class _Operation(Exchange):
+    def __init__(self, owner: Remote, operation: Operation, route: Route, operand: object) -> None:
+        super().__init__(owner.connections, owner.authorization, route)
+        self.dropped, self.operation = owner.dropped, operation
+        self.operand = operand  # a snapshot is not dropped before it is restored
+
+    def make(self) -> Answer:
+        self._free_dropped()
+        envelope, product = super().make()
+        if envelope.error and envelope.execution.run_id is None:
+            self._translate(envelope, envelope.error)
+        return envelope, product
+
+    def _free_dropped(self) -> None:
+        """One that cannot be freed goes with its sandboxes."""
+        while True:
+            try:
+                process, path = self.dropped.pop()
+            except IndexError:
+                return
+            if process != os.getpid():  # the parent of a fork may still want it
+                continue
+            error = self.send(Route("DELETE", path, _read_bytes))[0].error
+            if error and error.error_type in ("unavailable", "cancelled"):
+                return
+
+    def _translate(self, envelope: Envelope, error: _envelope.Failure) -> None:
+        if self.operation in ("run", "live_run") and self.route.body:
+            envelope["id"] = _values.untag(parse(self.route.body).get("id"))
+        if error.exception and self.operation in ("write_file", "read_file", "list_files"):
+            error["error_type"] = "task_error"
+        elif error.error_type == "not_found" and self.operation not in ("run", "open", "restore"):
+            error["error_type"] = "sandbox_gone"

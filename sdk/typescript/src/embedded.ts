@@ -1,0 +1,84 @@
+/** Calls into the library, in this process, and the tool calls that come of them. */
+import { askerOf } from "./approval";
+import { type Binding, type Event, EventKind, type Handle, load, type Operand, Operation } from "./binding";
+import { type Call, explain, type Nudge, type Transport } from "./call";
+import { readEnvelope, refusal, type RunError } from "./envelope";
+import type { RunOptions } from "./options";
+import { readPath } from "./request";
+import { readTools, type Tool, writeSettings } from "./tools";
+import { decode, encode } from "./values";
+
+interface Job {
+  call: Call;
+  tools: Tool[];
+  /** Tool calls are kept while the run lasts, so that the collector never answers one before its timeout does. */
+  unanswered: Set<Handle>;
+}
+
+let binding: Binding;
+let lastId = 0;
+const started = new Map<number, Job>();
+
+async function serve({ call, tools, unanswered }: Job, tool: number, args: string, handle: Handle): Promise<void> {
+  unanswered.add(handle);
+  try {
+    binding.answer(handle, true, encode(await call.invoke(() => tools[tool].run(decode(args)))));
+  } catch (error) {
+    binding.answer(handle, false, explain(error));
+  }
+  unanswered.delete(handle);
+}
+
+function withoutEnvelope(policyError: string | undefined): RunError {
+  if (policyError === undefined) return refusal("unavailable", "memory or descriptors have run out");
+  const [message, hint] = policyError.split("\nhint: ");
+  return refusal("invalid_request", message, hint);
+}
+
+function dispatch(...event: Event): void {
+  const job = started.get(event[1]);
+  if (!job) return event[0] === EventKind.Tool ? binding.answer(event[4], false, "its run has ended") : undefined;
+  if (event[0] === EventKind.Output) return job.call.hear(event[2], event[3], event[4]);
+  if (event[0] === EventKind.Tool) return void serve(job, event[3], event[2], event[4]);
+  started.delete(event[1]);
+  if (event[2] === undefined) return job.call.refuse(withoutEnvelope(event[3]));
+  try {
+    job.call.end({ envelope: readEnvelope(event[2]), made: event[3], sandboxId: event[4] });
+  } catch (error) {
+    job.call.refuse(refusal("internal", `cannot read the envelope: ${explain(error)}`));
+  }
+}
+
+/** The library, with a policy file and the caller's functions. */
+export class Embedded implements Transport {
+  readonly #tools: Tool[] = [];
+  readonly #policy: string[] | undefined;
+
+  constructor({ policy, tools, onApproval }: RunOptions) {
+    if (policy == null && tools == null && onApproval == null) return;
+    this.#policy = [policy == null ? "" : readPath(policy, "policy")];
+    for (const [name, tool] of readTools(tools ?? {})) {
+      this.#policy.push(name, writeSettings(name, tool));
+      this.#tools.push(tool);
+    }
+    if (onApproval == null) return;
+    this.#policy.push("", "");
+    this.#tools.push(askerOf(onApproval));
+  }
+
+  get callsBack(): boolean {
+    return this.#tools.length > 0;
+  }
+
+  start(call: Call, operation: Operation, text: string, sandbox?: Handle, operand?: Operand): Nudge {
+    const id = ++lastId;
+    binding ??= load(dispatch);
+    binding.start(id, operation, text, sandbox, operation <= Operation.Open ? this.#policy : operand, call.streams);
+    started.set(id, { call, tools: this.#tools, unanswered: new Set() });
+    return (heard, cancel) => binding.nudge(id, heard, cancel);
+  }
+
+  release(snapshot: Handle): void {
+    binding.release(snapshot);
+  }
+}
