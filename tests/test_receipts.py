@@ -65,6 +65,12 @@ def test_a_receipt_binds_the_run(server, engine):
     assert client.get(f"/v1/runs/{execution['run_id']}").body == answer.body
 
 
+def test_a_receipt_says_when_teardown_is_the_workers_word(server):
+    client = server.client()
+    teardown = statement_of(receipt_of(client, client.run("1")))["predicate"]["teardown"]
+    assert teardown == {"state": "verified", "evidence": "report"}
+
+
 def test_a_plans_receipt_binds_its_approval(server):
     enrol()
     client = server.client()

@@ -55,6 +55,7 @@ WIDER = [
     {"max_received": "1GB"},
     {"engine": "vm"},
     {"allow_weaker": True},
+    {"record": True},
     {"trust_file": True},
     {"python": "/usr/bin/python3"},
     {"allowed_hosts": ["example.com"]},

@@ -100,6 +100,9 @@ struct engine {
     /* Ends the sandbox in whatever state it is, and frees it. True only on evidence that it is gone. */
     bool (*destroy)(struct sandbox *sandbox);
 
+    /* Whether that evidence would now be only the holder's report, and not a pidfd. May be NULL if it never is. */
+    bool (*ends_by_report)(const struct sandbox *sandbox);
+
     /* For a live sandbox that is paused: these queue its next call, or an errand, which EVENT_DONE answers. An
      * interrupt is sent as FRAME_INTERRUPT. */
     void (*resume)(struct sandbox *sandbox, const struct launch *launch);

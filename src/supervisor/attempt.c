@@ -253,6 +253,9 @@ static void conclude(struct attempt *attempt, const struct event *last)
 static bool put_away(struct attempt *attempt, const struct event *last)
 {
     struct residence *residence = attempt->residence;
+    bool is_by_report = (residence && residence->residents > 1) ||
+                        (attempt->engine->ends_by_report && attempt->engine->ends_by_report(attempt->sandbox));
+    attempt->outcome->evidence = is_by_report ? "report" : "pidfd";
     if (!residence)
         return attempt->engine->destroy(attempt->sandbox);
     bool has_reported = last->type == EVENT_ENDED && last->report.ending != ENDING_FAULT;

@@ -220,9 +220,17 @@ void task_delegate(struct job *job, struct slice payload, uint64_t begun)
     job_absorb(job, &task.envelope);
     envelope->retries += task.envelope.retries;
     memcpy(envelope->task_name, task.envelope.task_name, sizeof envelope->task_name);
-    envelope->outcome =
-        (struct outcome){entry->failure, entry->result, top.standard_output, top.standard_error, top.outputs,
-                         entry->files,   entry->ended,  entry->exit_code,    top.isolation,      top.teardown};
+    envelope->outcome = (struct outcome){entry->failure,
+                                         entry->result,
+                                         top.standard_output,
+                                         top.standard_error,
+                                         top.outputs,
+                                         entry->files,
+                                         entry->ended,
+                                         entry->exit_code,
+                                         top.isolation,
+                                         top.teardown,
+                                         .evidence = entry->evidence};
     if (entry->outputs.length) {
         json_next(&envelope->outcome.outputs, NULL);
         buffer_append(&envelope->outcome.outputs, buffer_slice(&entry->outputs));

@@ -217,12 +217,18 @@ static uint64_t wasm_cpu_clock(struct sandbox *sandbox)
 
 /* The evidence is the worker's word that the instance is destroyed or, without that, its pidfd. A worker that has
  * compiled the user's module, or held a sensitive run, is killed even so. */
+static bool wasm_ends_by_report(const struct sandbox *sandbox)
+{
+    const struct channel *channel = &sandbox->worker->channel;
+    bool is_quiet = channel_unsent(channel) == 0 && frame_reader_is_empty(&channel->in);
+    return sandbox->is_destroyed && is_quiet && !sandbox->runs_module && !sandbox->is_sensitive;
+}
+
 static bool wasm_destroy(struct sandbox *sandbox)
 {
     struct helper *worker = sandbox->worker;
-    bool is_quiet = channel_unsent(&worker->channel) == 0 && frame_reader_is_empty(&worker->channel.in);
     bool gone = true;
-    if (sandbox->is_destroyed && is_quiet && !sandbox->runs_module && !sandbox->is_sensitive) {
+    if (wasm_ends_by_report(sandbox)) {
         pool_give(sandbox->pool, worker);
     } else {
         gone = helper_kill(worker);
@@ -246,6 +252,7 @@ const struct engine wasm_engine = {
     .next = wasm_next,
     .cpu_clock = wasm_cpu_clock,
     .destroy = wasm_destroy,
+    .ends_by_report = wasm_ends_by_report,
     .resume = wasm_resume,
     .errand = wasm_errand,
 };
