@@ -51,7 +51,7 @@ format: dependencies build/.tools
 	tools/lint --fix
 
 bench: all
-	@tools/install-system-packages bubblewrap runsc
+	@tools/install-system-packages bubblewrap runsc wrk
 	@cmake --build build --target bench-programs
 	$(PYTHON) -m bench $(SECTIONS)
 

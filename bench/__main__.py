@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import peers, process, programs, sdk
+from bench import peers, process, programs, sdk, server
 from bench.measure import (
     CLOCHE,
     Command,
@@ -175,6 +175,7 @@ SECTIONS = {
         compute,
         *process.SECTIONS,
         *sdk.SECTIONS,
+        *server.SECTIONS,
     )
 }
 

@@ -76,6 +76,9 @@ struct engine {
     struct engine_state *(*open)(const char *folder);
     void (*close)(struct engine_state *state);
 
+    /* Claims what a process can claim only while it has no children. May be NULL. */
+    void (*claim)(struct engine_state *state);
+
     /* Refuses a language or a limit that the engine cannot hold. */
     bool (*accepts)(enum language language, const struct limits *limits, struct error *error);
 

@@ -69,15 +69,27 @@ static bool refuse(const struct party *party, enum resource resource, uint64_t a
     return with_hint(error, "%s%s", resources[resource].hint, is_share ? " or --share" : "");
 }
 
+static uint64_t need(const struct ticket *ticket)
+{
+    return ticket->memory - smaller(ticket->memory, ticket->paid ? *ticket->paid : 0);
+}
+
+/* A parked run keeps its memory for minutes, so a token or a tree that has one leaves the last room to others. */
+static bool has_memory(const struct party *party, uint64_t amount)
+{
+    return fits(party, RESOURCE_MEMORY, party->account.used[RESOURCE_PARKED] ? 2 * amount : amount) &&
+           (!party->tree->account.used[RESOURCE_PARKED] || fits_server(party->admission, RESOURCE_MEMORY, 2 * amount));
+}
+
 static bool can_start(const struct ticket *ticket)
 {
     return !(ticket->is_turn_taken && *ticket->is_turn_taken) && fits(ticket->party, RESOURCE_JOBS, 1) &&
-           (!ticket->memory || fits(ticket->party, RESOURCE_MEMORY, ticket->memory));
+           (!need(ticket) || has_memory(ticket->party, need(ticket)));
 }
 
 static bool could_start(const struct ticket *ticket)
 {
-    return !ticket->memory || fits(ticket->party, RESOURCE_PAUSED, ticket->memory);
+    return !need(ticket) || fits(ticket->party, RESOURCE_PAUSED, need(ticket));
 }
 
 static void start(struct ticket *ticket)
@@ -85,7 +97,8 @@ static void start(struct ticket *ticket)
     struct party *party = ticket->party;
     ticket->state = TICKET_RUNNING;
     change(party, RESOURCE_JOBS, 0, 1);
-    change(party, RESOURCE_MEMORY, 0, ticket->memory);
+    ticket->charged = need(ticket);
+    change(party, RESOURCE_MEMORY, 0, ticket->charged);
     party->account.last_served = party->tree->account.last_served = ++party->admission->total.last_served;
     if (ticket->is_turn_taken)
         *ticket->is_turn_taken = true;
@@ -186,7 +199,7 @@ static bool present(struct ticket *ticket, int *wake, struct error *error)
         return true;
     }
     if (!could_start(ticket))
-        return refuse(party, RESOURCE_PAUSED, ticket->memory, error);
+        return refuse(party, RESOURCE_PAUSED, need(ticket), error);
     if (!fits(party, RESOURCE_QUEUE, 1))
         return refuse(party, RESOURCE_QUEUE, 1, error);
     ticket->wake = *wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -210,7 +223,7 @@ bool admission_enter(struct ticket *ticket, int cancel, struct error *error)
         return fail(error, ERROR_CANCELLED, "the request was cancelled while it waited");
     }
     SCOPED_LOCK(&ticket->party->admission->lock);
-    return ticket->state == TICKET_RUNNING || refuse(ticket->party, RESOURCE_PAUSED, ticket->memory, error);
+    return ticket->state == TICKET_RUNNING || refuse(ticket->party, RESOURCE_PAUSED, need(ticket), error);
 }
 
 void admission_park(struct ticket *ticket)
@@ -222,6 +235,7 @@ void admission_park(struct ticket *ticket)
     ticket->state = TICKET_PARKED;
     change(party, RESOURCE_JOBS, 1, 0);
     change(party, RESOURCE_QUEUE, 0, 1);
+    change(party, RESOURCE_PARKED, 0, 1);
     dispatch(party->admission);
 }
 
@@ -234,7 +248,8 @@ void admission_leave(struct ticket *ticket)
     if (ticket->state == TICKET_OUT)
         return;
     change(party, ticket->state == TICKET_RUNNING ? RESOURCE_JOBS : RESOURCE_QUEUE, 1, 0);
-    change(party, RESOURCE_MEMORY, ticket->memory, 0);
+    change(party, RESOURCE_PARKED, ticket->state == TICKET_PARKED, 0);
+    change(party, RESOURCE_MEMORY, ticket->charged, 0);
     if (ticket->is_turn_taken)
         *ticket->is_turn_taken = false;
     ticket->state = TICKET_OUT;

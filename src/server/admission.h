@@ -11,6 +11,7 @@
 enum resource {
     RESOURCE_JOBS,
     RESOURCE_QUEUE, /* queued or parked */
+    RESOURCE_PARKED,
     RESOURCE_MEMORY,
     RESOURCE_PAUSED, /* the part of the memory that no end of a call will give back */
     RESOURCE_SANDBOXES,
@@ -38,10 +39,11 @@ struct party {
     struct account account;
 };
 
-/* One piece of work's claim to a job slot. The caller sets the first three members and zeroes the rest. */
+/* One piece of work's claim to a job slot. The caller sets the first four members and zeroes the rest. */
 struct ticket {
     struct party *party;
     uint64_t memory;
+    const _Atomic uint64_t *paid; /* how much of that is charged already; may be NULL */
     bool *is_turn_taken; /* shared by tickets that must go one at a time; may be NULL */
 
     enum {
@@ -50,6 +52,7 @@ struct ticket {
         TICKET_RUNNING,
         TICKET_PARKED
     } state;
+    uint64_t charged;
     int wake;
     TAILQ_ENTRY(ticket) link;
 };

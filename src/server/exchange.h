@@ -22,6 +22,8 @@ struct exchange {
     struct slice parameters[2]; /* what the route's {names} matched, still percent-encoded */
     struct tenant *tenant;      /* NULL on a route that needs no token */
     struct tether tether;
+    struct box *box; /* on a route beneath a sandbox */
+    struct tether box_tether;
     struct buffer headers; /* more for the answer, each with its line end */
     struct slice body;
     uint64_t held; /* of RESOURCE_BODIES */

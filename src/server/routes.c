@@ -10,6 +10,7 @@
 enum access {
     ACCESS_TOKEN,
     ACCESS_RECORDED, /* a token, which is checked again as the run is recorded */
+    ACCESS_SANDBOX,  /* a token that sees the sandbox that the first parameter names */
     ACCESS_OPEN,
 };
 
@@ -19,10 +20,9 @@ static const struct route {
     const char *path;
     uint64_t most_body;
     handler *serve;
-    box_handler *serve_box;
     enum access access;
 } routes[] = {
-    {"POST", "/v1/runs", LARGE, serve_run, .access = ACCESS_RECORDED},
+    {"POST", "/v1/runs", LARGE, serve_run, ACCESS_RECORDED},
     {"GET", "/v1/runs/{id}", NO_BODY, serve_envelope},
     {"GET", "/v1/runs/{id}/receipt", NO_BODY, serve_receipt},
     {"POST", "/v1/plans", LARGE, serve_freeze},
@@ -30,20 +30,20 @@ static const struct route {
     {"POST", "/v1/plans/{id}/attempt", NO_BODY, serve_attempt},
     {"POST", "/v1/sandboxes", LARGE, serve_open},
     {"GET", "/v1/sandboxes", NO_BODY, serve_sandboxes},
-    {"GET", "/v1/sandboxes/{id}", NO_BODY, .serve_box = serve_sandbox},
-    {"DELETE", "/v1/sandboxes/{id}", NO_BODY, .serve_box = serve_close},
-    {"POST", "/v1/sandboxes/{id}/runs", LARGE, .serve_box = serve_call},
-    {"POST", "/v1/sandboxes/{id}/exec", LARGE, .serve_box = serve_exec},
-    {"POST", "/v1/sandboxes/{id}/snapshot", SMALL, .serve_box = serve_snapshot},
-    {"DELETE", "/v1/sandboxes/{id}/snapshots/{snapshot_id}", NO_BODY, .serve_box = serve_forget},
-    {"POST", "/v1/sandboxes/{id}/restore", SMALL, .serve_box = serve_restore},
-    {"POST", "/v1/sandboxes/{id}/fork", SMALL, .serve_box = serve_fork},
-    {"GET", "/v1/sandboxes/{id}/files/{path}", NO_BODY, .serve_box = serve_read},
-    {"PUT", "/v1/sandboxes/{id}/files/{path}", MAX_FILES_SIZE, .serve_box = serve_write},
+    {"GET", "/v1/sandboxes/{id}", NO_BODY, serve_sandbox, ACCESS_SANDBOX},
+    {"DELETE", "/v1/sandboxes/{id}", NO_BODY, serve_close, ACCESS_SANDBOX},
+    {"POST", "/v1/sandboxes/{id}/runs", LARGE, serve_call, ACCESS_SANDBOX},
+    {"POST", "/v1/sandboxes/{id}/exec", LARGE, serve_exec, ACCESS_SANDBOX},
+    {"POST", "/v1/sandboxes/{id}/snapshot", SMALL, serve_snapshot, ACCESS_SANDBOX},
+    {"DELETE", "/v1/sandboxes/{id}/snapshots/{snapshot_id}", NO_BODY, serve_forget, ACCESS_SANDBOX},
+    {"POST", "/v1/sandboxes/{id}/restore", SMALL, serve_restore, ACCESS_SANDBOX},
+    {"POST", "/v1/sandboxes/{id}/fork", SMALL, serve_fork, ACCESS_SANDBOX},
+    {"GET", "/v1/sandboxes/{id}/files/{path}", NO_BODY, serve_read, ACCESS_SANDBOX},
+    {"PUT", "/v1/sandboxes/{id}/files/{path}", MAX_FILES_SIZE, serve_write, ACCESS_SANDBOX},
     {"POST", "/v1/tokens", SMALL, serve_mint},
     {"DELETE", "/v1/tokens/{id}", NO_BODY, serve_revoke},
     {"GET", "/v1/key", NO_BODY, serve_key},
-    {"GET", "/v1/health", NO_BODY, serve_health, .access = ACCESS_OPEN},
+    {"GET", "/v1/health", NO_BODY, serve_health, ACCESS_OPEN},
     {"GET", "/v1/openapi.json", NO_BODY, serve_openapi},
     {"GET", "/metrics", NO_BODY, serve_metrics},
 };
@@ -112,21 +112,18 @@ static bool authenticate(struct exchange *exchange, bool is_checked_later, struc
     return exchange->tenant;
 }
 
-static bool serve_in_box(struct exchange *exchange, box_handler *serve, struct error *error)
+static bool enter_sandbox(struct exchange *exchange, struct error *error)
 {
     struct server *server = exchange->server;
-    struct tether tether = {&exchange->peer->stopper};
-    struct box *box =
-        sandboxes_enter(&server->sandboxes, &exchange->tenant->token, exchange->parameters[0], false, &tether, error);
-    if (!box)
+    exchange->box = sandboxes_enter(&server->sandboxes, &exchange->tenant->token, exchange->parameters[0], false,
+                                    &exchange->box_tether, error);
+    if (!exchange->box)
         return false;
-    bool is_good =
-        box->owner == exchange->tenant || token_check(server->supervisor->ledger, box->owner->token.id, error);
-    if (!is_good && error->type == ERROR_UNAUTHORIZED)
-        fail(error, ERROR_SANDBOX_GONE, "the token that opened the sandbox has been revoked, or has expired");
-    bool served = is_good && serve(exchange, box, &tether, error);
-    box_leave(box, &tether);
-    return served;
+    const struct tenant *owner = exchange->box->owner;
+    if (owner == exchange->tenant || token_check(server->supervisor->ledger, owner->token.id, error))
+        return true;
+    return error->type == ERROR_UNAUTHORIZED &&
+           fail(error, ERROR_SANDBOX_GONE, "the token that opened the sandbox has been revoked, or has expired");
 }
 
 static bool serve(struct exchange *exchange, const struct route *route, struct error *error)
@@ -141,7 +138,7 @@ static bool serve(struct exchange *exchange, const struct route *route, struct e
     if (!route)
         return fail_unrouted(exchange, error);
     return exchange_read_body(exchange, smaller(route->most_body, exchange->server->settings.max_body), error) &&
-           (route->serve ? route->serve(exchange, error) : serve_in_box(exchange, route->serve_box, error));
+           (access != ACCESS_SANDBOX || enter_sandbox(exchange, error)) && route->serve(exchange, error);
 }
 
 static void refuse(struct exchange *exchange, const struct route *route, struct error *error)
@@ -164,7 +161,7 @@ static void refuse(struct exchange *exchange, const struct route *route, struct 
 
 bool routes_serve(struct server *server, struct peer *peer)
 {
-    struct exchange exchange = {server, peer, .tether = {&peer->stopper}};
+    struct exchange exchange = {server, peer, .tether = {&peer->stopper}, .box_tether = {&peer->stopper}};
     struct error error = {0};
     const struct route *route = find_route(&exchange);
     if (!serve(&exchange, route, &error))
@@ -172,6 +169,8 @@ bool routes_serve(struct server *server, struct peer *peer)
     buffer_free(&exchange.headers);
     if (!exchange.tenant)
         return false;
+    if (exchange.box)
+        box_leave(exchange.box, &exchange.box_tether);
     if (exchange.held)
         admission_adjust(&exchange.tenant->party, RESOURCE_BODIES, exchange.held, 0);
     admission_adjust(&exchange.tenant->party, RESOURCE_REQUESTS, 1, 0);

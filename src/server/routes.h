@@ -11,10 +11,5 @@ typedef bool handler(struct exchange *exchange, struct error *error);
 
 handler serve_health, serve_openapi, serve_metrics, serve_key, serve_mint, serve_revoke;
 handler serve_run, serve_envelope, serve_receipt, serve_freeze, serve_plan, serve_attempt;
-handler serve_open, serve_sandboxes;
-
-/* The same for a route whose first parameter is a sandbox, to which the request has been tied. */
-typedef bool box_handler(struct exchange *exchange, struct box *box, struct tether *tether, struct error *error);
-
-box_handler serve_sandbox, serve_close, serve_call, serve_exec, serve_snapshot, serve_forget, serve_restore, serve_fork;
-box_handler serve_read, serve_write;
+handler serve_open, serve_sandboxes, serve_sandbox, serve_close;
+handler serve_call, serve_exec, serve_snapshot, serve_forget, serve_restore, serve_fork, serve_read, serve_write;

@@ -8,7 +8,8 @@ bool serve_run(struct exchange *exchange, struct error *error)
 {
     struct tenant *tenant = exchange->tenant;
     struct work work;
-    if (!work_begin(&work, exchange, tenant, work_weigh(exchange, tenant, tenant_ceiling(tenant)), NULL, error))
+    struct ticket ticket = {.memory = work_weigh(exchange, tenant, tenant_ceiling(tenant))};
+    if (!work_begin(&work, exchange, tenant, ticket, error))
         return false;
     struct envelope envelope;
     work_allow_stream(&work);
@@ -39,7 +40,7 @@ bool serve_receipt(struct exchange *exchange, struct error *error)
 bool serve_freeze(struct exchange *exchange, struct error *error)
 {
     struct work work;
-    if (!work_begin(&work, exchange, exchange->tenant, 0, NULL, error))
+    if (!work_begin(&work, exchange, exchange->tenant, (struct ticket){0}, error))
         return false;
     SCOPED_BUFFER struct buffer json = {0};
     bool is_made = frozen_make(&exchange->tenant->supervisor, exchange->body, &work.options, &json, error);
@@ -72,7 +73,8 @@ bool serve_attempt(struct exchange *exchange, struct error *error)
 {
     struct tenant *tenant = exchange->tenant;
     struct work work;
-    if (!work_begin(&work, exchange, tenant, tenant_ceiling(tenant)->ram + tenant_ceiling(tenant)->disk, NULL, error))
+    struct ticket ticket = {.memory = tenant_ceiling(tenant)->ram + tenant_ceiling(tenant)->disk};
+    if (!work_begin(&work, exchange, tenant, ticket, error))
         return false;
     SCOPED_BUFFER struct buffer json = {0};
     work_allow_stream(&work);

@@ -9,11 +9,14 @@
 /* For the processes around a sandbox, and the pages of its interpreter that it comes to have copies of. */
 #define OVERHEAD (8 * MEGABYTE)
 
-static bool begin_in(struct work *work, struct exchange *exchange, struct box *box, uint64_t memory,
-                     struct error *error)
+/* With `is_in_all`, `memory` includes what the sandbox holds when its turn comes. */
+static bool begin_in(struct work *work, struct exchange *exchange, uint64_t memory, bool is_in_all, struct error *error)
 {
-    bool *is_turn_taken = box->family->shares_turn ? &box->family->is_turn_taken : &box->is_turn_taken;
-    return work_begin(work, exchange, box->owner, memory, is_turn_taken, error);
+    struct box *box = exchange->box;
+    struct ticket ticket = {.memory = memory,
+                            .paid = is_in_all ? &box->held : NULL,
+                            .is_turn_taken = box->family->shares_turn ? &box->family->is_turn_taken : &box->is_turn_taken};
+    return work_begin(work, exchange, box->owner, ticket, error);
 }
 
 /* Registers what has just been made, ends the work that made it, and answers. */
@@ -52,9 +55,10 @@ bool serve_open(struct exchange *exchange, struct error *error)
     struct tenant *owner = exchange->tenant;
     struct work work;
     exchange->body = exchange->body.length ? exchange->body : slice_of("{}");
+    uint64_t memory = work_weigh(exchange, owner, tenant_ceiling(owner)) + OVERHEAD;
     if (!admission_take(&owner->party, RESOURCE_SANDBOXES, 1, error))
         return false;
-    if (!work_begin(&work, exchange, owner, work_weigh(exchange, owner, tenant_ceiling(owner)) + OVERHEAD, NULL, error))
+    if (!work_begin(&work, exchange, owner, (struct ticket){.memory = memory}, error))
         return give_up(owner);
     SCOPED_ENVELOPE struct envelope envelope;
     struct live *live = live_open(&owner->supervisor, exchange->body, &work.options, &envelope);
@@ -76,28 +80,34 @@ bool serve_sandboxes(struct exchange *exchange, struct error *error)
     return exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
 }
 
-bool serve_sandbox(struct exchange *exchange, struct box *box, struct tether *tether, struct error *error)
+bool serve_sandbox(struct exchange *exchange, struct error *error)
 {
-    (void)tether, (void)error;
+    (void)error;
     SCOPED_BUFFER struct buffer json = {0};
-    box_describe(box, &json);
+    box_describe(exchange->box, &json);
     return exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
 }
 
-bool serve_close(struct exchange *exchange, struct box *box, struct tether *tether, struct error *error)
+bool serve_close(struct exchange *exchange, struct error *error)
 {
     (void)error;
     SCOPED_ENVELOPE struct envelope envelope;
-    box_close(box, tether, &envelope);
+    box_close(exchange->box, &exchange->box_tether, &envelope);
+    /* Its room, and that of its snapshots, is free by the time the client hears. */
+    box_leave(exchange->box, &exchange->box_tether);
+    exchange->box = NULL;
+    sandboxes_sweep(&exchange->server->sandboxes, false);
+    sandboxes_reap(&exchange->server->sandboxes);
     return exchange_answer_envelope(exchange, &envelope);
 }
 
-static bool call(struct exchange *exchange, struct box *box, bool is_exec, struct error *error)
+static bool call(struct exchange *exchange, bool is_exec, struct error *error)
 {
+    struct box *box = exchange->box;
     const struct limits *settings = &box->family->limits;
     uint64_t most = larger(work_weigh(exchange, box->owner, settings), settings->disk) + OVERHEAD;
     struct work work;
-    if (!begin_in(&work, exchange, box, most - smaller(most, box->held), error))
+    if (!begin_in(&work, exchange, most, true, error))
         return false;
     struct envelope envelope;
     work_allow_stream(&work);
@@ -106,16 +116,14 @@ static bool call(struct exchange *exchange, struct box *box, bool is_exec, struc
     return work_answer(&work, &envelope, error);
 }
 
-bool serve_call(struct exchange *exchange, struct box *box, struct tether *tether, struct error *error)
+bool serve_call(struct exchange *exchange, struct error *error)
 {
-    (void)tether;
-    return call(exchange, box, false, error);
+    return call(exchange, false, error);
 }
 
-bool serve_exec(struct exchange *exchange, struct box *box, struct tether *tether, struct error *error)
+bool serve_exec(struct exchange *exchange, struct error *error)
 {
-    (void)tether;
-    return call(exchange, box, true, error);
+    return call(exchange, true, error);
 }
 
 static bool check_empty(const struct exchange *exchange, struct error *error)
@@ -127,13 +135,14 @@ static bool check_empty(const struct exchange *exchange, struct error *error)
                     fail(error, ERROR_INVALID_REQUEST, "a snapshot or a fork takes no settings: send no body, or {}"));
 }
 
-static bool copy(struct exchange *exchange, struct box *source, bool as_snapshot, struct error *error)
+static bool copy(struct exchange *exchange, bool as_snapshot, struct error *error)
 {
+    struct box *source = exchange->box;
     struct tenant *owner = source->owner;
     struct work work;
     if (!check_empty(exchange, error) || !admission_take(&owner->party, RESOURCE_SANDBOXES, 1, error))
         return false;
-    if (!begin_in(&work, exchange, source, source->held, error))
+    if (!begin_in(&work, exchange, source->held, false, error))
         return give_up(owner);
     SCOPED_ENVELOPE struct envelope envelope;
     struct live *live = live_copy(source->live, as_snapshot, work.options.cancel, &envelope);
@@ -148,21 +157,20 @@ static bool copy(struct exchange *exchange, struct box *source, bool as_snapshot
     return answer_made(&work, box, &tether, source->held, error);
 }
 
-bool serve_snapshot(struct exchange *exchange, struct box *box, struct tether *tether, struct error *error)
+bool serve_snapshot(struct exchange *exchange, struct error *error)
 {
-    (void)tether;
-    return copy(exchange, box, true, error);
+    return copy(exchange, true, error);
 }
 
-bool serve_fork(struct exchange *exchange, struct box *box, struct tether *tether, struct error *error)
+bool serve_fork(struct exchange *exchange, struct error *error)
 {
-    (void)tether;
-    return copy(exchange, box, false, error);
+    return copy(exchange, false, error);
 }
 
-static struct box *enter_snapshot(struct exchange *exchange, const struct box *box, struct slice id,
+static struct box *enter_snapshot(struct exchange *exchange, struct slice id,
                                   struct tether *tether, struct error *error)
 {
+    const struct box *box = exchange->box;
     struct box *snapshot =
         sandboxes_enter(&exchange->server->sandboxes, &exchange->tenant->token, id, true, tether, error);
     if (!snapshot || snapshot->family == box->family)
@@ -172,10 +180,10 @@ static struct box *enter_snapshot(struct exchange *exchange, const struct box *b
     return NULL;
 }
 
-bool serve_forget(struct exchange *exchange, struct box *box, struct tether *tether, struct error *error)
+bool serve_forget(struct exchange *exchange, struct error *error)
 {
-    struct tether second = {tether->stopper};
-    struct box *snapshot = enter_snapshot(exchange, box, exchange->parameters[1], &second, error);
+    struct tether second = {&exchange->peer->stopper};
+    struct box *snapshot = enter_snapshot(exchange, exchange->parameters[1], &second, error);
     if (!snapshot)
         return false;
     SCOPED_ENVELOPE struct envelope envelope;
@@ -184,11 +192,12 @@ bool serve_forget(struct exchange *exchange, struct box *box, struct tether *tet
     return exchange_answer(exchange, HTTP_STATUS_NO_CONTENT, NULL, (struct slice){0});
 }
 
-static bool restore(struct exchange *exchange, struct box *box, struct box *snapshot, struct error *error)
+static bool restore(struct exchange *exchange, struct box *snapshot, struct error *error)
 {
+    struct box *box = exchange->box;
     struct work work;
     uint64_t held = snapshot->held;
-    if (!begin_in(&work, exchange, box, held - smaller(held, box->held), error))
+    if (!begin_in(&work, exchange, held, true, error))
         return false;
     SCOPED_ENVELOPE struct envelope envelope;
     live_restore(box->live, snapshot->live, work.options.cancel, &envelope);
@@ -198,7 +207,7 @@ static bool restore(struct exchange *exchange, struct box *box, struct box *snap
     return is_restored ? exchange_answer_envelope(exchange, &envelope) : fail_as(&envelope, error);
 }
 
-bool serve_restore(struct exchange *exchange, struct box *box, struct tether *tether, struct error *error)
+bool serve_restore(struct exchange *exchange, struct error *error)
 {
     SCOPED_JSON yyjson_doc *body = json_parse(exchange->body, "the body", error);
     yyjson_val *root = yyjson_doc_get_root(body);
@@ -206,11 +215,11 @@ bool serve_restore(struct exchange *exchange, struct box *box, struct tether *te
         return false;
     if (yyjson_obj_size(root) != 1 || !yyjson_is_str(yyjson_obj_get(root, "snapshot_id")))
         return fail(error, ERROR_INVALID_REQUEST, "the body must be {\"snapshot_id\": \"...\"}");
-    struct tether second = {tether->stopper};
-    struct box *snapshot = enter_snapshot(exchange, box, json_member(root, "snapshot_id"), &second, error);
+    struct tether second = {&exchange->peer->stopper};
+    struct box *snapshot = enter_snapshot(exchange, json_member(root, "snapshot_id"), &second, error);
     if (!snapshot)
         return false;
-    bool is_restored = restore(exchange, box, snapshot, error);
+    bool is_restored = restore(exchange, snapshot, error);
     box_leave(snapshot, &second);
     return is_restored;
 }
@@ -241,13 +250,14 @@ static bool refuse_visit(struct exchange *exchange, const struct envelope *envel
     return true;
 }
 
-static bool visit(struct exchange *exchange, struct box *box, enum errand_kind kind, struct error *error)
+static bool visit(struct exchange *exchange, enum errand_kind kind, struct error *error)
 {
+    struct box *box = exchange->box;
     struct work work;
     SCOPED_FREE char *path = decode_path(exchange->parameters[1], error);
     uint64_t disk = box->family->limits.disk;
     uint64_t added = smaller(exchange->body.length, disk);
-    if (!path || !begin_in(&work, exchange, box, added, error))
+    if (!path || !begin_in(&work, exchange, added, false, error))
         return false;
     SCOPED_ENVELOPE struct envelope envelope;
     SCOPED_BUFFER struct buffer data = {0};
@@ -268,17 +278,15 @@ static bool visit(struct exchange *exchange, struct box *box, enum errand_kind k
     return exchange_answer_json(exchange, HTTP_STATUS_OK, &data);
 }
 
-bool serve_read(struct exchange *exchange, struct box *box, struct tether *tether, struct error *error)
+bool serve_read(struct exchange *exchange, struct error *error)
 {
-    (void)tether;
     bool is_listing = slice_is(exchange->query, "list=true");
     if (exchange->query.length && !is_listing && !slice_is(exchange->query, "list=false"))
         return fail(error, ERROR_INVALID_REQUEST, "the query may be list=true, not %.*s", SHOWN(exchange->query));
-    return visit(exchange, box, is_listing ? ERRAND_LIST : ERRAND_READ, error);
+    return visit(exchange, is_listing ? ERRAND_LIST : ERRAND_READ, error);
 }
 
-bool serve_write(struct exchange *exchange, struct box *box, struct tether *tether, struct error *error)
+bool serve_write(struct exchange *exchange, struct error *error)
 {
-    (void)tether;
-    return visit(exchange, box, ERRAND_WRITE, error);
+    return visit(exchange, ERRAND_WRITE, error);
 }

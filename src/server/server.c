@@ -99,6 +99,9 @@ bool server_run(struct supervisor *supervisor, struct listener *listener, const 
     admission_init(&server->admission, caps, settings->share);
     tenants_init(&server->tenants, supervisor, &server->admission);
     sandboxes_init(&server->sandboxes);
+    for (size_t name = 0; name < ENGINE_COUNT; name++)
+        if (supervisor->engines[name] && supervisor->engines[name]->claim)
+            supervisor->engines[name]->claim(supervisor->engine_states[name]);
 
     bool served = serve_with_chores(server, cancel, error);
     listener_close(listener);

@@ -49,11 +49,10 @@ static void on_petition(void *context, const struct petition *petition)
         stream_send(&work->stream, "approval", buffer_slice(&json));
 }
 
-bool work_begin(struct work *work, struct exchange *exchange, struct tenant *owner, uint64_t memory,
-                bool *is_turn_taken, struct error *error)
+bool work_begin(struct work *work, struct exchange *exchange, struct tenant *owner, struct ticket ticket, struct error *error)
 {
-    *work = (struct work){exchange, {&owner->party, memory}};
-    work->ticket.is_turn_taken = is_turn_taken;
+    *work = (struct work){exchange, ticket};
+    work->ticket.party = &owner->party;
     work->options = (struct run_options){.cancel = exchange->peer->cancel,
                                          .context = work,
                                          .policy = &owner->token.policy,

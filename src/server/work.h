@@ -15,9 +15,8 @@ struct work {
 /* The most memory that the body's request may use under `owner`, if what it leaves out is as in `defaults`. */
 uint64_t work_weigh(struct exchange *exchange, const struct tenant *owner, const struct limits *defaults);
 
-/* Waits to be let in under `owner`. `is_turn_taken` is as in struct ticket. `work` must not move afterwards. */
-MUST_CHECK bool work_begin(struct work *work, struct exchange *exchange, struct tenant *owner, uint64_t memory,
-                           bool *is_turn_taken, struct error *error);
+/* Waits to be let in under `owner`. It fills in the ticket's party. `work` must not move afterwards. */
+MUST_CHECK bool work_begin(struct work *work, struct exchange *exchange, struct tenant *owner, struct ticket ticket, struct error *error);
 
 /* Streams what follows, if the client has asked for that. The work must then end in one of the answers. */
 void work_allow_stream(struct work *work);

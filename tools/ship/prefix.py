@@ -20,6 +20,7 @@ FROM_HELP = {
     "share/zsh/site-functions/_cloche": completions.zsh,
     "share/fish/vendor_completions.d/cloche.fish": completions.fish,
 }
+SERVICE = "lib/systemd/system/cloche.service"
 OWN_FOLDERS = ["libexec/cloche", "share/doc/cloche"]
 OWN_FILES = ["bin/cloche", "include/cloche.h", "lib/libcloche.so", "lib/libcloche.so.0", "lib/pkgconfig/cloche.pc"]
 
@@ -36,6 +37,12 @@ Libs: -L${{libdir}} -lcloche
 """
 
 
+def service(prefix: Path | None) -> File:
+    """With no prefix, systemd looks for the command in the usual folders."""
+    program = re.sub(r'["\\]', r"\\\g<0>", str(prefix / "bin/cloche")).replace("%", "%%") if prefix else "cloche"
+    return File(os.fsencode((ROOT / "packaging/cloche.service").read_text().replace("@PROGRAM@", program)))
+
+
 def layout(bundle: Tree, prefix: Path | None) -> Tree:
     """With no prefix, it can be moved."""
     usage = read_usage(BUILD / "bin/cloche")
@@ -46,6 +53,7 @@ def layout(bundle: Tree, prefix: Path | None) -> Tree:
         "include/cloche.h": read_file(ROOT / "include/cloche.h"),
         "lib/libcloche.so": link("libcloche.so.0"),
         "lib/pkgconfig/cloche.pc": File(os.fsencode(pkg_config)),
+        SERVICE: service(prefix),
         **{name: File(write(usage).encode()) for name, write in FROM_HELP.items()},
         **beneath("share/doc/cloche", native.notices()),
     }
@@ -84,6 +92,6 @@ def install(root: Path, prefix: Path) -> None:
 
 def uninstall(root: Path) -> None:
     remove_folders(root)
-    for name in [*OWN_FILES, *FROM_HELP]:
+    for name in [*OWN_FILES, *FROM_HELP, SERVICE]:
         (root / name).unlink(missing_ok=True)
     tell_loader(root)

@@ -57,6 +57,11 @@ static void process_close(struct engine_state *state)
     free(state);
 }
 
+static void process_claim(struct engine_state *state)
+{
+    templates_have_cgroups(&state->templates);
+}
+
 static bool process_accepts(enum language language, const struct limits *limits, struct error *error)
 {
     if (limits->fuel) {
@@ -306,6 +311,7 @@ const struct engine process_engine = {
     .is_native = true,
     .open = process_open,
     .close = process_close,
+    .claim = process_claim,
     .accepts = process_accepts,
     .is_available = process_is_available,
     .start = process_start,
