@@ -198,7 +198,7 @@ def test_calls_that_wait_for_a_sandbox_hold_no_slot(start_server, sent):
 
 
 def test_parked_runs_hold_no_slot_and_leave_room_for_others(start_server, sent):
-    server = start_server("--jobs", 1, "--max-memory", "100MB", "--share", 100)
+    server = start_server("--jobs", 1, "--max-memory", "125MB", "--share", 100)
     policy = 'ram = "24MB"\ndisk = "1MB"\n[tools.launch]\ncommand = ["cat"]'
     client, request = server.client(policy), {"code": "call_tool('launch')"}
     with client.stream("/v1/runs", request) as events:

@@ -77,8 +77,10 @@ static uint64_t need(const struct ticket *ticket)
 /* A parked run keeps its memory for minutes, so a token or a tree that has one leaves the last room to others. */
 static bool has_memory(const struct party *party, uint64_t amount)
 {
-    return fits(party, RESOURCE_MEMORY, party->account.used[RESOURCE_PARKED] ? 2 * amount : amount) &&
-           (!party->tree->account.used[RESOURCE_PARKED] || fits_server(party->admission, RESOURCE_MEMORY, 2 * amount));
+    uint64_t for_siblings = party->account.used[RESOURCE_PARKED] ? amount : 0;
+    uint64_t for_strangers = party->tree->account.used[RESOURCE_PARKED] ? amount : 0;
+    return fits(party, RESOURCE_MEMORY, amount + for_siblings) &&
+           fits_server(party->admission, RESOURCE_MEMORY, amount + for_siblings + for_strangers);
 }
 
 static bool can_start(const struct ticket *ticket)
