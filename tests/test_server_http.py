@@ -114,7 +114,7 @@ def test_a_slow_head_or_body_is_cut_off(start_server):
 
 def test_a_stream_that_is_not_read_is_cancelled(start_server):
     server = start_server("--client-timeout", "500ms")
-    client = server.client()
+    client = server.client('max_output = "128MB"')
     with client.stream("/v1/runs", {"code": "while True: print('a' * 65536)"}):
         client.await_metric('runs_total{outcome="cancelled"}', 1)
 
