@@ -8,7 +8,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from serving import FOREVER, Client, answer_on
@@ -145,7 +144,10 @@ def test_a_foreign_host_or_origin_is_refused(start_server):
         {"Origin": "https://cloche.test"},
     ]
     foreign = [
-        *({"Host": host} for host in ("other.test", "localhost.other.test", "127.0.0.1.other.test:7420", "a.cloche.test")),
+        *(
+            {"Host": host}
+            for host in ("other.test", "localhost.other.test", "127.0.0.1.other.test:7420", "a.cloche.test")
+        ),
         *({"Origin": origin} for origin in ("null", "http://other.test", "http://localhost:3000", "localhost")),
         {"Host": "other.test", "Origin": "http://other.test"},
     ]

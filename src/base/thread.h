@@ -7,7 +7,13 @@
 
 /* Holds a mutex until the end of the scope. */
 #define SCOPED_LOCK(mutex)                                                                                             \
-    __attribute__((cleanup(thread_unlock), unused)) pthread_mutex_t *scoped_lock = (pthread_mutex_lock(mutex), (mutex))
+    pthread_mutex_t *scoped_lock __attribute__((cleanup(thread_unlock), unused)) = thread_hold(mutex)
+
+static inline pthread_mutex_t *thread_hold(pthread_mutex_t *lock)
+{
+    pthread_mutex_lock(lock);
+    return lock;
+}
 
 static inline void thread_unlock(pthread_mutex_t **lock)
 {

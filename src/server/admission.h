@@ -44,7 +44,7 @@ struct ticket {
     struct party *party;
     uint64_t memory;
     const _Atomic uint64_t *paid; /* how much of that is charged already; may be NULL */
-    bool *is_turn_taken; /* shared by tickets that must go one at a time; may be NULL */
+    bool *is_turn_taken;          /* shared by tickets that must go one at a time; may be NULL */
 
     enum {
         TICKET_OUT,

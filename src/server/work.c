@@ -49,7 +49,8 @@ static void on_petition(void *context, const struct petition *petition)
         stream_send(&work->stream, "approval", buffer_slice(&json));
 }
 
-bool work_begin(struct work *work, struct exchange *exchange, struct tenant *owner, struct ticket ticket, struct error *error)
+bool work_begin(struct work *work, struct exchange *exchange, struct tenant *owner, struct ticket ticket,
+                struct error *error)
 {
     *work = (struct work){exchange, ticket};
     work->ticket.party = &owner->party;

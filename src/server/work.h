@@ -16,7 +16,8 @@ struct work {
 uint64_t work_weigh(struct exchange *exchange, const struct tenant *owner, const struct limits *defaults);
 
 /* Waits to be let in under `owner`. It fills in the ticket's party. `work` must not move afterwards. */
-MUST_CHECK bool work_begin(struct work *work, struct exchange *exchange, struct tenant *owner, struct ticket ticket, struct error *error);
+MUST_CHECK bool work_begin(struct work *work, struct exchange *exchange, struct tenant *owner, struct ticket ticket,
+                           struct error *error);
 
 /* Streams what follows, if the client has asked for that. The work must then end in one of the answers. */
 void work_allow_stream(struct work *work);
