@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from authority import approve, ask_json, calls, create_token, enrol, pay, receipts, shop, with_faults
+from authority import approve, ask_json, calls, create_token, enrol, pay, pending, receipts, shop, with_faults
 from serving import Client, serving
 from support import cloche, wait_until
 
@@ -93,6 +93,38 @@ def test_a_kill_at_any_durable_step_loses_nothing_and_repeats_nothing():
             outcomes.add(check_after_restart(Client(server, client.token), attempt, acknowledged))
     assert step > 20
     assert outcomes == {(True, 1), (False, 0), (False, 1), (True, 2)}
+
+
+def test_a_kill_during_a_freeze_leaves_a_whole_plan_or_none():
+    home = Path(os.environ["CLOCHE_HOME"])
+    Path("data/inner").mkdir(parents=True)
+    Path("data/inner/a").write_text("frozen")
+    request = {"code": "[open('data/inner/a').read(), len(input())]", "stdin": "x" * 40_000}
+    enrol()
+    token, leftovers = create_token('allowed_files = ["data"]'), set()
+    shutil.copytree(home, "before")
+    for step in itertools.count(1):
+        shutil.rmtree(home)
+        shutil.copytree("before", home)
+        with serving(env=with_faults(FAULT_STEP=str(step))) as server:
+            try:
+                Client(server, token).post("/v1/plans", request).expect(201)
+                break
+            except LOST:
+                assert server.process.wait() == -signal.SIGKILL
+        survivors = [petition["id"] for petition in pending()]
+        leftovers.add(("work" in stored(home), len(stored(home)), len(survivors)))
+        with serving() as server:
+            client = Client(server, token)
+            plan = survivors[0] if survivors else client.post("/v1/plans", request).expect(201)["plan_id"]
+            assert (len(stored(home)), "work" in stored(home)) == (2, False)
+            approve(plan)
+            assert client.post(f"/v1/plans/{plan}/attempt").expect(200)["result"] == ["frozen", 40_000]
+    assert leftovers >= {(True, 1, 0), (False, 1, 0), (True, 2, 0), (False, 2, 0), (False, 2, 1)}
+
+
+def stored(home):
+    return [path.name for path in home.glob("plans/v1/*")]
 
 
 @pytest.fixture

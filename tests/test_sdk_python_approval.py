@@ -71,6 +71,44 @@ def test_only_true_approves(form, tools, wiped):
     assert asyncio.run(awaited(form(lambda _: True))) == ["wiped"] * 2
 
 
+@pytest.mark.engines
+def test_under_every_run_the_callback_decides_on_the_frozen_plan(engine):
+    Path("data").mkdir()
+    Path("data/a").write_text("frozen")
+    Path("policy.toml").write_text('approval = "every-run"\nallowed_files = ["data"]')
+    code, asked, read = "call_tool('note', text=open('data/a').read())", [], []
+    settings = {"engine": engine, "policy": "policy.toml", "tools": {"note": lambda text: read.append(text)}}
+
+    def change_and_approve(request):
+        asked.append(request)
+        Path("data/a").write_text("changed")
+        return True
+
+    for decide in (lambda _: False, lambda _: "yes", lambda _: 1 / 0):
+        assert cloche.run(code, **settings, on_approval=decide).error.error_type == "denied"
+    cloche.run(code, **settings, on_approval=change_and_approve).check()
+    asyncio.run(cloche.arun(code, **settings, on_approval=later(change_and_approve))).check()
+    assert read == ["frozen", "changed"]
+    shown = [(plan.kind, plan.tool, plan.arguments, plan.payment, plan["code"]["text"]) for plan in asked]
+    assert shown == [("plan", None, None, None, code)] * 2
+    approvals = [approval for receipt in authority.receipts() for approval in receipt["approvals"]]
+    assert [(each["kind"], each["state"], each["approver"]) for each in approvals] == [("plan", "used", "callback")] * 2
+
+
+def test_an_approved_plan_still_asks_at_its_gates(tools, wiped):
+    Path("policy.toml").write_text('approval = "every-run"')
+    asked = []
+
+    def plans_only(request):
+        asked.append(request.kind)
+        return request.kind == "plan"
+
+    assert cloche.run(WIPE, tools=tools, policy="policy.toml", on_approval=plans_only).result == "denied"
+    with pytest.raises(cloche.RunError, match="plan"), cloche.Sandbox(policy="policy.toml", on_approval=plans_only):
+        pass
+    assert (asked, wiped) == (["plan", "gate"], [])
+
+
 def test_payments_are_capped_and_large_ones_ask():
     Path("policy.toml").write_text(WALLET)
     asked = []

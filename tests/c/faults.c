@@ -1,7 +1,8 @@
 /* Preloaded into the command by the tests, to do what a test cannot do from outside.
  *
  * FAULT_STEP=N kills the process at the Nth durable step: the middle of a transaction's writes to the ledger, or the
- * moment after it. FAULT_CLOCK names a file with the seconds to add to the wall clock, and to the time since boot. */
+ * moment after it, or a sync in the store of plans.
+ * FAULT_CLOCK names a file with the seconds to add to the wall clock, and to the time since boot. */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -17,13 +18,13 @@
 static atomic_long steps;
 static atomic_int writes;
 
-static bool is_named(int fd, const char *ending)
+static bool is_named(int fd, const char *part)
 {
     char link[32];
     char path[4096];
     snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
     ssize_t length = readlink(link, path, sizeof path);
-    return length > 0 && slice_ends((struct slice){path, (size_t)length}, ending);
+    return length > 0 && memmem(path, (size_t)length, part, strlen(part));
 }
 
 static void step(void)
@@ -46,6 +47,13 @@ EXPORTED int flock(int fd, int operation)
     if (operation == LOCK_UN && is_named(fd, "/ledger.lock") && atomic_exchange(&writes, 0))
         step();
     return (int)syscall(SYS_flock, fd, operation);
+}
+
+EXPORTED int fsync(int fd)
+{
+    if (is_named(fd, "/plans/v1"))
+        step();
+    return (int)syscall(SYS_fsync, fd);
 }
 
 EXPORTED int clock_gettime(clockid_t clock, struct timespec *time)

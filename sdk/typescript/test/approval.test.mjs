@@ -28,6 +28,17 @@ test("only true approves", async () => {
   await refused(run("1", { tools: { "": () => true } }), /name/);
 });
 
+test("under every-run, onApproval decides on the plan and then on its gates", async () => {
+  writeFileSync("every-run.toml", 'approval = "every-run"');
+  const options = { ...settings, policy: "every-run.toml" };
+  assert.equal((await run(WIPE, { ...options, onApproval: () => false })).error.errorType, "denied");
+  const asked = [];
+  assert.equal(await result(WIPE, { ...options, onApproval: (request) => asked.push(request) > 0 }), "wiped");
+  const [plan, gate] = asked;
+  assert.deepEqual([asked.length, plan.kind, gate.kind], [2, "plan", "gate"]);
+  assert.deepEqual([plan.tool, plan.arguments, plan.payment, plan.code.text], [null, null, null, WIPE]);
+});
+
 test("payments are capped, and large ones ask", async () => {
   const wallet = 'currency = "USD"\nmax_per_tx = "5"\ndaily_cap = "6"\nmerchants = ["acme"]\nask_above = "2"';
   writeFileSync("wallet.toml", `[wallet]\n${wallet}`);
