@@ -122,7 +122,7 @@ def test_a_token_sees_only_what_it_and_its_descendants_made(server):
             other.post(f"{plan}/attempt"),
             other.post(f"{own}/restore", snapshot),
             other.put(f"{box}/files/a", b"b"),
-            other.delete(f"{own}/snapshots/{snapshot['snapshot_id']}"),
+            other.delete(f"/v1/snapshots/{snapshot['snapshot_id']}"),
             other.delete(box),
             other.delete(f"/v1/tokens/{child.token_id}"),
         ]

@@ -39,12 +39,27 @@ def test_a_sandbox_outlives_its_connections(server, engine):
     assert client.post(f"{box}/restore", snapshot).expect(200)["success"]
     assert client.run("x", box)["result"] == 1
     assert client.post(f"{client.open(engine=engine)}/restore", snapshot).refusal == (400, "invalid_request")
-    client.delete(f"{twin}/snapshots/{snapshot['snapshot_id']}").expect(204)
+    client.delete(f"/v1/snapshots/{snapshot['snapshot_id']}").expect(204)
     assert client.post(f"{box}/restore", snapshot).refusal == (410, "sandbox_gone")
 
     assert client.delete(box).expect(200)["execution"]["teardown"] == "verified"
     assert {client.get(box).refusal, client.delete(box).refusal} == {(410, "sandbox_gone")}
     assert client.run("x", twin)["result"] == 1
+
+
+@pytest.mark.engines
+def test_a_snapshot_is_freed_after_the_sandbox_that_it_was_taken_of(server, engine):
+    client = server.client()
+    box = client.open(engine=engine)
+    snapshot = "/v1/snapshots/" + client.post(f"{box}/snapshot").expect(201)["snapshot_id"]
+    twin = client.post(f"{box}/fork").expect(201)["sandbox_id"]
+    client.delete(box).expect(200)
+    assert client.metric("sandboxes") == 2
+    client.delete(snapshot).expect(204)
+    assert client.metric("sandboxes") == 1
+    assert client.delete(snapshot).refusal == (410, "sandbox_gone")
+    assert client.delete(f"/v1/snapshots/{twin}").refusal == (404, "not_found")
+    assert client.run("1", f"/v1/sandboxes/{twin}")["success"]
 
 
 @pytest.mark.engines
@@ -56,7 +71,9 @@ def test_files_go_in_and_out_as_raw_bytes(server, engine):
     assert client.run("len(open('a/b c+é', 'rb').read())", box)["result"] == len(data)
     for path in ("a/b%20c+%C3%A9", "/sandbox/a/b%20c+%C3%A9", "%2Fsandbox%2Fa%2Fb%20c%2B%C3%A9"):
         assert client.get(f"{box}/files/{path}").body == data
-    assert client.get(f"{box}/files/a?list=true").json == {"entries": [{"name": "b c+é", "type": "file", "size": len(data)}]}
+    assert client.get(f"{box}/files/a?list=true").json == {
+        "entries": [{"name": "b c+é", "type": "file", "size": len(data)}]
+    }
     assert "a" in [entry["name"] for entry in client.get(f"{box}/files/?list=true").json["entries"]]
     missing, folder = client.get(f"{box}/files/none"), client.put(f"{box}/files/a", b"")
     assert (missing.refusal, missing.json["error"]["exception"]) == ((404, "not_found"), "ENOENT")

@@ -15,7 +15,8 @@ static bool begin_in(struct work *work, struct exchange *exchange, uint64_t memo
     struct box *box = exchange->box;
     struct ticket ticket = {.memory = memory,
                             .paid = is_in_all ? &box->held : NULL,
-                            .is_turn_taken = box->family->shares_turn ? &box->family->is_turn_taken : &box->is_turn_taken};
+                            .is_turn_taken =
+                                box->family->shares_turn ? &box->family->is_turn_taken : &box->is_turn_taken};
     return work_begin(work, exchange, box->owner, ticket, error);
 }
 
@@ -167,8 +168,21 @@ bool serve_fork(struct exchange *exchange, struct error *error)
     return copy(exchange, false, error);
 }
 
-static struct box *enter_snapshot(struct exchange *exchange, struct slice id,
-                                  struct tether *tether, struct error *error)
+bool serve_forget(struct exchange *exchange, struct error *error)
+{
+    struct tether tether = {&exchange->peer->stopper};
+    struct box *snapshot = sandboxes_enter(&exchange->server->sandboxes, &exchange->tenant->token,
+                                           exchange->parameters[0], true, &tether, error);
+    if (!snapshot)
+        return false;
+    SCOPED_ENVELOPE struct envelope envelope;
+    box_close(snapshot, &tether, &envelope);
+    box_leave(snapshot, &tether);
+    return exchange_answer(exchange, HTTP_STATUS_NO_CONTENT, NULL, (struct slice){0});
+}
+
+static struct box *enter_snapshot(struct exchange *exchange, struct slice id, struct tether *tether,
+                                  struct error *error)
 {
     const struct box *box = exchange->box;
     struct box *snapshot =
@@ -178,18 +192,6 @@ static struct box *enter_snapshot(struct exchange *exchange, struct slice id,
     box_leave(snapshot, tether);
     fail(error, ERROR_INVALID_REQUEST, "the snapshot is of another sandbox, which may have other grants");
     return NULL;
-}
-
-bool serve_forget(struct exchange *exchange, struct error *error)
-{
-    struct tether second = {&exchange->peer->stopper};
-    struct box *snapshot = enter_snapshot(exchange, exchange->parameters[1], &second, error);
-    if (!snapshot)
-        return false;
-    SCOPED_ENVELOPE struct envelope envelope;
-    box_close(snapshot, &second, &envelope);
-    box_leave(snapshot, &second);
-    return exchange_answer(exchange, HTTP_STATUS_NO_CONTENT, NULL, (struct slice){0});
 }
 
 static bool restore(struct exchange *exchange, struct box *snapshot, struct error *error)

@@ -53,8 +53,8 @@ def _read_listing(body: bytes) -> Answer:
 
 
 class _Snapshot:
-    def __init__(self, dropped: deque[tuple[int, str]], sandbox: str, name: str) -> None:
-        self.dropped, self.name, self.path = dropped, name, f"{sandbox}/snapshots/{quote(name, safe='')}"
+    def __init__(self, dropped: deque[tuple[int, str]], name: str) -> None:
+        self.dropped, self.name, self.path = dropped, name, f"snapshots/{quote(name, safe='')}"
         self.process = os.getpid()
 
     def __del__(self) -> None:
@@ -86,7 +86,7 @@ class Remote(Transport):
 
     def _route(self, operation: Operation, text: bytes, sandbox: str, operand: Any) -> Route:
         def read_snapshot(body: bytes) -> Answer:
-            return blank(), _Snapshot(self.dropped, sandbox, parse(body)["snapshot_id"])
+            return blank(), _Snapshot(self.dropped, parse(body)["snapshot_id"])
 
         def file() -> str:
             return f"{sandbox}/files/{quote(text, safe='')}"

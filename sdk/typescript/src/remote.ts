@@ -73,9 +73,9 @@ export class Remote implements Transport {
     await this.ask({ method: "DELETE", path, read: readBytes });
   }
 
-  #readSnapshot(sandbox: string, body: Buffer): Answer {
+  #readSnapshot(body: Buffer): Answer {
     const id = segment(member(body, "snapshot_id"));
-    const made: Resource = { id, path: `${sandbox}/snapshots/${id}` };
+    const made: Resource = { id, path: `snapshots/${id}` };
     this.#dropped.register(made, made.path, made);
     return { envelope: blank(), made };
   }
@@ -99,7 +99,7 @@ export class Remote implements Transport {
       case Operation.Fork:
         return to("POST", `${sandbox}/fork`, readSandbox);
       case Operation.Snapshot:
-        return to("POST", `${sandbox}/snapshot`, (body) => this.#readSnapshot(sandbox, body));
+        return to("POST", `${sandbox}/snapshot`, (body) => this.#readSnapshot(body));
       case Operation.Restore: {
         const body = JSON.stringify({ snapshot_id: (operand as Resource).id });
         return { method: "POST", path: `${sandbox}/restore`, read: readRun, body };
