@@ -6,8 +6,7 @@
 #include "base/wait.h"
 
 /* Holds a mutex until the end of the scope. */
-#define SCOPED_LOCK(mutex)                                                                                             \
-    pthread_mutex_t *scoped_lock __attribute__((cleanup(thread_unlock), unused)) = thread_hold(mutex)
+#define SCOPED_LOCK(mutex) __attribute__((cleanup(thread_unlock), unused)) __auto_type scoped_lock = thread_hold(mutex)
 
 static inline pthread_mutex_t *thread_hold(pthread_mutex_t *lock)
 {

@@ -143,7 +143,7 @@ bool admission_join(struct admission *admission, const struct token *token, stru
 {
     SCOPED_LOCK(&admission->lock);
     struct tree *tree = LIST_FIRST(&admission->trees);
-    while (tree && !slice_starts(slice_of(token->line), tree->root))
+    while (tree && memcmp(token->line, tree->root, TOKEN_ID_LENGTH) != 0)
         tree = LIST_NEXT(tree, link);
     *party = (struct party){admission, tree ? tree : calloc(1, sizeof *tree)};
     if (!party->tree)

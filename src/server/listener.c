@@ -26,6 +26,8 @@ static bool remove_if_stale(const struct sockaddr_un *name, struct error *error)
         return with_hint(error, "choose another path with --listen");
     }
     SCOPED_FD int probe = socket(AF_UNIX, SOCKET_KIND, 0);
+    if (probe < 0)
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot tell whether %s is in use", name->sun_path);
     if (connect(probe, (const struct sockaddr *)name, sizeof *name) != 0 && errno == ECONNREFUSED)
         unlink(name->sun_path);
     return true;

@@ -71,11 +71,16 @@ static bool is_open(struct box *box)
     return !box->is_closed;
 }
 
+static bool sees(const struct token *token, const char *line)
+{
+    return token_sees(token, (struct slice){line, strlen(line)});
+}
+
 static bool fail_absent(const struct sandboxes *sandboxes, const struct token *token, struct slice id, const char *kind,
                         struct error *error)
 {
     for (size_t i = 0; i < smaller(sandboxes->grave_count, MAX_GRAVES); i++) {
-        if (slice_is(id, sandboxes->graves[i].id) && token_sees(token, slice_of(sandboxes->graves[i].line))) {
+        if (slice_is(id, sandboxes->graves[i].id) && sees(token, sandboxes->graves[i].line)) {
             fail(error, ERROR_SANDBOX_GONE, "the %s has been closed, or was idle for longer than its idle_timeout",
                  kind);
             return with_hint(error, "open another sandbox");
@@ -91,7 +96,7 @@ struct box *sandboxes_enter(struct sandboxes *sandboxes, const struct token *tok
     struct box *box = TAILQ_FIRST(&sandboxes->all);
     while (box && !slice_is(id, live_id(box->live)))
         box = TAILQ_NEXT(box, link);
-    if (box && box->is_snapshot == is_snapshot && token_sees(token, slice_of(box->owner->token.line)) && is_open(box)) {
+    if (box && box->is_snapshot == is_snapshot && sees(token, box->owner->token.line) && is_open(box)) {
         tie(box, tether);
         return box;
     }
@@ -174,7 +179,7 @@ void sandboxes_list(struct sandboxes *sandboxes, const struct token *token, stru
     SCOPED_LOCK(&sandboxes->lock);
     buffer_append_text(out, "{\"sandboxes\":[");
     for (struct box *box = TAILQ_FIRST(&sandboxes->all); box; box = TAILQ_NEXT(box, link)) {
-        if (!box->is_snapshot && token_sees(token, slice_of(box->owner->token.line)) && is_open(box)) {
+        if (!box->is_snapshot && sees(token, box->owner->token.line) && is_open(box)) {
             json_next(out, NULL);
             box_describe(box, out);
         }

@@ -229,8 +229,9 @@ bool serve_restore(struct exchange *exchange, struct error *error)
 static char *decode_path(struct slice encoded, struct error *error)
 {
     size_t length = 0;
-    SCOPED_FREE char *text = strndup(encoded.length ? encoded.data : "", encoded.length);
+    char *text = strndup(encoded.length ? encoded.data : "", encoded.length);
     char *path = text ? evhttp_uridecode(text, 0, &length) : NULL;
+    free(text);
     if (path && strlen(path) == length)
         return path;
     if (path)
