@@ -95,13 +95,18 @@ def test_a_kill_at_any_durable_step_loses_nothing_and_repeats_nothing():
     assert outcomes == {(True, 1), (False, 0), (False, 1), (True, 2)}
 
 
+def contents_of(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
 def test_a_kill_during_a_freeze_leaves_a_whole_plan_or_none():
     home = Path(os.environ["CLOCHE_HOME"])
+    store = home / "plans/v1"
     Path("data/inner").mkdir(parents=True)
     Path("data/inner/a").write_text("frozen")
     request = {"code": "[open('data/inner/a').read(), len(input())]", "stdin": "x" * 40_000}
     enrol()
-    token, leftovers = create_token('allowed_files = ["data"]'), set()
+    token, leftovers, mended = create_token('allowed_files = ["data"]'), set(), []
     shutil.copytree(home, "before")
     for step in itertools.count(1):
         shutil.rmtree(home)
@@ -113,18 +118,18 @@ def test_a_kill_during_a_freeze_leaves_a_whole_plan_or_none():
             except LOST:
                 assert server.process.wait() == -signal.SIGKILL
         survivors = [petition["id"] for petition in pending()]
-        leftovers.add(("work" in stored(home), len(stored(home)), len(survivors)))
+        names = [path.name for path in store.glob("*")]
+        leftovers.add(("work" in names, len(names), len(survivors)))
         with serving() as server:
             client = Client(server, token)
-            plan = survivors[0] if survivors else client.post("/v1/plans", request).expect(201)["plan_id"]
-            assert (len(stored(home)), "work" in stored(home)) == (2, False)
-            approve(plan)
-            assert client.post(f"/v1/plans/{plan}/attempt").expect(200)["result"] == ["frozen", 40_000]
+            if not survivors:
+                client.post("/v1/plans", request).expect(201)
+            mended.append(contents_of(store))
+            for plan in survivors:
+                approve(plan)
+                assert client.post(f"/v1/plans/{plan}/attempt").expect(200)["result"] == ["frozen", 40_000]
+    assert mended == [contents_of(store)] * len(mended)
     assert leftovers >= {(True, 1, 0), (False, 1, 0), (True, 2, 0), (False, 2, 0), (False, 2, 1)}
-
-
-def stored(home):
-    return [path.name for path in home.glob("plans/v1/*")]
 
 
 @pytest.fixture

@@ -187,7 +187,7 @@ def test_the_description_has_every_route_and_field(server):
     local = {"file", "python", "default_python", "trust_file"}
     schemas = description["components"]["schemas"]
     assert schemas["Fields"]["properties"].keys() == fields - local
-    envelope = client.run("1")
+    envelope = server.client("record = true").run("1", engine="wasm")
     assert envelope.keys() == schemas["Envelope"]["properties"].keys()
     assert envelope["execution"].keys() == schemas["Execution"]["properties"].keys()
 

@@ -142,7 +142,7 @@ TEST(a_tool_may_answer_at_once_later_or_too_late)
     cloche_control *control = cloche_control_new();
     cloche_policy *policy = cloche_policy_new();
     cloche_call *held = NULL;
-    assert_false(cloche_policy_add_tool(policy, "echo", "{}", echo, NULL));
+    assert_false(cloche_policy_add_tool(policy, "echo", "{\"effect\":\"mild\"}", echo, NULL));
     assert_non_null(strstr(cloche_policy_error(policy), "effect"));
     assert_false(cloche_policy_load(policy, "/nonexistent"));
     assert_true(
