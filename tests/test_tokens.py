@@ -218,6 +218,21 @@ def test_explain_states_the_blast_radius(holder):
     assert "can spend nothing" in succeed("token", "explain", create_token())
 
 
+def test_explain_names_a_database_by_its_whole_path():
+    Path("shop.db").touch()
+    for path in ("shop.db", "./shop.db", os.path.abspath("shop.db")):
+        token = create_token(f'[tools.sql]\nbuiltin = "sql"\ndatabase = "{path}"')
+        assert f"the database {os.getcwd()}/shop.db, by SELECT alone" in succeed("token", "explain", token)
+
+
+def test_what_a_childs_maker_wrote_cannot_disguise_it(holder):
+    folder = "data/a\u202e\x9b\nWorst loss"
+    os.mkdir(folder)
+    child = holder.child(allowed_files=[folder], name="b\u202e\u200b")
+    assert r"data/a\u202e\u009b\u000aWorst loss, and" in succeed("token", "explain", child.token_id)
+    assert r"b\u202e\u200b" in succeed("token", "list")
+
+
 @pytest.mark.parametrize(
     ("words", "said"),
     [

@@ -66,13 +66,21 @@ static void describe_grants(struct radius *radius, const struct policy *policy)
                 secret->hosts.items[i].host, secret->name.data);
 }
 
+static void describe_database(struct radius *radius, const struct policy *policy, const struct tool *tool)
+{
+    SCOPED_BUFFER struct buffer path = {0};
+    path_resolve(&path, buffer_slice(&policy->folder), buffer_slice(&tool->program));
+    SAY(radius, READS, "all of the database %s, by SELECT alone, with the tool %s", buffer_text(&path),
+        tool->name.data);
+    radius->said[READS].failed |= path.failed;
+}
+
 static void describe_tools(struct radius *radius, const struct policy *policy)
 {
     for (size_t i = 0; i < policy->tool_count; i++) {
         const struct tool *tool = &policy->tools[i];
         if (tool->kind == TOOL_SQL)
-            SAY(radius, READS, "all of the database %s, by SELECT alone, with the tool %s", tool->program.data,
-                tool->name.data);
+            describe_database(radius, policy, tool);
         else
             SAY(radius, tool->has_effect ? WRITES : READS, "whatever the tool %s %s", tool->name.data,
                 tool->has_effect ? "changes" : "returns");
@@ -146,12 +154,16 @@ static void write_json(struct buffer *out, const struct radius *radius, const st
                   radius->worst == NO_CAP ? "unbounded" : money_show(radius->worst).text);
 }
 
-/* A child's folders and hosts were spelt by its maker, which may be an agent. */
+/* A child's folders and hosts were spelt by its maker, which may be an agent, so each is kept to one line. */
 static void write_sentence(struct buffer *out, struct slice sentence)
 {
     buffer_append_text(out, "  - ");
-    for (size_t i = 0; i < sentence.length; i++)
-        buffer_append_byte(out, (uint8_t)sentence.data[i] < ' ' ? (char)'?' : sentence.data[i]);
+    for (size_t i = 0; i < sentence.length; i++) {
+        if (sentence.data[i] == '\n')
+            buffer_append_text(out, "\\u000a");
+        else
+            buffer_append_byte(out, sentence.data[i]);
+    }
     buffer_append_byte(out, '\n');
 }
 

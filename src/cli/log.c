@@ -1,6 +1,7 @@
 #include <time.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "cli/options.h"
 #include "cli/terminal.h"
 #include "cli/verbs.h"
@@ -106,9 +107,10 @@ static void write_text(struct view *view, sqlite3_stmt *row, int depth)
     buffer_format(out, "%*s%.*s  ", 4 * depth, "", SHOWN(slice_first(row_text(row, RUN_ID), 12)));
     terminal_append_time(out, row_number(row, STARTED));
     buffer_format(out, "  %-15.*s %9.1f ms  ", SHOWN(outcome), (double)row_number(row, DURATION) / (double)MILLISECOND);
-    terminal_append_line(out, row_text(row, row_text(row, PARENT_ID).length ? TASK_NAME : SOURCE));
-    buffer_append_text(out, row_text(row, MESSAGE).length ? ": " : "");
-    terminal_append_line(out, slice_first(row_text(row, MESSAGE), view->in_full ? SIZE_MAX : 60));
+    struct slice name = row_text(row, row_text(row, PARENT_ID).length ? TASK_NAME : SOURCE);
+    terminal_append_line(out, name);
+    buffer_append_text(out, name.length && row_text(row, MESSAGE).length ? ": " : "");
+    terminal_append_line(out, utf8_trim_end(slice_first(row_text(row, MESSAGE), view->in_full ? SIZE_MAX : 60)));
     buffer_append_byte(out, '\n');
     if (!view->in_full)
         return;

@@ -54,7 +54,7 @@ static void show_task(void *context, unsigned depth, const struct envelope *task
     if (has_ended)
         buffer_format(&line, " (%.1f ms, %" PRIu64 " retries)%s", (double)task->duration / (double)MILLISECOND,
                       task->retries, failure->type ? ": " : "");
-    terminal_append_line(&line, slice_first(buffer_slice(&failure->message), 200));
+    terminal_append_line(&line, utf8_trim_end(slice_first(buffer_slice(&failure->message), 200)));
     terminal_say("%s", buffer_text(&line));
 }
 

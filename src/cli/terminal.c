@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
-static void append_harmless(struct buffer *out, struct slice text, bool keeps_spaces)
+static void append_harmless(struct buffer *out, struct slice text)
 {
     while (text.length) {
         bool valid = true;
@@ -17,17 +17,12 @@ static void append_harmless(struct buffer *out, struct slice text, bool keeps_sp
         bool is_control = first < ' ' || first == 0x7F || (first == 0xC2 && last < 0xA0);
         if (!valid)
             buffer_append_text(out, REPLACEMENT_CHARACTER);
-        else if (is_control && !(keeps_spaces && is_space((char)first)))
+        else if (is_control && !is_space((char)first))
             buffer_format(out, "\\u%04x", last);
         else
             buffer_append(out, character);
         text = slice_after(text, character.length);
     }
-}
-
-void terminal_append_line(struct buffer *out, struct slice text)
-{
-    append_harmless(out, text, false);
 }
 
 void terminal_append_time(struct buffer *out, uint64_t time)
@@ -44,7 +39,7 @@ bool terminal_write(int fd, struct slice text)
     if (text.length == 0 || !isatty(fd))
         return file_write_all(fd, text);
     SCOPED_BUFFER struct buffer harmless = {0};
-    append_harmless(&harmless, text, true);
+    append_harmless(&harmless, text);
     return !harmless.failed && file_write_all(fd, buffer_slice(&harmless));
 }
 

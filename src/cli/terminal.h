@@ -8,7 +8,7 @@
 /* The escapes are JSON's, so JSON stays JSON. Sets errno on failure. */
 bool terminal_write(int fd, struct slice text);
 
-/* Appends text as part of one line, escaped wherever it is going. */
+/* Appends text as part of one line, escaped as by terminal_append_visible() wherever it is going. */
 void terminal_append_line(struct buffer *out, struct slice text);
 
 /* For what a person must judge. Whatever could hide or reorder text is shown as an escape: control, bidirectional and

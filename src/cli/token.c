@@ -109,9 +109,15 @@ static bool explain(struct supervisor *supervisor, const struct token_flags *fla
     uint64_t days = 0;
     if (flags->days && (!units_parse_count(slice_of(flags->days), &days) || days == 0 || days > 100000))
         return fail(error, ERROR_INVALID_REQUEST, "--days must be a whole number above zero, not %s", flags->days);
-    return token_find(supervisor->ledger, slice_of(flags->operand), id, error) &&
-           token_load(supervisor->ledger, id, &token, error) &&
-           radius_write(supervisor->ledger, &token, days, flags->json, out, error);
+    SCOPED_BUFFER struct buffer words = {0};
+    if (!token_find(supervisor->ledger, slice_of(flags->operand), id, error) ||
+        !token_load(supervisor->ledger, id, &token, error) ||
+        !radius_write(supervisor->ledger, &token, days, flags->json, flags->json ? out : &words, error))
+        return false;
+    for (struct slice rest = buffer_slice(&words); rest.length; buffer_append_byte(out, '\n'))
+        terminal_append_line(out, slice_split(&rest, '\n'));
+    out->failed |= words.failed;
+    return true;
 }
 
 static bool revoke_token(struct supervisor *supervisor, const struct token_flags *flags, struct buffer *out,

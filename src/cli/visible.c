@@ -1,4 +1,4 @@
-/* terminal_append_visible(), of cli/terminal.h. */
+/* terminal_append_line() and terminal_append_visible(), of cli/terminal.h. */
 #include "base/text.h"
 #include "cli/terminal.h"
 
@@ -51,6 +51,12 @@ static size_t take_character(struct buffer *out, struct slice *text)
         return point < 0x1100 ? 1 : 2;
     }
     return out->length - before;
+}
+
+void terminal_append_line(struct buffer *out, struct slice text)
+{
+    while (text.length)
+        take_character(out, &text);
 }
 
 void terminal_append_visible(struct buffer *out, struct slice text, const char *indent)

@@ -21,10 +21,10 @@ static atomic_int writes;
 static bool is_named(int fd, const char *part)
 {
     char link[32];
-    char path[4096];
+    char target[4096];
     snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    ssize_t length = readlink(link, path, sizeof path);
-    return length > 0 && memmem(path, (size_t)length, part, strlen(part));
+    ssize_t length = readlink(link, target, sizeof target);
+    return length > 0 && memmem(target, (size_t)length, part, strlen(part));
 }
 
 static void step(void)
