@@ -133,7 +133,7 @@ static bool hold_variable(const struct policy *policy, yyjson_val *item, struct 
     }
     /* Every run is given each secret's placeholder. */
     for (size_t i = 0; !held && i < policy->secret_count; i++)
-        if (slice_equals(name, policy->secrets[i].name))
+        if (slice_equals(name, policy->secrets[i].name) && !policy->secrets[i].is_withheld)
             return true;
     if (!held)
         return refuse("the variable ", name, "env_variables", error);

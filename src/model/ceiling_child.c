@@ -123,6 +123,15 @@ static bool repeats(yyjson_val *table, yyjson_val *original)
     return !table || yyjson_is_obj(table);
 }
 
+/* Were a secret left out, its variable would be like any other, and an echo of it would not be scrubbed. */
+static void withhold(struct buffer *out, yyjson_val *name, yyjson_val *secret)
+{
+    json_next(out, yyjson_get_str(name));
+    buffer_append_text(out, "{\"withheld\":true,\"hosts\":[]");
+    put(out, "from_env", yyjson_obj_get(secret, "from_env"));
+    buffer_append_byte(out, '}');
+}
+
 /* Tools or secrets are kept by name, and stay as the parent has them. */
 static bool narrow_tables(const struct policy *parent, yyjson_val *asked, const char *key, struct buffer *changes,
                           struct error *error)
@@ -137,6 +146,7 @@ static bool narrow_tables(const struct policy *parent, yyjson_val *asked, const 
     yyjson_obj_iter members = yyjson_obj_iter_with(kept);
     for (yyjson_val *name = NULL; (name = yyjson_arr_iter_next(&items)) || (name = yyjson_obj_iter_next(&members));) {
         yyjson_val *original = given(tables, json_text(name));
+        original = given(original, slice_of("withheld")) ? NULL : original;
         if (!original || !repeats(yyjson_is_obj(kept) ? yyjson_obj_iter_get_val(name) : NULL, original))
             return fail_wider(original ? "it may keep or drop, but not change, " : "that does not have ",
                               json_text(name), error);
@@ -147,6 +157,8 @@ static bool narrow_tables(const struct policy *parent, yyjson_val *asked, const 
     for (yyjson_val *name = NULL; (name = yyjson_obj_iter_next(&members));)
         if (json_has_text(kept, json_text(name)) || given(kept, json_text(name)))
             put(changes, yyjson_get_str(name), yyjson_obj_iter_get_val(name));
+        else if (strcmp(key, "secrets") == 0)
+            withhold(changes, name, yyjson_obj_iter_get_val(name));
     buffer_append_byte(changes, '}');
     return true;
 }

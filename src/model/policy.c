@@ -46,12 +46,14 @@ static bool read_secret(struct policy *policy, struct slice name, yyjson_val *ta
         return fail(error, ERROR_INVALID_REQUEST, "a policy may have %d secrets at most", MAX_SECRETS);
     if (!text_is_made_of(name, "_"))
         return fail(error, ERROR_INVALID_REQUEST, "a secret's name is that of a variable: letters, digits and _");
-    if (!policy_check_keys(table, "from_env hosts header", "", where, error))
+    if (!policy_check_keys(table, policy->is_ceiling ? "from_env hosts header withheld" : "from_env hosts header", "",
+                           where, error))
         return false;
     struct secret *secret = &policy->secrets[policy->secret_count++];
     yyjson_val *header = yyjson_obj_get(table, "header");
     *secret =
         (struct secret){name, json_member(table, "from_env"), header ? json_text(header) : slice_of("Authorization")};
+    secret->is_withheld = yyjson_is_true(yyjson_obj_get(table, "withheld"));
     buffer_format(&secret->placeholder, "cloche-secret-%.*s-placeholder", (int)name.length, name.data);
     if (!text_is_made_of(secret->from_env, "_"))
         return fail(error, ERROR_INVALID_REQUEST, "from_env must name the variable that holds the secret") ||

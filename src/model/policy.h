@@ -59,6 +59,7 @@ struct secret {
     struct host_rules hosts;
     struct buffer placeholder;
     struct buffer value;
+    bool is_withheld; /* a child token gave it up: it has no hosts and no variable, but is still hidden and scrubbed */
 };
 
 struct policy {

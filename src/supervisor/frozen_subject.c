@@ -128,7 +128,8 @@ static void put_policy(struct buffer *out, const struct policy *policy)
     buffer_append_byte(out, ']');
     begin(out, "secrets", '[');
     for (size_t i = 0; i < policy->secret_count; i++)
-        json_put_text(out, NULL, policy->secrets[i].name);
+        if (!policy->secrets[i].is_withheld)
+            json_put_text(out, NULL, policy->secrets[i].name);
     buffer_append_byte(out, ']');
     put_value(out, "wallet", yyjson_obj_get(yyjson_doc_get_root(policy->document), "wallet"));
     json_put_text(out, "policy", slice_of(policy->digest.hex));

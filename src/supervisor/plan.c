@@ -37,7 +37,8 @@ static bool list_environment(struct plan *plan, const struct policy *policy, str
     for (const struct secret *secret = policy->secrets; secret < policy->secrets + policy->secret_count; secret++) {
         SCOPED_BUFFER struct buffer pair = {0};
         buffer_format(&pair, "%s=%s", secret->name.data, buffer_text(&secret->placeholder));
-        variables_add(&plan->environment, buffer_slice(&pair));
+        if (!secret->is_withheld)
+            variables_add(&plan->environment, buffer_slice(&pair));
     }
     return true;
 }

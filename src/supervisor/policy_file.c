@@ -72,7 +72,7 @@ static bool take_secret(struct secret *secret, struct error *error)
     bool is_plain = secret->value.length && utf8_is_valid(buffer_slice(&secret->value));
     for (size_t i = 0; i < secret->value.length; i++)
         is_plain &= (uint8_t)secret->value.data[i] >= ' ';
-    if (is_plain)
+    if (is_plain || secret->is_withheld)
         return true;
     fail(error, ERROR_INVALID_REQUEST, "the variable %s %s", secret->from_env.data,
          secret->value.length ? "is not one line of text" : "is not set");
