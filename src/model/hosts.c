@@ -24,7 +24,8 @@ static void change_case(char *text, char from, char to)
 bool host_copy(struct slice host, char *out)
 {
     host.length -= slice_ends(host, ".");
-    if (host.length == 0 || !copy_text(host, out, MAX_HOST_LENGTH + 1))
+    /* With a dot still at its end it would be one host here, and another once written out and read again. */
+    if (host.length == 0 || slice_ends(host, ".") || !copy_text(host, out, MAX_HOST_LENGTH + 1))
         return false;
     change_case(out, 'A', 'a');
     struct in6_addr address;
