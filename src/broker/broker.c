@@ -30,9 +30,10 @@ static const struct kind {
     const char *name;
     bool (*begin)(struct host_call *call);
     void (*finish)(struct host_call *call);
+    bool reaches_out;
 } kinds[] = {
-    {"tool", tool_begin, tool_finish},
-    {"http", NULL, http_serve},
+    {"tool", tool_begin, tool_finish, true},
+    {"http", NULL, http_serve, true},
     {"compile", NULL, compile},
     {"source", NULL, sources_serve},
     {"task"},
@@ -63,6 +64,10 @@ bool host_call_read(struct host_call *call, struct frame *frame)
 bool host_call_begin(struct host_call *call)
 {
     const struct kind *kind = kind_of(call);
+    if (kind->reaches_out && call->broker->is_shut) {
+        fail(&call->error, ERROR_DENIED, "tools and hosts can be reached only during one of the caller's own calls");
+        return true;
+    }
     return kind->begin && kind->begin(call);
 }
 

@@ -33,6 +33,7 @@ struct broker {
     const char *run_id;
     petition_handler *on_petition;
     void *petition_context;
+    bool is_shut; /* no tool or host may be reached */
 
     struct park park;
     atomic_int refusals; /* at its gates */

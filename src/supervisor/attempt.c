@@ -41,10 +41,12 @@ static bool send_frame(struct attempt *attempt, enum frame_type type, const stru
            fail(&attempt->error, ERROR_CRASHED, "the code calls the host without reading its replies");
 }
 
-/* A live sandbox is given the chance to keep its state. */
+/* A live sandbox is given the chance to keep its state. A call of Cloche's own has as long to finish, but is not
+ * interrupted, since a fork that is half made belongs to nobody. */
 static bool take_cancellation(struct attempt *attempt)
 {
-    if (!attempt->residence || !attempt->engine->send(attempt->sandbox, FRAME_INTERRUPT, (struct slice){0}))
+    if (!attempt->residence || !(attempt->job->run->options->is_own ||
+                                 attempt->engine->send(attempt->sandbox, FRAME_INTERRUPT, (struct slice){0})))
         return fail(&attempt->error, ERROR_CANCELLED, "the run was cancelled");
     attempt->is_interrupted = true;
     watch_hurry(&attempt->watch);

@@ -51,8 +51,8 @@ MUST_CHECK bool live_await_turn(struct live *live, int cancel, struct error *err
 /* Ends a body, and leaves it empty. False if it was not seen to go. */
 bool body_end(struct body *body, bool is_there);
 
-/* Makes a call of Cloche's own, with no code. `state` is for a residence that has not started. `*is_kept` says whether
- * the body has come through. */
+/* Makes a call of Cloche's own, with no code, though what earlier calls left may run in it. `state` is for a residence
+ * that has not started. `*is_kept` says whether the body has come through. */
 MUST_CHECK bool body_call(const struct lineage *lineage, struct body *body, const char *members, struct slice state,
                           int cancel, bool *is_kept, struct error *error);
 

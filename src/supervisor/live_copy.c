@@ -24,8 +24,7 @@ bool body_start(const struct lineage *lineage, struct body *body, const char *me
            body_call(lineage, body, members, state, cancel, &is_kept, error);
 }
 
-/* It cannot be cancelled, since a fork that is half made belongs to nobody. */
-static bool fork_process(const struct lineage *lineage, struct body *body, struct body *copy, bool *is_kept,
+static bool fork_process(const struct lineage *lineage, struct body *body, struct body *copy, int cancel, bool *is_kept,
                          struct error *error)
 {
     struct residence *residence = body->residence;
@@ -37,7 +36,7 @@ static bool fork_process(const struct lineage *lineage, struct body *body, struc
     SCOPED_BUFFER struct buffer answer = {0};
     int status = 0;
     struct errand adoption = {ERRAND_ADOPT, ++residence->last_number};
-    if (!body_call(lineage, body, ",\"fork\":true", (struct slice){0}, -1, is_kept, error) ||
+    if (!body_call(lineage, body, ",\"fork\":true", (struct slice){0}, cancel, is_kept, error) ||
         !residence_send(residence, &adoption, 0, &answer, &status, error))
         return false;
     errno = status;
@@ -64,7 +63,7 @@ static bool copy_body(struct live *live, bool as_snapshot, int cancel, struct bo
     bool is_kept = true;
     bool done = !(copy->packages.failed || copy->set.folder.failed || copy->set.pack.failed) || fail_no_memory(error);
     if (lineage->engine->is_native) {
-        done = done && fork_process(lineage, body, copy, &is_kept, error);
+        done = done && fork_process(lineage, body, copy, cancel, &is_kept, error);
     } else {
         done = done && (live->is_snapshot || body_export(lineage, body, &copy->state, error));
         struct slice state = buffer_slice(live->is_snapshot ? &body->state : &copy->state);

@@ -197,6 +197,7 @@ void run_begin(struct run *run, struct supervisor *supervisor, const struct run_
                                   .token = options->token,
                                   .on_petition = options->on_petition,
                                   .petition_context = options->context,
+                                  .is_shut = options->is_own,
                                   .park.may_park = options->policy && options->policy->has_gates};
     if (!options->is_own)
         run_log_expect(supervisor->log);

@@ -46,7 +46,7 @@ struct run_options {
     task_handler *on_task;
     void *context;
     const struct policy *policy; /* may be NULL */
-    bool is_own;                 /* Cloche's own code, which is not logged */
+    bool is_own;                 /* Cloche's own code, which is not recorded, and so reaches no tool or host */
     const struct token *token;   /* whose policy that is; NULL for a local caller */
     const struct petition *plan; /* if this is its attempt */
     petition_handler *on_petition;
