@@ -6,6 +6,7 @@
 #include "model/fields.h"
 #include "model/requirements.h"
 #include "model/units.h"
+#include "model/variables.h"
 
 static struct units_text show_count(uint64_t count)
 {
@@ -139,7 +140,7 @@ static bool hold_variable(const struct policy *policy, yyjson_val *item, struct 
         return refuse("the variable ", name, "env_variables", error);
     json_next(out, NULL);
     json_write_value(out, held);
-    return true;
+    return slice_equals(json_text(held), name) || variables_check_size(out, error);
 }
 
 static struct slice package_name(struct slice requirement)

@@ -8,10 +8,10 @@
 #include "model/requirements.h"
 #include "model/units.h"
 #include "model/value.h"
+#include "model/variables.h"
 #include "wire/protocol.h"
 
 #define AT(member) offsetof(struct request, member)
-#define MAX_ENVIRONMENT_SIZE MEGABYTE
 
 static void *member(const struct field *field, struct request *request)
 {
@@ -165,6 +165,8 @@ static bool read_switch(const struct field *field, yyjson_val *value, struct req
 static bool read_variables(const struct field *field, yyjson_val *value, struct request *request, struct error *error)
 {
     static const char wanted[] = "an array of \"NAME\" and \"NAME=value\"";
+    if (yyjson_arr_size(value) > MAX_VARIABLES)
+        return fail(error, ERROR_INVALID_REQUEST, "%s has more than the limit of %d items", field->name, MAX_VARIABLES);
     size_t size = 0;
     yyjson_arr_iter items = yyjson_arr_iter_with(value);
     for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));) {

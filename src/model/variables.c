@@ -19,6 +19,13 @@ void variables_list(yyjson_val *entries, struct buffer *list)
         variables_add(list, json_text(item));
 }
 
+bool variables_check_size(const struct buffer *list, struct error *error)
+{
+    /* With room for what stands between the items. */
+    return list->length <= MAX_ENVIRONMENT_SIZE + MAX_VARIABLES * sizeof(uint64_t) ||
+           fail(error, ERROR_INVALID_REQUEST, "env_variables, with their values, are larger than the limit of 1 MB");
+}
+
 struct slice variables_find(struct slice list, struct slice name)
 {
     struct slice found = {0};

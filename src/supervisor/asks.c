@@ -91,6 +91,8 @@ static bool grant_variables(struct asks *asks, const struct run *run, struct err
         }
         if (pair.data)
             frame_put_bytes(&asks->environment, pair);
+        if (!variables_check_size(&asks->environment, error))
+            return fail(error, error->type, "is declared wrongly: %s", error->message);
         for (size_t i = 0; i < policy->secret_count; i++)
             asks->grants.secrets |= (uint64_t)slice_equals(name, policy->secrets[i].name) << i;
     }

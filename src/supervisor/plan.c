@@ -33,6 +33,8 @@ static bool list_environment(struct plan *plan, const struct policy *policy, str
                         yyjson_get_str(item));
         if (!is_secret && (!plan->request.frozen || slice_has(json_text(item), '=')))
             variables_add(&plan->environment, json_text(item));
+        if (!variables_check_size(&plan->environment, error))
+            return false;
     }
     for (const struct secret *secret = policy->secrets; secret < policy->secrets + policy->secret_count; secret++) {
         SCOPED_BUFFER struct buffer pair = {0};
