@@ -65,10 +65,10 @@ void signature_write_envelope(struct buffer *out, const char *type, struct slice
 
 bool signature_open_envelope(yyjson_val *envelope, const char *type, struct slice public_key, struct buffer *payload)
 {
-    if (!slice_is(json_member(envelope, "payloadType"), type) ||
-        !base64_decode(payload, json_member(envelope, "payload")))
+    if (!slice_is(json_text(json_sole_member(envelope, "payloadType")), type) ||
+        !base64_decode(payload, json_text(json_sole_member(envelope, "payload"))))
         return false;
-    yyjson_arr_iter entries = yyjson_arr_iter_with(yyjson_obj_get(envelope, "signatures"));
+    yyjson_arr_iter entries = yyjson_arr_iter_with(json_sole_member(envelope, "signatures"));
     for (yyjson_val *entry = NULL; entries.idx < 8 && (entry = yyjson_arr_iter_next(&entries));) {
         SCOPED_BUFFER struct buffer bytes = {0};
         if (base64_decode(&bytes, json_member(entry, "sig")) && bytes.length == crypto_sign_BYTES &&

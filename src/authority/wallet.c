@@ -9,19 +9,9 @@ uint64_t wallet_day_start(void)
     return now - smaller(now, DAY_MS);
 }
 
-/* Some JSON readers ignore the case of keys, and would let the tool see another value than the one that is checked. */
-static yyjson_val *sole_argument(yyjson_val *arguments, const struct buffer *name)
-{
-    yyjson_obj_iter members = yyjson_obj_iter_with(arguments);
-    for (yyjson_val *key = NULL; (key = yyjson_obj_iter_next(&members));)
-        if (slice_is_any_case(slice_of(yyjson_get_str(key)), name->data) && !slice_is(json_text(key), name->data))
-            return NULL;
-    return yyjson_obj_get(arguments, name->data);
-}
-
 static bool read_amount(const struct spend *spend, yyjson_val *arguments, uint64_t *amount, struct error *error)
 {
-    yyjson_val *value = sole_argument(arguments, &spend->amount);
+    yyjson_val *value = json_sole_member(arguments, spend->amount.data);
     struct slice word = json_word(yyjson_is_obj(value) ? yyjson_obj_get(value, "value") : value);
     if (!value)
         return fail(error, ERROR_DENIED, "a payment needs its amount, once, as the argument %s", spend->amount.data);
@@ -37,7 +27,7 @@ static bool read_amount(const struct spend *spend, yyjson_val *arguments, uint64
 static bool read_merchant(const struct wallet *wallet, const struct spend *spend, yyjson_val *arguments,
                           struct buffer *merchant, struct error *error)
 {
-    struct slice name = json_text(sole_argument(arguments, &spend->merchant));
+    struct slice name = json_text(json_sole_member(arguments, spend->merchant.data));
     if (name.length == 0 || name.length > MAX_MERCHANT_LENGTH)
         return fail(error, ERROR_DENIED, "a payment needs its merchant's name, once, as the argument %s",
                     spend->merchant.data);

@@ -70,6 +70,30 @@ bool json_has_text(yyjson_val *array, struct slice text)
     return false;
 }
 
+/* Unicode folds the long s and the Kelvin sign to ASCII letters, and so does Go's reader. */
+static bool could_pass_for(const char *text, const char *key)
+{
+    for (; *key; key++) {
+        const char *twin = (*key | 0x20) == 's' ? "\u017F" : (*key | 0x20) == 'k' ? "\u212A" : NULL;
+        if (strncasecmp(text, key, 1) == 0)
+            text++;
+        else if (twin && strncmp(text, twin, strlen(twin)) == 0)
+            text += strlen(twin);
+        else
+            return false;
+    }
+    return *text == '\0';
+}
+
+yyjson_val *json_sole_member(yyjson_val *object, const char *key)
+{
+    size_t count = 0;
+    yyjson_obj_iter members = yyjson_obj_iter_with(object);
+    for (yyjson_val *name = NULL; (name = yyjson_obj_iter_next(&members));)
+        count += could_pass_for(yyjson_get_str(name), key);
+    return count == 1 ? yyjson_obj_get(object, key) : NULL;
+}
+
 static int compare_keys(const void *a, const void *b)
 {
     return slice_compare(*(const struct slice *)a, *(const struct slice *)b);

@@ -37,6 +37,10 @@ static inline struct slice json_member(yyjson_val *object, const char *key)
 /* Whether `array` is one, and has this string. */
 bool json_has_text(yyjson_val *array, struct slice text);
 
+/* The member `key`, which is ASCII, unless another could be taken for it. Readers differ on which of two equal keys
+ * counts, and some ignore case or stop at a NUL. */
+yyjson_val *json_sole_member(yyjson_val *object, const char *key);
+
 /* Finds a key that `object` has twice. `*key` has no data if there is none. False if memory ran out. */
 MUST_CHECK bool json_find_duplicate(yyjson_val *object, struct slice *key);
 
