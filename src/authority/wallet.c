@@ -82,6 +82,7 @@ static bool read_balance(struct ledger *ledger, const struct wallet *wallet, str
         }
         balance->spent = row_number(row, 0);
         balance->left = cap == NO_CAP ? balance->left : smaller(balance->left, cap - smaller(cap, balance->spent));
+        balance->spent_by_all = depth == 1 ? balance->spent : balance->spent_by_all;
         *root_cap = depth == 1 ? cap : *root_cap;
     }
     return true;
@@ -106,6 +107,10 @@ static bool fits(struct ledger *ledger, const struct payer *payer, uint64_t amou
     if ((payer->token && !token_is_good(ledger, payer->token->id, error)) ||
         !read_balance(ledger, payer->wallet, line_of(payer->token), &balance, root_cap, error))
         return false;
+    /* SQLite fails a sum that overflows, and then nobody could see the wallet for a day. */
+    if (amount > NO_CAP - balance.spent_by_all)
+        return fail(error, ERROR_DENIED, "the wallet %.*s has paid all that it can count in 24 hours",
+                    SHOWN(payer->wallet->name));
     if (amount <= balance.left)
         return true;
     fail(error, ERROR_DENIED, "the payment of %s %.*s is over the wallet's daily_cap, of which %s is left",

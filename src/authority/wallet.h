@@ -34,7 +34,8 @@ void wallet_settle(struct ledger *ledger, const struct payment *payment, const c
 
 struct balance {
     uint64_t spent; /* in the last 24 hours, by the token and its descendants, or by all who use the name */
-    uint64_t left;  /* under the tightest cap, or NO_CAP */
+    uint64_t spent_by_all;
+    uint64_t left; /* under the tightest cap, or NO_CAP */
 };
 
 /* Inside a transaction. */
