@@ -17,6 +17,7 @@ static struct family *found_family(const struct tenant *owner, const struct live
     const struct engine *engine = owner->supervisor.engines[engine_from_word(slice_of(opening->engine))];
     *family =
         (struct family){opening->language, engine->name, settings->limits, settings->idle_timeout, engine->is_native};
+    family->settings_size = live_settings_size(live) / MEGABYTE * MEGABYTE;
     return family;
 }
 
@@ -150,7 +151,7 @@ void box_settle(struct box *box, enum state state, uint64_t held)
     SCOPED_LOCK(&box->sandboxes->lock);
     box->last_used = clock_now();
     box->is_lost = state == STATE_LOST;
-    held = box->is_lost ? 0 : held;
+    held = box->is_lost ? box->family->settings_size : held;
     admission_adjust(&box->owner->party, RESOURCE_PAUSED, atomic_exchange(&box->held, held), held);
 }
 

@@ -14,7 +14,8 @@ struct family {
     struct limits limits;
     uint64_t idle_timeout;
     bool shares_turn;
-    bool is_turn_taken; /* admission's */
+    uint64_t settings_size; /* in whole megabytes; each member is charged it, even one that is lost */
+    bool is_turn_taken;     /* admission's */
     size_t members;
     size_t open_sandboxes;
     size_t calls;

@@ -9,6 +9,11 @@
 /* For the processes around a sandbox, and the pages of its interpreter that it comes to have copies of. */
 #define OVERHEAD (8 * MEGABYTE)
 
+static uint64_t overhead_of(const struct box *box)
+{
+    return OVERHEAD + (box ? box->family->settings_size : 0);
+}
+
 /* With `is_in_all`, `memory` includes what the sandbox holds when its turn comes. */
 static bool begin_in(struct work *work, struct exchange *exchange, uint64_t memory, bool is_in_all, struct error *error)
 {
@@ -70,7 +75,7 @@ bool serve_open(struct exchange *exchange, struct error *error)
     }
     struct tether tether = {&exchange->peer->stopper};
     struct box *box = sandboxes_add(&exchange->server->sandboxes, owner, live, NULL, false, &envelope, &tether);
-    return answer_made(&work, box, &tether, envelope.held + OVERHEAD, error);
+    return answer_made(&work, box, &tether, envelope.held + overhead_of(box), error);
 }
 
 bool serve_sandboxes(struct exchange *exchange, struct error *error)
@@ -106,14 +111,14 @@ static bool call(struct exchange *exchange, bool is_exec, struct error *error)
 {
     struct box *box = exchange->box;
     const struct limits *settings = &box->family->limits;
-    uint64_t most = larger(work_weigh(exchange, box->owner, settings), settings->disk) + OVERHEAD;
+    uint64_t most = larger(work_weigh(exchange, box->owner, settings), settings->disk) + overhead_of(box);
     struct work work;
     if (!begin_in(&work, exchange, most, true, error))
         return false;
     struct envelope envelope;
     work_allow_stream(&work);
     live_run(box->live, exchange->body, is_exec, &work.options, &envelope);
-    box_settle(box, envelope.outcome.state, envelope.outcome.ended ? envelope.held + OVERHEAD : box->held);
+    box_settle(box, envelope.outcome.state, envelope.outcome.ended ? envelope.held + overhead_of(box) : box->held);
     return work_answer(&work, &envelope, error);
 }
 
@@ -267,7 +272,7 @@ static bool visit(struct exchange *exchange, enum errand_kind kind, struct error
     live_visit(box->live, kind, path, exchange->body, &data, work.options.cancel, &envelope);
     /* A file may have replaced another. The next call measures. */
     box_settle(box, envelope.outcome.state,
-               smaller(box->held + added, tenant_ceiling(box->owner)->ram + disk + OVERHEAD));
+               smaller(box->held + added, tenant_ceiling(box->owner)->ram + disk + overhead_of(box)));
     work_end(&work);
     if (envelope.outcome.failure.type)
         return refuse_visit(exchange, &envelope, error);

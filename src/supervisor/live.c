@@ -112,6 +112,21 @@ const struct request *live_settings(const struct live *live)
     return &live->lineage->plan.request;
 }
 
+static uint64_t size_of(yyjson_doc *document)
+{
+    return yyjson_doc_get_read_size(document) + yyjson_doc_get_val_count(document) * sizeof(yyjson_val);
+}
+
+uint64_t live_settings_size(const struct live *live)
+{
+    const struct lineage *lineage = live->lineage;
+    const struct plan *plan = &lineage->plan;
+    const struct request *request = &plan->request;
+    return size_of(request->document) + size_of(lineage->defaults) + request->input.length + request->args.length +
+           request->standard_input.length + request->files.length + plan->arguments.length + plan->environment.length +
+           plan->run_frame.length;
+}
+
 bool body_end(struct body *body, bool is_there)
 {
     bool gone = !body->residence || residence_leave(body->residence, body->copy, is_there);

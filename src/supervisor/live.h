@@ -11,6 +11,9 @@ struct live *live_open(struct supervisor *supervisor, struct slice settings, con
 const char *live_id(const struct live *live);
 const struct request *live_settings(const struct live *live);
 
+/* The memory that its settings take in this process, until it and all its copies have been freed. */
+uint64_t live_settings_size(const struct live *live);
+
 void live_run(struct live *live, struct slice request, bool is_exec, const struct run_options *options,
               struct envelope *envelope);
 
