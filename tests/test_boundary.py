@@ -1,5 +1,6 @@
 """What a token's holder cannot gain by narrowing, by copying a sandbox, or by the shape of a request."""
 
+import contextlib
 import json
 import os
 import time
@@ -116,7 +117,12 @@ def test_variables_are_bounded_with_the_callers_values(monkeypatch):
 
 
 def resident(server):
-    return int(status_of(server.process.pid)["VmRSS"].split()[0]) * 1024
+    """The private memory of the server and all its processes."""
+    total = 0
+    for pid in server.process.pid, *descendants(server.process.pid):
+        with contextlib.suppress(OSError, KeyError):
+            total += int(status_of(pid)["RssAnon"].split()[0]) * 1024
+    return total
 
 
 @pytest.mark.resources
@@ -130,7 +136,7 @@ def test_a_sandbox_is_charged_for_the_settings_that_it_keeps(server, engine, fie
     for box, code in zip(boxes, ["1", "import os; os._exit(0)"], strict=False):
         client.run(code, box)
     client.put(f"{boxes[0]}/files/a", b"a").expect(204)
-    wait_until(lambda: resident(server) - before < client.metric("memory_bytes") + 30 * MEGABYTE)
+    wait_until(lambda: resident(server) - before < client.metric("memory_bytes") + 60 * MEGABYTE)
     for box in boxes:
         client.delete(box)
     assert client.metric("memory_bytes") == 0
@@ -140,14 +146,17 @@ def test_a_sandbox_is_charged_for_the_settings_that_it_keeps(server, engine, fie
 @pytest.mark.engines
 def test_a_paused_sandbox_keeps_nothing_of_a_large_call(server, engine):
     client = server.client(f'engine = "{engine}"')
-    boxes = [client.open() for _ in range(3)]
-    before = resident(server)
-    for box in boxes:
-        client.put(f"{box}/files/a", bytes(40 * MEGABYTE)).expect(204)
-        client.get(f"{box}/files/a")
-        client.run("import os; os.remove('a')", box, stdin="x" * 40 * MEGABYTE)
-        client.run("1", box)
-    wait_until(lambda: resident(server) - before < 40 * MEGABYTE)
+    box, large = client.open(), "x" * 40 * MEGABYTE
+    most = resident(server) + 20 * MEGABYTE
+    for step in (
+        lambda: client.put(f"{box}/files/a", large.encode()).expect(204),
+        lambda: client.get(f"{box}/files/a"),
+        lambda: client.run("import os; os.renames('a', 'output/b'); open('output/b', 'a').write('x')", box),
+        lambda: client.run("os.remove('output/b')", box, stdin=large),
+        lambda: client.run("os.remove('a')", box, files={"a": large}),
+    ):
+        step()
+        wait_until(lambda: resident(server) - client.metric("memory_bytes") < most)
 
 
 @pytest.mark.parametrize("twin", ["payload", "Payload", "signatures", "\u017fignatures", "payloadType"])

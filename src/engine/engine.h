@@ -111,6 +111,9 @@ struct engine {
     void (*resume)(struct sandbox *sandbox, const struct launch *launch);
     void (*errand)(struct sandbox *sandbox, const struct errand *errand);
 
+    /* Gives back the memory of its last event, for a live sandbox that may now stay paused for long. */
+    void (*rest)(struct sandbox *sandbox);
+
     /* Shows a folder of the host's at `path` in a paused sandbox, read-only. NULL if a copy must be started instead. */
     bool (*attach)(struct sandbox *sandbox, const char *folder, const char *path, struct error *error);
 };

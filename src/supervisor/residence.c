@@ -55,6 +55,8 @@ void residence_let_go(struct residence *residence)
     for (struct frame rest = {.rest = buffer_slice(&residence->leavers)}; rest.rest.length;)
         drop(residence, frame_take_number(&rest));
     buffer_free(&residence->leavers);
+    if (residence->sandbox)
+        residence->engine->rest(residence->sandbox);
     pthread_mutex_unlock(&residence->turn);
 }
 

@@ -74,6 +74,8 @@ static enum wait_result exchange(struct channel *channel, struct wait wait)
     /* A peer that has gone may have said why first, so reading goes on to the end of file. */
     if (!send_some(channel, MSG_DONTWAIT) && channel->failure != EPIPE)
         return WAIT_FAILED;
+    /* The wait may be long, and the last frame may have been large. */
+    frame_reader_compact(&channel->in);
     bool only_reading = channel_unsent(channel) == 0;
     if (only_reading && channel->spin && spin(channel))
         return WAIT_READY;

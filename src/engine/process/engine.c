@@ -240,6 +240,11 @@ static void process_errand(struct sandbox *sandbox, const struct errand *errand)
     errand_write(&sandbox->link.out, errand);
 }
 
+static void process_rest(struct sandbox *sandbox)
+{
+    frame_reader_compact(&sandbox->link.in);
+}
+
 static bool await_errand(struct sandbox *sandbox)
 {
     struct frame frame;
@@ -321,5 +326,6 @@ const struct engine process_engine = {
     .destroy = process_destroy,
     .resume = process_resume,
     .errand = process_errand,
+    .rest = process_rest,
     .attach = process_attach,
 };

@@ -169,6 +169,11 @@ static void wasm_errand(struct sandbox *sandbox, const struct errand *errand)
     note_queued(sandbox, errand->kind == ERRAND_DROP);
 }
 
+static void wasm_rest(struct sandbox *sandbox)
+{
+    frame_reader_compact(&sandbox->worker->channel.in);
+}
+
 static enum event_type explain_loss(struct sandbox *sandbox, struct error *error)
 {
     struct helper *worker = sandbox->worker;
@@ -255,4 +260,5 @@ const struct engine wasm_engine = {
     .ends_by_report = wasm_ends_by_report,
     .resume = wasm_resume,
     .errand = wasm_errand,
+    .rest = wasm_rest,
 };

@@ -252,6 +252,13 @@ bool instance_report(struct instance *instance, struct report *report)
     return true;
 }
 
+void instance_drop_input(struct instance *instance)
+{
+    struct wasi *wasi = &instance->machine->wasi;
+    wasi->standard_input = wasi->arguments = wasi->environment = (struct slice){0};
+    buffer_clear(&instance->launch_data);
+}
+
 void instance_trim_stack(struct instance *instance)
 {
     if (instance->went_deep)

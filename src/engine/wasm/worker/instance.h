@@ -44,6 +44,9 @@ MUST_CHECK bool instance_report(struct instance *instance, struct report *report
 /* Gives back the stack that a deep run has touched. */
 void instance_trim_stack(struct instance *instance);
 
+/* For a live sandbox between calls, each of which brings its own. */
+void instance_drop_input(struct instance *instance);
+
 /* Destroys the instance and its files. */
 void instance_destroy(struct instance *instance);
 

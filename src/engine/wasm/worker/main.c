@@ -110,6 +110,7 @@ static bool stay_paused(struct instance *instance, struct channel *channel, stru
     if (!channel_flush(channel))
         return false;
     instance_trim_stack(instance);
+    instance_drop_input(instance);
     for (;;) {
         struct frame frame;
         struct errand errand;
