@@ -63,7 +63,7 @@ add_library(model STATIC ${files})
 target_link_libraries(model PUBLIC common yyjson)
 
 # libcurl is not linked: it is loaded when first needed.
-sources_in(files src/source src/packages src/engine src/engine/wasm src/engine/process src/ledger src/authority src/broker src/supervisor)
+sources_in(files src/source src/packages src/engine src/engine/wasm src/engine/process src/engine/vm src/ledger src/authority src/broker src/supervisor)
 add_library(core STATIC ${files})
 target_link_libraries(core PUBLIC model sqlite3)
 
@@ -99,6 +99,7 @@ if(NOT CLOCHE_SANITIZE)
   include(cmake/process.cmake)
   include(cmake/deno.cmake)
   include(cmake/python.cmake)
+  include(cmake/vm.cmake)
   include(cmake/sdk_python.cmake)
   include(cmake/sdk_typescript.cmake)
   include(cmake/install.cmake)

@@ -10,7 +10,7 @@ BASE_PYTHON = $(shell for python in python3 /usr/bin/python3 python3.14 python3.
 # These load the plain library or install the packages, so a second pass would only repeat the first.
 UNSANITIZED = $(wildcard tests/test_installed.py tests/test_sdk_*.py tests/test_live*.py)
 
-.PHONY: all demo dist install uninstall test lint format bench clean dependencies
+.PHONY: all demo dist install uninstall test test-image lint format bench clean dependencies
 .NOTPARALLEL:
 
 all: dependencies build/build.ninja
@@ -33,7 +33,7 @@ install: $(shell test -e build -a ! -O build || echo all)
 uninstall:
 	@$(BASE_PYTHON) -B -m tools.ship uninstall "$(PREFIX)" "$(DESTDIR)"
 
-test: dist build/.tools build/sanitized/build.ninja
+test: dist test-image build/.tools build/sanitized/build.ninja
 	@tools/install-system-packages bubblewrap fish man-db pkgconf zsh
 	@cmake --build build --target c-tests
 	@cmake --build build/sanitized --target cloche-cli c-tests
@@ -41,6 +41,13 @@ test: dist build/.tools build/sanitized/build.ninja
 	ctest --test-dir build/sanitized --output-on-failure
 	$(PYTHON) -m pytest -q tests
 	CLOCHE=build/sanitized/bin/cloche $(PYTHON) -m pytest -q tests -m "not resources and not sdk" $(UNSANITIZED:%=--ignore=%)
+
+# The vm engine's image, for the tests and the benchmark, apart from the user's own.
+test-image: all
+ifeq ($(shell uname -m),x86_64)
+	@tools/install-system-packages erofs-utils qemu-system-x86
+	CLOCHE_CACHE=$(CURDIR)/build/test-cache CLOCHE_HOME=$(CURDIR)/build/test-home build/bin/cloche vm build
+endif
 
 lint: all build/.tools
 	@tools/install-system-packages clang-format-19 clang-tidy-19
@@ -50,7 +57,7 @@ format: dependencies build/.tools
 	@tools/install-system-packages clang-format-19
 	tools/lint --fix
 
-bench: all
+bench: test-image
 	@tools/install-system-packages bubblewrap runsc wrk
 	@cmake --build build --target bench-programs
 	$(PYTHON) -m bench $(SECTIONS)

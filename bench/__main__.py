@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import peers, process, programs, sdk, server
+from bench import peers, process, programs, sdk, server, vm
 from bench.measure import (
     CLOCHE,
     Command,
@@ -176,6 +176,7 @@ SECTIONS = {
         *process.SECTIONS,
         *sdk.SECTIONS,
         *server.SECTIONS,
+        *vm.SECTIONS,
     )
 }
 

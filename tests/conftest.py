@@ -9,6 +9,8 @@ import pytest
 
 pytest.register_assert_rewrite("serving", "support")
 
+import machines  # noqa: E402
+
 import support  # noqa: E402
 from serving import serving  # noqa: E402
 from sites import Site  # noqa: E402
@@ -46,6 +48,7 @@ def engine(request, monkeypatch):
 def in_own_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CLOCHE_HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("CLOCHE_CACHE", str(tmp_path_factory.getbasetemp() / "no-cache"))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     monkeypatch.delenv("CLOCHE_LOG", raising=False)
     yield
@@ -88,6 +91,14 @@ def each_user(request):
     """Root has cgroups and becomes nobody, so it takes other paths than the rest do."""
     if request.param == "an ordinary user":
         request.getfixturevalue("ordinary_user")
+
+
+@pytest.fixture
+def machine(in_own_folder, monkeypatch):
+    """The vm engine has its image."""
+    if os.uname().machine != "x86_64":
+        pytest.skip("the vm engine is for x86-64")
+    monkeypatch.setenv("CLOCHE_CACHE", str(machines.CACHE))
 
 
 @pytest.fixture

@@ -42,10 +42,8 @@ def only(engine, *values):
 def cloche(*words, stdin=b"", env=None, **options):
     data = stdin.encode() if isinstance(stdin, str) else stdin
     environment = os.environ | (env or {})
-    options = Caller.options | options
-    return subprocess.run(
-        command_of(words), input=data, capture_output=True, timeout=PATIENCE, env=environment, **options
-    )
+    options = {"timeout": PATIENCE, **Caller.options, **options}
+    return subprocess.run(command_of(words), input=data, capture_output=True, env=environment, **options)
 
 
 def envelope_of(done):

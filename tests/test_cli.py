@@ -32,7 +32,7 @@ def test_cut_output_is_said():
     [
         (["-c", "1 / 0"], 1, "ZeroDivisionError: division by zero"),
         (["-c", "while 1: 0", "--cpu=50ms"], 124, "main.py used more than 50 ms of CPU and was stopped\nhint: raise"),
-        (["-c", "1", "--engine", "vm"], 125, "not supported"),
+        (["-c", "1", "--engine", "vm"], 125, "the vm engine"),
         (["missing.py"], 2, "cannot open missing.py: No such file"),
         ([], 2, "neither code nor file"),
         (["-c", "1", "--timout", "1s"], 2, "the nearest is --timeout"),

@@ -126,7 +126,6 @@ def test_broken_json(text, words):
     ("fields", "error_type"),
     [
         ({"pure": True}, "invalid_request"),
-        ({"engine": "vm"}, "unavailable"),
         ({"language": "rust"}, "unavailable"),
     ],
 )

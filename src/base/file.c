@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/openat2.h>
 #include <poll.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "base/wait.h"
 
@@ -49,6 +51,18 @@ bool file_read(const char *path, uint64_t limit, int cancel, struct buffer *out,
 {
     SCOPED_FD int fd = file_open(path, error);
     return fd >= 0 && file_read_from(fd, path, limit, cancel, out, error);
+}
+
+int open_beneath(int folder, const char *path, int flags, uint64_t resolve)
+{
+    struct open_how how = {(unsigned)(flags | O_CLOEXEC), flags & O_CREAT ? 0666 : 0,
+                           RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS | resolve};
+    long fd = -1;
+    /* The kernel gives up when a rename elsewhere might have let ".." out. */
+    for (int tries = 0;
+         tries < 8 && (fd = syscall(SYS_openat2, folder, path, &how, sizeof how)) < 0 && errno == EAGAIN;)
+        tries++;
+    return (int)fd;
 }
 
 bool file_write_all(int fd, struct slice bytes)

@@ -13,6 +13,9 @@ MUST_CHECK bool file_read(const char *path, uint64_t limit, int cancel, struct b
 /* Opens a file for reading, without waiting if it is a pipe that has no writer yet. Returns -1 on failure. */
 MUST_CHECK int file_open(const char *path, struct error *error);
 
+/* openat2() that cannot leave `folder`. `resolve` adds to that. Returns -1 and sets errno on failure. */
+MUST_CHECK int open_beneath(int folder, const char *path, int flags, uint64_t resolve);
+
 /* Sets errno on failure. */
 MUST_CHECK bool file_write_all(int fd, struct slice bytes);
 

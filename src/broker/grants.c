@@ -5,22 +5,9 @@
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "ledger/home.h"
 #include "wire/frame.h"
-
-int open_beneath(int folder, const char *path, int flags, uint64_t resolve)
-{
-    struct open_how how = {(unsigned)(flags | O_CLOEXEC), flags & O_CREAT ? 0666 : 0,
-                           RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS | resolve};
-    long fd = -1;
-    /* The kernel gives up when a rename elsewhere might have let ".." out. */
-    for (int tries = 0;
-         tries < 8 && (fd = syscall(SYS_openat2, folder, path, &how, sizeof how)) < 0 && errno == EAGAIN;)
-        tries++;
-    return (int)fd;
-}
 
 bool path_of_descriptor(int fd, struct buffer *path)
 {
@@ -107,7 +94,12 @@ static bool check_mount(const struct mount *mount, const struct policy *policy, 
     }
     if (!mount->is_writable)
         return true;
-    const char *held = holds(mount, helper_folder)                ? "Cloche's own programs"
+    SCOPED_BUFFER struct buffer cache = {0};
+    SCOPED_FREE char *real_cache = home_find_cache(&cache) ? realpath(cache.data, NULL) : NULL;
+    bool has_cache =
+        holds(mount, buffer_text(&cache)) || (real_cache && path_is_within(slice_of(host), slice_of(real_cache)));
+    const char *held = has_cache                                  ? "the vm engine's images, in CLOCHE_CACHE"
+                       : holds(mount, helper_folder)              ? "Cloche's own programs"
                        : holds(mount, buffer_text(&policy->path)) ? "the policy"
                                                                   : NULL;
     for (size_t i = 0; !held && i < policy->tool_count; i++)

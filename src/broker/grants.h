@@ -1,6 +1,7 @@
 /* What one sandbox may reach: the run's grants, or the part of them that a task asked for. */
 #pragma once
 
+#include "base/file.h"
 #include "model/policy.h"
 #include "model/request.h"
 
@@ -24,9 +25,6 @@ MUST_CHECK bool grants_check_nesting(const struct grants *grants, const struct g
 /* Appends the path in the guest of each mount, as fields. */
 void grants_list_mounts(const struct grants *grants, struct buffer *out);
 void grants_free(struct grants *grants);
-
-/* openat2() that cannot leave `folder`. `resolve` adds to that. Returns -1 and sets errno on failure. */
-MUST_CHECK int open_beneath(int folder, const char *path, int flags, uint64_t resolve);
 
 /* Sets `path` to where an open descriptor is, by the kernel's word. */
 MUST_CHECK bool path_of_descriptor(int fd, struct buffer *path);

@@ -30,6 +30,7 @@ static const struct trial {
     {"process", "python", DESCRIBE_PYTHON},
     {"process", "javascript", "console.log('Deno', Deno.version.deno)"},
     {"process", "shell", "echo bash $BASH_VERSION"},
+    {"vm", "shell", "echo Linux $(uname -r), under QEMU"},
 };
 
 static const struct {
@@ -59,7 +60,7 @@ static void attempt(const struct examination *exam, const struct trial *trial, b
                   trial->language, allow_weaker ? "true" : "false");
     json_write_string(&request, slice_of(trial->code));
     json_next(&request, "python");
-    json_write_string_or_null(&request, slice_of(strcmp(trial->engine, "wasm") ? exam->python : NULL));
+    json_write_string_or_null(&request, slice_of(strcmp(trial->engine, "process") == 0 ? exam->python : NULL));
     buffer_append_byte(&request, '}');
     supervisor_run(exam->supervisor, buffer_slice(&request),
                    &(struct run_options){.cancel = exam->cancel, .is_own = true}, envelope);

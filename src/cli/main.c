@@ -22,6 +22,7 @@ static const struct command {
     {"approve", approve_verb, "decide the plans and calls that wait for a person"},
     {"wallet", wallet_verb, "show what has been spent, and what is left"},
     {"verify", verify_verb, "check receipts"},
+    {"vm", vm_verb, "build the image and snapshots of the vm engine"},
     {"replay", replay_verb, "run a recorded run again, with no effect, and compare"},
 };
 

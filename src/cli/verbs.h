@@ -16,3 +16,4 @@ verb token_verb;
 verb approve_verb;
 verb wallet_verb;
 verb verify_verb;
+verb vm_verb;

@@ -53,6 +53,8 @@ enum guest_filter {
     FILTER_MOUNTS = 1 << 2,    /* and nothing that reaches further than a mounted folder's files */
     FILTER_SHARED = 1 << 3,    /* and nothing that only a namespace would keep from the host */
     FILTER_ALONE = 1 << 4,     /* and no other process, whether started or signalled */
+    FILTER_MONITOR = 1 << 5,   /* the same, but it is still to become QEMU */
+    FILTER_KVM = 1 << 6,       /* this one adds: the calls on /dev/kvm */
 };
 
 MUST_CHECK bool confine_guest_calls(unsigned filters, struct error *error);

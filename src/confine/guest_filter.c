@@ -3,6 +3,7 @@
  * The general filter lists what is allowed. Any other call gets ENOSYS, as on an older kernel: so there is no mount,
  * unshare, ptrace, bpf, perf, io_uring, userfaultfd, keyring or System V memory. The other filters take from that. */
 #include <fcntl.h>
+#include <linux/kvm.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -17,6 +18,8 @@
 
 #define NEW_NAMESPACES                                                                                                 \
     (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
+
+#define SOLITARY (FILTER_ALONE | FILTER_MONITOR)
 
 #define SETTING_ATTRIBUTES "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr"
 
@@ -71,6 +74,7 @@ static const struct rule allowed_so[] = {
     {FILTER_GENERAL, SCMP_SYS(ioctl), {INT_IS(1, FIONBIO)}},
     {FILTER_GENERAL, SCMP_SYS(ioctl), {INT_IS(1, FIOCLEX)}},
     {FILTER_GENERAL, SCMP_SYS(ioctl), {INT_IS(1, FIONCLEX)}},
+    {FILTER_KVM, SCMP_SYS(ioctl), {MASKED_IS(1, _IOC_TYPEMASK << _IOC_TYPESHIFT, KVMIO << _IOC_TYPESHIFT)}},
 };
 
 static const struct {
@@ -88,7 +92,8 @@ static const struct {
      "chmod chown fchmod fchmodat fchown fchownat futimesat lchown truncate utime utimensat utimes "
      "inotify_add_watch setns setpriority sched_setaffinity pidfd_open "
      "pidfd_send_signal tkill socket bind connect"},
-    {FILTER_ALONE, EPERM, "execve execveat fork vfork setsid setpgid"},
+    {FILTER_ALONE, EPERM, "execve execveat"},
+    {SOLITARY, EPERM, "fork vfork setsid setpgid"},
 };
 
 #define SETS_IDS(call, argument)                                                                                       \
@@ -131,8 +136,8 @@ static const struct rule refused_so[] = {
     {FILTER_SHARED, SCMP_SYS(openat), {MASKED_IS(2, O_TRUNC | O_ACCMODE, O_TRUNC)}},
     {FILTER_SHARED, SCMP_SYS(openat), {HAS(2, O_ACCMODE)}},
 
-    {FILTER_ALONE, SCMP_SYS(clone), {LACKS(0, CLONE_THREAD)}},
-    {FILTER_ALONE, SCMP_SYS(prctl), {INT_IS(0, PR_SET_PDEATHSIG)}},
+    {SOLITARY, SCMP_SYS(clone), {LACKS(0, CLONE_THREAD)}},
+    {SOLITARY, SCMP_SYS(prctl), {INT_IS(0, PR_SET_PDEATHSIG)}},
 };
 
 static int add_named(scmp_filter_ctx filter, uint32_t action, const char *names)
@@ -156,7 +161,7 @@ static int add_refusals(scmp_filter_ctx filter, unsigned filters)
         if (refused[i].filters & filters)
             status = add_named(filter, SCMP_ACT_ERRNO((unsigned)refused[i].refusal), refused[i].names);
     const struct scmp_arg_cmp other = {0, SCMP_CMP_NE, (scmp_datum_t)getpid()};
-    const struct rule signals[] = {{FILTER_ALONE, SCMP_SYS(kill), {other}}, {FILTER_ALONE, SCMP_SYS(tgkill), {other}}};
+    const struct rule signals[] = {{SOLITARY, SCMP_SYS(kill), {other}}, {SOLITARY, SCMP_SYS(tgkill), {other}}};
     return status ? status : rules_add(filter, SCMP_ACT_ERRNO(EPERM), signals, COUNT_OF(signals), filters);
 }
 

@@ -117,8 +117,8 @@ bool helper_kill(struct helper *helper)
         return false;
     /* This fails, harmlessly, in a program that reaps every child itself. */
     siginfo_t death = {0};
-    if (waitid(P_PIDFD, (id_t)helper->pidfd, &death, WEXITED | WNOHANG) == 0 && death.si_code != CLD_EXITED)
-        helper->death_signal = death.si_status;
+    if (waitid(P_PIDFD, (id_t)helper->pidfd, &death, WEXITED | WNOHANG) == 0)
+        *(death.si_code == CLD_EXITED ? &helper->exit_status : &helper->death_signal) = death.si_status;
     close_fd(&helper->pidfd);
     return true;
 }
@@ -140,17 +140,22 @@ bool helper_died_idle(const struct helper *helper)
     return helper->was_idle && (failure == EPIPE || failure == ECONNRESET);
 }
 
+void helper_write_announcement(struct buffer *out, unsigned isolation, const struct error *error)
+{
+    size_t mark = frame_begin(out, error->type ? FRAME_UNAVAILABLE : FRAME_READY);
+    if (error->type) {
+        frame_put_bytes(out, slice_of(error->message));
+        frame_put_bytes(out, slice_of(error->hint));
+        frame_put_number(out, error->type);
+    } else {
+        frame_put_number(out, PROTOCOL_VERSION);
+        frame_put_number(out, isolation);
+    }
+    frame_end(out, mark);
+}
+
 bool helper_announce(struct channel *channel, unsigned isolation, const struct error *error)
 {
-    size_t mark = frame_begin(&channel->out, error->type ? FRAME_UNAVAILABLE : FRAME_READY);
-    if (error->type) {
-        frame_put_bytes(&channel->out, slice_of(error->message));
-        frame_put_bytes(&channel->out, slice_of(error->hint));
-        frame_put_number(&channel->out, error->type);
-    } else {
-        frame_put_number(&channel->out, PROTOCOL_VERSION);
-        frame_put_number(&channel->out, isolation);
-    }
-    frame_end(&channel->out, mark);
+    helper_write_announcement(&channel->out, isolation, error);
     return channel_flush(channel) && !error->type;
 }

@@ -14,11 +14,12 @@ struct helper {
     clockid_t cpu_clock;
     struct channel channel;
     bool ready;
-    unsigned isolation;  /* enum isolation; known once ready */
-    bool was_idle;       /* it came from a pool, where it may have died unnoticed */
-    bool has_served;     /* it has been given back to a pool after use */
-    bool has_child;      /* it is given a moment to end and reap that */
-    int death_signal;    /* after helper_kill(), if it died of one */
+    unsigned isolation; /* enum isolation; known once ready */
+    bool was_idle;      /* it came from a pool, where it may have died unnoticed */
+    bool has_served;    /* it has been given back to a pool after use */
+    bool has_child;     /* it is given a moment to end and reap that */
+    int death_signal;   /* after helper_kill(), if it died of one */
+    int exit_status;
     struct helper *next; /* in a pool */
 };
 
@@ -42,3 +43,4 @@ bool helper_read_refusal(struct frame *frame, struct error *error);
 
 /* The helper's own side: says READY with `isolation`, or why it cannot serve if `error` is set. */
 MUST_CHECK bool helper_announce(struct channel *channel, unsigned isolation, const struct error *error);
+void helper_write_announcement(struct buffer *out, unsigned isolation, const struct error *error);

@@ -5,6 +5,18 @@
 #include <signal.h>
 #include <spawn.h>
 
+bool process_find(const char *name, struct buffer *path)
+{
+    for (struct slice folders = slice_of(secure_getenv("PATH")); folders.length;) {
+        struct slice folder = slice_split(&folders, ':');
+        buffer_clear(path);
+        buffer_format(path, "%.*s/%s", (int)folder.length, folder.data, name);
+        if (slice_starts(folder, "/") && !path->failed && access(path->data, X_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
 static int arrange(posix_spawn_file_actions_t *actions, const int *streams, int count)
 {
     /* By way of free numbers, since one may already sit where another is going. */

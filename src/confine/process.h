@@ -3,7 +3,10 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "base/scope.h"
+#include "base/buffer.h"
+
+/* Sets `path` to the program of that name on PATH. A relative entry is passed over: it may be a guest's folder. */
+MUST_CHECK bool process_find(const char *name, struct buffer *path);
 
 /* Starts `argv[0]` in `folder`, in a session of its own, with default signals. Its descriptors are the `count` in
  * `streams`, numbered from 0, where -1 is /dev/null. Returns an errno, or 0. */

@@ -14,6 +14,7 @@
 struct engine_state;
 struct sandbox;
 
+struct image;
 struct interpreter;
 struct package_set;
 
@@ -22,8 +23,10 @@ struct recipe {
     enum language language;
     bool allow_weaker;
     bool is_live;
+    bool is_frozen;    /* it is saved while it waits, and each clone must draw random numbers of its own */
     bool is_sensitive; /* it has a secret, a wallet or an approval, so its holder serves no other, before or after */
     const struct interpreter *python;   /* for an engine that runs the user's own */
+    const struct image *image;          /* for a machine */
     const struct package_set *packages; /* NULL for none */
     unsigned libraries;                 /* those worth having loaded: see model/libraries.h */
     uint64_t max_processes;
@@ -71,6 +74,8 @@ struct engine {
     bool counts_fuel;
     /* Its guests are programs of the host's kind: they use the user's Python, and a task starts by a rerun. */
     bool is_native;
+    /* And they run in a machine that has its own Python, and none of the host's files. */
+    bool is_machine;
 
     /* Starts no process. `folder` holds the engine's programs and must outlast the state. NULL without memory. */
     struct engine_state *(*open)(const char *folder);
@@ -116,10 +121,21 @@ struct engine {
 
     /* Shows a folder of the host's at `path` in a paused sandbox, read-only. NULL if a copy must be started instead. */
     bool (*attach)(struct sandbox *sandbox, const char *folder, const char *path, struct error *error);
+
+    /* For an engine whose mounts are copies; else NULL. After a success, the first fetches and checks what the guest
+     * has changed, and once the sandbox is gone or paused the second writes that to the host's folders. */
+    bool (*collect)(struct sandbox *sandbox, int cancel, struct buffer *changes, struct error *error);
+    bool (*apply)(struct mount_list mounts, struct slice changes, struct error *error);
 };
 
 extern const struct engine wasm_engine;
 extern const struct engine process_engine;
+extern const struct engine vm_engine;
+
+/* What the native engines refuse alike. */
+MUST_CHECK bool engine_accepts_native(const char *name, enum language language, const struct limits *limits,
+                                      struct error *error);
+MUST_CHECK bool engine_check_files(const struct recipe *recipe, const struct launch *launch, struct error *error);
 
 /* For engines: the event that a holder's frame stands for. False if it is malformed or out of turn. */
 MUST_CHECK bool event_read(struct frame *frame, bool is_first, struct event *event);

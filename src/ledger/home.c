@@ -2,11 +2,12 @@
 
 #include <sys/stat.h>
 
-bool home_find(struct buffer *path)
+#define PLACE_COUNT 3
+
+/* Each place is a variable, and the way from there. */
+static bool find(const char *const places[PLACE_COUNT][2], struct buffer *path)
 {
-    static const char *const places[][2] = {
-        {"CLOCHE_HOME", ""}, {"XDG_STATE_HOME", "/cloche"}, {"HOME", "/.local/state/cloche"}};
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
+    for (size_t i = 0; i < PLACE_COUNT; i++) {
         const char *value = secure_getenv(places[i][0]);
         if (!value || !*value)
             continue;
@@ -16,6 +17,20 @@ bool home_find(struct buffer *path)
         return !path->failed && path->data[0] == '/';
     }
     return false;
+}
+
+bool home_find(struct buffer *path)
+{
+    return find(
+        (const char *const[][2]){{"CLOCHE_HOME", ""}, {"XDG_STATE_HOME", "/cloche"}, {"HOME", "/.local/state/cloche"}},
+        path);
+}
+
+bool home_find_cache(struct buffer *path)
+{
+    return find(
+        (const char *const[][2]){{"CLOCHE_CACHE", ""}, {"XDG_CACHE_HOME", "/cloche"}, {"HOME", "/.cache/cloche"}},
+        path);
 }
 
 bool home_make(char *path)

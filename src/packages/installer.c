@@ -26,20 +26,6 @@ struct start {
     int status;
 };
 
-/* A relative entry of PATH would be the current folder, which may be a guest's. */
-static bool find_python(struct buffer *path, struct error *error)
-{
-    for (struct slice folders = slice_of(secure_getenv("PATH")); folders.length;) {
-        struct slice folder = slice_split(&folders, ':');
-        buffer_clear(path);
-        buffer_format(path, "%.*s/python3", (int)folder.length, folder.data);
-        if (slice_starts(folder, "/") && !path->failed && access(path->data, X_OK) == 0)
-            return true;
-    }
-    fail(error, ERROR_UNAVAILABLE, "installing packages needs python3, which is not on PATH");
-    return with_hint(error, "install it: apt install python3 python3-pip");
-}
-
 static bool allow(int ruleset, const char *path, uint64_t access)
 {
     SCOPED_FD int place = open(path, O_PATH | O_CLOEXEC);
@@ -154,11 +140,15 @@ bool installer_run(struct slice requirements, const struct package_target *targe
     SCOPED_BUFFER struct buffer job = {0};
     if (target->python)
         buffer_append_text(&python, target->python);
-    else if (!find_python(&python, error))
-        return false;
+    else if (!process_find("python3", &python))
+        return fail(error, ERROR_UNAVAILABLE, "installing packages needs python3, which is not on PATH") ||
+               with_hint(error, "install it: apt install python3 python3-pip");
     buffer_format(&script, "%s/installer/main.py", folder);
     /* Landlock's first ABI forbids every move between folders, which uv cannot do without. */
-    buffer_format(&job, "{\"for_wasm\":%s,\"may_use_uv\":%s,\"requirements\":", target->python ? "false" : "true",
+    buffer_format(&job, "{\"target\":\"%s\",\"may_use_uv\":%s,\"requirements\":",
+                  target->python           ? "native"
+                  : target->is_for_machine ? "vm"
+                                           : "wasm",
                   landlock == 1 ? "false" : "true");
     json_write_string(&job, requirements);
     buffer_append_text(&job, "}\n");

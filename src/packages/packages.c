@@ -16,6 +16,7 @@
 #include "packages/bytecode.h"
 #include "packages/installer.h"
 #include "packages/workshop.h"
+#include "wire/machine.h"
 
 #define STORE "/packages/v1"
 #define LINK_PREFIX "../sets/"
@@ -29,7 +30,7 @@ struct order {
     struct package_target target;
     struct buffer requirements;
     struct buffer store;
-    struct digest key;
+    struct set_digest key;
 };
 
 static void order_free(struct order *order)
@@ -55,7 +56,7 @@ static char *path_in(struct buffer *path, const struct buffer *folder, const cha
 static bool find_set(const struct order *order, const char *digest, struct package_set *set)
 {
     buffer_format(&set->folder, "%s/sets/%s/site", order->store.data, digest);
-    if (!order->target.python)
+    if (packages_are_for_wasm(&order->target))
         buffer_format(&set->pack, "%s/sets/%s/pack", order->store.data, digest);
     if (!set->folder.failed && !set->pack.failed && access(set->folder.data, F_OK) == 0)
         return true;
@@ -82,7 +83,7 @@ bool package_set_find(struct slice name, struct package_set *set)
 static bool find_request(const struct order *order, struct package_set *set)
 {
     SCOPED_BUFFER struct buffer path = {0};
-    char link[sizeof LINK_PREFIX + sizeof(struct digest)] = "";
+    char link[sizeof LINK_PREFIX + sizeof(struct set_digest)] = "";
     ssize_t length = readlink(path_in(&path, &order->store, "requests/", order->key.text), link, sizeof link - 1);
     return length == sizeof link - 2 && find_set(order, link + strlen(LINK_PREFIX), set);
 }
@@ -110,14 +111,14 @@ static bool pack_for_wasm(const struct order *order, struct site *site, const st
 }
 
 /* Moves what the installer made into the store, unless another request has come to the same set. */
-static bool keep_set(const struct order *order, const struct buffer *workshop, struct wait wait, struct digest *digest,
-                     struct error *error)
+static bool keep_set(const struct order *order, const struct buffer *workshop, struct wait wait,
+                     struct set_digest *digest, struct error *error)
 {
     SCOPED_BUFFER struct buffer from = {0};
     SCOPED_BUFFER struct buffer to = {0};
     SCOPED_SITE struct site site = {
         open(path_in(&from, workshop, "set/site", ""), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC),
-        order->target.python ? MAX_NATIVE_SIZE : MAX_WASM_SIZE,
+        packages_are_for_wasm(&order->target) ? MAX_WASM_SIZE : MAX_NATIVE_SIZE,
     };
     if (site.folder < 0)
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot open the installed packages");
@@ -125,7 +126,7 @@ static bool keep_set(const struct order *order, const struct buffer *workshop, s
         return false;
     if (access(path_in(&to, &order->store, "sets/", digest->text), F_OK) == 0)
         return true;
-    if (!order->target.python && !pack_for_wasm(order, &site, workshop, wait, error))
+    if (packages_are_for_wasm(&order->target) && !pack_for_wasm(order, &site, workshop, wait, error))
         return false;
     if (syncfs(site.folder) != 0 ||
         (rename(path_in(&from, workshop, "set", ""), buffer_text(&to)) != 0 && errno != ENOTEMPTY && errno != EEXIST))
@@ -134,7 +135,7 @@ static bool keep_set(const struct order *order, const struct buffer *workshop, s
 }
 
 /* The link may be there already, if its set was removed. */
-static bool keep_request(const struct order *order, const struct digest *digest, struct error *error)
+static bool keep_request(const struct order *order, const struct set_digest *digest, struct error *error)
 {
     SCOPED_BUFFER struct buffer path = {0};
     char link[sizeof LINK_PREFIX + sizeof *digest];
@@ -156,7 +157,7 @@ static bool install(const struct order *order, const char *folder, int cancel, s
     if (find_request(order, set))
         return true;
     struct wait wait = {clock_now() + INSTALL_TIME, cancel};
-    struct digest digest;
+    struct set_digest digest;
     if (!installer_run(buffer_slice(&order->requirements), &order->target, folder, workshop.path.data, wait, error) ||
         !keep_set(order, &workshop.path, wait, &digest, error) || !keep_request(order, &digest, error))
         return false;
@@ -170,7 +171,7 @@ bool packages_provide(yyjson_val *entries, struct package_target target, const c
                       struct package_set *set, struct error *error)
 {
     *set = (struct package_set){0};
-    target.tag = target.python ? target.tag : WASM_TAG;
+    target.tag = target.python ? target.tag : target.is_for_machine ? MACHINE_PYTHON_TAG : WASM_TAG;
     __attribute__((cleanup(order_free))) struct order order = {target};
     if (!requirements_normalise(entries, &order.requirements, error))
         return false;

@@ -19,7 +19,14 @@ struct package_target {
     bool (*service)(void *context, const char *language, const char *code, struct slice input, struct wait wait,
                     struct buffer *result, struct error *error);
     void *service_context;
+
+    bool is_for_machine; /* with no `python`: the vm engine's */
 };
+
+static inline bool packages_are_for_wasm(const struct package_target *target)
+{
+    return !target->python && !target->is_for_machine;
+}
 
 /* Finds the set, installing it if need be. `entries` is not empty, and `folder` is libexec/cloche. Safe from many
  * threads and many processes at once. `cancel` is as in struct wait. On failure, `set` is left empty. */

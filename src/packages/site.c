@@ -132,16 +132,17 @@ bool site_read(const struct site *site, const struct site_file *file, struct buf
     return stream(site, file, into_buffer, out, error);
 }
 
-struct digest digest_finish(crypto_generichash_state *state)
+struct set_digest digest_finish(crypto_generichash_state *state)
 {
     uint8_t bytes[DIGEST_SIZE];
-    struct digest digest;
+    struct set_digest digest;
     crypto_generichash_final(state, bytes, sizeof bytes);
     sodium_bin2hex(digest.text, sizeof digest.text, bytes, sizeof bytes);
     return digest;
 }
 
-bool site_digest(const struct site *site, const char *target, int cancel, struct digest *digest, struct error *error)
+bool site_digest(const struct site *site, const char *target, int cancel, struct set_digest *digest,
+                 struct error *error)
 {
     crypto_generichash_state state;
     crypto_generichash_init(&state, NULL, 0, DIGEST_SIZE);

@@ -9,7 +9,7 @@
 #define BYTECODE_FOLDER "__pycache__"
 #define DIGEST_SIZE ((size_t)32)
 
-struct digest {
+struct set_digest {
     char text[2 * DIGEST_SIZE + 1];
 };
 
@@ -43,10 +43,10 @@ MUST_CHECK bool site_read(const struct site *site, const struct site_file *file,
                           struct error *error);
 
 /* Of `target` and every file but bytecode, which follows from them. */
-MUST_CHECK bool site_digest(const struct site *site, const char *target, int cancel, struct digest *digest,
+MUST_CHECK bool site_digest(const struct site *site, const char *target, int cancel, struct set_digest *digest,
                             struct error *error);
 
 /* Writes a new file in the format of tools/pack.py, with the files beneath `guest_folder`. */
 MUST_CHECK bool site_pack(const struct site *site, const char *guest_folder, const char *path, struct error *error);
 
-struct digest digest_finish(crypto_generichash_state *state);
+struct set_digest digest_finish(crypto_generichash_state *state);

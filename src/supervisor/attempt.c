@@ -28,6 +28,7 @@ struct attempt {
     bool was_answered_late; /* a call outlasted the run's time, which the holder may not have noticed yet */
     struct buffer state;    /* as it arrives */
     struct buffer *delegation;
+    struct buffer changes; /* to mounts that are copies */
     uint64_t file_count;
     bool is_rerunning;
     struct error error; /* why the supervisor itself ended it */
@@ -268,6 +269,28 @@ static bool put_away(struct attempt *attempt, const struct event *last)
     return (has_reported && (last->report.is_kept || residence->residents > 1)) || residence_destroy(residence);
 }
 
+/* A machine that cannot give its changes may be anywhere in the middle of them, so a live one is not kept. */
+static void collect_changes(struct attempt *attempt, struct event *last)
+{
+    if (!attempt->engine->collect || attempt->outcome->failure.type ||
+        attempt->engine->collect(attempt->sandbox, attempt->job->wait.cancel, &attempt->changes, &attempt->error))
+        return;
+    outcome_fail(attempt->outcome, &attempt->error);
+    last->type = EVENT_LOST;
+}
+
+static void apply_changes(struct attempt *attempt)
+{
+    const struct grants *grants = attempt->job->grants;
+    if (attempt->changes.length && !attempt->outcome->failure.type) {
+        attempt->job->envelope->had_effect = true;
+        if (!attempt->engine->apply((struct mount_list){grants->mounts, grants->mount_count},
+                                    buffer_slice(&attempt->changes), &attempt->error))
+            outcome_fail(attempt->outcome, &attempt->error);
+    }
+    buffer_free(&attempt->changes);
+}
+
 static void tear_down(struct attempt *attempt, const struct event *last)
 {
     struct job *job = attempt->job;
@@ -353,6 +376,7 @@ static bool try_sandbox(struct job *job, struct buffer *delegation, uint64_t *be
     attempt.sandbox = start(&attempt);
     attempt.watch.sandbox = attempt.sandbox;
     if (!attempt.sandbox) {
+        job->run->has_lost_sandbox |= attempt.error.type == ERROR_TEARDOWN_FAILED;
         outcome_fail(attempt.outcome, &attempt.error);
         return true;
     }
@@ -364,9 +388,12 @@ static bool try_sandbox(struct job *job, struct buffer *delegation, uint64_t *be
         last.type = EVENT_LOST;
         fail(&attempt.error, ERROR_SANDBOX_GONE, "the sandbox has died since its last call");
     }
-    if (last.type != EVENT_STALE)
+    if (last.type != EVENT_STALE) {
         conclude(&attempt, &last);
+        collect_changes(&attempt, &last);
+    }
     tear_down(&attempt, &last);
+    apply_changes(&attempt);
     if (residence)
         residence->has_started |= last.type != EVENT_STALE;
     return last.type != EVENT_STALE || attempt.outcome->failure.type;

@@ -1,6 +1,7 @@
 /* Which engine a run gets, decided before anything runs, and which Python. */
 #include "supervisor/choice.h"
 
+#include "engine/vm/vm.h"
 #include "model/libraries.h"
 #include "supervisor/needs.h"
 
@@ -15,12 +16,6 @@ static bool use_engine(struct run *run, enum engine_name name, struct error *err
         fail(error, ERROR_INVALID_REQUEST, "only the wasm engine can record a run, and this one needs the %s engine",
              engine_word(name));
         return with_hint(error, "leave out --record, or use --engine wasm");
-    }
-    if (name == ENGINE_VM) {
-        if (run->plan->request.limits.fuel)
-            return fail(error, ERROR_INVALID_REQUEST, "compute can be counted only by the wasm engine");
-        fail(error, ERROR_UNAVAILABLE, "the engine vm is not supported by this version of Cloche");
-        return with_hint(error, "use --engine wasm or process");
     }
     run->engine = run->supervisor->engines[name];
     run->engine_state = run->supervisor->engine_states[name];
@@ -70,6 +65,11 @@ static enum engine_name choose(struct run *run, enum need need)
 {
     const struct request *request = &run->plan->request;
     enum language language = run->plan->source.language;
+    const struct policy *policy = run->broker.policy;
+    bool may_fall_to_vm = policy->engines & 1U << ENGINE_VM && !policy_allows_engine(policy, ENGINE_PROCESS);
+    if (may_fall_to_vm && (!policy_allows_engine(policy, ENGINE_WASM) || language == LANGUAGE_SHELL ||
+                           (need == NEED_NATIVE && !request->limits.fuel)))
+        return ENGINE_VM;
     if (language == LANGUAGE_SHELL || (language == LANGUAGE_PYTHON && request->python.length))
         return ENGINE_PROCESS;
     if (language == LANGUAGE_WASM || language == LANGUAGE_RUST || request->limits.fuel || request->record ||
@@ -100,10 +100,12 @@ static bool check_fields(const struct run *run, struct error *error)
         fail(error, ERROR_INVALID_REQUEST, "a shell script has no entry");
         return with_hint(error, "call the function on the script's last line");
     }
-    if (run->plan->source.language == LANGUAGE_PYTHON && request->engine == ENGINE_WASM && request->python.length &&
+    if (run->plan->source.language == LANGUAGE_PYTHON &&
+        (request->engine == ENGINE_WASM || request->engine == ENGINE_VM) && request->python.length &&
         !yyjson_obj_get(yyjson_doc_get_root(run->broker.policy->defaults), "python")) {
         fail(error, ERROR_INVALID_REQUEST,
-             "python names an interpreter for the process engine; the wasm engine has its own");
+             "python names an interpreter for the process engine; the %s engine has its own",
+             engine_word(request->engine));
         return with_hint(error, "leave out --python, or use --engine process");
     }
     return true;
@@ -122,6 +124,8 @@ bool choice_make(struct run *run, struct error *error)
                                    .mounts = {plan->grants.mounts, plan->grants.mount_count}};
     if (!check_fields(run, error) || !use_engine(run, name == ENGINE_AUTO ? choose(run, needs.need) : name, error))
         return false;
+    if (run->engine->is_machine)
+        return (plan->recipe.image = vm_find_image(run->engine_state, error));
     return !run->engine->is_native ||
            (find_python(run, error) && (!plan->recipe.python || check_unchangeable(plan, plan->recipe.python, error)));
 }

@@ -58,6 +58,9 @@ static bool check_request(const struct call *call, struct error *error)
     if (call->plan.source.language != language && !(is_script(language) && is_script(call->plan.source.language)))
         return fail(error, ERROR_INVALID_REQUEST, "the code is %s, but the sandbox was opened for %s",
                     language_name(call->plan.source.language), language_name(language));
+    if (call->run.engine->is_machine && call->plan.request.limits.ram > call->lineage->plan.request.limits.ram)
+        return fail(error, ERROR_INVALID_REQUEST,
+                    "a call cannot have more ram than its virtual machine was opened with");
     if (language == LANGUAGE_SHELL && call->plan.request.entry.length)
         return fail(error, ERROR_INVALID_REQUEST, "a shell script has no entry");
     return call->run.engine->accepts(language, &call->plan.request.limits, error);
@@ -143,6 +146,10 @@ static bool take_in(const struct lineage *lineage, struct body *body, struct bod
 {
     struct residence *residence = body->residence;
     SCOPED_BUFFER struct buffer text = {0};
+    if (lineage->engine->is_machine) {
+        fail(error, ERROR_UNAVAILABLE, "packages cannot be added to a virtual machine that is running");
+        return with_hint(error, "name them when the sandbox is opened");
+    }
     if (!lineage->engine->attach)
         return body_export(lineage, body, &text, error) &&
                body_start(lineage, larger_body, ",\"new_packages\":true", buffer_slice(&text), cancel, error);
@@ -196,6 +203,10 @@ static bool add_command(struct call *call, bool is_exec, struct error *error)
     if (!call->run.engine->is_native) {
         fail(error, ERROR_UNAVAILABLE, "the wasm engine runs no other programs");
         return with_hint(error, "open the sandbox with the process engine");
+    }
+    if (call->run.engine->is_machine && is_script(call->plan.source.language)) {
+        fail(error, ERROR_UNAVAILABLE, "on the vm engine, Deno may start no other program");
+        return with_hint(error, "open the sandbox for python or shell");
     }
     bool is_line = yyjson_is_str(request->command);
     buffer_append_text(&call->members, is_line ? ",\"command\":[\"bash\",\"-c\"," : ",\"command\":");

@@ -28,10 +28,14 @@ static bool fork_process(const struct lineage *lineage, struct body *body, struc
                          struct error *error)
 {
     struct residence *residence = body->residence;
+    if (lineage->engine->is_machine) {
+        fail(error, ERROR_UNAVAILABLE, "a virtual machine is never copied: each sandbox has one of its own");
+        return with_hint(error, "snapshot and fork are for the wasm and process engines");
+    }
     if (lineage->plan.source.language != LANGUAGE_PYTHON) {
         fail(error, ERROR_UNAVAILABLE, "%s cannot be copied",
              lineage->plan.source.language == LANGUAGE_SHELL ? "a shell" : "Deno");
-        return with_hint(error, "snapshot and fork are for Python on either engine, and JavaScript on wasm");
+        return with_hint(error, "snapshot and fork are for Python on wasm and process, and JavaScript on wasm");
     }
     SCOPED_BUFFER struct buffer answer = {0};
     int status = 0;

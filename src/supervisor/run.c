@@ -33,8 +33,9 @@ bool run_provide_packages(struct run *run, yyjson_val *entries, struct package_s
              language_name(plan->source.language));
         return with_hint(error, "an npm package goes in node_modules beside the file");
     }
-    struct package_target target = {python ? python->path : NULL, python ? python->tag : NULL,
-                                    plan->request.allow_weaker, serve_broker, run};
+    struct package_target target = {
+        python ? python->path : NULL, python ? python->tag : NULL, plan->request.allow_weaker, serve_broker, run,
+        run->engine->is_machine};
     return packages_provide(entries, target, run->supervisor->folder, run->options->cancel, set, error);
 }
 

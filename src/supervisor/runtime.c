@@ -6,6 +6,7 @@
 #include <inttypes.h>
 
 #include "base/tree.h"
+#include "engine/vm/image.h"
 #include "ledger/ledger.h"
 #include "supervisor/job.h"
 
@@ -77,11 +78,24 @@ static size_t list_native_parts(const struct recipe *recipe, const char *folder,
     return count;
 }
 
+static size_t list_machine_parts(const struct recipe *recipe, struct part *parts)
+{
+    size_t count = 0;
+    parts[count++] = (struct part){"image", {recipe->image->folder.data, "", ""}};
+    parts[count++] = (struct part){"qemu", {recipe->image->qemu.data, "", ""}};
+    parts[count++] = (struct part){"launcher", {recipe->image->launcher.data, "", ""}};
+    if (recipe->packages)
+        parts[count++] = (struct part){"packages", {recipe->packages->folder.data, "", ""}};
+    return count;
+}
+
 static size_t list_parts(const struct run *run, struct part *parts)
 {
     const struct recipe *recipe = &run->plan->recipe;
     const char *folder = run->supervisor->folder;
-    size_t count = (run->engine->is_native ? list_native_parts : list_wasm_parts)(recipe, folder, parts);
+    size_t count = run->engine->is_machine
+                       ? list_machine_parts(recipe, parts)
+                       : (run->engine->is_native ? list_native_parts : list_wasm_parts)(recipe, folder, parts);
     if (recipe->language == LANGUAGE_TYPESCRIPT) {
         parts[count++] = (struct part){"compiler", {folder, "/cloche-compiler", ""}};
         parts[count++] = (struct part){"esbuild", {folder, "/esbuild", ""}};
@@ -149,6 +163,11 @@ static bool survey_part(struct survey *survey, struct digest *digest, struct err
     *digest = digest_of(buffer_slice(&survey->lines));
     buffer_free(&survey->lines);
     return is_read || with_hint(error, "cloche doctor says what is missing");
+}
+
+bool runtime_hash_folder(const char *path, struct digest *digest, struct error *error)
+{
+    return survey_part(&(struct survey){&(struct part){"image", {path, "", ""}}, .is_hashing = true}, digest, error);
 }
 
 static bool recall(struct ledger *ledger, const struct digest *identity, struct digest *digest)

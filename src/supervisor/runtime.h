@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "base/buffer.h"
+#include "base/digest.h"
 #include "base/error.h"
 
 struct run;
@@ -21,5 +22,8 @@ MUST_CHECK bool runtime_describe(const struct run *run, struct buffer *json, str
 
 /* The same, always from the files as they are now. */
 MUST_CHECK bool runtime_describe_afresh(const struct run *run, struct buffer *json, struct error *error);
+
+/* The digest that a description would give the folder. */
+MUST_CHECK bool runtime_hash_folder(const char *path, struct digest *digest, struct error *error);
 
 void runtimes_free(struct runtimes *known);

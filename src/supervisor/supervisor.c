@@ -37,9 +37,10 @@ static void close_engines(struct supervisor *supervisor)
 
 static bool open_engines(struct supervisor *supervisor)
 {
-    *supervisor = (struct supervisor){find_folder(),
-                                      {[ENGINE_WASM] = &wasm_engine, [ENGINE_PROCESS] = &process_engine},
-                                      .interpreters.lock = PTHREAD_MUTEX_INITIALIZER};
+    *supervisor = (struct supervisor){
+        find_folder(),
+        {[ENGINE_WASM] = &wasm_engine, [ENGINE_PROCESS] = &process_engine, [ENGINE_VM] = &vm_engine},
+        .interpreters.lock = PTHREAD_MUTEX_INITIALIZER};
     bool opened = supervisor->folder;
     for (size_t name = 0; opened && name < ENGINE_COUNT; name++)
         if (supervisor->engines[name])

@@ -13,7 +13,7 @@
 /* Shared by threads. It holds the idle workers, templates and compilers. */
 struct supervisor {
     char *folder;
-    const struct engine *engines[ENGINE_COUNT]; /* NULL for those that this version lacks */
+    const struct engine *engines[ENGINE_COUNT]; /* NULL for ENGINE_AUTO */
     struct engine_state *engine_states[ENGINE_COUNT];
     struct interpreters interpreters;
     struct runtimes runtimes;

@@ -100,6 +100,16 @@ enum frame_type {
     FRAME_ORDER = 81,
     FRAME_TREES = 82,
     FRAME_CRADLE = 83,
+
+    /* Between the supervisor and the init of a virtual machine. */
+    FRAME_WAKE = 96,
+    FRAME_PREPARE = 97,
+    FRAME_REHEARSE = 98,
+    FRAME_COPY = 99,
+    FRAME_ASSIGN = 100,
+    FRAME_COLLECT = 101,
+    FRAME_SEAL = 102,
+    FRAME_GONE = 103,
 };
 
 /* The layers that hold a guest, as a set of bits. */
@@ -109,6 +119,9 @@ enum isolation {
     ISOLATION_SECCOMP = 1 << 2,
     ISOLATION_LANDLOCK = 1 << 3,
     ISOLATION_CGROUP = 1 << 4,
+    ISOLATION_VM = 1 << 5,
+    ISOLATION_KVM = 1 << 6,
+    ISOLATION_EMULATION = 1 << 7,
 };
 
 /* Why a sandbox ended, as its holder saw it. Recordings hold these numbers. */

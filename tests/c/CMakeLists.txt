@@ -14,4 +14,8 @@ endforeach()
 if(NOT CLOCHE_SANITIZE)
   add_library(faults MODULE faults.c)
   set_target_properties(faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+  add_executable(impostor impostor.c)
+  target_link_libraries(impostor common)
+  set_target_properties(impostor PROPERTIES OUTPUT_NAME qemu-system-x86_64
+                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin/impostor)
 endif()

@@ -23,6 +23,7 @@ FETCHED = {
     "zlib": "LICENSE",
 }
 FROM_DEBIAN = [
+    "libc6-dev",
     "libclang-rt-19-dev-wasm32",
     "libevent-dev",
     "libhttp-parser-dev",

@@ -3,10 +3,12 @@
 declare namespace Deno {
   const internal: unique symbol;
   const env: {
+    get(name: string): string | undefined;
     toObject(): Record<string, string>;
     set(name: string, value: string): void;
     delete(name: string): void;
   };
+  const permissions: { revokeSync(descriptor: { name: string }): unknown };
   const UnsafePointerView: new (pointer: unknown) => { getInt32(): number };
   const build: { arch: string };
   const errors: { NotFound: new () => Error };

@@ -11,7 +11,7 @@ import { idle, watchLoop } from "./loop";
 import { reseed } from "./random";
 import { serve } from "./runner";
 import { installStacks } from "./stack";
-import { sayReady, stopWaiting, waitForFrame } from "./system";
+import { giveUpPowers, isFrozen, sayReady, stopWaiting, waitForFrame } from "./system";
 import { format } from "./util";
 
 /** V8 compiles a function when it is first called, so what most runs need is called once now. */
@@ -38,6 +38,7 @@ watchLoop();
 // Not from a microtask, or the code's ticks would come after its promise jobs.
 void warm().then(() =>
   setImmediate(() => {
+    if (isFrozen) giveUpPowers();
     sayReady();
     serve();
   }),

@@ -25,7 +25,7 @@ import { announceExit, type Request, requestIn, setVariables } from "./process";
 import { freshSeed, reseed, seedCrypto } from "./random";
 import { noticeTopLevelEnded, startRecording, stopRecording } from "./record";
 import { rerun } from "./rerun";
-import { sayFinished } from "./system";
+import { isFrozen, sayFinished } from "./system";
 
 let hasCompiled = false;
 
@@ -115,7 +115,7 @@ function callOrFail(action: () => unknown): unknown {
 }
 
 async function run(request: Request): Promise<void> {
-  const seed = request.job.seed ?? spareSeed;
+  const seed = request.job.seed ?? spareSeed ?? freshSeed();
   startRecording(seed, request.job.ram);
   const main = prepare(request, seed);
   return runTopLevel(main, (completion) => runEntry(main, request, completion));
@@ -129,14 +129,15 @@ async function runTask(record: Uint8Array): Promise<void> {
   const [details, args] = host.receive(2) as string[];
   const job = JSON.parse(details) as Job;
   if (failure) throw failure;
-  startProcess(job, job.seed ?? spareSeed);
+  startProcess(job, job.seed ?? spareSeed ?? freshSeed());
   return answerWith(
     callOrFail(() => callTask(job, args)),
     !isLoopHeld,
   );
 }
 
-const spareSeed = freshSeed();
+// The first draw seeds Deno's own generator too, which each clone of a snapshot would then repeat.
+const spareSeed = isFrozen ? undefined : freshSeed();
 
 export function serve(): void {
   watchers.failed = answerWithError;

@@ -69,6 +69,16 @@ const liveLibc = (): LiveLibc =>
 export const { core } = (Deno as unknown as Record<symbol, { core: Deno.Core }>)[Deno.internal];
 export const root = Deno.cwd();
 
+/** In a virtual machine, which is saved while this waits for its code. */
+export const isFrozen = Deno.env.get("CLOCHE_FROZEN") !== undefined;
+
+/** Leaves Deno no network, subprocess, FFI or remote import. What the runner has bound already goes on working. */
+export function giveUpPowers(): void {
+  Deno.env.delete("CLOCHE_FROZEN");
+  liveLibc();
+  for (const name of ["net", "run", "ffi", "import"]) Deno.permissions.revokeSync({ name });
+}
+
 const errno = new Deno.UnsafePointerView(libc.__errno_location());
 const alarm = libc.eventfd(0, O_CLOEXEC | O_NONBLOCK);
 for (const fd of [CHANNEL, INIT]) libc.fcntl(fd, F_SETFD, FD_CLOEXEC);

@@ -125,6 +125,8 @@ bool blueprint_draw(const struct recipe *recipe, const char *folder, bool has_cg
                                                                    : TEMPLATE_PROGRAM;
     add_words(&lists.environment, slice_of("HOME=/sandbox LANG=C.UTF-8"), ' ');
     offer_python(&lists, recipe);
+    if (recipe->is_frozen && kind != TEMPLATE_SHELL)
+        add(&lists.environment, "CLOCHE_FROZEN=1");
     if (kind == TEMPLATE_FORKING)
         list_python(&lists, recipe, folder);
     else if (!(kind == TEMPLATE_SHELL ? list_shell(&lists, error) : list_deno(&lists, folder, error)))

@@ -64,14 +64,7 @@ static void process_claim(struct engine_state *state)
 
 static bool process_accepts(enum language language, const struct limits *limits, struct error *error)
 {
-    if (limits->fuel) {
-        fail(error, ERROR_INVALID_REQUEST, "compute can be counted only by the wasm engine");
-        return with_hint(error, "use --cpu in its place, or --engine wasm");
-    }
-    if (language != LANGUAGE_WASM && language != LANGUAGE_RUST)
-        return true;
-    fail(error, ERROR_INVALID_REQUEST, "the process engine does not run the language %s", language_name(language));
-    return with_hint(error, "use --engine wasm");
+    return engine_accepts_native("process", language, limits, error);
 }
 
 static struct template *take_template(struct engine_state *state, const struct recipe *recipe, int cancel,
@@ -195,16 +188,8 @@ static bool process_destroy(struct sandbox *sandbox)
 static struct sandbox *process_start(struct engine_state *state, const struct recipe *recipe,
                                      const struct launch *launch, int cancel, struct hold *hold, struct error *error)
 {
-    if (launch->files.length && recipe->mounts.count && !launch->rerun_time) {
-        for (size_t i = 0; i < recipe->mounts.count; i++) {
-            if (slice_is(recipe->mounts.items[i].guest, "/sandbox")) {
-                fail(error, ERROR_INVALID_REQUEST,
-                     "on the process engine, a mount at /sandbox would hide the request's files");
-                error_set_hint(error, "give the folder another name there, as in .::project");
-                return NULL;
-            }
-        }
-    }
+    if (!engine_check_files(recipe, launch, error))
+        return NULL;
     struct sandbox *sandbox = malloc(sizeof *sandbox);
     if (!sandbox || !obtain(state, sandbox, recipe, cancel, error)) {
         if (!sandbox)

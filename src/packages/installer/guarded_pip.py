@@ -1,4 +1,4 @@
-"""guarded_pip.py FOLDER wasm|native ARGUMENT...: runs the pip in FOLDER, with what it has no option for.
+"""guarded_pip.py FOLDER wasm|vm|native ARGUMENT...: runs the pip in FOLDER, with what it has no option for.
 
 With --only-binary, pip still fetches and builds a dependency that a wheel names by URL.
 """
@@ -23,6 +23,14 @@ WASM_MARKERS = {
     "python_full_version": "3.13.0",
     "python_version": "3.13",
     "sys_platform": "wasi",
+}
+VM_MARKERS = WASM_MARKERS | {
+    "implementation_version": "3.11.2",
+    "platform_machine": "x86_64",
+    "platform_system": "Linux",
+    "python_full_version": "3.11.2",
+    "python_version": "3.11",
+    "sys_platform": "linux",
 }
 
 
@@ -59,9 +67,9 @@ def main() -> None:
     sys.addaudithook(forbid_programs)
     load_pip(folder)
     forbid_urls()
-    if target == "wasm":
+    if target != "native":
         markers: Any = importlib.import_module("pip._vendor.packaging.markers")
-        markers.default_environment = WASM_MARKERS.copy
+        markers.default_environment = (WASM_MARKERS if target == "wasm" else VM_MARKERS).copy
     sys.argv = ["pip", *arguments]
     runpy.run_module("pip", run_name="__main__", alter_sys=True)
 

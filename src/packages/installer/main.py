@@ -14,7 +14,21 @@ from .diagnosis import Refusal
 MAX_OUTPUT = 64 << 20
 MAX_FILE_SIZE = 8 << 30
 # uv knows no WASI. Of its platforms this is the nearest, and the one that leaves only pure wheels.
-UV_FOR_WASM = ["--python-version", "3.13", "--python-platform", "wasm32-pyodide2024"]
+UV_FOR = {
+    "wasm": ["--python-version", "3.13", "--python-platform", "wasm32-pyodide2024"],
+    "vm": ["--python-version", "3.11", "--python-platform", "x86_64-manylinux_2_36"],
+}
+MANYLINUX = [*(f"_2_{minor}" for minor in range(36, 4, -1)), "2014"]
+PIP_FOR = {
+    "wasm": ["--python-version", "3.13", "--implementation", "cp", "--abi", "none", "--platform", "any"],
+    "vm": [
+        "--python-version",
+        "3.11",
+        "--implementation",
+        "cp",
+        *(f"--platform=manylinux{v}_x86_64" for v in MANYLINUX),
+    ],
+}
 # Without the current folder, which -c puts first.
 FIND_PIP = "import sys; del sys.path[0]; from importlib.util import find_spec; print(find_spec('pip').origin)"
 
@@ -46,7 +60,8 @@ def find_pip(environment: dict[str, str]) -> str:
     )
 
 
-def install_by_uv(uv: str, requirements: list[str], for_wasm: bool, site: Path, environment: dict[str, str]) -> None:
+def install_by_uv(uv: str, requirements: list[str], target: str, site: Path, environment: dict[str, str]) -> None:
+    for_wasm = target == "wasm"
     options, variables = settings.for_uv()
     command = [uv, "pip", "install", *options, "--python", sys.executable, "--target", str(site)]
     command += ["--only-binary", ":all:", "--deps", "--no-sources", "--no-python-downloads", "--no-cache"]
@@ -56,7 +71,7 @@ def install_by_uv(uv: str, requirements: list[str], for_wasm: bool, site: Path, 
         # From the root, since uv looks for a project's settings in its folder and in each above it.
         return run([*command, *more, "--", *requirements], environment | variables | {"UV_NO_WRAP": "1"}, "/")
 
-    installed, output = attempt(UV_FOR_WASM if for_wasm else [])
+    installed, output = attempt(UV_FOR.get(target, []))
     if installed:
         return
     # Of a package with native wheels and a source archive, uv mentions only the archive.
@@ -66,21 +81,19 @@ def install_by_uv(uv: str, requirements: list[str], for_wasm: bool, site: Path, 
     raise diagnosis.of_uv(output, for_wasm)
 
 
-def install_by_pip(requirements: list[str], for_wasm: bool, site: Path, environment: dict[str, str]) -> None:
+def install_by_pip(requirements: list[str], target: str, site: Path, environment: dict[str, str]) -> None:
     guard = Path(__file__).with_name("guarded_pip.py")
-    command = [sys.executable, "-I", "-B", str(guard), find_pip(environment), "wasm" if for_wasm else "native"]
+    command = [sys.executable, "-I", "-B", str(guard), find_pip(environment), target]
     # Only its most verbose output says why a file was passed over.
     command += ["install", "-vv", "--target", str(site), "--only-binary", ":all:", "--ignore-installed"]
     command += ["--no-compile", "--no-cache-dir", "--no-input", "--no-color", "--progress-bar", "off"]
-    command += ["--no-warn-conflicts", "--disable-pip-version-check"]
-    if for_wasm:
-        command += ["--python-version", "3.13", "--implementation", "cp", "--abi", "none", "--platform", "any"]
+    command += ["--no-warn-conflicts", "--disable-pip-version-check", *PIP_FOR.get(target, [])]
     installed, output = run([*command, "--", *requirements], environment | settings.for_pip())
     if not installed:
-        raise diagnosis.of_pip(output, for_wasm)
+        raise diagnosis.of_pip(output, target == "wasm")
 
 
-def install(requirements: list[str], for_wasm: bool, may_use_uv: bool) -> None:
+def install(requirements: list[str], target: str, may_use_uv: bool) -> None:
     os.umask(0o022)
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
     most = MAX_FILE_SIZE if usual == resource.RLIM_INFINITY else min(usual, MAX_FILE_SIZE)
@@ -91,12 +104,12 @@ def install(requirements: list[str], for_wasm: bool, may_use_uv: bool) -> None:
     environment = settings.common() | {"TMPDIR": str(scratch)}
     uv = shutil.which("uv", path=environment["PATH"]) if may_use_uv else None
     if uv:
-        install_by_uv(uv, requirements, for_wasm, site, environment)
+        install_by_uv(uv, requirements, target, site, environment)
     else:
-        install_by_pip(requirements, for_wasm, site, environment)
-    finish.check(site, for_wasm)
+        install_by_pip(requirements, target, site, environment)
+    finish.check(site, target == "wasm")
     finish.tidy(site)
-    if not for_wasm:
+    if target == "native" or (target == "vm" and sys.implementation.cache_tag == "cpython-311"):
         finish.compile_all(site)
 
 
@@ -104,7 +117,7 @@ def main() -> None:
     job = json.loads(sys.stdin.readline())
     answer: dict[str, object] = {"installed": True}
     try:
-        install(job["requirements"].split(), job["for_wasm"], job["may_use_uv"])
+        install(job["requirements"].split(), job["target"], job["may_use_uv"])
     except Refusal as refusal:
         answer = dict(zip(["error_type", "message", "hint"], refusal.args, strict=True))
     except OSError as error:

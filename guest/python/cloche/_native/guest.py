@@ -115,9 +115,12 @@ def serve(preparations: list[Callable[[], object]], load_pages: Callable[[], obj
         prepare()
     # Not in the template, whose own forks would call them.
     os.register_at_fork(before=_before_fork, after_in_child=_in_child)
+    is_frozen = os.environ.pop("CLOCHE_FROZEN", None)
     os.write(INIT, b"R")
     load_pages()
     kind, payload = _channel.receive()
+    if is_frozen:
+        seeds.renew()
     if kind == _channel.RERUN:
         _lazy.load("cloche._native.rerun").serve(payload)
     fields = _channel.fields(payload)

@@ -59,6 +59,14 @@ def after_template() -> list[Callable[[], object]]:
     return [_lazy.functools.partial(steps[name], sys.modules[name]) for name in steps if name in sys.modules]
 
 
+def renew() -> None:
+    """Each clone of a virtual machine has the generators that its snapshot had."""
+    if "random" in sys.modules:
+        _seed_random(sys.modules["random"])
+    for step in after_template():
+        step()
+
+
 def fix(seed: bytes) -> None:
     """Seed what is loaded, and the rest as it is imported. An empty seed stands for the system's randomness."""
     global _seed

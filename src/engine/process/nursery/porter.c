@@ -3,45 +3,14 @@
  *
  * It takes one FRAME_TREES, with the path, the mode and a descriptor of each folder, and answers with another. */
 #include <fcntl.h>
-#include <mntent.h>
 #include <sched.h>
-#include <stdio.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#include "base/text.h"
+#include "engine/mount_table.h"
 #include "engine/process/nursery/identity.h"
 #include "engine/process/nursery/mount_calls.h"
 #include "engine/process/nursery/root.h"
-#include "model/mounts.h"
-
-/* Their files are the kernel's controls, and other processes. */
-static const char kernel_types[] = "proc sysfs cgroup cgroup2 debugfs tracefs securityfs bpf configfs devtmpfs devpts "
-                                   "mqueue nsfs pstore efivarfs fusectl binfmt_misc";
-
-static bool check_types(const char *path, struct error *error)
-{
-    FILE *table = setmntent("/proc/self/mounts", "re");
-    if (!table)
-        return fail_errno(error, ERROR_UNAVAILABLE, "cannot check the mount of %s without /proc", path);
-    bool is_on_one = false;
-    bool holds_one = false;
-    size_t nearest = 0;
-    for (struct mntent *entry = NULL; (entry = getmntent(table));) {
-        struct slice type = slice_of(entry->mnt_type);
-        bool is_kernels = slice_equals(type, text_nearest(type, kernel_types));
-        holds_one |= is_kernels && path_is_within(slice_of(entry->mnt_dir), slice_of(path));
-        if (path_is_within(slice_of(path), slice_of(entry->mnt_dir)) && strlen(entry->mnt_dir) >= nearest) {
-            nearest = strlen(entry->mnt_dir);
-            is_on_one = is_kernels;
-        }
-    }
-    endmntent(table);
-    if (!is_on_one && !holds_one)
-        return true;
-    fail(error, ERROR_INVALID_REQUEST, "the mount of %s would show the kernel's own files, as in /proc or /sys", path);
-    return with_hint(error, "mount a narrower folder");
-}
 
 /* By its path, which is checked to lead to the folder that was granted. */
 static int copy_tree(const char *path, int granted, bool is_writable, bool as_root, struct error *error)
@@ -88,7 +57,7 @@ bool porter_serve(struct error *error)
         SCOPED_FD int granted = parcel_take_fd(&parcel);
         buffer_append(&path, frame_take_bytes(&parcel.frame));
         bool is_writable = frame_take_number(&parcel.frame);
-        if (!check_types(buffer_text(&path), error) ||
+        if (!mount_table_check(buffer_text(&path), error) ||
             (trees[count] = copy_tree(buffer_text(&path), granted, is_writable, as_root, error)) < 0)
             return false;
     }

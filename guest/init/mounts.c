@@ -1,0 +1,173 @@
+/* The copies of the mounts, each in /mnt under its number. */
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "base/file.h"
+#include "base/tree.h"
+#include "engine/process/nursery/identity.h"
+#include "init.h"
+
+/* What an entry was when the supervisor last had it. */
+struct seen {
+    char *path;
+    struct stat status;
+};
+
+struct survey {
+    size_t number;
+    int folder;
+    struct port *port;    /* NULL the first time */
+    struct buffer before; /* of struct seen, sorted by path */
+    struct buffer now;
+};
+
+static struct survey surveys[MAX_ORDERED_MOUNTS];
+static size_t survey_count;
+
+static bool make_folder(const char *path, mode_t mode)
+{
+    return (mkdir(path, 0) == 0 && chown(path, NOBODY, NOBODY) == 0 && chmod(path, mode) == 0) || errno == EEXIST;
+}
+
+static bool make_top(size_t number, struct buffer *path)
+{
+    buffer_format(path, "/mnt/%zu", number);
+    return make_folder(buffer_text(path), 0755);
+}
+
+static bool write_piece(const char *path, const struct copy *copy)
+{
+    struct timespec times[] = {clock_timespec(copy->modified), clock_timespec(copy->modified)};
+    SCOPED_FD int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0);
+    return file >= 0 && file_write_all(file, copy->data) && fchown(file, NOBODY, NOBODY) == 0 &&
+           fchmod(file, (mode_t)copy->mode) == 0 && futimens(file, times) == 0;
+}
+
+bool mounts_take(struct frame *frame, struct error *error)
+{
+    struct copy copy = {0};
+    SCOPED_BUFFER struct buffer path = {0};
+    SCOPED_BUFFER struct buffer target = {0};
+    bool is_sound = copy_read(frame, &copy) && make_top(copy.mount, &path);
+    buffer_append_byte(&path, '/');
+    buffer_append(&path, copy.path);
+    buffer_append(&target, copy.kind == COPY_LINK ? copy.data : (struct slice){0});
+    is_sound = is_sound && !path.failed &&
+               (copy.kind == COPY_FOLDER ? make_folder(path.data, (mode_t)copy.mode)
+                : copy.kind == COPY_LINK
+                    ? symlink(buffer_text(&target), path.data) == 0 && lchown(path.data, NOBODY, NOBODY) == 0
+                    : write_piece(path.data, &copy));
+    return is_sound || fail_errno(error, ERROR_UNAVAILABLE, "cannot copy %.*s into the machine", SHOWN(copy.path));
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+    return strcmp(((const struct seen *)a)->path, ((const struct seen *)b)->path);
+}
+
+static size_t count_of(const struct buffer *list)
+{
+    return list->length / sizeof(struct seen);
+}
+
+static struct seen *find(const struct buffer *list, const char *path)
+{
+    return list->length
+               ? bsearch(&(struct seen){(char *)path}, list->data, count_of(list), sizeof(struct seen), compare_paths)
+               : NULL;
+}
+
+static bool note_entry(void *context, struct tree_entry *entry, struct error *error)
+{
+    struct survey *survey = context;
+    struct seen seen = {strdup(entry->path.data), entry->status};
+    buffer_append(&survey->now, (struct slice){(char *)&seen, sizeof seen});
+    return (seen.path && !survey->now.failed) || fail_no_memory(error);
+}
+
+static bool is_same(const struct stat *a, const struct stat *b)
+{
+    return a->st_mode == b->st_mode &&
+           (S_ISDIR(a->st_mode) || (a->st_ino == b->st_ino && a->st_size == b->st_size &&
+                                    memcmp(&a->st_mtim, &b->st_mtim, sizeof a->st_mtim) == 0 &&
+                                    memcmp(&a->st_ctim, &b->st_ctim, sizeof a->st_ctim) == 0));
+}
+
+static bool send_entry(const struct survey *survey, const struct seen *seen, struct error *error)
+{
+    struct copy copy = {COPY_FOLDER, survey->number, seen->status.st_mode & 0777, .path = slice_of(seen->path)};
+    if (S_ISDIR(seen->status.st_mode)) {
+        copy_write(&survey->port->out, &copy);
+        return true;
+    }
+    if (!S_ISREG(seen->status.st_mode))
+        return fail(error, ERROR_INVALID_REQUEST, "it moved the link %s, and only files and folders are copied back",
+                    seen->path);
+    SCOPED_FD int file = openat(survey->folder, seen->path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    return (file >= 0 && copy_write_file(&survey->port->out, copy, file, port_flush, survey->port)) ||
+           fail_errno(error, ERROR_INTERNAL, "cannot read %s", seen->path);
+}
+
+/* Sorted, a folder comes before what it holds. So what has gone is sent from the end, and the rest from the start. */
+static bool send_differences(const struct survey *survey, struct error *error)
+{
+    const struct seen *before = (const struct seen *)survey->before.data;
+    const struct seen *now = (const struct seen *)survey->now.data;
+    for (size_t i = count_of(&survey->before); i--;) {
+        const struct seen *same = find(&survey->now, before[i].path);
+        if (!same || (same->status.st_mode ^ before[i].status.st_mode) & S_IFMT)
+            copy_write(&survey->port->out, &(struct copy){COPY_GONE, survey->number, .path = slice_of(before[i].path)});
+    }
+    for (size_t i = 0; i < count_of(&survey->now); i++) {
+        const struct seen *same = find(&survey->before, now[i].path);
+        if (!(same && is_same(&same->status, &now[i].status)) && !send_entry(survey, &now[i], error))
+            return false;
+    }
+    return true;
+}
+
+static void forget(struct buffer *list)
+{
+    for (size_t i = 0; i < count_of(list); i++)
+        free(((struct seen *)list->data)[i].path);
+    buffer_free(list);
+}
+
+static bool take_survey(struct survey *survey, struct error *error)
+{
+    forget(&survey->now);
+    if (!tree_walk(survey->folder, note_entry, survey, error))
+        return false;
+    if (survey->now.length)
+        qsort(survey->now.data, count_of(&survey->now), sizeof(struct seen), compare_paths);
+    if (survey->port && !send_differences(survey, error))
+        return false;
+    forget(&survey->before);
+    survey->before = survey->now;
+    survey->now = (struct buffer){0};
+    /* Files' times come from a coarse clock, and the next change must have a later one. */
+    for (uint64_t tick = clock_read(CLOCK_MONOTONIC_COARSE); tick == clock_read(CLOCK_MONOTONIC_COARSE);)
+        usleep(1000);
+    return true;
+}
+
+bool mounts_open(size_t number, struct mount *mount, struct error *error)
+{
+    mount->folder = make_top(number, &mount->host) ? open(mount->host.data, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (mount->folder < 0)
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot make a folder for a mount");
+    if (!mount->is_writable)
+        return true;
+    surveys[survey_count] = (struct survey){number, mount->folder};
+    return take_survey(&surveys[survey_count++], error);
+}
+
+bool mounts_send_changes(struct port *port, struct error *error)
+{
+    for (struct survey *survey = surveys; survey < surveys + survey_count; survey++) {
+        survey->port = port;
+        if (!take_survey(survey, error))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,88 @@
+"""Fetches the pinned packages of debian.lock, and unpacks them with none of their scripts."""
+
+import hashlib
+import io
+import os
+import shutil
+import subprocess
+import tarfile
+import urllib.request
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from .progress import Failure
+
+APT_HELPER = "/usr/lib/apt/apt-helper"
+PUBLIC_MIRROR = "https://deb.debian.org/debian"
+# An archive drops a package's old versions, and this keeps them all.
+HISTORY = "https://snapshot.debian.org/archive/debian/{}"
+
+
+class Pin(NamedTuple):
+    sha256: str
+    path: str
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path).partition("_")[0]
+
+
+def read_lock() -> tuple[str, list[Pin]]:
+    """The moment at which the archive had them, and the packages."""
+    lines = Path(__file__).with_name("debian.lock").read_text().splitlines()
+    moment, *rows = (line for line in lines if not line.startswith("#"))
+    return moment, [Pin(*row.split()) for row in rows]
+
+
+def find_mirrors(moment: str) -> list[str]:
+    if mirror := os.environ.get("DEBIAN_MIRROR"):
+        return [mirror.rstrip("/")]
+    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"]
+    own = subprocess.run(query, capture_output=True, text=True, check=False).stdout if shutil.which("apt-get") else ""
+    return [(own.split() or [PUBLIC_MIRROR])[0].rstrip("/"), HISTORY.format(moment)]
+
+
+def download(address: str, file: Path) -> None:
+    """By apt where there is one, since that knows the machine's proxy."""
+    if os.path.exists(APT_HELPER):
+        command = [APT_HELPER, "-o", "Acquire::Retries=3", "download-file", address, str(file)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise OSError(next((line for line in done.stderr.splitlines() if line.startswith("E:")), "apt failed"))
+    else:
+        with urllib.request.urlopen(address, timeout=60) as response:
+            file.write_bytes(response.read())
+
+
+def fetch(pin: Pin, mirrors: list[str], cache: Path, scratch: Path) -> bytes:
+    kept, file = cache / pin.sha256, scratch / "download.deb"
+    if kept.exists() and hashlib.sha256(data := kept.read_bytes()).hexdigest() == pin.sha256:
+        return data
+    faults = []
+    for mirror in mirrors:
+        file.unlink(missing_ok=True)
+        try:
+            download(f"{mirror}/{pin.path}", file)
+        except OSError as error:
+            faults.append(str(error))
+            continue
+        if hashlib.sha256(data := file.read_bytes()).hexdigest() == pin.sha256:
+            file.replace(kept)
+            return data
+        faults.append("its SHA-256 is not the one that is pinned")
+    raise Failure(
+        f"cannot fetch {pin.name}: {faults[0]}", "check the network, or set DEBIAN_MIRROR to a Debian archive"
+    )
+
+
+def entries(package: bytes) -> Iterator[tuple[tarfile.TarInfo, bytes]]:
+    """A package is an ar archive, whose last member is a tar of its files."""
+    at = len(b"!<arch>\n")
+    while not package.startswith(b"data.tar", at):
+        size = int(package[at + 48 : at + 58])
+        at += 60 + size + size % 2
+    with tarfile.open(fileobj=io.BytesIO(package[at + 60 :]), mode="r|*") as archive:
+        for entry in archive:
+            file = archive.extractfile(entry) if entry.isreg() else None
+            yield entry, file.read() if file else b""

@@ -1,0 +1,119 @@
+#include <fcntl.h>
+#include <poll.h>
+
+#include "base/tree.h"
+#include "engine/mount_table.h"
+#include "engine/vm/copies.h"
+#include "wire/machine.h"
+#include "wire/nursery.h"
+
+#define PAGE (4 * KILOBYTE)
+#define STALL_TIME (60 * SECOND)
+
+struct copying {
+    struct monitor *monitor; /* NULL to measure */
+    int cancel;
+    uint64_t mount;
+    uint64_t size;
+    struct error *error;
+};
+
+static bool drain(void *context)
+{
+    struct copying *copying = context;
+    struct channel *port = &copying->monitor->port;
+    while (channel_unsent(port) > COPY_PIECE_SIZE || port->out.failed) {
+        enum wait_result result =
+            wait_for(port->socket, POLLOUT, (struct wait){clock_now() + STALL_TIME, copying->cancel});
+        if (result == WAIT_CANCELLED)
+            return fail(copying->error, ERROR_CANCELLED, "the run was cancelled");
+        if (result != WAIT_READY)
+            return fail(copying->error, ERROR_INTERNAL, "the virtual machine stopped taking its mounts");
+        if (!channel_push(port))
+            return monitor_explain(copying->monitor, copying->error);
+    }
+    return true;
+}
+
+static bool send_file(struct copying *copying, const struct tree_entry *entry, struct copy copy)
+{
+    struct stat status;
+    SCOPED_FD int file = openat(entry->at, entry->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    return (file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode) &&
+            copy_write_file(&copying->monitor->port.out, copy, file, drain, copying)) ||
+           (!copying->error->type &&
+            fail_errno(copying->error, ERROR_INVALID_REQUEST, "cannot copy %.*s of a mount into the virtual machine",
+                       SHOWN(entry->path)));
+}
+
+/* A link is copied as its text, so it leads only to what the machine has. Pipes, sockets and devices are left out. */
+static bool visit(void *context, struct tree_entry *entry, struct error *error)
+{
+    struct copying *copying = context;
+    const struct stat *status = &entry->status;
+    char target[PATH_MAX];
+    copying->size += KILOBYTE + (S_ISREG(status->st_mode) ? ((uint64_t)status->st_size + PAGE - 1) / PAGE * PAGE : 0);
+    if (wait_is_cancelled(copying->cancel))
+        return fail(error, ERROR_CANCELLED, "the run was cancelled");
+    if (!copying->monitor)
+        return true;
+    struct copy copy = {COPY_FOLDER, copying->mount, status->st_mode & 0777,
+                        (uint64_t)status->st_mtim.tv_sec * SECOND + (uint64_t)status->st_mtim.tv_nsec, entry->path};
+    if (S_ISREG(status->st_mode))
+        return send_file(copying, entry, copy);
+    ssize_t length = S_ISLNK(status->st_mode) ? readlinkat(entry->at, entry->name, target, sizeof target) : 0;
+    if (length > 0) {
+        copy.kind = COPY_LINK;
+        copy.data = (struct slice){target, (size_t)length};
+    }
+    if (length > 0 || S_ISDIR(status->st_mode))
+        copy_write(&copying->monitor->port.out, &copy);
+    return drain(copying);
+}
+
+/* Those of a rerun come first. */
+static const struct mount *mount_at(const struct recipe *recipe, size_t number)
+{
+    size_t first = recipe->rerun_mounts.count;
+    return number < first ? &recipe->rerun_mounts.items[number] : &recipe->mounts.items[number - first];
+}
+
+static bool walk(struct copying *copying, const struct recipe *recipe)
+{
+    size_t count = recipe->rerun_mounts.count + recipe->mounts.count;
+    if (count > MAX_ORDERED_MOUNTS)
+        return fail(copying->error, ERROR_INVALID_REQUEST, "a task and its top level may have %d mounts together",
+                    MAX_ORDERED_MOUNTS);
+    for (; copying->mount < count; copying->mount++) {
+        const struct mount *mount = mount_at(recipe, copying->mount);
+        if (!mount_table_check(mount->host.data, copying->error) ||
+            !tree_walk(mount->folder, visit, copying, copying->error))
+            return false;
+    }
+    return true;
+}
+
+bool copies_measure(const struct recipe *recipe, int cancel, uint64_t *size, struct error *error)
+{
+    struct copying copying = {NULL, cancel, .error = error};
+    bool is_measured = walk(&copying, recipe);
+    *size = copying.size;
+    return is_measured;
+}
+
+bool copies_send(struct monitor *monitor, const struct recipe *recipe, int cancel, struct error *error)
+{
+    struct copying copying = {monitor, cancel, .error = error};
+    struct buffer *out = &monitor->port.out;
+    if (!walk(&copying, recipe))
+        return false;
+    size_t mark = frame_begin(out, FRAME_ASSIGN);
+    frame_put_number(out, recipe->is_rerun);
+    frame_put_number(out, recipe->rerun_mounts.count);
+    for (size_t i = 0; i < copying.mount; i++) {
+        frame_put_bytes(out, mount_at(recipe, i)->guest);
+        frame_put_number(out, mount_at(recipe, i)->is_writable);
+    }
+    frame_end(out, mark);
+    return true;
+}

@@ -1,0 +1,160 @@
+/* Whatever the machine says has changed is hostile. Only plain files and folders beneath a writable mount are taken,
+ * and no link on the host is followed. */
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/digest.h"
+#include "base/file.h"
+#include "engine/vm/copies.h"
+#include "model/units.h"
+#include "model/value.h"
+#include "wire/machine.h"
+
+#define COLLECTING_TIME (300 * SECOND)
+#define MAX_CHANGES ((uint64_t)2 * MAX_FILES_COUNT)
+
+struct tally {
+    uint64_t size;
+    uint64_t count;
+    struct buffer open; /* the mount and the path of the file that COPY_MORE may add to */
+};
+
+static bool is_sound(struct copy *copy, const struct recipe *recipe, struct tally *tally)
+{
+    SCOPED_BUFFER struct buffer name = {0};
+    copy->mount -= recipe->rerun_mounts.count;
+    frame_put_number(&name, copy->mount);
+    buffer_append(&name, copy->path);
+    bool is_in_turn =
+        copy->kind != COPY_MORE || (slice_equals(buffer_slice(&name), buffer_slice(&tally->open)) && !name.failed);
+    bool has_data = copy->kind == COPY_FILE || copy->kind == COPY_MORE;
+    buffer_clear(&tally->open);
+    buffer_append(&tally->open, has_data ? buffer_slice(&name) : (struct slice){0});
+    return is_in_turn && copy->kind != COPY_LINK && copy->mount < recipe->mounts.count &&
+           recipe->mounts.items[copy->mount].is_writable && (has_data || copy->data.length == 0);
+}
+
+static bool take(struct frame *frame, const struct recipe *recipe, uint64_t most, struct tally *tally,
+                 struct buffer *changes, struct error *error)
+{
+    struct copy copy;
+    if (!copy_read(frame, &copy) || !is_sound(&copy, recipe, tally))
+        return fail(error, ERROR_CRASHED, "the virtual machine sent a change that it may not make");
+    if (!value_is_file_name(copy.path))
+        return fail(error, ERROR_CRASHED, "the virtual machine sent a name that is not a plain path in UTF-8");
+    tally->size += copy.data.length;
+    if (tally->size > most || ++tally->count > MAX_CHANGES + most / COPY_PIECE_SIZE) {
+        fail(error, ERROR_TASK, "the code changed more in its mounts than %s or %d files, so nothing was copied back",
+             units_show_size(most).text, MAX_FILES_COUNT);
+        return with_hint(error, "raise the limit with --disk");
+    }
+    copy_write(changes, &copy);
+    return !changes->failed || fail_no_memory(error);
+}
+
+bool copies_collect(struct monitor *monitor, const struct recipe *recipe, uint64_t most, int cancel,
+                    struct buffer *changes, struct error *error)
+{
+    struct wait wait = {clock_now() + COLLECTING_TIME, cancel};
+    struct tally tally = {0};
+    struct frame frame = {0};
+    enum wait_result result = WAIT_READY;
+    frame_put_raw(&monitor->port.out, FRAME_COLLECT, (struct slice){0});
+    while ((result = channel_receive(&monitor->port, wait, &frame)) == WAIT_READY && clock_now() < wait.deadline &&
+           (frame.type == FRAME_GONE ||
+            (frame.type == FRAME_COPY && take(&frame, recipe, most, &tally, changes, error)))) {
+    }
+    buffer_free(&tally.open);
+    if (error->type || (result == WAIT_READY && frame.type == FRAME_READY))
+        return !error->type;
+    if (result == WAIT_FAILED)
+        return monitor_explain(monitor, error);
+    if (result == WAIT_CANCELLED)
+        return fail(error, ERROR_CANCELLED, "the run was cancelled");
+    if (result == WAIT_READY && frame.type == FRAME_UNAVAILABLE)
+        return helper_read_refusal(&frame, error) ||
+               fail(error, ERROR_TASK, "nothing was copied back: %s", error->message);
+    return fail(error, ERROR_CRASHED, "the virtual machine did not say what it had changed");
+}
+
+/* A file is written beside its place, and then takes it, so a reader sees the old or the new. */
+struct writing {
+    int folder;
+    int file;
+    char temporary[32];
+    struct buffer name;
+};
+
+static bool finish(struct writing *writing, bool keep)
+{
+    bool is_done = writing->file < 0 ||
+                   (keep && renameat(writing->folder, writing->temporary, writing->folder, writing->name.data) == 0);
+    int cause = errno;
+    if (!is_done)
+        unlinkat(writing->folder, writing->temporary, 0);
+    errno = cause;
+    close_fd(&writing->file);
+    close_fd(&writing->folder);
+    return is_done;
+}
+
+static bool begin_file(struct writing *writing, mode_t mode)
+{
+    struct stat old;
+    bool is_replaced =
+        fstatat(writing->folder, writing->name.data, &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(old.st_mode);
+    snprintf(writing->temporary, sizeof writing->temporary, ".cloche-");
+    random_hex(writing->temporary + strlen(writing->temporary), 17);
+    writing->file = openat(writing->folder, writing->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    /* Only root can give a file away, and anyone else's is theirs already. */
+    if (writing->file >= 0 && is_replaced)
+        (void)!fchown(writing->file, old.st_uid, old.st_gid);
+    return writing->file >= 0 && (!is_replaced || fchmod(writing->file, mode) == 0);
+}
+
+static bool apply(const struct mount *mount, const struct copy *copy, struct writing *writing)
+{
+    if (copy->kind == COPY_MORE)
+        return file_write_all(writing->file, copy->data);
+    SCOPED_BUFFER struct buffer above = {0};
+    struct slice name = slice_after_last(copy->path, '/');
+    if (!finish(writing, true))
+        return false;
+    buffer_clear(&writing->name);
+    buffer_append(&writing->name, name);
+    buffer_format(&above, "./%.*s", (int)(copy->path.length - name.length), copy->path.data);
+    writing->folder = above.failed || writing->name.failed
+                          ? -1
+                          : open_beneath(mount->folder, above.data, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+    if (writing->folder < 0)
+        return copy->kind == COPY_GONE && errno == ENOENT;
+    const char *last = writing->name.data;
+    if (copy->kind == COPY_FILE)
+        return begin_file(writing, (mode_t)copy->mode & 0777) && file_write_all(writing->file, copy->data);
+    if (copy->kind == COPY_FOLDER)
+        return mkdirat(writing->folder, last, ((mode_t)copy->mode & 0777) | S_IRWXU) == 0 || errno == EEXIST;
+    /* A folder stays if the host has put something in it meanwhile. */
+    return unlinkat(writing->folder, last, 0) == 0 ||
+           (errno == EISDIR && unlinkat(writing->folder, last, AT_REMOVEDIR) == 0) || errno == ENOENT ||
+           errno == ENOTEMPTY;
+}
+
+bool copies_apply(struct mount_list mounts, struct slice changes, struct error *error)
+{
+    struct frame_reader reader = {{(char *)changes.data, changes.length}, .limit = SIZE_MAX};
+    struct writing writing = {-1, -1};
+    struct copy copy = {0};
+    bool is_applied = true;
+    for (struct frame frame; is_applied && frame_reader_next(&reader, &frame) == FRAME_WHOLE;)
+        is_applied = copy_read(&frame, &copy) && apply(&mounts.items[copy.mount], &copy, &writing);
+    is_applied = finish(&writing, is_applied) && is_applied;
+    if (!is_applied) {
+        fail_errno(error, ERROR_UNAVAILABLE, "the code succeeded, but copying its changes back stopped at %s",
+                   buffer_text(&writing.name));
+        error_set_hint(error, "the changes before that one were made in %s", mounts.items[copy.mount].host.data);
+    }
+    buffer_free(&writing.name);
+    return is_applied;
+}

@@ -1,0 +1,344 @@
+/* The supervisor's side of the vm engine; guest/init has the other. Every attempt has a QEMU of its own, and the
+ * evidence of its end is that process's pidfd. Nothing that comes from the machine is trusted, its init's frames
+ * included. */
+#include <sys/resource.h>
+
+#include "engine/vm/copies.h"
+#include "engine/vm/stock.h"
+#include "engine/vm/vm.h"
+#include "model/units.h"
+#include "packages/packages.h"
+
+#define MAX_UNREAD (256 * MEGABYTE)
+#define START_TIME (120 * SECOND)
+#define SEAL_TIME (5 * SECOND)
+/* For the kernel, the template, and what they read from the disks. */
+#define OWN_MEMORY (256 * MEGABYTE)
+#define MAX_MEMORY (64 * GIGABYTE)
+/* The CPU time that a paused machine may use: this, and a hundredth of its idle_timeout. */
+#define IDLE_ALLOWANCE (5 * SECOND)
+
+#define LIMITS(disk)                                                                                                   \
+    "{\"timeout\":\"exact\",\"cpu\":\"sampled\",\"compute\":\"none\",\"ram\":\"sampled\",\"disk\":\"" disk             \
+    "\",\"max_output\":\"exact\",\"max_processes\":\"exact\"}"
+
+struct engine_state {
+    const char *folder;
+    pthread_mutex_t lock; /* for finding these two */
+    struct image image;
+    struct error no_kvm;
+    bool has_image;
+    struct stock stock;
+};
+
+struct sandbox {
+    struct engine_state *state;
+    struct shelf *shelf;
+    struct monitor monitor;
+    struct recipe recipe; /* only its mounts last */
+    struct launch limits; /* of this call; only its numbers */
+    bool awaits_assignment;
+    bool has_started; /* this call has */
+    uint64_t calls;
+    uint64_t cpu_start;
+    size_t launch_size;
+    struct buffer detail;
+};
+
+static struct engine_state *vm_open(const char *folder)
+{
+    struct engine_state *state = malloc(sizeof *state);
+    if (state)
+        *state = (struct engine_state){folder, PTHREAD_MUTEX_INITIALIZER, .stock.lock = PTHREAD_MUTEX_INITIALIZER};
+    return state;
+}
+
+static void vm_close(struct engine_state *state)
+{
+    stock_free(&state->stock);
+    image_free(&state->image);
+    free(state);
+}
+
+static bool vm_accepts(enum language language, const struct limits *limits, struct error *error)
+{
+    return engine_accepts_native("vm", language, limits, error);
+}
+
+const struct image *vm_find_image(struct engine_state *state, struct error *error)
+{
+    pthread_mutex_lock(&state->lock);
+    if (!state->has_image) {
+        image_free(&state->image);
+        state->has_image = image_locate(&state->image, state->folder, error) && image_is_built(&state->image, error);
+        monitor_may_use_kvm(&state->no_kvm);
+    }
+    bool has_image = state->has_image;
+    pthread_mutex_unlock(&state->lock);
+    return has_image ? &state->image : NULL;
+}
+
+static bool choose_memory(const struct recipe *recipe, const struct launch *launch, int cancel, uint64_t *memory,
+                          struct error *error)
+{
+    uint64_t copies = 0;
+    if (!copies_measure(recipe, cancel, &copies, error))
+        return false;
+    uint64_t needed = OWN_MEMORY + launch->ram + launch->disk;
+    /* The init and the holder each have what is sent, for a moment. */
+    needed += launch->files.length + launch->standard_input.length > OWN_MEMORY / 8
+                  ? 4 * (launch->files.length + launch->standard_input.length)
+                  : 0;
+    /* A few small folders fit in the machine's own share. */
+    needed += copies > OWN_MEMORY / 8 ? copies : 0;
+    for (*memory = GIGABYTE; *memory < needed && *memory <= MAX_MEMORY;)
+        *memory *= 2;
+    if (*memory <= MAX_MEMORY)
+        return true;
+    fail(error, ERROR_INVALID_REQUEST,
+         "ram, disk and the copies of the mounts need more than a virtual machine's 64 GB");
+    return with_hint(error, "lower --ram or --disk, or mount less");
+}
+
+/* Making a snapshot under KVM is the probe of whether that works. */
+static struct shelf *take_shelf(struct engine_state *state, const struct recipe *recipe, uint64_t memory, int cancel,
+                                struct error *error)
+{
+    struct snapshot_order order = {state->folder,
+                                   {recipe->image, false, memory},
+                                   recipe->language == LANGUAGE_TYPESCRIPT ? LANGUAGE_JAVASCRIPT : recipe->language,
+                                   recipe->language == LANGUAGE_PYTHON ? recipe->libraries : 0,
+                                   recipe->packages ? recipe->packages->folder.data : NULL,
+                                   recipe->allow_weaker};
+    pthread_mutex_lock(&state->lock);
+    *error = state->no_kvm;
+    pthread_mutex_unlock(&state->lock);
+    struct shelf *shelf = error->type ? NULL : stock_take(&state->stock, &order, cancel, error);
+    if (shelf || error->type != ERROR_UNAVAILABLE)
+        return shelf;
+    struct error no_kvm = *error;
+    if (!recipe->allow_weaker) {
+        fail(error, ERROR_UNAVAILABLE, "the vm engine needs KVM: %s", no_kvm.message);
+        error_set_hint(error,
+                       "run where KVM works; or accept emulation, which is no security boundary, with --allow-weaker");
+        return NULL;
+    }
+    *error = (struct error){0};
+    order.hardware.is_emulated = true;
+    shelf = stock_take(&state->stock, &order, cancel, error);
+    /* Only if emulation has worked was the fault KVM's. */
+    pthread_mutex_lock(&state->lock);
+    state->no_kvm = shelf ? no_kvm : state->no_kvm;
+    pthread_mutex_unlock(&state->lock);
+    return shelf;
+}
+
+/* A spare may have died unnoticed. A new machine is not waited for, unless it has a sandbox to make for the mounts. */
+static bool obtain(struct sandbox *sandbox, const struct recipe *recipe, int cancel, struct error *error)
+{
+    struct monitor *monitor = &sandbox->monitor;
+    for (bool was_spare = true; was_spare;) {
+        monitor_close(monitor);
+        *error = (struct error){0};
+        if (!shelf_take(sandbox->shelf, monitor, &was_spare, error))
+            return false;
+        if (was_spare &&
+            monitor_await(monitor, recipe->allow_weaker, (struct wait){clock_now() + START_TIME, cancel}, error))
+            break;
+        if (error->type == ERROR_CANCELLED)
+            return false;
+    }
+    sandbox->awaits_assignment = !recipe->mounts.count && !recipe->rerun_mounts.count;
+    return helper_await(monitor->qemu, recipe->allow_weaker, cancel, error) && monitor_wake(monitor, error) &&
+           copies_send(monitor, recipe, cancel, error) &&
+           (sandbox->awaits_assignment ||
+            monitor_await(monitor, recipe->allow_weaker, (struct wait){clock_now() + START_TIME, cancel}, error));
+}
+
+static bool vm_destroy(struct sandbox *sandbox)
+{
+    bool gone = monitor_close(&sandbox->monitor);
+    /* Only now, so that a run does not share the processors with the making of its successor. */
+    if (sandbox->calls || sandbox->has_started)
+        shelf_restock(sandbox->shelf);
+    stock_give(&sandbox->state->stock, sandbox->shelf);
+    buffer_free(&sandbox->detail);
+    free(sandbox);
+    return gone;
+}
+
+static uint64_t vm_cpu_clock(struct sandbox *sandbox)
+{
+    return clock_read(sandbox->monitor.qemu->cpu_clock);
+}
+
+/* Between calls nothing watches a live machine, so the host's kernel ends one that keeps running. */
+static bool limit_cpu(struct sandbox *sandbox, uint64_t more)
+{
+    pid_t qemu = sandbox->monitor.qemu->pid;
+    struct rlimit limit;
+    if (prlimit(qemu, RLIMIT_CPU, NULL, &limit) != 0)
+        return false;
+    limit.rlim_cur = smaller(limit.rlim_max, more == NEVER ? RLIM_INFINITY : (vm_cpu_clock(sandbox) + more) / SECOND);
+    return prlimit(qemu, RLIMIT_CPU, &limit, NULL) == 0;
+}
+
+static bool rest(struct sandbox *sandbox)
+{
+    return limit_cpu(sandbox, IDLE_ALLOWANCE + sandbox->limits.idle_timeout / 100);
+}
+
+static void queue_call(struct sandbox *sandbox, const struct launch *launch)
+{
+    launch_write(&sandbox->monitor.port.out, launch);
+    sandbox->launch_size = sandbox->monitor.port.out.length;
+    sandbox->limits = *launch;
+    sandbox->has_started = false;
+}
+
+static bool writes_to_mounts(const struct recipe *recipe)
+{
+    bool writes = false;
+    for (size_t i = 0; i < recipe->mounts.count; i++)
+        writes |= recipe->mounts.items[i].is_writable;
+    return writes;
+}
+
+static struct sandbox *vm_start(struct engine_state *state, const struct recipe *recipe, const struct launch *launch,
+                                int cancel, struct hold *hold, struct error *error)
+{
+    uint64_t memory = 0;
+    struct shelf *shelf =
+        engine_check_files(recipe, launch, error) && choose_memory(recipe, launch, cancel, &memory, error)
+            ? take_shelf(state, recipe, memory, cancel, error)
+            : NULL;
+    struct sandbox *sandbox = shelf ? malloc(sizeof *sandbox) : NULL;
+    if (!sandbox) {
+        if (shelf && !fail_no_memory(error))
+            stock_give(&state->stock, shelf);
+        return NULL;
+    }
+    *sandbox = (struct sandbox){state, shelf, MONITOR_NONE, *recipe};
+    if (!obtain(sandbox, recipe, cancel, error)) {
+        if (!vm_destroy(sandbox))
+            fail(error, ERROR_TEARDOWN_FAILED, "QEMU was killed, but was not seen to go");
+        return NULL;
+    }
+    queue_call(sandbox, launch);
+    unsigned machine = ISOLATION_VM | (shelf->snapshot.hardware.is_emulated ? ISOLATION_EMULATION : ISOLATION_KVM);
+    *hold = (struct hold){sandbox->monitor.qemu->isolation | machine,
+                          writes_to_mounts(recipe) ? LIMITS("sampled") : LIMITS("exact")};
+    return sandbox;
+}
+
+static bool vm_send(struct sandbox *sandbox, enum frame_type type, struct slice bytes)
+{
+    struct buffer *out = &sandbox->monitor.port.out;
+    if (out->length > sandbox->launch_size + MAX_UNREAD + (sandbox->has_started ? 0 : GIGABYTE))
+        return false;
+    frame_put_raw(out, type, bytes);
+    return true;
+}
+
+static void vm_resume(struct sandbox *sandbox, const struct launch *launch)
+{
+    sandbox->monitor.port.out.failed |=
+        sandbox->monitor.qemu->pidfd >= 0 && !limit_cpu(sandbox, NEVER) && errno != ESRCH;
+    queue_call(sandbox, launch);
+}
+
+/* An errand is the holder's work and is bounded by its time, as is the CPU that it may take. */
+static void vm_errand(struct sandbox *sandbox, const struct errand *errand)
+{
+    if (sandbox->monitor.qemu->pidfd >= 0)
+        (void)limit_cpu(sandbox, NEVER);
+    errand_write(&sandbox->monitor.port.out, errand);
+}
+
+static bool fail_protocol(struct error *error)
+{
+    return fail(error, ERROR_CRASHED, "the virtual machine broke the protocol");
+}
+
+/* A report counts only with the init's seal straight after it, and what can be measured from outside is. */
+static bool take_report(struct sandbox *sandbox, struct report *report, struct error *error)
+{
+    struct frame seal;
+    buffer_clear(&sandbox->detail);
+    buffer_append(&sandbox->detail, slice_first(report->detail, KILOBYTE));
+    report->detail = buffer_slice(&sandbox->detail);
+    report->cpu = vm_cpu_clock(sandbox) - smaller(sandbox->cpu_start, vm_cpu_clock(sandbox));
+    report->ram = smaller(report->ram, sandbox->limits.ram);
+    report->fuel = 0;
+    report->held = sandbox->limits.ram + sandbox->limits.disk;
+    enum wait_result result =
+        channel_receive(&sandbox->monitor.port, (struct wait){clock_now() + SEAL_TIME, -1}, &seal);
+    if (result == WAIT_FAILED)
+        return monitor_explain(&sandbox->monitor, error);
+    if (result != WAIT_READY || seal.type != FRAME_SEAL || frame_take_number(&seal) != ++sandbox->calls ||
+        !frame_is_spent(&seal) || (report->is_kept && !sandbox->limits.idle_timeout))
+        return fail_protocol(error);
+    return !report->is_kept || rest(sandbox) ||
+           fail_errno(error, ERROR_INTERNAL, "cannot limit a paused virtual machine");
+}
+
+static bool translate(struct sandbox *sandbox, struct frame *frame, struct event *event, struct error *error)
+{
+    event->type = EVENT_DEADLINE;
+    if (sandbox->awaits_assignment) {
+        sandbox->awaits_assignment = false;
+        return frame->type == FRAME_READY || fail_protocol(error);
+    }
+    if (frame->type == FRAME_USAGE)
+        return true;
+    if (frame->type == FRAME_GONE)
+        return fail(error, ERROR_CRASHED, "the sandbox's holder died inside the virtual machine");
+    bool is_first = !sandbox->has_started;
+    sandbox->has_started = true;
+    if (frame->type == FRAME_MOUNT_CALL || frame->type == FRAME_STATE || !event_read(frame, is_first, event))
+        return fail_protocol(error);
+    if (event->type == EVENT_STARTED)
+        sandbox->cpu_start = vm_cpu_clock(sandbox);
+    if (event->type == EVENT_DONE)
+        return (sandbox->calls && rest(sandbox)) || fail_protocol(error);
+    return event->type != EVENT_ENDED || take_report(sandbox, &event->report, error);
+}
+
+static void vm_next(struct sandbox *sandbox, struct wait wait, struct event *event, struct error *error)
+{
+    struct frame frame;
+    enum wait_result result = channel_receive(&sandbox->monitor.port, wait, &frame);
+    if (result != WAIT_READY && result != WAIT_FAILED)
+        event->type = event_of_wait(result);
+    else if (!(result == WAIT_READY ? translate(sandbox, &frame, event, error)
+                                    : monitor_explain(&sandbox->monitor, error)))
+        event->type = EVENT_LOST;
+}
+
+static bool vm_collect(struct sandbox *sandbox, int cancel, struct buffer *changes, struct error *error)
+{
+    if (!writes_to_mounts(&sandbox->recipe))
+        return true;
+    *error = (struct error){0};
+    return (limit_cpu(sandbox, NEVER) || monitor_explain(&sandbox->monitor, error)) &&
+           copies_collect(&sandbox->monitor, &sandbox->recipe, sandbox->limits.disk, cancel, changes, error) &&
+           (rest(sandbox) || monitor_explain(&sandbox->monitor, error));
+}
+
+const struct engine vm_engine = {
+    .name = "vm",
+    .is_native = true,
+    .is_machine = true,
+    .open = vm_open,
+    .close = vm_close,
+    .accepts = vm_accepts,
+    .start = vm_start,
+    .send = vm_send,
+    .next = vm_next,
+    .cpu_clock = vm_cpu_clock,
+    .destroy = vm_destroy,
+    .resume = vm_resume,
+    .errand = vm_errand,
+    .collect = vm_collect,
+    .apply = copies_apply,
+};

@@ -1,0 +1,296 @@
+#include "engine/vm/monitor.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#include <x86intrin.h>
+#endif
+
+#include "base/text.h"
+#include "wire/machine.h"
+#include "wire/parcel.h"
+
+/* A panic resets the machine at once, which -no-reboot makes QEMU's end. */
+#define KERNEL_WORDS                                                                                                   \
+    "panic=-1 oops=panic reboot=t loglevel=0 console=null cryptomgr.notests pci=off i8042.nokbd i8042.noaux"
+#define KEEP_MEMORY_APART                                                                                              \
+    "{\"execute\":\"qmp_capabilities\"}{\"execute\":\"migrate-set-capabilities\",\"arguments\":{\"capabilities\":["    \
+    "{\"capability\":\"x-ignore-shared\",\"state\":true},{\"capability\":\"events\",\"state\":true}]}}"
+#define MAX_CONTROL_SIZE MEGABYTE
+#define COMPLAINTS_SIZE (4 * KILOBYTE)
+#define LAST_WORDS_TIME SECOND
+
+#ifdef __x86_64__
+static bool has_virtualisation(void)
+{
+    unsigned r[4];
+    return (__get_cpuid(1, r, r + 1, r + 2, r + 3) && r[2] & 1U << 5) ||
+           (__get_cpuid(0x80000001, r, r + 1, r + 2, r + 3) && r[2] & 1U << 2);
+}
+
+void monitor_describe_host(struct buffer *out)
+{
+    static const unsigned leaves[] = {1, 0x80000002, 0x80000003, 0x80000004};
+    for (size_t i = 0; i < COUNT_OF(leaves); i++) {
+        unsigned r[4] = {0};
+        __get_cpuid(leaves[i], r, r + 1, r + 2, r + 3);
+        /* The first leaf's second word is the number of the core. */
+        buffer_format(out, "%x %x %x %x ", r[0], i ? r[1] : 0, r[2], r[3]);
+    }
+}
+
+/* An emulated counter is the host's. The kernel cannot time it against emulated devices, and often hangs if it tries.
+ */
+static uint64_t counter_kilohertz(void)
+{
+    uint64_t best = UINT64_MAX;
+    for (int tries = 0; tries < 3; tries++) {
+        uint64_t ticks = __rdtsc();
+        uint64_t began = clock_now();
+        usleep(30000);
+        uint64_t time = clock_now() - began;
+        best = smaller(best, (__rdtsc() - ticks) * MILLISECOND / time);
+    }
+    return best;
+}
+#else
+static bool has_virtualisation(void)
+{
+    return false;
+}
+
+void monitor_describe_host(struct buffer *out)
+{
+    (void)out;
+}
+
+static uint64_t counter_kilohertz(void)
+{
+    return 0;
+}
+#endif
+
+bool monitor_may_use_kvm(struct error *why_not)
+{
+    if (!has_virtualisation())
+        return fail(why_not, ERROR_UNAVAILABLE, "this processor offers no hardware virtualisation");
+    return access("/dev/kvm", R_OK | W_OK) == 0 ||
+           fail_errno(why_not, ERROR_UNAVAILABLE, "this user cannot open /dev/kvm, which is for the group kvm");
+}
+
+static void add_words(struct buffer *list, const char *words)
+{
+    for (struct slice rest = slice_of(words); rest.length;)
+        frame_put_bytes(list, slice_split(&rest, ' '));
+}
+
+static PRINTF_LIKE(3, 4) void add(struct buffer *list, const char *flag, const char *format, ...)
+{
+    char *text = NULL;
+    va_list values;
+    va_start(values, format);
+    list->failed |= vasprintf(&text, format, values) < 0;
+    va_end(values);
+    add_words(list, flag);
+    if (!list->failed)
+        frame_put_bytes(list, slice_of(text));
+    free(text);
+}
+
+static void add_disk(struct buffer *list, const char *name, const char *folder, const char *file)
+{
+    SCOPED_BUFFER struct buffer path = {0};
+    buffer_format(&path, "%s%s", folder, file);
+    text_replace(&path, slice_of(","), slice_of(",,"));
+    add(list, "-blockdev", "driver=file,node-name=%s,read-only=on,locking=off,filename=%s", name, buffer_text(&path));
+    add(list, "-device", "virtio-blk-device,drive=%s", name);
+}
+
+/* There is no network device, no display, and nothing that can be written. */
+static void list_arguments(struct buffer *list, const struct hardware *hardware, bool is_boot)
+{
+    const struct image *image = hardware->image;
+    const char *const launcher[] = {image->launcher.data, hardware->is_emulated ? "emulated" : "kvm",
+                                    image->folder.data, hardware->packages ? hardware->packages : "", image->qemu.data};
+    for (size_t i = 0; i < COUNT_OF(launcher); i++)
+        frame_put_bytes(list, slice_of(launcher[i]));
+    add_words(list, hardware->is_emulated ? "-accel tcg,tb-size=64 -cpu Nehalem-v1" : "-accel kvm -cpu host");
+    add_words(
+        list,
+        "-nodefaults -no-user-config -display none -no-reboot -smp 1 "
+        "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny "
+        "-machine microvm,isa-serial=off,rtc=on,pcie=off,usb=off,mem-merge=off,dump-guest-core=off,memory-backend=ram "
+        "-global virtio-mmio.force-legacy=false");
+    add(list, "-m", "%" PRIu64 "M", hardware->memory / MEGABYTE);
+    add(list, "-object", "memory-backend-file,id=ram,size=%" PRIu64 ",mem-path=/proc/self/fd/%d,share=%s",
+        hardware->memory, MONITOR_MEMORY_FD, is_boot ? "on" : "off");
+    add(list, "-mon control,mode=control -chardev", "socket,id=control,fd=%d", HELPER_CHANNEL_FD);
+    add(list, "-chardev", "socket,id=port,fd=%d", MONITOR_PORT_FD);
+    add_disk(list, "root", image->folder.data, "/root");
+    if (hardware->packages)
+        add_disk(list, "packages", hardware->packages, "");
+    add_words(list, "-device virtio-serial-device,max_ports=2 -device virtserialport,chardev=port");
+    if (!is_boot) {
+        add_words(list, "-incoming defer");
+        return;
+    }
+    add(list, "-kernel", "%s/kernel", image->folder.data);
+    add(list, "-initrd", "%s/initrd", image->folder.data);
+    if (hardware->is_emulated)
+        add(list, "-append", KERNEL_WORDS " no_timer_check tsc=reliable tsc_early_khz=%" PRIu64, counter_kilohertz());
+    else
+        add(list, "-append", KERNEL_WORDS);
+}
+
+static bool start(struct monitor *monitor, const struct hardware *hardware, int memory, bool is_boot,
+                  struct error *error)
+{
+    SCOPED_BUFFER struct buffer list = {0};
+    SCOPED_BUFFER struct buffer frame = {0};
+    int ends[2];
+    *monitor = MONITOR_NONE;
+    list_arguments(&list, hardware, is_boot);
+    char **argv = list.failed ? NULL : frame_strings(buffer_slice(&list));
+    monitor->qemu = argv ? helper_spawn(argv, error) : NULL;
+    free(argv);
+    if (!monitor->qemu)
+        return !error->type && fail_no_memory(error);
+    monitor->complaints = memfd_create("stderr", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    /* Of a fixed size, so that a guest cannot have QEMU fill the host's memory with warnings. */
+    if (monitor->complaints < 0 || ftruncate(monitor->complaints, COMPLAINTS_SIZE) != 0 ||
+        fcntl(monitor->complaints, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) != 0 ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot make a socket for a virtual machine");
+    SCOPED_FD int theirs = ends[1];
+    monitor->port = channel_make(ends[0], MAX_FRAME_FROM_HELPER);
+    frame_put_raw(&frame, FRAME_TREES, (struct slice){0});
+    return parcel_send(monitor->qemu->channel.socket, &frame, (int[]){theirs, memory, monitor->complaints}, 3) ||
+           fail_errno(error, ERROR_INTERNAL, "cannot start a virtual machine");
+}
+
+bool monitor_boot(struct monitor *monitor, const struct hardware *hardware, int memory, struct error *error)
+{
+    return start(monitor, hardware, memory, true, error);
+}
+
+/* QEMU takes its commands in order, so they are all written ahead. */
+static bool migrate(struct monitor *monitor, const char *command, int state, struct error *error)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    int socket = monitor->qemu->channel.socket;
+    buffer_append_text(&text, KEEP_MEMORY_APART);
+    bool is_sent = parcel_send(socket, &text, NULL, 0);
+    buffer_clear(&text);
+    buffer_format(&text,
+                  "{\"execute\":\"getfd\",\"arguments\":{\"fdname\":\"state\"}}"
+                  "{\"execute\":\"%s\",\"arguments\":{\"uri\":\"fd:state\"}}",
+                  command);
+    return (is_sent && parcel_send(socket, &text, &state, 1)) || monitor_explain(monitor, error);
+}
+
+bool monitor_restore(struct monitor *monitor, const struct hardware *hardware, int memory, int state,
+                     struct error *error)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", state);
+    SCOPED_FD int own = open(path, O_RDONLY | O_CLOEXEC);
+    *monitor = MONITOR_NONE;
+    return (own >= 0 || fail_errno(error, ERROR_UNAVAILABLE, "cannot open a snapshot's state")) &&
+           start(monitor, hardware, memory, false, error) && migrate(monitor, "migrate-incoming", own, error);
+}
+
+bool monitor_save(struct monitor *monitor, int state, struct wait wait, struct error *error)
+{
+    SCOPED_BUFFER struct buffer said = {0};
+    int socket = monitor->qemu->channel.socket;
+    if (!migrate(monitor, "migrate", state, error))
+        return false;
+    while (!strstr(buffer_text(&said), "\"status\": \"completed\"")) {
+        char bytes[1024];
+        enum wait_result result = wait_for(socket, POLLIN, wait);
+        ssize_t count = result == WAIT_READY ? read(socket, bytes, sizeof bytes) : 0;
+        buffer_append(&said, (struct slice){bytes, count > 0 ? (size_t)count : 0});
+        if (result == WAIT_CANCELLED)
+            return fail(error, ERROR_CANCELLED, "the run was cancelled");
+        if (count <= 0 || said.length > MAX_CONTROL_SIZE || strstr(buffer_text(&said), "\"error\"") ||
+            strstr(buffer_text(&said), "\"failed\""))
+            return fail(error, ERROR_UNAVAILABLE, "QEMU could not save a snapshot: %.*s",
+                        SHOWN(slice_trim(slice_last(buffer_slice(&said), 120))));
+    }
+    return true;
+}
+
+bool monitor_wake(struct monitor *monitor, struct error *error)
+{
+    char entropy[ENTROPY_SIZE];
+    if (getrandom(entropy, sizeof entropy, 0) != sizeof entropy)
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot get random bytes");
+    size_t mark = frame_begin(&monitor->port.out, FRAME_WAKE);
+    frame_put_number(&monitor->port.out, clock_read(CLOCK_REALTIME));
+    frame_put_bytes(&monitor->port.out, (struct slice){entropy, sizeof entropy});
+    frame_end(&monitor->port.out, mark);
+    return true;
+}
+
+bool monitor_await(struct monitor *monitor, bool allow_weaker, struct wait wait, struct error *error)
+{
+    /* The launcher's greeting is the first thing on the control socket, and comes before QEMU runs. */
+    if (!helper_await(monitor->qemu, allow_weaker, wait.cancel, error))
+        return false;
+    struct frame frame;
+    switch (channel_receive(&monitor->port, wait, &frame)) {
+    case WAIT_READY:
+        return frame.type == FRAME_READY ||
+               (frame.type == FRAME_UNAVAILABLE ? helper_read_refusal(&frame, error)
+                                                : fail(error, ERROR_CRASHED, "the virtual machine broke the protocol"));
+    case WAIT_CANCELLED:
+        return fail(error, ERROR_CANCELLED, "the run was cancelled");
+    case WAIT_FAILED:
+        return monitor_explain(monitor, error);
+    default:
+        return fail(error, ERROR_INTERNAL, "the virtual machine did not start in time");
+    }
+}
+
+bool monitor_explain(struct monitor *monitor, struct error *error)
+{
+    char text[COMPLAINTS_SIZE + 1] = "";
+    if (monitor->port.failure == EMSGSIZE)
+        return fail(error, ERROR_CRASHED, "the virtual machine announced a frame that is too large");
+    if (monitor->port.failure == ENOMEM)
+        return fail_no_memory(error);
+    bool has_ended =
+        wait_for(monitor->qemu->pidfd, POLLIN, (struct wait){clock_now() + LAST_WORDS_TIME, -1}) == WAIT_READY;
+    int signal = has_ended && helper_kill(monitor->qemu) ? monitor->qemu->death_signal : 0;
+    struct slice said = {text, pread(monitor->complaints, text, sizeof text - 1, 0) > 0 ? strlen(text) : 0};
+    if (signal) {
+        fail(error, ERROR_INTERNAL, "QEMU died (%s)", sigdescr_np(signal));
+        return with_hint(error, "run again, or set --retries");
+    }
+    /* Warnings come first, and a machine that resets leaves QEMU with a status of 0. */
+    said = slice_after_last(slice_trim(said), '\n');
+    if (monitor->qemu->exit_status)
+        return fail(error, ERROR_INTERNAL, "QEMU failed: %.*s", (int)utf8_valid_length(said), said.data);
+    return fail(error, ERROR_CRASHED, "the virtual machine %s",
+                frame_reader_is_empty(&monitor->port.in) ? "stopped: its kernel panicked, or it was reset"
+                                                         : "stopped in the middle of a frame");
+}
+
+bool monitor_close(struct monitor *monitor)
+{
+    bool gone = !monitor->qemu || helper_kill(monitor->qemu);
+    helper_free(monitor->qemu);
+    channel_close(&monitor->port);
+    close_fd(&monitor->complaints);
+    *monitor = MONITOR_NONE;
+    return gone;
+}

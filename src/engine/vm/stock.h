@@ -1,0 +1,41 @@
+/* The snapshots that are loaded, and the machines that have been restored from them ahead of need. Safe to use from
+ * many threads. */
+#pragma once
+
+#include <pthread.h>
+
+#include "engine/vm/snapshots.h"
+
+#define VM_SPARE_COUNT 2
+
+struct shelf {
+    struct buffer name;
+    struct shelf *next; /* this and `users` are under the stock's lock */
+    size_t users;
+
+    pthread_mutex_t lock;
+    bool is_loaded;
+    struct snapshot snapshot;
+    enum language language;
+    uint64_t served;
+    struct monitor spares[VM_SPARE_COUNT]; /* oldest first */
+    size_t spare_count;
+};
+
+struct stock {
+    pthread_mutex_t lock;
+    struct shelf *first; /* latest used first */
+};
+
+/* Returns the shelf, loaded. Give it back once its machine is gone. */
+MUST_CHECK struct shelf *stock_take(struct stock *stock, const struct snapshot_order *order, int cancel,
+                                    struct error *error);
+void stock_give(struct stock *stock, struct shelf *shelf);
+void stock_free(struct stock *stock);
+
+/* A machine that has run no guest's code: a spare, which has a FRAME_READY to come, or else a new one. Close it either
+ * way. */
+MUST_CHECK bool shelf_take(struct shelf *shelf, struct monitor *monitor, bool *was_spare, struct error *error);
+
+/* Restores spares, once the snapshot has shown that it will be used more than once. */
+void shelf_restock(struct shelf *shelf);

@@ -1,0 +1,37 @@
+#include "wire/machine.h"
+
+void copy_write(struct buffer *out, const struct copy *copy)
+{
+    size_t mark = frame_begin(out, FRAME_COPY);
+    const uint64_t numbers[] = {copy->kind, copy->mount, copy->mode, copy->modified};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        frame_put_number(out, numbers[i]);
+    frame_put_bytes(out, copy->path);
+    frame_put_bytes(out, copy->data);
+    frame_end(out, mark);
+}
+
+bool copy_read(struct frame *frame, struct copy *copy)
+{
+    copy->kind = (enum copy_kind)smaller(frame_take_number(frame), COPY_KIND_COUNT);
+    copy->mount = frame_take_number(frame);
+    copy->mode = frame_take_number(frame);
+    copy->modified = frame_take_number(frame);
+    copy->path = frame_take_bytes(frame);
+    copy->data = frame_take_bytes(frame);
+    return frame->type == FRAME_COPY && copy->kind < COPY_KIND_COUNT && frame_is_spent(frame);
+}
+
+bool copy_write_file(struct buffer *out, struct copy copy, int file, bool (*drain)(void *), void *context)
+{
+    SCOPED_FREE char *piece = malloc(COPY_PIECE_SIZE);
+    for (copy.kind = COPY_FILE;; copy.kind = COPY_MORE) {
+        ssize_t count = piece ? read(file, piece, COPY_PIECE_SIZE) : -1;
+        if (count < 0 || (count == 0 && copy.kind == COPY_MORE))
+            return count == 0;
+        copy.data = (struct slice){piece, (size_t)count};
+        copy_write(out, &copy);
+        if (!drain(context))
+            return false;
+    }
+}

@@ -1,0 +1,58 @@
+/* Stands in for QEMU, as a machine that has been taken over whole. It says what the run's code dictates:
+ * "<dictate HEX>" has it write those bytes to the port and wait, and "<dictate HEX!>" to write them and exit. */
+#include <stdio.h>
+
+#include "base/file.h"
+#include "engine/vm/monitor.h"
+
+#define MARK "<dictate "
+
+static struct buffer heard;
+
+/* Where `text` ends in what has come from `fd`, at or after `from`. */
+static size_t await_text(int fd, size_t from, const char *text)
+{
+    for (;;) {
+        const char *found = heard.length ? memmem(heard.data + from, heard.length - from, text, strlen(text)) : NULL;
+        if (found)
+            return (size_t)(found - heard.data) + strlen(text);
+        char bytes[4096];
+        ssize_t count = read(fd, bytes, sizeof bytes);
+        if (count <= 0)
+            exit(1);
+        buffer_append(&heard, (struct slice){bytes, (size_t)count});
+    }
+}
+
+static void say(int fd, struct slice bytes)
+{
+    if (!file_write_all(fd, bytes))
+        exit(1);
+}
+
+static void take_dictation(void)
+{
+    SCOPED_BUFFER struct buffer bytes = {0};
+    size_t start = await_text(MONITOR_PORT_FD, 0, MARK);
+    size_t end = await_text(MONITOR_PORT_FD, start, ">") - 1;
+    bool exits = heard.data[end - 1] == '!';
+    for (size_t at = start; at + 2 <= end; at += 2)
+        buffer_append_byte(&bytes, (char)strtoul((char[]){heard.data[at], heard.data[at + 1], 0}, NULL, 16));
+    say(MONITOR_PORT_FD, buffer_slice(&bytes));
+    if (exits)
+        exit(0);
+}
+
+int main(int argc, char **argv)
+{
+    SCOPED_BUFFER struct buffer ready = {0};
+    helper_write_announcement(&ready, 0, &(struct error){0});
+    say(MONITOR_PORT_FD, buffer_slice(&ready));
+    if (strcmp(argv[argc - 2], "-incoming") == 0) {
+        take_dictation();
+    } else {
+        await_text(HELPER_CHANNEL_FD, 0, "fd:state");
+        say(HELPER_CHANNEL_FD, slice_of("\"status\": \"completed\""));
+    }
+    pause();
+}
