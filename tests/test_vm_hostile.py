@@ -62,7 +62,7 @@ def dictate(machine, tmp_path_factory, monkeypatch):
     return envelope_after
 
 
-def test_the_impostor_is_believed_while_it_keeps_the_protocol(dictate):
+def test_a_qemu_that_is_taken_over_finds_no_way_out_but_the_protocol(dictate):
     assert dictate(HONEST)["result"] == 42
 
 

@@ -1,6 +1,10 @@
 /* Stands in for QEMU, as a machine that has been taken over whole. It says what the run's code dictates:
- * "<dictate HEX>" has it write those bytes to the port and wait, and "<dictate HEX!>" to write them and exit. */
+ * "<dictate HEX>" has it write those bytes to the port and wait, and "<dictate HEX!>" to write them and exit.
+ * It exits at once, saying why, if it finds that it is not confined. */
+#include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/socket.h>
 
 #include "base/file.h"
 #include "engine/vm/monitor.h"
@@ -43,8 +47,26 @@ static void take_dictation(void)
         exit(0);
 }
 
+static const char *find_way_out(void)
+{
+    if (open("/etc/passwd", O_RDONLY | O_CLOEXEC) >= 0)
+        return "read a file";
+    if (open("/tmp", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600) >= 0)
+        return "write a file";
+    if (socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0) >= 0 || socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0) >= 0)
+        return "make a socket";
+    if (kill(getppid(), 0) == 0)
+        return "signal the supervisor";
+    return fork() >= 0 ? "start a process" : NULL;
+}
+
 int main(int argc, char **argv)
 {
+    const char *way_out = find_way_out();
+    if (way_out) {
+        fprintf(stderr, "it could %s\n", way_out);
+        return 1;
+    }
     SCOPED_BUFFER struct buffer ready = {0};
     helper_write_announcement(&ready, 0, &(struct error){0});
     say(MONITOR_PORT_FD, buffer_slice(&ready));
