@@ -20,11 +20,11 @@ struct mount_wishes {
 
 /* One that has been granted. */
 struct mount {
-    int folder;
     struct buffer host; /* absolute, with no link in it */
     struct slice guest;
     bool is_writable;
     bool is_frozen;
+    int folder;
 };
 
 /* Shortest guest path first. */

@@ -253,7 +253,7 @@ static bool process_attach(struct sandbox *sandbox, const char *folder, const ch
     if (opened < 0)
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot open %s", folder);
     if (!trees_fetch(buffer_text(&sandbox->templates->program),
-                     &(struct recipe){.mounts = {&(struct mount){opened, host}, 1}}, -1, &order, error))
+                     &(struct recipe){.mounts = {&(struct mount){host, .folder = opened}, 1}}, -1, &order, error))
         return false;
     SCOPED_FD int tree = order.mounts[0].tree;
     process_errand(sandbox, &(struct errand){ERRAND_ATTACH, .path = slice_of(path)});

@@ -57,7 +57,7 @@ static uint64_t counter_kilohertz(void)
         uint64_t ticks = __rdtsc();
         uint64_t began = clock_now();
         usleep(30000);
-        uint64_t time = clock_now() - began;
+        uint64_t time = larger(clock_now() - began, 1);
         best = smaller(best, (__rdtsc() - ticks) * MILLISECOND / time);
     }
     return best;

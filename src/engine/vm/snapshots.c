@@ -53,7 +53,8 @@ static bool copy_piece(const char *piece, size_t size, int to, off_t at)
 
 static bool copy_sparse(int from, int to)
 {
-    SCOPED_FREE char *piece = malloc(PIECE);
+    SCOPED_BUFFER struct buffer room = {0};
+    char *piece = buffer_reserve(&room, PIECE);
     off_t size = lseek(from, 0, SEEK_END);
     for (off_t at = 0; piece && (at = lseek(from, at, SEEK_DATA)) >= 0;) {
         for (off_t end = lseek(from, at, SEEK_HOLE); at < end;) {
