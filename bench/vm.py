@@ -12,7 +12,7 @@ from bench.measure import CLOCHE, Command, p50, printed, row, table, whole
 from bench.peers import Peers
 from tools.cache import ROOT
 
-TURNS = 9
+TURNS = 5
 SPARE_PAUSE = 1.5
 
 

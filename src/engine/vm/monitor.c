@@ -22,6 +22,8 @@
 /* A panic resets the machine at once, which -no-reboot makes QEMU's end. */
 #define KERNEL_WORDS                                                                                                   \
     "panic=-1 oops=panic reboot=t loglevel=0 console=null cryptomgr.notests pci=off i8042.nokbd i8042.noaux"
+/* x86-64-v2. On one of Intel's models the kernel would guard against Meltdown, which the emulator does not have. */
+#define EMULATION "-accel tcg,tb-size=64 -cpu qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt"
 #define KEEP_MEMORY_APART                                                                                              \
     "{\"execute\":\"qmp_capabilities\"}{\"execute\":\"migrate-set-capabilities\",\"arguments\":{\"capabilities\":["    \
     "{\"capability\":\"x-ignore-shared\",\"state\":true},{\"capability\":\"events\",\"state\":true}]}}"
@@ -123,7 +125,7 @@ static void list_arguments(struct buffer *list, const struct hardware *hardware,
                                     image->folder.data, hardware->packages ? hardware->packages : "", image->qemu.data};
     for (size_t i = 0; i < COUNT_OF(launcher); i++)
         frame_put_bytes(list, slice_of(launcher[i]));
-    add_words(list, hardware->is_emulated ? "-accel tcg,tb-size=64 -cpu Nehalem-v1" : "-accel kvm -cpu host");
+    add_words(list, hardware->is_emulated ? EMULATION : "-accel kvm -cpu host");
     add_words(
         list,
         "-nodefaults -no-user-config -display none -no-reboot -smp 1 "

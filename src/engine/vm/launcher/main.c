@@ -4,6 +4,7 @@
  * process, and can signal only itself. Its own -sandbox comes on top. */
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 
 #include "confine/confine.h"
 #include "engine/vm/monitor.h"
@@ -66,6 +67,8 @@ int main(int argc, char **argv)
     unsigned isolation = ISOLATION_SECCOMP;
     if (argc <= QEMU || !confine_tie_to(HELPER_LIFELINE_FD, &error))
         return 1;
+    /* Huge pages would round each clone's own memory up by some megabytes. */
+    (void)prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     bool has_kvm = strcmp(argv[ACCELERATOR], "kvm") == 0;
     (void)(take_descriptors(&error) && confine_privileges(&error) && keep_to_paths(argv, has_kvm, &isolation, &error) &&
            confine_guest_calls(FILTER_GENERAL | FILTER_SHARED | FILTER_MONITOR | (has_kvm ? FILTER_KVM : 0), &error));
