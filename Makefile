@@ -10,7 +10,7 @@ BASE_PYTHON = $(shell for python in python3 /usr/bin/python3 python3.14 python3.
 # These load the plain library or install the packages, so a second pass would only repeat the first.
 UNSANITIZED = $(wildcard tests/test_installed.py tests/test_sdk_*.py tests/test_live*.py)
 
-.PHONY: all demo dist install uninstall test test-image lint format bench clean dependencies
+.PHONY: all demo dist install uninstall test test-image test-integrations lint format bench clean dependencies
 .NOTPARALLEL:
 
 all: dependencies build/build.ninja
@@ -41,6 +41,9 @@ test: dist test-image build/.tools build/sanitized/build.ninja
 	ctest --test-dir build/sanitized --output-on-failure
 	$(PYTHON) -m pytest -q tests
 	CLOCHE=build/sanitized/bin/cloche $(PYTHON) -m pytest -q tests -m "not resources and not sdk" $(UNSANITIZED:%=--ignore=%)
+
+test-integrations: all build/.tools
+	for suite in $(notdir $(wildcard tests/integrations/*)); do tools/integrate $$suite || exit; done
 
 # The vm engine's image, for the tests and the benchmark, apart from the user's own.
 test-image: all
