@@ -135,6 +135,7 @@ void host_call_free(struct host_call *call)
     callback_release(call->callback);
     json_free(&call->document);
     buffer_free(&call->payment.merchant);
+    buffer_free(&call->mcp_tool.name);
     buffer_free(&call->body);
     buffer_free(&call->reply);
     buffer_free(&call->reply_body);

@@ -67,6 +67,7 @@ struct host_call {
     bool had_effect;
 
     const struct tool *tool;
+    struct tool mcp_tool; /* what `tool` points to for an MCP server's: a copy of its rule, which owns only its name */
     bool fits_schema;
     struct payment payment;
     struct cloche_call *callback;

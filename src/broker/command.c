@@ -55,19 +55,18 @@ static void pack_environment(struct buffer *packed, const struct tool *tool)
     packed->failed |= pairs.failed;
 }
 
-/* Returns an errno, or 0. */
-static int spawn(const struct host_call *call, const int *streams, pid_t *pid)
+int command_spawn(const struct policy *policy, const struct tool *tool, const int *streams, pid_t *pid)
 {
     SCOPED_BUFFER struct buffer words = {0};
     SCOPED_BUFFER struct buffer variables = {0};
-    yyjson_arr_iter command = yyjson_arr_iter_with(call->tool->command);
+    yyjson_arr_iter command = yyjson_arr_iter_with(tool->command);
     for (yyjson_val *word = NULL; (word = yyjson_arr_iter_next(&command));)
-        pack(&words, command.idx == 1 ? buffer_slice(&call->tool->program) : json_text(word));
-    pack_environment(&variables, call->tool);
+        pack(&words, command.idx == 1 ? buffer_slice(&tool->program) : json_text(word));
+    pack_environment(&variables, tool);
     char **argv = vector_of(&words);
     char **environment = vector_of(&variables);
     int status = argv && environment
-                     ? process_spawn(argv, environment, call->broker->policy->folder.data, streams, 4, pid)
+                     ? process_spawn(argv, environment, policy->folder.data, streams, 4, pid)
                      : ENOMEM;
     free(argv);
     free(environment);
@@ -126,7 +125,7 @@ static bool judge(struct host_call *call, const siginfo_t *end, const struct buf
                 last.length ? ": " : "", (int)last.length, last.length ? last.data : "");
 }
 
-static bool make_pipe(int *reading, int *writing)
+bool command_make_pipe(int *reading, int *writing)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
@@ -143,9 +142,9 @@ static int start(const struct host_call *call, int *out, int *err, int lifeline,
     SCOPED_FD int their_out = -1;
     SCOPED_FD int their_err = -1;
     if (input < 0 || !file_write_all(input, buffer_slice(&call->body)) || !file_write_all(input, slice_of("\n")) ||
-        lseek(input, 0, SEEK_SET) != 0 || !make_pipe(out, &their_out) || !make_pipe(err, &their_err))
+        lseek(input, 0, SEEK_SET) != 0 || !command_make_pipe(out, &their_out) || !command_make_pipe(err, &their_err))
         return errno;
-    return spawn(call, (int[]){input, their_out, their_err, lifeline}, pid);
+    return command_spawn(call->broker->policy, call->tool, (int[]){input, their_out, their_err, lifeline}, pid);
 }
 
 bool command_run(struct host_call *call, struct wait wait, struct buffer *output)
@@ -155,7 +154,7 @@ bool command_run(struct host_call *call, struct wait wait, struct buffer *output
     SCOPED_FD int lifeline = -1;
     SCOPED_FD int our_end = -1;
     pid_t pid = 0;
-    int status = make_pipe(&lifeline, &our_end) ? start(call, &out, &err, lifeline, &pid) : errno;
+    int status = command_make_pipe(&lifeline, &our_end) ? start(call, &out, &err, lifeline, &pid) : errno;
     if (status || pid <= 0) {
         error_set(&call->error, ERROR_TASK, status, "the tool %s could not be started", call->tool->name.data);
         call->never_started = true;

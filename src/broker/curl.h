@@ -4,6 +4,7 @@
 #include <curl/curl.h>
 
 #include "base/error.h"
+#include "base/wait.h"
 
 /* clang-format off */
 #define CURL_FUNCTIONS(X) \
@@ -21,3 +22,9 @@ struct curl {
 
 /* NULL if it is not installed. */
 const struct curl *curl_load(struct error *error);
+
+/* What every request has: no proxy, no protocol but HTTP, and the operator's certificate authorities. */
+MUST_CHECK bool curl_configure(const struct curl *curl, CURL *easy);
+
+/* Waits until there may be more to perform. */
+MUST_CHECK enum wait_result curl_await(const struct curl *curl, CURLM *multi, struct wait wait);

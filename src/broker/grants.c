@@ -105,6 +105,9 @@ static bool check_mount(const struct mount *mount, const struct policy *policy, 
     for (size_t i = 0; !held && i < policy->tool_count; i++)
         if (holds_part_of(mount, &policy->tools[i], policy))
             held = policy->tools[i].kind == TOOL_SQL ? "a tool's database" : "a tool's program";
+    for (size_t i = 0; !held && i < policy->server_count; i++)
+        if (holds_part_of(mount, &policy->servers[i].common, policy))
+            held = "an MCP server's program";
     if (!held)
         return true;
     fail(error, ERROR_INVALID_REQUEST, "the writable mount of %s holds %s", host, held);

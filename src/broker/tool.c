@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "broker/gate.h"
+#include "broker/mcp.h"
 #include "model/scrub.h"
 #include "model/units.h"
 #include "model/value.h"
@@ -20,6 +21,19 @@ static bool deny(struct host_call *call, struct slice name)
     return with_hint(&call->error, "declare it in a policy, and name that with --policy");
 }
 
+static const struct tool *find_tool(struct host_call *call, struct slice name)
+{
+    const struct tool *rule = policy_find_mcp_tool(call->broker->policy, name);
+    if (!rule) {
+        const struct tool *tool = policy_find_tool(call->broker->policy, name);
+        return tool && !tool->server ? tool : NULL;
+    }
+    call->mcp_tool = *rule;
+    call->mcp_tool.name = (struct buffer){0};
+    buffer_append(&call->mcp_tool.name, name);
+    return call->mcp_tool.name.failed ? NULL : &call->mcp_tool;
+}
+
 /* The tool is given the arguments as they were checked, written afresh. */
 static bool check_form(struct host_call *call)
 {
@@ -28,7 +42,16 @@ static bool check_form(struct host_call *call)
     if (document && !yyjson_is_obj(arguments))
         return fail(&call->error, ERROR_TASK, "a tool's arguments must be an object");
     buffer_clear(&call->body);
-    return document && value_copy(arguments, "the arguments", &call->body, &call->error) == VALUE_SOUND;
+    if (!document || value_copy(arguments, "the arguments", &call->body, &call->error) != VALUE_SOUND)
+        return false;
+    if (!call->tool || !call->tool->server)
+        return true;
+    /* An MCP server knows no tags. They go now, so that the schema, the wallet and a person see what it will. */
+    buffer_clear(&call->body);
+    value_write_untagged(&call->body, arguments);
+    return (!call->body.failed || fail_no_memory(&call->error)) &&
+           (slice_starts(buffer_slice(&call->body), "{") ||
+            fail(&call->error, ERROR_TASK, "a tool's arguments must be an object"));
 }
 
 /* In a sandbox of its own, since a schema's patterns would run on the guest's text. */
@@ -93,18 +116,23 @@ bool tool_fail_waiting(struct host_call *call, enum wait_result result)
                 result == WAIT_FAILED ? "died" : "was stopped, since its caller has ended");
 }
 
+static bool check_call(struct host_call *call)
+{
+    return check_schema(call) && (!call->tool->server || mcp_check(call));
+}
+
 /* A person is asked only about a call that could be made. */
 static bool pass_gate(struct host_call *call)
 {
     bool needs_person = false;
     return !call->tool ||
-           (gate_examine(call, &needs_person) && (!needs_person || (check_schema(call) && gate_ask(call))));
+           (gate_examine(call, &needs_person) && (!needs_person || (check_call(call) && gate_ask(call))));
 }
 
 bool tool_begin(struct host_call *call)
 {
     struct slice name = json_member(call->head, "name");
-    call->tool = policy_find_tool(call->broker->policy, name);
+    call->tool = find_tool(call, name);
     bool is_granted = call->tool || (slice_is(name, "fetch_url") && call->grants->hosts->count);
     bool is_sound = (is_granted || deny(call, name)) && check_form(call) && pass_gate(call);
     if (is_sound && !(call->tool && call->tool->kind == TOOL_CALLBACK))
@@ -128,14 +156,14 @@ static bool run(struct host_call *call, struct buffer *output)
     if (tool->kind == TOOL_CALLBACK)
         return callback_await(
             call, (struct wait){smaller(call->wait.deadline, call->began + tool->timeout), call->wait.cancel}, output);
-    if (!check_schema(call))
+    if (!check_call(call))
         return false;
     if (wait_is_cancelled(call->wait.cancel) || clock_now() >= call->wait.deadline)
         return tool_fail_waiting(call, WAIT_CANCELLED);
     if (!gate_open(call))
         return false;
     struct wait wait = {smaller(call->wait.deadline, clock_now() + tool->timeout), call->wait.cancel};
-    return (tool->kind == TOOL_SQL ? sql_run : command_run)(call, wait, output);
+    return (tool->server ? mcp_run : tool->kind == TOOL_SQL ? sql_run : command_run)(call, wait, output);
 }
 
 void tool_finish(struct host_call *call)

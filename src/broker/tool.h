@@ -12,6 +12,12 @@ MUST_CHECK bool command_run(struct host_call *call, struct wait wait, struct buf
 MUST_CHECK bool sql_run(struct host_call *call, struct wait wait, struct buffer *output);
 MUST_CHECK bool fetch_url_run(struct host_call *call, struct buffer *output);
 
+/* Starts the tool's program, with these four as its first descriptors. Returns an errno, or 0. */
+MUST_CHECK int command_spawn(const struct policy *policy, const struct tool *tool, const int *streams, pid_t *pid);
+
+/* A pipe whose reading end does not block. */
+MUST_CHECK bool command_make_pipe(int *reading, int *writing);
+
 /* Calls the handler, and returns whether it has already answered. */
 MUST_CHECK bool callback_start(struct host_call *call);
 MUST_CHECK bool callback_await(struct host_call *call, struct wait wait, struct buffer *output);

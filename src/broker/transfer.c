@@ -5,7 +5,6 @@
 #include "model/units.h"
 
 #define MAX_HEADER_SIZE (256 * KILOBYTE)
-#define CONNECT_TIME_MS 15000L
 
 static bool check_address(struct exchange *exchange, const struct in6_addr *address)
 {
@@ -86,20 +85,13 @@ static size_t on_header(const char *bytes, size_t size, size_t count, void *cont
 
 static bool configure(struct exchange *exchange, CURL *easy, struct curl_slist *lines, char *problem)
 {
-    const char *authorities = secure_getenv("SSL_CERT_FILE");
-    authorities = authorities && *authorities ? authorities : secure_getenv("CURL_CA_BUNDLE");
     bool is_head = strcmp(exchange->method, "HEAD") == 0;
     bool has_body = !is_head && (exchange->body.length || exchange->method[0] == 'P');
 #define SET(option, value) (exchange->curl->easy_setopt(easy, CURLOPT_##option, value) == CURLE_OK)
-    return SET(CURLU, exchange->url) && SET(PROTOCOLS_STR, "http,https") && SET(PROXY, "") && SET(NOSIGNAL, 1L) &&
+    return SET(CURLU, exchange->url) && curl_configure(exchange->curl, easy) &&
            SET(OPENSOCKETFUNCTION, open_socket) && SET(OPENSOCKETDATA, exchange) && SET(WRITEFUNCTION, on_body) &&
            SET(WRITEDATA, exchange) && SET(HEADERFUNCTION, on_header) && SET(HEADERDATA, exchange) &&
-           SET(HTTPHEADER, lines) && SET(ERRORBUFFER, problem) && SET(USERAGENT, "cloche/" CLOCHE_VERSION) &&
-           SET(CONNECTTIMEOUT_MS, CONNECT_TIME_MS) &&
-           /* Decoded here, so that the limit and the scrubbing of secrets see the real bytes. */
-           SET(ACCEPT_ENCODING, "") &&
-           /* A lookup that hangs is left behind, and not waited for. */
-           SET(QUICK_EXIT, 1L) && (!authorities || !*authorities || SET(CAINFO, authorities)) &&
+           SET(HTTPHEADER, lines) && SET(ERRORBUFFER, problem) &&
            (!is_head || SET(NOBODY, 1L)) &&
            (!has_body || (SET(POSTFIELDSIZE, (long)exchange->body.length) &&
                           SET(POSTFIELDS, exchange->body.length ? exchange->body.data : ""))) &&
@@ -116,15 +108,9 @@ static enum wait_result drive(const struct exchange *exchange, CURLM *multi, CUR
             *outcome = message->data.result;
             return WAIT_READY;
         }
-        uint64_t now = clock_now();
-        if (now >= exchange->wait.deadline)
-            return WAIT_DEADLINE;
-        struct curl_waitfd cancel = {exchange->wait.cancel, CURL_WAIT_POLLIN, 0};
-        int most = (int)smaller((exchange->wait.deadline - now) / MILLISECOND + 1, 1000);
-        if (curl->multi_poll(multi, &cancel, cancel.fd >= 0, most, NULL) != CURLM_OK)
-            break;
-        if (cancel.revents)
-            return WAIT_CANCELLED;
+        enum wait_result result = curl_await(curl, multi, exchange->wait);
+        if (result != WAIT_READY)
+            return result;
     }
     return WAIT_FAILED;
 }

@@ -132,9 +132,20 @@ static void withhold(struct buffer *out, yyjson_val *name, yyjson_val *secret)
     buffer_append_byte(out, '}');
 }
 
-/* Tools or secrets are kept by name, and stay as the parent has them. */
-static bool narrow_tables(const struct policy *parent, yyjson_val *asked, const char *key, struct buffer *changes,
-                          struct error *error)
+/* Whether `name` is NAME.* for a server of the parent's, or a tool of one that the parent may call. */
+static bool names_mcp_tools(const struct policy *parent, struct slice name)
+{
+    const struct mcp_server *server = policy_find_server(parent, name);
+    return server && (slice_is(mcp_own_name(server, name), "*") || policy_find_mcp_tool(parent, name));
+}
+
+static bool keeps(yyjson_val *kept, struct slice name)
+{
+    return json_has_text(kept, name) || given(kept, name);
+}
+
+/* Tools, secrets and servers are kept by name, and stay as the parent has them. */
+static bool check_kept(const struct policy *parent, yyjson_val *asked, const char *key, struct error *error)
 {
     yyjson_val *kept = given(asked, slice_of(key));
     yyjson_val *tables = yyjson_obj_get(root_of(parent), key);
@@ -145,20 +156,81 @@ static bool narrow_tables(const struct policy *parent, yyjson_val *asked, const 
     yyjson_arr_iter items = yyjson_arr_iter_with(kept);
     yyjson_obj_iter members = yyjson_obj_iter_with(kept);
     for (yyjson_val *name = NULL; (name = yyjson_arr_iter_next(&items)) || (name = yyjson_obj_iter_next(&members));) {
+        if (yyjson_is_arr(kept) && strcmp(key, "tools") == 0 && names_mcp_tools(parent, json_text(name)))
+            continue;
         yyjson_val *original = given(tables, json_text(name));
         original = given(original, slice_of("withheld")) ? NULL : original;
         if (!original || !repeats(yyjson_is_obj(kept) ? yyjson_obj_iter_get_val(name) : NULL, original))
             return fail_wider(original ? "it may keep or drop, but not change, " : "that does not have ",
                               json_text(name), error);
     }
+    return true;
+}
+
+static bool narrow_tables(const struct policy *parent, yyjson_val *asked, const char *key, struct buffer *changes,
+                          struct error *error)
+{
+    yyjson_val *kept = given(asked, slice_of(key));
+    if (!kept)
+        return true;
+    if (!check_kept(parent, asked, key, error))
+        return false;
     json_next(changes, key);
     buffer_append_byte(changes, '{');
-    members = yyjson_obj_iter_with(tables);
+    yyjson_obj_iter members = yyjson_obj_iter_with(yyjson_obj_get(root_of(parent), key));
     for (yyjson_val *name = NULL; (name = yyjson_obj_iter_next(&members));)
-        if (json_has_text(kept, json_text(name)) || given(kept, json_text(name)))
+        if (keeps(kept, json_text(name)))
             put(changes, yyjson_get_str(name), yyjson_obj_iter_get_val(name));
         else if (strcmp(key, "secrets") == 0)
             withhold(changes, name, yyjson_obj_iter_get_val(name));
+    buffer_append_byte(changes, '}');
+    return true;
+}
+
+/* Writes the server with an `only` of those of its tools that `tools` names, unless that is all of them, or none. */
+static void narrow_server(const struct policy *parent, const struct mcp_server *server, yyjson_val *tools, bool is_whole,
+                          struct buffer *changes)
+{
+    const char *name = server->common.name.data;
+    yyjson_val *table = yyjson_obj_get(yyjson_obj_get(root_of(parent), "mcp"), name);
+    SCOPED_BUFFER struct buffer only = {0};
+    yyjson_arr_iter items = yyjson_arr_iter_with(tools);
+    for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));) {
+        struct slice own = mcp_own_name(server, json_text(item));
+        if (own.length && policy_find_server(parent, json_text(item)) == server) {
+            is_whole |= slice_is(own, "*");
+            json_put_text(&only, NULL, own);
+        }
+    }
+    changes->failed |= only.failed;
+    if (is_whole)
+        put(changes, name, table);
+    if (is_whole || !only.length)
+        return;
+    json_next(changes, name);
+    buffer_format(changes, "{\"only\":[%s]", only.data);
+    yyjson_obj_iter members = yyjson_obj_iter_with(table);
+    for (yyjson_val *key = NULL; (key = yyjson_obj_iter_next(&members));)
+        if (!slice_is(json_text(key), "only"))
+            put(changes, yyjson_get_str(key), yyjson_obj_iter_get_val(key));
+    buffer_append_byte(changes, '}');
+}
+
+/* A child that lists its tools has no others, so either key drops the servers that neither names. */
+static bool narrow_servers(const struct policy *parent, yyjson_val *asked, struct buffer *changes, struct error *error)
+{
+    yyjson_val *kept = given(asked, slice_of("mcp"));
+    yyjson_val *tools = given(asked, slice_of("tools"));
+    if (!kept && !(tools && parent->server_count))
+        return true;
+    if (!check_kept(parent, asked, "mcp", error))
+        return false;
+    json_next(changes, "mcp");
+    buffer_append_byte(changes, '{');
+    for (size_t i = 0; i < parent->server_count; i++) {
+        const struct mcp_server *server = &parent->servers[i];
+        narrow_server(parent, server, tools, keeps(kept, buffer_slice(&server->common.name)), changes);
+    }
     buffer_append_byte(changes, '}');
     return true;
 }
@@ -218,6 +290,6 @@ bool ceiling_narrow(const struct policy *parent, yyjson_val *asked, struct buffe
     SCOPED_BUFFER struct buffer changes = {0};
     return policy_check_top(asked, &changes, error) && narrow_fields(parent, asked, &changes, error) &&
            narrow_engines(parent, asked, &changes, error) && narrow_tables(parent, asked, "tools", &changes, error) &&
-           narrow_tables(parent, asked, "secrets", &changes, error) && narrow_wallet(parent, asked, &changes, error) &&
+           narrow_servers(parent, asked, &changes, error) && narrow_tables(parent, asked, "secrets", &changes, error) && narrow_wallet(parent, asked, &changes, error) &&
            finish(&changes, asked, parent, child, error) && check_approval(parent, buffer_slice(child), error);
 }

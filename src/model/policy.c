@@ -78,6 +78,7 @@ static bool read_tables(struct policy *policy, const char *key, struct buffer *w
         yyjson_val *table = yyjson_obj_iter_get_val(name);
         policy_blame(where, json_text(name));
         if (!(strcmp(key, "tools") == 0 ? policy_add_tool(policy, json_text(name), table, NULL, NULL, where, error)
+              : strcmp(key, "mcp") == 0 ? policy_add_server(policy, json_text(name), table, where, error)
                                         : read_secret(policy, json_text(name), table, where, error)))
             return false;
     }
@@ -143,7 +144,7 @@ bool policy_is_request_key(struct slice key)
 
 bool policy_check_top(yyjson_val *table, struct buffer *where, struct error *error)
 {
-    return policy_check_keys(table, REQUEST_KEYS " engines approval approval_timeout secrets tools wallet", "mcp",
+    return policy_check_keys(table, REQUEST_KEYS " engines approval approval_timeout secrets tools mcp wallet", "",
                              where, error);
 }
 
@@ -179,7 +180,7 @@ bool policy_read(struct policy *policy, struct buffer *where, struct error *erro
     json_write_value(&text, root);
     policy->digest = digest_of(buffer_slice(&text));
     return (!text.failed || fail_no_memory(error)) && read_tables(policy, "secrets", where, error) &&
-           read_tables(policy, "tools", where, error);
+           read_tables(policy, "mcp", where, error) && read_tables(policy, "tools", where, error);
 }
 
 bool policy_set_path(struct policy *policy, struct slice path)
@@ -205,6 +206,12 @@ bool policy_read_ceiling(struct policy *policy, struct slice json, struct slice 
 
 void policy_free(struct policy *policy)
 {
+    for (size_t i = 0; i < policy->server_count; i++) {
+        if (policy->servers[i].client)
+            policy->servers[i].close(policy->servers[i].client);
+        tool_free(&policy->servers[i].common);
+    }
+    free(policy->servers);
     for (size_t i = 0; i < policy->tool_count; i++)
         tool_free(&policy->tools[i]);
     for (struct secret *secret = policy->secrets; secret < policy->secrets + policy->secret_count; secret++) {

@@ -18,6 +18,7 @@ enum tool_kind {
     TOOL_COMMAND,
     TOOL_SQL,
     TOOL_CALLBACK,
+    TOOL_MCP,
 };
 
 /* What a call of a tool pays. A zeroed struct is nothing. */
@@ -50,6 +51,19 @@ struct tool {
     struct buffer program; /* the command's program or the database, once found */
     cloche_tool_handler *handler;
     void *context;
+    const struct mcp_server *server; /* whose tool it is, or NULL */
+};
+
+struct mcp_client;
+
+struct mcp_server {
+    struct tool common; /* its name and command, and the effect and timeout that its tools inherit */
+    struct slice url;
+    size_t secret_number; /* of the policy's secret that goes with each request to `url`, from 1; or 0 */
+    yyjson_val *only;
+    yyjson_val *stated;        /* its table `tools` */
+    struct mcp_client *client; /* the broker's, and the one part of a policy that changes while runs use it */
+    void (*close)(struct mcp_client *client);
 };
 
 struct secret {
@@ -79,6 +93,8 @@ struct policy {
     struct wallet wallet;
     struct tool *tools;
     size_t tool_count;
+    struct mcp_server *servers;
+    size_t server_count;
     struct secret secrets[MAX_SECRETS];
     size_t secret_count;
 };
@@ -111,6 +127,31 @@ static inline bool tool_spends(const struct tool *tool)
 /* Adds a tool from its table. With a handler, the table has its name and no command. */
 MUST_CHECK bool policy_add_tool(struct policy *policy, struct slice name, yyjson_val *table,
                                 cloche_tool_handler *handler, void *context, struct buffer *where, struct error *error);
+
+/* Its parts. tool_read() returns the key that is at fault, or NULL. An MCP server's tool may have no table. */
+const char *tool_read(struct tool *tool, yyjson_val *table, struct error *error);
+MUST_CHECK bool policy_put_tool(struct policy *policy, struct slice name, yyjson_val *table, struct tool blank,
+                                struct buffer *where, struct error *error);
+
+MUST_CHECK bool policy_add_server(struct policy *policy, struct slice name, yyjson_val *table, struct buffer *where,
+                                  struct error *error);
+
+/* The server that is named by what comes before the first dot. */
+const struct mcp_server *policy_find_server(const struct policy *policy, struct slice name);
+
+/* The rule for NAME.tool: the tool of that name, or else NAME.*, which stands for all others. NULL if not granted. */
+const struct tool *policy_find_mcp_tool(const struct policy *policy, struct slice name);
+
+bool mcp_is_tool_name(struct slice name);
+
+/* The host and port of its URL, without the rest, which may hold a key. */
+struct slice mcp_server_host(const struct mcp_server *server);
+
+/* What the server calls the tool NAME.tool. */
+static inline struct slice mcp_own_name(const struct mcp_server *server, struct slice name)
+{
+    return slice_after(name, server->common.name.length + 1);
+}
 
 bool policy_allows_engine(const struct policy *policy, enum engine_name name);
 const struct tool *policy_find_tool(const struct policy *policy, struct slice name);

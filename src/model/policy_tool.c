@@ -1,4 +1,4 @@
-/* A [tools.NAME] table, or the same for a tool of the C API. */
+/* A [tools.NAME] table, or the same for a tool of the C API or of an MCP server. */
 #include "base/clock.h"
 #include "base/text.h"
 #include "model/fields.h"
@@ -12,6 +12,7 @@ static const char *const keys[] = {
     [TOOL_COMMAND] = "command builtin description effect schema env_variables spend timeout",
     [TOOL_SQL] = "builtin database description effect schema spend timeout",
     [TOOL_CALLBACK] = "description effect schema spend timeout",
+    [TOOL_MCP] = "description effect schema spend timeout",
 };
 
 const struct tool *policy_find_tool(const struct policy *policy, struct slice name)
@@ -24,6 +25,11 @@ const struct tool *policy_find_tool(const struct policy *policy, struct slice na
 
 static bool read_effect(struct tool *tool, yyjson_val *value, struct error *error)
 {
+    if (!value && tool->server) {
+        tool->has_effect = tool->server->common.has_effect;
+        tool->is_irreversible = tool->server->common.is_irreversible;
+        return true;
+    }
     struct slice effect = value ? json_text(value) : slice_of(tool->kind == TOOL_SQL ? "read" : "irreversible");
     tool->has_effect = !slice_is_any_case(effect, "read");
     tool->is_irreversible = slice_is_any_case(effect, "irreversible");
@@ -62,11 +68,11 @@ static const char *read_action(struct tool *tool, yyjson_val *table, struct erro
     return "database";
 }
 
-static const char *read_tool(struct tool *tool, yyjson_val *table, struct error *error)
+const char *tool_read(struct tool *tool, yyjson_val *table, struct error *error)
 {
     static const char *const as_in_a_request[] = {"timeout", "env_variables"};
     __attribute__((cleanup(request_free))) struct request trial = {
-        .limits.timeout = tool->kind == TOOL_SQL ? SQL_TIMEOUT : TOOL_TIMEOUT};
+        .limits.timeout = tool->server ? tool->server->common.timeout : tool->kind == TOOL_SQL ? SQL_TIMEOUT : TOOL_TIMEOUT};
     for (size_t i = 0; i < COUNT_OF(as_in_a_request); i++) {
         const struct field *field = field_named(slice_of(as_in_a_request[i]));
         yyjson_val *value = yyjson_obj_get(table, field->name);
@@ -107,10 +113,22 @@ bool policy_add_tool(struct policy *policy, struct slice name, yyjson_val *table
     enum tool_kind kind = handler ? TOOL_CALLBACK : yyjson_obj_get(table, "builtin") ? TOOL_SQL : TOOL_COMMAND;
     if (!text_is_made_of(name, "_-.") || name.length > 100)
         return fail(error, ERROR_INVALID_REQUEST, "a tool's name is up to 100 letters, digits, _, - and .");
+    /* A child token that dropped such a tool would be left with the server's. */
+    const struct mcp_server *server = slice_has(name, '.') ? policy_find_server(policy, name) : NULL;
+    if (server)
+        return fail(error, ERROR_INVALID_REQUEST, "names that start with \"%s.\" belong to [mcp.%s]",
+                    server->common.name.data, server->common.name.data);
+    return policy_put_tool(policy, name, table, (struct tool){.kind = kind, .handler = handler, .context = context},
+                           where, error);
+}
+
+bool policy_put_tool(struct policy *policy, struct slice name, yyjson_val *table, struct tool blank,
+                     struct buffer *where, struct error *error)
+{
     if (policy_find_tool(policy, name) || policy->tool_count == MAX_TOOLS)
         return fail(error, ERROR_INVALID_REQUEST, "the policy already has the tool %.*s, or %d tools", SHOWN(name),
                     MAX_TOOLS);
-    if (!policy_check_keys(table, keys[kind], "", where, error))
+    if (table && !policy_check_keys(table, keys[blank.kind], "", where, error))
         return false;
     struct tool *tools = reallocarray(policy->tools, policy->tool_count + 1, sizeof *tools);
     if (!tools)
@@ -118,9 +136,9 @@ bool policy_add_tool(struct policy *policy, struct slice name, yyjson_val *table
     policy->tools = tools;
 
     struct tool *tool = &tools[policy->tool_count];
-    *tool = (struct tool){.kind = kind, .handler = handler, .context = context};
+    *tool = blank;
     buffer_append(&tool->name, name);
-    const char *fault = read_tool(tool, table, error);
+    const char *fault = tool_read(tool, table, error);
     bool is_read = (!fault || policy_blame(where, slice_of(fault))) && read_spend(policy, tool, table, where, error) &&
                    (!(tool->name.failed || tool->schema.failed) || fail_no_memory(error));
     if (!is_read) {

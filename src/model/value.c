@@ -107,6 +107,30 @@ enum value_fault value_copy(yyjson_val *value, const char *what, struct buffer *
     return VALUE_EXCESSIVE;
 }
 
+void value_write_untagged(struct buffer *out, yyjson_val *value)
+{
+    while (yyjson_obj_get(value, "$cloche"))
+        value = yyjson_obj_get(value, "value");
+    if (!yyjson_is_ctn(value)) {
+        json_write_value(out, value);
+        return;
+    }
+    buffer_append_byte(out, yyjson_is_arr(value) ? '[' : '{');
+    yyjson_arr_iter items = yyjson_arr_iter_with(value);
+    for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));) {
+        json_next(out, NULL);
+        value_write_untagged(out, item);
+    }
+    yyjson_obj_iter members = yyjson_obj_iter_with(value);
+    for (yyjson_val *key = NULL; (key = yyjson_obj_iter_next(&members));) {
+        json_next(out, NULL);
+        json_write_string(out, json_text(key));
+        buffer_append_byte(out, ':');
+        value_write_untagged(out, yyjson_obj_iter_get_val(key));
+    }
+    buffer_append_byte(out, yyjson_is_arr(value) ? ']' : '}');
+}
+
 bool value_read_bytes(yyjson_val *value, struct buffer *out)
 {
     if (yyjson_is_str(value)) {

@@ -13,6 +13,9 @@ enum value_fault {
  * A fault sets an invalid request that names `what`. */
 MUST_CHECK enum value_fault value_copy(yyjson_val *value, const char *what, struct buffer *out, struct error *error);
 
+/* Writes a value that value_copy() has passed, with each tagged one replaced by its "value". */
+void value_write_untagged(struct buffer *out, yyjson_val *value);
+
 /* Appends the bytes of a string or of tagged bytes. False for anything else. */
 MUST_CHECK bool value_read_bytes(yyjson_val *value, struct buffer *out);
 

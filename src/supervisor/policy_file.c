@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "broker/grants.h"
+#include "broker/mcp.h"
 #include "model/ceiling.h"
 #include "supervisor/toml.h"
 
@@ -57,6 +58,8 @@ static const char *complete_tool(struct tool *tool, const struct policy *policy,
         if (!schema)
             return "schema";
     }
+    if (tool->kind == TOOL_MCP)
+        return NULL;
     if (tool->kind == TOOL_COMMAND)
         return find_program(tool, policy, error) ? NULL : "command";
     from_folder(&tool->program, policy);
@@ -91,8 +94,15 @@ static bool find_programs(struct policy *policy, struct buffer *where, struct er
 {
     for (struct tool *tool = policy->tools; policy->tools && tool < policy->tools + policy->tool_count; tool++) {
         const char *fault = complete_tool(tool, policy, error);
+        if (fault && tool->server)
+            return blame(where, "mcp", buffer_slice(&tool->server->common.name), "tools");
         if (fault)
             return blame(where, "tools", buffer_slice(&tool->name), fault);
+    }
+    for (size_t i = 0; i < policy->server_count; i++) {
+        struct mcp_server *server = &policy->servers[i];
+        if (complete_tool(&server->common, policy, error) || !mcp_open(server, error))
+            return blame(where, "mcp", buffer_slice(&server->common.name), "command");
     }
     return true;
 }
