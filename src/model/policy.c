@@ -15,8 +15,7 @@ bool policy_blame(struct buffer *where, struct slice key)
     return false;
 }
 
-bool policy_check_keys(yyjson_val *table, const char *known, const char *later, struct buffer *where,
-                       struct error *error)
+bool policy_check_keys(yyjson_val *table, const char *known, struct buffer *where, struct error *error)
 {
     if (!yyjson_is_obj(table))
         return fail(error, ERROR_INVALID_REQUEST, "this must be a table");
@@ -26,14 +25,10 @@ bool policy_check_keys(yyjson_val *table, const char *known, const char *later, 
         struct slice nearest = text_nearest(key, known);
         if (slice_equals(key, nearest))
             continue;
-        if (key.length && slice_equals(key, text_nearest(key, later))) {
-            fail(error, ERROR_INVALID_REQUEST, "%.*s is not supported by this version of Cloche", SHOWN(key));
-        } else {
             fail(error, ERROR_INVALID_REQUEST, "unknown key \"%.*s\"; the nearest is \"%.*s\"", SHOWN(key),
                  SHOWN(nearest));
             if (where->length && policy_is_request_key(key))
                 error_set_hint(error, "a key of the whole policy goes above the first [table]");
-        }
         return policy_blame(where, key);
     }
     return true;
@@ -46,7 +41,7 @@ static bool read_secret(struct policy *policy, struct slice name, yyjson_val *ta
         return fail(error, ERROR_INVALID_REQUEST, "a policy may have %d secrets at most", MAX_SECRETS);
     if (!text_is_made_of(name, "_"))
         return fail(error, ERROR_INVALID_REQUEST, "a secret's name is that of a variable: letters, digits and _");
-    if (!policy_check_keys(table, policy->is_ceiling ? "from_env hosts header withheld" : "from_env hosts header", "",
+    if (!policy_check_keys(table, policy->is_ceiling ? "from_env hosts header withheld" : "from_env hosts header",
                            where, error))
         return false;
     struct secret *secret = &policy->secrets[policy->secret_count++];
@@ -144,7 +139,7 @@ bool policy_is_request_key(struct slice key)
 
 bool policy_check_top(yyjson_val *table, struct buffer *where, struct error *error)
 {
-    return policy_check_keys(table, REQUEST_KEYS " engines approval approval_timeout secrets tools mcp wallet", "",
+    return policy_check_keys(table, REQUEST_KEYS " engines approval approval_timeout secrets tools mcp wallet",
                              where, error);
 }
 

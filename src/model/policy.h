@@ -158,9 +158,8 @@ const struct tool *policy_find_tool(const struct policy *policy, struct slice na
 void tool_free(struct tool *tool);
 void policy_free(struct policy *policy);
 
-/* Checks that each key of `table` is one of `known`, which are separated by spaces. Those in `later` are the
- * contract's, but not yet this version's. */
-MUST_CHECK bool policy_check_keys(yyjson_val *table, const char *known, const char *later, struct buffer *where,
+/* Checks that each key of `table` is one of `known`, which are separated by spaces. */
+MUST_CHECK bool policy_check_keys(yyjson_val *table, const char *known, struct buffer *where,
                                   struct error *error);
 
 /* Adds a key to `where`, and returns false. */

@@ -68,7 +68,7 @@ static bool read_server(const struct policy *policy, struct mcp_server *server, 
 {
     yyjson_val *url = yyjson_obj_get(table, "url");
     yyjson_val *secret = yyjson_obj_get(table, "secret");
-    if (!policy_check_keys(table, "command env_variables url secret only effect timeout tools", "", where, error))
+    if (!policy_check_keys(table, "command env_variables url secret only effect timeout tools", where, error))
         return false;
     if (!url == !yyjson_obj_get(table, "command"))
         return fail(error, ERROR_INVALID_REQUEST, "an MCP server has either a command or a url");

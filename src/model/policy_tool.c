@@ -128,7 +128,7 @@ bool policy_put_tool(struct policy *policy, struct slice name, yyjson_val *table
     if (policy_find_tool(policy, name) || policy->tool_count == MAX_TOOLS)
         return fail(error, ERROR_INVALID_REQUEST, "the policy already has the tool %.*s, or %d tools", SHOWN(name),
                     MAX_TOOLS);
-    if (table && !policy_check_keys(table, keys[blank.kind], "", where, error))
+    if (table && !policy_check_keys(table, keys[blank.kind], where, error))
         return false;
     struct tool *tools = reallocarray(policy->tools, policy->tool_count + 1, sizeof *tools);
     if (!tools)

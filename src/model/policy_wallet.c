@@ -40,7 +40,7 @@ bool policy_read_wallet(struct wallet *wallet, yyjson_val *table, struct buffer 
 {
     *wallet = (struct wallet){
         slice_of("default"), slice_of("USD"), NO_CAP, NO_CAP, NO_CAP, yyjson_obj_get(table, "merchants")};
-    if (!policy_check_keys(table, "name currency max_per_tx daily_cap merchants ask_above", "", where, error))
+    if (!policy_check_keys(table, "name currency max_per_tx daily_cap merchants ask_above", where, error))
         return false;
     if (wallet->merchants && !is_list_of_names(wallet->merchants))
         return fail(error, ERROR_INVALID_REQUEST, "merchants must be an array of names, such as [\"acme\"]") ||
@@ -57,7 +57,7 @@ bool policy_read_spend(struct spend *spend, yyjson_val *table, const struct wall
 {
     struct slice amount = {0};
     struct slice merchant = {0};
-    if (!policy_check_keys(table, "amount merchant cost", "", where, error) ||
+    if (!policy_check_keys(table, "amount merchant cost", where, error) ||
         !read_name(table, "amount", &amount, where, error) || !read_name(table, "merchant", &merchant, where, error) ||
         !read_amount(table, "cost", &spend->cost, where, error))
         return false;

@@ -168,7 +168,7 @@ bool asks_grant(struct asks *asks, struct run *run, yyjson_val *asked, yyjson_va
                 struct error *error)
 {
     SCOPED_BUFFER struct buffer where = {0};
-    if (!policy_check_keys(asked, ASKABLE, "", &where, error) ||
+    if (!policy_check_keys(asked, ASKABLE, &where, error) ||
         !request_from_layers(&asks->request, (struct request_layers){asked, defaults}, error))
         return fail(error, ERROR_INVALID_REQUEST, "is declared wrongly: %s", error->message);
     if (!grant_limits(asks, run, error) || !grant_hosts(asks, run, yyjson_obj_get(asked, "allowed_hosts"), error) ||
