@@ -94,7 +94,9 @@ class Endpoint(BaseHTTPRequestHandler):
         def send(text):
             if not site.streams:
                 self.begin(200, {"Content-Type": "application/json", "Content-Length": len(text.encode())} | session)
-            self.wfile.write(f": hello\r\nevent: message\r\ndata: {text}\r\n\r\n".encode() if site.streams else text.encode())
+            self.wfile.write(
+                f": hello\r\nevent: message\r\ndata: {text}\r\n\r\n".encode() if site.streams else text.encode()
+            )
 
         if site.streams:
             self.begin(200, {"Content-Type": "text/event-stream", "Connection": "close"} | session)

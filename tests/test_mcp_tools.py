@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from mcp_stand_in import McpSite
 
 from authority import approve, ask_json, await_petition, calls, create_token, deny, enrol, pending, succeed
-from mcp_stand_in import McpSite
 from support import PATIENCE, ROOT, ask, error, is_gone, result, run, started, tagged_bytes, wait_until
 
 READS = 'effect = "read"'
@@ -94,7 +94,9 @@ def test_what_an_answer_becomes():
 
 
 def test_bytes_go_as_base64():
-    assert result("import cloche; call_tool('t.echo', b=cloche.input)", input=tagged_bytes(b"\xff"), policy=program()) == {"b": "/w=="}
+    assert result(
+        "import cloche; call_tool('t.echo', b=cloche.input)", input=tagged_bytes(b"\xff"), policy=program()
+    ) == {"b": "/w=="}
 
 
 @pytest.mark.parametrize("name", ["t.Echo", "t.echo ", "t.", "t.*", "t", "u.echo", "t.echo\0", "t.nothing"])
@@ -154,7 +156,7 @@ def test_nothing_is_reserved_for_a_server_that_is_not_there():
 
 
 def test_a_schema_of_the_policys_narrows_a_tool():
-    policy = program(READS + '\ntools.echo.schema = { properties = { n = { maximum = 3 } } }')
+    policy = program(READS + "\ntools.echo.schema = { properties = { n = { maximum = 3 } } }")
     assert result(CAUGHT + "[tried('t.echo', n=3), tried('t.echo', n=4)[:9]]", policy=policy) == [{"n": 3}, "ToolError"]
     assert len(calls()) == 1
 
@@ -187,7 +189,7 @@ def test_a_program_that_dies_is_started_again_and_its_call_is_not_repeated():
 def test_a_call_that_hangs_ends_its_program():
     with batch_under(program(READS + '\ntools.hang.timeout = "200ms"')) as evaluate:
         pid = evaluate("tried('t.pid')")["pid"]
-        assert "took more than 200ms" in evaluate("tried('t.hang')")
+        assert "took more than 200 ms" in evaluate("tried('t.hang')")
         assert is_gone(pid)
         assert evaluate("tried('t.pid')")["pid"] != pid
 
@@ -227,14 +229,20 @@ def test_an_argument_stays_text_in_a_header():
     with McpSite() as site:
         assert result("call_tool('t.echo', region='a\\r\\nX-Evil: 1')", policy=at(site))
     headers = site.visits[-1][1]
-    assert (headers["Mcp-Name"], headers["Mcp-Param-Region"], headers["X-Evil"]) == ("echo", "=?base64?YQ0KWC1FdmlsOiAx?=", None)
+    assert (headers["Mcp-Name"], headers["Mcp-Param-Region"], headers["X-Evil"]) == (
+        "echo",
+        "=?base64?YQ0KWC1FdmlsOiAx?=",
+        None,
+    )
 
 
 @pytest.mark.parametrize(("status", "words"), [(307, "redirect is not followed"), (401, "give it a secret")])
 def test_a_refusal_names_the_fix(status, words, other):
     with McpSite() as site:
         site.status, site.location = status, other.url
-        assert words in result(CAUGHT + "try: call_tool('t.echo')\nexcept Exception as e: r = str(e) + (e.hint or '')\nr", policy=at(site))
+        assert words in result(
+            CAUGHT + "try: call_tool('t.echo')\nexcept Exception as e: r = str(e) + (e.hint or '')\nr", policy=at(site)
+        )
     assert other.visits == []
 
 
@@ -256,7 +264,12 @@ def test_a_child_token_keeps_only_the_tools_that_it_names(server):
     assert parent.child(tools=["t.*"]).run(code)["result"] == parent.run(code)["result"] == ["{}", "ToolEr"]
     narrow = parent.child(tools=["t.echo", "t.close"])
     assert narrow.child(tools=["t.*"]).run(code)["result"] == ["{}", "Denied"]
-    for wider in ({"tools": ["t.give"]}, {"mcp": ["u"]}, {"mcp": {"t": {"command": ["sh"]}}}, {"tools": {"t.close": {"effect": "read"}}}):
+    for wider in (
+        {"tools": ["t.give"]},
+        {"mcp": ["u"]},
+        {"mcp": {"t": {"command": ["sh"]}}},
+        {"tools": {"t.close": {"effect": "read"}}},
+    ):
         assert narrow.post("/v1/tokens", wider).refusal == (403, "denied")
     assert "each call of the tool t.close" in succeed("token", "explain", narrow.token)
 
@@ -287,5 +300,5 @@ def test_a_guest_cannot_rewrite_a_servers_program():
     Path("work").mkdir()
     Path("work/server").write_text("#!/bin/sh\n")
     Path("work/server").chmod(0o755)
-    failure = error("1", policy='[mcp.t]\ncommand = ["work/server"]', allowed_files=["work:/w:rw"])
+    failure = error("1", policy='[mcp.t]\ncommand = ["work/server"]', allowed_files=["work::/w:rw"])
     assert "an MCP server's program" in failure["message"]

@@ -99,11 +99,13 @@ static void describe_servers(struct radius *radius, const struct policy *policy)
     for (size_t i = 0; i < policy->server_count; i++) {
         const struct mcp_server *server = &policy->servers[i];
         const char *name = server->common.name.data;
-        struct slice place = server->url.length ? mcp_server_host(server) : json_text(yyjson_arr_get_first(server->common.command));
+        struct slice place =
+            server->url.length ? mcp_server_host(server) : json_text(yyjson_arr_get_first(server->common.command));
         SAY(radius, REACHES, "the MCP server %s, %s %.*s, and send it whatever it can read", name,
             server->url.length ? "at" : "the unconfined program", SHOWN(place));
         if (!server->only)
-            SAY(radius, REACHES, "every tool that %s has or adds later: %s.* stands for those that are not named", name, name);
+            SAY(radius, REACHES, "every tool that %s has or adds later: %s.* stands for those that are not named", name,
+                name);
         const struct secret *secret = server->secret_number ? &policy->secrets[server->secret_number - 1] : NULL;
         if (secret && !secret->is_withheld)
             SAY(radius, REACHES, "%s with the secret %s, which it cannot see", name, secret->name.data);

@@ -65,9 +65,7 @@ int command_spawn(const struct policy *policy, const struct tool *tool, const in
     pack_environment(&variables, tool);
     char **argv = vector_of(&words);
     char **environment = vector_of(&variables);
-    int status = argv && environment
-                     ? process_spawn(argv, environment, policy->folder.data, streams, 4, pid)
-                     : ENOMEM;
+    int status = argv && environment ? process_spawn(argv, environment, policy->folder.data, streams, 4, pid) : ENOMEM;
     free(argv);
     free(environment);
     return status;

@@ -128,8 +128,10 @@ static bool check_listed(const struct mcp_link *link, struct slice name, struct 
     yyjson_obj_iter stated = yyjson_obj_iter_with(server->stated);
     for (yyjson_val *key = NULL; (key = yyjson_obj_iter_next(&stated));) {
         if (!find_listed(link, json_text(key))) {
-            fail(error, ERROR_DENIED, "the policy has a rule for %s.%s, which the server lacks, so its default effect "
-                 "is not applied to %.*s", server->common.name.data, yyjson_get_str(key), SHOWN(name));
+            fail(error, ERROR_DENIED,
+                 "the policy has a rule for %s.%s, which the server lacks, so its default effect "
+                 "is not applied to %.*s",
+                 server->common.name.data, yyjson_get_str(key), SHOWN(name));
             return with_hint(error, "correct that name in the policy, or remove the rule");
         }
     }
@@ -177,7 +179,8 @@ static void retire(struct mcp_link *link)
 {
     SCOPED_LINK kept = NULL;
     struct error ignored;
-    SCOPED_CLIENT client = link->is_spent ? lock(link->server, (struct wait){clock_now() + SECOND, -1}, &ignored) : NULL;
+    SCOPED_CLIENT client =
+        link->is_spent ? lock(link->server, (struct wait){clock_now() + SECOND, -1}, &ignored) : NULL;
     if (client && client->link == link) {
         kept = link;
         client->link = NULL;

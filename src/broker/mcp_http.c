@@ -206,7 +206,8 @@ static bool list_headers(const struct response *response, struct curl_slist **li
         put_header(&headers, "", "Last-Event-ID", buffer_slice(&response->last_event_id));
     if (link->server->secret_number) {
         const struct secret *secret = &link->policy->secrets[link->server->secret_number - 1];
-        bool is_bare = slice_is_any_case(secret->header, "authorization") && !slice_has(buffer_slice(&secret->value), ' ');
+        bool is_bare =
+            slice_is_any_case(secret->header, "authorization") && !slice_has(buffer_slice(&secret->value), ' ');
         buffer_format(&headers, "%s: %s%s", secret->header.data, is_bare ? "Bearer " : "", buffer_text(&secret->value));
         buffer_append_byte(&headers, '\0');
     }

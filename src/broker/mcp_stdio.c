@@ -143,7 +143,13 @@ static void write_some(struct mcp_process *process)
 
 static void *attend(void *context)
 {
-    enum { OUTPUT, ERRORS, INPUT, EXIT, WAKE };
+    enum {
+        OUTPUT,
+        ERRORS,
+        INPUT,
+        EXIT,
+        WAKE
+    };
     struct mcp_process *process = context;
     char room[READ_SIZE];
     struct pollfd watched[] = {

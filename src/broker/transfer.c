@@ -88,11 +88,10 @@ static bool configure(struct exchange *exchange, CURL *easy, struct curl_slist *
     bool is_head = strcmp(exchange->method, "HEAD") == 0;
     bool has_body = !is_head && (exchange->body.length || exchange->method[0] == 'P');
 #define SET(option, value) (exchange->curl->easy_setopt(easy, CURLOPT_##option, value) == CURLE_OK)
-    return SET(CURLU, exchange->url) && curl_configure(exchange->curl, easy) &&
-           SET(OPENSOCKETFUNCTION, open_socket) && SET(OPENSOCKETDATA, exchange) && SET(WRITEFUNCTION, on_body) &&
-           SET(WRITEDATA, exchange) && SET(HEADERFUNCTION, on_header) && SET(HEADERDATA, exchange) &&
-           SET(HTTPHEADER, lines) && SET(ERRORBUFFER, problem) &&
-           (!is_head || SET(NOBODY, 1L)) &&
+    return SET(CURLU, exchange->url) && curl_configure(exchange->curl, easy) && SET(OPENSOCKETFUNCTION, open_socket) &&
+           SET(OPENSOCKETDATA, exchange) && SET(WRITEFUNCTION, on_body) && SET(WRITEDATA, exchange) &&
+           SET(HEADERFUNCTION, on_header) && SET(HEADERDATA, exchange) && SET(HTTPHEADER, lines) &&
+           SET(ERRORBUFFER, problem) && (!is_head || SET(NOBODY, 1L)) &&
            (!has_body || (SET(POSTFIELDSIZE, (long)exchange->body.length) &&
                           SET(POSTFIELDS, exchange->body.length ? exchange->body.data : ""))) &&
            SET(CUSTOMREQUEST, exchange->method);

@@ -188,8 +188,8 @@ static bool narrow_tables(const struct policy *parent, yyjson_val *asked, const 
 }
 
 /* Writes the server with an `only` of those of its tools that `tools` names, unless that is all of them, or none. */
-static void narrow_server(const struct policy *parent, const struct mcp_server *server, yyjson_val *tools, bool is_whole,
-                          struct buffer *changes)
+static void narrow_server(const struct policy *parent, const struct mcp_server *server, yyjson_val *tools,
+                          bool is_whole, struct buffer *changes)
 {
     const char *name = server->common.name.data;
     yyjson_val *table = yyjson_obj_get(yyjson_obj_get(root_of(parent), "mcp"), name);
@@ -290,6 +290,7 @@ bool ceiling_narrow(const struct policy *parent, yyjson_val *asked, struct buffe
     SCOPED_BUFFER struct buffer changes = {0};
     return policy_check_top(asked, &changes, error) && narrow_fields(parent, asked, &changes, error) &&
            narrow_engines(parent, asked, &changes, error) && narrow_tables(parent, asked, "tools", &changes, error) &&
-           narrow_servers(parent, asked, &changes, error) && narrow_tables(parent, asked, "secrets", &changes, error) && narrow_wallet(parent, asked, &changes, error) &&
-           finish(&changes, asked, parent, child, error) && check_approval(parent, buffer_slice(child), error);
+           narrow_servers(parent, asked, &changes, error) && narrow_tables(parent, asked, "secrets", &changes, error) &&
+           narrow_wallet(parent, asked, &changes, error) && finish(&changes, asked, parent, child, error) &&
+           check_approval(parent, buffer_slice(child), error);
 }

@@ -25,10 +25,9 @@ bool policy_check_keys(yyjson_val *table, const char *known, struct buffer *wher
         struct slice nearest = text_nearest(key, known);
         if (slice_equals(key, nearest))
             continue;
-            fail(error, ERROR_INVALID_REQUEST, "unknown key \"%.*s\"; the nearest is \"%.*s\"", SHOWN(key),
-                 SHOWN(nearest));
-            if (where->length && policy_is_request_key(key))
-                error_set_hint(error, "a key of the whole policy goes above the first [table]");
+        fail(error, ERROR_INVALID_REQUEST, "unknown key \"%.*s\"; the nearest is \"%.*s\"", SHOWN(key), SHOWN(nearest));
+        if (where->length && policy_is_request_key(key))
+            error_set_hint(error, "a key of the whole policy goes above the first [table]");
         return policy_blame(where, key);
     }
     return true;
@@ -139,8 +138,8 @@ bool policy_is_request_key(struct slice key)
 
 bool policy_check_top(yyjson_val *table, struct buffer *where, struct error *error)
 {
-    return policy_check_keys(table, REQUEST_KEYS " engines approval approval_timeout secrets tools mcp wallet",
-                             where, error);
+    return policy_check_keys(table, REQUEST_KEYS " engines approval approval_timeout secrets tools mcp wallet", where,
+                             error);
 }
 
 static bool read_approval(struct policy *policy, yyjson_val *root, struct buffer *where, struct error *error)

@@ -159,8 +159,7 @@ void tool_free(struct tool *tool);
 void policy_free(struct policy *policy);
 
 /* Checks that each key of `table` is one of `known`, which are separated by spaces. */
-MUST_CHECK bool policy_check_keys(yyjson_val *table, const char *known, struct buffer *where,
-                                  struct error *error);
+MUST_CHECK bool policy_check_keys(yyjson_val *table, const char *known, struct buffer *where, struct error *error);
 
 /* Adds a key to `where`, and returns false. */
 bool policy_blame(struct buffer *where, struct slice key);

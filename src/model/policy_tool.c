@@ -71,8 +71,10 @@ static const char *read_action(struct tool *tool, yyjson_val *table, struct erro
 const char *tool_read(struct tool *tool, yyjson_val *table, struct error *error)
 {
     static const char *const as_in_a_request[] = {"timeout", "env_variables"};
-    __attribute__((cleanup(request_free))) struct request trial = {
-        .limits.timeout = tool->server ? tool->server->common.timeout : tool->kind == TOOL_SQL ? SQL_TIMEOUT : TOOL_TIMEOUT};
+    __attribute__((cleanup(request_free))) struct request trial = {.limits.timeout =
+                                                                       tool->server ? tool->server->common.timeout
+                                                                       : tool->kind == TOOL_SQL ? SQL_TIMEOUT
+                                                                                                : TOOL_TIMEOUT};
     for (size_t i = 0; i < COUNT_OF(as_in_a_request); i++) {
         const struct field *field = field_named(slice_of(as_in_a_request[i]));
         yyjson_val *value = yyjson_obj_get(table, field->name);

@@ -64,7 +64,8 @@ bool capsule_read_defaults(const struct request *request, yyjson_doc **defaults,
     SCOPED_BUFFER struct buffer text = {0};
     if (!document || (tasks && !policy_check_keys(tasks,
                                                   "default_compute default_ram default_timeout default_max_retries "
-                                                  "default_allowed_files default_allowed_hosts default_env_variables", &text, error)))
+                                                  "default_allowed_files default_allowed_hosts default_env_variables",
+                                                  &text, error)))
         return document && fail(error, ERROR_INVALID_REQUEST, "in [tasks] of capsule.toml: %s", error->message);
     buffer_append_byte(&text, '{');
     yyjson_obj_iter members = yyjson_obj_iter_with(tasks);

@@ -1,3 +1,4 @@
+import json
 import re
 import socket
 import subprocess
@@ -6,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, error, result
+from support import ROOT, cloche, result
 
 HERE = Path(__file__).parent
 POLICY, SCRIPT = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs/mcp-tools.md").read_text(), re.DOTALL)
@@ -49,7 +50,9 @@ def tried(**arguments):
 
 
 def test_a_servers_own_word_that_a_tool_only_reads_is_not_taken(policy):
-    failure = error("call_tool('tracker.wipe')", policy='approval_timeout = "100ms"\n' + policy)
+    Path("policy.toml").write_text('approval_timeout = "100ms"\n' + policy)
+    done = cloche("run", "-c", "call_tool('tracker.wipe')", "--policy", "policy.toml", "--json")
+    failure = json.loads(done.stdout)["error"]
     assert (failure["error_type"], "needs approval" in failure["message"]) == ("denied", True)
 
 
