@@ -46,6 +46,7 @@ from support import cloche, error, lines_of, result
         ('[mcp.t]\ncommand = ["cat"]\nonly = "a"', 3, "only must be an array"),
         ('[mcp.t]\ncommand = ["cat"]\nonly = []\ntools.a.effect = "read"', 4, "not in only"),
         ('[mcp.t]\ncommand = ["cat"]\ntools.a.effect = "safe"', 3, "effect"),
+        ('[mcp.t]\ncommand = ["cat"]\ntools.a.efect = "read"', 3, '"effect"'),
         ('[mcp."a.b"]\ncommand = ["cat"]', 1, "name"),
         ('[mcp.t]\ncommand = ["cat"]\n[tools."t.a"]\ncommand = ["cat"]', 3, "belong to [mcp.t]"),
         ('approval = "always"', 1, "every-run"),

@@ -177,14 +177,11 @@ static struct mcp_link *take(struct host_call *call, struct wait wait, struct bu
 /* Lets go of a link that is spent, so that its server ends with its last call. Whoever has the lock does the same. */
 static void retire(struct mcp_link *link)
 {
-    SCOPED_LINK kept = NULL;
     struct error ignored;
     SCOPED_CLIENT client =
         link->is_spent ? lock(link->server, (struct wait){clock_now() + SECOND, -1}, &ignored) : NULL;
-    if (client && client->link == link) {
-        kept = link;
-        client->link = NULL;
-    }
+    if (client && client->link == link)
+        mcp_link_release(&client->link);
 }
 
 bool mcp_check(struct host_call *call)

@@ -57,7 +57,7 @@ void mcp_request_free(struct mcp_request *request);
 /* Starts or reaches the server, and agrees on a revision. The caller is the one holder. `errors` is as in a request. */
 MUST_CHECK struct mcp_link *mcp_link_open(const struct policy *policy, const struct mcp_server *server,
                                           struct wait wait, struct buffer *errors, struct error *error);
-void mcp_link_release(struct mcp_link **link);
+void mcp_link_release(struct mcp_link **held);
 
 /* Sends a request whose params have these members. Returns its result, an object that lives as long as the request. */
 MUST_CHECK yyjson_val *mcp_ask(struct mcp_link *link, struct mcp_request *request, struct slice members,

@@ -123,7 +123,9 @@ static bool add_stated(struct policy *policy, const struct mcp_server *server, s
         /* A child token keeps all that its parent states, and narrows `only`. */
         if (!is_granted && !policy->is_ceiling)
             return fail(error, ERROR_INVALID_REQUEST, "the tool %.*s is not in only; add it there", SHOWN(name));
-        if (is_granted && !add_tool(policy, server, name, yyjson_obj_iter_get_val(key), where, error))
+        yyjson_val *rule = yyjson_obj_iter_get_val(key);
+        if (!policy_check_keys(rule, "description effect schema spend timeout", where, error) ||
+            (is_granted && !add_tool(policy, server, name, rule, where, error)))
             return false;
     }
     buffer_truncate(where, outside);

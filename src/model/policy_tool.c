@@ -12,7 +12,6 @@ static const char *const keys[] = {
     [TOOL_COMMAND] = "command builtin description effect schema env_variables spend timeout",
     [TOOL_SQL] = "builtin database description effect schema spend timeout",
     [TOOL_CALLBACK] = "description effect schema spend timeout",
-    [TOOL_MCP] = "description effect schema spend timeout",
 };
 
 const struct tool *policy_find_tool(const struct policy *policy, struct slice name)
@@ -71,10 +70,9 @@ static const char *read_action(struct tool *tool, yyjson_val *table, struct erro
 const char *tool_read(struct tool *tool, yyjson_val *table, struct error *error)
 {
     static const char *const as_in_a_request[] = {"timeout", "env_variables"};
-    __attribute__((cleanup(request_free))) struct request trial = {.limits.timeout =
-                                                                       tool->server ? tool->server->common.timeout
-                                                                       : tool->kind == TOOL_SQL ? SQL_TIMEOUT
-                                                                                                : TOOL_TIMEOUT};
+    uint64_t usual = tool->kind == TOOL_SQL ? SQL_TIMEOUT : TOOL_TIMEOUT;
+    __attribute__((cleanup(request_free))) struct request trial = {0};
+    trial.limits.timeout = tool->server ? tool->server->common.timeout : usual;
     for (size_t i = 0; i < COUNT_OF(as_in_a_request); i++) {
         const struct field *field = field_named(slice_of(as_in_a_request[i]));
         yyjson_val *value = yyjson_obj_get(table, field->name);
@@ -120,7 +118,8 @@ bool policy_add_tool(struct policy *policy, struct slice name, yyjson_val *table
     if (server)
         return fail(error, ERROR_INVALID_REQUEST, "names that start with \"%s.\" belong to [mcp.%s]",
                     server->common.name.data, server->common.name.data);
-    return policy_put_tool(policy, name, table, (struct tool){.kind = kind, .handler = handler, .context = context},
+    return policy_check_keys(table, keys[kind], where, error) &&
+           policy_put_tool(policy, name, table, (struct tool){.kind = kind, .handler = handler, .context = context},
                            where, error);
 }
 
@@ -130,8 +129,6 @@ bool policy_put_tool(struct policy *policy, struct slice name, yyjson_val *table
     if (policy_find_tool(policy, name) || policy->tool_count == MAX_TOOLS)
         return fail(error, ERROR_INVALID_REQUEST, "the policy already has the tool %.*s, or %d tools", SHOWN(name),
                     MAX_TOOLS);
-    if (table && !policy_check_keys(table, keys[blank.kind], where, error))
-        return false;
     struct tool *tools = reallocarray(policy->tools, policy->tool_count + 1, sizeof *tools);
     if (!tools)
         return fail_no_memory(error);
