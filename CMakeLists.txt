@@ -74,7 +74,7 @@ target_link_options(cloche PRIVATE LINKER:--undefined=cloche_call_return
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/packaging/libcloche.map)
 set_target_properties(cloche PROPERTIES SOVERSION 0)
 
-sources_in(files src/server)
+sources_in(files src/server src/server/mcp)
 add_library(server STATIC ${files})
 target_link_libraries(server PUBLIC core event_extra event_pthreads event_core http_parser)
 set(OPENAPI_FILE ${PROJECT_SOURCE_DIR}/src/server/openapi.json)

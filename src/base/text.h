@@ -53,5 +53,11 @@ bool text_is_made_of(struct slice text, const char *others);
 
 void text_replace(struct buffer *text, struct slice old, struct slice replacement);
 
+/* Whether an envelope holds an output of this type as text, and not in base64. */
+static inline bool mime_is_text(struct slice mime)
+{
+    return slice_starts(mime, "text/") || slice_ends(mime, "json") || slice_ends(mime, "xml");
+}
+
 void base64_encode(struct buffer *out, struct slice bytes);
 MUST_CHECK bool base64_decode(struct buffer *out, struct slice text);

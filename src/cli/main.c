@@ -16,6 +16,8 @@ static const struct command {
     {"run", run_verb, "run one piece of code in a fresh sandbox"},
     {"batch", batch_verb, "run a file of requests, one a line"},
     {"serve", serve_verb, "run code for the holders of tokens, over HTTP"},
+    {"mcp", mcp_verb, "be an assistant's MCP server, on standard input and output"},
+    {"skill", skill_verb, "print a SKILL.md that tells an agent what a policy lets its code use"},
     {"doctor", doctor_verb, "try each engine, and say what isolation it gets here"},
     {"log", log_verb, "list past runs, or show one with its tasks and host calls"},
     {"token", token_verb, "create, list, explain or revoke the tokens that agents hold"},

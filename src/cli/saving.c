@@ -22,18 +22,12 @@ static const struct {
     {"text/csv", "csv"},   {"audio/wav", "wav"},     {"application/pdf", "pdf"}, {"application/json", "json"},
 };
 
-/* As in the envelope, where any other type is in base64. */
-static bool is_text(struct slice mime)
-{
-    return slice_starts(mime, "text/") || slice_ends(mime, "json") || slice_ends(mime, "xml");
-}
-
 static const char *extension_of(struct slice mime)
 {
     for (size_t i = 0; i < COUNT_OF(extensions); i++)
         if (slice_is(mime, extensions[i].mime))
             return extensions[i].extension;
-    return slice_ends(mime, "+json") ? "json" : is_text(mime) ? "txt" : "bin";
+    return slice_ends(mime, "+json") ? "json" : mime_is_text(mime) ? "txt" : "bin";
 }
 
 bool saving_open(struct saving *saving, const char *path, struct error *error)
@@ -95,7 +89,7 @@ static bool write_outputs(const struct saving *saving, const struct buffer *item
         struct slice mime = json_member(output, "mime");
         struct slice data = json_member(output, "data");
         SCOPED_BUFFER struct buffer decoded = {0};
-        if (!is_text(mime) && (!base64_decode(&decoded, data) || decoded.failed))
+        if (!mime_is_text(mime) && (!base64_decode(&decoded, data) || decoded.failed))
             return fail(error, ERROR_INTERNAL, "an output could not be decoded");
         char name[64];
         SCOPED_FD int file = -1;
@@ -103,7 +97,7 @@ static bool write_outputs(const struct saving *saving, const struct buffer *item
             snprintf(name, sizeof name, "display-%zu.%s", ++number, extension_of(mime));
             file = openat(saving->folder, name, NEW_FILE, 0666);
         } while (file < 0 && errno == EEXIST);
-        if (file < 0 || !file_write_all(file, is_text(mime) ? data : buffer_slice(&decoded)))
+        if (file < 0 || !file_write_all(file, mime_is_text(mime) ? data : buffer_slice(&decoded)))
             return fail_errno(error, ERROR_UNAVAILABLE, "cannot write %s/%s", saving->path.data, name);
         if (outputs.idx <= MOST_LISTED)
             terminal_say("cloche: saved %s/%s", saving->path.data, name);

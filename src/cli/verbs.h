@@ -9,6 +9,8 @@ typedef int verb(struct supervisor *supervisor, char **words, int cancel);
 verb run_verb;
 verb batch_verb;
 verb serve_verb;
+verb mcp_verb;
+verb skill_verb;
 verb log_verb;
 verb replay_verb;
 verb doctor_verb;

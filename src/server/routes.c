@@ -46,6 +46,7 @@ static const struct route {
     {"GET", "/v1/health", NO_BODY, serve_health, ACCESS_OPEN},
     {"GET", "/v1/openapi.json", NO_BODY, serve_openapi},
     {"GET", "/metrics", NO_BODY, serve_metrics},
+    {"POST", "/mcp", MAX_RPC_SIZE, serve_mcp},
 };
 
 static bool matches(const struct route *route, struct slice path, struct slice *parameters)

@@ -67,6 +67,7 @@ static bool is_open(struct box *box)
     bool is_over = box->is_snapshot
                        ? box->family->open_sandboxes == 0
                        : LIST_EMPTY(&box->calls) && clock_now() - box->last_used >= box->family->idle_timeout;
+    is_over |= box->name[0] && box->is_lost && LIST_EMPTY(&box->calls);
     if (is_over || box->owner->is_revoked)
         mark_closed(box);
     return !box->is_closed;
@@ -103,6 +104,43 @@ struct box *sandboxes_enter(struct sandboxes *sandboxes, const struct token *tok
     }
     fail_absent(sandboxes, token, id, is_snapshot ? "snapshot" : "sandbox", error);
     return NULL;
+}
+
+static bool is_named_by(struct box *box, const struct tenant *owner)
+{
+    return box->owner == owner && box->name[0] && is_open(box) && !box->is_lost;
+}
+
+struct box *sandboxes_enter_named(struct sandboxes *sandboxes, const struct tenant *owner, struct slice name,
+                                  struct tether *tether)
+{
+    SCOPED_LOCK(&sandboxes->lock);
+    struct box *box = TAILQ_FIRST(&sandboxes->all);
+    while (box && !(slice_is(name, box->name) && is_named_by(box, owner)))
+        box = TAILQ_NEXT(box, link);
+    if (box)
+        tie(box, tether);
+    return box;
+}
+
+bool box_take_name(struct box *box, struct slice name)
+{
+    SCOPED_LOCK(&box->sandboxes->lock);
+    struct box *idlest = NULL;
+    size_t count = 0;
+    for (struct box *other = TAILQ_FIRST(&box->sandboxes->all); other; other = TAILQ_NEXT(other, link)) {
+        if (!is_named_by(other, box->owner))
+            continue;
+        if (slice_is(name, other->name))
+            return false;
+        count++;
+        if (LIST_EMPTY(&other->calls) && (!idlest || other->last_used < idlest->last_used))
+            idlest = other;
+    }
+    if (idlest && count >= MAX_NAMED_SANDBOXES)
+        mark_closed(idlest);
+    memcpy(box->name, name.data, smaller(name.length, MAX_SANDBOX_NAME));
+    return true;
 }
 
 static void discharge(struct box *box)

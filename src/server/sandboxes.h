@@ -1,6 +1,7 @@
 /* The live sandboxes and snapshots that the server holds, by id. Safe to use from many threads. */
 #pragma once
 
+#include "server/mcp/call.h"
 #include "server/tenants.h"
 #include "supervisor/live.h"
 
@@ -34,8 +35,12 @@ struct box {
     struct tethers calls;
     bool is_closed; /* it is freed once it has no calls */
     uint64_t last_used;
+    char name[MAX_SANDBOX_NAME + 1]; /* by which MCP finds it; empty for others */
     TAILQ_ENTRY(box) link;
 };
+
+/* For the processes around a sandbox, and the pages of its interpreter that it comes to have copies of. */
+#define BOX_OVERHEAD (8 * MEGABYTE)
 
 struct sandboxes {
     pthread_mutex_t lock;
@@ -59,6 +64,13 @@ MUST_CHECK struct box *sandboxes_add(struct sandboxes *sandboxes, struct tenant 
 MUST_CHECK struct box *sandboxes_enter(struct sandboxes *sandboxes, const struct token *token, struct slice id,
                                        bool is_snapshot, struct tether *tether, struct error *error);
 void box_leave(struct box *box, struct tether *tether);
+
+/* The same, for the owner's own of this name that still has its state. NULL if there is none. */
+MUST_CHECK struct box *sandboxes_enter_named(struct sandboxes *sandboxes, const struct tenant *owner, struct slice name,
+                                             struct tether *tether);
+
+/* Names a new one, unless another was quicker. Beyond MAX_NAMED_SANDBOXES it closes the owner's idlest. */
+MUST_CHECK bool box_take_name(struct box *box, struct slice name);
 
 /* After a call, with the turn still held: notes its state and what it now holds, and restarts its idle time. */
 void box_settle(struct box *box, enum state state, uint64_t held);

@@ -6,12 +6,9 @@
 
 #define SCOPED_ENVELOPE __attribute__((cleanup(envelope_free)))
 
-/* For the processes around a sandbox, and the pages of its interpreter that it comes to have copies of. */
-#define OVERHEAD (8 * MEGABYTE)
-
 static uint64_t overhead_of(const struct box *box)
 {
-    return OVERHEAD + (box ? box->family->settings_size : 0);
+    return BOX_OVERHEAD + (box ? box->family->settings_size : 0);
 }
 
 /* With `is_in_all`, `memory` includes what the sandbox holds when its turn comes. */
@@ -61,7 +58,7 @@ bool serve_open(struct exchange *exchange, struct error *error)
     struct tenant *owner = exchange->tenant;
     struct work work;
     exchange->body = exchange->body.length ? exchange->body : slice_of("{}");
-    uint64_t memory = work_weigh(exchange, owner, tenant_ceiling(owner)) + OVERHEAD;
+    uint64_t memory = work_weigh(exchange, owner, tenant_ceiling(owner)) + BOX_OVERHEAD;
     if (!admission_take(&owner->party, RESOURCE_SANDBOXES, 1, error))
         return false;
     if (!work_begin(&work, exchange, owner, (struct ticket){.memory = memory}, error))

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "server/listener.h"
+#include "server/mcp/desk.h"
 #include "server/metrics.h"
 #include "server/sandboxes.h"
 
@@ -27,6 +28,7 @@ struct server {
     struct admission admission;
     struct tenants tenants;
     struct sandboxes sandboxes;
+    struct mcp_desk desk;
     struct metrics metrics;
     atomic_bool is_stopping;
 

@@ -19,7 +19,7 @@ void stream_open(struct stream *stream, struct exchange *exchange)
 {
     struct server *server = exchange->server;
     *stream = (struct stream){exchange, PTHREAD_MUTEX_INITIALIZER, .last_sent = clock_now(),
-                              .patience = 3 * server->settings.client_timeout};
+                              .patience = 3 * server->settings.client_timeout, .last_event = "result"};
     SCOPED_LOCK(&server->streams_lock);
     LIST_INSERT_HEAD(&server->streams, stream, link);
 }
@@ -114,7 +114,7 @@ void stream_close(struct stream *stream, const struct buffer *result)
         struct party *party = &stream->exchange->tenant->party;
         for (int number = 1; number <= 2; number++)
             queue_text(stream, number, stream->cut[number - 1].length);
-        queue_event(stream, "result", buffer_slice(result));
+        queue_event(stream, stream->last_event, buffer_slice(result));
         buffer_append_text(&stream->unsent, is_chunked(stream) ? "0\r\n\r\n" : "");
         stream->unsent.failed |= result->failed;
         admission_adjust(party, RESOURCE_MEMORY, 0, result->length);

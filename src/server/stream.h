@@ -9,7 +9,8 @@ struct stream {
     struct buffer unsent;
     struct buffer cut[2]; /* of stdout and stderr: the start of a character */
     uint64_t last_sent;
-    uint64_t patience; /* how much longer the reader may hold up the run, in all */
+    uint64_t patience;      /* how much longer the reader may hold up the run, in all */
+    const char *last_event; /* its name; "result" unless it is changed */
     bool is_broken;
     LIST_ENTRY(stream) link;
 };

@@ -90,7 +90,7 @@ static bool take_display(struct frame *frame, struct buffer *outputs, struct err
     struct slice data = frame_take_bytes(frame);
     if (!frame_is_spent(frame) || !is_mime(mime))
         return claims_refuse(error);
-    bool is_text = slice_starts(mime, "text/") || slice_ends(mime, "json") || slice_ends(mime, "xml");
+    bool is_text = mime_is_text(mime);
     if (outputs->length + (is_text ? json_string_size(data) : data.length / 3 * 4) > MAX_VALUE_SIZE)
         return claims_refuse_size(frame, error);
     json_next(outputs, NULL);

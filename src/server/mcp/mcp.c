@@ -1,0 +1,136 @@
+#include "server/mcp/mcp.h"
+
+#include "server/mcp/description.h"
+#include "server/mcp/result.h"
+
+#define CAPABILITIES "{\"tools\":{}}"
+
+/* The list is the token's own, and so is not for a shared cache. */
+#define CACHING ",\"ttlMs\":60000,\"cacheScope\":\"private\""
+
+#define INSTRUCTIONS                                                                                                   \
+    "Use execute_code to compute, to analyse data, and to make many tool calls in one script. Its description lists "  \
+    "what the code may use."
+
+struct result {
+    const char *type;
+    struct buffer members;
+};
+
+/* Each fills in the result, or gives the message a fault. */
+typedef bool method_handler(struct mcp_job *job, struct result *result);
+
+static bool initialize(struct mcp_job *job, struct result *result)
+{
+    struct slice asked = json_member(job->rpc.params, "protocolVersion");
+    if (!asked.length)
+        return rpc_fail(&job->rpc, RPC_INVALID_PARAMS, "initialize needs a protocolVersion");
+    json_put_text(&result->members, "protocolVersion",
+                  rpc_is_handshake_revision(asked) ? asked : slice_of(MCP_HANDSHAKE_REVISION));
+    buffer_append_text(&result->members, ",\"capabilities\":" CAPABILITIES ",\"serverInfo\":" MCP_SERVER_INFO
+                                         ",\"instructions\":\"" INSTRUCTIONS "\"");
+    return true;
+}
+
+static bool discover(struct mcp_job *job, struct result *result)
+{
+    (void)job;
+    buffer_append_text(&result->members,
+                       "\"supportedVersions\":[\"" MCP_STATELESS_REVISION "\"],\"capabilities\":" CAPABILITIES
+                       ",\"instructions\":\"" INSTRUCTIONS "\"" CACHING);
+    return true;
+}
+
+static bool ping(struct mcp_job *job, struct result *result)
+{
+    (void)job, (void)result;
+    return true;
+}
+
+void mcp_write_tools(const struct policy *policy, int cancel, struct buffer *out)
+{
+    SCOPED_BUFFER struct buffer description = {0};
+    description_write(policy, cancel, &description);
+    buffer_append_byte(out, '[');
+    for (const struct mcp_tool *tool = mcp_tools; tool->name; tool++) {
+        json_next(out, NULL);
+        mcp_tool_write(tool, policy, buffer_slice(&description), out);
+    }
+    buffer_append_byte(out, ']');
+    out->failed |= description.failed;
+}
+
+static bool list_tools(struct mcp_job *job, struct result *result)
+{
+    if (json_member(job->rpc.params, "cursor").length)
+        return rpc_fail(&job->rpc, RPC_INVALID_PARAMS, "the list has one page, so there is no such cursor");
+    json_next(&result->members, "tools");
+    mcp_write_tools(job->policy, job->cancel, &result->members);
+    buffer_append_text(&result->members, job->rpc.is_stateless ? CACHING : "");
+    return true;
+}
+
+/* Wrong arguments are the tool's error and not the protocol's, so that the model sees them and can do better. */
+static bool call_tool(struct mcp_job *job, struct result *result)
+{
+    struct rpc *rpc = &job->rpc;
+    struct slice name = json_member(rpc->params, "name");
+    const struct mcp_tool *tool = mcp_tool_find(name);
+    yyjson_val *arguments = yyjson_obj_get(rpc->params, "arguments");
+    yyjson_val *state = yyjson_obj_get(rpc->params, "requestState");
+    if (!tool)
+        return rpc_fail(rpc, RPC_INVALID_PARAMS,
+                        "there is no tool \"%.*s\": there are execute_code, execute_python and execute_javascript",
+                        SHOWN(name));
+    if (arguments && !yyjson_is_obj(arguments) && !yyjson_is_null(arguments))
+        return rpc_fail(rpc, RPC_INVALID_PARAMS, "arguments must be an object");
+    struct error error = {0};
+    __attribute__((cleanup(mcp_call_free))) struct mcp_call call = {0};
+    if (!mcp_call_read(&call, tool, arguments, job->policy, &error)) {
+        __attribute__((cleanup(envelope_free))) struct envelope envelope;
+        supervisor_refuse(&error, &envelope);
+        mcp_result_write(&call, &envelope, &result->members);
+        return true;
+    }
+    if (state && !yyjson_is_null(state))
+        return desk_collect(job, &call, &result->type, &result->members);
+    desk_execute(job, &call, &result->members);
+    return true;
+}
+
+static const struct method {
+    const char *name;
+    method_handler *answer;
+    bool is_after_handshake;
+    bool is_stateless;
+} methods[] = {
+    {"initialize", initialize, true, false},    {"ping", ping, true, false},
+    {"server/discover", discover, false, true}, {"tools/list", list_tools, true, true},
+    {"tools/call", call_tool, true, true},
+};
+
+static bool dispatch(struct mcp_job *job, struct buffer *out)
+{
+    struct rpc *rpc = &job->rpc;
+    for (const struct method *method = methods; method < methods + COUNT_OF(methods); method++) {
+        if (!slice_is(rpc->method, method->name) ||
+            !(rpc->is_stateless ? method->is_stateless : method->is_after_handshake))
+            continue;
+        struct result result = {"complete"};
+        bool is_answered = method->answer(job, &result);
+        if (is_answered)
+            rpc_write_result(rpc, result.type, &result.members, out);
+        buffer_free(&result.members);
+        return is_answered && (!out->failed || rpc_fail(rpc, RPC_INTERNAL_ERROR, "the host ran out of memory"));
+    }
+    return rpc_fail(rpc, RPC_METHOD_NOT_FOUND, "the method %.*s is not served%s", SHOWN(rpc->method),
+                    rpc->is_stateless ? " in the revision " MCP_STATELESS_REVISION : "");
+}
+
+void mcp_answer(struct mcp_job *job, struct buffer *out)
+{
+    if (!job->rpc.fault && dispatch(job, out))
+        return;
+    buffer_clear(out);
+    rpc_write_fault(&job->rpc, out);
+}
