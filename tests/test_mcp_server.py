@@ -8,12 +8,13 @@ import os
 import re
 import sqlite3
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from assistants import HANDSHAKE, PREFIX, PROMPTS, STATELESS, brief_of, over_http, over_stdio
 from PIL import Image
 
+from assistants import HANDSHAKE, PREFIX, PROMPTS, STATELESS, brief_of, over_http, over_stdio
 from authority import approve, ask_json, await_petition, calls, deny, enrol, pay, pending, receipts, shop, succeed
 from serving import Client
 from support import CLOCHE, PATIENCE, ROOT, cloche, descendants, is_gone, lines_of, started, wait_until
@@ -424,6 +425,32 @@ def test_a_child_token_is_told_only_of_what_it_kept(rich, server):
     ] * 3
 
 
+def test_the_tools_of_the_policys_own_servers_are_described_and_called(connect):
+    assistant = connect(f"""{WASM}[mcp.t]
+command = ["{sys.executable}", "{ROOT}/tests/mcp_stand_in.py", "stateless"]
+only = ["echo", "close"]
+tools.echo = {{ effect = "read" }}
+[mcp.down]
+command = ["sh", "-c", "echo private-complaint >&2"]
+tools.find = {{ effect = "read", description = "Finds." }}""")
+    told = assistant.description()
+    assert '- `t.echo` (only reads): Does echo.\n  Takes: {"type":"object","properties":{"region"' in told
+    assert "- `down.find` (only reads): Finds.\n" in told
+    assert re.findall(r"^- `(\S+)` \(waits for a person", told, re.MULTILINE) == ["t.close", "down.*"]
+    assert ("t.give" in told, "private" in told) == (False, False)
+    assert assistant.run("sum(call_tool('t.echo', n=n)['n'] for n in range(10))")["result"] == 45
+
+
+def test_a_long_list_of_tools_is_shortened():
+    fields = ", ".join(f"field{number} = {{ description = '{'a' * 99}' }}" for number in range(50))
+    tables = [f"[tools.{number:0100}]\ncommand = ['cat']\ndescription = '{'é' * 200}'" for number in range(600)]
+    Path("policy.toml").write_text("\n".join([tables[0], f"schema.properties = {{ {fields} }}", *tables[1:]]))
+    skill = succeed("skill", "--policy", "policy.toml")
+    assert "Takes, in short: field0 field1 " in skill
+    assert skill.endswith(" (waits for a person)\nThe list of tools was cut here, for its length.\n")
+    assert len(skill.encode()) < 100_000
+
+
 def test_the_shell_is_offered_only_where_it_runs():
     for policy in ("", WASM, 'compute = "low"', "record = true", 'engine = "wasm"\nengines = ["wasm", "process"]'):
         with over_stdio(policy) as assistant:
@@ -537,6 +564,17 @@ def test_mcp_over_http_needs_a_token_and_its_own_origin(server):
     run_id = brief_of(client.post("/mcp", request_for("6 * 7")).expect(200)["result"])["execution"]["run_id"]
     assert client.get(f"/v1/runs/{run_id}").expect(200)["result"] == 42
     assert client.metric('runs_total{outcome="success"}') == 1
+
+
+def test_a_slow_call_is_a_stream_that_a_gate_can_still_end(server):
+    assistant = over_http(server.client(WASM + shop(tool="")), STATELESS, PROMPTS)
+    code = f"import time; time.sleep(7); {pay(1)}"
+    message = assistant.message("tools/call", name="execute_code", arguments={"code": code})
+    answer = assistant.client.post("/mcp", message, headers=assistant.headers_for(message))
+    assert answer.body.startswith(b": alive\n\n")
+    deny(await_petition()["id"])
+    assistant.begin(code, retry(json.loads(answer.body.partition(b"event: message\ndata: ")[2])["result"]))
+    assert assistant.finish()["error"]["error_type"] == "denied"
 
 
 def test_headers_must_agree_with_the_body(server):

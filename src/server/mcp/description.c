@@ -4,13 +4,20 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "broker/mcp.h"
 #include "model/units.h"
 #include "server/mcp/result.h"
 
-/* A model reads all of this in every conversation. Past the first, a tool is only named. */
+/* A model reads all of this in every conversation. Past the first size a tool is only named, and past the second not.
+ */
 #define MOST_DETAIL (48 * KILOBYTE)
+#define MOST_LISTED (96 * KILOBYTE)
 #define MOST_OF_SUMMARY KILOBYTE
 #define MOST_OF_SCHEMA (4 * KILOBYTE)
+
+/* For one of the policy's MCP servers to list its tools, and for all: an assistant does not wait long for ours. */
+#define SERVER_PATIENCE (10 * SECOND)
+#define PATIENCE (20 * SECOND)
 
 /* No argument chooses the engine, and only wasm counts fuel or records. */
 static bool may_run_natively(const struct policy *policy, enum engine_name name)
@@ -89,7 +96,7 @@ static void describe_network(const struct policy *policy, struct buffer *out)
     buffer_append_text(out,
                        json_has_text(key_of(policy, "allowed_hosts"), slice_of("*")) ? " (any public host).\n" : ".\n");
     for (const struct secret *secret = policy->secrets; secret < policy->secrets + policy->secret_count; secret++) {
-        if (secret->is_withheld)
+        if (secret->is_withheld || !secret->hosts.count)
             continue;
         buffer_format(out, "- The variable `%s` stands for a secret. Send it in the header %s, only to ",
                       secret->name.data, secret->header.data);
@@ -178,6 +185,8 @@ static void describe_tool(const struct tool *rule, struct slice name, struct sli
 {
     struct error ignored;
     bool has_room = out->length < MOST_DETAIL;
+    if (out->length >= MOST_LISTED)
+        return;
     buffer_append_text(out, "- `");
     append_line(out, name);
     buffer_append_byte(out, '`');
@@ -198,9 +207,48 @@ static void describe_tool(const struct tool *rule, struct slice name, struct sli
     describe_schema("Gives", gives, out);
 }
 
+/* Those that the policy itself names: its own if `server` is NULL. */
+static void describe_stated(const struct policy *policy, const struct mcp_server *server, struct buffer *out)
+{
+    for (size_t i = 0; i < policy->tool_count; i++) {
+        const struct tool *tool = &policy->tools[i];
+        struct slice name = buffer_slice(&tool->name);
+        if (tool->server != server)
+            continue;
+        yyjson_val *table = server ? yyjson_obj_get(server->stated, mcp_own_name(server, name).data)
+                                   : yyjson_obj_get(key_of(policy, "tools"), name.data);
+        describe_tool(tool, name, json_member(table, "description"), NULL, NULL, out);
+    }
+}
+
+/* Why a server did not answer is left out, since that may name the host's paths. */
+static void describe_server(const struct policy *policy, const struct mcp_server *server, struct wait wait,
+                            struct buffer *out)
+{
+    struct error error = {0};
+    SCOPED_BUFFER struct buffer json = {0};
+    wait.deadline = smaller(wait.deadline, clock_now() + SERVER_PATIENCE);
+    SCOPED_JSON yyjson_doc *listed = mcp_list_tools(policy, server, wait, &json, &error)
+                                         ? json_parse(buffer_slice(&json), "the tools", &error)
+                                         : NULL;
+    if (!listed) {
+        buffer_format(
+            out, "- The server %s did not list its tools just now. The policy grants these, where * is any other:\n",
+            server->common.name.data);
+        describe_stated(policy, server, out);
+    }
+    yyjson_arr_iter tools = yyjson_arr_iter_with(yyjson_doc_get_root(listed));
+    for (yyjson_val *tool = NULL; (tool = yyjson_arr_iter_next(&tools));) {
+        struct slice name = json_member(tool, "name");
+        const struct tool *rule = policy_find_mcp_tool(policy, name);
+        if (rule)
+            describe_tool(rule, name, json_member(tool, "description"), yyjson_obj_get(tool, "input_schema"),
+                          yyjson_obj_get(tool, "output_schema"), out);
+    }
+}
+
 static void describe_tools(const struct policy *policy, int cancel, struct buffer *out)
 {
-    (void)cancel;
     if (!policy->tool_count && !policy->granted.hosts.count) {
         buffer_append_text(out, "- Tools: none.\n");
         return;
@@ -211,11 +259,15 @@ static void describe_tools(const struct policy *policy, int cancel, struct buffe
     if (policy->granted.hosts.count && !policy_find_tool(policy, slice_of("fetch_url")))
         buffer_append_text(out, "- `fetch_url` (only reads): takes `url`, and gives a page's title, links and text, in "
                                 "8 KB at most.\n");
-    for (size_t i = 0; i < policy->tool_count; i++) {
-        const struct tool *tool = &policy->tools[i];
-        struct slice summary = json_member(yyjson_obj_get(key_of(policy, "tools"), tool->name.data), "description");
-        describe_tool(tool, buffer_slice(&tool->name), summary, NULL, NULL, out);
-    }
+    describe_stated(policy, NULL, out);
+    struct wait wait = {clock_now() + PATIENCE, cancel};
+    for (size_t i = 0; i < policy->server_count; i++)
+        describe_server(policy, &policy->servers[i], wait, out);
+    if (policy->server_count)
+        buffer_append_text(out,
+                           "\nA server's tool gives an object if it has structured content, and otherwise its text.\n");
+    if (out->length >= MOST_LISTED)
+        buffer_append_text(out, "The list of tools was cut here, for its length.\n");
 }
 
 void description_write(const struct policy *policy, int cancel, struct buffer *out)
