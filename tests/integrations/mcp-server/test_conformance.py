@@ -37,6 +37,7 @@ SCENARIOS = [
     ("2026-07-28", "server-sse-multiple-streams", set()),
     ("2026-07-28", "dns-rebinding-protection", set()),
     ("2026-07-28", "http-header-validation", set()),
+    ("2026-07-28", "input-required-result-unsupported-methods", set()),
     ("2026-07-28", "caching", NEED_OTHER_LISTS),
 ]
 
