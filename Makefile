@@ -3,6 +3,7 @@
 PREFIX ?= /usr/local
 VENV := build/venv
 PYTHON := $(VENV)/bin/python
+PYTEST := $(PYTHON) -m pytest -q --numprocesses 2 --dist loadfile
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_C_COMPILER=clang-19 --log-level=WARNING
 # The build tools need 3.11, and the first python3 may be the older one of an environment that pip is installing into.
 BASE_PYTHON = $(shell for python in python3 /usr/bin/python3 python3.14 python3.13 python3.12 python3.11; do \
@@ -39,8 +40,8 @@ test: dist test-image build/.tools build/sanitized/build.ninja
 	@cmake --build build/sanitized --target cloche-cli c-tests
 	ctest --test-dir build --output-on-failure
 	ctest --test-dir build/sanitized --output-on-failure
-	$(PYTHON) -m pytest -q tests
-	CLOCHE=build/sanitized/bin/cloche $(PYTHON) -m pytest -q tests -m "not resources and not sdk" $(UNSANITIZED:%=--ignore=%)
+	$(PYTEST) tests
+	CLOCHE=build/sanitized/bin/cloche $(PYTEST) tests -m "not resources and not sdk" $(UNSANITIZED:%=--ignore=%)
 
 test-integrations: all build/.tools
 	for suite in $(notdir $(wildcard tests/integrations/*)); do tools/integrate $$suite || exit; done
