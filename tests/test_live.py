@@ -221,6 +221,33 @@ def test_exec(kind):
 
 
 @pytest.mark.engines("process")
+@pytest.mark.parametrize("kind", ["python", "js", "shell"])
+def test_a_commands_variables_go_on_top_of_the_sandboxs(kind):
+    Path("policy.toml").write_text('env_variables = ["A=first", "B=kept"]')
+    for settings in ({"policy": "policy.toml"}, {"env_variables": {"A": "first", "B": "kept"}}):
+        with cloche.Sandbox(engine="process", language=kind, **settings) as box:
+            assert box.exec(["printenv", "A", "B", "C"], env={"A": "own", "C": "new"}).stdout == "own\nkept\nnew\n"
+            assert box.exec(["printenv", "A", "B", "C"], env={}).stdout == "first\nkept\n"
+
+
+@pytest.mark.engines("process")
+def test_a_files_mode_binds_the_caller_as_it_does_the_code():
+    with cloche.Sandbox(engine="process") as box:
+        box.exec("mkdir shut; echo a | tee unread unwritten shut/a; chmod 0 shut unread; chmod 444 unwritten").check()
+        for method, *arguments in [
+            (box.read_file, "unread"),
+            (box.read_file, "shut/a"),
+            (box.list_files, "shut"),
+            (box.write_file, "unwritten", "b"),
+            (box.write_file, "shut/new/b", "b"),
+        ]:
+            with pytest.raises(PermissionError):
+                method(*arguments)
+        # Copying needs the powers that were laid aside.
+        assert box.fork().read_file("unwritten") == b"a\n"
+
+
+@pytest.mark.engines("process")
 def test_a_background_process_runs_only_during_calls():
     with cloche.Sandbox(engine="process") as box:
         box.exec("while :; do echo >> ticks; sleep 0.01; done > /dev/null 2>&1 & sleep 0.2").check()

@@ -19,6 +19,17 @@ void variables_list(yyjson_val *entries, struct buffer *list)
         variables_add(list, json_text(item));
 }
 
+void variables_inherit(struct buffer *list, struct slice base)
+{
+    size_t own = list->length;
+    for (struct frame fields = {.rest = base}; fields.rest.length && !fields.broken;) {
+        struct slice pair = frame_take_bytes(&fields);
+        struct slice value = pair;
+        if (!variables_find(slice_first(buffer_slice(list), own), slice_split(&value, '=')).data)
+            frame_put_bytes(list, pair);
+    }
+}
+
 bool variables_check_size(const struct buffer *list, struct error *error)
 {
     /* With room for what stands between the items. */

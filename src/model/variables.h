@@ -13,6 +13,9 @@ void variables_add(struct buffer *list, struct slice entry);
 /* The same, for each item of an array. */
 void variables_list(yyjson_val *entries, struct buffer *list);
 
+/* Adds the variables of `base` whose names the list lacks. */
+void variables_inherit(struct buffer *list, struct slice base);
+
 /* For a list that is being made by looking names up: a short name, given many times, may stand for a long value. */
 MUST_CHECK bool variables_check_size(const struct buffer *list, struct error *error);
 

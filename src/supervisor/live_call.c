@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "model/units.h"
+#include "model/variables.h"
 #include "supervisor/lineage.h"
 
 static const char *const fixed[] = {"engine", "python",       "disk",         "max_processes", "allowed_files",
@@ -217,7 +218,10 @@ static bool add_command(struct call *call, bool is_exec, struct error *error)
         json_write_string(&call->members, request->cwd);
     }
     call->plan.source.name = slice_of("the command");
-    return true;
+    /* Code keeps the variables of earlier calls, but a command starts afresh. */
+    if (request_asks(request, "env_variables"))
+        variables_inherit(&call->plan.environment, buffer_slice(&call->lineage->plan.environment));
+    return variables_check_size(&call->plan.environment, error);
 }
 
 /* The runner's result is the command's exit status. */

@@ -39,6 +39,16 @@ static int write_file(struct holder *holder, const struct errand *errand)
     return visit_write(&holder->space, errand->path, errand->data);
 }
 
+static int visit(struct holder *holder, const struct errand *errand, struct buffer *answer)
+{
+    if (!visit_heed_modes(true))
+        return -1;
+    int status = errand->kind == ERRAND_READ   ? visit_read(&holder->space, errand->path, answer)
+                 : errand->kind == ERRAND_LIST ? visit_list(&holder->space, errand->path, answer)
+                                               : write_file(holder, errand);
+    return visit_heed_modes(false) ? status : -1;
+}
+
 /* Returns an errno for the answer, or -1 if the sandbox cannot go on. */
 static int do_errand(struct holder *holder, const struct errand *errand, struct buffer *answer)
 {
@@ -56,11 +66,9 @@ static int do_errand(struct holder *holder, const struct errand *errand, struct 
         return -1;
     switch (errand->kind) {
     case ERRAND_READ:
-        return visit_read(&holder->space, errand->path, answer);
     case ERRAND_WRITE:
-        return write_file(holder, errand);
     case ERRAND_LIST:
-        return visit_list(&holder->space, errand->path, answer);
+        return visit(holder, errand, answer);
     case ERRAND_DROP:
         return !holder->meter.is_alone && copies_kill(copies) && copies_drop(copies) ? 0 : -1;
     default:

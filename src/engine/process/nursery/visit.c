@@ -1,5 +1,6 @@
 #include "engine/process/nursery/visit.h"
 
+#include <linux/capability.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <sys/stat.h>
@@ -9,6 +10,17 @@
 #include "base/file.h"
 #include "base/listing.h"
 #include "wire/holder.h"
+
+bool visit_heed_modes(bool heeds)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+    if (syscall(SYS_capget, &header, sets) != 0)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(sets); i++)
+        sets[i].effective = heeds ? 0 : sets[i].permitted;
+    return syscall(SYS_capset, &header, sets) == 0;
+}
 
 /* The holder can see more than its guest, by way of /proc and its links. Without namespaces it can see the whole host.
  */

@@ -8,3 +8,6 @@ int visit_write(const struct space *space, struct slice path, struct slice conte
 
 /* As the answer to ERRAND_LIST. */
 int visit_list(const struct space *space, struct slice path, struct buffer *entries);
+
+/* The holder's capabilities pass over a file's mode, which binds the guest. This lays them aside, or takes them up. */
+MUST_CHECK bool visit_heed_modes(bool heeds);
