@@ -147,6 +147,24 @@ def test_the_wheel_says_what_it_holds():
         assert b"PYTHON SOFTWARE FOUNDATION" in wheel.read(f"{info}/licenses/THIRD-PARTY-LICENSES.txt").upper()
 
 
+def test_the_wheel_has_its_extras(elsewhere, venv):
+    code = """import importlib.metadata, json
+found = importlib.metadata.distribution("cloche")
+points = [[point.group, point.name, point.value] for point in found.entry_points]
+print(json.dumps([found.metadata.get_all("Provides-Extra"), found.requires, points]))"""
+    extras, requirements, points = json.loads(elsewhere.output(venv / "bin/python", "-c", code))
+    assert extras == ["deepagents", "inspect", "openai-agents", "ray", "smolagents"]
+    assert points == [["inspect_ai", "cloche", "cloche.inspect_ai"]]
+    for extra, requirement in zip(extras, requirements, strict=True):
+        assert re.fullmatch(rf'{extra}[\w-]*>=[\d.]+; extra == "{extra}"', requirement)
+
+
+@pytest.mark.parametrize("module", ["deepagents", "inspect_ai", "openai_agents", "smolagents"])
+def test_an_adapter_without_its_framework_says_what_to_install(elsewhere, venv, module):
+    code = f"try: import cloche.{module}\nexcept ImportError as error: print(error)"
+    assert elsewhere.output(venv / "bin/python", "-c", code).endswith(f"--upgrade {module.replace('_', '-')}\n")
+
+
 def test_the_wheel_runs_the_example(elsewhere, venv):
     check_python_example(elsewhere, venv / "bin/python")
 

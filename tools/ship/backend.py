@@ -59,6 +59,7 @@ def prepare_metadata_for_build_wheel(metadata_directory: str, config_settings: S
     folder = Path(metadata_directory, wheel.INFO)
     folder.mkdir(exist_ok=True)
     (folder / "METADATA").write_bytes(wheel.metadata(wheel.own_licenses()).contents)
+    (folder / "entry_points.txt").write_bytes(wheel.entry_points().contents)
     return folder.name
 
 

@@ -4,6 +4,7 @@ import base64
 import csv
 import hashlib
 import io
+from collections.abc import Iterator
 from pathlib import Path
 
 from tools.ship import native
@@ -15,6 +16,22 @@ INFO = f"{NAME}.dist-info"
 SDK_SOURCE = ROOT / "sdk/python/cloche"
 
 
+def extras() -> Iterator[tuple[str, str]]:
+    for extra, requirements in PROJECT["optional-dependencies"].items():
+        yield "Provides-Extra", extra
+        for requirement in requirements:
+            wanted, _, marker = map(str.strip, requirement.partition(";"))
+            condition = f"({marker}) and " if marker else ""
+            yield "Requires-Dist", f'{wanted}; {condition}extra == "{extra}"'
+
+
+def entry_points() -> File:
+    lines = []
+    for group, points in PROJECT["entry-points"].items():
+        lines += [f"[{group}]", *(f"{name} = {target}" for name, target in points.items()), ""]
+    return File("\n".join(lines).encode())
+
+
 def metadata(licenses: Tree) -> File:
     fields = [
         ("Metadata-Version", "2.4"),
@@ -24,6 +41,7 @@ def metadata(licenses: Tree) -> File:
         ("Requires-Python", PROJECT["requires-python"]),
         *(("Classifier", classifier) for classifier in PROJECT["classifiers"]),
         *(("License-File", name) for name in licenses),
+        *extras(),
         ("Description-Content-Type", "text/markdown"),
     ]
     head = "".join(f"{name}: {value}\n" for name, value in fields)
@@ -49,6 +67,7 @@ def write(folder: Path, contents: Tree, licenses: Tree, tag: str) -> Path:
     info = beneath("licenses", licenses) | {
         "METADATA": metadata(own_licenses()),
         "WHEEL": File(f"Wheel-Version: 1.0\nGenerator: cloche\nRoot-Is-Purelib: {is_pure}\nTag: {tag}\n".encode()),
+        "entry_points.txt": entry_points(),
     }
     tree = dict(sorted(contents.items())) | beneath(INFO, info)
     path = folder / f"{NAME}-{tag}.whl"

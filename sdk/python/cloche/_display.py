@@ -38,10 +38,10 @@ class _Brief(reprlib.Repr):
         return "<DataFrame of {} rows and {} columns>".format(*x.shape)
 
 
-_brief = _Brief().repr
+brief = _Brief().repr
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """A terminal would obey the guest's control characters."""
     return _CONTROLS.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
@@ -49,15 +49,15 @@ def _inert(text: str) -> str:
 def summary(envelope: Envelope) -> str:
     parts = [f"success={envelope.success}"]
     if error := envelope.error:
-        parts.append(f"error={_brief(': '.join(filter(None, (error.error_type, error.exception, error.message))))}")
+        parts.append(f"error={brief(': '.join(filter(None, (error.error_type, error.exception, error.message))))}")
         if error.hint:
-            parts.append(f"hint={_brief(error.hint)}")
+            parts.append(f"hint={brief(error.hint)}")
     else:
-        parts.append(f"result={_brief(envelope.result)}")
+        parts.append(f"result={brief(envelope.result)}")
     rest = {"stdout": envelope.stdout, "stderr": envelope.stderr}
     lists = {"outputs": [output.mime for output in envelope.outputs], "files": list(envelope.files)}
-    parts += [f"{name}={_brief(value)}" for name, value in (*rest.items(), *lists.items()) if value]
-    return _inert(f"Envelope({', '.join(parts)})")
+    parts += [f"{name}={brief(value)}" for name, value in (*rest.items(), *lists.items()) if value]
+    return inert(f"Envelope({', '.join(parts)})")
 
 
 def explain(envelope: Envelope) -> str:
@@ -68,7 +68,7 @@ def explain(envelope: Envelope) -> str:
         lines.append(error.traceback.rstrip())
     if error.hint:
         lines.append(f"hint: {error.hint}")
-    return _inert("\n".join(lines))
+    return inert("\n".join(lines))
 
 
 def _text(text: str, style: str = "") -> str:
@@ -105,7 +105,7 @@ def _cells(tag: str, values: Any) -> str:
 
 
 def _cell_text(value: object) -> str:
-    return _brief(value) if isinstance(value, int | list | tuple | dict | set | frozenset | bytes) else str(value)[:200]
+    return brief(value) if isinstance(value, int | list | tuple | dict | set | frozenset | bytes) else str(value)[:200]
 
 
 def _table(table: Any) -> str:
@@ -131,7 +131,7 @@ def page(envelope: Envelope) -> str:
     elif isinstance(envelope.result, _tags.Table) or _tags.is_a(envelope.result, "pandas", "DataFrame"):
         parts.append(_table(envelope.result))
     elif envelope.result is not None or not any(parts):
-        parts.append(_text(_brief(envelope.result)))
+        parts.append(_text(brief(envelope.result)))
     if envelope.files:
-        parts.append(_text(f"files: {_brief(list(envelope.files))}"))
+        parts.append(_text(f"files: {brief(list(envelope.files))}"))
     return f"<div>{''.join(parts)}</div>"
