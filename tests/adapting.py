@@ -1,0 +1,33 @@
+"""What the suites of the frameworks' adapters share."""
+
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+from support import ROOT
+
+
+def snippet(page):
+    """A file with the Python blocks of a page in docs/."""
+    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.MULTILINE | re.DOTALL)
+    assert blocks
+    path = Path("snippet.py")
+    path.write_text("\n".join(blocks))
+    return path
+
+
+def run_snippet(page, **names):
+    return runpy.run_path(str(snippet(page)), names, "__main__")
+
+
+def check_types(module, *flags):
+    """tools/lint leaves the adapters out, since it has no framework to check them against."""
+    version = "{}.{}".format(*sys.version_info)
+    settings = ["--config-file", "sdk/python/mypy.ini", "--python-version", version, *flags]
+    command = [sys.executable, "-m", "mypy", *settings, "--cache-dir", f"{sys.prefix}/mypy-cache"]
+    done = subprocess.run(
+        [*command, f"sdk/python/cloche/{module}.py"], cwd=ROOT, capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -1,0 +1,1 @@
+from offline import stays_offline  # noqa: F401
