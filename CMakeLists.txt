@@ -74,12 +74,15 @@ target_link_options(cloche PRIVATE LINKER:--undefined=cloche_call_return
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/packaging/libcloche.map)
 set_target_properties(cloche PROPERTIES SOVERSION 0)
 
-sources_in(files src/server src/server/mcp)
+sources_in(files src/server src/server/e2b src/server/mcp)
 add_library(server STATIC ${files})
 target_link_libraries(server PUBLIC core event_extra event_pthreads event_core http_parser)
 set(OPENAPI_FILE ${PROJECT_SOURCE_DIR}/src/server/openapi.json)
 set_source_files_properties(src/server/serve_general.c PROPERTIES OBJECT_DEPENDS ${OPENAPI_FILE}
                             COMPILE_DEFINITIONS OPENAPI_FILE="${OPENAPI_FILE}")
+set(ENTRIES_FILE ${PROJECT_SOURCE_DIR}/src/server/e2b/entries.py)
+set_source_files_properties(src/server/e2b/serve_entries.c PROPERTIES OBJECT_DEPENDS ${ENTRIES_FILE}
+                            COMPILE_DEFINITIONS ENTRIES_FILE="${ENTRIES_FILE}")
 
 sources_in(files src/cli)
 add_library(cli STATIC ${files})

@@ -150,7 +150,7 @@ bool exchange_answer_envelope(struct exchange *exchange, const struct envelope *
     return exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
 }
 
-static int status_of(enum error_type type)
+int status_of_error(enum error_type type)
 {
     switch (type) {
     case ERROR_INVALID_REQUEST:
@@ -202,7 +202,7 @@ void exchange_refuse(struct exchange *exchange, const struct error *error, struc
         buffer_append_text(&exchange->headers, "WWW-Authenticate: Bearer\r\n");
     if (error->type == ERROR_BUSY)
         buffer_append_text(&exchange->headers, "Retry-After: 1\r\n");
-    exchange_answer_json(exchange, exchange->status ? exchange->status : status_of(error->type), &json);
+    exchange_answer_json(exchange, exchange->status ? exchange->status : status_of_error(error->type), &json);
 }
 
 void exchange_turn_away(struct server *server, struct peer *peer, int status, const struct error *error)

@@ -45,6 +45,8 @@ bool exchange_answer_envelope(struct exchange *exchange, const struct envelope *
 /* `exception` may be empty. */
 void exchange_refuse(struct exchange *exchange, const struct error *error, struct slice exception);
 
+int status_of_error(enum error_type type);
+
 /* Replaces `cancelled` with the server's reason, if it was the server that stopped the request. */
 void exchange_explain(const struct exchange *exchange, struct error *error);
 

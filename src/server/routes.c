@@ -1,5 +1,6 @@
 #include "server/routes.h"
 
+#include "server/e2b/routes.h"
 #include "server/guard.h"
 #include "wire/protocol.h"
 
@@ -49,9 +50,9 @@ static const struct route {
     {"POST", "/mcp", MAX_RPC_SIZE, serve_mcp},
 };
 
-static bool matches(const struct route *route, struct slice path, struct slice *parameters)
+bool route_matches(const char *route, struct slice path, struct slice *parameters)
 {
-    struct slice pattern = slice_of(route->path);
+    struct slice pattern = slice_of(route);
     if (slice_ends(path, "/") && !slice_ends(pattern, "{path}"))
         return false;
     while (pattern.length) {
@@ -76,7 +77,7 @@ static const struct route *find_route(struct exchange *exchange)
     exchange->query = buffer_slice(&message->target);
     exchange->path = slice_split(&exchange->query, '?');
     for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++)
-        if (strcmp(route->method, method) == 0 && matches(route, exchange->path, exchange->parameters))
+        if (strcmp(route->method, method) == 0 && route_matches(route->path, exchange->path, exchange->parameters))
             return route;
     return NULL;
 }
@@ -85,7 +86,7 @@ static bool fail_unrouted(struct exchange *exchange, struct error *error)
 {
     SCOPED_BUFFER struct buffer allowed = {0};
     for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++)
-        if (matches(route, exchange->path, exchange->parameters))
+        if (route_matches(route->path, exchange->path, exchange->parameters))
             buffer_format(&allowed, "%s%s", allowed.length ? ", " : "", route->method);
     if (!allowed.length) {
         fail(error, ERROR_NOT_FOUND, "there is no route %.*s", SHOWN(exchange->path));
@@ -97,6 +98,15 @@ static bool fail_unrouted(struct exchange *exchange, struct error *error)
                 message_method(&exchange->peer->message));
 }
 
+bool routes_admit(struct exchange *exchange, struct tenant *tenant, struct error *error)
+{
+    if (tenant && admission_take(&tenant->party, RESOURCE_REQUESTS, 1, error))
+        exchange->tenant = tenant;
+    else if (tenant)
+        tenant_leave(tenant, &exchange->tether);
+    return exchange->tenant;
+}
+
 static bool authenticate(struct exchange *exchange, bool is_checked_later, struct error *error)
 {
     struct slice secret = message_header(&exchange->peer->message, "Authorization");
@@ -106,14 +116,10 @@ static bool authenticate(struct exchange *exchange, bool is_checked_later, struc
     }
     struct tenant *tenant =
         tenants_enter(&exchange->server->tenants, slice_trim(secret), is_checked_later, &exchange->tether, error);
-    if (tenant && admission_take(&tenant->party, RESOURCE_REQUESTS, 1, error))
-        exchange->tenant = tenant;
-    else if (tenant)
-        tenant_leave(tenant, &exchange->tether);
-    return exchange->tenant;
+    return routes_admit(exchange, tenant, error);
 }
 
-static bool enter_sandbox(struct exchange *exchange, struct error *error)
+bool routes_enter_sandbox(struct exchange *exchange, struct error *error)
 {
     struct server *server = exchange->server;
     exchange->box = sandboxes_enter(&server->sandboxes, &exchange->tenant->token, exchange->parameters[0], false,
@@ -139,16 +145,22 @@ static bool serve(struct exchange *exchange, const struct route *route, struct e
     if (!route)
         return fail_unrouted(exchange, error);
     return exchange_read_body(exchange, smaller(route->most_body, exchange->server->settings.max_body), error) &&
-           (access != ACCESS_SANDBOX || enter_sandbox(exchange, error)) && route->serve(exchange, error);
+           (access != ACCESS_SANDBOX || routes_enter_sandbox(exchange, error)) && route->serve(exchange, error);
 }
 
-static void refuse(struct exchange *exchange, const struct route *route, struct error *error)
+void routes_skip_body(struct exchange *exchange)
 {
     struct message *message = &exchange->peer->message;
     struct error other;
     /* With no body to skip, the connection can go on. */
     if (!message->is_complete && !message->body.length && !message_has_body(message))
         exchange->peer->is_closing |= message_parse(message, &other) != 0;
+}
+
+static void refuse(struct exchange *exchange, const struct route *route, struct error *error)
+{
+    struct error other;
+    routes_skip_body(exchange);
     /* A token that was revoked a moment ago learns only that. */
     if (exchange->tenant && route && route->access == ACCESS_RECORDED &&
         !token_check(exchange->server->supervisor->ledger, exchange->tenant->token.id, &other) &&
@@ -165,7 +177,9 @@ bool routes_serve(struct server *server, struct peer *peer)
     struct exchange exchange = {server, peer, .tether = {&peer->stopper}, .box_tether = {&peer->stopper}};
     struct error error = {0};
     const struct route *route = find_route(&exchange);
-    if (!serve(&exchange, route, &error))
+    if (!route && e2b_is_meant(&exchange))
+        e2b_serve(&exchange);
+    else if (!serve(&exchange, route, &error))
         refuse(&exchange, route, &error);
     buffer_free(&exchange.headers);
     if (!exchange.tenant)

@@ -6,6 +6,13 @@
 /* Answers the request whose head has been parsed. True if it had a good token. */
 bool routes_serve(struct server *server, struct peer *peer);
 
+/* What another table of routes is served with. The second takes a tenant that is tied to the exchange, or NULL; the
+ * third enters the sandbox that the first parameter names; the last comes before a refusal. */
+bool route_matches(const char *route, struct slice path, struct slice *parameters);
+MUST_CHECK bool routes_admit(struct exchange *exchange, struct tenant *tenant, struct error *error);
+MUST_CHECK bool routes_enter_sandbox(struct exchange *exchange, struct error *error);
+void routes_skip_body(struct exchange *exchange);
+
 /* It has the token and the body. It answers, or returns false to refuse with the error. */
 typedef bool handler(struct exchange *exchange, struct error *error);
 

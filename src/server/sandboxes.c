@@ -39,7 +39,7 @@ struct box *sandboxes_add(struct sandboxes *sandboxes, struct tenant *owner, str
         admission_adjust(&owner->party, RESOURCE_SANDBOXES, 1, 0);
         return NULL;
     }
-    *box = (struct box){live, owner, family, is_snapshot, .sandboxes = sandboxes, .last_used = clock_now()};
+    *box = (struct box){live, owner, family, .is_snapshot = is_snapshot, .sandboxes = sandboxes, .last_used = clock_now()};
     tenant_hold(owner);
     SCOPED_LOCK(&sandboxes->lock);
     family->members++;
@@ -57,6 +57,8 @@ static void mark_closed(struct box *box)
     memcpy(grave->id, live_id(box->live), sizeof grave->id);
     memcpy(grave->line, box->owner->token.line, sizeof grave->line);
     box->is_closed = true;
+    if (box->leads_lease)
+        box->lease->end = 0;
     box->family->open_sandboxes -= !box->is_snapshot;
     tethers_stop(&box->calls, ERROR_SANDBOX_GONE);
 }
@@ -68,6 +70,7 @@ static bool is_open(struct box *box)
                        ? box->family->open_sandboxes == 0
                        : LIST_EMPTY(&box->calls) && clock_now() - box->last_used >= box->family->idle_timeout;
     is_over |= box->name[0] && box->is_lost && LIST_EMPTY(&box->calls);
+    is_over |= box->lease && clock_now() >= box->lease->end;
     if (is_over || box->owner->is_revoked)
         mark_closed(box);
     return !box->is_closed;
@@ -161,6 +164,8 @@ static void box_free(struct box *box)
 {
     live_free(box->live);
     discharge(box);
+    if (box->lease)
+        lease_release(box->lease);
     tenant_release(box->owner);
     free(box);
 }
@@ -201,6 +206,28 @@ void box_close(struct box *box, struct tether *tether, struct envelope *envelope
     LIST_INSERT_HEAD(&box->calls, tether, link);
     pthread_mutex_unlock(&box->sandboxes->lock);
     live_close(box->live, envelope);
+}
+
+void box_join_lease(struct box *box, struct lease *lease, bool leads)
+{
+    SCOPED_LOCK(&box->sandboxes->lock);
+    lease->holders++;
+    box->lease = lease;
+    box->leads_lease = leads;
+}
+
+void lease_release(struct lease *lease)
+{
+    if (--lease->holders == 0)
+        lease->destroy(lease);
+}
+
+void sandboxes_show_leased(struct sandboxes *sandboxes, void (*see)(struct box *box, void *context), void *context)
+{
+    SCOPED_LOCK(&sandboxes->lock);
+    for (struct box *box = TAILQ_LAST(&sandboxes->all, box_list); box; box = TAILQ_PREV(box, box_list, link))
+        if (box->leads_lease && is_open(box))
+            see(box, context);
 }
 
 void box_describe(const struct box *box, struct buffer *out)

@@ -22,10 +22,19 @@ struct family {
     size_t calls;
 };
 
+/* Ends a group of sandboxes together: at a set time, or as soon as its first is closed. */
+struct lease {
+    _Atomic uint64_t end;  /* on clock_now() */
+    atomic_size_t holders; /* its sandboxes, and whoever is making it */
+    void (*destroy)(struct lease *lease);
+};
+
 struct box {
     struct live *live;
     struct tenant *owner;
     struct family *family;
+    struct lease *lease; /* may be NULL */
+    bool leads_lease;
     bool is_snapshot;
     bool is_turn_taken; /* admission's */
     atomic_bool is_lost;
@@ -44,7 +53,7 @@ struct box {
 
 struct sandboxes {
     pthread_mutex_t lock;
-    TAILQ_HEAD(, box) all;
+    TAILQ_HEAD(box_list, box) all;
     uint64_t grave_count;
     struct grave {
         char id[33];
@@ -77,6 +86,13 @@ void box_settle(struct box *box, enum state state, uint64_t held);
 
 /* Stops its other calls and ends it. The envelope is the caller's to free. */
 void box_close(struct box *box, struct tether *tether, struct envelope *envelope);
+
+/* For one that has just been added. */
+void box_join_lease(struct box *box, struct lease *lease, bool leads);
+void lease_release(struct lease *lease);
+
+/* Shows each open sandbox that leads a lease, the latest first, with the lock held. */
+void sandboxes_show_leased(struct sandboxes *sandboxes, void (*see)(struct box *box, void *context), void *context);
 
 void box_describe(const struct box *box, struct buffer *out);
 void sandboxes_list(struct sandboxes *sandboxes, const struct token *token, struct buffer *out);

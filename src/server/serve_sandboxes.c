@@ -1,10 +1,9 @@
 /* The routes for live sandboxes. All work on one is done, and charged, under the token that opened it. */
+#include "server/serve_sandboxes.h"
+
 #include <event2/http.h>
 
 #include "server/routes.h"
-#include "server/work.h"
-
-#define SCOPED_ENVELOPE __attribute__((cleanup(envelope_free)))
 
 static uint64_t overhead_of(const struct box *box)
 {
@@ -12,9 +11,8 @@ static uint64_t overhead_of(const struct box *box)
 }
 
 /* With `is_in_all`, `memory` includes what the sandbox holds when its turn comes. */
-static bool begin_in(struct work *work, struct exchange *exchange, uint64_t memory, bool is_in_all, struct error *error)
+static bool begin_in(struct work *work, struct exchange *exchange, struct box *box, uint64_t memory, bool is_in_all, struct error *error)
 {
-    struct box *box = exchange->box;
     struct ticket ticket = {.memory = memory,
                             .paid = is_in_all ? &box->held : NULL,
                             .is_turn_taken =
@@ -22,29 +20,32 @@ static bool begin_in(struct work *work, struct exchange *exchange, uint64_t memo
     return work_begin(work, exchange, box->owner, ticket, error);
 }
 
-/* Registers what has just been made, ends the work that made it, and answers. */
-static bool answer_made(struct work *work, struct box *box, struct tether *tether, uint64_t held, struct error *error)
+/* Registers what has just been made, and ends the work that made it. */
+static bool finish_making(struct work *work, struct box *box, struct tether *tether, uint64_t held, struct error *error)
 {
-    SCOPED_BUFFER struct buffer json = {0};
-    if (box) {
+    if (box)
         box_settle(box, STATE_KEPT, held);
-        if (box->is_snapshot)
-            buffer_format(&json, "{\"snapshot_id\":\"%s\"}", live_id(box->live));
-        else
-            box_describe(box, &json);
-    }
     work_end(work);
     if (!box)
         return fail_no_memory(error);
+    if (!wait_is_cancelled(work->options.cancel))
+        return true;
     /* Nobody would know its id. */
-    if (wait_is_cancelled(work->options.cancel)) {
-        SCOPED_ENVELOPE struct envelope closing;
-        box_close(box, tether, &closing);
-        box_leave(box, tether);
-        return fail(error, ERROR_CANCELLED, "the request was cancelled");
-    }
+    SCOPED_ENVELOPE struct envelope closing;
+    box_close(box, tether, &closing);
     box_leave(box, tether);
-    return exchange_answer_json(work->exchange, HTTP_STATUS_CREATED, &json);
+    return fail(error, ERROR_CANCELLED, "the request was cancelled");
+}
+
+static bool answer_made(struct exchange *exchange, struct box *box, struct tether *tether)
+{
+    SCOPED_BUFFER struct buffer json = {0};
+    if (box->is_snapshot)
+        buffer_format(&json, "{\"snapshot_id\":\"%s\"}", live_id(box->live));
+    else
+        box_describe(box, &json);
+    box_leave(box, tether);
+    return exchange_answer_json(exchange, HTTP_STATUS_CREATED, &json);
 }
 
 static bool give_up(struct tenant *owner)
@@ -53,11 +54,10 @@ static bool give_up(struct tenant *owner)
     return false;
 }
 
-bool serve_open(struct exchange *exchange, struct error *error)
+bool exchange_open_box(struct exchange *exchange, struct box **box, struct tether *tether, struct error *error)
 {
     struct tenant *owner = exchange->tenant;
     struct work work;
-    exchange->body = exchange->body.length ? exchange->body : slice_of("{}");
     uint64_t memory = work_weigh(exchange, owner, tenant_ceiling(owner)) + BOX_OVERHEAD;
     if (!admission_take(&owner->party, RESOURCE_SANDBOXES, 1, error))
         return false;
@@ -70,9 +70,16 @@ bool serve_open(struct exchange *exchange, struct error *error)
         fail_as(&envelope, error);
         return give_up(owner);
     }
+    *box = sandboxes_add(&exchange->server->sandboxes, owner, live, NULL, false, &envelope, tether);
+    return finish_making(&work, *box, tether, envelope.held + overhead_of(*box), error);
+}
+
+bool serve_open(struct exchange *exchange, struct error *error)
+{
+    struct box *box = NULL;
     struct tether tether = {&exchange->peer->stopper};
-    struct box *box = sandboxes_add(&exchange->server->sandboxes, owner, live, NULL, false, &envelope, &tether);
-    return answer_made(&work, box, &tether, envelope.held + overhead_of(box), error);
+    exchange->body = exchange->body.length ? exchange->body : slice_of("{}");
+    return exchange_open_box(exchange, &box, &tether, error) && answer_made(exchange, box, &tether);
 }
 
 bool serve_sandboxes(struct exchange *exchange, struct error *error)
@@ -91,31 +98,45 @@ bool serve_sandbox(struct exchange *exchange, struct error *error)
     return exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
 }
 
-bool serve_close(struct exchange *exchange, struct error *error)
+void exchange_close_box(struct exchange *exchange, struct envelope *envelope)
 {
-    (void)error;
-    SCOPED_ENVELOPE struct envelope envelope;
-    box_close(exchange->box, &exchange->box_tether, &envelope);
+    box_close(exchange->box, &exchange->box_tether, envelope);
     /* Its room, and that of its snapshots, is free by the time the client hears. */
     box_leave(exchange->box, &exchange->box_tether);
     exchange->box = NULL;
     sandboxes_sweep(&exchange->server->sandboxes, false);
     sandboxes_reap(&exchange->server->sandboxes);
+}
+
+bool serve_close(struct exchange *exchange, struct error *error)
+{
+    (void)error;
+    SCOPED_ENVELOPE struct envelope envelope;
+    exchange_close_box(exchange, &envelope);
     return exchange_answer_envelope(exchange, &envelope);
+}
+
+bool work_begin_call(struct work *work, struct exchange *exchange, struct box *box, struct error *error)
+{
+    const struct limits *settings = &box->family->limits;
+    uint64_t most = larger(work_weigh(exchange, box->owner, settings), settings->disk) + overhead_of(box);
+    return begin_in(work, exchange, box, most, true, error);
+}
+
+void work_call(struct work *work, struct box *box, bool is_exec, struct envelope *envelope)
+{
+    live_run(box->live, work->exchange->body, is_exec, &work->options, envelope);
+    box_settle(box, envelope->outcome.state, envelope->outcome.ended ? envelope->held + overhead_of(box) : box->held);
 }
 
 static bool call(struct exchange *exchange, bool is_exec, struct error *error)
 {
-    struct box *box = exchange->box;
-    const struct limits *settings = &box->family->limits;
-    uint64_t most = larger(work_weigh(exchange, box->owner, settings), settings->disk) + overhead_of(box);
     struct work work;
-    if (!begin_in(&work, exchange, most, true, error))
+    if (!work_begin_call(&work, exchange, exchange->box, error))
         return false;
     struct envelope envelope;
     work_allow_stream(&work);
-    live_run(box->live, exchange->body, is_exec, &work.options, &envelope);
-    box_settle(box, envelope.outcome.state, envelope.outcome.ended ? envelope.held + overhead_of(box) : box->held);
+    work_call(&work, exchange->box, is_exec, &envelope);
     return work_answer(&work, &envelope, error);
 }
 
@@ -145,7 +166,7 @@ static bool copy(struct exchange *exchange, bool as_snapshot, struct error *erro
     struct work work;
     if (!check_empty(exchange, error) || !admission_take(&owner->party, RESOURCE_SANDBOXES, 1, error))
         return false;
-    if (!begin_in(&work, exchange, source->held, false, error))
+    if (!begin_in(&work, exchange, source, source->held, false, error))
         return give_up(owner);
     SCOPED_ENVELOPE struct envelope envelope;
     struct live *live = live_copy(source->live, as_snapshot, work.options.cancel, &envelope);
@@ -157,7 +178,7 @@ static bool copy(struct exchange *exchange, bool as_snapshot, struct error *erro
     }
     struct tether tether = {&exchange->peer->stopper};
     struct box *box = sandboxes_add(&exchange->server->sandboxes, owner, live, source, as_snapshot, NULL, &tether);
-    return answer_made(&work, box, &tether, source->held, error);
+    return finish_making(&work, box, &tether, source->held, error) && answer_made(exchange, box, &tether);
 }
 
 bool serve_snapshot(struct exchange *exchange, struct error *error)
@@ -201,7 +222,7 @@ static bool restore(struct exchange *exchange, struct box *snapshot, struct erro
     struct box *box = exchange->box;
     struct work work;
     uint64_t held = snapshot->held;
-    if (!begin_in(&work, exchange, held, true, error))
+    if (!begin_in(&work, exchange, box, held, true, error))
         return false;
     SCOPED_ENVELOPE struct envelope envelope;
     live_restore(box->live, snapshot->live, work.options.cancel, &envelope);
@@ -255,22 +276,30 @@ static bool refuse_visit(struct exchange *exchange, const struct envelope *envel
     return true;
 }
 
-static bool visit(struct exchange *exchange, enum errand_kind kind, struct error *error)
+bool exchange_visit_box(struct exchange *exchange, enum errand_kind kind, const char *path, struct slice written,
+                        struct buffer *data, struct envelope *envelope, struct error *error)
 {
     struct box *box = exchange->box;
     struct work work;
-    SCOPED_FREE char *path = decode_path(exchange->parameters[1], error);
     uint64_t disk = box->family->limits.disk;
-    uint64_t added = smaller(exchange->body.length, disk);
-    if (!path || !begin_in(&work, exchange, added, false, error))
+    uint64_t added = smaller(written.length, disk);
+    if (!begin_in(&work, exchange, box, added, false, error))
         return false;
-    SCOPED_ENVELOPE struct envelope envelope;
-    SCOPED_BUFFER struct buffer data = {0};
-    live_visit(box->live, kind, path, exchange->body, &data, work.options.cancel, &envelope);
+    live_visit(box->live, kind, path, written, data, work.options.cancel, envelope);
     /* A file may have replaced another. The next call measures. */
-    box_settle(box, envelope.outcome.state,
+    box_settle(box, envelope->outcome.state,
                smaller(box->held + added, tenant_ceiling(box->owner)->ram + disk + overhead_of(box)));
     work_end(&work);
+    return true;
+}
+
+static bool visit(struct exchange *exchange, enum errand_kind kind, struct error *error)
+{
+    SCOPED_FREE char *path = decode_path(exchange->parameters[1], error);
+    SCOPED_ENVELOPE struct envelope envelope = {0};
+    SCOPED_BUFFER struct buffer data = {0};
+    if (!path || !exchange_visit_box(exchange, kind, path, exchange->body, &data, &envelope, error))
+        return false;
     if (envelope.outcome.failure.type)
         return refuse_visit(exchange, &envelope, error);
     if (kind == ERRAND_WRITE)

@@ -35,7 +35,7 @@ static void queue(struct stream *stream, const struct slice *pieces, size_t coun
     struct buffer *out = &stream->unsent;
     if (!stream->exchange->is_answered) {
         buffer_append_text(&stream->exchange->headers, "X-Accel-Buffering: no\r\n");
-        exchange_write_head(stream->exchange, out, HTTP_STATUS_OK, "text/event-stream",
+        exchange_write_head(stream->exchange, out, HTTP_STATUS_OK, stream->type ? stream->type : "text/event-stream",
                             is_chunked(stream) ? "Transfer-Encoding: chunked\r\n" : "");
     }
     size_t size = 0;
@@ -108,22 +108,55 @@ void stream_quieten(struct stream *stream)
     LIST_REMOVE(stream, link);
 }
 
+static void flush_last(struct stream *stream, const struct buffer *last)
+{
+    struct party *party = &stream->exchange->tenant->party;
+    buffer_append_text(&stream->unsent, is_chunked(stream) ? "0\r\n\r\n" : "");
+    stream->unsent.failed |= last->failed;
+    admission_adjust(party, RESOURCE_MEMORY, 0, last->length);
+    flush(stream, NEVER);
+    admission_adjust(party, RESOURCE_MEMORY, last->length, 0);
+}
+
 void stream_close(struct stream *stream, const struct buffer *result)
 {
     if (result) {
-        struct party *party = &stream->exchange->tenant->party;
         for (int number = 1; number <= 2; number++)
             queue_text(stream, number, stream->cut[number - 1].length);
         queue_event(stream, stream->last_event, buffer_slice(result));
-        buffer_append_text(&stream->unsent, is_chunked(stream) ? "0\r\n\r\n" : "");
-        stream->unsent.failed |= result->failed;
-        admission_adjust(party, RESOURCE_MEMORY, 0, result->length);
-        flush(stream, NEVER);
-        admission_adjust(party, RESOURCE_MEMORY, result->length, 0);
+        flush_last(stream, result);
     }
     buffer_free(&stream->unsent);
     buffer_free(&stream->cut[0]);
     buffer_free(&stream->cut[1]);
+}
+
+void stream_open_raw(struct stream *stream, struct exchange *exchange, const char *type)
+{
+    *stream = (struct stream){exchange, PTHREAD_MUTEX_INITIALIZER, .type = type,
+                              .patience = 3 * exchange->server->settings.client_timeout};
+}
+
+void stream_write(struct stream *stream, const struct buffer *bytes)
+{
+    SCOPED_LOCK(&stream->lock);
+    stream->unsent.failed |= bytes->failed;
+    /* An empty chunk would be the last. */
+    if (bytes->length)
+        queue(stream, (struct slice[]){buffer_slice(bytes)}, 1);
+    flush_patiently(stream);
+}
+
+void stream_end(struct stream *stream, const struct buffer *last)
+{
+    if (last) {
+        queue(stream, (struct slice[]){buffer_slice(last)}, 1);
+        flush_last(stream, last);
+    } else {
+        shutdown(stream->exchange->peer->socket, SHUT_RDWR);
+        stream->exchange->peer->is_closing = true;
+    }
+    stream_close(stream, NULL);
 }
 
 static void send_comment(struct stream *stream)

@@ -13,6 +13,7 @@ struct stream {
     const char *last_event; /* its name; "result" unless it is changed */
     bool is_broken;
     LIST_ENTRY(stream) link;
+    const char *type; /* NULL for server-sent events */
 };
 
 bool stream_is_wanted(const struct exchange *exchange);
@@ -27,6 +28,12 @@ void stream_quieten(struct stream *stream);
 
 /* After stream_quieten(): sends the last event, unless `result` is NULL, and frees the stream. */
 void stream_close(struct stream *stream, const struct buffer *result);
+
+/* A stream of another type has no events and no comments: only what is written. stream_end() sends `last` and frees
+ * it. If `last` is NULL the connection is cut, so that the client sees that the answer is not whole. */
+void stream_open_raw(struct stream *stream, struct exchange *exchange, const char *type);
+void stream_write(struct stream *stream, const struct buffer *bytes);
+void stream_end(struct stream *stream, const struct buffer *last);
 
 /* Sends a comment on each that has been quiet for a while. It does not block. */
 void streams_keep_alive(struct server *server);

@@ -126,6 +126,13 @@ void tenant_hold(struct tenant *tenant)
     tenant->holders++;
 }
 
+void tenant_tie(struct tenant *tenant, struct tether *tether)
+{
+    SCOPED_LOCK(&tenant->tenants->lock);
+    LIST_INSERT_HEAD(&tenant->requests, tether, link);
+    tenant->holders++;
+}
+
 void tenant_release(struct tenant *tenant)
 {
     SCOPED_LOCK(&tenant->tenants->lock);

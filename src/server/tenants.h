@@ -62,6 +62,7 @@ void tenant_leave(struct tenant *tenant, struct tether *tether);
 
 /* Keeps a tenant that the caller already holds. */
 void tenant_hold(struct tenant *tenant);
+void tenant_tie(struct tenant *tenant, struct tether *tether); /* and ties a request to it, until tenant_leave() */
 void tenant_release(struct tenant *tenant);
 
 /* Asks the ledger about each token that is in use, and stops the requests of those that are no longer good. */

@@ -251,6 +251,10 @@ void live_run(struct live *live, struct slice request, bool is_exec, const struc
     bool is_kept = true;
     *envelope = (struct envelope){.engine = live->lineage->engine->name};
     call_begin(&call, live->lineage, &live->body, options, !is_exec);
+    if (options->cell.length) {
+        buffer_append_text(&call.members, ",\"cell\":");
+        buffer_append(&call.members, options->cell);
+    }
     bool ran = call_read(&call, request, envelope, &error) && add_command(&call, is_exec, &error) &&
                add_packages(&call, &is_kept, &error);
     live->body.most_ram = larger(live->body.most_ram, call.plan.request.limits.ram);

@@ -50,6 +50,7 @@ struct run_options {
     const struct token *token;   /* whose policy that is; NULL for a local caller */
     const struct petition *plan; /* if this is its attempt */
     petition_handler *on_petition;
+    struct slice cell; /* JSON, for a live Python call that is a notebook's cell: see docs/protocol.md */
 };
 
 /* Always gives an envelope, which the caller frees. */

@@ -8,6 +8,7 @@ from cloche import _calls, _channel, _lazy, _values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
 # The richest first.
@@ -45,16 +46,23 @@ def _ask(value: object, method: str, **options: object) -> Any:
     return data[0] if isinstance(data, tuple) else data  # the data, and its metadata
 
 
-def _richest(value: object) -> tuple[str, object] | None:
+def forms(value: object) -> Iterator[tuple[str, object]]:
+    """Each rich form that a value has, the richest first."""
     if kind := _values.kind_of(value, _PICTURES):
-        return "image/png", (_lazy._pictures.image_png if kind == "PIL.Image" else _lazy._pictures.figure_png)(value)
+        yield "image/png", (_lazy._pictures.image_png if kind == "PIL.Image" else _lazy._pictures.figure_png)(value)
+        return
     bundle = _ask(value, "_repr_mimebundle_", include=None, exclude=None) or {}
     for mime in (*_FORMS, *bundle):
         data = bundle[mime] if mime in bundle else _ask(value, _FORMS[mime])
         if data is not None and mime != "text/plain" and _is_mime(mime.lower()):
             is_encoded = isinstance(data, str) and not _is_text(mime) and mime.startswith(("image/", "application/pdf"))
-            return mime, _lazy.binascii.a2b_base64(data) if is_encoded else data
-    return ("text/plain", bundle["text/plain"]) if "text/plain" in bundle else None
+            yield mime, _lazy.binascii.a2b_base64(data) if is_encoded else data
+    if "text/plain" in bundle:
+        yield "text/plain", bundle["text/plain"]
+
+
+def _richest(value: object) -> tuple[str, object] | None:
+    return next(forms(value), None)
 
 
 def _send(mime: str, value: object, is_asked_for: bool) -> None:

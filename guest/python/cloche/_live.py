@@ -68,7 +68,11 @@ class Call(_runner.Script):
     stdin = 0
     """The descriptor that has its standard input."""
 
-    def run_code(self) -> object:
+    def set_variables(self) -> None:
+        if "cell" not in self.details:  # a cell's are its alone
+            super().set_variables()
+
+    def run_code(self, namespace: dict[str, Any] = _namespace) -> object:
         details = self.details
         self.filename = f"<call {next(_numbers)}>"
         sys.argv = [self.name, *details.get("argv", ())]
@@ -82,19 +86,19 @@ class Call(_runner.Script):
         _forget_texts()
         code = self.compile()
         _watch(code)
-        _namespace["__file__"] = f"{_sources.root}/{self.name}"
-        _namespace.pop(_runner.RESULT, None)
+        namespace["__file__"] = f"{_sources.root}/{self.name}"
+        namespace.pop(_runner.RESULT, None)
         if code.co_flags & _tasks.CO_COROUTINE:
-            return _drive(_runner.run_awaiting(code, _namespace, self))
-        exec(code, _namespace)
-        return _runner.settled(self.conclude(_namespace), _drive)
+            return _drive(_runner.run_awaiting(code, namespace, self))
+        exec(code, namespace)
+        return _runner.settled(self.conclude(namespace), _drive)
 
     def run(self) -> object:
         try:
             _interrupts.is_armed = True
             if _interrupts.is_pending:
                 _interrupts.raise_pending()
-            return self.run_code()
+            return _lazy.load("cloche._cells").run(self) if "cell" in self.details else self.run_code()
         except SystemExit as leaving:
             _interrupts.is_armed = False
             if _calls.link.is_child:

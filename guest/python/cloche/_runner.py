@@ -94,6 +94,11 @@ class Job:
         self.filename = self.name
         self.has_compiled = True
 
+    def set_variables(self) -> None:
+        for variable in self.details.get("env", ()):
+            name, _, value = variable.partition("=")
+            os.environ[name] = value
+
     def run(self) -> object:
         raise NotImplementedError
 
@@ -246,9 +251,7 @@ def raised(claim: object) -> bytes:
 def answer(job: Job) -> bytes | int:
     """Run the job. Return the frame to answer with, or the status to exit with, as a forked process always does."""
     try:
-        for variable in job.details.get("env", ()):
-            name, _, value = variable.partition("=")
-            os.environ[name] = value
+        job.set_variables()
         result = job.run()
         return 0 if _calls.link.is_child else _returned(result)
     except Refusal as refusal:

@@ -1,0 +1,31 @@
+#include "server/e2b/connect.h"
+
+#include <arpa/inet.h>
+
+#define HEAD_SIZE 5
+#define END_OF_STREAM 2
+
+size_t connect_begin_frame(struct buffer *out, bool is_last)
+{
+    const char head[HEAD_SIZE] = {is_last ? END_OF_STREAM : 0};
+    buffer_append(out, (struct slice){head, sizeof head});
+    return out->length;
+}
+
+void connect_end_frame(struct buffer *out, size_t mark)
+{
+    uint32_t length = htonl((uint32_t)(out->length - mark));
+    if (!out->failed)
+        memcpy(out->data + mark - sizeof length, &length, sizeof length);
+}
+
+bool connect_unframe(struct slice *body, struct error *error)
+{
+    uint32_t length = 0;
+    if (body->length >= HEAD_SIZE)
+        memcpy(&length, body->data + 1, sizeof length);
+    if (body->length != HEAD_SIZE + (size_t)ntohl(length) || body->data[0] != 0)
+        return fail(error, ERROR_INVALID_REQUEST, "the body must be one uncompressed frame of " CONNECT_STREAM);
+    *body = slice_after(*body, HEAD_SIZE);
+    return true;
+}

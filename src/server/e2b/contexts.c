@@ -1,0 +1,239 @@
+#include "server/e2b/contexts.h"
+
+#include "base/thread.h"
+#include "server/e2b/reading.h"
+#include "server/e2b/refusal.h"
+#include "server/e2b/routes.h"
+
+#define HOME "/sandbox"
+
+static bool read_language(struct exchange *exchange, struct slice word, enum language *language, struct error *error)
+{
+    *language = word.length ? language_from_word(word) : LANGUAGE_PYTHON;
+    if (*language == LANGUAGE_PYTHON || *language == LANGUAGE_SHELL || language_has_own_box(*language))
+        return true;
+    fail_unserved(exchange, error, "the language %.*s", SHOWN(word));
+    return with_hint(error, "use python, javascript, typescript or bash");
+}
+
+/* These three are called with the lock held. */
+static struct context *add(struct session *session, enum language language, const char *cwd, struct error *error)
+{
+    for (struct context *context = session->contexts; context < session->contexts + MAX_CONTEXTS; context++) {
+        if (context->id[0])
+            continue;
+        *context = (struct context){.language = language, .number = ++session->last_number, .cwd = strdup(cwd)};
+        if (!context->cwd) {
+            fail_no_memory(error);
+            return NULL;
+        }
+        random_hex(context->id, sizeof context->id);
+        return context;
+    }
+    fail(error, ERROR_INVALID_REQUEST, "the sandbox has %d contexts, which is the limit", MAX_CONTEXTS);
+    error_set_hint(error, "remove one that is no longer needed");
+    return NULL;
+}
+
+static struct context *find_default(struct session *session, enum language language, struct error *error)
+{
+    for (struct context *context = session->contexts; context < session->contexts + MAX_CONTEXTS; context++)
+        if (context->is_default && context->language == language)
+            return context;
+    struct context *context = add(session, language, HOME, error);
+    if (context)
+        context->is_default = true;
+    return context;
+}
+
+static struct context *find(struct session *session, struct slice id, struct error *error)
+{
+    for (struct context *context = session->contexts; context < session->contexts + MAX_CONTEXTS; context++)
+        if (context->id[0] && slice_is(id, context->id))
+            return context;
+    fail(error, ERROR_NOT_FOUND, "the sandbox has no context %.*s", SHOWN(id));
+    return NULL;
+}
+
+bool context_take(struct exchange *exchange, struct slice id, struct slice language, struct place *place,
+                  struct error *error)
+{
+    struct session *session = session_of(exchange->box);
+    if (id.length && language.length)
+        return fail(error, ERROR_INVALID_REQUEST, "give context_id or language, not both");
+    if (!read_language(exchange, language, &place->language, error))
+        return false;
+    SCOPED_LOCK(&session->lock);
+    struct context *context = id.length ? find(session, id, error) : find_default(session, place->language, error);
+    if (!context)
+        return false;
+    *place = (struct place){context->language, context->number, ++context->executions};
+    buffer_append_text(&place->cwd, context->cwd);
+    return !place->cwd.failed || fail_no_memory(error);
+}
+
+void context_write_cell(struct session *session, const struct place *place, struct buffer *out)
+{
+    SCOPED_LOCK(&session->lock);
+    buffer_append_text(out, "{\"context\":");
+    buffer_append_number(out, place->number);
+    json_put_text(out, "cwd", buffer_slice(&place->cwd));
+    buffer_append_text(out, ",\"kept\":[");
+    for (const struct context *context = session->contexts; context < session->contexts + MAX_CONTEXTS; context++) {
+        if (context->id[0]) {
+            json_next(out, NULL);
+            buffer_append_number(out, context->number);
+        }
+    }
+    buffer_append_text(out, "]}");
+}
+
+static struct box *enter(struct exchange *exchange, const char *id, struct tether *tether)
+{
+    struct error ignored;
+    return sandboxes_enter(&exchange->server->sandboxes, &exchange->tenant->token, slice_of(id), false, tether,
+                           &ignored);
+}
+
+static void discard(struct box *box, struct tether *tether)
+{
+    SCOPED_ENVELOPE struct envelope closing;
+    box_close(box, tether, &closing);
+    box_leave(box, tether);
+}
+
+/* If the context's sandbox is still `id`, it becomes `next`. Either way `id` is set to what it then is. */
+static bool swap_box(struct session *session, uint64_t number, char *id, const char *next, struct error *error)
+{
+    SCOPED_LOCK(&session->lock);
+    for (struct context *context = session->contexts; context < session->contexts + MAX_CONTEXTS; context++) {
+        if (context->number != number)
+            continue;
+        if (next && strcmp(context->box_id, id) == 0)
+            memcpy(context->box_id, next, sizeof context->box_id);
+        memcpy(id, context->box_id, sizeof context->box_id);
+        return true;
+    }
+    return fail(error, ERROR_NOT_FOUND, "the context has been restarted or removed");
+}
+
+struct box *context_enter_box(struct exchange *exchange, const struct place *place, struct tether *tether,
+                              struct error *error)
+{
+    struct session *session = session_of(exchange->box);
+    char id[sizeof session->contexts->box_id] = "";
+    /* It goes round again only if another request opened one first. */
+    while (swap_box(session, place->number, id, NULL, error)) {
+        struct box *box = enter(exchange, id, tether);
+        if (box)
+            return box;
+        if (!session_open_box(session, exchange, place->language, &box, tether, error))
+            return NULL;
+        if (swap_box(session, place->number, id, live_id(box->live), error) && strcmp(id, live_id(box->live)) == 0)
+            return box;
+        discard(box, tether);
+    }
+    return NULL;
+}
+
+static void write_context(const struct context *context, struct buffer *out)
+{
+    json_next(out, NULL);
+    buffer_format(out, "{\"id\":\"%s\",\"language\":\"%s\"", context->id,
+                  context->language == LANGUAGE_SHELL ? "bash" : language_name(context->language));
+    json_put_text(out, "cwd", slice_of(context->cwd));
+    buffer_append_byte(out, '}');
+}
+
+static bool check_folder(struct exchange *exchange, enum language language, const char *cwd, struct error *error)
+{
+    SCOPED_ENVELOPE struct envelope envelope = {0};
+    SCOPED_BUFFER struct buffer data = {0};
+    if (strcmp(cwd, HOME) == 0)
+        return true;
+    if (language_has_own_box(language))
+        return fail_unserved(exchange, error, "cwd for %s", language_name(language));
+    if (!exchange_visit_box(exchange, ERRAND_LIST, cwd, (struct slice){0}, &data, &envelope, error))
+        return false;
+    if (envelope.outcome.failure.type != ERROR_TASK)
+        return !envelope.outcome.failure.type || fail_as(&envelope, error);
+    fail(error, ERROR_INVALID_REQUEST, "cwd is no folder of the sandbox: %s",
+         buffer_text(&envelope.outcome.failure.message));
+    return with_hint(error, "make it first, beneath /sandbox or /tmp");
+}
+
+static bool add_and_write(struct session *session, enum language language, const char *cwd, struct buffer *out,
+                          struct error *error)
+{
+    SCOPED_LOCK(&session->lock);
+    /* Python's default is there from the start, as far as anyone can tell. */
+    struct context *context = find_default(session, LANGUAGE_PYTHON, error) ? add(session, language, cwd, error) : NULL;
+    if (context)
+        write_context(context, out);
+    return context;
+}
+
+bool e2b_create_context(struct exchange *exchange, struct error *error)
+{
+    static const struct member members[] = {{"language", SHAPE_TEXT}, {"cwd", SHAPE_TEXT}, {0}};
+    SCOPED_JSON yyjson_doc *body = read_body(exchange, members, error);
+    SCOPED_BUFFER struct buffer cwd = {0};
+    SCOPED_BUFFER struct buffer json = {0};
+    yyjson_val *root = yyjson_doc_get_root(body);
+    enum language language = LANGUAGE_UNKNOWN;
+    return body && read_language(exchange, json_member(root, "language"), &language, error) &&
+           read_path(json_member(root, "cwd"), &cwd, error) &&
+           check_folder(exchange, language, buffer_text(&cwd), error) &&
+           add_and_write(session_of(exchange->box), language, buffer_text(&cwd), &json, error) &&
+           exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
+}
+
+bool e2b_list_contexts(struct exchange *exchange, struct error *error)
+{
+    struct session *session = session_of(exchange->box);
+    SCOPED_BUFFER struct buffer json = {0};
+    buffer_append_byte(&json, '[');
+    pthread_mutex_lock(&session->lock);
+    bool has_default = find_default(session, LANGUAGE_PYTHON, error);
+    for (const struct context *context = session->contexts; context < session->contexts + MAX_CONTEXTS; context++)
+        if (context->id[0])
+            write_context(context, &json);
+    pthread_mutex_unlock(&session->lock);
+    buffer_append_byte(&json, ']');
+    return has_default && exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
+}
+
+/* Python's runner drops a namespace at the next cell, whose list no longer has its number. */
+static bool reset(struct exchange *exchange, bool is_kept, struct error *error)
+{
+    struct session *session = session_of(exchange->box);
+    struct context old = {0};
+    pthread_mutex_lock(&session->lock);
+    struct context *context = find(session, exchange->parameters[0], error);
+    if (context && is_kept) {
+        old = *context;
+        context->number = ++session->last_number;
+        context->executions = 0;
+        context->box_id[0] = '\0';
+    } else if (context) {
+        free(context->cwd);
+        old = *context;
+        *context = (struct context){0};
+    }
+    pthread_mutex_unlock(&session->lock);
+    struct tether tether = {&exchange->peer->stopper};
+    struct box *box = old.box_id[0] ? enter(exchange, old.box_id, &tether) : NULL;
+    if (box)
+        discard(box, &tether);
+    return context && exchange_answer(exchange, HTTP_STATUS_NO_CONTENT, NULL, (struct slice){0});
+}
+
+bool e2b_restart_context(struct exchange *exchange, struct error *error)
+{
+    return reset(exchange, true, error);
+}
+
+bool e2b_remove_context(struct exchange *exchange, struct error *error)
+{
+    return reset(exchange, false, error);
+}

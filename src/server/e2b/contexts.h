@@ -1,0 +1,29 @@
+/* A sandbox's contexts. One for Python is a namespace in its interpreter, one for bash is only a folder to run commands
+ * in, and one for JavaScript or TypeScript is another live sandbox. */
+#pragma once
+
+#include "server/e2b/session.h"
+
+/* A context, as it was when a cell was given to it. */
+struct place {
+    enum language language;
+    uint64_t number;
+    uint64_t executions;
+    struct buffer cwd;
+};
+
+/* Finds the context `id` or, without one, the language's default, and counts a cell in it. */
+MUST_CHECK bool context_take(struct exchange *exchange, struct slice id, struct slice language, struct place *place,
+                             struct error *error);
+
+/* Appends what tells Python's runner of the context, as run_options' `cell`. */
+void context_write_cell(struct session *session, const struct place *place, struct buffer *out);
+
+/* Ties the request to a JavaScript context's sandbox, which is opened if there is none. */
+MUST_CHECK struct box *context_enter_box(struct exchange *exchange, const struct place *place, struct tether *tether,
+                                         struct error *error);
+
+static inline bool language_has_own_box(enum language language)
+{
+    return language == LANGUAGE_JAVASCRIPT || language == LANGUAGE_TYPESCRIPT;
+}

@@ -1,0 +1,44 @@
+/* Reads what E2B's clients send: JSON bodies, queries, paths and variables. */
+#pragma once
+
+#include "server/exchange.h"
+
+enum shape {
+    SHAPE_TEXT,
+    SHAPE_NAME,  /* text without a NUL */
+    SHAPE_TEXTS, /* an object of text */
+    SHAPE_COUNT,
+    SHAPE_SWITCH,
+    SHAPE_OBJECT,
+    SHAPE_ARRAY,
+};
+
+/* A list of them ends in one without a name. */
+struct member {
+    const char *name;
+    enum shape shape;
+    bool is_needed;
+};
+
+/* Checks an object against its members. One that is not listed asks for what is not served, and is refused unless it
+ * is null, false, or {"enabled": false}. */
+MUST_CHECK bool read_members(struct exchange *exchange, yyjson_val *object, const struct member *members,
+                             struct error *error);
+
+/* Parses the body, and checks it so. */
+MUST_CHECK yyjson_doc *read_body(struct exchange *exchange, const struct member *members, struct error *error);
+
+/* Of a member that has been checked. */
+uint64_t read_count(yyjson_val *object, const char *name, uint64_t otherwise);
+
+/* Appends percent-encoded text, in which + is a space. */
+void read_encoded(struct slice encoded, struct buffer *out);
+
+/* False if the query has no such parameter. */
+bool read_parameter(struct slice query, const char *name, struct buffer *out);
+
+/* Sets `out` to the absolute path. A relative one, or ~, starts at the working folder. */
+MUST_CHECK bool read_path(struct slice given, struct buffer *out, struct error *error);
+
+/* Appends "NAME=value" for each member of an object of text, as items of the JSON array that `out` ends in. */
+MUST_CHECK bool read_variables(yyjson_val *object, struct buffer *out, struct error *error);

@@ -1,0 +1,15 @@
+/* E2B's dialect: the routes that its clients call, each of them served by a live sandbox. docs/e2b.md lists them. */
+#pragma once
+
+#include "server/routes.h"
+
+/* For a request that no route of Cloche's own matches: whether it has one of E2B's paths or headers. */
+bool e2b_is_meant(struct exchange *exchange);
+
+/* Answers it, or refuses it in the shape that the client reads. */
+void e2b_serve(struct exchange *exchange);
+
+handler e2b_create, e2b_list, e2b_describe, e2b_connect, e2b_set_timeout, e2b_kill, e2b_health;
+handler e2b_execute, e2b_create_context, e2b_list_contexts, e2b_restart_context, e2b_remove_context;
+handler e2b_read_file, e2b_write_files, e2b_serve_entries;
+handler e2b_start_command, e2b_list_commands, e2b_signal_command;

@@ -1,0 +1,119 @@
+/* The route behind run_code. */
+#include "base/text.h"
+#include "base/thread.h"
+#include "server/e2b/contexts.h"
+#include "server/e2b/events.h"
+#include "server/e2b/reading.h"
+#include "server/e2b/routes.h"
+
+struct execution {
+    struct work work;
+    struct place place;
+    struct buffer request;
+    struct buffer members;
+};
+
+static void execution_free(struct execution *cell)
+{
+    buffer_free(&cell->place.cwd);
+    buffer_free(&cell->request);
+    buffer_free(&cell->members);
+}
+
+static bool write_request(struct execution *cell, struct exchange *exchange, struct error *error)
+{
+    static const struct member members[] = {
+        {"code", SHAPE_TEXT, true}, {"context_id", SHAPE_TEXT}, {"language", SHAPE_TEXT}, {"env_vars", SHAPE_TEXTS}, {0}};
+    SCOPED_JSON yyjson_doc *body = read_body(exchange, members, error);
+    yyjson_val *root = yyjson_doc_get_root(body);
+    struct buffer *request = &cell->request;
+    buffer_append_byte(request, '{');
+    if (!body || !session_put_variables(session_of(exchange->box), yyjson_obj_get(root, "env_vars"), request, error) ||
+        !context_take(exchange, json_member(root, "context_id"), json_member(root, "language"), &cell->place, error))
+        return false;
+    bool is_shell = cell->place.language == LANGUAGE_SHELL;
+    if (is_shell)
+        json_put_text(request, "cwd", buffer_slice(&cell->place.cwd));
+    json_next(request, is_shell ? "command" : "code");
+    json_write_value(request, yyjson_obj_get(root, "code"));
+    buffer_append_byte(request, '}');
+    return !request->failed || fail_no_memory(error);
+}
+
+/* As in work_weigh(), large bodies are parsed one at a time. Only the request is kept while the cell waits. */
+static bool read_cell(struct execution *cell, struct exchange *exchange, struct error *error)
+{
+    if (exchange->held)
+        pthread_mutex_lock(&exchange->server->weighing_lock);
+    bool is_read = write_request(cell, exchange, error);
+    if (exchange->held)
+        pthread_mutex_unlock(&exchange->server->weighing_lock);
+    if (is_read)
+        buffer_free(&exchange->peer->message.body);
+    return is_read;
+}
+
+static void on_output(void *context, int number, const char *bytes, size_t length)
+{
+    struct stream *stream = &((struct work *)context)->stream;
+    struct buffer *text = &stream->cut[number - 1];
+    SCOPED_BUFFER struct buffer line = {0};
+    buffer_append(text, (struct slice){bytes, length});
+    struct slice whole = utf8_trim_end(buffer_slice(text));
+    events_write_output(&line, number, whole);
+    line.failed |= text->failed;
+    buffer_drop_front(text, whole.length);
+    stream_write(stream, &line);
+}
+
+/* The head goes at once, since the JavaScript client starts the cell's timeout from it. Nothing keeps the stream
+ * alive, since any byte would restart the Python client's. */
+static bool run(struct execution *cell, struct exchange *exchange, struct box *box, struct tether *tether,
+                struct error *error)
+{
+    struct work *work = &cell->work;
+    exchange->body = buffer_slice(&cell->request);
+    if (!work_begin_call(work, exchange, box, error))
+        return false;
+    SCOPED_BUFFER struct buffer lines = {0};
+    if (cell->place.language == LANGUAGE_PYTHON)
+        context_write_cell(session_of(box), &cell->place, &cell->members);
+    if (cell->members.failed) {
+        work_end(work);
+        return fail_no_memory(error);
+    }
+    work->options.cell = buffer_slice(&cell->members);
+    work->options.on_output = on_output;
+    stream_open_raw(&work->stream, exchange, "application/x-ndjson");
+    events_write_count(&lines, cell->place.executions);
+    stream_write(&work->stream, &lines);
+    buffer_clear(&lines);
+
+    SCOPED_ENVELOPE struct envelope envelope;
+    session_call(work, box, tether, cell->place.language == LANGUAGE_SHELL, &envelope);
+    for (int number = 1; number <= 2; number++)
+        events_write_output(&lines, number, buffer_slice(&work->stream.cut[number - 1]));
+    events_write_outcome(&lines, &envelope);
+    /* A stream that is cut makes the client ask whether the sandbox is still there. */
+    bool was_stopped = envelope.outcome.failure.type == ERROR_CANCELLED && exchange->peer->stopper.reason;
+    envelope_free(&envelope);
+    envelope = (struct envelope){0};
+    stream_end(&work->stream, was_stopped ? NULL : &lines);
+    return true;
+}
+
+bool e2b_execute(struct exchange *exchange, struct error *error)
+{
+    __attribute__((cleanup(execution_free))) struct execution cell = {0};
+    if (!read_cell(&cell, exchange, error))
+        return false;
+    if (!language_has_own_box(cell.place.language))
+        return run(&cell, exchange, exchange->box, &exchange->box_tether, error);
+    struct tether tether = {&exchange->peer->stopper};
+    struct box *box = context_enter_box(exchange, &cell.place, &tether, error);
+    if (!box)
+        return false;
+    bool is_answered = run(&cell, exchange, box, &tether, error);
+    box_leave(box, &tether);
+    return is_answered;
+}

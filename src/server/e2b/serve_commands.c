@@ -1,0 +1,213 @@
+/* The routes behind commands.run. A command is an exec, so it has the sandbox's turn until it ends. */
+#include <inttypes.h>
+#include <sys/eventfd.h>
+
+#include "base/text.h"
+#include "base/thread.h"
+#include "model/units.h"
+#include "server/e2b/connect.h"
+#include "server/e2b/reading.h"
+#include "server/e2b/refusal.h"
+#include "server/e2b/routes.h"
+#include "server/e2b/session.h"
+
+#define KILLED_STATUS (128 + SIGKILL)
+
+/* The client's deadline holds where it is nearer than the policy's. */
+static bool put_timeout(struct exchange *exchange, struct buffer *request, struct error *error)
+{
+    struct slice given = message_header(&exchange->peer->message, "Connect-Timeout-Ms");
+    uint64_t milliseconds = 0;
+    if (given.data && (!units_parse_count(given, &milliseconds) || milliseconds == 0))
+        return fail(error, ERROR_INVALID_REQUEST, "Connect-Timeout-Ms must be a whole number above 0");
+    if (given.data && milliseconds < exchange->box->family->limits.timeout / MILLISECOND)
+        buffer_format(request, ",\"timeout\":\"%" PRIu64 "ms\"", milliseconds);
+    return true;
+}
+
+static bool read_command(struct exchange *exchange, struct buffer *request, struct buffer *config, struct error *error)
+{
+    static const struct member outer[] = {{"process", SHAPE_OBJECT, true}, {0}};
+    static const struct member inner[] = {
+        {"cmd", SHAPE_NAME, true}, {"args", SHAPE_ARRAY}, {"envs", SHAPE_TEXTS}, {"cwd", SHAPE_TEXT}, {0}};
+    SCOPED_JSON yyjson_doc *body = connect_unframe(&exchange->body, error) ? read_body(exchange, outer, error) : NULL;
+    SCOPED_BUFFER struct buffer cwd = {0};
+    yyjson_val *process = yyjson_obj_get(yyjson_doc_get_root(body), "process");
+    if (!body || !read_members(exchange, process, inner, error) || !read_path(json_member(process, "cwd"), &cwd, error))
+        return false;
+    json_write_value(config, process);
+    buffer_append_text(request, "{\"command\":[");
+    json_write_value(request, yyjson_obj_get(process, "cmd"));
+    yyjson_arr_iter arguments = yyjson_arr_iter_with(yyjson_obj_get(process, "args"));
+    for (yyjson_val *argument = NULL; (argument = yyjson_arr_iter_next(&arguments));) {
+        /* The clients ask for a login shell, whose profile is the host's and would replace the sandbox's PATH. */
+        if (arguments.idx == 1 && slice_is(json_text(argument), "-l") &&
+            slice_is(json_member(process, "cmd"), "/bin/bash"))
+            continue;
+        json_next(request, NULL);
+        json_write_value(request, argument);
+    }
+    buffer_append_byte(request, ']');
+    if (!slice_is(buffer_slice(&cwd), "/sandbox"))
+        json_put_text(request, "cwd", buffer_slice(&cwd));
+    if (!put_timeout(exchange, request, error) ||
+        !session_put_variables(session_of(exchange->box), yyjson_obj_get(process, "envs"), request, error))
+        return false;
+    buffer_append_byte(request, '}');
+    return !(request->failed || config->failed) || fail_no_memory(error);
+}
+
+static void on_output(void *context, int number, const char *bytes, size_t length)
+{
+    SCOPED_BUFFER struct buffer frame = {0};
+    size_t mark = connect_begin_frame(&frame, false);
+    buffer_format(&frame, "{\"event\":{\"data\":{\"%s\":\"", number == 1 ? "stdout" : "stderr");
+    base64_encode(&frame, (struct slice){bytes, length});
+    buffer_append_text(&frame, "\"}}}");
+    connect_end_frame(&frame, mark);
+    stream_write(&((struct work *)context)->stream, &frame);
+}
+
+static void write_exit(struct buffer *out, uint32_t status, bool has_exited, struct slice why)
+{
+    size_t mark = connect_begin_frame(out, false);
+    buffer_format(out, "{\"event\":{\"end\":{\"exitCode\":%" PRIu32 ",\"exited\":%s", status,
+                  has_exited ? "true" : "false");
+    if (why.length)
+        json_put_text(out, "error", why);
+    buffer_append_text(out, "}}}");
+    connect_end_frame(out, mark);
+    mark = connect_begin_frame(out, true);
+    buffer_append_text(out, "{}");
+    connect_end_frame(out, mark);
+}
+
+static int status_of_failure(enum error_type type)
+{
+    switch (type) {
+    case ERROR_TASK: /* it could not be started */
+        return HTTP_STATUS_BAD_REQUEST;
+    case ERROR_TIMEOUT:
+    case ERROR_CPU_LIMIT:
+        return HTTP_STATUS_GATEWAY_TIMEOUT;
+    case ERROR_SANDBOX_GONE:
+    case ERROR_UNAUTHORIZED:
+        return HTTP_STATUS_BAD_GATEWAY;
+    default:
+        return status_of_error(type);
+    }
+}
+
+static void write_ending(struct buffer *out, const struct exchange *exchange, const struct envelope *envelope)
+{
+    const struct outcome *outcome = &envelope->outcome;
+    enum error_type type = outcome->failure.type;
+    struct error error;
+    if (!type || (type == ERROR_TASK && outcome->ended == ENDED_EXITED)) {
+        write_exit(out, outcome->exit_code, true, buffer_slice(&outcome->failure.message));
+    } else if (type == ERROR_CANCELLED && exchange->peer->stopper.reason == ERROR_CANCELLED) {
+        write_exit(out, KILLED_STATUS, false, slice_of("the command was killed"));
+    } else {
+        fail_as(envelope, &error);
+        exchange_explain(exchange, &error);
+        refusal_write_frame(out, status_of_failure(error.type), &error);
+    }
+}
+
+/* A signal was for the command alone, and the client has been told that it may use the connection again. */
+static void spare_connection(struct stopper *stopper)
+{
+    if (stopper->reason == ERROR_CANCELLED && eventfd_read(stopper->signal, &(eventfd_t){0}) == 0)
+        stopper->reason = ERROR_NONE;
+}
+
+static void run(struct work *work, struct command *command)
+{
+    struct exchange *exchange = work->exchange;
+    struct session *session = session_of(exchange->box);
+    pthread_mutex_lock(&session->lock);
+    command->pid = ++session->last_pid;
+    LIST_INSERT_HEAD(&session->commands, command, link);
+    pthread_mutex_unlock(&session->lock);
+
+    SCOPED_BUFFER struct buffer frames = {0};
+    size_t mark = connect_begin_frame(&frames, false);
+    buffer_format(&frames, "{\"event\":{\"start\":{\"pid\":%" PRIu32 "}}}", command->pid);
+    connect_end_frame(&frames, mark);
+    stream_open_raw(&work->stream, exchange, CONNECT_STREAM);
+    stream_write(&work->stream, &frames);
+    buffer_clear(&frames);
+    work->options.on_output = on_output;
+    SCOPED_ENVELOPE struct envelope envelope;
+    session_call(work, exchange->box, &exchange->box_tether, true, &envelope);
+
+    pthread_mutex_lock(&session->lock);
+    LIST_REMOVE(command, link);
+    pthread_mutex_unlock(&session->lock);
+    write_ending(&frames, exchange, &envelope);
+    spare_connection(command->stopper);
+    stream_end(&work->stream, &frames);
+}
+
+bool e2b_start_command(struct exchange *exchange, struct error *error)
+{
+    SCOPED_BUFFER struct buffer request = {0};
+    SCOPED_BUFFER struct buffer config = {0};
+    struct work work;
+    if (strcmp(exchange->box->family->engine, "wasm") == 0) {
+        fail_unserved(exchange, error, "commands on the %s engine", exchange->box->family->engine);
+        return with_hint(error, "they need the process or vm engine: see the policy's engines, and cloche doctor");
+    }
+    if (!read_command(exchange, &request, &config, error))
+        return false;
+    exchange->body = buffer_slice(&request);
+    if (!work_begin_call(&work, exchange, exchange->box, error))
+        return false;
+    run(&work, &(struct command){.stopper = &exchange->peer->stopper, .config = buffer_slice(&config)});
+    return true;
+}
+
+bool e2b_list_commands(struct exchange *exchange, struct error *error)
+{
+    (void)error;
+    struct session *session = session_of(exchange->box);
+    SCOPED_BUFFER struct buffer json = {0};
+    buffer_append_text(&json, "{\"processes\":[");
+    pthread_mutex_lock(&session->lock);
+    for (struct command *command = LIST_FIRST(&session->commands); command; command = LIST_NEXT(command, link)) {
+        json_next(&json, NULL);
+        buffer_format(&json, "{\"pid\":%" PRIu32 ",\"config\":", command->pid);
+        buffer_append(&json, command->config);
+        buffer_append_byte(&json, '}');
+    }
+    pthread_mutex_unlock(&session->lock);
+    buffer_append_text(&json, "]}");
+    return exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
+}
+
+static bool stop(struct session *session, uint64_t pid, struct error *error)
+{
+    SCOPED_LOCK(&session->lock);
+    for (struct command *command = LIST_FIRST(&session->commands); command; command = LIST_NEXT(command, link)) {
+        if (command->pid == pid) {
+            stopper_stop(command->stopper, ERROR_CANCELLED);
+            return true;
+        }
+    }
+    return fail(error, ERROR_NOT_FOUND, "no command with the pid %" PRIu64 " is running", pid);
+}
+
+bool e2b_signal_command(struct exchange *exchange, struct error *error)
+{
+    static const struct member outer[] = {{"process", SHAPE_OBJECT, true}, {"signal", SHAPE_TEXT, true}, {0}};
+    static const struct member inner[] = {{"pid", SHAPE_COUNT, true}, {0}};
+    SCOPED_JSON yyjson_doc *body = read_body(exchange, outer, error);
+    yyjson_val *process = yyjson_obj_get(yyjson_doc_get_root(body), "process");
+    struct slice signal = json_member(yyjson_doc_get_root(body), "signal");
+    if (!body || !read_members(exchange, process, inner, error))
+        return false;
+    if (!slice_is(signal, "SIGNAL_SIGKILL"))
+        return fail_unserved(exchange, error, "the signal %.*s", SHOWN(signal));
+    return stop(session_of(exchange->box), read_count(process, "pid", 0), error) &&
+           exchange_answer(exchange, HTTP_STATUS_OK, "application/json", slice_of("{}"));
+}

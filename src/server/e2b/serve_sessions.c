@@ -1,0 +1,204 @@
+/* The routes that create, find, prolong and kill sandboxes. */
+#include <inttypes.h>
+
+#include "server/e2b/reading.h"
+#include "server/e2b/refusal.h"
+#include "server/e2b/routes.h"
+#include "server/e2b/session.h"
+
+#define DEFAULT_SECONDS 300
+
+/* The clients choose by it what to send: from this version on, files as a stream of bytes, but not their metadata. */
+#define ENVD_VERSION "0.5.7"
+
+static bool read_life(yyjson_val *body, uint64_t *life, struct error *error)
+{
+    uint64_t seconds = read_count(body, "timeout", DEFAULT_SECONDS);
+    *life = smaller(seconds, LONGEST_LIFE / SECOND) * SECOND;
+    return seconds <= LONGEST_LIFE / SECOND ||
+           fail(error, ERROR_INVALID_REQUEST, "timeout is %" PRIu64 " seconds, but may be 24 hours at most", seconds);
+}
+
+static void write_sandbox(const struct box *box, bool has_secret, struct buffer *out)
+{
+    const struct session *session = session_of(box);
+    const struct limits *limits = &box->family->limits;
+    yyjson_val *creation = yyjson_doc_get_root(session->creation);
+    uint64_t end = session->lease.end;
+    buffer_format(out, "{\"sandboxID\":\"%s\",\"clientID\":\"cloche\",\"envdVersion\":\"" ENVD_VERSION "\"",
+                  live_id(box->live));
+    json_put_text(out, "templateID", json_member(creation, "templateID"));
+    /* No name under it resolves, so a URL that a client builds for a port leads nowhere, and not to E2B. */
+    json_put_text(out, "domain", slice_of("cloche.invalid"));
+    if (has_secret)
+        buffer_format(out, ",\"envdAccessToken\":\"%s\",\"trafficAccessToken\":\"%s\"", session->secret,
+                      session->secret);
+    json_next(out, "startedAt");
+    ledger_write_time(out, session->started_at);
+    json_next(out, "endAt");
+    ledger_write_time(out, ledger_now() + smaller(end - smaller(end, clock_now()), LONGEST_LIFE) / MILLISECOND);
+    buffer_format(out, ",\"cpuCount\":%ld,\"memoryMB\":%" PRIu64 ",\"diskSizeMB\":%" PRIu64,
+                  sysconf(_SC_NPROCESSORS_ONLN), limits->ram / MEGABYTE, limits->disk / MEGABYTE);
+    if (yyjson_is_obj(yyjson_obj_get(creation, "metadata"))) {
+        json_next(out, "metadata");
+        json_write_value(out, yyjson_obj_get(creation, "metadata"));
+    }
+    buffer_append_text(out, ",\"state\":\"running\",\"pausedRetentionSeconds\":null,\"expiresAt\":null}");
+}
+
+static bool read_settings(struct session *session, struct exchange *exchange, struct error *error)
+{
+    yyjson_val *body = yyjson_doc_get_root(session->creation);
+    struct slice template = json_member(body, "templateID");
+    if (!slice_is(template, "code-interpreter-v1") && !slice_is(template, "base")) {
+        fail_unserved(exchange, error, "the template %.*s", SHOWN(template));
+        return with_hint(error, "leave it out: the token's policy says which packages and folders a sandbox has");
+    }
+    if (yyjson_is_false(yyjson_obj_get(body, "allow_internet_access")))
+        buffer_append_text(&session->settings, ",\"allowed_hosts\":[]");
+    if (yyjson_is_raw(yyjson_obj_get(body, "memoryMB")))
+        buffer_format(&session->settings, ",\"ram\":\"%" PRIu64 "MB\"", read_count(body, "memoryMB", 0));
+    /* A request's list replaces the policy's. */
+    buffer_append_byte(&session->variables, '[');
+    yyjson_arr_iter granted = yyjson_arr_iter_with(exchange->tenant->token.policy.granted.env_variables);
+    for (yyjson_val *entry = NULL; (entry = yyjson_arr_iter_next(&granted));) {
+        json_next(&session->variables, NULL);
+        json_write_value(&session->variables, entry);
+    }
+    return read_variables(yyjson_obj_get(body, "envVars"), &session->variables, error) &&
+           (!session->settings.failed || fail_no_memory(error));
+}
+
+static bool create(struct session *session, struct exchange *exchange, struct error *error)
+{
+    static const struct member members[] = {
+        {"templateID", SHAPE_TEXT, true}, {"timeout", SHAPE_COUNT},  {"metadata", SHAPE_TEXTS},
+        {"envVars", SHAPE_TEXTS},         {"memoryMB", SHAPE_COUNT}, {"allow_internet_access", SHAPE_SWITCH},
+        {"secure", SHAPE_SWITCH},         {0},
+    };
+    uint64_t life = 0;
+    struct box *box = NULL;
+    struct tether tether = {&exchange->peer->stopper};
+    if (!(session->creation = read_body(exchange, members, error)) ||
+        !read_life(yyjson_doc_get_root(session->creation), &life, error) || !read_settings(session, exchange, error) ||
+        !session_open_box(session, exchange, LANGUAGE_PYTHON, &box, &tether, error))
+        return false;
+    SCOPED_BUFFER struct buffer json = {0};
+    session->lease.end = clock_now() + life;
+    write_sandbox(box, true, &json);
+    box_leave(box, &tether);
+    return exchange_answer_json(exchange, HTTP_STATUS_CREATED, &json);
+}
+
+bool e2b_create(struct exchange *exchange, struct error *error)
+{
+    struct session *session = session_make();
+    if (!session)
+        return fail_no_memory(error);
+    bool is_created = create(session, exchange, error);
+    lease_release(&session->lease);
+    return is_created;
+}
+
+/* The filter is a query of its own, whose names and values the clients have encoded once more. */
+static bool has_metadata(const struct session *session, struct slice filter)
+{
+    yyjson_val *metadata = yyjson_obj_get(yyjson_doc_get_root(session->creation), "metadata");
+    while (filter.length) {
+        SCOPED_BUFFER struct buffer pair = {0};
+        SCOPED_BUFFER struct buffer name = {0};
+        SCOPED_BUFFER struct buffer value = {0};
+        read_encoded(slice_split(&filter, '&'), &pair);
+        struct slice rest = buffer_slice(&pair);
+        read_encoded(slice_split(&rest, '='), &name);
+        read_encoded(rest, &value);
+        yyjson_val *held = yyjson_obj_getn(metadata, buffer_text(&name), name.length);
+        if (!held || !slice_equals(json_text(held), buffer_slice(&value)))
+            return false;
+    }
+    return true;
+}
+
+struct survey {
+    const struct token *token;
+    struct slice filter;
+    struct buffer *out;
+};
+
+static void list_if_wanted(struct box *box, void *context)
+{
+    const struct survey *survey = context;
+    if (token_sees(survey->token, slice_of(box->owner->token.line)) && has_metadata(session_of(box), survey->filter)) {
+        json_next(survey->out, NULL);
+        write_sandbox(box, false, survey->out);
+    }
+}
+
+bool e2b_list(struct exchange *exchange, struct error *error)
+{
+    for (struct slice rest = exchange->query; rest.length;) {
+        struct slice pair = slice_split(&rest, '&');
+        struct slice name = slice_split(&pair, '=');
+        if (!slice_is(name, "metadata") && !slice_is(name, "state"))
+            return fail_unserved(exchange, error, "listing by %.*s", SHOWN(name));
+    }
+    SCOPED_BUFFER struct buffer filter = {0};
+    SCOPED_BUFFER struct buffer states = {0};
+    SCOPED_BUFFER struct buffer json = {0};
+    read_parameter(exchange->query, "metadata", &filter);
+    buffer_append_byte(&json, '[');
+    if (!read_parameter(exchange->query, "state", &states) || strstr(buffer_text(&states), "running"))
+        sandboxes_show_leased(&exchange->server->sandboxes, list_if_wanted,
+                              &(struct survey){&exchange->tenant->token, buffer_slice(&filter), &json});
+    buffer_append_byte(&json, ']');
+    json.failed |= filter.failed || states.failed;
+    return exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
+}
+
+bool e2b_describe(struct exchange *exchange, struct error *error)
+{
+    (void)error;
+    SCOPED_BUFFER struct buffer json = {0};
+    write_sandbox(exchange->box, true, &json);
+    return exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
+}
+
+static bool prolong(struct exchange *exchange, bool may_shorten, struct error *error)
+{
+    const struct member members[] = {{"timeout", SHAPE_COUNT, may_shorten}, {0}};
+    SCOPED_JSON yyjson_doc *body = read_body(exchange, members, error);
+    struct lease *lease = exchange->box->lease;
+    uint64_t life = 0;
+    if (!body || !read_life(yyjson_doc_get_root(body), &life, error))
+        return false;
+    /* One that has ended meanwhile stays so. */
+    for (uint64_t end = lease->end; end > clock_now();)
+        if (atomic_compare_exchange_weak(&lease->end, &end, larger(clock_now() + life, may_shorten ? 0 : end)))
+            return true;
+    return fail(error, ERROR_SANDBOX_GONE, "the sandbox has ended");
+}
+
+bool e2b_connect(struct exchange *exchange, struct error *error)
+{
+    return prolong(exchange, false, error) && e2b_describe(exchange, error);
+}
+
+bool e2b_set_timeout(struct exchange *exchange, struct error *error)
+{
+    return prolong(exchange, true, error) && exchange_answer(exchange, HTTP_STATUS_NO_CONTENT, NULL, (struct slice){0});
+}
+
+bool e2b_kill(struct exchange *exchange, struct error *error)
+{
+    SCOPED_ENVELOPE struct envelope envelope;
+    exchange_close_box(exchange, &envelope);
+    return envelope.outcome.failure.type ? fail_as(&envelope, error)
+                                         : exchange_answer(exchange, HTTP_STATUS_NO_CONTENT, NULL, (struct slice){0});
+}
+
+bool e2b_health(struct exchange *exchange, struct error *error)
+{
+    if (exchange->box->is_lost)
+        return fail(error, ERROR_SANDBOX_GONE, "it lost its state in an earlier call");
+    return exchange_answer(exchange, HTTP_STATUS_NO_CONTENT, NULL, (struct slice){0});
+}

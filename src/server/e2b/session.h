@@ -1,0 +1,68 @@
+/* What E2B calls a sandbox: a live Python sandbox that leads a lease, and what the dialect keeps beside it. Each
+ * JavaScript context has a further live sandbox under the same lease. */
+#pragma once
+
+#include "server/serve_sandboxes.h"
+
+#define MAX_CONTEXTS 64
+
+/* The longest `timeout`, and so the longest that a live sandbox must be able to wait. */
+#define LONGEST_LIFE (SECOND * 60 * 60 * 24)
+
+struct context {
+    char id[33]; /* empty in a free place */
+    enum language language;
+    bool is_default;
+    uint64_t number; /* it gets a new one when it is restarted */
+    uint64_t executions;
+    char *cwd;
+    char box_id[33]; /* for JavaScript, once it has been opened */
+};
+
+struct command {
+    uint32_t pid;
+    struct stopper *stopper;
+    struct slice config; /* JSON */
+    LIST_ENTRY(command) link;
+};
+
+struct session {
+    struct lease lease;
+    char secret[65];
+    uint64_t started_at;     /* as in the ledger */
+    yyjson_doc *creation;    /* the body that asked for it */
+    struct buffer settings;  /* members that each of its live sandboxes is opened with, each after a comma */
+    struct buffer variables; /* a JSON array, without its end: the policy's, and then its own */
+
+    pthread_mutex_t lock; /* for the rest */
+    struct context contexts[MAX_CONTEXTS];
+    uint64_t last_number;
+    LIST_HEAD(, command) commands;
+    uint32_t last_pid;
+};
+
+static inline struct session *session_of(const struct box *box)
+{
+    return (struct session *)box->lease;
+}
+
+/* The caller holds it, until lease_release(). NULL without memory. */
+MUST_CHECK struct session *session_make(void);
+
+/* Opens a live sandbox under its lease, as exchange_open_box() does. The one for Python leads. */
+MUST_CHECK bool session_open_box(struct session *session, struct exchange *exchange, enum language language,
+                                 struct box **box, struct tether *tether, struct error *error);
+
+/* Ties a request to the token that opened the sandbox, if `secret` is the sandbox's. Else NULL. */
+MUST_CHECK struct tenant *session_tie_owner(struct sandboxes *sandboxes, struct slice id, struct slice secret,
+                                            struct tether *tether);
+
+/* Writes the member "env_variables" of a request, with those of `own` last. */
+MUST_CHECK bool session_put_variables(const struct session *session, yyjson_val *own, struct buffer *request,
+                                      struct error *error);
+
+/* After a call or a visit, whose work has ended: closes a sandbox that has lost its state. */
+void session_settle(struct box *box, struct tether *tether);
+
+/* Makes the call whose work has begun, counts it, ends the work and settles. */
+void session_call(struct work *work, struct box *box, struct tether *tether, bool is_exec, struct envelope *envelope);
