@@ -39,7 +39,8 @@ struct box *sandboxes_add(struct sandboxes *sandboxes, struct tenant *owner, str
         admission_adjust(&owner->party, RESOURCE_SANDBOXES, 1, 0);
         return NULL;
     }
-    *box = (struct box){live, owner, family, .is_snapshot = is_snapshot, .sandboxes = sandboxes, .last_used = clock_now()};
+    *box =
+        (struct box){live, owner, family, .is_snapshot = is_snapshot, .sandboxes = sandboxes, .last_used = clock_now()};
     tenant_hold(owner);
     SCOPED_LOCK(&sandboxes->lock);
     family->members++;

@@ -11,7 +11,8 @@ static uint64_t overhead_of(const struct box *box)
 }
 
 /* With `is_in_all`, `memory` includes what the sandbox holds when its turn comes. */
-static bool begin_in(struct work *work, struct exchange *exchange, struct box *box, uint64_t memory, bool is_in_all, struct error *error)
+static bool begin_in(struct work *work, struct exchange *exchange, struct box *box, uint64_t memory, bool is_in_all,
+                     struct error *error)
 {
     struct ticket ticket = {.memory = memory,
                             .paid = is_in_all ? &box->held : NULL,

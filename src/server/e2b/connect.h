@@ -1,4 +1,5 @@
-/* The Connect protocol's streams, in JSON. A frame is a byte of flags, a big-endian length of 32 bits, and a message. */
+/* The Connect protocol's streams, in JSON. A frame is a byte of flags, a big-endian length of 32 bits, and a message.
+ */
 #pragma once
 
 #include "base/buffer.h"

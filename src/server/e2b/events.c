@@ -8,11 +8,16 @@ static const struct form {
     const char *mime;
     const char *key;
 } forms[] = {
-    {"text/plain", "text"},         {"text/html", "html"},
-    {"text/markdown", "markdown"},  {"image/svg+xml", "svg"},
-    {"image/png", "png"},           {"image/jpeg", "jpeg"},
-    {"application/pdf", "pdf"},     {"text/latex", "latex"},
-    {"application/json", "json"},   {"text/javascript", "javascript"},
+    {"text/plain", "text"},
+    {"text/html", "html"},
+    {"text/markdown", "markdown"},
+    {"image/svg+xml", "svg"},
+    {"image/png", "png"},
+    {"image/jpeg", "jpeg"},
+    {"application/pdf", "pdf"},
+    {"text/latex", "latex"},
+    {"application/json", "json"},
+    {"text/javascript", "javascript"},
     {"application/vnd.cloche.columns+json", "data"},
 };
 

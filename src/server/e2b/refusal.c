@@ -60,7 +60,8 @@ void refusal_send(struct exchange *exchange, const struct error *error, bool is_
     SCOPED_BUFFER struct buffer body = {0};
     struct slice type = message_header(&exchange->peer->message, "Content-Type");
     bool is_connect = slice_starts(exchange->path, "/filesystem.") || slice_starts(exchange->path, "/process.");
-    bool is_gone = error->type == ERROR_SANDBOX_GONE || (exchange->tenant && is_inside && error->type == ERROR_UNAUTHORIZED);
+    bool is_gone =
+        error->type == ERROR_SANDBOX_GONE || (exchange->tenant && is_inside && error->type == ERROR_UNAUTHORIZED);
     int status = exchange->status ? exchange->status
                  : !is_gone       ? status_of_error(error->type)
                  : is_inside      ? HTTP_STATUS_BAD_GATEWAY

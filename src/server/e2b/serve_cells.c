@@ -22,8 +22,11 @@ static void execution_free(struct execution *cell)
 
 static bool write_request(struct execution *cell, struct exchange *exchange, struct error *error)
 {
-    static const struct member members[] = {
-        {"code", SHAPE_TEXT, true}, {"context_id", SHAPE_TEXT}, {"language", SHAPE_TEXT}, {"env_vars", SHAPE_TEXTS}, {0}};
+    static const struct member members[] = {{"code", SHAPE_TEXT, true},
+                                            {"context_id", SHAPE_TEXT},
+                                            {"language", SHAPE_TEXT},
+                                            {"env_vars", SHAPE_TEXTS},
+                                            {0}};
     SCOPED_JSON yyjson_doc *body = read_body(exchange, members, error);
     yyjson_val *root = yyjson_doc_get_root(body);
     struct buffer *request = &cell->request;

@@ -48,8 +48,7 @@ static bool read_command(struct exchange *exchange, struct buffer *request, stru
         json_write_value(request, argument);
     }
     buffer_append_byte(request, ']');
-    if (!slice_is(buffer_slice(&cwd), "/sandbox"))
-        json_put_text(request, "cwd", buffer_slice(&cwd));
+    json_put_text(request, "cwd", buffer_slice(&cwd));
     if (!put_timeout(exchange, request, error) ||
         !session_put_variables(session_of(exchange->box), yyjson_obj_get(process, "envs"), request, error))
         return false;

@@ -1,4 +1,5 @@
-/* The routes that list, describe, make, move and remove a sandbox's files. entries.py does that, as a call inside it. */
+/* The routes that list, describe, make, move and remove a sandbox's files. entries.py does that, as a call inside it.
+ */
 #include "server/e2b/reading.h"
 #include "server/e2b/routes.h"
 #include "server/e2b/session.h"
@@ -24,7 +25,9 @@ static bool write_request(struct exchange *exchange, struct buffer *request, str
     static const struct member of_listing[] = {{"path", SHAPE_TEXT}, {"depth", SHAPE_COUNT}, {0}};
     static const struct member of_others[] = {{"path", SHAPE_TEXT, true}, {0}};
     struct slice method = slice_after_last(exchange->path, '/');
-    const struct member *members = slice_is(method, "Move") ? of_move : slice_is(method, "ListDir") ? of_listing : of_others;
+    const struct member *members = slice_is(method, "Move")      ? of_move
+                                   : slice_is(method, "ListDir") ? of_listing
+                                                                 : of_others;
     SCOPED_JSON yyjson_doc *body = read_body(exchange, members, error);
     yyjson_val *root = yyjson_doc_get_root(body);
     if (!body)

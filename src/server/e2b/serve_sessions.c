@@ -72,8 +72,9 @@ static bool read_settings(struct session *session, struct exchange *exchange, st
 static bool create(struct session *session, struct exchange *exchange, struct error *error)
 {
     static const struct member members[] = {
-        {"templateID", SHAPE_TEXT, true}, {"timeout", SHAPE_COUNT},  {"metadata", SHAPE_TEXTS},
-        {"envVars", SHAPE_TEXTS},         {"memoryMB", SHAPE_COUNT}, {"allow_internet_access", SHAPE_SWITCH},
+        {"templateID", SHAPE_TEXT, true}, {"timeout", SHAPE_COUNT},
+        {"metadata", SHAPE_TEXTS},        {"envVars", SHAPE_TEXTS},
+        {"memoryMB", SHAPE_COUNT},        {"allow_internet_access", SHAPE_SWITCH},
         {"secure", SHAPE_SWITCH},         {0},
     };
     uint64_t life = 0;

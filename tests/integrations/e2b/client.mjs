@@ -107,4 +107,5 @@ const cases = {
 const sandbox = await Sandbox.create();
 await cases[process.argv[2]](sandbox);
 await sandbox.kill();
-console.log("passed");
+// After a refused runCode, the client leaves a timer of a minute running.
+process.stdout.write("passed\n", () => process.exit());

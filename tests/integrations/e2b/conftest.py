@@ -1,5 +1,4 @@
 import os
-from pathlib import Path
 
 import pytest
 
@@ -35,5 +34,5 @@ def holder(grant, engine):
 
 @pytest.fixture
 def snippet():
-    page = Path(ROOT / "docs/e2b.md").read_text()
+    page = (ROOT / "docs/e2b.md").read_text()
     return lambda language: page.partition(f"```{language}\n")[2].partition("```")[0]

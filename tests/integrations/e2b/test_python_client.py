@@ -50,7 +50,7 @@ def test_output_streams_while_the_cell_runs(sandbox):
 
     with pytest.raises(Seen, match=r"'first\\n', True"):
         sandbox.run_code("import sys, time; sys.stderr.write('first\\n'); time.sleep(1000)", on_stderr=leave)
-    text = "é\u2028\x85\u2029\x0b\x1c\r\"}\n"
+    text = 'é\u2028\x85\u2029\x0b\x1c\r"}\n'
     execution = sandbox.run_code(f"print({text!r} * 20000, end=''); {text!r}")
     assert ("".join(execution.logs.stdout), execution.text) == (text * 20000, text)
 
@@ -291,6 +291,8 @@ def test_what_is_not_served_says_so(sandbox):
     for call in calls:
         with pytest.raises(e2b.SandboxException, match="Cloche does not serve"):
             call()
+    with pytest.raises(e2b.TemplateException, match="metadata"):
+        sandbox.files.write("a", "a", metadata={"a": "b"})
     assert sandbox.get_host(80).endswith(".invalid")
 
 
