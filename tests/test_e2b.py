@@ -12,7 +12,6 @@ import pytest
 
 import authority
 from serving import FOREVER, Client
-from support import wait_until
 
 TEMPLATE = {"templateID": "code-interpreter-v1"}
 WASM = 'engines = ["wasm"]\n'
@@ -58,10 +57,10 @@ class Caller(Client):
         return messages
 
     @contextlib.contextmanager
-    def running(self):
+    def running(self, code=FOREVER, **fields):
         """A cell that has begun and will not end."""
         with (
-            self.send("POST", "/execute", {"code": FOREVER}) as connection,
+            self.send("POST", "/execute", {"code": code, **fields}) as connection,
             contextlib.closing(http.client.HTTPResponse(connection)) as response,
         ):
             response.begin()
@@ -250,8 +249,10 @@ def test_a_javascript_context_is_opened_once_and_afresh_when_lost(server):
     assert box.execute(hog, language="js")["error"]["name"] == "memory_limit"
     assert box.text(count, language="js") == "1"
     context = next(each for each in box.get("/contexts").json if each["language"] == "javascript")
-    box.delete(f"/contexts/{context['id']}").expect(204)
-    assert client.metric("sandboxes") == 1
+    with box.running("console.log(); await new Promise((done) => setTimeout(done, 1e6))", language="js") as response:
+        box.delete(f"/contexts/{context['id']}").expect(204)
+        assert json.loads(response.readline())["name"] == "cancelled"
+    client.await_metric("sandboxes", 1)
 
 
 @pytest.mark.engines
@@ -263,9 +264,8 @@ def test_cells_leave_a_native_calls_namespace_alone(server, engine):
     assert client.run(probe, f"/v1/sandboxes/{box.id}")["result"] == [False, "/sandbox", None]
     assert box.text(probe) == "[True, '/tmp', '1']"
     with box.running():
-        pass
+        assert client.metric("jobs") == 1
     assert box.text("x") == "1"
-    wait_until(lambda: client.metric("jobs") == 0)
 
 
 def test_what_a_guest_says_cannot_become_an_event(server):

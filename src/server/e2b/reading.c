@@ -85,10 +85,12 @@ uint64_t read_count(yyjson_val *object, const char *name, uint64_t otherwise)
 void read_encoded(struct slice encoded, struct buffer *out)
 {
     size_t length = 0;
-    SCOPED_FREE char *text = strndup(encoded.length ? encoded.data : "", encoded.length);
-    SCOPED_FREE char *decoded = text ? evhttp_uridecode(text, 1, &length) : NULL;
+    char *text = strndup(encoded.length ? encoded.data : "", encoded.length);
+    char *decoded = text ? evhttp_uridecode(text, 1, &length) : NULL;
     out->failed |= !decoded;
     buffer_append(out, (struct slice){decoded, length});
+    free(decoded);
+    free(text);
 }
 
 bool read_parameter(struct slice query, const char *name, struct buffer *out)

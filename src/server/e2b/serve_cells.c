@@ -92,16 +92,16 @@ static bool run(struct execution *cell, struct exchange *exchange, struct box *b
     stream_write(&work->stream, &lines);
     buffer_clear(&lines);
 
-    SCOPED_ENVELOPE struct envelope envelope;
+    struct envelope envelope;
     session_call(work, box, tether, cell->place.language == LANGUAGE_SHELL, &envelope);
     for (int number = 1; number <= 2; number++)
         events_write_output(&lines, number, buffer_slice(&work->stream.cut[number - 1]));
     events_write_outcome(&lines, &envelope);
     /* A stream that is cut makes the client ask whether the sandbox is still there. */
-    bool was_stopped = envelope.outcome.failure.type == ERROR_CANCELLED && exchange->peer->stopper.reason;
+    bool is_cut = envelope.outcome.failure.type == ERROR_CANCELLED &&
+                  (box->owner->is_revoked || clock_now() >= box->lease->end);
     envelope_free(&envelope);
-    envelope = (struct envelope){0};
-    stream_end(&work->stream, was_stopped ? NULL : &lines);
+    stream_end(&work->stream, is_cut ? NULL : &lines);
     return true;
 }
 
