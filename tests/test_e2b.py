@@ -12,6 +12,7 @@ import pytest
 
 import authority
 from serving import FOREVER, Client
+from test_weaker import HOSTS, refuse
 
 TEMPLATE = {"templateID": "code-interpreter-v1"}
 WASM = 'engines = ["wasm"]\n'
@@ -374,3 +375,26 @@ def test_a_commands_frames(server):
     assert {ending["error"]["code"] for ending in endings} == {"invalid_argument"}
     slow = framed({"process": {"cmd": "sleep", "args": ["1000"]}})
     assert box.start(slow, **{"Connect-Timeout-Ms": "200"})[-1]["error"]["code"] == "deadline_exceeded"
+
+
+def check_files_and_contexts(box):
+    box.post("/files?path=d/a", b"abc").expect(200)
+    moved = box.post("/filesystem.Filesystem/Move", {"source": "d/a", "destination": "/tmp/b"}).expect(200)
+    assert (moved["entry"]["path"], moved["entry"]["size"]) == ("/tmp/b", "3")
+    assert [entry["path"] for entry in box.post("/filesystem.Filesystem/ListDir", {}).json["entries"]] == ["/sandbox/d"]
+    assert box.text("open('b').read()", context_id=box.post("/contexts", {"cwd": "/tmp"}).expect(200)["id"]) == "abc"
+
+
+def test_without_namespaces_paths_are_still_the_clients(start_server, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    server = start_server(preexec_fn=lambda: refuse(HOSTS["docker"]))
+    box = keyed(server.client('engines = ["process"]\nallow_weaker = true')).create()
+    assert box.text("import os; os.getcwd()") != "/sandbox"
+    check_files_and_contexts(box)
+
+
+def test_a_virtual_machine_serves_cells_files_and_commands(machine, server):
+    box = keyed(server.client('engines = ["vm"]\nallow_weaker = true\ntimeout = "100s"')).create()
+    check_files_and_contexts(box)
+    _, data, *_ = box.start(framed({"process": {"cmd": "/bin/bash", "args": ["-l", "-c", "cat /tmp/b"]}}))
+    assert base64.b64decode(data["event"]["data"]["stdout"]) == b"abc"
