@@ -255,6 +255,11 @@ static void vm_errand(struct sandbox *sandbox, const struct errand *errand)
     errand_write(&sandbox->monitor.port.out, errand);
 }
 
+static void vm_rest(struct sandbox *sandbox)
+{
+    frame_reader_compact(&sandbox->monitor.port.in);
+}
+
 static bool fail_protocol(struct error *error)
 {
     return fail(error, ERROR_CRASHED, "the virtual machine broke the protocol");
@@ -339,6 +344,7 @@ const struct engine vm_engine = {
     .destroy = vm_destroy,
     .resume = vm_resume,
     .errand = vm_errand,
+    .rest = vm_rest,
     .collect = vm_collect,
     .apply = copies_apply,
 };
