@@ -58,7 +58,7 @@ static void mark_closed(struct box *box)
     memcpy(grave->id, live_id(box->live), sizeof grave->id);
     memcpy(grave->line, box->owner->token.line, sizeof grave->line);
     box->is_closed = true;
-    if (box->leads_lease)
+    if (box->lease && box->leads_lease)
         box->lease->end = 0;
     box->family->open_sandboxes -= !box->is_snapshot;
     tethers_stop(&box->calls, ERROR_SANDBOX_GONE);

@@ -98,8 +98,8 @@ static bool run(struct execution *cell, struct exchange *exchange, struct box *b
         events_write_output(&lines, number, buffer_slice(&work->stream.cut[number - 1]));
     events_write_outcome(&lines, &envelope);
     /* A stream that is cut makes the client ask whether the sandbox is still there. */
-    bool is_cut = envelope.outcome.failure.type == ERROR_CANCELLED &&
-                  (box->owner->is_revoked || clock_now() >= box->lease->end);
+    bool is_cut =
+        envelope.outcome.failure.type == ERROR_CANCELLED && (box->owner->is_revoked || clock_now() >= box->lease->end);
     envelope_free(&envelope);
     stream_end(&work->stream, is_cut ? NULL : &lines);
     return true;
