@@ -188,7 +188,9 @@ def test_the_description_has_every_route_and_field(server):
     schemas = description["components"]["schemas"]
     assert schemas["Fields"]["properties"].keys() == fields - local
     envelope = server.client("record = true").run("1", engine="wasm")
-    assert envelope.keys() == schemas["Envelope"]["properties"].keys()
+    scored = server.client().run("1", tests=[{}])
+    assert envelope.keys() | {"tests"} == scored.keys() == schemas["Envelope"]["properties"].keys()
+    assert scored["tests"][0].keys() == schemas["Verdict"]["properties"].keys()
     assert envelope["execution"].keys() == schemas["Execution"]["properties"].keys()
 
 

@@ -217,7 +217,8 @@ static void show_summary(const struct view *view)
 {
     struct buffer *out = view->out;
     yyjson_val *wallet = yyjson_obj_get(view->grants, "wallet");
-    buffer_append_text(out, "\nIf you approve, this runs once, and may\n");
+    buffer_format(out, "\nIf you approve, this runs once%s, and may\n",
+                  yyjson_is_obj(yyjson_obj_get(view->subject, "tests")) ? " FOR EACH OF ITS TESTS" : "");
     size_t packages = show_list(view, "  import the packages:", "packages", NULL, 0);
     size_t variables = show_list(view, "  see the variables:", "env_variables", NULL, '=');
     size_t mounts = show_list(view, "  read copies of the folders:", "mounts", "guest", 0);
@@ -265,6 +266,7 @@ bool plan_view_write(struct buffer *out, yyjson_val *subject, struct error *erro
     show_value(&view, "What its tasks ask for, from capsule.toml", yyjson_obj_get(subject, "task_defaults"));
     if (!show_part(&view, "stdin", "Standard input", true, error) ||
         !show_part(&view, "input", "Input", false, error) || !show_part(&view, "args", "Arguments", false, error) ||
+        !show_part(&view, "tests", "Tests, for each of which the code runs again", false, error) ||
         !show_files(&view, "files", "Copied file", false, error) ||
         !show_files(&view, "imports", "Imported module", true, error) || !show_code(&view, error))
         return false;

@@ -79,6 +79,25 @@ static void show_recording(const struct envelope *envelope)
         terminal_say("cloche: recorded: cloche replay %s", envelope->run_id);
 }
 
+static void show_verdicts(const struct buffer *items)
+{
+    SCOPED_BUFFER struct buffer list = {0};
+    buffer_format(&list, "[%s]", buffer_text(items));
+    struct error error;
+    SCOPED_JSON yyjson_doc *document = json_parse(buffer_slice(&list), "the verdicts", &error);
+    size_t passed = 0;
+    yyjson_arr_iter verdicts = yyjson_arr_iter_with(yyjson_doc_get_root(document));
+    for (yyjson_val *verdict = NULL; (verdict = yyjson_arr_iter_next(&verdicts));) {
+        SCOPED_BUFFER struct buffer id = {0};
+        json_write_value(&id, yyjson_obj_get(verdict, "id"));
+        if (yyjson_is_true(yyjson_obj_get(verdict, "passed")))
+            passed++;
+        else
+            terminal_say("cloche: test %s: %s", buffer_text(&id), json_member(verdict, "reason").data);
+    }
+    terminal_say("cloche: %zu of %zu tests passed", passed, verdicts.max);
+}
+
 static void show_for_a_person(const struct envelope *envelope, struct screen *screen)
 {
     const struct outcome *outcome = &envelope->outcome;
@@ -86,7 +105,7 @@ static void show_for_a_person(const struct envelope *envelope, struct screen *sc
         show_line(screen, STDOUT_FILENO, buffer_slice(&outcome->result));
     bool is_cut = capture_is_cut(&outcome->standard_output) || capture_is_cut(&outcome->standard_error);
     bool has_more = outcome->files.length || outcome->outputs.length;
-    if (outcome->failure.type || is_cut || has_more || envelope->recording)
+    if (outcome->failure.type || is_cut || has_more || envelope->recording || envelope->tests.length)
         show(screen, STDERR_FILENO, "\n",
              screen->mid_line[STDERR_FILENO] || (screen->mid_line[STDOUT_FILENO] && isatty(STDOUT_FILENO)));
     if (is_cut)
@@ -94,6 +113,8 @@ static void show_for_a_person(const struct envelope *envelope, struct screen *sc
                      outcome->standard_output.total + outcome->standard_error.total);
     if (outcome->failure.type)
         show_failure(&outcome->failure, screen);
+    if (envelope->tests.length)
+        show_verdicts(&envelope->tests);
     if (envelope->recording)
         show_recording(envelope);
 }

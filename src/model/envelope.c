@@ -70,6 +70,7 @@ void envelope_free(struct envelope *envelope)
 {
     buffer_free(&envelope->id);
     buffer_free(&envelope->written);
+    buffer_free(&envelope->tests);
     outcome_free(&envelope->outcome);
     buffer_free(&envelope->host_requests);
     buffer_free(&envelope->denials);
@@ -221,6 +222,8 @@ void envelope_write(struct buffer *out, const struct envelope *envelope)
     put_streams(out, outcome);
     put_items(out, "outputs", "[]", &outcome->outputs);
     put_items(out, "files", "{}", &outcome->files);
+    if (envelope->tests.length || envelope->tests.failed)
+        put_items(out, "tests", "[]", &envelope->tests);
     put_execution(out, envelope);
     buffer_append_byte(out, '}');
 }

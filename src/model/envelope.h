@@ -61,6 +61,7 @@ struct envelope {
     const char *limits;    /* JSON: how the engine holds each */
     const char *recording; /* what became of it; NULL if the run was not recorded */
     struct outcome outcome;
+    struct buffer tests; /* the verdicts, as a list's items; empty if the request has no tests */
 
     /* Over all attempts. */
     uint64_t retries;

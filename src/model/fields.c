@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "model/files.h"
 #include "model/requirements.h"
+#include "model/tests.h"
 #include "model/units.h"
 #include "model/value.h"
 #include "model/variables.h"
@@ -100,6 +101,13 @@ static bool read_files(const struct field *field, yyjson_val *value, struct requ
     if (!yyjson_is_obj(value))
         return refuse(field, value, "an object of names and contents", error);
     return files_read(value, &request->files, &request->files_size, error);
+}
+
+static bool read_tests(const struct field *field, yyjson_val *value, struct request *request, struct error *error)
+{
+    (void)field;
+    request->tests = tests_check(value, &request->longest_expected_output, error) ? value : NULL;
+    return request->tests;
 }
 
 static bool read_size(const struct field *field, yyjson_val *value, struct request *request, struct error *error)
@@ -233,6 +241,7 @@ const struct field request_fields[] = {
     {"entry", "--entry", FLAG_TEXT, "NAME", "a function to call once the top level has run", read_name, AT(entry)},
     {"stdin", "--stdin", FLAG_CONTENTS, "FILE", "the code's standard input; - for this command's own", read_stdin},
     {"files", "--copy", FLAG_FILES, "FILE", "copy a file into the working folder", read_files},
+    {"tests", .read = read_tests},
     {"env_variables", "--env", FLAG_LIST, "NAME[=VALUE]", "pass a variable, or set one", read_variables},
     {"seed", "--seed", FLAG_TEXT, "N", "fix the random numbers and, on wasm, the clock", read_seed},
     {"record", "--record", FLAG_SWITCH, NULL, "keep what the run was told, for cloche replay (wasm only)", read_switch,

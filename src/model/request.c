@@ -78,6 +78,14 @@ static bool complete(const struct request *request, struct error *error)
         fail(error, ERROR_INVALID_REQUEST, "files do not fit in the scratch space that disk allows");
         return with_hint(error, "raise the limit with --disk");
     }
+    if (request->longest_expected_output > request->limits.max_output) {
+        fail(error, ERROR_INVALID_REQUEST, "a test expects more output than max_output keeps");
+        return with_hint(error, "raise the limit with --max-output");
+    }
+    if (request->tests && request->record) {
+        fail(error, ERROR_INVALID_REQUEST, "a run that has tests cannot be recorded");
+        return with_hint(error, "leave out record, or set it to false if the policy has it");
+    }
     if (request->code.failed || request->standard_input.failed || request->files.failed)
         return fail_no_memory(error);
     return true;

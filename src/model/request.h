@@ -53,6 +53,8 @@ struct request {
     struct buffer standard_input;
     struct buffer files; /* fields: a name and contents for each */
     uint64_t files_size;
+    yyjson_val *tests; /* NULL for none */
+    uint64_t longest_expected_output;
     yyjson_val *env_variables;
     struct host_rules hosts;
     struct mount_wishes mounts;

@@ -233,7 +233,7 @@ bool frozen_store_get(yyjson_val *part, struct buffer *bytes, struct error *erro
     SCOPED_BUFFER struct buffer path = {0};
     struct error ignored;
     buffer_clear(bytes);
-    if (yyjson_is_null(part))
+    if (!part || yyjson_is_null(part))
         return true;
     if (!locate_item(digest, "", &path, error))
         return false;

@@ -183,6 +183,16 @@ static bool put_files(struct buffer *out, const struct request *request, struct 
            put_part(out, "files", &files, store, error);
 }
 
+static bool put_tests(struct buffer *out, const struct request *request, struct frozen_store *store,
+                      struct error *error)
+{
+    SCOPED_BUFFER struct buffer tests = {0};
+    if (!request->tests)
+        return true;
+    json_write_value(&tests, request->tests);
+    return put_part(out, "tests", &tests, store, error);
+}
+
 static bool mentions_capsule(struct slice text)
 {
     return text.length && memmem(text.data, text.length, "capsule", strlen("capsule"));
@@ -235,8 +245,8 @@ bool frozen_subject_write(struct run *run, struct frozen_store *store, struct bu
     if (!put_part(subject, "code", &code, store, error) || !put_part(subject, "input", &request->input, store, error) ||
         !put_part(subject, "args", &request->args, store, error) ||
         !put_part(subject, "stdin", &request->standard_input, store, error) ||
-        !put_files(subject, request, store, error) || !put_grants(subject, run, store, error) ||
-        !put_neighbours(subject, run, store, error))
+        !put_files(subject, request, store, error) || !put_tests(subject, request, store, error) ||
+        !put_grants(subject, run, store, error) || !put_neighbours(subject, run, store, error))
         return false;
     buffer_format(subject, ",\"stored\":{%s}}", buffer_text(&store->stored));
     if (subject->failed || store->stored.failed)

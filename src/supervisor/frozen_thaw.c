@@ -18,7 +18,7 @@ static bool put_parts(struct buffer *request, yyjson_val *subject, struct error 
     static const struct {
         const char *name;
         bool is_json;
-    } parts[] = {{"code"}, {"stdin"}, {"input", true}, {"args", true}, {"files", true}};
+    } parts[] = {{"code"}, {"stdin"}, {"input", true}, {"args", true}, {"files", true}, {"tests", true}};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         SCOPED_BUFFER struct buffer bytes = {0};
         if (!frozen_store_get(yyjson_obj_get(subject, parts[i].name), &bytes, error))

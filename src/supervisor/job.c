@@ -41,7 +41,8 @@ static struct capture *capture_of(struct job *job, int stream)
 static void show(struct job *job, int stream, struct slice bytes)
 {
     const struct run_options *options = job->run->options;
-    if (job->parent || !options->on_output || bytes.length == 0)
+    /* Which test's output the envelope will hold is known only at the end. */
+    if (job->parent || !options->on_output || bytes.length == 0 || job->run->plan->request.tests)
         return;
     uint64_t before = clock_now();
     options->on_output(options->context, stream, bytes.data, bytes.length);
@@ -121,4 +122,20 @@ void job_run(struct job *job)
     }
     if (!job->parent)
         recorder_close(run, envelope);
+}
+
+void job_run_top_level(struct run *run, struct envelope *envelope)
+{
+    const struct plan *plan = run->plan;
+    run->timeout = plan->launch.timeout;
+    run->cpu = plan->launch.cpu;
+    struct job job = {run,
+                      .envelope = envelope,
+                      .grants = &plan->grants,
+                      .launch = plan->launch,
+                      .run_frame = buffer_slice(&plan->run_frame),
+                      .max_retries = plan->request.limits.max_retries,
+                      .wait = {NEVER, run->options->cancel}};
+    job_run(&job);
+    task_table_release(job.tasks);
 }

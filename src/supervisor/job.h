@@ -69,6 +69,9 @@ uint64_t job_time_left(const struct job *job);
 /* Fills the job's envelope, whose outcome must be empty. */
 void job_run(struct job *job);
 
+/* Runs the request's own code, as the plan now stands. */
+void job_run_top_level(struct run *run, struct envelope *envelope);
+
 /* Adds to the job's output, and its caller's. `stream` is 1 or 2. */
 void job_print(struct job *job, int stream, struct slice bytes);
 

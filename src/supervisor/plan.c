@@ -156,6 +156,8 @@ void plan_write_task_frame(struct buffer *out, const struct plan *plan, struct s
 bool plan_complete(struct plan *plan, bool is_native, struct error *error)
 {
     const struct request *request = &plan->request;
+    buffer_clear(&plan->arguments);
+    buffer_clear(&plan->run_frame);
     list_arguments(plan);
     plan->launch = (struct launch){
         .timeout = request->limits.timeout,

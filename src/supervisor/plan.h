@@ -27,7 +27,7 @@ struct plan {
 MUST_CHECK bool plan_grant(struct plan *plan, const struct policy *policy, const char *helper_folder,
                            struct error *error);
 
-/* Fills in the rest, from the members that come before `arguments`. */
+/* Fills in the rest, from the members that come before `arguments`. Each test of a run does so again. */
 MUST_CHECK bool plan_complete(struct plan *plan, bool is_native, struct error *error);
 void plan_write_task_frame(struct buffer *out, const struct plan *plan, struct slice task, const struct launch *launch,
                            const struct buffer *environment, bool has_mounts, struct slice arguments);

@@ -47,7 +47,8 @@ static void recorder_free(struct recorder *recorder)
 
 bool recorder_open(struct run *run, struct error *error)
 {
-    if (run->stay || run->engine->is_native || !(run->plan->request.record || run->options->plan))
+    if (run->stay || run->engine->is_native || run->plan->request.tests ||
+        !(run->plan->request.record || run->options->plan))
         return true;
     struct recorder *recorder = malloc(sizeof *recorder);
     if (!recorder)

@@ -6,7 +6,7 @@
 #include "supervisor/choice.h"
 #include "supervisor/frozen.h"
 #include "supervisor/residence.h"
-#include "supervisor/tasks.h"
+#include "supervisor/scoring.h"
 
 /* A short timeout is meant for the code, not for its compiler. */
 #define LEAST_COMPILE_TIME (10 * SECOND)
@@ -107,6 +107,10 @@ bool run_read(struct run *run, struct slice text, struct envelope *envelope, str
         fail(error, ERROR_INVALID_REQUEST, "a live sandbox cannot be recorded");
         return with_hint(error, "leave out record, or set it to false if the policy has it");
     }
+    if (parsed && run->stay && plan->request.tests) {
+        fail(error, ERROR_INVALID_REQUEST, "a live sandbox cannot have tests: each needs a fresh one");
+        return with_hint(error, "give them to a run of its own");
+    }
     if (!parsed || !hold_to_policy(run, &plan->request, error) ||
         !source_load(&plan->source, &plan->request, run->options->cancel, error))
         return false;
@@ -169,17 +173,7 @@ bool run_execute(struct run *run, struct envelope *envelope, struct error *error
     if (!complete(run, error))
         return false;
     run->broker.language = plan->source.language;
-    run->timeout = plan->launch.timeout;
-    run->cpu = plan->launch.cpu;
-    struct job job = {run,
-                      .envelope = envelope,
-                      .grants = &plan->grants,
-                      .launch = plan->launch,
-                      .run_frame = buffer_slice(&plan->run_frame),
-                      .max_retries = plan->request.limits.max_retries,
-                      .wait = {NEVER, run->options->cancel}};
-    job_run(&job);
-    task_table_release(job.tasks);
+    (plan->request.tests ? scoring_run : job_run_top_level)(run, envelope);
     broker_close(&run->broker);
     return true;
 }
@@ -210,6 +204,8 @@ void run_end(struct run *run, struct envelope *envelope, const struct error *err
         outcome_fail(&envelope->outcome, error);
     if (error->type == ERROR_SYNTAX)
         describe_syntax_error(&envelope->outcome.failure, run->plan);
+    if (!envelope->tests.length)
+        scoring_skip(&run->plan->request, 0, envelope);
     scrub_envelope(run->broker.policy, envelope);
     struct error unrecorded;
     if (run->record.has_begun && !record_end(run->supervisor->ledger, &run->record, envelope, &unrecorded))

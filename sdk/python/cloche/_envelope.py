@@ -56,6 +56,16 @@ class FileEntry(Record):
     size: int
 
 
+class Verdict(Record):
+    __slots__ = ()
+    id: str | float | bool
+    passed: bool
+    reason: str | None
+    detail: str | None
+    duration_ms: float
+    cpu_ms: float
+
+
 class Execution(Record):
     __slots__ = ()
     run_id: str | None
@@ -91,6 +101,8 @@ class Envelope(Record):
     truncated: Truncated | None
     outputs: list[Output]
     files: dict[str, str | bytes]
+    tests: list[Verdict]
+    """Only if the request had tests."""
     execution: Execution
 
     def check(self) -> Envelope:
@@ -143,6 +155,8 @@ def read(text: str) -> Envelope:
         envelope["truncated"] = Truncated(envelope["truncated"])
     if envelope["outputs"]:
         envelope["outputs"] = list(map(Output, envelope["outputs"]))
+    if "tests" in envelope:
+        envelope["tests"] = list(map(Verdict, envelope["tests"]))
     execution = envelope["execution"] = Execution(envelope["execution"])
     execution["limits"] = Record(execution["limits"])
     if execution["host_requests"] or execution["denials"]:

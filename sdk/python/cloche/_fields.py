@@ -31,6 +31,14 @@ class Limits(TypedDict, total=False):
     max_received: Size | None
 
 
+class Test(TypedDict, total=False):
+    id: str | float | bool | None
+    stdin: Content | None
+    args: Sequence[Any] | None
+    expect_stdout: Content | None
+    expect_result: Any
+
+
 class Fields(Limits, total=False):
     id: str | float | bool | None
     file: Path | None
@@ -43,6 +51,7 @@ class Fields(Limits, total=False):
     entry: str | None
     stdin: Content | None
     files: Mapping[str, Content] | None
+    tests: Sequence[Test | Mapping[str, Any]] | None
     env_variables: Variables | None
     seed: int | None
     record: bool | None

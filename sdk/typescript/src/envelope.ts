@@ -46,6 +46,17 @@ export interface HostRecord {
   [detail: string]: unknown;
 }
 
+/** What the host made of one test. */
+export interface Verdict {
+  id: string | number | bigint | boolean;
+  passed: boolean;
+  reason: "wrong_stdout" | "wrong_result" | "not_run" | ErrorType | null;
+  /** The start of the wrong answer, or of the error. */
+  detail: string | null;
+  durationMs: number;
+  cpuMs: number;
+}
+
 export interface Execution {
   runId: string | null;
   taskName: string;
@@ -78,6 +89,8 @@ interface Common<Result> {
   outputs: Output[];
   /** What the code left in `output/`: text, or bytes if it is not UTF-8. */
   files: Record<string, string | Uint8Array>;
+  /** Only if the request had tests. */
+  tests?: Verdict[];
   execution: Execution;
   /** Throws a `RunError` if the run failed, and otherwise returns this envelope. */
   check(): Succeeded<Result>;
@@ -161,6 +174,7 @@ export function readEnvelope(text: string): Envelope {
   const { value, hasTags } = parse(text);
   const envelope = Object.assign(new Answer(), value as Members);
   envelope.error &&= inCamelCase(envelope.error);
+  if (envelope.tests) envelope.tests = inCamelCase(hasTags ? untag(envelope.tests) : envelope.tests);
   envelope.execution = inCamelCase(envelope.execution);
   if (hasTags) {
     envelope.id = untag(envelope.id);

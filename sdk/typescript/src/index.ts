@@ -3,7 +3,7 @@ export type { Approval, Approve, Payment } from "./approval";
 export { Client } from "./client";
 export type { Plan, Receipt, SandboxEntry, Token } from "./client";
 export { RunError } from "./envelope";
-export type { Envelope, ErrorType, Execution, Failure, HostRecord, Output } from "./envelope";
+export type { Envelope, ErrorType, Execution, Failure, HostRecord, Output, Verdict } from "./envelope";
 export type * from "./options";
 export { run } from "./run";
 export { Sandbox } from "./sandbox";

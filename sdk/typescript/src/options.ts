@@ -18,6 +18,17 @@ export interface Mount {
   mode?: "ro" | "rw" | "read-only" | "read-write";
 }
 
+/** One run in a fresh sandbox, and what the host then expects of it. */
+export interface Test {
+  /** By default, its index. */
+  id?: string | number | bigint | boolean | null | undefined;
+  stdin?: Content | null | undefined;
+  args?: readonly unknown[] | null | undefined;
+  expectStdout?: Content | null | undefined;
+  /** Any value, `null` included. */
+  expectResult?: unknown;
+}
+
 type Optional<Fields> = { [Name in keyof Fields]?: Fields[Name] | null | undefined };
 
 interface Limits {
@@ -53,6 +64,8 @@ interface Settings extends Limits {
   stdin: Content;
   /** Copied into the working folder. */
   files: Readonly<Record<string, Content>> | ReadonlyMap<string, Content>;
+  /** Not for a live sandbox. */
+  tests: readonly Test[];
   envVariables: Variables;
   seed: number | bigint;
   record: boolean;

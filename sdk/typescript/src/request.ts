@@ -11,6 +11,7 @@ import type {
   PlanOptions,
   RunOptions,
   SandboxOptions,
+  Test,
   TokenOptions,
 } from "./options";
 import { bytesOf, encode, encodeMembers, quote } from "./values";
@@ -85,6 +86,21 @@ const writeVariables: Writer = (variables, name) => {
   );
 };
 
+const writeTests: Writer = (tests, name) => {
+  if (!Array.isArray(tests)) throw wrong(name, "an array", tests);
+  const writeTest = (test: unknown, index: number): string => {
+    if (!isRecord(test)) throw wrong(`${name}[${index}]`, "an object", test);
+    const members = Object.entries(test).map(([option, value]) => {
+      const field = TEST.get(option);
+      if (!field) throw unknownOption(option, `${name}[${index}]`, TEST.keys());
+      // An expectResult that is undefined is sent as null: to drop it would pass every result.
+      return `${field.key}:${encode(value)}`;
+    });
+    return `{${members.join(",")}}`;
+  };
+  return `[${Array.from(tests, writeTest).join(",")}]`;
+};
+
 const limits = {
   timeout: writeDuration,
   cpu: writeDuration,
@@ -110,6 +126,7 @@ const settings = {
   entry: encode,
   stdin: encode,
   files: writeFiles,
+  tests: writeTests,
   envVariables: writeVariables,
   seed: encode,
   record: encode,
@@ -132,6 +149,7 @@ function formOf<Options>(writers: Writers<Options>): Form {
   return new Map(entries.map(([name, write]) => [name, { key: quote(field(name)), write }]));
 }
 
+const TEST = formOf<Test>({ id: encode, stdin: encode, args: encode, expectStdout: encode, expectResult: encode });
 export const RUN = formOf<RunOptions>({ ...source, ...settings, ...grants, ...control });
 export const OPEN = formOf<SandboxOptions>({ ...settings, ...grants, signal: null, idleTimeout: writeDuration });
 export const CALL = formOf<CallOptions>({ ...source, ...settings, ...control });

@@ -159,3 +159,19 @@ test("callbacks see their caller's context", async () => {
     storage.run(name, () => result("call_tool('who')", { tools: { who: () => storage.getStore() } }));
   assert.deepEqual(await Promise.all([ask("a"), ask("b")]), ["a", "b"]);
 });
+
+test("tests and their verdicts are in camelCase", async () => {
+  const tests = [
+    { args: [{ a_b: 1n << 70n }], expectResult: { a_b: 1n << 70n }, expectStdout: "" },
+    { id: "none", args: [1], expectResult: undefined },
+  ];
+  const r = await run("def f(x): return x", { entry: "f", tests });
+  assert.deepEqual(
+    r.tests.map(({ id, reason, cpuMs }) => [id, reason, typeof cpuMs]),
+    [
+      [0, null, "number"],
+      ["none", "wrong_result", "number"],
+    ],
+  );
+  assert.match((await run("1", { tests: [{ expect_stdout: "" }] })).error.message, /the nearest is "expectStdout"/);
+});
