@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import peers, process, programs, sdk, server, vm
+from bench import cluster, peers, process, programs, sdk, server, vm
 from bench.measure import (
     CLOCHE,
     Command,
@@ -177,6 +177,7 @@ SECTIONS = {
         *sdk.SECTIONS,
         *server.SECTIONS,
         *vm.SECTIONS,
+        *cluster.SECTIONS,
     )
 }
 

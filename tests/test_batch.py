@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ask, batch, cloche, descendants, lines_of, on_terminal, started, status_of, wait_until
+from support import ROOT, ask, batch, cloche, descendants, lines_of, on_terminal, started, status_of, wait_until
 
 
 def answers_in(data):
@@ -157,3 +157,28 @@ def test_a_reader_that_goes_away_ends_the_batch():
         process.stdout.readline()
         process.stdout.close()
         assert process.wait(30) != 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "said"),
+    [
+        (["--ray", "auto", "--policy", "policy.toml"], 2, "each node would have caps of its own"),
+        (["--supervisor", "./socket"], 2, "--supervisor needs --ray"),
+        (["--ray", ""], 2, "--ray needs an address"),
+        (["--ray", "auto", "--supervisor", "./socket"], 2, "CLOCHE_TOKEN"),
+        (["--ray", "auto"], 125, "--ray needs Ray"),
+    ],
+)
+def test_what_ray_lacks_is_told(flags, status, said):
+    """tests/integrations/ray has the rest. This Python has no Ray."""
+    variables = {"PYTHONPATH": str(ROOT / "build/sdk/python"), "CLOCHE_TOKEN": ""}
+    done = cloche("batch", "-", *flags, stdin='{"code": "1"}\n[\n', env=variables)
+    assert (done.returncode, done.stdout, said in done.stderr.decode()) == (status, b"", True), done.stderr
+
+
+def test_ray_needs_a_python_that_has_the_package():
+    Path("cloche.py").write_text("open('imported', 'w')")
+    for variables, said in [({"PYTHONPATH": ""}, b"cannot import the package"), ({"PATH": "."}, b"no python3 on PATH")]:
+        done = cloche("batch", "-", "--ray", "auto", "--output", "answers", env=variables)
+        assert (done.returncode, said in done.stderr, b"`ray` extra" in done.stderr) == (125, True, True), done.stderr
+    assert not Path("imported").exists()

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "cli/options.h"
 #include "cli/progress.h"
+#include "cli/ray_batch.h"
 #include "cli/resume.h"
 #include "cli/terminal.h"
 #include "cli/verbs.h"
@@ -14,6 +15,7 @@
 #include "supervisor/policy_file.h"
 
 #define MAX_JOBS 256
+#define MAX_RAY_JOBS 1000000
 #define WINDOW 4096
 #define MOST_WAITING_BYTES (64 * MEGABYTE)
 
@@ -24,6 +26,7 @@ static const char usage[] = "Usage: cloche batch [FLAGS] (FILE | -)\n\n"
 
 static const char examples[] = "  cloche batch requests.jsonl --timeout 5s > answers.jsonl\n"
                                "  cloche batch requests.jsonl --jobs 8 --output answers.jsonl --resume\n"
+                               "  cloche batch requests.jsonl --ray auto --output answers.jsonl\n"
                                "  echo '{\"id\": 1, \"code\": \"6 * 7\"}' | cloche batch -\n";
 
 struct answer {
@@ -164,13 +167,12 @@ static void *work(void *batch)
     return NULL;
 }
 
-static bool answer_all(struct batch *batch, uint64_t jobs, uint64_t answered, struct error *error)
+static bool answer_here(struct batch *batch, uint64_t jobs, struct error *error)
 {
     batch->waiting = calloc(WINDOW, sizeof *batch->waiting);
     if (!batch->waiting)
         return fail_no_memory(error);
     batch->output_is_terminal = isatty(batch->output);
-    batch->progress = progress_start(batch->input.fd, batch->input.position, answered);
 
     /* With fewer threads than were asked for, the batch is only slower. */
     pthread_t threads[MAX_JOBS];
@@ -181,9 +183,6 @@ static bool answer_all(struct batch *batch, uint64_t jobs, uint64_t answered, st
     while (started)
         pthread_join(threads[--started], NULL);
 
-    if (!batch->error.type)
-        batch->progress.position = batch->progress.size;
-    progress_finish(&batch->progress);
     for (size_t i = 0; i < WINDOW; i++)
         buffer_free(&batch->waiting[i].json);
     free(batch->waiting);
@@ -208,15 +207,50 @@ struct batch_flags {
     const char *resume;
     const char *json;
     const char *policy;
+    const char *ray;
+    const char *supervisor;
 };
 
-static bool count_jobs(const char *flag, uint64_t *jobs, struct error *error)
+static bool answer_all(struct batch *batch, const struct batch_flags *flags, uint64_t jobs, uint64_t answered,
+                       struct error *error)
+{
+    batch->progress = progress_start(batch->input.fd, batch->input.position, answered);
+    struct ray_batch cluster = {
+        .settings = {flags->ray, flags->supervisor, flags->jobs ? jobs : 0},
+        .folder = batch->supervisor->folder,
+        .input = &batch->input,
+        .defaults = batch->options.layers.defaults,
+        .output = batch->output,
+        .progress = &batch->progress,
+    };
+    bool is_whole = flags->ray ? ray_batch_answer(&cluster, error) : answer_here(batch, jobs, error);
+    if (is_whole)
+        batch->progress.position = batch->progress.size;
+    progress_finish(&batch->progress);
+    return is_whole;
+}
+
+static bool check_ray_flags(const struct batch_flags *flags, struct error *error)
+{
+    if (flags->ray && flags->policy) {
+        fail(error, ERROR_INVALID_REQUEST, "--policy does not go with --ray: each node would have caps of its own");
+        return with_hint(error, "make a token of the policy, put it in CLOCHE_TOKEN, and name --supervisor");
+    }
+    if (flags->supervisor && !flags->ray)
+        return fail(error, ERROR_INVALID_REQUEST, "--supervisor needs --ray");
+    if ((flags->ray && !*flags->ray) || (flags->supervisor && !*flags->supervisor))
+        return fail(error, ERROR_INVALID_REQUEST, "%s needs an address", *flags->ray ? "--supervisor" : "--ray");
+    return true;
+}
+
+static bool count_jobs(const char *flag, uint64_t most, uint64_t *jobs, struct error *error)
 {
     cpu_set_t processors;
     *jobs = sched_getaffinity(0, sizeof processors, &processors) == 0 ? (uint64_t)CPU_COUNT(&processors) : 1;
-    *jobs = smaller(*jobs, MAX_JOBS);
-    return !flag || (units_parse_count(slice_of(flag), jobs) && *jobs >= 1 && *jobs <= MAX_JOBS) ||
-           fail(error, ERROR_INVALID_REQUEST, "--jobs must be a whole number from 1 to %d, not %s", MAX_JOBS, flag);
+    *jobs = smaller(*jobs, most);
+    return !flag || (units_parse_count(slice_of(flag), jobs) && *jobs >= 1 && *jobs <= most) ||
+           fail(error, ERROR_INVALID_REQUEST, "--jobs must be a whole number from 1 to %" PRIu64 ", not %s", most,
+                flag);
 }
 
 static bool run_batch(struct batch *batch, struct command_line *line, const struct batch_flags *flags,
@@ -231,7 +265,8 @@ static bool run_batch(struct batch *batch, struct command_line *line, const stru
     if (flags->resume && !flags->output)
         return fail(error, ERROR_INVALID_REQUEST, "--resume needs --output, the file of answers to go on from");
     batch->options.layers.defaults = command_line_fields(line, error);
-    if (error->type || !check_defaults(batch->options.layers.defaults, error) || !count_jobs(flags->jobs, &jobs, error))
+    if (error->type || !check_defaults(batch->options.layers.defaults, error) ||
+        !count_jobs(flags->jobs, flags->ray ? MAX_RAY_JOBS : MAX_JOBS, &jobs, error))
         return false;
 
     SCOPED_FD int input = from_stdin ? -1 : file_open(line->operand, error);
@@ -241,7 +276,8 @@ static bool run_batch(struct batch *batch, struct command_line *line, const stru
     SCOPED_FD int output =
         flags->output && !error->type ? resume_open(flags->output, flags->resume, &batch->input, &answered, error) : -1;
     batch->output = flags->output ? output : STDOUT_FILENO;
-    if (!error->type && !answer_all(batch, jobs, answered, error) && flags->output)
+    if (!error->type && !answer_all(batch, flags, jobs, answered, error) && flags->output &&
+        (batch->progress.count || !error->hint[0]))
         error_set_hint(error, "%" PRIu64 " answers are in %s; go on with --resume", batch->progress.count,
                        flags->output);
     lines_free(&batch->input);
@@ -256,6 +292,9 @@ int batch_verb(struct supervisor *supervisor, char **words, int cancel)
         {"--output", "FILE", "write the answers here, not to standard output", &flags.output},
         {"--resume", NULL, "go on after the last answer in --output", &flags.resume},
         {"--policy", "FILE", "tools, secrets, and defaults for the other flags, in TOML", &flags.policy},
+        {"--ray", "ADDRESS", "run them on a Ray cluster: HOST:PORT, or auto", &flags.ray},
+        {"--supervisor", "URL", "with --ray, where those that need tools or hosts go (CLOCHE_TOKEN)",
+         &flags.supervisor},
         {"--json", NULL, "changes nothing: the answers are always JSON", &flags.json},
         {0},
     };
@@ -274,7 +313,8 @@ int batch_verb(struct supervisor *supervisor, char **words, int cancel)
     __attribute__((cleanup(policy_free))) struct policy policy = {0};
     batch.options.policy = &policy;
     bool allow_weaker = command_line_value(&line, "allow_weaker")->length;
-    return parsed && (!flags.policy || policy_load(&policy, flags.policy, allow_weaker, &error)) &&
+    return parsed && check_ray_flags(&flags, &error) &&
+                   (!flags.policy || policy_load(&policy, flags.policy, allow_weaker, &error)) &&
                    run_batch(&batch, &line, &flags, &error)
                ? 0
                : terminal_fail(&error);

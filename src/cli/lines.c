@@ -132,6 +132,14 @@ enum line_status lines_next(struct lines *lines, struct buffer *line, struct err
     return finish(lines, &gathering, error);
 }
 
+bool lines_has_next(const struct lines *lines)
+{
+    struct slice rest = slice_after(buffer_slice(&lines->text), lines->taken);
+    while (rest.length && is_space(rest.data[0]))
+        rest = slice_after(rest, 1);
+    return slice_has(rest, '\n');
+}
+
 void lines_free(struct lines *lines)
 {
     buffer_free(&lines->raw);

@@ -33,4 +33,8 @@ enum line_status {
 
 /* Replaces `line` with the next one that is not blank. */
 MUST_CHECK enum line_status lines_next(struct lines *lines, struct buffer *line, struct error *error);
+
+/* Whether lines_next() would surely return without reading. */
+bool lines_has_next(const struct lines *lines);
+
 void lines_free(struct lines *lines);

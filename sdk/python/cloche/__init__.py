@@ -12,6 +12,7 @@ from cloche._run import arun, run
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from cloche import ray as ray
     from cloche._async_sandbox import AsyncSandbox
     from cloche._client import Client
     from cloche._live import Snapshot
@@ -29,6 +30,8 @@ else:
     }
 
     def __getattr__(name: str) -> object:
+        if name == "ray":
+            return __import__("cloche.ray", fromlist=["map"])
         if name not in _MODULES:
             raise AttributeError(f"module 'cloche' has no attribute {name!r}")
         value = globals()[name] = getattr(__import__(f"cloche.{_MODULES[name]}", fromlist=[name]), name)

@@ -1,0 +1,142 @@
+"""What runs on a node of a Ray cluster.
+
+A chunk of requests is a task that holds one CPU, so Ray places it, counts it and runs it again if its node is lost. The
+task only hands it to the node's one actor, whose threads share a warm runtime. Nothing here may have an effect.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import sys
+import time
+from typing import Any, NamedTuple
+
+import ray
+from ray.exceptions import RayActorError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from cloche import __version__, _library, _values
+from cloche._envelope import failure
+
+_MOST_ANSWERED_BYTES = 4 << 20
+_RETRIES = 8
+_WRITABLE = ("rw", "read-write")
+_GRANT_HINT = "name a supervisor whose token grants it: --supervisor URL, or supervisor=cloche.Client(...)"
+_CANCELLED = '"success":false,"result":null,"error":{"error_type":"cancelled",'
+
+
+class Reply(NamedTuple):
+    answers: bytes
+    """A line for each of the chunk's first requests: one at least."""
+    denied: list[int]
+    """Which of them a supervisor could do more for."""
+    seconds: float
+
+
+class NodeClosingError(Exception):
+    """The runtime is ending, so what it says is not the answer."""
+
+
+def _is_writable(mount: Any) -> bool:
+    mode = mount.get("mode") if isinstance(mount, dict) else str(mount).rpartition(":")[2]
+    return str(mode).lower() in _WRITABLE
+
+
+def _grant_in(fields: dict[str, Any]) -> str | None:
+    """A field of the wrong type is left for the library to refuse."""
+    if fields.get("allowed_hosts"):
+        return "host"
+    if fields.get("trust_file"):
+        return "trust_file"
+    if type(mounts := fields.get("allowed_files")) is list and any(map(_is_writable, mounts)):
+        return "writable folder"
+    if type(names := fields.get("env_variables")) is list and any("=" not in str(name) for name in names):
+        return "variable without its value"
+    return None
+
+
+def _refuse(fields: dict[str, Any], error_type: str, message: str, hint: str) -> str:
+    envelope = failure(error_type, message, hint)
+    envelope["id"] = None if isinstance(fields.get("id"), (dict, list)) else fields.get("id")
+    return envelope.to_json()
+
+
+def _was_denied_a_call(answer: str) -> bool:
+    if '"denials":[],' in answer[-64:]:
+        return False
+    return any(denial["kind"] in ("tool", "http") for denial in _values.parse(answer)["execution"]["denials"])
+
+
+class Runtime:
+    def __init__(self) -> None:
+        self.opening = f'{{"default_python":{_values.write(sys.executable)},'.encode()
+
+    def _answer(self, line: bytes) -> tuple[str, bool]:
+        """The envelope, and whether it lacked a grant."""
+        fields = _values.parse(line.decode())
+        if fields.get("file") is not None:
+            message = "a request on Ray cannot name a file, which its node would not have"
+            return _refuse(fields, "invalid_request", message, "give its text as code, and modules as files"), False
+        if grant := _grant_in(fields):
+            return _refuse(fields, "denied", f"a Ray node grants no {grant}", _GRANT_HINT), True
+        if fields and "default_python" not in fields:
+            line = self.opening + line[1:]
+        answer = _library.binding.call("run", None, line, None, None, None, None, None)
+        if answer is None or answer[0].startswith(_CANCELLED, answer[0].find(',"success":') + 1):
+            raise NodeClosingError
+        return answer[0], _was_denied_a_call(answer[0])
+
+    def run(self, chunk: bytes, seconds: float) -> Reply:
+        """Stops early once it has taken `seconds` or has much to say, so that the rest can be shared out again."""
+        _library.load()
+        answers: list[str] = []
+        denied, size, start = [], 0, time.monotonic()
+        for line in chunk.split(b"\n"):
+            answer, is_denied = self._answer(line)
+            if is_denied:
+                denied.append(len(answers))
+            answers.append(answer)
+            size += len(answer)
+            if size > _MOST_ANSWERED_BYTES or time.monotonic() - start > seconds:
+                break
+        return Reply("\n".join(answers).encode(), denied, time.monotonic() - start)
+
+
+@functools.cache
+def _runtime() -> Any:
+    """This node's actor for this job. It lasts as long as the worker that came first, which keeps its handle here."""
+    context = ray.get_runtime_context()
+    node = context.get_node_id()
+    name = f"cloche-{context.get_job_id()}-{node}"
+    try:
+        return ray.get_actor(name)
+    except ValueError:
+        pass
+    cpus = next(one["Resources"].get("CPU", 1) for one in ray.nodes() if one["NodeID"] == node)
+    actor: Any = ray.remote(Runtime)
+    return actor.options(
+        name=name,
+        get_if_exists=True,
+        num_cpus=0,
+        # The chunk of a task that was cancelled runs on for a moment beside the next.
+        max_concurrency=2 * math.ceil(cpus),
+        scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False),
+    ).remote()
+
+
+def _run_chunk(version: str, chunk: bytes, seconds: float) -> Reply:
+    if version != __version__:
+        raise RuntimeError(f"a node has cloche {__version__}, and the caller {version}")
+    try:
+        # ray.get() would give the task's CPU to another while it waits.
+        reply: Reply = _runtime().run.remote(chunk, seconds).future().result()
+    except RayActorError:
+        _runtime.cache_clear()
+        raise
+    return reply
+
+
+run_chunk: Any = ray.remote(num_cpus=1, max_retries=_RETRIES, retry_exceptions=[RayActorError, NodeClosingError])(
+    _run_chunk
+)
