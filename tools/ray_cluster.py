@@ -6,6 +6,7 @@ import fcntl
 import os
 import socket
 import struct
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -45,6 +46,9 @@ def cluster(*cpus: int, **settings: object) -> Iterator[Any]:
         # Ray keeps its token in HOME.
         os.environ.update(HOME=home, RAY_TMPDIR=home, CLOCHE_HOME=f"{home}/cloche")
         os.environ["PYTHONPATH"] = str(ROOT / "build/sdk/python")
+        os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        # Otherwise each of Ray's many processes would compile all of Ray.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         from ray.cluster_utils import Cluster
 
         nodes = Cluster()

@@ -68,6 +68,11 @@ struct call {
 
 /* Those in progress, newest first. */
 extern struct call *calls;
+void call_add(struct call *call);
+void call_remove(struct call *call);
+
+/* Starts it if need be. NULL while it closes, or with an exception. */
+cloche_runtime *calls_runtime(void);
 
 /* Takes the result of a callback of `call`, which may be NULL, that began in the generation `since`. */
 void call_end_callback(struct call *call, PyObject *result, unsigned since);
@@ -75,6 +80,10 @@ void call_end_callback(struct call *call, PyObject *result, unsigned since);
 PyObject *binding_call(PyObject *module, PyObject *arguments);
 PyObject *binding_close_runtime(PyObject *module, PyObject *nothing);
 void calls_forget(void);
+
+/* lines.c */
+
+PyObject *binding_run_lines(PyObject *module, PyObject *arguments);
 
 /* policy.c */
 

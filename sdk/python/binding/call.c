@@ -25,6 +25,29 @@ static cloche_runtime *runtime;
 static uint64_t families;
 static bool is_closing;
 
+void call_add(struct call *call)
+{
+    call->next = calls;
+    calls = call;
+}
+
+void call_remove(struct call *call)
+{
+    struct call **link = &calls;
+    while (*link != call)
+        link = &(*link)->next;
+    *link = call->next;
+}
+
+cloche_runtime *calls_runtime(void)
+{
+    if (is_closing)
+        return NULL;
+    if (!runtime && !(runtime = library.runtime_new()))
+        PyErr_SetFromErrno(PyExc_OSError);
+    return runtime;
+}
+
 static cloche_envelope *carry_out(struct order *order, const cloche_control *control)
 {
     size_t length = (size_t)order->length;
@@ -114,8 +137,7 @@ static PyObject *make_call(struct call *call, struct order *order, PyObject *pol
 {
     library.control_set_policy(call->control, handle_pointer(call->policy));
     library.control_on_output(call->control, call->on_output == Py_None ? NULL : on_output, call);
-    call->next = calls;
-    calls = call;
+    call_add(call);
     interrupt_watch(call);
 
     cloche_envelope *envelope = NULL;
@@ -131,10 +153,7 @@ static PyObject *make_call(struct call *call, struct order *order, PyObject *pol
     }
 
     interrupt_unwatch(call);
-    struct call **link = &calls;
-    while (*link != call)
-        link = &(*link)->next;
-    *link = call->next;
+    call_remove(call);
 
     PyObject *product = take_product(order, envelope, call->family, policy);
     PyObject *answer = conclude(call, envelope, product);
@@ -181,9 +200,8 @@ PyObject *binding_call(PyObject *module, PyObject *arguments)
     if (is_closing || (order.operation > OPEN && !order.sandbox) || (order.operation == RESTORE && !order.snapshot) ||
         (policy && !handle_pointer(policy)) || (control && !handle_pointer(control)))
         return Py_NewRef(Py_None);
-    if (!runtime && !(runtime = library.runtime_new()))
-        return PyErr_SetFromErrno(PyExc_OSError);
-    order.runtime = runtime;
+    if (!(order.runtime = calls_runtime()))
+        return NULL;
     call.policy = policy;
     call.family = sandbox ? sandbox->family : ++families;
     if (!(call.control = control ? control->pointer : library.control_new()))

@@ -37,6 +37,12 @@ def call(
     None means that the runtime is closing, or that a handle is of one that is closed or is the parent process's.
     """
 
+def run_lines(requests: bytes, seconds: float, size: int, /) -> bytes | None:
+    """Run a request a line with no policy, until that time or size of answers is passed, and give an envelope a line.
+
+    It is not for the main thread, since Ctrl-C does not cancel it. None means that the runtime is closing.
+    """
+
 def sandbox_id(sandbox: Handle, /) -> str: ...
 def close_runtime() -> None:
     """Cancel every call, end every sandbox and write the run log. A later call starts a new runtime."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 import sys
 import time
 from typing import Any, NamedTuple
@@ -17,13 +18,17 @@ from ray.exceptions import RayActorError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cloche import __version__, _library, _values
-from cloche._envelope import failure
+from cloche._envelope import Envelope, failure
+
+STAND_IN = b"{}"
+"""Keeps the place of a request that has been refused."""
 
 _MOST_ANSWERED_BYTES = 4 << 20
 _RETRIES = 8
 _WRITABLE = ("rw", "read-write")
 _GRANT_HINT = "name a supervisor whose token grants it: --supervisor URL, or supervisor=cloche.Client(...)"
-_CANCELLED = '"success":false,"result":null,"error":{"error_type":"cancelled",'
+# Only lines that may have one of these fields are parsed. Both callers write the keys themselves, with no escapes.
+_NOTABLE = re.compile(rb'"(?:file|allowed_hosts|allowed_files|trust_file|env_variables|default_python)"')
 
 
 class Reply(NamedTuple):
@@ -56,51 +61,50 @@ def _grant_in(fields: dict[str, Any]) -> str | None:
     return None
 
 
-def _refuse(fields: dict[str, Any], error_type: str, message: str, hint: str) -> str:
-    envelope = failure(error_type, message, hint)
+def _refuse(fields: dict[str, Any]) -> Envelope | None:
+    if fields.get("file") is not None:
+        message = "a request on Ray cannot name a file, which its node would not have"
+        envelope = failure("invalid_request", message, "give its text as code, and modules as files")
+    elif grant := _grant_in(fields):
+        envelope = failure("denied", f"a Ray node grants no {grant}", _GRANT_HINT)
+    else:
+        return None
     envelope["id"] = None if isinstance(fields.get("id"), (dict, list)) else fields.get("id")
-    return envelope.to_json()
+    return envelope
 
 
-def _was_denied_a_call(answer: str) -> bool:
-    if '"denials":[],' in answer[-64:]:
-        return False
-    return any(denial["kind"] in ("tool", "http") for denial in _values.parse(answer)["execution"]["denials"])
+def _was_denied_a_call(answer: bytes) -> bool:
+    denials = _values.parse(answer.decode())["execution"]["denials"]
+    return any(denial["kind"] in ("tool", "http") for denial in denials)
 
 
 class Runtime:
     def __init__(self) -> None:
-        self.opening = f'{{"default_python":{_values.write(sys.executable)},'.encode()
-
-    def _answer(self, line: bytes) -> tuple[str, bool]:
-        """The envelope, and whether it lacked a grant."""
-        fields = _values.parse(line.decode())
-        if fields.get("file") is not None:
-            message = "a request on Ray cannot name a file, which its node would not have"
-            return _refuse(fields, "invalid_request", message, "give its text as code, and modules as files"), False
-        if grant := _grant_in(fields):
-            return _refuse(fields, "denied", f"a Ray node grants no {grant}", _GRANT_HINT), True
-        if fields and "default_python" not in fields:
-            line = self.opening + line[1:]
-        answer = _library.binding.call("run", None, line, None, None, None, None, None)
-        if answer is None or answer[0].startswith(_CANCELLED, answer[0].find(',"success":') + 1):
-            raise NodeClosingError
-        return answer[0], _was_denied_a_call(answer[0])
+        _library.load()
+        self.opening = _values.to_utf8(f'{{"default_python":{_values.write(sys.executable)},')
 
     def run(self, chunk: bytes, seconds: float) -> Reply:
         """Stops early once it has taken `seconds` or has much to say, so that the rest can be shared out again."""
-        _library.load()
-        answers: list[str] = []
-        denied, size, start = [], 0, time.monotonic()
-        for line in chunk.split(b"\n"):
-            answer, is_denied = self._answer(line)
-            if is_denied:
-                denied.append(len(answers))
-            answers.append(answer)
-            size += len(answer)
-            if size > _MOST_ANSWERED_BYTES or time.monotonic() - start > seconds:
-                break
-        return Reply("\n".join(answers).encode(), denied, time.monotonic() - start)
+        start = time.monotonic()
+        lines, refusals = chunk.split(b"\n"), {}
+        for index, line in enumerate(lines):
+            fields = _values.parse(line.decode()) if _NOTABLE.search(line) else None
+            if fields and (refusal := _refuse(fields)):
+                lines[index], refusals[index] = STAND_IN, refusal
+            elif line != STAND_IN and not (fields and "default_python" in fields):
+                lines[index] = self.opening + line[1:]
+        text = _library.binding.run_lines(b"\n".join(lines), seconds, _MOST_ANSWERED_BYTES)
+        if text is None:
+            raise NodeClosingError
+        answers, denied = text.split(b"\n"), []
+        for index, answer in enumerate(answers):
+            if refusal := refusals.get(index):
+                answers[index] = _values.to_utf8(refusal.to_json())
+                if refusal["error"]["error_type"] == "denied":
+                    denied.append(index)
+            elif b'"denials":[],' not in answer[-64:] and _was_denied_a_call(answer):
+                denied.append(index)
+        return Reply(b"\n".join(answers) if refusals else text, denied, time.monotonic() - start)
 
 
 @functools.cache

@@ -11,6 +11,7 @@ from cloche._client import Client
 from cloche._envelope import Envelope, RunError, failure
 
 try:
+    from cloche._ray_node import STAND_IN
     from cloche._ray_stream import Stream
 except ModuleNotFoundError as error:
     if error.name != "ray":
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 __all__ = ["map"]
 
 _LOCAL_ONLY = {"policy", "tools", "on_approval"}
-_STAND_IN = b"{}"
 
 
 class _Requests:
@@ -56,7 +56,7 @@ class _Requests:
             line = _request.write(fields)
         except RunError as error:
             self.refusals.append(_run.refusal(error, fields))
-            return _STAND_IN
+            return STAND_IN
         self.refusals.append(None)
         return line
 

@@ -244,6 +244,9 @@ def test_the_command_answers_a_line_at_a_time_and_refers_effects(cluster, server
         assert ask(process, {"code": caught})["result"] == {"amount": 2, "merchant": "acme"}
         assert ask(process, {"code": f"(await fetch({site.url!r})).status", "language": "js"})["result"] == 200
         assert kinds([ask(process, {"code": "1", "env_variables": ["HOME"]})]) == ["denied"]
+        process.stdin.write(b'{"code": "1", "allowed_\\u0068osts": ["127.0.0.1:1"]}\n')
+        process.stdin.flush()
+        assert b"the policy does not grant" in process.stdout.readline()
         driver = descendants(process.pid)
     wait_until(lambda: all(map(is_gone, driver)))
     assert (len(calls()), len(site.visits), len(driver)) == (1, 1, 1)
