@@ -170,8 +170,9 @@ def test_a_reader_that_goes_away_ends_the_batch():
     ],
 )
 def test_what_ray_lacks_is_told(flags, status, said):
-    """tests/integrations/ray has the rest. This Python has no Ray."""
-    variables = {"PYTHONPATH": str(ROOT / "build/sdk/python"), "CLOCHE_TOKEN": ""}
+    """tests/integrations/ray has the rest."""
+    Path("ray.py").write_text("raise ImportError('it is hidden')")
+    variables = {"PYTHONPATH": f"{Path.cwd()}:{ROOT}/build/sdk/python", "CLOCHE_TOKEN": ""}
     done = cloche("batch", "-", *flags, stdin='{"code": "1"}\n[\n', env=variables)
     assert (done.returncode, done.stdout, said in done.stderr.decode()) == (status, b"", True), done.stderr
 
@@ -182,3 +183,11 @@ def test_ray_needs_a_python_that_has_the_package():
         done = cloche("batch", "-", "--ray", "auto", "--output", "answers", env=variables)
         assert (done.returncode, said in done.stderr, b"`ray` extra" in done.stderr) == (125, True, True), done.stderr
     assert not Path("imported").exists()
+
+
+def test_a_wheels_command_drives_ray_from_its_own_environment():
+    libexec = Path("env/lib/python3.12/site-packages/cloche/_bundle/libexec/cloche").absolute()
+    libexec.mkdir(parents=True)
+    Path("env/pyvenv.cfg").touch()
+    done = cloche("batch", "-", "--ray", "auto", env={"CLOCHE_LIBEXEC": str(libexec)})
+    assert (done.returncode, f"cannot start {Path.cwd()}/env/bin/python" in done.stderr.decode()) == (125, True)

@@ -52,7 +52,7 @@ static int compare_members(const void *a, const void *b)
 static void put_unordered(struct buffer *out, yyjson_val *container)
 {
     size_t count = yyjson_get_len(container);
-    SCOPED_FREE struct slice *members = calloc(count + 1, sizeof *members);
+    struct slice *members = calloc(count + 1, sizeof *members);
     SCOPED_BUFFER struct buffer all = {0};
     SCOPED_BUFFER struct buffer sorted = {0};
     yyjson_obj_iter keys = yyjson_obj_iter_with(container);
@@ -67,6 +67,7 @@ static void put_unordered(struct buffer *out, yyjson_val *container)
     }
     if (!members || all.failed) {
         out->failed = true;
+        free(members);
         return;
     }
     for (size_t i = 0, start = 0; i < count; start += members[i++].length)
@@ -74,6 +75,7 @@ static void put_unordered(struct buffer *out, yyjson_val *container)
     qsort(members, count, sizeof *members, compare_members);
     for (size_t i = 0; i < count; i++)
         buffer_append(&sorted, members[i]);
+    free(members);
     put_item(out, '{', count ? slice_of(digest_of(buffer_slice(&sorted)).hex) : slice_of(""));
     out->failed |= sorted.failed;
 }

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from cloche._client import Client
 
 Source = Callable[[int, int, bool], "list[bytes] | None"]
-"""Gives at most a count of requests, of about a size in all, or None at the end. It may give none unless it may wait."""
+"""Gives up to a count of requests, of about a size in all, or None at the end. If it may wait, it gives some."""
 
 _MEGABYTE = 1 << 20
 _CHUNK_SECONDS = 0.25
