@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import fcntl
 import os
+import secrets
 import socket
 import struct
 import sys
@@ -43,8 +44,7 @@ def cluster(*cpus: int, **settings: object) -> Iterator[Any]:
     if os.readlink(NAMESPACE) == FIRST_NAMESPACE:
         raise RuntimeError("call isolate() first")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
-        # Ray keeps its token in HOME.
-        os.environ.update(HOME=home, RAY_TMPDIR=home, CLOCHE_HOME=f"{home}/cloche")
+        os.environ.update(HOME=home, RAY_AUTH_TOKEN=secrets.token_hex(), RAY_TMPDIR=home, CLOCHE_HOME=f"{home}/cloche")
         os.environ["PYTHONPATH"] = str(ROOT / "build/sdk/python")
         os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
         # Otherwise each of Ray's many processes would compile all of Ray.
