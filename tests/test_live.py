@@ -261,11 +261,13 @@ def test_a_background_process_runs_only_during_calls():
 
 @pytest.mark.engines("process")
 def test_a_guest_that_wakes_itself_between_calls_is_ended():
+    """By many timers: a periodic one never fires again once a SIGSTOP has discarded its pending SIGCONT."""
     code = """import ctypes, signal, threading
 signal.signal(signal.SIGCONT, lambda *_: None)
 libc, timer = ctypes.CDLL(None), ctypes.c_void_p()
-assert libc.timer_create(1, (ctypes.c_int * 16)(0, 0, 18), ctypes.byref(timer)) == 0
-assert libc.timer_settime(timer, 0, (ctypes.c_long * 4)(0, 10**7, 0, 10**7), None) == 0
+for tick in range(1, 501):
+    assert libc.timer_create(1, (ctypes.c_int * 16)(0, 0, 18), ctypes.byref(timer)) == 0
+    assert libc.timer_settime(timer, 0, (ctypes.c_long * 4)(0, 0, *divmod(tick * 5 * 10**7, 10**9)), None) == 0
 threading.Thread(target=eval, args=['sum(1 for _ in iter(int, 1))', {}]).start()"""
     with cloche.Sandbox(engine="process") as box:
         held = descendants(os.getpid())
