@@ -3,7 +3,7 @@
 PREFIX ?= /usr/local
 VENV := build/venv
 PYTHON := $(VENV)/bin/python
-PYTEST := $(PYTHON) -m pytest -q --numprocesses 2 --dist loadfile
+PYTEST := $(PYTHON) -m pytest -q --numprocesses 2 --dist loadfile --max-worker-restart 0
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_C_COMPILER=clang-19 --log-level=WARNING
 # The build tools need 3.11, and the first python3 may be the older one of an environment that pip is installing into.
 BASE_PYTHON = $(shell for python in python3 /usr/bin/python3 python3.14 python3.13 python3.12 python3.11; do \

@@ -285,8 +285,9 @@ def fill():
     open('out/big', 'wb').write(bytes(40_000_000))
 threading.Thread(target=fill).start()
 libc, timer = ctypes.CDLL(None), ctypes.c_void_p()
-assert libc.timer_create(1, (ctypes.c_int * 16)(0, 0, 18), ctypes.byref(timer)) == 0
-assert libc.timer_settime(timer, 0, (ctypes.c_long * 4)(0, 10**8, 0, 10**8), None) == 0"""
+for tick in range(1, 251):
+    assert libc.timer_create(1, (ctypes.c_int * 16)(0, 0, 18), ctypes.byref(timer)) == 0
+    assert libc.timer_settime(timer, 0, (ctypes.c_long * 4)(0, 0, *divmod(tick * 10**8, 10**9)), None) == 0"""
     os.mkdir("out")
     with cloche.Sandbox(engine="process", allowed_files=["out::out:rw"], disk="4MB") as box:
         held = descendants(os.getpid())

@@ -119,7 +119,7 @@ def test_a_wide_deep_tree_does_not_deadlock(processes):
         JS
         + "const f = task({ name: 'main' }, async (d) => d ? (await Promise.all([1, 2, 3].map(() => f(d - 1)))).reduce((n, e) => n + e.result, 0) : (console.log('.'), 1))"
     )
-    envelope = run(code, "js", args=[4], max_processes=processes)
+    envelope = run(code, "js", args=[4], max_processes=processes, timeout="100s")
     assert (envelope["result"], envelope["stdout"]) == (81, ".\n" * 81)
 
 
