@@ -5,7 +5,7 @@ import subprocess
 from bench.peers import Peers
 from tools.cache import ROOT
 
-TURNS = 3
+TURNS = 5
 COUNT = 100_000
 
 

@@ -37,7 +37,7 @@ Source = Callable[[int, int, bool], "list[bytes] | None"]
 """Gives up to a count of requests, of about a size in all, or None at the end. If it may wait, it gives some."""
 
 _MEGABYTE = 1 << 20
-_CHUNK_SECONDS = 0.25
+_CHUNK_SECONDS = 0.5
 _MOST_CHUNKS_A_SECOND = 500
 _MOST_IN_A_CHUNK = 4096
 _CHUNK_BYTES = _MEGABYTE
