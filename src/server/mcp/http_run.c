@@ -1,5 +1,6 @@
 #include "server/mcp/http_run.h"
 
+#include "server/serve_sandboxes.h"
 #include "server/work.h"
 #include "supervisor/frozen.h"
 
@@ -18,23 +19,14 @@ static void on_petition(void *context, const struct petition *petition)
     desk_announce(task->job, petition);
 }
 
-/* No argument of a tool lowers either, so each call is charged the ceiling's. */
-static uint64_t most_memory(const struct task *task)
+/* Takes the answer of work_begin() or its like. A refusal fills in the envelope. */
+static bool enter(struct task *task, bool is_admitted, const struct error *error)
 {
-    const struct limits *ceiling = tenant_ceiling(task->exchange->tenant);
-    return ceiling->ram + ceiling->disk;
-}
-
-/* Each of these that fails has filled in the envelope. */
-static bool begin(struct task *task, struct ticket ticket)
-{
-    struct error error;
-    if (!work_begin(&task->work, task->exchange, task->exchange->tenant, ticket, &error)) {
-        supervisor_refuse(&error, task->envelope);
-        return false;
-    }
-    task->work.options.on_petition = on_petition;
-    return true;
+    if (is_admitted)
+        task->work.options.on_petition = on_petition;
+    else
+        supervisor_refuse(error, task->envelope);
+    return is_admitted;
 }
 
 static void end(struct task *task)
@@ -50,7 +42,12 @@ static void end(struct task *task)
 static void run_fresh(struct task *task)
 {
     struct mcp_job *job = task->job;
-    if (!begin(task, (struct ticket){.memory = most_memory(task)}))
+    struct exchange *exchange = task->exchange;
+    struct error error;
+    /* No argument of a tool lowers either. */
+    const struct limits *ceiling = tenant_ceiling(exchange->tenant);
+    struct ticket ticket = {.memory = ceiling->ram + ceiling->disk};
+    if (!enter(task, work_begin(&task->work, exchange, exchange->tenant, ticket, &error), &error))
         return;
     (job->policy->needs_plans ? frozen_run : supervisor_run)(job->supervisor, buffer_slice(&task->call->request),
                                                              &task->work.options, task->envelope);
@@ -59,32 +56,13 @@ static void run_fresh(struct task *task)
 
 static struct box *open_box(struct task *task, struct tether *tether)
 {
-    struct tenant *owner = task->exchange->tenant;
-    struct envelope *envelope = task->envelope;
+    struct box *box = NULL;
     struct error error;
-    if (!admission_take(&owner->party, RESOURCE_SANDBOXES, 1, &error)) {
-        supervisor_refuse(&error, envelope);
-        return NULL;
-    }
-    struct live *live =
-        begin(task, (struct ticket){.memory = most_memory(task) + BOX_OVERHEAD})
-            ? live_open(&owner->supervisor, buffer_slice(&task->call->settings), &task->work.options, envelope)
-            : NULL;
-    if (!live) {
-        work_end(&task->work);
-        admission_adjust(&owner->party, RESOURCE_SANDBOXES, 1, 0);
-        return NULL;
-    }
-    struct box *box = sandboxes_add(&task->exchange->server->sandboxes, owner, live, NULL, false, envelope, tether);
-    if (box)
-        box_settle(box, STATE_KEPT, envelope->held + BOX_OVERHEAD + box->family->settings_size);
-    work_end(&task->work);
-    envelope_free(envelope);
-    if (!box) {
-        fail_no_memory(&error);
-        supervisor_refuse(&error, envelope);
-    }
-    return box;
+    task->exchange->body = buffer_slice(&task->call->settings);
+    if (exchange_open_box(task->exchange, &box, tether, &error))
+        return box;
+    supervisor_refuse(&error, task->envelope);
+    return NULL;
 }
 
 static struct box *enter_box(struct task *task, struct tether *tether)
@@ -104,17 +82,14 @@ static struct box *enter_box(struct task *task, struct tether *tether)
 
 static void run_named(struct task *task)
 {
-    struct envelope *envelope = task->envelope;
     struct tether tether = {&task->exchange->peer->stopper};
     struct box *box = enter_box(task, &tether);
     if (!box)
         return;
-    uint64_t overhead = BOX_OVERHEAD + box->family->settings_size;
-    bool *turn = box->family->shares_turn ? &box->family->is_turn_taken : &box->is_turn_taken;
-    if (begin(task,
-              (struct ticket){.memory = most_memory(task) + overhead, .paid = &box->held, .is_turn_taken = turn})) {
-        live_run(box->live, buffer_slice(&task->call->request), false, &task->work.options, envelope);
-        box_settle(box, envelope->outcome.state, envelope->outcome.ended ? envelope->held + overhead : box->held);
+    struct error error;
+    task->exchange->body = buffer_slice(&task->call->request);
+    if (enter(task, work_begin_call(&task->work, task->exchange, box, &error), &error)) {
+        work_call(&task->work, box, false, task->envelope);
         end(task);
     }
     box_leave(box, &tether);
