@@ -11,11 +11,14 @@ import threading
 from pathlib import Path
 
 from serving import events_of
-from support import PATIENCE, started
+from support import PATIENCE, started, wait_until
 
 STATELESS, HANDSHAKE = "2026-07-28", "2025-11-25"
 PREFIX = "io.modelcontextprotocol/"
 PROMPTS = {"elicitation": {"form": {}}}
+WASM = 'engines = ["wasm"]\n'
+MARKED = WASM + 'timeout = "10m"\nallowed_files = ["marks:rw"]\n'
+SLEEP = "import time; open('marks/began', 'w').close(); time.sleep(500)"
 
 
 def brief_of(result):
@@ -152,3 +155,14 @@ def over_stdio(policy=None, revision=STATELESS, capabilities=None):
 
 def over_http(client, revision=STATELESS, capabilities=None):
     return OverHttp(client, revision, capabilities).greet()
+
+
+def begin_sleeping(assistant, **arguments):
+    Path("marks/began").unlink(missing_ok=True)
+    number = assistant.begin(SLEEP, **arguments)
+    wait_until(Path("marks/began").exists)
+    return number
+
+
+def retry(asked, action="accept"):
+    return {"requestState": asked["requestState"], "inputResponses": {"approval": {"action": action}}}

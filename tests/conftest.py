@@ -13,6 +13,7 @@ pytest.register_assert_rewrite("serving", "support")
 import machines  # noqa: E402
 
 import support  # noqa: E402
+from assistants import WASM, over_http, over_stdio  # noqa: E402
 from serving import serving  # noqa: E402
 from sites import Site  # noqa: E402
 
@@ -133,3 +134,18 @@ def supervisor(server, monkeypatch):
     """A server that an SDK's Client finds by its variables."""
     monkeypatch.setenv("CLOCHE_URL", server.address)
     monkeypatch.setenv("CLOCHE_TOKEN", server.client().token)
+
+
+@pytest.fixture(params=["stdio", "http"])
+def transport(request):
+    return request.param
+
+
+@pytest.fixture
+def assistant_for(transport, start_server):
+    """Takes a policy, a revision and the client's capabilities, and gives an MCP client."""
+    with contextlib.ExitStack() as stack:
+        if transport == "stdio":
+            yield lambda policy=WASM, *rest: stack.enter_context(over_stdio(policy, *rest))
+        else:
+            yield lambda policy=WASM, *rest: over_http(start_server().client(policy), *rest)
