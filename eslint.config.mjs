@@ -13,7 +13,7 @@ export default typescript.config(
     },
   },
   { files: ["guest/javascript/deno/*.mjs"], languageOptions: { globals: { Deno: "readonly" } } },
-  { files: ["examples/**/*.ts"], extends: typescript.configs.recommended },
+  { files: ["examples/**/*.{ts,tsx}"], extends: typescript.configs.recommended },
   {
     files: ["guest/**/*.ts", "sdk/typescript/src/*.ts"],
     extends: typescript.configs.recommendedTypeChecked,

@@ -508,3 +508,14 @@ def test_the_person_is_told_of_all_that_can_run(server, site):
     for text in (site.host, "look", "/sandbox/data", "9000 lines of python", "NOT SHOWN: what 3 files hold"):
         assert text in summary
     assert "Grants: 1 host, 1 tool, 0 secrets, 1 folder, 0 variables, 0 packages, no wallet." in summary
+
+
+def test_a_pure_plan_stays_pure(start_server):
+    enrol()
+    with serving() as server:
+        client = server.client(READS_DATA.replace("data", ".") + '[tools.mark]\ncommand = ["true"]\n')
+        plan = make(client, "import sys\nimport os", pure=True, allowed_imports=["sys"])
+        assert (subject_of(plan)["grants"]["tools"], subject_of(plan)["grants"]["mounts"]) == ([], [])
+        assert "import, though it is pure:" in view_of(plan)
+        approve(plan)
+        assert attempt(client, plan).expect(200)["error"]["message"] == "pure code cannot import os"

@@ -125,7 +125,6 @@ def test_broken_json(text, words):
 @pytest.mark.parametrize(
     ("fields", "error_type"),
     [
-        ({"pure": True}, "invalid_request"),
         ({"language": "rust"}, "unavailable"),
     ],
 )

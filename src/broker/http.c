@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "model/purity.h"
 #include "model/scrub.h"
 #include "model/units.h"
 
@@ -91,6 +92,10 @@ static void describe(const struct target *target, bool with_path, struct buffer 
 
 static bool authorize(struct exchange *exchange, const char *shown, struct error *error)
 {
+    if (exchange->call->broker->request->pure) {
+        fail(error, ERROR_DENIED, "pure code cannot use the network: %s %s", exchange->method, shown);
+        return with_hint(error, PURE_HINT);
+    }
     if (host_rules_allow(exchange->call->grants->hosts, &exchange->target))
         return true;
     SCOPED_BUFFER struct buffer host = {0};

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "broker/gate.h"
 #include "broker/mcp.h"
+#include "model/purity.h"
 #include "model/scrub.h"
 #include "model/units.h"
 #include "model/value.h"
@@ -10,6 +11,10 @@
 static bool deny(struct host_call *call, struct slice name)
 {
     const struct policy *policy = call->broker->policy;
+    if (call->broker->request->pure) {
+        fail(&call->error, ERROR_DENIED, "pure code cannot call the tool %.*s", SHOWN(name));
+        return with_hint(&call->error, PURE_HINT);
+    }
     fail(&call->error, ERROR_DENIED, "the tool %.*s was not granted", SHOWN(name));
     SCOPED_BUFFER struct buffer names = {0};
     for (size_t i = 0; i < policy->tool_count; i++)
@@ -132,7 +137,7 @@ static bool pass_gate(struct host_call *call)
 bool tool_begin(struct host_call *call)
 {
     struct slice name = json_member(call->head, "name");
-    call->tool = find_tool(call, name);
+    call->tool = call->broker->request->pure ? NULL : find_tool(call, name);
     bool is_granted = call->tool || (slice_is(name, "fetch_url") && call->grants->hosts->count);
     bool is_sound = (is_granted || deny(call, name)) && check_form(call) && pass_gate(call);
     if (is_sound && !(call->tool && call->tool->kind == TOOL_CALLBACK))

@@ -220,6 +220,7 @@ static void show_summary(const struct view *view)
     buffer_format(out, "\nIf you approve, this runs once%s, and may\n",
                   yyjson_is_obj(yyjson_obj_get(view->subject, "tests")) ? " FOR EACH OF ITS TESTS" : "");
     size_t packages = show_list(view, "  import the packages:", "packages", NULL, 0);
+    show_list(view, "  import, though it is pure:", "allowed_imports", NULL, 0);
     size_t variables = show_list(view, "  see the variables:", "env_variables", NULL, '=');
     size_t mounts = show_list(view, "  read copies of the folders:", "mounts", "guest", 0);
     size_t hosts = show_list(view, "  reach the hosts:", "allowed_hosts", NULL, 0);

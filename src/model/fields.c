@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "model/files.h"
+#include "model/purity.h"
 #include "model/requirements.h"
 #include "model/tests.h"
 #include "model/units.h"
@@ -215,13 +216,11 @@ static bool read_mounts(const struct field *field, yyjson_val *value, struct req
 }
 
 /* A field of the contract that this version cannot honour. Only its default is taken. */
-static bool read_unsupported(const struct field *field, yyjson_val *value, struct request *request, struct error *error)
+static bool read_imports(const struct field *field, yyjson_val *value, struct request *request, struct error *error)
 {
-    (void)request;
-    if (field->kind == FLAG_SWITCH ? yyjson_is_false(value) : yyjson_is_arr(value) && yyjson_arr_size(value) == 0)
-        return true;
-    fail(error, ERROR_INVALID_REQUEST, "%s is not supported by this version of Cloche", field->name);
-    return with_hint(error, "leave out %s (%s)", field->name, field->flag);
+    (void)field;
+    request->allowed_imports = yyjson_arr_size(value) ? value : NULL;
+    return purity_check_imports(value, error);
 }
 
 /* clang-format off */
@@ -275,14 +274,14 @@ const struct field request_fields[] = {
      AT(limits.max_received), 0, 1024 * GIGABYTE},
     {"trust_file", "--trust-file", FLAG_SWITCH, NULL, "grant the limits, public hosts and folders that tasks ask for",
      read_switch, AT(trust_file)},
+    {"pure", "--pure", FLAG_SWITCH, NULL, "the code may only declare a result: no grants, tools, files or eval",
+     read_switch, AT(pure)},
+    {"allowed_imports", "--allow-import", FLAG_LIST, "MODULE", "a module that pure code may import", read_imports},
 
     {"default_python", .read = read_name, AT(default_python)},
     {"idle_timeout", .read = read_duration, AT(idle_timeout)},
     {"command", .read = read_command},
     {"cwd", .read = read_name, AT(cwd)},
-
-    {"pure", "--pure", FLAG_SWITCH, .read = read_unsupported},
-    {"allowed_imports", "--allow-import", FLAG_LIST, .read = read_unsupported},
     {0},
 };
 /* clang-format on */

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "model/fields.h"
+#include "model/purity.h"
 
 static const struct limits default_limits = {
     .ram = 512 * MEGABYTE,
@@ -110,7 +111,7 @@ bool request_parse(struct request *request, struct slice text, struct request_la
     if (!yyjson_is_ctn(yyjson_obj_get(root, "id")))
         request->id = yyjson_obj_get(root, "id");
 
-    return read_fields(request, root, layers, error) && complete(request, error);
+    return read_fields(request, root, layers, error) && purity_apply(request, error) && complete(request, error);
 }
 
 bool request_from_layers(struct request *request, struct request_layers layers, struct error *error)

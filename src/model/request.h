@@ -59,6 +59,8 @@ struct request {
     struct host_rules hosts;
     struct mount_wishes mounts;
     bool trust_file;
+    bool pure;
+    yyjson_val *allowed_imports;       /* NULL for none */
     const struct frozen_parts *frozen; /* NULL unless this is a plan's attempt */
 
     /* For a live sandbox, and for its exec. */

@@ -115,7 +115,9 @@ bool choice_make(struct run *run, struct error *error)
 {
     struct plan *plan = run->plan;
     enum engine_name name = plan->request.engine;
-    struct needs needs = name == ENGINE_WASM ? (struct needs){0} : needs_find(&plan->request, &plan->source);
+    /* Whatever pure code would need another engine for, it is refused unless that is listed. */
+    bool is_plain = name == ENGINE_WASM || (plan->request.pure && !plan->request.allowed_imports);
+    struct needs needs = is_plain ? (struct needs){0} : needs_find(&plan->request, &plan->source);
     plan->recipe = (struct recipe){plan->source.language,
                                    plan->request.allow_weaker,
                                    run->stay != NULL,

@@ -19,7 +19,7 @@
 #define FROZEN_FIELDS                                                                                                  \
     "id code file language engine python default_python packages input args entry stdin files env_variables seed "     \
     "timeout cpu compute ram disk max_output max_processes max_retries allow_weaker allowed_files allowed_hosts "      \
-    "max_requests requests_per_second max_sent max_received trust_file record tests"
+    "max_requests requests_per_second max_sent max_received trust_file record tests pure allowed_imports"
 
 static bool check_request(struct request *request, struct error *error)
 {
@@ -46,12 +46,11 @@ static bool check_request(struct request *request, struct error *error)
     return true;
 }
 
-/* A field that the subject does not know would be lost on the way to the attempt. A flag without help is one that
- * this version takes only at its default. */
+/* A field that the subject does not know would be lost on the way to the attempt. */
 static bool check_fields(const struct request *request, struct error *error)
 {
     for (const struct field *field = request_fields; field->name; field++)
-        if (request_gives(request, field->name) && (field->help || !field->flag) &&
+        if (request_gives(request, field->name) &&
             !slice_is(text_nearest(slice_of(field->name), FROZEN_FIELDS), field->name))
             return fail(error, ERROR_INVALID_REQUEST, "a plan cannot have %s", field->name);
     return true;

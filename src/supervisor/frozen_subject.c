@@ -120,18 +120,18 @@ static bool put_mounts(struct buffer *out, const struct grants *grants, struct f
     return true;
 }
 
-static void put_policy(struct buffer *out, const struct policy *policy)
+static void put_policy(struct buffer *out, const struct policy *policy, bool is_pure)
 {
     begin(out, "tools", '[');
-    for (size_t i = 0; i < policy->tool_count; i++)
+    for (size_t i = 0; !is_pure && i < policy->tool_count; i++)
         json_put_text(out, NULL, buffer_slice(&policy->tools[i].name));
     buffer_append_byte(out, ']');
     begin(out, "secrets", '[');
-    for (size_t i = 0; i < policy->secret_count; i++)
+    for (size_t i = 0; !is_pure && i < policy->secret_count; i++)
         if (!policy->secrets[i].is_withheld)
             json_put_text(out, NULL, policy->secrets[i].name);
     buffer_append_byte(out, ']');
-    put_value(out, "wallet", yyjson_obj_get(yyjson_doc_get_root(policy->document), "wallet"));
+    put_value(out, "wallet", is_pure ? NULL : yyjson_obj_get(yyjson_doc_get_root(policy->document), "wallet"));
     json_put_text(out, "policy", slice_of(policy->digest.hex));
 }
 
@@ -149,7 +149,11 @@ static bool put_grants(struct buffer *out, const struct run *run, struct frozen_
     buffer_format(out, ",\"allow_weaker\":%s", plan->request.allow_weaker ? "true" : "false");
     if (!put_mounts(out, &plan->grants, store, error))
         return false;
-    put_policy(out, run->broker.policy);
+    if (plan->request.pure) {
+        buffer_append_text(out, ",\"pure\":true");
+        put_value(out, "allowed_imports", plan->request.allowed_imports);
+    }
+    put_policy(out, run->broker.policy, plan->request.pure);
     buffer_append_byte(out, '}');
     return true;
 }

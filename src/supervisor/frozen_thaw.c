@@ -59,7 +59,7 @@ static bool write_request(struct buffer *request, yyjson_val *subject, const str
     yyjson_val *limits = yyjson_obj_get(subject, "limits");
     buffer_append_text(request, "{\"trust_file\":false,\"record\":false");
     copy_members(request, subject, "id language engine entry seed");
-    copy_members(request, grants, "allowed_hosts env_variables packages allow_weaker");
+    copy_members(request, grants, "allowed_hosts env_variables packages allow_weaker pure allowed_imports");
     yyjson_obj_iter names = yyjson_obj_iter_with(limits);
     for (yyjson_val *name = NULL; (name = yyjson_obj_iter_next(&names));)
         copy_members(request, limits, yyjson_get_str(name));

@@ -39,7 +39,7 @@ static bool list_environment(struct plan *plan, const struct policy *policy, str
     for (const struct secret *secret = policy->secrets; secret < policy->secrets + policy->secret_count; secret++) {
         SCOPED_BUFFER struct buffer pair = {0};
         buffer_format(&pair, "%s=%s", secret->name.data, buffer_text(&secret->placeholder));
-        if (!secret->is_withheld)
+        if (!secret->is_withheld && !plan->request.pure)
             variables_add(&plan->environment, buffer_slice(&pair));
     }
     return true;
@@ -102,6 +102,12 @@ static void write_job(struct buffer *job, const struct plan *plan, bool is_nativ
         buffer_append_text(job, ",\"has_packages\":true");
     if (plan->recipe.is_live)
         buffer_append_text(job, ",\"live\":true");
+    if (plan->request.pure)
+        buffer_append_text(job, ",\"pure\":true");
+    if (plan->request.allowed_imports) {
+        json_next(job, "allowed_imports");
+        json_write_value(job, plan->request.allowed_imports);
+    }
     buffer_append(job, plan->live_members);
     if (is_native)
         put_settings(job, &plan->launch);

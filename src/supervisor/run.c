@@ -2,6 +2,7 @@
 #include "supervisor/run.h"
 
 #include "model/ceiling.h"
+#include "model/purity.h"
 #include "model/scrub.h"
 #include "supervisor/choice.h"
 #include "supervisor/frozen.h"
@@ -111,8 +112,13 @@ bool run_read(struct run *run, struct slice text, struct envelope *envelope, str
         fail(error, ERROR_INVALID_REQUEST, "a live sandbox cannot have tests: each needs a fresh one");
         return with_hint(error, "give them to a run of its own");
     }
+    if (parsed && run->stay && plan->request.pure) {
+        fail(error, ERROR_INVALID_REQUEST, "a live sandbox cannot be pure: it keeps state and files between calls");
+        return with_hint(error, "give pure code a run of its own");
+    }
     if (!parsed || !hold_to_policy(run, &plan->request, error) ||
-        !source_load(&plan->source, &plan->request, run->options->cancel, error))
+        !source_load(&plan->source, &plan->request, run->options->cancel, error) ||
+        !purity_check_language(&plan->request, plan->source.language, error))
         return false;
     envelope->language = plan->source.language;
     if (is_recorded(run)) {

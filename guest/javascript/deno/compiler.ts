@@ -26,6 +26,11 @@ export function setHooks(given: Hooks): void {
   hooks = given;
 }
 
+/** A module's exports are fixed as it is first imported, and `cloche.input` is set only with the request. */
+export function forgetModules(): void {
+  modules.clear();
+}
+
 /** Deno does not say where a syntax error is, so acorn is asked, if anyone looks. */
 function locate(error: unknown, source: string, name: string, type: "script" | "module"): unknown {
   function get(): string {

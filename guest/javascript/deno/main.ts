@@ -5,7 +5,7 @@ import { host } from "./host";
 import { Form } from "../src/engine";
 import { moduleHooks } from "../src/modules";
 import { decode, encode } from "../src/values";
-import { setHooks } from "./compiler";
+import { forgetModules, setHooks } from "./compiler";
 import { installGlobals } from "./globals";
 import { idle, watchLoop } from "./loop";
 import { reseed } from "./random";
@@ -24,6 +24,7 @@ async function warm(): Promise<void> {
   await host.run(module);
   format("%s", 1, decode(encode(host.metaOf(module)?.result)));
   host.run(host.compile("1", "cloche:warm", Form.AsyncScript));
+  forgetModules();
   reseed("");
   // This starts the thread that waits for replies, so that the code's own threads cannot leave no room for it.
   stopWaiting();

@@ -22,6 +22,7 @@ import { host } from "./host";
 import { serveLive } from "./live";
 import { idle, isCaught, settle, watchers } from "./loop";
 import { announceExit, type Request, requestIn, setVariables } from "./process";
+import { withdrawSystem } from "./purity";
 import { freshSeed, reseed, seedCrypto } from "./random";
 import { noticeTopLevelEnded, startRecording, stopRecording } from "./record";
 import { rerun } from "./rerun";
@@ -39,6 +40,7 @@ function prepare({ job, source, original, input }: Request, seed: string): Main 
   startProcess(job, seed);
   process.argv = setScene(job, original, input);
   Object.defineProperty(Deno, "args", { value: job.argv ?? [] });
+  if (job.pure) withdrawSystem(job.allowed_imports);
   if (job.has_neighbours) gatherNeighbours(source);
   if (job.stops_at_seal) source = "";
   const main = compile(source, job);

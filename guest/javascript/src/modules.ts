@@ -7,6 +7,7 @@ import { host } from "#host";
 import { callAndWait } from "./calls";
 import { Frame } from "./channel";
 import { Form, type Hooks, PromiseState } from "./engine";
+import { checkImport } from "./purity";
 import { type Files, resolveFile } from "./resolve";
 import { originals } from "./stack";
 
@@ -97,9 +98,13 @@ function reach(reached: Set<string>, specifier: string, from: string, isRequire:
 }
 
 function resolve(specifier: string, from: string, isRequire: boolean): string {
-  if (builtIns.find(specifier)) return BUILT_IN + specifier;
+  if (builtIns.find(specifier)) {
+    checkImport(specifier, from, undefined, true);
+    return BUILT_IN + specifier;
+  }
   const base = from.startsWith("/") ? from : mainModule.filename;
   const file = resolveFile(files, specifier.replace(/^file:\/\//, ""), base, isRequire);
+  checkImport(specifier, from, file, false);
   if (file) return file;
   const hint = /^[./]/.test(specifier)
     ? "a module goes beside the file and is imported by a literal name; data, JSON too, needs --copy or --mount"

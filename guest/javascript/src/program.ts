@@ -6,6 +6,7 @@ import { Frame } from "./channel";
 import { Form, type Program } from "./engine";
 import { Refusal } from "./errors";
 import { mainModule } from "./modules";
+import { imposePurity } from "./purity";
 import { originals } from "./stack";
 import { bodies, calledAtTopLevel, declareToHost, fixTable, taskNames } from "./tasks";
 import { decode, encode, TooLarge } from "./values";
@@ -19,6 +20,8 @@ export interface Job {
   task?: string;
   has_neighbours?: boolean;
   stops_at_seal?: boolean;
+  pure?: boolean;
+  allowed_imports?: string[];
   argv?: string[];
   env?: string[];
   seed?: string;
@@ -99,6 +102,7 @@ export function setScene(job: Job, original: string, input: string): string[] {
   (globalThis as Record<string, unknown>).__filename = path;
   if (original) originals.set(path, original);
   if (input) cloche.input = decode(input);
+  if (job.pure) imposePurity(job.allowed_imports);
   return job.argv ? ["cloche", path, ...job.argv] : ["cloche", path];
 }
 

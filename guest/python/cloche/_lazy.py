@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from cloche import _lasting_loop as _lasting_loop
     from cloche import _network as _network
     from cloche import _pictures as _pictures
+    from cloche import _purity as _purity
 
     Result = TypeVar("Result")
 
@@ -40,7 +41,7 @@ NAMES = {
     for name in (
         *("asyncio", "binascii", "dataclasses", "datetime", "decimal", "difflib", "functools", "inspect"),
         *("importlib.util", "cloche._arrays", "cloche._awaiting", "cloche._clients", "cloche._errors"),
-        *("cloche._lasting_loop", "cloche._network", "cloche._pictures", "_blake2", "select"),
+        *("cloche._lasting_loop", "cloche._network", "cloche._pictures", "cloche._purity", "_blake2", "select"),
     )
 }
 

@@ -156,6 +156,8 @@ class Script(Job):
         if self.input:
             cloche.input = _values.decode(self.input)
         code = self.compile()
+        if "pure" in self.details:
+            _lazy._purity.impose(self.details.get("allowed_imports", ()))
         main = sys.modules["__main__"] = _Module("__main__")
         namespace = vars(main)
         namespace["__builtins__"] = builtins
