@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import cluster, peers, process, programs, sdk, server, vm
+from bench import cluster, peers, plate, process, programs, sdk, server, vm
 from bench.measure import (
     CLOCHE,
     Command,
@@ -173,6 +173,7 @@ SECTIONS = {
         log,
         batch,
         compute,
+        *plate.SECTIONS,
         *process.SECTIONS,
         *sdk.SECTIONS,
         *server.SECTIONS,

@@ -25,7 +25,7 @@ def printed(command: Command, stdin: str = "", env: Mapping[str, str] | None = N
 
 def through_api(mode: str, count: int, setting: int, requests: Sequence[object], result: object) -> list[float]:
     lines = "".join(json.dumps(request) + "\n" for request in requests)
-    return printed([TIMING, mode, count, setting, json.dumps(result)], lines)
+    return printed([TIMING, mode, count, setting, json.dumps(result, separators=(",", ":"))], lines)
 
 
 def whole(commands: Sequence[Command], wanted: str, pause_ms: int = 0) -> list[float]:
