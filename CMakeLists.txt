@@ -67,6 +67,8 @@ sources_in(files src/source src/packages src/engine src/engine/wasm src/engine/p
 add_library(core STATIC ${files})
 target_link_libraries(core PUBLIC model sqlite3)
 
+include(cmake/rust.cmake)
+
 add_library(cloche SHARED src/api.c src/api_live.c)
 target_link_libraries(cloche PRIVATE core)
 # It exports its API alone, so a program's own SQLite or libsodium and the ones in here never meet.

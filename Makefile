@@ -11,7 +11,7 @@ BASE_PYTHON = $(shell for python in python3 /usr/bin/python3 python3.14 python3.
 # These load the plain library or install the packages, so a second pass would only repeat the first.
 UNSANITIZED = $(wildcard tests/test_installed.py tests/test_sdk_*.py tests/test_live*.py)
 
-.PHONY: all demo dist install uninstall test test-image test-integrations lint format bench clean dependencies
+.PHONY: all demo dist install uninstall test test-image test-rust test-integrations lint format bench clean dependencies
 .NOTPARALLEL:
 
 all: dependencies build/build.ninja
@@ -34,7 +34,7 @@ install: $(shell test -e build -a ! -O build || echo all)
 uninstall:
 	@$(BASE_PYTHON) -B -m tools.ship uninstall "$(PREFIX)" "$(DESTDIR)"
 
-test: dist test-image build/.tools build/sanitized/build.ninja
+test: dist test-image test-rust build/.tools build/sanitized/build.ninja
 	@tools/install-system-packages bubblewrap fish man-db pkgconf zsh
 	@cmake --build build --target c-tests
 	@cmake --build build/sanitized --target cloche-cli c-tests
@@ -43,7 +43,7 @@ test: dist test-image build/.tools build/sanitized/build.ninja
 	$(PYTEST) tests
 	CLOCHE=build/sanitized/bin/cloche $(PYTEST) tests -m "not resources and not sdk" $(UNSANITIZED:%=--ignore=%)
 
-test-integrations: all build/.tools
+test-integrations: test-rust build/.tools
 	for suite in $(notdir $(wildcard tests/integrations/*)); do tools/integrate $$suite || exit; done
 
 # The vm engine's image, for the tests and the benchmark, apart from the user's own.
@@ -53,7 +53,11 @@ ifeq ($(shell uname -m),x86_64)
 	CLOCHE_CACHE=$(CURDIR)/build/test-cache CLOCHE_HOME=$(CURDIR)/build/test-home build/bin/cloche vm build
 endif
 
-lint: all build/.tools
+# The Rust toolchain, in the same way.
+test-rust: all
+	CLOCHE_CACHE=$(CURDIR)/build/test-cache CLOCHE_HOME=$(CURDIR)/build/test-home build/bin/cloche rust install
+
+lint: test-rust build/.tools
 	@tools/install-system-packages clang-format-19 clang-tidy-19
 	tools/lint
 
@@ -61,7 +65,7 @@ format: dependencies build/.tools
 	@tools/install-system-packages clang-format-19
 	tools/lint --fix
 
-bench: test-image
+bench: test-image test-rust
 	@tools/install-system-packages bubblewrap runsc wrk
 	@cmake --build build --target bench-programs
 	$(PYTHON) -m bench $(SECTIONS)

@@ -1,4 +1,11 @@
 # The vm engine's launcher, init and builder. Its image is made later, by `cloche vm build`.
+# The Rust toolchain's installer uses part of the builder, on any processor.
+file(GLOB builder CONFIGURE_DEPENDS src/engine/vm/builder/*.py src/engine/vm/builder/*.lock)
+foreach(file ${builder})
+  get_filename_component(name ${file} NAME)
+  configure_file(${file} ${LIBEXEC}/vm/builder/${name} COPYONLY)
+endforeach()
+
 if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   return()
 endif()
@@ -12,12 +19,6 @@ add_executable(cloche-init guest/init/main.c ${files})
 target_link_libraries(cloche-init core)
 target_link_options(cloche-init PRIVATE -static-pie -s)
 set_target_properties(cloche-init PROPERTIES OUTPUT_NAME init RUNTIME_OUTPUT_DIRECTORY ${LIBEXEC}/vm)
-
-file(GLOB builder CONFIGURE_DEPENDS src/engine/vm/builder/*.py src/engine/vm/builder/*.lock)
-foreach(file ${builder})
-  get_filename_component(name ${file} NAME)
-  configure_file(${file} ${LIBEXEC}/vm/builder/${name} COPYONLY)
-endforeach()
 
 # An image is for one build of what goes in it, which the stamp names.
 set(parts ${builder} ${runner_copies} $<TARGET_FILE:cloche-init> $<TARGET_FILE:cloche-nursery>

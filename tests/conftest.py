@@ -106,6 +106,12 @@ def machine(in_own_folder, monkeypatch):
 
 
 @pytest.fixture
+def rust(in_own_folder, monkeypatch):
+    """The Rust toolchain is installed. Ask for it before a server."""
+    monkeypatch.setenv("CLOCHE_CACHE", str(machines.CACHE))
+
+
+@pytest.fixture
 def site():
     with Site() as server:
         yield server

@@ -122,18 +122,6 @@ def test_broken_json(text, words):
     assert words in failure["message"]
 
 
-@pytest.mark.parametrize(
-    ("fields", "error_type"),
-    [
-        ({"language": "rust"}, "unavailable"),
-    ],
-)
-def test_what_this_version_lacks_is_refused(fields, error_type):
-    failure = error("1", **fields)
-    assert failure["error_type"] == error_type
-    assert "not supported" in failure["message"]
-
-
 def test_null_and_empty_mean_the_default():
     assert result("1", None, timeout=None, pure=False, packages=[], allowed_files=[], engine="AUTO", args=[]) == 1
 

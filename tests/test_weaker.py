@@ -191,7 +191,7 @@ def test_doctor_explains():
 def test_doctor_finds_all_well_on_this_machine(monkeypatch):
     monkeypatch.setattr(support.Caller, "options", {})
     trials = json.loads(cloche("doctor", "--json").stdout)
-    assert {trial["status"] for trial in trials if trial["engine"] != "vm"} == {"ok"}
+    assert {trial["status"] for trial in trials if trial["engine"] != "vm" and trial["language"] != "rust"} == {"ok"}
     assert "pandas" in trials[3]["runtime"]
 
 

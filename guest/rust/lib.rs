@@ -15,6 +15,9 @@ pub use parse::ParseError;
 pub use tools::{Error, call_tool};
 pub use value::{Key, Number, Value};
 
+#[doc(hidden)]
+pub const RUSTC_VERSION: &str = env!("RUSTC_VERSION");
+
 /// The request's `input`, which is `Null` if there is none.
 pub fn input() -> Value {
     channel::with_input(|text| if text.is_empty() { Value::Null } else { parse::from_host(text) })

@@ -107,8 +107,8 @@ unsafe extern "C" fn __wrap___wasilibc_find_relpath(path: *const c_char, _: usiz
     flush();
     deny(
         &Refusal {
-            message: format!("pure code may not use files, and tried {path}"),
-            hint: Some("pass data in as input, and declare what comes out with cloche::result".into()),
+            message: format!("pure code cannot open the file {path}"),
+            hint: Some("it gets data as input, and gives it as its result".into()),
         },
         "",
     )

@@ -98,8 +98,8 @@ static bool check_mount(const struct mount *mount, const struct policy *policy, 
     SCOPED_FREE char *real_cache = home_find_cache(&cache) ? realpath(cache.data, NULL) : NULL;
     bool has_cache =
         holds(mount, buffer_text(&cache)) || (real_cache && path_is_within(slice_of(host), slice_of(real_cache)));
-    const char *held = has_cache                                  ? "the vm engine's images, in CLOCHE_CACHE"
-                       : holds(mount, helper_folder)              ? "Cloche's own programs"
+    const char *held = has_cache                     ? "the vm engine's images and the Rust toolchain, in CLOCHE_CACHE"
+                       : holds(mount, helper_folder) ? "Cloche's own programs"
                        : holds(mount, buffer_text(&policy->path)) ? "the policy"
                                                                   : NULL;
     for (size_t i = 0; !held && i < policy->tool_count; i++)

@@ -17,8 +17,8 @@ static bool is_source(struct slice path, enum language language)
     if (!value_is_file_name(path) || slice_starts(path, ".") || memmem(path.data, path.length, "/.", 2) ||
         !slice_has(name, '.'))
         return false;
-    if (language == LANGUAGE_PYTHON)
-        return slice_is(extension, "py");
+    if (language == LANGUAGE_PYTHON || language == LANGUAGE_RUST)
+        return slice_is(extension, language == LANGUAGE_RUST ? "rs" : "py");
     /* A package's JSON is part of the package, and not the user's data. */
     bool is_in_package = slice_starts(path, "node_modules/") || memmem(path.data, path.length, "/node_modules/", 14);
     return language != LANGUAGE_WASM &&
@@ -58,34 +58,40 @@ bool sources_read(struct slice file, struct slice path, enum language language, 
     return true;
 }
 
-static void gather(struct gathering *gathering, struct slice path, const struct host_call *call)
+static void gather(struct gathering *gathering, struct slice path, const struct buffer *text, const struct error *error)
 {
     struct buffer *members = &gathering->members;
     pthread_mutex_lock(&gathering->lock);
-    if (call->error.type) {
-        gathering->error = call->error;
-    } else if (members->length + path.length + call->reply_body.length > MAX_GATHERED_SIZE) {
+    if (error->type) {
+        gathering->error = *error;
+    } else if (members->length + path.length + text->length > MAX_GATHERED_SIZE) {
         fail(&gathering->error, ERROR_INVALID_REQUEST, "the imports are larger than a plan's limit of 64 MB");
     } else {
         json_next(members, NULL);
         json_write_string(members, path);
         buffer_append_byte(members, ':');
-        value_write_bytes(members, buffer_slice(&call->reply_body));
-        members->failed |= call->reply_body.failed;
+        value_write_bytes(members, buffer_slice(text));
+        members->failed |= text->failed;
     }
     pthread_mutex_unlock(&gathering->lock);
 }
 
+bool sources_find(const struct broker *broker, struct slice path, struct buffer *text, struct error *error)
+{
+    const struct frozen_parts *frozen = broker->request->frozen;
+    if (frozen && value_read_bytes(yyjson_obj_getn(frozen->imports, path.data, path.length), text))
+        return true;
+    bool is_found = sources_read(broker->request->file, path, broker->language, text, error);
+    if (broker->gathering && error->type != ERROR_TASK)
+        gather(broker->gathering, path, text, error);
+    return is_found;
+}
+
 void sources_serve(struct host_call *call)
 {
-    const struct broker *broker = call->broker;
-    const struct frozen_parts *frozen = call->may_read_sources ? broker->request->frozen : NULL;
-    struct slice file = call->may_read_sources ? broker->request->file : (struct slice){0};
-    struct slice path = json_member(call->head, "path");
-    if (frozen && value_read_bytes(yyjson_obj_getn(frozen->imports, path.data, path.length), &call->reply_body))
-        return;
-    if (!sources_read(file, path, broker->language, &call->reply_body, &call->error) && call->error.type == ERROR_TASK)
-        call->error_kind = "missing";
-    else if (broker->gathering)
-        gather(broker->gathering, path, call);
+    if (call->may_read_sources)
+        (void)sources_find(call->broker, json_member(call->head, "path"), &call->reply_body, &call->error);
+    else
+        fail(&call->error, ERROR_TASK, "no such module");
+    call->error_kind = call->error.type == ERROR_TASK ? "missing" : NULL;
 }

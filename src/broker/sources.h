@@ -16,6 +16,9 @@ struct gathering {
 
 void sources_serve(struct host_call *call);
 
+/* The same for a compiler, whose imports the supervisor finds. It fails as sources_read() does. */
+MUST_CHECK bool sources_find(const struct broker *broker, struct slice path, struct buffer *text, struct error *error);
+
 /* Reads the module at `path`, which ends in a NUL, from the folder of `file`. One that is missing or may not be read is
  * a task error. */
 MUST_CHECK bool sources_read(struct slice file, struct slice path, enum language language, struct buffer *text,

@@ -27,6 +27,7 @@ static const struct trial {
     {"wasm", "python", DESCRIBE_PYTHON},
     {"wasm", "javascript", "console.log('QuickJS-ng')"},
     {"wasm", "typescript", "console.log('esbuild and QuickJS-ng' as string)"},
+    {"wasm", "rust", "fn main() { println!(\"rustc {}\", cloche::RUSTC_VERSION) }"},
     {"process", "python", DESCRIBE_PYTHON},
     {"process", "javascript", "console.log('Deno', Deno.version.deno)"},
     {"process", "shell", "echo bash $BASH_VERSION"},

@@ -25,6 +25,7 @@ static const struct command {
     {"wallet", wallet_verb, "show what has been spent, and what is left"},
     {"verify", verify_verb, "check receipts"},
     {"vm", vm_verb, "build the image and snapshots of the vm engine"},
+    {"rust", rust_verb, "install the toolchain that Rust code needs"},
     {"replay", replay_verb, "run a recorded run again, with no effect, and compare"},
 };
 

@@ -19,3 +19,4 @@ verb approve_verb;
 verb wallet_verb;
 verb verify_verb;
 verb vm_verb;
+verb rust_verb;

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "wire/channel.h"
 
@@ -20,7 +21,8 @@ struct helper {
     bool has_child;     /* it is given a moment to end and reap that */
     int death_signal;   /* after helper_kill(), if it died of one */
     int exit_status;
-    struct helper *next; /* in a pool */
+    struct digest speciality; /* the only work that it is now good for, in a pool of specialists */
+    struct helper *next;      /* in a pool */
 };
 
 /* Starts `argv[0]` and does not wait for it. */

@@ -1,6 +1,7 @@
 #include "confine/pool.h"
 
 #define MAX_IDLE 64
+#define MAX_IDLE_SPECIALISTS 32
 
 void pool_init(struct pool *pool, const char *folder, const char *program, const char *kind)
 {
@@ -17,10 +18,14 @@ static struct helper **find(struct pool *pool, bool must_be_unused)
     return *link || must_be_unused ? link : &pool->idle;
 }
 
-static struct helper *pop(struct pool *pool, bool must_be_unused)
+static struct helper *pop(struct pool *pool, bool must_be_unused, const struct digest *speciality)
 {
     pthread_mutex_lock(&pool->lock);
-    struct helper **link = find(pool, must_be_unused);
+    struct helper **link = &pool->idle;
+    while (speciality && *link && strcmp((*link)->speciality.hex, speciality->hex) != 0)
+        link = &(*link)->next;
+    if (!speciality || !*link)
+        link = find(pool, must_be_unused);
     struct helper *helper = *link;
     if (helper) {
         *link = helper->next;
@@ -32,7 +37,7 @@ static struct helper *pop(struct pool *pool, bool must_be_unused)
 
 void pool_destroy(struct pool *pool)
 {
-    for (struct helper *helper = pop(pool, false); helper; helper = pop(pool, false))
+    for (struct helper *helper = pop(pool, false, NULL); helper; helper = pop(pool, false, NULL))
         helper_free(helper);
     buffer_free(&pool->program);
     pthread_mutex_destroy(&pool->lock);
@@ -44,10 +49,11 @@ static struct helper *spawn(const struct pool *pool, struct error *error)
     return helper_spawn(argv, error);
 }
 
-static struct helper *take(struct pool *pool, bool must_be_unused, bool allow_weaker, int cancel, struct error *error)
+static struct helper *take(struct pool *pool, bool must_be_unused, const struct digest *speciality, bool allow_weaker,
+                           int cancel, struct error *error)
 {
     for (;;) {
-        struct helper *helper = pop(pool, must_be_unused);
+        struct helper *helper = pop(pool, must_be_unused, speciality);
         if (!helper)
             helper = spawn(pool, error);
         if (!helper || helper_await(helper, allow_weaker, cancel, error))
@@ -62,12 +68,21 @@ static struct helper *take(struct pool *pool, bool must_be_unused, bool allow_we
 
 struct helper *pool_take(struct pool *pool, bool allow_weaker, int cancel, struct error *error)
 {
-    return take(pool, false, allow_weaker, cancel, error);
+    return take(pool, false, NULL, allow_weaker, cancel, error);
 }
 
 struct helper *pool_take_unused(struct pool *pool, bool allow_weaker, int cancel, struct error *error)
 {
-    return take(pool, true, allow_weaker, cancel, error);
+    return take(pool, true, NULL, allow_weaker, cancel, error);
+}
+
+struct helper *pool_take_specialist(struct pool *pool, const struct digest *speciality, bool allow_weaker, int cancel,
+                                    struct error *error)
+{
+    struct helper *helper = take(pool, true, speciality, allow_weaker, cancel, error);
+    if (helper)
+        helper->speciality = *speciality;
+    return helper;
 }
 
 static void keep(struct pool *pool, struct helper *helper)
@@ -75,15 +90,20 @@ static void keep(struct pool *pool, struct helper *helper)
     frame_reader_compact(&helper->channel.in);
     helper->was_idle = true;
     pthread_mutex_lock(&pool->lock);
-    bool kept = pool->idle_count < MAX_IDLE;
-    if (kept) {
-        helper->next = pool->idle;
-        pool->idle = helper;
+    helper->next = pool->idle;
+    pool->idle = helper;
+    struct helper *oldest = NULL;
+    if (pool->idle_count < (helper->speciality.hex[0] ? MAX_IDLE_SPECIALISTS : MAX_IDLE)) {
         pool->idle_count++;
+    } else {
+        struct helper **link = &pool->idle;
+        while ((*link)->next)
+            link = &(*link)->next;
+        oldest = *link;
+        *link = NULL;
     }
     pthread_mutex_unlock(&pool->lock);
-    if (!kept)
-        helper_free(helper);
+    helper_free(oldest);
 }
 
 void pool_give(struct pool *pool, struct helper *helper)

@@ -28,6 +28,11 @@ void pool_give(struct pool *pool, struct helper *helper);
 /* Starts a helper if none is idle, without waiting for it. A failure shows at the next pool_take(). */
 void pool_warm(struct pool *pool);
 
+/* For a pool in which a helper that has served is good only for the same again: one that has done this work, or else an
+ * unused one. Such a pool keeps those that were used last. */
+MUST_CHECK struct helper *pool_take_specialist(struct pool *pool, const struct digest *speciality, bool allow_weaker,
+                                               int cancel, struct error *error);
+
 /* The same as pool_take() and pool_warm(), for a helper that has never been used. */
 MUST_CHECK struct helper *pool_take_unused(struct pool *pool, bool allow_weaker, int cancel, struct error *error);
 void pool_warm_unused(struct pool *pool);

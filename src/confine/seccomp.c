@@ -4,8 +4,10 @@
  * them may close a descriptor or change its flags, so none can cut its lifeline. esbuild and SQLite get ENOSYS,
  * since they probe for what they can do without. */
 #include <fcntl.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "confine/confine.h"
@@ -48,6 +50,9 @@ static const struct rule rules[] = {
     {MODULE, SCMP_SYS(mprotect), {IS(2, PROT_READ | PROT_EXEC)}},
     {MODULE, SCMP_SYS(membarrier), ANY}, /* publishing new code, on Arm */
     {MODULE, SCMP_SYS(prlimit64), {IS(0, 0), IS(1, RLIMIT_DATA)}}, /* bounding the compiler's memory */
+    /* Adding a filter, to give all that up once it has compiled. */
+    {MODULE, SCMP_SYS(seccomp), {IS(0, SECCOMP_SET_MODE_FILTER), IS(1, 0)}},
+    {MODULE, SCMP_SYS(prctl), {IS(0, PR_SET_NO_NEW_PRIVS)}},
 
     /* The fixed clocks; those of other processes have negative numbers. */
     {ALL, SCMP_SYS(clock_gettime), {BELOW(0, 16)}},

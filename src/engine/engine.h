@@ -5,6 +5,7 @@
  * every engine because only the supervisor interprets them. docs/protocol.md has the frames. */
 #pragma once
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/wait.h"
 #include "model/request.h"
@@ -28,6 +29,8 @@ struct recipe {
     const struct interpreter *python;   /* for an engine that runs the user's own */
     const struct image *image;          /* for a machine */
     const struct package_set *packages; /* NULL for none */
+    const char *rust_toolchain;         /* its folder, if the code is to be compiled by it */
+    const struct digest *module_digest; /* if the holder may keep the launch's module, compiled, for later sandboxes */
     unsigned libraries;                 /* those worth having loaded: see model/libraries.h */
     uint64_t max_processes;
     struct mount_list mounts;

@@ -21,3 +21,9 @@ const char *language_name(enum language language);
 
 /* What source that came without a file name is called. */
 const char *language_default_file(enum language language);
+
+/* Whether its code runs as a WASI module of its own, and not in an interpreter. */
+static inline bool language_is_module(enum language language)
+{
+    return language == LANGUAGE_WASM || language == LANGUAGE_RUST;
+}

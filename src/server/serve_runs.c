@@ -17,6 +17,14 @@ bool serve_run(struct exchange *exchange, struct error *error)
     return work_answer(&work, &envelope, error);
 }
 
+bool serve_compile(struct exchange *exchange, struct error *error)
+{
+    struct tenant *tenant = exchange->tenant;
+    struct work work;
+    struct ticket ticket = {.memory = work_weigh(exchange, tenant, tenant_ceiling(tenant))};
+    return work_begin(&work, exchange, tenant, ticket, error) && work_compile(&work, &tenant->supervisor, error);
+}
+
 static bool serve_record(struct exchange *exchange, typeof(record_find_envelope) *find, struct error *error)
 {
     SCOPED_BUFFER struct buffer json = {0};

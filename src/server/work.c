@@ -117,3 +117,14 @@ bool work_answer(struct work *work, struct envelope *envelope, struct error *err
     envelope_free(envelope);
     return work_answer_json(work, was_attempted ? &json : NULL, error);
 }
+
+bool work_compile(struct work *work, struct supervisor *supervisor, struct error *error)
+{
+    SCOPED_BUFFER struct buffer module = {0};
+    struct envelope envelope;
+    if (!supervisor_compile(supervisor, work->exchange->body, &work->options, &module, &envelope))
+        return work_answer(work, &envelope, error);
+    envelope_free(&envelope);
+    work_end(work);
+    return exchange_answer(work->exchange, HTTP_STATUS_OK, "application/wasm", buffer_slice(&module));
+}

@@ -28,3 +28,6 @@ void work_end(struct work *work);
  * envelope, or NULL for the refusal that is in `error`. */
 MUST_CHECK bool work_answer(struct work *work, struct envelope *envelope, struct error *error);
 MUST_CHECK bool work_answer_json(struct work *work, const struct buffer *json, struct error *error);
+
+/* The same, with the module that the exchange's body compiles to, or the envelope that says why there is none. */
+MUST_CHECK bool work_compile(struct work *work, struct supervisor *supervisor, struct error *error);

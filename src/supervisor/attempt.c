@@ -372,7 +372,8 @@ static bool try_sandbox(struct job *job, struct buffer *delegation, uint64_t *be
         .residence = residence,
         .delegation = delegation,
     };
-    attempt.calls = (struct calls){job, send_reply, &attempt, .may_read_sources = !job->parent};
+    attempt.calls =
+        (struct calls){job, send_reply, &attempt, .may_read_sources = !job->parent && !job->launch.module.length};
     attempt.sandbox = start(&attempt);
     attempt.watch.sandbox = attempt.sandbox;
     if (!attempt.sandbox) {

@@ -4,6 +4,7 @@
 #include "engine/vm/vm.h"
 #include "model/libraries.h"
 #include "supervisor/needs.h"
+#include "supervisor/rust_plan.h"
 
 static bool use_engine(struct run *run, enum engine_name name, struct error *error)
 {
@@ -126,6 +127,8 @@ bool choice_make(struct run *run, struct error *error)
                                    .mounts = {plan->grants.mounts, plan->grants.mount_count}};
     if (!check_fields(run, error) || !use_engine(run, name == ENGINE_AUTO ? choose(run, needs.need) : name, error))
         return false;
+    if (plan->source.language == LANGUAGE_RUST)
+        return rust_plan_check(plan, error);
     if (run->engine->is_machine)
         return (plan->recipe.image = vm_find_image(run->engine_state, error));
     return !run->engine->is_native ||

@@ -121,7 +121,7 @@ static void write_run_frame(struct plan *plan, bool is_native)
     SCOPED_BUFFER struct buffer job = {0};
     write_job(&job, plan, is_native);
     struct slice code = plan->source.text;
-    if (plan->source.language == LANGUAGE_TYPESCRIPT || plan->source.language == LANGUAGE_WASM)
+    if (plan->source.language == LANGUAGE_TYPESCRIPT || language_is_module(plan->source.language))
         code = buffer_slice(&plan->compiled.text);
 
     struct buffer *out = &plan->run_frame;
@@ -179,8 +179,8 @@ bool plan_complete(struct plan *plan, bool is_native, struct error *error)
         .mounts = buffer_slice(&plan->mount_paths),
     };
     write_run_frame(plan, is_native);
-    if (plan->source.language == LANGUAGE_WASM) {
-        plan->launch.module = plan->source.text;
+    if (language_is_module(plan->source.language)) {
+        plan->launch.module = plan->rust.module.length ? buffer_slice(&plan->rust.module) : plan->source.text;
         plan->launch.entry = request->entry;
         plan->launch.arguments = buffer_slice(&plan->arguments);
         plan->launch.environment = buffer_slice(&plan->environment);
@@ -197,6 +197,8 @@ void plan_free(struct plan *plan)
     buffer_free(&plan->mount_paths);
     request_free(&plan->request);
     compiled_free(&plan->compiled);
+    buffer_free(&plan->rust_toolchain);
+    rust_build_free(&plan->rust);
     buffer_free(&plan->arguments);
     buffer_free(&plan->environment);
     buffer_free(&plan->run_frame);

@@ -4,6 +4,7 @@
 #include "broker/grants.h"
 #include "engine/engine.h"
 #include "packages/packages.h"
+#include "source/rust.h"
 #include "source/source.h"
 #include "source/typescript.h"
 #include "wire/holder.h"
@@ -12,6 +13,8 @@ struct plan {
     struct request request;
     struct source source;
     struct compiled compiled;
+    struct buffer rust_toolchain;
+    struct rust_build rust;
     struct grants grants;
     struct recipe recipe;
     struct package_set packages;

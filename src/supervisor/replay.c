@@ -68,7 +68,7 @@ static bool prepare(struct player *player, const struct recording *recording, st
     /* What the compiler said is on the tape. */
     *recipe =
         (struct recipe){language == LANGUAGE_TYPESCRIPT ? LANGUAGE_JAVASCRIPT : language, player->replay->allow_weaker};
-    if (recipe->language != LANGUAGE_PYTHON && recipe->language != LANGUAGE_JAVASCRIPT && language != LANGUAGE_WASM)
+    if (recipe->language != LANGUAGE_PYTHON && recipe->language != LANGUAGE_JAVASCRIPT && !language_is_module(language))
         return fail(error, ERROR_INVALID_REQUEST, "the recording is damaged: it names no language of the wasm engine");
     if (recording->package_set.length) {
         if (!package_set_find(recording->package_set, &player->plan.packages)) {

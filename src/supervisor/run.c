@@ -7,6 +7,7 @@
 #include "supervisor/choice.h"
 #include "supervisor/frozen.h"
 #include "supervisor/residence.h"
+#include "supervisor/rust_plan.h"
 #include "supervisor/scoring.h"
 
 /* A short timeout is meant for the code, not for its compiler. */
@@ -40,17 +41,20 @@ bool run_provide_packages(struct run *run, yyjson_val *entries, struct package_s
     return packages_provide(entries, target, run->supervisor->folder, run->options->cancel, set, error);
 }
 
-static bool compile(const struct run *run, struct error *error)
+static bool compile(struct run *run, struct error *error)
 {
     struct plan *plan = run->plan;
     struct supervisor *supervisor = run->supervisor;
+    struct wait wait = {clock_now() + larger(plan->request.limits.timeout, LEAST_COMPILE_TIME), run->options->cancel};
+    run->broker.language = plan->source.language;
+    if (plan->source.language == LANGUAGE_RUST)
+        return rust_plan_compile(run, wait, error);
     if (plan->source.language != LANGUAGE_TYPESCRIPT)
         return true;
     if (run->stay && plan->source.text.length == 0)
         return true;
     if (run->engine->expect && !run->stay)
         run->engine->expect(run->engine_state, &plan->recipe);
-    struct wait wait = {clock_now() + larger(plan->request.limits.timeout, LEAST_COMPILE_TIME), run->options->cancel};
     return typescript_compile(&supervisor->compilers, plan->source.name, plan->source.text, plan->request.allow_weaker,
                               wait, &plan->compiled, error);
 }
@@ -178,7 +182,9 @@ bool run_execute(struct run *run, struct envelope *envelope, struct error *error
     envelope->was_attempted = true;
     if (!complete(run, error))
         return false;
-    run->broker.language = plan->source.language;
+    /* Rust's imports have all been found by now, and its module would not stop short of the code. */
+    if (run->broker.gathering && plan->source.language == LANGUAGE_RUST)
+        return true;
     (plan->request.tests ? scoring_run : job_run_top_level)(run, envelope);
     broker_close(&run->broker);
     return true;
@@ -208,7 +214,9 @@ void run_end(struct run *run, struct envelope *envelope, const struct error *err
 {
     if (error->type)
         outcome_fail(&envelope->outcome, error);
-    if (error->type == ERROR_SYNTAX)
+    if (error->type && run->plan->source.language == LANGUAGE_RUST)
+        rust_plan_describe(run->plan, &envelope->outcome.failure);
+    else if (error->type == ERROR_SYNTAX)
         describe_syntax_error(&envelope->outcome.failure, run->plan);
     if (!envelope->tests.length)
         scoring_skip(&run->plan->request, 0, envelope);
@@ -250,6 +258,39 @@ void supervisor_run(struct supervisor *supervisor, struct slice request, const s
         error.type = ERROR_NONE;
     run_end(&run, envelope, &error);
     plan_free(&plan);
+}
+
+static bool compile_alone(struct run *run, struct slice request, struct envelope *envelope, struct error *error)
+{
+    if (!run_read(run, request, envelope, error) || !check_planned(run, error))
+        return false;
+    if (run->plan->source.language != LANGUAGE_RUST) {
+        fail(error, ERROR_INVALID_REQUEST, "only Rust is compiled to a module, and the language is %s",
+             language_name(run->plan->source.language));
+        return with_hint(error, "set language to rust");
+    }
+    if (!choice_make(run, error))
+        return false;
+    envelope->engine = run->engine->name;
+    envelope->was_attempted = true;
+    return compile(run, error);
+}
+
+bool supervisor_compile(struct supervisor *supervisor, struct slice request, const struct run_options *options,
+                        struct buffer *module, struct envelope *envelope)
+{
+    struct plan plan = {0};
+    struct run run;
+    struct error error = {0};
+    *envelope = (struct envelope){0};
+    run_begin(&run, supervisor, options, &plan);
+    bool is_built = compile_alone(&run, request, envelope, &error);
+    buffer_append(module, buffer_slice(&plan.rust.module));
+    is_built = is_built && (!module->failed || fail_no_memory(&error));
+    if (!is_built)
+        run_end(&run, envelope, &error);
+    plan_free(&plan);
+    return is_built;
 }
 
 void supervisor_refuse(const struct error *error, struct envelope *envelope)

@@ -47,7 +47,11 @@ static size_t list_wasm_parts(const struct recipe *recipe, const char *folder, s
     size_t count = 0;
     parts[count++] = (struct part){"worker", {folder, "/cloche-worker", ""}};
     parts[count++] = (struct part){"wasmtime", {folder, "/libwasmtime.so", ""}};
-    if (recipe->language == LANGUAGE_WASM)
+    if (recipe->rust_toolchain) {
+        parts[count++] = (struct part){"compiler", {folder, "/cloche-rustc", ""}};
+        parts[count++] = (struct part){"toolchain", {recipe->rust_toolchain, RUST_MANIFEST, ""}};
+    }
+    if (language_is_module(recipe->language))
         return count;
     parts[count++] = (struct part){"guest_code", {folder, guest, ".cwasm"}};
     parts[count++] = (struct part){"guest_image", {folder, guest, ".image"}};
@@ -283,6 +287,7 @@ static bool describe(const struct run *run, bool is_afresh, struct buffer *json,
     SCOPED_BUFFER struct buffer key = {0};
     frame_put_number(&key, recipe->language);
     frame_put_bytes(&key, slice_of(run->engine->name));
+    frame_put_bytes(&key, slice_of(recipe->rust_toolchain));
     frame_put_bytes(&key, slice_of(recipe->python ? recipe->python->path : NULL));
     frame_put_bytes(&key, recipe->packages ? buffer_slice(&recipe->packages->folder) : slice_of(""));
 

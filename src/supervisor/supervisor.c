@@ -40,7 +40,8 @@ static bool open_engines(struct supervisor *supervisor)
     *supervisor = (struct supervisor){
         find_folder(),
         {[ENGINE_WASM] = &wasm_engine, [ENGINE_PROCESS] = &process_engine, [ENGINE_VM] = &vm_engine},
-        .interpreters.lock = PTHREAD_MUTEX_INITIALIZER};
+        .interpreters.lock = PTHREAD_MUTEX_INITIALIZER,
+        .rust_cache.lock = PTHREAD_MUTEX_INITIALIZER};
     bool opened = supervisor->folder;
     for (size_t name = 0; opened && name < ENGINE_COUNT; name++)
         if (supervisor->engines[name])
@@ -78,6 +79,7 @@ void supervisor_close(struct supervisor *supervisor)
     if (!is_tenant)
         run_log_hurry(supervisor->log);
     pool_destroy(&supervisor->compilers);
+    rust_cache_free(&supervisor->rust_cache);
     close_engines(supervisor);
     interpreters_free(&supervisor->interpreters);
     runtimes_free(&supervisor->runtimes);

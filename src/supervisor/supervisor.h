@@ -8,6 +8,7 @@
 #include "engine/interpreter.h"
 #include "ledger/run_log.h"
 #include "model/policy.h"
+#include "source/rust.h"
 #include "supervisor/runtime.h"
 
 /* Shared by threads. It holds the idle workers, templates and compilers. */
@@ -18,6 +19,7 @@ struct supervisor {
     struct interpreters interpreters;
     struct runtimes runtimes;
     struct pool compilers;
+    struct rust_cache rust_cache;
     struct run_log *log;
     struct ledger *ledger;
     struct {
@@ -56,6 +58,11 @@ struct run_options {
 /* Always gives an envelope, which the caller frees. */
 void supervisor_run(struct supervisor *supervisor, struct slice request, const struct run_options *options,
                     struct envelope *envelope);
+
+/* Compiles a request's Rust as its run would, and runs nothing. It appends the module, or else returns false with the
+ * reason in the envelope. The caller frees that either way. */
+MUST_CHECK bool supervisor_compile(struct supervisor *supervisor, struct slice request,
+                                   const struct run_options *options, struct buffer *module, struct envelope *envelope);
 
 /* Runs code of Cloche's own on JSON `input`, with no grants, and appends its result. */
 MUST_CHECK bool supervisor_serve(struct supervisor *supervisor, const char *language, const char *code,

@@ -73,7 +73,11 @@ void verdict_on_report(const struct job *job, const struct report *report, const
     int length = (int)smaller(report->detail.length, 400);
     const char *detail = report->detail.data;
     struct error error = {0};
-    if (report->ending == ENDING_FINISHED && claims->answered) {
+    /* Rust's runner can end only by exiting. */
+    bool has_finished =
+        report->ending == ENDING_FINISHED || (report->ending == ENDING_EXITED && report->exit_status == 0 &&
+                                              job->run->plan->source.language == LANGUAGE_RUST);
+    if (has_finished && claims->answered) {
         if (outcome->failure.type == ERROR_MEMORY_LIMIT)
             name_memory_limit(job, &outcome->failure);
         return;

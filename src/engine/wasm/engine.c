@@ -17,6 +17,7 @@ enum kind {
     KIND_PYTHON,
     KIND_JAVASCRIPT,
     KIND_MODULE,
+    KIND_RUST,
     KIND_COUNT,
 };
 
@@ -29,8 +30,8 @@ struct sandbox {
     struct engine_state *state;
     struct pool *pool;
     struct helper *worker;
-    bool runs_module;
-    bool is_sensitive;
+    bool compiles; /* the worker has been sent a module */
+    bool serves_once;
     bool heard_from;
     bool has_started; /* the latest call has */
     bool is_dropping;
@@ -48,6 +49,8 @@ static struct pool *borrow_pool(struct engine_state *state, const struct recipe 
         return set_pools_borrow(&state->set_pools, recipe->packages->pack.data, error);
     if (recipe->language == LANGUAGE_PYTHON)
         return &state->pools[KIND_PYTHON];
+    if (recipe->language == LANGUAGE_RUST)
+        return &state->pools[KIND_RUST];
     return &state->pools[recipe->language == LANGUAGE_WASM ? KIND_MODULE : KIND_JAVASCRIPT];
 }
 
@@ -61,7 +64,7 @@ static void return_pool(struct engine_state *state, struct pool *pool)
 
 static struct engine_state *wasm_open(const char *folder)
 {
-    static const char *const kinds[KIND_COUNT] = {"python", "javascript", "wasm"};
+    static const char *const kinds[KIND_COUNT] = {"python", "javascript", "wasm", "rust"};
     struct engine_state *state = malloc(sizeof *state);
     if (!state)
         return NULL;
@@ -85,11 +88,6 @@ static bool wasm_accepts(enum language language, const struct limits *limits, st
         fail(error, ERROR_INVALID_REQUEST, "the wasm engine has no shell");
         return with_hint(error, "use --engine process");
     }
-    if (language == LANGUAGE_RUST) {
-        fail(error, ERROR_UNAVAILABLE, "the language %s is not supported by this version of Cloche",
-             language_name(language));
-        return with_hint(error, "use python, javascript or typescript, or compile it to a WASI module and run that");
-    }
     if (limits->ram <= MAX_RAM)
         return true;
     fail(error, ERROR_INVALID_REQUEST, "ram is %s, but a wasm sandbox can address only 4 GB",
@@ -103,7 +101,7 @@ static void wasm_expect(struct engine_state *state, const struct recipe *recipe)
     struct pool *pool = borrow_pool(state, recipe, &ignored);
     if (!pool)
         return;
-    (recipe->is_sensitive ? pool_warm_unused : pool_warm)(pool);
+    (recipe->is_sensitive || recipe->language == LANGUAGE_RUST ? pool_warm_unused : pool_warm)(pool);
     return_pool(state, pool);
 }
 
@@ -113,14 +111,19 @@ static struct sandbox *wasm_start(struct engine_state *state, const struct recip
     struct pool *pool = borrow_pool(state, recipe, error);
     if (!pool)
         return NULL;
-    struct helper *worker =
-        (recipe->is_sensitive ? pool_take_unused : pool_take)(pool, recipe->allow_weaker, cancel, error);
+    bool serves_once = recipe->is_sensitive || (launch->module.length && !recipe->module_digest);
+    struct helper *worker = serves_once ? pool_take_unused(pool, recipe->allow_weaker, cancel, error)
+                            : recipe->module_digest
+                                ? pool_take_specialist(pool, recipe->module_digest, recipe->allow_weaker, cancel, error)
+                                : pool_take(pool, recipe->allow_weaker, cancel, error);
     if (!worker) {
         return_pool(state, pool);
         return NULL;
     }
     struct sandbox *sandbox = malloc(sizeof *sandbox);
-    launch_write(&worker->channel.out, launch);
+    struct launch sent = *launch;
+    sent.module = worker->has_served ? (struct slice){0} : sent.module;
+    launch_write(&worker->channel.out, &sent);
     if (!sandbox || worker->channel.out.failed) {
         free(sandbox);
         helper_free(worker);
@@ -128,12 +131,8 @@ static struct sandbox *wasm_start(struct engine_state *state, const struct recip
         fail_no_memory(error);
         return NULL;
     }
-    *sandbox = (struct sandbox){state,
-                                pool,
-                                worker,
-                                recipe->language == LANGUAGE_WASM,
-                                recipe->is_sensitive,
-                                .launch_size = worker->channel.out.length};
+    *sandbox = (struct sandbox){
+        state, pool, worker, sent.module.length > 0, serves_once, .launch_size = worker->channel.out.length};
     *hold = (struct hold){worker->isolation, LIMITS};
     return sandbox;
 }
@@ -180,7 +179,7 @@ static enum event_type explain_loss(struct sandbox *sandbox, struct error *error
     if (!sandbox->heard_from && helper_died_idle(worker))
         return EVENT_STALE;
     int signal = helper_kill(worker) ? worker->death_signal : 0;
-    if (sandbox->runs_module && !sandbox->heard_from && signal && signal != SIGKILL) {
+    if (sandbox->compiles && !sandbox->heard_from && signal && signal != SIGKILL) {
         fail(error, ERROR_CRASHED, "the compiler died on this module");
         error_set_hint(error, "the module may be too large for the compiler's 2 GB of memory");
     } else {
@@ -197,7 +196,8 @@ static bool translate(struct sandbox *sandbox, struct frame *frame, struct event
     if (!event_read(frame, is_first, event))
         return false;
     if (event->type == EVENT_ENDED)
-        sandbox->is_destroyed = !event->report.is_kept && event->report.ending != ENDING_FAULT;
+        sandbox->is_destroyed =
+            !event->report.is_kept && event->report.ending != ENDING_FAULT && event->report.ending != ENDING_REJECTED;
     if (event->type == EVENT_DONE && sandbox->is_dropping)
         sandbox->is_destroyed = frame_take_number(frame) == 0 && frame_is_spent(frame);
     return true;
@@ -221,12 +221,12 @@ static uint64_t wasm_cpu_clock(struct sandbox *sandbox)
 }
 
 /* The evidence is the worker's word that the instance is destroyed or, without that, its pidfd. A worker that has
- * compiled the user's module, or held a sensitive run, is killed even so. */
+ * compiled a module that the user brought, or held a sensitive run, is killed even so. */
 static bool wasm_ends_by_report(const struct sandbox *sandbox)
 {
     const struct channel *channel = &sandbox->worker->channel;
     bool is_quiet = channel_unsent(channel) == 0 && frame_reader_is_empty(&channel->in);
-    return sandbox->is_destroyed && is_quiet && !sandbox->runs_module && !sandbox->is_sensitive;
+    return sandbox->is_destroyed && is_quiet && !sandbox->serves_once;
 }
 
 static bool wasm_destroy(struct sandbox *sandbox)
@@ -238,7 +238,8 @@ static bool wasm_destroy(struct sandbox *sandbox)
     } else {
         gone = helper_kill(worker);
         helper_free(worker);
-        (sandbox->is_sensitive ? pool_warm_unused : pool_warm)(sandbox->pool);
+        (sandbox->serves_once || sandbox->pool == &sandbox->state->pools[KIND_RUST] ? pool_warm_unused
+                                                                                    : pool_warm)(sandbox->pool);
     }
     return_pool(sandbox->state, sandbox->pool);
     free(sandbox);

@@ -21,9 +21,10 @@ const struct mcp_tool *mcp_tool_find(struct slice name)
 static void write_options(const struct policy *policy, struct buffer *out)
 {
     buffer_format(out,
-                  ",\"language\":{\"type\":\"string\",\"enum\":[\"python\",\"javascript\",\"typescript\"%s],"
+                  ",\"language\":{\"type\":\"string\",\"enum\":[\"python\",\"javascript\",\"typescript\"%s%s],"
                   "\"description\":\"By default python, or what the named sandbox was opened for.\"}",
-                  description_offers_shell(policy) ? ",\"shell\"" : "");
+                  description_offers_shell(policy) ? ",\"shell\"" : "",
+                  description_offers_rust(policy) ? ",\"rust\"" : "");
     if (!policy->needs_plans)
         buffer_format(
             out,

@@ -7,6 +7,7 @@
 #include "broker/mcp.h"
 #include "model/units.h"
 #include "server/mcp/result.h"
+#include "supervisor/rust_plan.h"
 
 /* A model reads all of this in every conversation. Past the first size a tool is only named, and past the second not.
  */
@@ -57,10 +58,19 @@ static yyjson_val *key_of(const struct policy *policy, const char *key)
     return yyjson_obj_get(yyjson_doc_get_root(policy->document), key);
 }
 
+bool description_offers_rust(const struct policy *policy)
+{
+    return policy_allows_engine(policy, ENGINE_WASM) && rust_is_installed();
+}
+
 static void describe_languages(const struct policy *policy, struct buffer *out)
 {
-    buffer_format(out, "- Languages: python (the default), javascript, typescript%s.\n",
-                  description_offers_shell(policy) ? ", shell (which has no tools or network)" : "");
+    buffer_format(out, "- Languages: python (the default), javascript, typescript%s%s.\n",
+                  description_offers_shell(policy) ? ", shell (which has no tools or network)" : "",
+                  description_offers_rust(policy) ? ", rust" : "");
+    if (description_offers_rust(policy))
+        buffer_append_text(out, "- Rust is a `fn main()` with std and no other crate, network or named sandbox. It has "
+                                "`cloche::result(value)` and `cloche::call_tool(name, cloche::json!({...}))`.\n");
     buffer_append_text(out, "- Python has its standard library");
     if (!description_offers_shell(policy))
         buffer_append_text(out, " (without threads, subprocesses, sqlite3 or ctypes)");

@@ -7,3 +7,4 @@
 void description_write(const struct policy *policy, int cancel, struct buffer *out);
 
 bool description_offers_shell(const struct policy *policy);
+bool description_offers_rust(const struct policy *policy);

@@ -1,4 +1,4 @@
-"""Fetches the pinned packages of debian.lock, and unpacks them with none of their scripts."""
+"""Fetches the pinned packages of a lock file, and unpacks them with none of their scripts."""
 
 import hashlib
 import io
@@ -28,9 +28,9 @@ class Pin(NamedTuple):
         return os.path.basename(self.path).partition("_")[0]
 
 
-def read_lock() -> tuple[str, list[Pin]]:
+def read_lock(lock: Path) -> tuple[str, list[Pin]]:
     """The moment at which the archive had them, and the packages."""
-    lines = Path(__file__).with_name("debian.lock").read_text().splitlines()
+    lines = lock.read_text().splitlines()
     moment, *rows = (line for line in lines if not line.startswith("#"))
     return moment, [Pin(*row.split()) for row in rows]
 

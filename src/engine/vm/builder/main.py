@@ -15,7 +15,7 @@ KEPT_IMAGES = 3
 
 
 def fill(folder: Path, cache: Path, scratch: Path) -> None:
-    moment, pins = debian.read_lock()
+    moment, pins = debian.read_lock(Path(__file__).with_name("debian.lock"))
     mirrors = debian.find_mirrors(moment)
     tree = scratch / "tree"
     root.start(tree)

@@ -51,7 +51,7 @@ bool instance_prepare(struct instance *instance, struct machine *machine, struct
     instance->empty_disk = instance->tree.used;
     machine->wasi.tree = &instance->tree;
     machine->wasi.seam = &instance->seam;
-    wasi_open(&machine->wasi, machine->is_interpreter);
+    wasi_open(&machine->wasi, machine->is_interpreter || machine->is_rust);
     if (!machine->is_interpreter)
         return true;
     wasmtime_error_t *failure = wasmtime_context_set_fuel(instance->context, UNCAPPED_FUEL);

@@ -9,6 +9,7 @@
 
 struct machine {
     bool is_interpreter; /* one of ours, and not the user's own module */
+    bool is_rust;        /* the module has a runner, and is kept for all the instances that follow */
     wasm_engine_t *engine;
     wasmtime_linker_t *linker;
     wasmtime_module_t *module;

@@ -2,7 +2,9 @@
  *
  * It loads its interpreter from FOLDER, confines itself for good, and only then reads a request. A worker of
  * the kind "wasm" has no interpreter: it compiles one module of the user's, runs it, and is killed. One of the kind
- * "python:PACK" also shows the packages in that file, to every sandbox that it ever holds. */
+ * "python:PACK" also shows the packages in that file, to every sandbox that it ever holds. One of the kind "rust"
+ * compiles the first module that it is sent, gives up making machine code, and is then as an interpreter's, with that
+ * module in its place. So no machine code passes from one process to another. */
 #include <malloc.h>
 #include <sys/resource.h>
 
@@ -41,7 +43,8 @@ static bool load_interpreter(struct machine *machine, const char *folder, const 
 static bool set_up(struct machine *machine, const char *folder, const char *kind, unsigned *isolation,
                    struct error *error)
 {
-    bool is_interpreter = strcmp(kind, "wasm") != 0;
+    machine->is_rust = strcmp(kind, "rust") == 0;
+    bool is_interpreter = strcmp(kind, "wasm") != 0 && !machine->is_rust;
     /* Capabilities go first: a page map that is opened with them shows physical addresses. */
     if (!confine_tie_to(HELPER_LIFELINE_FD, error) || !confine_privileges(error))
         return false;
@@ -65,7 +68,11 @@ static bool compile_module(struct instance *instance, struct slice module)
         setrlimit(RLIMIT_DATA, &(struct rlimit){smaller(COMPILER_MEMORY, usual.rlim_cur), usual.rlim_max}) != 0)
         return false;
     (void)machine_compile(instance->machine, module, &instance->detail);
-    return setrlimit(RLIMIT_DATA, &usual) == 0;
+    if (setrlimit(RLIMIT_DATA, &usual) != 0)
+        return false;
+    struct error error;
+    malloc_trim(0);
+    return confine_system_calls(CONFINE_INTERPRETER, -1, &error);
 }
 
 /* False if nothing has begun to come by `deadline`. What came too late for the last run is dropped here. */
@@ -138,7 +145,7 @@ static bool serve_one(struct machine *machine, struct channel *channel)
     struct error error = {0};
     if (!instance_prepare(&instance, machine, &error) || !await_order(channel, NEVER, &frame) ||
         !launch_read(&frame, &launch) ||
-        (!machine->is_interpreter && (launch.idle_timeout || !compile_module(&instance, launch.module))))
+        (!machine->linked && (launch.idle_timeout || !compile_module(&instance, launch.module))))
         return false;
     bool is_dropped = false;
     while (!is_dropped) {
@@ -172,7 +179,7 @@ int main(int argc, char **argv)
     if (!set_up(&machine, argv[1], argv[2], &isolation, &error) && !error.type)
         return 1;
     if (helper_announce(&channel, isolation, &error))
-        while (serve_one(&machine, &channel) && machine.is_interpreter) {
+        while (serve_one(&machine, &channel) && (machine.is_interpreter || (machine.is_rust && machine.linked))) {
         }
     /* Exit handlers would make system calls that are now forbidden. */
     _exit(0);

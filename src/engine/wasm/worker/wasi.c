@@ -17,13 +17,13 @@ void wasi_open_streams(struct wasi *wasi)
             open_at(wasi, fd, paths[fd], (struct descriptor){.readable = fd == 0, .writable = fd > 0});
 }
 
-void wasi_open(struct wasi *wasi, bool is_interpreter)
+void wasi_open(struct wasi *wasi, bool has_runner)
 {
     wasi->descriptor_count = GUEST_CHANNEL_FD + 1;
     memset(wasi->descriptors, 0, wasi->descriptor_count * sizeof wasi->descriptors[0]);
     wasi_open_streams(wasi);
     open_at(wasi, GUEST_CHANNEL_FD, "/dev/cloche", (struct descriptor){.readable = true, .writable = true});
-    if (is_interpreter) {
+    if (has_runner) {
         open_at(wasi, 3, "/", (struct descriptor){.readable = true, .preopen = "/"});
     } else {
         open_at(wasi, 3, "/sandbox", (struct descriptor){.readable = true, .preopen = "."});

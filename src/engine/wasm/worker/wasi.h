@@ -49,9 +49,9 @@ extern const struct wasi_call wasi_process_calls[];
 extern const struct wasi_call wasi_descriptor_calls[];
 extern const struct wasi_call wasi_path_calls[];
 
-/* Opens the first descriptors. An interpreter keeps its own working folder and is given the root. A plain
+/* Opens the first descriptors. A runner keeps its own working folder and is given the root. A plain
  * module has none, so its relative paths start at /sandbox. */
-void wasi_open(struct wasi *wasi, bool is_interpreter);
+void wasi_open(struct wasi *wasi, bool has_runner);
 
 /* Opens those of the three standard streams that are closed. */
 void wasi_open_streams(struct wasi *wasi);

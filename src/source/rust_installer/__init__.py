@@ -1,0 +1,1 @@
+"""Installs the Rust toolchain. It is run from libexec, as the package `rust`."""
