@@ -192,7 +192,7 @@ def test_doctor_finds_all_well_on_this_machine(monkeypatch):
     monkeypatch.setattr(support.Caller, "options", {})
     trials = json.loads(cloche("doctor", "--json").stdout)
     assert {trial["status"] for trial in trials if trial["engine"] != "vm" and trial["language"] != "rust"} == {"ok"}
-    assert "pandas" in trials[3]["runtime"]
+    assert "pandas" in trials[4]["runtime"]
 
 
 def test_the_apparmor_profile_names_the_installed_program():

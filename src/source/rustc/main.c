@@ -195,7 +195,8 @@ int main(int argc, char **argv)
     struct frame frame;
     if (argc != 3)
         return 2;
-    job.crates = argv[1];
+    /* rustc resolves links, and then blinkers.c must still know the folder. */
+    job.crates = realpath(argv[1], NULL) ?: argv[1];
     bool is_ready = set_up(&job, argv[2], error);
     if (!helper_announce(&channel, ISOLATION_SECCOMP | ISOLATION_LANDLOCK, error) || !is_ready ||
         channel_receive(&channel, WAIT_FOREVER, &frame) != WAIT_READY || frame.type != FRAME_COMPILE)
