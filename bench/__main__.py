@@ -69,6 +69,14 @@ def typescript(found: Peers) -> None:
     )
 
 
+def rust(_: Peers) -> None:
+    def hello(number: int) -> dict[str, str]:
+        return {"code": f'fn main() {{ println!("hello {number}"); cloche::result(2) }}', "language": "rust"}
+
+    new = in_cloche([hello(number) for number in range(200)], 2)
+    compare("Rust, a hello", [("cached", 10000, in_cloche([hello(0)], 2)), ("new text each time", 50, new)])
+
+
 def command(_: Peers) -> None:
     ours, theirs = as_command([CLOCHE, "run", "-c", "1+1"], "2"), as_command([SYSTEM_PYTHON, "-c", "1+1"], "")
     compare("The whole command", [("`cloche run -c '1+1'`", 200, ours), ("`python3 -c '1+1'`", 200, theirs)])
@@ -167,6 +175,7 @@ SECTIONS = {
         javascript,
         python,
         typescript,
+        rust,
         command,
         rate,
         calls,
@@ -187,6 +196,6 @@ if __name__ == "__main__":
         sys.exit(f"no section is named {unknown.pop()}: choose from {', '.join(SECTIONS)}")
     installed = peers.install()
     with tempfile.TemporaryDirectory(dir=ROOT / "build") as home:
-        os.environ.update(CLOCHE_HOME=home, CLOCHE_LOG="on")
+        os.environ.update(CLOCHE_HOME=home, CLOCHE_LOG="on", CLOCHE_CACHE=str(ROOT / "build/test-cache"))
         for chosen in sys.argv[1:] or SECTIONS:
             SECTIONS[chosen](installed)

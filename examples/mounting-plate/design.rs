@@ -18,7 +18,12 @@ pub struct Node {
 
 pub type Operation = Rc<Node>;
 
-fn operation(id: &'static str, kind: &'static str, port: &'static str, inputs: Vec<(&'static str, Input)>) -> Operation {
+fn operation(
+    id: &'static str,
+    kind: &'static str,
+    port: &'static str,
+    inputs: Vec<(&'static str, Input)>,
+) -> Operation {
     Rc::new(Node { id, kind, port, inputs })
 }
 
@@ -37,8 +42,9 @@ fn number(value: f64) -> Value {
 
 /// The three planes that every part has: XY, XZ and YZ.
 pub fn planes() -> [Operation; 3] {
-    [("xy", [0, 0, 1]), ("xz", [0, 1, 0]), ("yz", [1, 0, 0])]
-        .map(|(id, normal)| operation(id, "plane", "plane", vec![("origin", value([0, 0, 0])), ("normal", value(normal))]))
+    [("xy", [0, 0, 1]), ("xz", [0, 1, 0]), ("yz", [1, 0, 0])].map(|(id, normal)| {
+        operation(id, "plane", "plane", vec![("origin", value([0, 0, 0])), ("normal", value(normal))])
+    })
 }
 
 pub fn rectangle(width: f64, height: f64) -> Value {

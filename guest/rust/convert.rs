@@ -17,13 +17,15 @@ macro_rules! from {
 
 from!(() => |()| Value::Null);
 from!(bool => |truth| Value::Bool(truth));
-from!(char, &str, String => |text| Value::String(text.into()));
+from!(String => |text| Value::String(text));
+from!(char, &str => |text| String::from(text).into());
 from!(Map => |members| Value::Object(members));
 from!(Number => |number| Value::Number(number));
 from!(f64 => |number| Number(Digits::Float(number)).into());
 // By its digits, so that 0.1 stays 0.1.
 from!(f32 => |number| number.to_string().parse().unwrap_or(f64::from(number)).into());
-from!(i8, i16, i32, i64, u8, u16, u32 => |number| Number(Digits::Small(number.into())).into());
+from!(i64 => |number| Number(Digits::Small(number)).into());
+from!(i8, i16, i32, u8, u16, u32 => |number| i64::from(number).into());
 from!(u64, i128, u128, isize, usize => |number| {
     Number(i64::try_from(number).map_or_else(|_| Digits::Large(number.to_string().into()), Digits::Small)).into()
 });

@@ -3,7 +3,6 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
-use std::io::Write;
 use std::panic::PanicHookInfo;
 
 use crate::channel::{self, Kind};
@@ -16,6 +15,7 @@ pub struct Refusal {
 }
 
 thread_local! {
+    static HAS_STARTED: Cell<bool> = const { Cell::new(false) };
     static RESULT: Cell<Option<String>> = const { Cell::new(None) };
     static SHOWN: Cell<Option<Refusal>> = const { Cell::new(None) };
 }
@@ -49,11 +49,6 @@ fn deny(refusal: &Refusal, members: &str) -> ! {
     raise("denied", &refusal.message, &format!(r#","exception":"Denied","hint":{}{members}"#, Quoted(hint)))
 }
 
-fn flush() {
-    // There is nobody to tell of a failure.
-    let _ = std::io::stdout().flush();
-}
-
 fn report_panic(panic: &PanicHookInfo) {
     let payload = panic.payload();
     let text = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
@@ -66,15 +61,20 @@ fn report_panic(panic: &PanicHookInfo) {
         }
         None => String::new(),
     };
-    flush();
     match SHOWN.take() {
         Some(refusal) if message.ends_with(&refusal.message) => deny(&refusal, &members),
         _ => raise("task_error", message, &format!(r#","exception":"panic"{members}"#)),
     }
 }
 
+/// What is printed must outlast a kill. On its way out, std stops buffering stdout for good, and offers no other way
+/// to: so the program starts by exiting, and runs from there.
 #[unsafe(no_mangle)]
 extern "C" fn __wrap___main_void() -> c_int {
+    std::process::exit(0)
+}
+
+fn run_main() -> c_int {
     std::panic::set_hook(Box::new(report_panic));
     // SAFETY: the path ends in a NUL, and this is the one call of `main`.
     let status = unsafe {
@@ -90,8 +90,10 @@ extern "C" fn __wrap___main_void() -> c_int {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn __wrap_exit(status: c_int) -> ! {
-    if let (0, Some(result)) = (status, RESULT.take()) {
+extern "C" fn __wrap_exit(mut status: c_int) -> ! {
+    if !HAS_STARTED.replace(true) {
+        status = run_main();
+    } else if let (0, Some(result)) = (status, RESULT.take()) {
         channel::send(Kind::Returned, result.as_bytes());
     }
     // SAFETY: it takes any status.
@@ -104,7 +106,6 @@ extern "C" fn __wrap_exit(status: c_int) -> ! {
 unsafe extern "C" fn __wrap___wasilibc_find_relpath(path: *const c_char, _: usize, _: usize, _: usize) -> c_int {
     // SAFETY: the C library passes a string.
     let path = unsafe { CStr::from_ptr(path) }.to_string_lossy();
-    flush();
     deny(
         &Refusal {
             message: format!("pure code cannot open the file {path}"),

@@ -19,7 +19,7 @@ static bool run_installer(const char *libexec, const char *rustc, int cancel, st
                           struct error *error)
 {
     SCOPED_BUFFER struct buffer found = {0};
-    SCOPED_FREE char *here = getcwd(NULL, 0);
+    SCOPED_FREE char *here = realpath(".", NULL);
     if (rustc && strchr(rustc, '/'))
         buffer_format(&found, "%s/%s", rustc[0] == '/' || !here ? "" : here, rustc);
     else if (rustc && !process_find(rustc, &found))

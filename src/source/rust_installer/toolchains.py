@@ -72,7 +72,7 @@ def fetch_debian(lock: Path, root: Path, scratch: Path) -> None:
 def pinned(store: Path, scratch: Path) -> Toolchain:
     machine = platform.machine()
     lock = Path(__file__).with_name(f"{machine}.lock")
-    root = store / "debian" / hashlib.sha256(lock.read_bytes()).hexdigest()[:32]
+    root = (store / "debian").resolve() / hashlib.sha256(lock.read_bytes()).hexdigest()[:32]
     if not root.exists():
         fetch_debian(lock, root, scratch)
     libraries = root / f"lib/{machine}-linux-gnu"

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "model/json.h"
 #include "model/units.h"
+#include "source/rustc/stage.h"
 #include "wire/frame.h"
 
 #define MAX_REPORT (16 * KILOBYTE)
@@ -66,7 +67,10 @@ void diagnose_errors(struct diagnosis *diagnosis, struct slice said)
          label.length ? label.data : "");
     snprintf(diagnosis->exception, sizeof diagnosis->exception, "CompileError");
     struct slice code = json_member(yyjson_obj_get(message, "code"), "code");
-    if (slice_is(code, "E0583") || slice_starts(text, "couldn't read"))
+    if (strstr(diagnosis->error.message, "more memory than available to compiler")) {
+        fail(&diagnosis->error, ERROR_MEMORY_LIMIT, "the Rust compiler needed more than its 1 GB of memory");
+        error_set_hint(&diagnosis->error, LARGE_DATA_HINT);
+    } else if (slice_is(code, "E0583") || slice_starts(text, "couldn't read"))
         error_set_hint(&diagnosis->error, "the compiler sees only .rs files beneath the file's folder, and `files`");
     else if (slice_is(code, "E0463") || strstr(text.data, " crate") || strstr(label.data, " crate"))
         error_set_hint(&diagnosis->error, "the only crates are std, core, alloc and cloche");

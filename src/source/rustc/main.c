@@ -183,7 +183,7 @@ static bool read_module(struct buffer *module, struct error *error)
     if (file_read(MODULE, MAX_MODULE_SIZE, -1, module, error))
         return true;
     fail(error, ERROR_MEMORY_LIMIT, "the compiled module is larger than the limit of 32 MB");
-    return with_hint(error, "build large data at run time, and not in constants or macros");
+    return with_hint(error, LARGE_DATA_HINT);
 }
 
 int main(int argc, char **argv)

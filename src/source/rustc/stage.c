@@ -30,7 +30,7 @@ static _Noreturn void become(char **argv, const char *product, pid_t parent, int
 {
     struct error error;
     int made = product ? open(product, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : output;
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent && dup2(made, STDOUT_FILENO) >= 0 &&
+    if (made >= 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent && dup2(made, STDOUT_FILENO) >= 0 &&
         dup2(output, STDERR_FILENO) >= 0 && close(HELPER_CHANNEL_FD) == 0 && close(HELPER_LIFELINE_FD) == 0 &&
         limit(RLIMIT_DATA, MAX_MEMORY) && limit(RLIMIT_FSIZE, MAX_FILE_SIZE) && limit(RLIMIT_CPU, seconds) &&
         limit(RLIMIT_NOFILE, MAX_OPEN_FILES) && confine_guest_calls(FILTER_MONITOR, &error))
@@ -82,10 +82,10 @@ static bool judge(struct stage *stage, int status, uint64_t cpu, struct error *e
     }
     bool is_file = WIFSIGNALED(status) && WTERMSIG(status) == SIGXFSZ;
     if (is_file || has_said(stage, "memory allocation of") || has_said(stage, "out of memory") ||
-        has_said(stage, "bad_alloc") || has_said(stage, "more memory than available")) {
+        has_said(stage, "bad_alloc")) {
         fail(error, ERROR_MEMORY_LIMIT, "the Rust compiler needed more than its %s and was stopped",
              is_file ? "64 MB for a file" : "1 GB of memory");
-        return with_hint(error, "build large data at run time, and not in constants or macros");
+        return with_hint(error, LARGE_DATA_HINT);
     }
     fail(error, ERROR_CRASHED, "the Rust compiler crashed (%s)",
          WIFSIGNALED(status) ? sigdescr_np(WTERMSIG(status)) : "it panicked");

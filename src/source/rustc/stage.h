@@ -4,6 +4,8 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
+#define LARGE_DATA_HINT "build large data at run time, and not in constants or macros"
+
 struct stage {
     struct buffer words; /* fields */
     const char *product; /* the file that takes its stdout, if that is not to be with the rest */
