@@ -62,7 +62,7 @@ sources_in(files src/model)
 add_library(model STATIC ${files})
 target_link_libraries(model PUBLIC common yyjson)
 
-# libcurl is not linked: it is loaded when first needed.
+# libcurl and libfido2 are not linked: each is loaded when first needed.
 sources_in(files src/source src/packages src/engine src/engine/wasm src/engine/process src/engine/vm src/ledger src/authority src/broker src/supervisor)
 add_library(core STATIC ${files})
 target_link_libraries(core PUBLIC model sqlite3)
@@ -76,7 +76,7 @@ target_link_options(cloche PRIVATE LINKER:--undefined=cloche_call_return
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/packaging/libcloche.map)
 set_target_properties(cloche PROPERTIES SOVERSION 0)
 
-sources_in(files src/server src/server/e2b src/server/mcp)
+sources_in(files src/server src/server/console src/server/e2b src/server/mcp)
 add_library(server STATIC ${files})
 target_link_libraries(server PUBLIC core event_extra event_pthreads event_core http_parser)
 set(OPENAPI_FILE ${PROJECT_SOURCE_DIR}/src/server/openapi.json)

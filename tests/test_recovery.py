@@ -162,7 +162,7 @@ def test_a_full_disk_refuses_work_and_then_recovers(small_disk):
 def test_a_ledger_from_a_later_version_is_left_alone():
     create_token()
     with contextlib.closing(sqlite3.connect(Path(os.environ["CLOCHE_HOME"], "ledger.db"))) as ledger:
-        assert ledger.execute("PRAGMA user_version").fetchone() == (1,)
-        ledger.execute("PRAGMA user_version = 2")
+        assert ledger.execute("PRAGMA user_version").fetchone() == (2,)
+        ledger.execute("PRAGMA user_version = 3")
     done = cloche("token", "list")
     assert (done.returncode, b"later version" in done.stderr) == (125, True)

@@ -187,35 +187,103 @@ struct decision {
     bool is_approved;
     const char *approver; /* a public key, "callback", or NULL for a denial, which anyone who has the ledger may make */
     const uint8_t *secret_key;
+    const struct assertion *assertion; /* in place of those two, with the end that it has signed */
+    uint64_t good_until;
 };
+
+/* Its state and nonce, unless it is too late for that decision. One that has been approved can still be denied, until
+ * it is used. */
+static sqlite3_stmt *find_undecided(struct ledger *ledger, const struct petition *petition, bool to_approve,
+                                    struct error *error)
+{
+    approval_sweep(ledger);
+    sqlite3_stmt *row = ledger_row(ledger, "SELECT state, nonce FROM approvals WHERE id = ? AND digest = ?",
+                                   CELLS(TEXT(petition->id), TEXT(petition->digest.hex)));
+    struct slice state = row ? row_text(row, 0) : slice_of("changed");
+    if (slice_is(state, "pending") || (!to_approve && slice_is(state, "approved")))
+        return row;
+    fail(error, ERROR_CONFLICT, "%.12s is no longer waiting: it is %.*s", petition->id, SHOWN(state));
+    return NULL;
+}
+
+static bool sign_by_key(struct ledger *ledger, struct decision decision, struct slice statement, struct buffer *proof,
+                        struct error *error)
+{
+    struct signature signature;
+    if (!is_enrolled(ledger, slice_of(decision.approver)))
+        return fail(error, ERROR_UNAUTHORIZED, "that key is not the one that is enrolled with this supervisor");
+    if (!signature_make(decision.secret_key, APPROVAL_TYPE, statement, &signature))
+        return fail_no_memory(error);
+    buffer_append_text(proof, signature.hex);
+    return true;
+}
+
+static bool take_assertion(struct ledger *ledger, const struct assertion *assertion, struct slice statement,
+                           struct buffer *key, struct buffer *proof, struct error *error)
+{
+    SCOPED_BUFFER struct buffer challenge = {0};
+    signature_write_challenge(&challenge, APPROVAL_TYPE, statement);
+    ceremony_write(proof, &assertion->ceremony, assertion->origin);
+    return passkey_verify(ledger, assertion, buffer_slice(&challenge), key, error);
+}
+
+/* The time that a passkey took to answer comes off the approval's. */
+static bool end_when_signed(struct moment *end, uint64_t good_until, struct error *error)
+{
+    if (good_until > end->wall || good_until <= end->wall - APPROVAL_LIFETIME / MILLISECOND)
+        return fail(error, ERROR_DENIED, "a passkey has 5 minutes to approve, and this challenge is not that fresh");
+    end->after_boot -= end->wall - good_until;
+    end->wall = good_until;
+    return true;
+}
 
 static bool decide(struct ledger *ledger, const struct petition *petition, struct decision decision,
                    struct error *error)
 {
     SCOPED_BUFFER struct buffer statement = {0};
-    struct signature signature = {0};
+    SCOPED_BUFFER struct buffer proof = {0};
+    SCOPED_BUFFER struct buffer passkey = {0};
     struct moment end = moment_in(APPROVAL_LIFETIME);
-    approval_sweep(ledger);
-    /* One that has been approved can still be denied, until it is used. */
-    sqlite3_stmt *row = ledger_row(ledger, "SELECT state, nonce FROM approvals WHERE id = ? AND digest = ?",
-                                   CELLS(TEXT(petition->id), TEXT(petition->digest.hex)));
-    struct slice state = row ? row_text(row, 0) : slice_of("changed");
-    if (!slice_is(state, "pending") && (decision.is_approved || !slice_is(state, "approved")))
-        return fail(error, ERROR_CONFLICT, "%.12s is no longer waiting: it is %.*s", petition->id, SHOWN(state));
-    if (decision.secret_key) {
-        if (!is_enrolled(ledger, slice_of(decision.approver)))
-            return fail(error, ERROR_UNAUTHORIZED, "that key is not the one that is enrolled with this supervisor");
+    sqlite3_stmt *row = find_undecided(ledger, petition, decision.is_approved, error);
+    if (!row || (decision.assertion && !end_when_signed(&end, decision.good_until, error)))
+        return false;
+    if (decision.secret_key || decision.assertion)
         write_statement(&statement, ledger, petition, row_text(row, 1), end.wall);
-        if (statement.failed ||
-            !signature_make(decision.secret_key, APPROVAL_TYPE, buffer_slice(&statement), &signature))
-            return fail_no_memory(error);
-    }
+    if ((decision.secret_key && !sign_by_key(ledger, decision, buffer_slice(&statement), &proof, error)) ||
+        (decision.assertion &&
+         !take_assertion(ledger, decision.assertion, buffer_slice(&statement), &passkey, &proof, error)))
+        return false;
+    if (statement.failed || proof.failed)
+        return fail_no_memory(error);
     ledger_change(ledger,
                   "UPDATE approvals SET expires_at = ?, boot = ?, expires_after_boot = ?, state = ?, approver = ?,"
-                  " signature = nullif(?, ''), statement = ? WHERE id = ?",
-                  CELLS(AT(end), TEXT(decision.is_approved ? "approved" : "denied"), TEXT(decision.approver),
-                        TEXT(signature.hex), SLICE(buffer_slice(&statement)), TEXT(petition->id)));
+                  " signature = ?, statement = ? WHERE id = ?",
+                  CELLS(AT(end), TEXT(decision.is_approved ? "approved" : "denied"),
+                        TEXT(decision.assertion ? passkey.data : decision.approver), SLICE(buffer_slice(&proof)),
+                        SLICE(buffer_slice(&statement)), TEXT(petition->id)));
     return true;
+}
+
+bool approval_challenge(struct ledger *ledger, const struct petition *petition, uint64_t *good_until,
+                        struct buffer *challenge, struct error *error)
+{
+    SCOPED_BUFFER struct buffer statement = {0};
+    if (!ledger_begin(ledger, LEDGER_DURABLE, error))
+        return false;
+    *good_until = ledger_now() + APPROVAL_LIFETIME / MILLISECOND;
+    sqlite3_stmt *row = find_undecided(ledger, petition, true, error);
+    if (row)
+        write_statement(&statement, ledger, petition, row_text(row, 1), *good_until);
+    signature_write_challenge(challenge, APPROVAL_TYPE, buffer_slice(&statement));
+    return ledger_end(ledger, row && (!(statement.failed || challenge->failed) || fail_no_memory(error)), error);
+}
+
+bool approval_accept(struct ledger *ledger, const struct petition *petition, uint64_t good_until,
+                     const struct assertion *assertion, struct error *error)
+{
+    struct decision decision = {true, .assertion = assertion, .good_until = good_until};
+    return ledger_begin(ledger, LEDGER_DURABLE, error) &&
+           ledger_end(ledger, decide(ledger, petition, decision, error), error);
 }
 
 bool approval_decide(struct ledger *ledger, const struct petition *petition, const uint8_t *secret_key,
@@ -249,14 +317,25 @@ static bool refuse(const struct petition *petition, const char *state, struct er
                             "lasts 5 minutes");
 }
 
+static bool is_signed_by_passkey(struct ledger *ledger, struct slice key, struct slice statement, struct slice proof,
+                                 struct error *error)
+{
+    SCOPED_JSON yyjson_doc *document = json_parse(proof, "the approval", error);
+    yyjson_val *ceremony = yyjson_doc_get_root(document);
+    return passkey_is_enrolled(ledger, key, json_member(ceremony, "origin")) &&
+           signature_check_passkey(ceremony, APPROVAL_TYPE, key, statement, error);
+}
+
 /* The statement is written afresh from what the caller holds, so the row is believed for nothing. A callback counts
  * only in the process that asked it. */
-static bool is_genuine(struct ledger *ledger, const struct petition *petition, sqlite3_stmt *row)
+static bool is_genuine(struct ledger *ledger, const struct petition *petition, sqlite3_stmt *row, struct error *error)
 {
     SCOPED_BUFFER struct buffer statement = {0};
     if (slice_is(row_text(row, 1), "callback"))
         return !petition->line[0] && row_number(row, 5) == ledger->owner;
     write_statement(&statement, ledger, petition, row_text(row, 3), row_number(row, 4));
+    if (is_passkey(row_text(row, 1)))
+        return !statement.failed && is_signed_by_passkey(ledger, row_text(row, 1), buffer_slice(&statement), row_text(row, 2), error);
     return !statement.failed && is_enrolled(ledger, row_text(row, 1)) &&
            signature_holds(row_text(row, 1), APPROVAL_TYPE, buffer_slice(&statement), row_text(row, 2));
 }
@@ -270,8 +349,11 @@ bool approval_use(struct ledger *ledger, const struct petition *petition, const 
     const char *state = state_named(row ? row_text(row, 0) : slice_of(""));
     if (strcmp(state, "approved") != 0)
         return refuse(petition, state, error);
-    if (!is_genuine(ledger, petition, row))
-        return fail(error, ERROR_DENIED, "the approval is not signed for this by the enrolled key");
+    struct error cause = {0};
+    if (!is_genuine(ledger, petition, row, &cause)) {
+        *error = cause;
+        return cause.type != ERROR_UNAVAILABLE && fail(error, ERROR_DENIED, "the approval is not signed for this by the enrolled key");
+    }
     ledger_change(ledger, "UPDATE approvals SET state = 'used', run_id = ? WHERE id = ?",
                   CELLS(TEXT(run_id), TEXT(petition->id)));
     return true;
@@ -291,7 +373,10 @@ void approval_write_evidence(struct ledger *ledger, struct slice run_id, struct 
             json_put_text(list, keys[i], row_text(row, i));
         if (row_text(row, 5).length) {
             json_next(list, "signed");
-            signature_write_envelope(list, APPROVAL_TYPE, row_text(row, 6), signature_key_id(row_text(row, 4)).hex,
+            if (is_passkey(row_text(row, 4)))
+                signature_write_passkey_envelope(list, APPROVAL_TYPE, row_text(row, 6), row_text(row, 5));
+            else
+                signature_write_envelope(list, APPROVAL_TYPE, row_text(row, 6), signature_key_id(row_text(row, 4)).hex,
                                      row_text(row, 5));
         }
         buffer_append_byte(list, '}');

@@ -1,7 +1,8 @@
-/* What waits for a person: a plan, or a gate inside a run. Only a signature by the enrolled key approves, or in an
- * embedding program its own callback, which is recorded as that. An approval is used once. */
+/* What waits for a person: a plan, or a gate inside a run. Only a signature by the enrolled key or passkey approves,
+ * or in an embedding program its own callback, which is recorded as that. An approval is used once. */
 #pragma once
 
+#include "authority/passkey.h"
 #include "authority/token.h"
 #include "base/wait.h"
 
@@ -53,6 +54,14 @@ MUST_CHECK bool approval_list(struct ledger *ledger, const char *start, struct b
 /* Signs with an unlocked key, which must be the enrolled one, and records that. With no key, it denies. */
 MUST_CHECK bool approval_decide(struct ledger *ledger, const struct petition *petition, const uint8_t *secret_key,
                                 struct error *error);
+
+/* Appends what a passkey must sign to approve a pending petition until `*good_until`, which this sets. */
+MUST_CHECK bool approval_challenge(struct ledger *ledger, const struct petition *petition, uint64_t *good_until,
+                                   struct buffer *challenge, struct error *error);
+
+/* Records the approval, if an enrolled passkey has signed that challenge. */
+MUST_CHECK bool approval_accept(struct ledger *ledger, const struct petition *petition, uint64_t good_until,
+                                const struct assertion *assertion, struct error *error);
 
 /* Inside a transaction that writes: ends what has expired, and what a dead process was waiting for. */
 void approval_sweep(struct ledger *ledger);

@@ -6,14 +6,24 @@
 #include "authority/approval.h"
 #include "model/units.h"
 
+static bool open_approval(yyjson_val *envelope, struct slice approver, struct buffer *payload, struct error *error)
+{
+    struct error cause = {0};
+    if (is_passkey(approver) ? signature_open_passkey_envelope(envelope, APPROVAL_TYPE, approver, payload, &cause)
+                             : signature_open_envelope(envelope, APPROVAL_TYPE, approver, payload))
+        return true;
+    *error = cause;
+    return cause.type != ERROR_UNAVAILABLE && fail(error, ERROR_CONFLICT, "an approval in it is not signed by its approver");
+}
+
 static bool check_approval(yyjson_val *approval, yyjson_val *predicate, struct error *error)
 {
     SCOPED_BUFFER struct buffer payload = {0};
     struct slice approver = json_member(approval, "approver");
     if (!slice_is(json_member(approval, "state"), "used") || slice_is(approver, "callback"))
         return true;
-    if (!signature_open_envelope(yyjson_obj_get(approval, "signed"), APPROVAL_TYPE, approver, &payload))
-        return fail(error, ERROR_CONFLICT, "an approval in it is not signed by its approver");
+    if (!open_approval(yyjson_obj_get(approval, "signed"), approver, &payload, error))
+        return false;
     SCOPED_JSON yyjson_doc *document = json_parse(buffer_slice(&payload), "the approval", error);
     yyjson_val *statement = yyjson_doc_get_root(document);
     yyjson_val *approved =

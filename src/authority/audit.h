@@ -18,7 +18,7 @@ struct audit {
     yyjson_doc *statement; /* of the receipt last taken */
 };
 
-/* Any fault in a receipt is `conflict`. */
+/* Any fault in a receipt is `conflict`. One with a passkey's approval is `unavailable` without libfido2. */
 MUST_CHECK bool audit_take(struct audit *audit, yyjson_val *receipt, struct error *error);
 
 /* Whether the last receipt binds these bytes as its "envelope" or its "result". */

@@ -20,6 +20,7 @@ static void write_opening(struct record *record, const char *run_id)
     struct buffer *out = &record->opening;
     json_put_text(out, "run_id", slice_of(run_id));
     json_put_text(out, "token_id", slice_of(record->token ? record->token->id : NULL));
+    buffer_append_text(out, record->is_from_console ? ",\"from_console\":true" : "");
     json_next(out, "started_at");
     ledger_write_time(out, ledger_now());
     if (record->plan)

@@ -12,6 +12,7 @@ struct record {
     struct digest source;
     struct digest policy;
     struct buffer runtime; /* JSON */
+    bool is_from_console;
     bool has_begun;
     struct buffer opening; /* the receipt's members that are known from the start */
 };

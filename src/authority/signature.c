@@ -2,6 +2,7 @@
 
 #include <sodium.h>
 
+#include "authority/webauthn.h"
 #include "base/text.h"
 
 struct public_key signature_public_key(const uint8_t *secret_key)
@@ -84,4 +85,42 @@ void signature_write_key(struct buffer *out, struct slice public_key)
                   signature_key_id(public_key).hex);
     json_put_text(out, "public", public_key);
     buffer_append_text(out, "}}");
+}
+
+void signature_write_challenge(struct buffer *out, const char *type, struct slice payload)
+{
+    SCOPED_BUFFER struct buffer message = {0};
+    uint8_t hash[crypto_hash_sha256_BYTES];
+    if (encode(&message, type, payload) && crypto_hash_sha256(hash, (uint8_t *)message.data, message.length) == 0)
+        buffer_append(out, (struct slice){(char *)hash, sizeof hash});
+    else
+        out->failed = true;
+}
+
+void signature_write_passkey_envelope(struct buffer *out, const char *type, struct slice payload, struct slice ceremony)
+{
+    buffer_format(out, "{\"payloadType\":\"%s\",\"payload\":\"", type);
+    base64_encode(out, payload);
+    buffer_append_text(out, "\",\"webauthn\":");
+    buffer_append(out, ceremony);
+    buffer_append_byte(out, '}');
+}
+
+bool signature_check_passkey(yyjson_val *ceremony, const char *type, struct slice key, struct slice payload,
+                             struct error *error)
+{
+    SCOPED_CEREMONY struct ceremony read = {0};
+    SCOPED_BUFFER struct buffer challenge = {0};
+    signature_write_challenge(&challenge, type, payload);
+    return (ceremony_read(&read, ceremony, error) || fail(error, ERROR_DENIED, "it has no answer of a passkey's")) &&
+           ceremony_check_assertion(&read, json_member(ceremony, "origin"), buffer_slice(&challenge), key, error);
+}
+
+bool signature_open_passkey_envelope(yyjson_val *envelope, const char *type, struct slice key, struct buffer *payload,
+                                     struct error *error)
+{
+    if (!slice_is(json_text(json_sole_member(envelope, "payloadType")), type) ||
+        !base64_decode(payload, json_text(json_sole_member(envelope, "payload"))))
+        return fail(error, ERROR_DENIED, "it is not of the type %s", type);
+    return signature_check_passkey(json_sole_member(envelope, "webauthn"), type, key, buffer_slice(payload), error);
 }

@@ -35,3 +35,16 @@ MUST_CHECK bool signature_open_envelope(yyjson_val *envelope, const char *type, 
 
 /* In the form that securesystemslib reads. */
 void signature_write_key(struct buffer *out, struct slice public_key);
+
+/* Appends the 32 bytes that a passkey signs in place of the same message: its SHA-256. */
+void signature_write_challenge(struct buffer *out, const char *type, struct slice payload);
+
+/* `ceremony` is from ceremony_write(). It stands in place of the envelope's signatures. */
+void signature_write_passkey_envelope(struct buffer *out, const char *type, struct slice payload,
+                                      struct slice ceremony);
+
+/* Appends the payload of such an envelope. It is `denied` unless that passkey has signed it. */
+MUST_CHECK bool signature_open_passkey_envelope(yyjson_val *envelope, const char *type, struct slice key,
+                                                struct buffer *payload, struct error *error);
+MUST_CHECK bool signature_check_passkey(yyjson_val *ceremony, const char *type, struct slice key, struct slice payload,
+                                        struct error *error);

@@ -48,6 +48,15 @@ bool token_check(struct ledger *ledger, const char *id, struct error *error)
     return ledger_begin(ledger, LEDGER_READ, error) && ledger_end(ledger, token_is_good(ledger, id, error), error);
 }
 
+bool token_find_hash(struct ledger *ledger, const char *id, struct digest *hash, struct error *error)
+{
+    if (!ledger_begin(ledger, LEDGER_READ, error))
+        return false;
+    sqlite3_stmt *row = ledger_row(ledger, "SELECT state, expires_at, hash FROM tokens WHERE id = ?", CELLS(TEXT(id)));
+    snprintf(hash->hex, sizeof hash->hex, "%s", row ? row_text(row, 2).data : "");
+    return ledger_end(ledger, judge(row, error), error);
+}
+
 static bool fail_unknown(struct error *error)
 {
     return fail(error, ERROR_NOT_FOUND, "there is no such token");

@@ -28,7 +28,10 @@ MUST_CHECK bool token_find(struct ledger *ledger, struct slice word, char *id, s
 /* `unauthorized` once the token has been revoked or has expired. Any other error is the ledger's. */
 MUST_CHECK bool token_check(struct ledger *ledger, const char *id, struct error *error);
 
-/* The same, inside a transaction. */
+/* The same, and it sets the SHA-256 by which the token is stored. */
+MUST_CHECK bool token_find_hash(struct ledger *ledger, const char *id, struct digest *hash, struct error *error);
+
+/* As token_check(), inside a transaction. */
 MUST_CHECK bool token_is_good(struct ledger *ledger, const char *id, struct error *error);
 
 /* Reads the token and its policy, whose programs and secrets are still to be found: see policy_complete(). Free the

@@ -61,3 +61,7 @@ static inline bool mime_is_text(struct slice mime)
 
 void base64_encode(struct buffer *out, struct slice bytes);
 MUST_CHECK bool base64_decode(struct buffer *out, struct slice text);
+
+/* The alphabet of URLs, with no padding. */
+void base64url_encode(struct buffer *out, struct slice bytes);
+MUST_CHECK bool base64url_decode(struct buffer *out, struct slice text);

@@ -95,7 +95,7 @@ static bool read_key(struct approving *approving, struct error *error)
         return false;
     if (!enrolled.hex[0]) {
         fail(error, ERROR_INVALID_REQUEST, "no approver's key is enrolled");
-        return with_hint(error, "make one with cloche approve --init");
+        return with_hint(error, "make one with cloche approve --init, or approve with a passkey: see cloche console");
     }
     if (!command_line_read(approving->line, approving->key_path.data, MEGABYTE, &approving->sealed, error))
         return with_hint(error, "say where the approver's key is with --key");

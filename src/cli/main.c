@@ -22,6 +22,7 @@ static const struct command {
     {"log", log_verb, "list past runs, or show one with its tasks and host calls"},
     {"token", token_verb, "create, list, explain or revoke the tokens that agents hold"},
     {"approve", approve_verb, "decide the plans and calls that wait for a person"},
+    {"console", console_verb, "get a link that signs in to a server's console, or list its passkeys"},
     {"wallet", wallet_verb, "show what has been spent, and what is left"},
     {"verify", verify_verb, "check receipts"},
     {"vm", vm_verb, "build the image and snapshots of the vm engine"},

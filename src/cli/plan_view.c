@@ -9,9 +9,6 @@
 #include "supervisor/frozen_subject.h"
 #include "supervisor/frozen_tree.h"
 
-/* Of a file that is not source, or of stdin. */
-#define MOST_DATA_SHOWN (64 * KILOBYTE)
-
 struct view {
     struct buffer *out;
     yyjson_val *subject;
@@ -61,24 +58,15 @@ static void leave_out(struct view *view, struct slice bytes, const char *why)
     view->unshown++;
 }
 
-/* Source is always shown, however long, and whatever its bytes. */
 static bool show_contents(struct view *view, struct slice bytes, enum language language)
 {
-    bool is_source = (language && language != LANGUAGE_WASM) || slice_starts(bytes, "#!");
-    bool is_text = utf8_is_valid(bytes) && !slice_has(bytes, '\0');
-    if (!is_source && (!is_text || bytes.length > MOST_DATA_SHOWN)) {
-        leave_out(view, bytes, is_text ? "a long text" : "binary data");
+    if (!frozen_is_shown(bytes, language)) {
+        leave_out(view, bytes, utf8_is_valid(bytes) && !slice_has(bytes, '\0') ? "a long text" : "binary data");
         return false;
     }
     buffer_append_text(view->out, bytes.length ? "  which holds:\n" : "  which is empty\n");
     quote_source(view->out, bytes, language);
     return true;
-}
-
-static enum language language_of_file(struct slice name)
-{
-    name = slice_after_last(name, '/');
-    return slice_has(name, '.') ? language_from_word(slice_after_last(name, '.')) : LANGUAGE_UNKNOWN;
 }
 
 static bool show_files(struct view *view, const char *key, const char *title, bool are_modules, struct error *error)
@@ -94,7 +82,7 @@ static bool show_files(struct view *view, const char *key, const char *title, bo
             return fail_no_memory(error);
         buffer_format(view->out, "\n%s %zu of %zu\n", title, members.idx, members.max);
         quote_name(view->out, json_text(name));
-        enum language language = language_of_file(json_text(name));
+        enum language language = frozen_language_of_file(json_text(name));
         view->files_shown +=
             show_contents(view, buffer_slice(&bytes), are_modules && !language ? view->language : language);
     }
@@ -105,11 +93,7 @@ static void show_entry(struct view *view, struct frozen_entry entry)
 {
     SCOPED_BUFFER struct buffer line = {0};
     bool is_file = entry.kind == 'f' || entry.kind == 'x';
-    buffer_format(&line, "%-7s %10.*s  %s",
-                  entry.kind == 'd'   ? "folder"
-                  : entry.kind == 'l' ? "link"
-                  : entry.kind == 'x' ? "program"
-                                      : "file",
+    buffer_format(&line, "%-7s %10.*s  %s", frozen_entry_kind(entry),
                   is_file ? (int)entry.size.length : 0, entry.size.data, entry.path.data);
     if (entry.kind == 'l')
         buffer_format(&line, " -> %s", entry.detail.data);

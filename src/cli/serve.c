@@ -120,6 +120,20 @@ static void prepare_process(void)
     }
 }
 
+/* A passkey needs a name, and a browser trusts plain HTTP only from this one. */
+static void announce_console(const struct listener *listener)
+{
+    struct slice host = slice_of(listener->host);
+    struct slice port = slice_after_last(slice_of(listener->address), ':');
+    if (listener->is_path || (listener->is_local ? slice_starts(host, "127.") && !slice_is(host, "127.0.0.1")
+                                                 : !slice_is(host, "0.0.0.0") && !slice_is(host, "::")))
+        terminal_say("cloche: the console is at /console/ behind a proxy; for a link, run cloche console --url URL");
+    else
+        terminal_say("cloche: the console is at http://localhost:%s/console/; for a link, run cloche console%s%s",
+                     port.data, slice_is(port, "7420") ? "" : " --url http://localhost:",
+                     slice_is(port, "7420") ? "" : port.data);
+}
+
 static void announce(const struct listener *listener, bool as_json)
 {
     if (as_json) {
@@ -130,6 +144,7 @@ static void announce(const struct listener *listener, bool as_json)
         terminal_write(STDOUT_FILENO, buffer_slice(&json));
     } else {
         terminal_say("cloche: listening on %s", listener->address);
+        announce_console(listener);
     }
     if (!listener->is_local)
         terminal_say("cloche: warning: this is plain HTTP, so tokens cross the network in the clear");

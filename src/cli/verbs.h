@@ -16,6 +16,7 @@ verb replay_verb;
 verb doctor_verb;
 verb token_verb;
 verb approve_verb;
+verb console_verb;
 verb wallet_verb;
 verb verify_verb;
 verb vm_verb;

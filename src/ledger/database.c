@@ -87,11 +87,13 @@ static bool prepare(struct database *database, const struct database_format *for
              sqlite3_db_filename(connection, "main"));
         return with_hint(error, "use that version, or set CLOCHE_HOME to another folder");
     }
-    if (version != 0)
+    if (version < 0 || version == format->version)
         return version > 0 || database_fail(database, error);
     SCOPED_BUFFER struct buffer script = {0};
-    buffer_format(&script, "PRAGMA journal_mode = WAL; BEGIN; %s PRAGMA user_version = %d; COMMIT;", format->schema,
-                  format->version);
+    buffer_append_text(&script, "PRAGMA journal_mode = WAL; BEGIN IMMEDIATE;");
+    for (; version < format->version; version++)
+        buffer_append_text(&script, version ? format->upgrades[version - 1] : format->schema);
+    buffer_format(&script, "PRAGMA user_version = %d; COMMIT;", format->version);
     return (!script.failed || fail_no_memory(error)) &&
            (!sqlite3_exec(connection, script.data, NULL, NULL, NULL) || database_fail(database, error));
 }

@@ -18,10 +18,11 @@ struct database_format {
     const char *name; /* of NAME.db and NAME.lock */
     const char *title;
     int version;
-    const char *schema;
+    const char *schema;          /* of version 1 */
+    const char *const *upgrades; /* to each later version in turn */
 };
 
-/* Makes it if need be, and refuses one of a later version. Close it either way. */
+/* Makes or upgrades it if need be, and refuses one of a later version. Close it either way. */
 MUST_CHECK bool database_open(struct database *database, const struct database_format *format, struct error *error);
 void database_close(struct database *database);
 

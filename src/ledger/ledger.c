@@ -13,6 +13,14 @@
 #define SPARE_ROOM MEGABYTE
 #define AMPLE_ROOM (1024 * MEGABYTE)
 
+static const char *const upgrades[LEDGER_VERSION - 1] = {
+    "CREATE TABLE passkeys (id TEXT PRIMARY KEY, public_key TEXT NOT NULL UNIQUE, credential TEXT NOT NULL UNIQUE,"
+    " origin TEXT NOT NULL, name TEXT, counter INTEGER NOT NULL, enrolled_at INTEGER NOT NULL, used_at INTEGER,"
+    " retired_at INTEGER);"
+    "CREATE TABLE sessions (hash TEXT PRIMARY KEY, state TEXT NOT NULL, origin TEXT NOT NULL,"
+    " expires_at INTEGER NOT NULL, enrol_until INTEGER NOT NULL, passkey TEXT, challenge TEXT UNIQUE);",
+};
+
 static const struct database_format format = {
     "ledger", "the ledger", LEDGER_VERSION,
     "CREATE TABLE identity (seed TEXT NOT NULL);"
@@ -38,7 +46,8 @@ static const struct database_format format = {
     " signature TEXT NOT NULL, statement TEXT NOT NULL);"
     "CREATE TABLE envelopes (serial INTEGER PRIMARY KEY, running_total INTEGER NOT NULL, body TEXT NOT NULL);"
     "CREATE TABLE chains (name TEXT PRIMARY KEY, sequence INTEGER NOT NULL, head TEXT NOT NULL) WITHOUT ROWID;"
-    "CREATE TABLE digests (identity TEXT PRIMARY KEY, sha256 TEXT NOT NULL) WITHOUT ROWID;"};
+    "CREATE TABLE digests (identity TEXT PRIMARY KEY, sha256 TEXT NOT NULL) WITHOUT ROWID;",
+    upgrades};
 
 void ledger_init(struct ledger *ledger)
 {

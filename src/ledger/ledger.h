@@ -10,8 +10,8 @@
 #include "base/buffer.h"
 #include "ledger/database.h"
 
-#define LEDGER_VERSION 1
-#define MAX_STATEMENTS 96
+#define LEDGER_VERSION 2
+#define MAX_STATEMENTS 128
 
 struct ledger {
     pthread_mutex_t lock;

@@ -20,7 +20,7 @@ static uint64_t extend(const struct exchange *exchange, uint64_t deadline, uint6
 bool exchange_send(struct exchange *exchange, struct slice first, struct slice second, uint64_t deadline)
 {
     struct peer *peer = exchange->peer;
-    uint64_t due = exchange->tenant ? clock_now() + exchange->server->settings.client_timeout : 0;
+    uint64_t due = exchange->tenant || exchange->is_visitor ? clock_now() + exchange->server->settings.client_timeout : 0;
     while (first.length + second.length) {
         struct iovec pieces[] = {{(void *)first.data, first.length}, {(void *)second.data, second.length}};
         ssize_t sent = sendmsg(peer->socket, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = 2}, MSG_NOSIGNAL);
@@ -112,7 +112,8 @@ void exchange_write_head(struct exchange *exchange, struct buffer *out, int stat
     buffer_append_text(out, framing);
     buffer_append(out, buffer_slice(&exchange->headers));
     buffer_append_text(out, peer->is_closing ? "Connection: close\r\n" : "");
-    buffer_append_text(out, "Cache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\n\r\n");
+    buffer_append_text(out, exchange->may_be_cached ? "Cache-Control: no-cache\r\n" : "Cache-Control: no-store\r\n");
+    buffer_append_text(out, "X-Content-Type-Options: nosniff\r\n\r\n");
 }
 
 bool exchange_answer(struct exchange *exchange, int status, const char *type, struct slice body)

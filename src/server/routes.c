@@ -1,5 +1,6 @@
 #include "server/routes.h"
 
+#include "server/console/routes.h"
 #include "server/e2b/routes.h"
 #include "server/guard.h"
 #include "wire/protocol.h"
@@ -108,15 +109,21 @@ bool routes_admit(struct exchange *exchange, struct tenant *tenant, struct error
     return exchange->tenant;
 }
 
-static bool authenticate(struct exchange *exchange, bool is_checked_later, struct error *error)
+struct slice routes_bearer(const struct exchange *exchange)
 {
     struct slice secret = message_header(&exchange->peer->message, "Authorization");
-    if (!slice_is_any_case(slice_split(&secret, ' '), "Bearer") || !secret.length) {
+    return slice_is_any_case(slice_split(&secret, ' '), "Bearer") ? slice_trim(secret) : slice_of("");
+}
+
+static bool authenticate(struct exchange *exchange, bool is_checked_later, struct error *error)
+{
+    struct slice secret = routes_bearer(exchange);
+    if (!secret.length) {
         fail(error, ERROR_UNAUTHORIZED, "the request has no token");
         return with_hint(error, "send Authorization: Bearer TOKEN, with one from cloche token create");
     }
     struct tenant *tenant =
-        tenants_enter(&exchange->server->tenants, slice_trim(secret), is_checked_later, &exchange->tether, error);
+        tenants_enter(&exchange->server->tenants, secret, is_checked_later, &exchange->tether, error);
     return routes_admit(exchange, tenant, error);
 }
 
@@ -178,7 +185,9 @@ bool routes_serve(struct server *server, struct peer *peer)
     struct exchange exchange = {server, peer, .tether = {&peer->stopper}, .box_tether = {&peer->stopper}};
     struct error error = {0};
     const struct route *route = find_route(&exchange);
-    if (!route && e2b_is_meant(&exchange))
+    if (!route && console_is_meant(&exchange))
+        console_serve(&exchange);
+    else if (!route && e2b_is_meant(&exchange))
         e2b_serve(&exchange);
     else if (!serve(&exchange, route, &error))
         refuse(&exchange, route, &error);

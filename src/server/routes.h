@@ -13,6 +13,12 @@ MUST_CHECK bool routes_admit(struct exchange *exchange, struct tenant *tenant, s
 MUST_CHECK bool routes_enter_sandbox(struct exchange *exchange, struct error *error);
 void routes_skip_body(struct exchange *exchange);
 
+/* What follows "Bearer" in Authorization; empty without that. */
+struct slice routes_bearer(const struct exchange *exchange);
+
+/* Copies the first parameter to `id`, which has room for TOKEN_ID_LENGTH and a NUL. */
+MUST_CHECK bool routes_read_token_id(const struct exchange *exchange, char *id, struct error *error);
+
 /* It has the token and the body. It answers, or returns false to refuse with the error. */
 typedef bool handler(struct exchange *exchange, struct error *error);
 

@@ -44,17 +44,24 @@ bool serve_mint(struct exchange *exchange, struct error *error)
            exchange_answer_json(exchange, HTTP_STATUS_CREATED, &json);
 }
 
-bool serve_revoke(struct exchange *exchange, struct error *error)
+bool routes_read_token_id(const struct exchange *exchange, char *id, struct error *error)
 {
-    struct server *server = exchange->server;
     struct slice given = exchange->parameters[0];
-    char id[TOKEN_ID_LENGTH + 1] = "";
     /* It is not shown, since it may be a token given in place of its id. */
     if (given.length != TOKEN_ID_LENGTH)
         return fail(error, ERROR_NOT_FOUND, "there is no such token: a token_id has %d digits", TOKEN_ID_LENGTH);
     memcpy(id, given.data, TOKEN_ID_LENGTH);
+    id[TOKEN_ID_LENGTH] = 0;
+    return true;
+}
+
+bool serve_revoke(struct exchange *exchange, struct error *error)
+{
+    struct server *server = exchange->server;
+    char id[TOKEN_ID_LENGTH + 1];
     uint64_t count = 0;
-    if (!token_revoke(server->supervisor->ledger, &exchange->tenant->token, id, &count, error))
+    if (!routes_read_token_id(exchange, id, error) ||
+        !token_revoke(server->supervisor->ledger, tenant_token(exchange->tenant), id, &count, error))
         return false;
     tenants_check(&server->tenants);
     sandboxes_sweep(&server->sandboxes, false);

@@ -24,6 +24,7 @@ static void reap(struct server *server)
 static void tidy_records(struct server *server)
 {
     struct error error;
+    activity_tidy(&server->activity);
     if (!record_tidy(server->supervisor->ledger, &error))
         server->settings.warn(&error);
 }
@@ -97,6 +98,8 @@ bool server_run(struct supervisor *supervisor, struct listener *listener, const 
     pthread_mutex_init(&server->streams_lock, NULL);
     pthread_mutex_init(&server->weighing_lock, NULL);
     admission_init(&server->admission, caps, settings->share);
+    console_init(&server->console);
+    activity_init(supervisor->activity = &server->activity);
     tenants_init(&server->tenants, supervisor, &server->admission);
     sandboxes_init(&server->sandboxes);
     for (size_t name = 0; name < ENGINE_COUNT; name++)
@@ -108,5 +111,7 @@ bool server_run(struct supervisor *supervisor, struct listener *listener, const 
     sandboxes_sweep(&server->sandboxes, true);
     sandboxes_reap(&server->sandboxes);
     tenants_reap(&server->tenants, true);
+    activity_free(&server->activity);
+    supervisor->activity = NULL;
     return served;
 }

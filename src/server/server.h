@@ -2,6 +2,7 @@
  * thread. A whole head takes the connection to a thread, where handlers may block. */
 #pragma once
 
+#include "server/console/console.h"
 #include "server/listener.h"
 #include "server/mcp/desk.h"
 #include "server/metrics.h"
@@ -29,6 +30,8 @@ struct server {
     struct tenants tenants;
     struct sandboxes sandboxes;
     struct mcp_desk desk;
+    struct console console;
+    struct activity activity;
     struct metrics metrics;
     atomic_bool is_stopping;
 

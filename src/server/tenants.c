@@ -37,6 +37,12 @@ static bool complete_policy(struct tenant *tenant, struct error *error)
     return is_sound;
 }
 
+static bool load_token(const struct tenants *tenants, const char *id, struct token *token, struct error *error)
+{
+    return id ? token_load(tenants->parent->ledger, id, token, error)
+              : policy_read_ceiling(&token->policy, slice_of("{}"), slice_of("/"), error);
+}
+
 static struct tenant *tenant_open(struct tenants *tenants, const char *id, struct error *error)
 {
     struct tenant *tenant = calloc(1, sizeof *tenant);
@@ -45,7 +51,7 @@ static struct tenant *tenant_open(struct tenants *tenants, const char *id, struc
         return NULL;
     }
     tenant->tenants = tenants;
-    if (token_load(tenants->parent->ledger, id, &tenant->token, error) && complete_policy(tenant, error) &&
+    if (load_token(tenants, id, &tenant->token, error) && complete_policy(tenant, error) &&
         admission_join(tenants->admission, &tenant->token, &tenant->party, error)) {
         if (supervisor_open_tenant(&tenant->supervisor, tenants->parent))
             return tenant;
@@ -92,6 +98,19 @@ static struct tenant *tie(struct tenants *tenants, const struct digest *secret, 
     return tenant;
 }
 
+static struct tenant *tie_or_open(struct tenants *tenants, const struct digest *secret, const char *id, uint64_t checked,
+                                  struct tether *tether, struct error *error)
+{
+    struct tenant *tenant = tie(tenants, secret, checked, NULL, tether);
+    if (tenant)
+        return tenant;
+    struct tenant *fresh = tenant_open(tenants, id, error);
+    tenant = fresh ? tie(tenants, secret, checked, &fresh, tether) : NULL;
+    if (fresh)
+        tenant_close(fresh);
+    return tenant;
+}
+
 struct tenant *tenants_enter(struct tenants *tenants, struct slice secret, bool is_checked_later, struct tether *tether,
                              struct error *error)
 {
@@ -103,13 +122,17 @@ struct tenant *tenants_enter(struct tenants *tenants, struct slice secret, bool 
     uint64_t now = clock_now();
     if (!token_identify(tenants->parent->ledger, secret, id, error))
         return NULL;
-    if ((tenant = tie(tenants, &digest, now, NULL, tether)))
-        return tenant;
-    struct tenant *fresh = tenant_open(tenants, id, error);
-    tenant = fresh ? tie(tenants, &digest, now, &fresh, tether) : NULL;
-    if (fresh)
-        tenant_close(fresh);
-    return tenant;
+    return tie_or_open(tenants, &digest, id, now, tether, error);
+}
+
+struct tenant *tenants_enter_as_operator(struct tenants *tenants, const char *id, struct tether *tether,
+                                         struct error *error)
+{
+    struct digest digest = {"operator"}; /* which is no secret's digest */
+    uint64_t now = clock_now();
+    if (id && !token_find_hash(tenants->parent->ledger, id, &digest, error))
+        return NULL;
+    return tie_or_open(tenants, &digest, id, now, tether, error);
 }
 
 void tenant_leave(struct tenant *tenant, struct tether *tether)
@@ -164,7 +187,7 @@ void tenants_check(struct tenants *tenants)
     size_t count = hold_those_due(tenants, now, due);
     bool is_known = count && ledger_begin(ledger, LEDGER_READ, &error);
     for (size_t i = 0; i < count; i++)
-        is_good[i] = is_known && token_is_good(ledger, due[i]->token.id, &error);
+        is_good[i] = is_known && (!tenant_token(due[i]) || token_is_good(ledger, due[i]->token.id, &error));
     /* While the ledger fails, nothing new starts, since nothing can be recorded. */
     is_known = is_known && ledger_end(ledger, true, &error);
 

@@ -52,12 +52,22 @@ static inline const struct limits *tenant_ceiling(const struct tenant *tenant)
     return &tenant->token.policy.granted.limits;
 }
 
+/* NULL for the operator's own tenant, which has only an empty policy as its ceiling. */
+static inline const struct token *tenant_token(const struct tenant *tenant)
+{
+    return tenant->token.id[0] ? &tenant->token : NULL;
+}
+
 void tenants_init(struct tenants *tenants, struct supervisor *parent, struct admission *admission);
 
 /* Finds the tenant whose token is `secret`, and ties a request to it. With `is_checked_later`, a check of the last
  * moments stands for asking the ledger now. */
 MUST_CHECK struct tenant *tenants_enter(struct tenants *tenants, struct slice secret, bool is_checked_later,
                                         struct tether *tether, struct error *error);
+
+/* For one who has signed in to the console: the tenant of the token with that id, or with NULL the operator's own. */
+MUST_CHECK struct tenant *tenants_enter_as_operator(struct tenants *tenants, const char *id, struct tether *tether,
+                                                    struct error *error);
 void tenant_leave(struct tenant *tenant, struct tether *tether);
 
 /* Keeps a tenant that the caller already holds. */

@@ -57,7 +57,8 @@ bool work_begin(struct work *work, struct exchange *exchange, struct tenant *own
     work->options = (struct run_options){.cancel = exchange->peer->cancel,
                                          .context = work,
                                          .policy = &owner->token.policy,
-                                         .token = &owner->token,
+                                         .token = tenant_token(owner),
+.is_from_console = exchange->sign_in,
                                          .on_petition = on_petition};
     bool is_in = admission_enter(&work->ticket, work->options.cancel, error);
     work->start = clock_now();

@@ -55,6 +55,7 @@ static bool deliver(struct calls *calls, struct pending *pending, bool answers)
     envelope->had_effect |= call->had_effect;
     envelope_record(envelope, buffer_slice(&call->host_requests), buffer_slice(&call->denials),
                     call->had_effect || call->has_sent);
+    sighting_add_call(calls->job->run->sighting, call);
     if (answers)
         host_call_write_reply(call, &reply);
     calls->open_size -= pending->size;

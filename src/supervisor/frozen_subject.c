@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/text.h"
 #include "model/units.h"
 #include "model/value.h"
 #include "model/variables.h"
@@ -9,6 +10,7 @@
 #include "supervisor/frozen_source.h"
 #include "supervisor/runtime.h"
 
+#define MOST_DATA_SHOWN (64 * KILOBYTE)
 #define MAX_SUBJECT_SIZE (2 * MEGABYTE)
 
 static void put_value(struct buffer *out, const char *key, yyjson_val *value)
@@ -270,4 +272,16 @@ bool frozen_subject_check(yyjson_val *subject, struct error *error)
     fail(error, ERROR_CONFLICT, "the plan is not in version %d of the format, which is all that this Cloche reads",
          PLAN_VERSION);
     return with_hint(error, "use the Cloche that made it, or make it again");
+}
+
+bool frozen_is_shown(struct slice bytes, enum language language)
+{
+    bool is_source = (language && language != LANGUAGE_WASM) || slice_starts(bytes, "#!");
+    return is_source || (bytes.length <= MOST_DATA_SHOWN && utf8_is_valid(bytes) && !slice_has(bytes, '\0'));
+}
+
+enum language frozen_language_of_file(struct slice name)
+{
+    name = slice_after_last(name, '/');
+    return slice_has(name, '.') ? language_from_word(slice_after_last(name, '.')) : LANGUAGE_UNKNOWN;
 }

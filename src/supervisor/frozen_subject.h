@@ -12,3 +12,8 @@ MUST_CHECK bool frozen_subject_write(struct run *run, struct frozen_store *store
 
 /* Refuses a subject that is not a plan of this version. */
 MUST_CHECK bool frozen_subject_check(yyjson_val *subject, struct error *error);
+
+/* Whether the approver is given these contents of a file, or of stdin. Source always is, however long, and whatever
+ * its bytes. */
+bool frozen_is_shown(struct slice bytes, enum language language);
+enum language frozen_language_of_file(struct slice name);

@@ -35,3 +35,8 @@ MUST_CHECK bool frozen_tree_copy(struct frozen_tree *tree, int folder, int copy,
 
 /* Takes the next entry from a listing. */
 struct frozen_entry frozen_tree_next(struct slice *listing);
+
+static inline const char *frozen_entry_kind(struct frozen_entry entry)
+{
+    return entry.kind == 'd' ? "folder" : entry.kind == 'l' ? "link" : entry.kind == 'x' ? "program" : "file";
+}

@@ -20,6 +20,7 @@ struct run {
     struct engine_state *engine_state;
     struct stay *stay; /* for a call to a live sandbox */
     struct record record;
+    struct sighting *sighting; /* NULL unless a server is watching */
     struct recorder *recorder; /* while it is being recorded */
 
     /* These bound the whole tree, for one attempt of the top level. */

@@ -74,7 +74,7 @@ static bool is_recorded(const struct run *run)
 {
     const struct policy *policy = run->broker.policy;
     return !run->options->is_own &&
-           (run->options->token || run->options->plan || policy->wallet.name.length || policy->has_gates);
+           (run->options->token || run->options->plan || run->options->is_from_console || policy->wallet.name.length || policy->has_gates);
 }
 
 static bool check_planned(const struct run *run, struct error *error)
@@ -167,9 +167,15 @@ static bool begin_record(struct run *run, const struct envelope *envelope, struc
     record->token = run->options->token;
     record->plan = run->options->plan;
     record->policy = run->broker.policy->digest;
+    record->is_from_console = run->options->is_from_console;
     run->broker.run_id = envelope->run_id;
-    return !is_recorded(run) || (runtime_describe(run, &record->runtime, error) &&
-                                 record_begin(run->supervisor->ledger, record, envelope->run_id, error));
+    if (!is_recorded(run))
+        return true;
+    if (!runtime_describe(run, &record->runtime, error) ||
+        !record_begin(run->supervisor->ledger, record, envelope->run_id, error))
+        return false;
+    run->sighting = sighting_begin(run->supervisor->activity, envelope->run_id, record->token);
+    return true;
 }
 
 bool run_execute(struct run *run, struct envelope *envelope, struct error *error)
@@ -225,6 +231,7 @@ void run_end(struct run *run, struct envelope *envelope, const struct error *err
     if (run->record.has_begun && !record_end(run->supervisor->ledger, &run->record, envelope, &unrecorded))
         outcome_fail(&envelope->outcome, &unrecorded);
     record_free(&run->record);
+    sighting_end(&run->sighting);
     if (!run->options->is_own)
         run_log_add(run->supervisor->log, envelope, NULL, run->plan->source.name);
 }

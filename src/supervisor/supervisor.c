@@ -70,6 +70,7 @@ bool supervisor_open_tenant(struct supervisor *tenant, struct supervisor *parent
         return false;
     tenant->log = parent->log;
     tenant->ledger = parent->ledger;
+    tenant->activity = parent->activity;
     return true;
 }
 

@@ -9,6 +9,7 @@
 #include "ledger/run_log.h"
 #include "model/policy.h"
 #include "source/rust.h"
+#include "supervisor/activity.h"
 #include "supervisor/runtime.h"
 
 /* Shared by threads. It holds the idle workers, templates and compilers. */
@@ -22,6 +23,7 @@ struct supervisor {
     struct rust_cache rust_cache;
     struct run_log *log;
     struct ledger *ledger;
+    struct activity *activity; /* a server's; NULL elsewhere */
     struct {
         struct run_log log;
         struct ledger ledger;
@@ -51,6 +53,7 @@ struct run_options {
     bool is_own;                 /* Cloche's own code, which is not recorded, and so reaches no tool or host */
     const struct token *token;   /* whose policy that is; NULL for a local caller */
     const struct petition *plan; /* if this is its attempt */
+    bool is_from_console;        /* the operator's, which is recorded even without a token */
     petition_handler *on_petition;
     struct slice cell; /* JSON, for a live Python call that is a notebook's cell: see docs/protocol.md */
 };

@@ -144,7 +144,9 @@ static void run_task(struct task_call *task, struct slice name, struct slice arg
     job->wait = wait;
     snprintf(envelope->task_name, sizeof envelope->task_name, "%.*s", SHOWN(name));
     announce(task, false);
-    if (job_name(envelope, &error) && plan_task(task, name, arguments, &asks, &frame, &error)) {
+    bool is_named = job_name(envelope, &error);
+    sighting_add_task(job->run->sighting, envelope, job->parent->envelope->run_id, false);
+    if (is_named && plan_task(task, name, arguments, &asks, &frame, &error)) {
         job_run(job);
     } else {
         struct host_call refusal = {&job->run->broker, .error = error};
@@ -158,6 +160,7 @@ static void run_task(struct task_call *task, struct slice name, struct slice arg
     if ((job->run->logged_size += 256 + envelope->host_requests.length + envelope->denials.length +
                                   smaller(envelope->outcome.failure.message.length, KILOBYTE)) <= MEGABYTE)
         run_log_add(job->run->supervisor->log, envelope, job->parent->envelope->run_id, job->run->plan->source.name);
+    sighting_add_task(job->run->sighting, envelope, job->parent->envelope->run_id, true);
     announce(task, true);
 }
 

@@ -1,0 +1,293 @@
+#include "supervisor/activity.h"
+
+#include <stdio.h>
+
+#include "base/thread.h"
+#include "model/scrub.h"
+
+#define SECONDS_KEPT 60
+#define MOST_ENDED 64
+#define MOST_TASKS 512
+#define MAX_LIST_SIZE (64 * KILOBYTE)
+
+enum measure {
+    MEASURE_RUNS,
+    MEASURE_TOOLS,
+    MEASURE_DATABASE,
+    MEASURE_NETWORK,
+    MEASURE_PAYMENTS,
+    MEASURE_REFUSALS,
+    MEASURE_COUNT,
+};
+
+struct meter {
+    char token_id[TOKEN_ID_LENGTH + 1];
+    uint64_t second; /* up to which the counts have been brought */
+    uint64_t last_used;
+    uint32_t counts[SECONDS_KEPT][MEASURE_COUNT];
+    struct meter *next;
+};
+
+struct seen_task {
+    char run_id[sizeof((struct envelope *)0)->run_id];
+    char parent_id[sizeof((struct envelope *)0)->run_id];
+    char name[sizeof((struct envelope *)0)->task_name];
+    enum error_type failure;
+    uint64_t duration;
+};
+
+struct sighting {
+    struct activity *activity;
+    char run_id[sizeof((struct envelope *)0)->run_id];
+    char token_id[TOKEN_ID_LENGTH + 1];
+    struct glimpse seen; /* but for its tasks */
+    struct buffer tasks; /* of struct seen_task */
+    TAILQ_ENTRY(sighting) link;
+};
+
+void activity_init(struct activity *activity)
+{
+    *activity = (struct activity){PTHREAD_MUTEX_INITIALIZER};
+    TAILQ_INIT(&activity->running);
+    TAILQ_INIT(&activity->ended);
+}
+
+void glimpse_free(struct glimpse *glimpse)
+{
+    buffer_free(&glimpse->tasks);
+    buffer_free(&glimpse->host_requests);
+    buffer_free(&glimpse->denials);
+}
+
+static void forget(struct sightings *list, struct sighting *sighting)
+{
+    TAILQ_REMOVE(list, sighting, link);
+    glimpse_free(&sighting->seen);
+    buffer_free(&sighting->tasks);
+    free(sighting);
+}
+
+static void forget_meters(struct activity *activity, uint64_t now)
+{
+    for (size_t i = 0; i < METER_CHAINS; i++) {
+        for (struct meter *meter = NULL, **link = &activity->meters[i]; (meter = *link);) {
+            if (meter->last_used + SECONDS_KEPT > now) {
+                link = &meter->next;
+                continue;
+            }
+            *link = meter->next;
+            free(meter);
+        }
+    }
+}
+
+void activity_tidy(struct activity *activity)
+{
+    SCOPED_LOCK(&activity->lock);
+    forget_meters(activity, clock_now() / SECOND);
+}
+
+void activity_free(struct activity *activity)
+{
+    forget_meters(activity, NEVER);
+    for (struct sighting *next = NULL, *each = TAILQ_FIRST(&activity->ended); each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        forget(&activity->ended, each);
+    }
+}
+
+/* Where the token's meter is, or would go, brought up to now. An id is random, so its start spreads them evenly. */
+static struct meter **find_meter(struct activity *activity, const char *token_id, uint64_t now)
+{
+    uint8_t chain = 0;
+    struct meter **link = &activity->meters[hex_decode(slice_first(slice_of(token_id), 2), &chain, 1) ? chain : 0];
+    while (*link && strcmp((*link)->token_id, token_id) != 0)
+        link = &(*link)->next;
+    struct meter *meter = *link;
+    if (meter) {
+        for (uint64_t i = 1; i <= smaller(now - meter->second, SECONDS_KEPT); i++)
+            memset(meter->counts[(meter->second + i) % SECONDS_KEPT], 0, sizeof meter->counts[0]);
+        meter->second = now;
+    }
+    return link;
+}
+
+static void count(const struct sighting *sighting, enum measure measure)
+{
+    if (!sighting->token_id[0])
+        return;
+    uint64_t now = clock_now() / SECOND;
+    struct meter **link = find_meter(sighting->activity, sighting->token_id, now);
+    if (!*link && (*link = calloc(1, sizeof **link)))
+        memcpy((*link)->token_id, sighting->token_id, sizeof sighting->token_id);
+    if (*link) {
+        (*link)->second = (*link)->last_used = now;
+        (*link)->counts[now % SECONDS_KEPT][measure]++;
+    }
+}
+
+void activity_write_last_minute(struct activity *activity, const char *token_id, struct buffer *out)
+{
+    static const char *const names[MEASURE_COUNT] = {"runs", "tools", "database", "network", "payments", "refusals"};
+    SCOPED_LOCK(&activity->lock);
+    const struct meter *meter = *find_meter(activity, token_id, clock_now() / SECOND);
+    buffer_append_byte(out, '{');
+    for (size_t measure = 0; measure < MEASURE_COUNT; measure++) {
+        uint64_t total = 0;
+        for (size_t second = 0; meter && second < SECONDS_KEPT; second++)
+            total += meter->counts[second][measure];
+        json_next(out, names[measure]);
+        buffer_append_number(out, total);
+    }
+    buffer_append_byte(out, '}');
+}
+
+struct sighting *sighting_begin(struct activity *activity, const char *run_id, const struct token *token)
+{
+    struct sighting *sighting = activity ? calloc(1, sizeof *sighting) : NULL;
+    if (!sighting)
+        return NULL;
+    sighting->activity = activity;
+    snprintf(sighting->run_id, sizeof sighting->run_id, "%s", run_id);
+    snprintf(sighting->token_id, sizeof sighting->token_id, "%s", token ? token->id : "");
+    SCOPED_LOCK(&activity->lock);
+    TAILQ_INSERT_TAIL(&activity->running, sighting, link);
+    count(sighting, MEASURE_RUNS);
+    return sighting;
+}
+
+void sighting_end(struct sighting **sighting)
+{
+    struct sighting *ended = *sighting;
+    *sighting = NULL;
+    if (!ended)
+        return;
+    struct activity *activity = ended->activity;
+    SCOPED_LOCK(&activity->lock);
+    if (!ended->tasks.length) {
+        forget(&activity->running, ended);
+        return;
+    }
+    TAILQ_REMOVE(&activity->running, ended, link);
+    TAILQ_INSERT_TAIL(&activity->ended, ended, link);
+    if (activity->ended_count == MOST_ENDED)
+        forget(&activity->ended, TAILQ_FIRST(&activity->ended));
+    else
+        activity->ended_count++;
+}
+
+static void add_items(struct buffer *list, const struct buffer *items, const struct policy *policy)
+{
+    if (list->length + items->length > MAX_LIST_SIZE)
+        return;
+    SCOPED_BUFFER struct buffer scrubbed = {0};
+    buffer_append(&scrubbed, buffer_slice(items));
+    scrub_json(policy, &scrubbed);
+    buffer_append_text(list, list->length ? "," : "");
+    buffer_append(list, buffer_slice(&scrubbed));
+    list->failed |= scrubbed.failed || items->failed;
+}
+
+static enum measure measure_of(const struct host_call *call)
+{
+    if (!call->tool || call->tool->server || call->has_sent)
+        return MEASURE_NETWORK;
+    return call->tool->kind == TOOL_SQL ? MEASURE_DATABASE : MEASURE_TOOLS;
+}
+
+void sighting_add_call(struct sighting *sighting, const struct host_call *call)
+{
+    if (!sighting)
+        return;
+    SCOPED_LOCK(&sighting->activity->lock);
+    if (call->host_requests.length) {
+        sighting->seen.host_calls++;
+        count(sighting, measure_of(call));
+        add_items(&sighting->seen.host_requests, &call->host_requests, call->broker->policy);
+    }
+    if (call->denials.length) {
+        sighting->seen.refusals++;
+        count(sighting, MEASURE_REFUSALS);
+        add_items(&sighting->seen.denials, &call->denials, call->broker->policy);
+    }
+    if (call->payment.serial && !call->never_started)
+        count(sighting, MEASURE_PAYMENTS);
+}
+
+static struct seen_task *tasks_of(const struct sighting *sighting, size_t *count)
+{
+    *count = sighting->tasks.length / sizeof(struct seen_task);
+    return (struct seen_task *)sighting->tasks.data;
+}
+
+void sighting_add_task(struct sighting *sighting, const struct envelope *task, const char *parent_id, bool has_ended)
+{
+    if (!sighting)
+        return;
+    SCOPED_LOCK(&sighting->activity->lock);
+    size_t count = 0;
+    struct seen_task *tasks = tasks_of(sighting, &count);
+    for (size_t i = 0; has_ended && i < count; i++) {
+        if (strcmp(tasks[i].run_id, task->run_id) == 0) {
+            tasks[i].failure = task->outcome.failure.type;
+            tasks[i].duration = task->duration;
+        }
+    }
+    if (has_ended || count == MOST_TASKS)
+        return;
+    struct seen_task seen = {.duration = NEVER};
+    memcpy(seen.run_id, task->run_id, sizeof seen.run_id);
+    memcpy(seen.name, task->task_name, sizeof seen.name);
+    snprintf(seen.parent_id, sizeof seen.parent_id, "%s", parent_id);
+    buffer_append(&sighting->tasks, (struct slice){(const char *)&seen, sizeof seen});
+}
+
+void glimpse_add_task(struct glimpse *glimpse, struct slice run_id, struct slice parent_id, struct slice name,
+                      struct slice error_type, uint64_t duration)
+{
+    struct buffer *out = &glimpse->tasks;
+    buffer_append_text(out, out->length ? ",{" : "{");
+    json_put_text(out, "run_id", run_id);
+    json_put_text(out, "parent_id", parent_id);
+    json_put_text(out, "name", name);
+    json_put_text(out, "state", error_type.length ? error_type : slice_of(duration == NEVER ? "running" : "success"));
+    json_next(out, "duration_ms");
+    if (duration == NEVER)
+        buffer_append_text(out, "null");
+    else
+        json_write_milliseconds(out, duration);
+    buffer_append_byte(out, '}');
+}
+
+static const struct sighting *find_sighting(const struct sightings *list, struct slice run_id)
+{
+    const struct sighting *sighting = TAILQ_FIRST(list);
+    while (sighting && !slice_is(run_id, sighting->run_id))
+        sighting = TAILQ_NEXT(sighting, link);
+    return sighting;
+}
+
+static void copy_list(struct buffer *copy, const struct buffer *list)
+{
+    buffer_append(copy, buffer_slice(list));
+    copy->failed |= list->failed;
+}
+
+bool activity_glimpse(struct activity *activity, struct slice run_id, bool in_full, struct glimpse *glimpse)
+{
+    SCOPED_LOCK(&activity->lock);
+    const struct sighting *sighting = find_sighting(&activity->running, run_id);
+    if (!sighting && !(sighting = find_sighting(&activity->ended, run_id)))
+        return false;
+    *glimpse = (struct glimpse){sighting->seen.host_calls, sighting->seen.refusals};
+    if (!in_full)
+        return true;
+    copy_list(&glimpse->host_requests, &sighting->seen.host_requests);
+    copy_list(&glimpse->denials, &sighting->seen.denials);
+    size_t count = 0;
+    const struct seen_task *tasks = tasks_of(sighting, &count);
+    for (size_t i = 0; i < count; i++)
+        glimpse_add_task(glimpse, slice_of(tasks[i].run_id), slice_of(tasks[i].parent_id), slice_of(tasks[i].name),
+                         slice_of(error_type_name(tasks[i].failure)), tasks[i].duration);
+    return true;
+}

@@ -1,0 +1,55 @@
+/* What a server's runs are doing now, which the ledger learns only as each ends, and each token's calls in the last
+ * minute. It is kept in memory, for the console. Safe to use from many threads. */
+#pragma once
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+#include "broker/broker.h"
+#include "model/envelope.h"
+
+#define METER_CHAINS 256
+
+/* One run, as it is seen. */
+struct sighting;
+TAILQ_HEAD(sightings, sighting);
+
+struct activity {
+    pthread_mutex_t lock;
+    struct sightings running;
+    struct sightings ended; /* the latest that had tasks, since the run log is written a little later */
+    size_t ended_count;
+    struct meter *meters[METER_CHAINS];
+};
+
+void activity_init(struct activity *activity);
+void activity_free(struct activity *activity);
+
+/* Forgets the tokens that have been quiet for a minute. */
+void activity_tidy(struct activity *activity);
+
+/* NULL without an activity, or without memory. The others then do nothing. */
+struct sighting *sighting_begin(struct activity *activity, const char *run_id, const struct token *token);
+void sighting_add_call(struct sighting *sighting, const struct host_call *call);
+void sighting_add_task(struct sighting *sighting, const struct envelope *task, const char *parent_id, bool has_ended);
+void sighting_end(struct sighting **sighting);
+
+/* A copy of what has been seen of a run. The buffers hold the items of JSON lists. */
+struct glimpse {
+    uint64_t host_calls;
+    uint64_t refusals;
+    struct buffer tasks;
+    struct buffer host_requests;
+    struct buffer denials;
+};
+
+/* False if the run is not known here. The lists are filled only `in_full`. Free the glimpse either way. */
+bool activity_glimpse(struct activity *activity, struct slice run_id, bool in_full, struct glimpse *glimpse);
+void glimpse_free(struct glimpse *glimpse);
+
+/* Adds an item to a glimpse's tasks. `duration` is NEVER while it runs. */
+void glimpse_add_task(struct glimpse *glimpse, struct slice run_id, struct slice parent_id, struct slice name,
+                      struct slice error_type, uint64_t duration);
+
+/* Appends {"runs", "tools", "database", "network", "payments", "refusals"}. */
+void activity_write_last_minute(struct activity *activity, const char *token_id, struct buffer *out);

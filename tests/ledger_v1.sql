@@ -1,0 +1,25 @@
+-- A ledger as version 1 of the format had it, with a token and a run. Its key's seed is all zeros.
+PRAGMA journal_mode = WAL;
+PRAGMA user_version = 1;
+BEGIN TRANSACTION;
+CREATE TABLE approvals (id TEXT PRIMARY KEY, is_plan INTEGER NOT NULL, state TEXT NOT NULL, digest TEXT NOT NULL, nonce TEXT NOT NULL, line TEXT NOT NULL, owner INTEGER, run_id TEXT, asked_at INTEGER NOT NULL, expires_at INTEGER NOT NULL, boot TEXT NOT NULL, expires_after_boot INTEGER NOT NULL, approver TEXT, signature TEXT, statement TEXT, subject TEXT NOT NULL);
+CREATE TABLE approvers (public_key TEXT PRIMARY KEY, enrolled_at INTEGER NOT NULL, retired_at INTEGER);
+CREATE TABLE chains (name TEXT PRIMARY KEY, sequence INTEGER NOT NULL, head TEXT NOT NULL) WITHOUT ROWID;
+INSERT INTO "chains" VALUES('113c1db04c629715',1,'ae51345081e7bac034ee7145678d73a84227fbab23c4cecfa34e263fee3178ef');
+CREATE TABLE digests (identity TEXT PRIMARY KEY, sha256 TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE envelopes (serial INTEGER PRIMARY KEY, running_total INTEGER NOT NULL, body TEXT NOT NULL);
+INSERT INTO "envelopes" VALUES(1,594,'{"id":null,"success":true,"result":42,"error":null,"stdout":"","stderr":"","truncated":null,"outputs":[],"files":{},"execution":{"run_id":"d4c60397735ab5e840197e56b3379215","task_name":"main","language":"python","engine":"wasm","isolation":["wasm","seccomp","landlock"],"duration_ms":4.608,"cpu_ms":2.157,"ram_used":786432,"fuel_consumed":392206,"limits":{"timeout":"exact","cpu":"exact","compute":"exact","ram":"exact","disk":"exact","max_output":"exact","max_processes":"exact"},"ended":"returned","state":null,"retries":0,"exit_code":0,"host_requests":[],"denials":[],"teardown":"verified"}}');
+CREATE TABLE identity (seed TEXT NOT NULL);
+INSERT INTO "identity" VALUES('0000000000000000000000000000000000000000000000000000000000000000');
+CREATE TABLE payments (serial INTEGER PRIMARY KEY, at INTEGER NOT NULL, wallet TEXT NOT NULL, currency TEXT NOT NULL, amount INTEGER NOT NULL, merchant TEXT, tool TEXT NOT NULL, line TEXT NOT NULL, run_id TEXT NOT NULL, state TEXT NOT NULL, daily_cap INTEGER NOT NULL);
+CREATE TABLE running (run_id TEXT PRIMARY KEY, line TEXT NOT NULL, owner INTEGER NOT NULL, opening TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE runs (serial INTEGER PRIMARY KEY, run_id TEXT NOT NULL UNIQUE, line TEXT NOT NULL, signature TEXT NOT NULL, statement TEXT NOT NULL);
+INSERT INTO "runs" VALUES(1,'d4c60397735ab5e840197e56b3379215','113c1db04c629715/','119b30d7152438eafe5f09e1160920e62ed8eb38d02fbd7abb45d26bca9440d08d5fce0d92c5c8b60ffab12442e8781e50784ed14a559f449e558fb4aa8b7e09','{"_type":"https://in-toto.io/Statement/v1","subject":[{"name":"envelope","digest":{"sha256":"fd3a90add3d8d63e86ef096accd36eb2f698dac6faa51be3cdda578e61361b96"}},{"name":"result","digest":{"sha256":"73475cb40a568e8da8a045ced110137e159f890ac4da883b6b17dc651b3a8049"}}],"predicateType":"urn:cloche:receipt:v1","predicate":{"run_id":"d4c60397735ab5e840197e56b3379215","token_id":"113c1db04c629715","started_at":"2026-12-29T07:59:08.578Z","plan":{"id":null,"digest":"290464c32f870cf6aeff5615337dcbf883910417e3fae6aaf914eef81a1dcb90"},"source":"be20d9eabd5e664b327bb5e311f295ae535b18dee2a5f0b764b0e2d7da913cbe","policy":"b4d1f55629b77025f99b1330863d56ada3bb10c70812489ae1fba39f8e6ea66a","runtime":{"cloche":"0.1.0","engine":"wasm","sha256":{"worker":"61033e6754decc92882d73ee924dee05c53ecc30676f1bfb61dbeca37a0d5130","wasmtime":"e3b6f82a76730979875b0c336e573583e1bd9deb052ac44be771e19b1dc51e00","guest_code":"d2bd79648c34905a43bbf4ef083c519e9692af43bd641f16456631424d01b706","guest_image":"86143a81c7b883b108219e57514d0a97c1f226529c5ca61255f301dcdc5899b0","guest_files":"1dd2bda0c086971947d3d6507aa1bbfca2969ad9b8c79e2778a7e9c2aa328c7f"}},"ended_at":"2026-12-29T07:59:08.594Z","outcome":"success","isolation":["wasm","seccomp","landlock"],"teardown":{"state":"verified","evidence":"report"},"host_requests":[],"denials":[],"approvals":[],"payments":[],"supervisor":"139e3940e64b5491722088d9a0d741628fc826e09475d341a780acde3c4b8070","chain":{"sequence":1,"name":"113c1db04c629715","previous":null}}}');
+CREATE TABLE tokens (id TEXT PRIMARY KEY, hash TEXT NOT NULL UNIQUE, line TEXT NOT NULL UNIQUE, name TEXT, state TEXT NOT NULL, created_at INTEGER NOT NULL, expires_at INTEGER NOT NULL, daily_cap INTEGER NOT NULL, path TEXT NOT NULL, policy TEXT NOT NULL);
+INSERT INTO "tokens" VALUES('113c1db04c629715','c3834e5d3491fd9ec8c705a128c8844c4dc0a07550adc794a9985c0360a175eb','113c1db04c629715/','old','active',1798531147646,1801123147624,0,'/policy.toml','{"allowed_files":[]}');
+CREATE INDEX active_tokens ON tokens (expires_at) WHERE state = 'active';
+CREATE INDEX spending ON payments (wallet, at, amount, currency, line) WHERE state <> 'released';
+CREATE INDEX payments_by_run ON payments (run_id);
+CREATE INDEX open_approvals ON approvals (line) WHERE state IN ('pending', 'approved');
+CREATE INDEX approvals_by_run ON approvals (run_id);
+COMMIT;
