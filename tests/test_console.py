@@ -7,9 +7,9 @@ import sqlite3
 from pathlib import Path
 
 import pytest
+from consoling import API, ORIGIN, PRESENT, VERIFIED, Page, Passkey, by_link, link, with_passkey
 
 from authority import ask_json, set_clocks, succeed, with_faults
-from consoling import API, ORIGIN, PRESENT, VERIFIED, Page, Passkey, by_link, link, with_passkey
 from serving import Client, answer_on
 from support import ROOT, cloche, started, wait_until
 
@@ -20,7 +20,13 @@ LARGE = 24 << 20
 @pytest.fixture
 def files(monkeypatch):
     """A libexec folder that has only a page and a runner of the test's."""
-    for name in ["console/index.html", "console/frame.html", "console/frame.js", "console/.hidden", "browser/worker.js"]:
+    for name in [
+        "console/index.html",
+        "console/frame.html",
+        "console/frame.js",
+        "console/.hidden",
+        "browser/worker.js",
+    ]:
         Path("libexec", name).parent.mkdir(parents=True, exist_ok=True)
         Path("libexec", name).write_text(name)
     Path("libexec/browser/python.bin").write_bytes(os.urandom(LARGE))
@@ -195,7 +201,9 @@ def test_removing_a_passkey_or_signing_out_ends_sessions(server):
     assert [page.get("/session").status for page in (first, second, other)] == [401, 401, 200]
     assert (ask_json("console", "--list"), cloche("console", "--remove", key["id"]).returncode) == ([], 125)
     assert ask_json("console", "--sign-out") == {"ended": 2}
-    assert other.get("/session").refusal == Page(server).post("/sign-in/link", {"secret": unused}).refusal == UNAUTHORIZED
+    assert (
+        other.get("/session").refusal == Page(server).post("/sign-in/link", {"secret": unused}).refusal == UNAUTHORIZED
+    )
 
 
 def test_a_link_is_for_an_origin_that_can_have_passkeys():

@@ -1,17 +1,17 @@
 """Approving with a passkey."""
 
 import base64
+import contextlib
 import hashlib
 import json
 import os
 import sqlite3
-import contextlib
 from pathlib import Path
 
 import pytest
+from consoling import ALGORITHMS, PRESENT, VERIFIED, Page, Passkey, by_link, decode, openssl, with_passkey
 
 from authority import alter_ledger, ask_json, calls, pay, receipts, set_clocks, shop, statement_of, succeed, with_faults
-from consoling import ALGORITHMS, PRESENT, VERIFIED, Page, Passkey, by_link, decode, openssl, with_passkey
 from serving import answer_on
 from support import PATIENCE, cloche, started, wait_until
 
@@ -149,7 +149,10 @@ def test_the_supervisor_cannot_sign_a_passkeys_approval_into_a_receipt(server):
         payload = json.dumps(statement).encode()
         Path("message").write_bytes(message(receipt["payloadType"].encode(), payload))
         signature = openssl("pkeyutl", "-sign", "-rawin", "-in", "message", "-inkey", "own.der", "-keyform", "DER")
-        forged = {"payload": base64.b64encode(payload).decode(), "signatures": [{"sig": base64.b64encode(signature).decode()}]}
+        forged = {
+            "payload": base64.b64encode(payload).decode(),
+            "signatures": [{"sig": base64.b64encode(signature).decode()}],
+        }
         Path("forged.json").write_text(json.dumps(receipt | forged))
         return cloche("verify", "forged.json")
 
@@ -158,7 +161,9 @@ def test_the_supervisor_cannot_sign_a_passkeys_approval_into_a_receipt(server):
     signed, digest = statement["predicate"]["approvals"][0]["signed"], statement["predicate"]["plan"]["digest"]
     statement["predicate"]["plan"]["digest"] = "0" * 64
     assert b"something else" in verify(statement).stderr
-    signed["payload"] = base64.b64encode(base64.b64decode(signed["payload"]).replace(digest.encode(), b"0" * 64)).decode()
+    signed["payload"] = base64.b64encode(
+        base64.b64decode(signed["payload"]).replace(digest.encode(), b"0" * 64)
+    ).decode()
     done = verify(statement)
     assert (done.returncode, b"not signed by its approver" in done.stderr) == (1, True)
 
@@ -201,9 +206,17 @@ def test_a_plan_is_shown_from_the_ledger_with_what_is_left_out(server):
     (listed,) = page.read("/approvals")["approvals"]
     assert (listed["id"], listed["kind"], listed["language"]) == (made, "plan", "python")
     shown = page.read(f"/approvals/{made}")["plan"]
-    assert shown["code"] == {"text": code, "size": len(code.encode()), "sha256": hashlib.sha256(code.encode()).hexdigest()}
+    assert shown["code"] == {
+        "text": code,
+        "size": len(code.encode()),
+        "sha256": hashlib.sha256(code.encode()).hexdigest(),
+    }
     assert (shown["input"]["text"], shown["stdin"]["text"], shown["tests"]) == ("[18446744073709551617]", "in", None)
-    assert {file["name"]: bool(file["text"]) for file in shown["files"]} == {"long.py": True, "long.txt": False, "raw": False}
+    assert {file["name"]: bool(file["text"]) for file in shown["files"]} == {
+        "long.py": True,
+        "long.txt": False,
+        "raw": False,
+    }
     assert shown["mounts"][0]["entries"] == [{"kind": "file", "size": 3, "path": "a.txt", "target": None}]
     assert (shown["not_shown"], shown["grants"]["allowed_hosts"]) == (3, ["example.com"])
     assert shown["subject"] == ask_json("approve", "--list")[0]["subject"]

@@ -4,9 +4,10 @@ import contextlib
 import sqlite3
 from pathlib import Path
 
-from authority import alter_ledger, ask_json, calls, pay, receipts, set_clocks, shop, with_faults
 from consoling import by_link
-from serving import FOREVER, Client
+
+from authority import alter_ledger, ask_json, calls, pay, receipts, shop
+from serving import FOREVER
 from support import wait_until
 
 DENIED = (403, "denied")
@@ -62,7 +63,10 @@ def test_the_workbench_obeys_a_tokens_wallet_approvals_and_revocation(server):
     agent, at = server.client(shop('daily_cap = "5.00"')), f"/tokens/{only_token()}"
     assert page.run(f"from cloche import *\n{pay(4)}", at)["success"]
     assert agent.run(f"from cloche import *\n{pay(2)}")["error"]["error_type"] == "denied"
-    assert [(run["from_console"], run["state"]) for run in page.read("/runs")["runs"]] == [(False, "denied"), (True, "success")]
+    assert [(run["from_console"], run["state"]) for run in page.read("/runs")["runs"]] == [
+        (False, "denied"),
+        (True, "success"),
+    ]
     strict = agent.child(approval="every-run")
     assert page.post(f"/tokens/{strict.token_id}/runs", {"code": "1"}).refusal == DENIED
     with page.stream(f"{at}/runs", {"code": FOREVER}) as events:
@@ -78,9 +82,18 @@ def test_a_run_shows_its_tasks_calls_and_refusals_while_it_runs(server):
     with agent.stream("/v1/runs", {"code": TREE.replace("(input)", "(1000)")}) as events:
         next(name for name, _ in events if name == "stdout")
         (listed,) = page.read("/runs")["runs"]
-        assert (listed["state"], listed["host_calls"], listed["refusals"], listed["ended_at"]) == ("running", 1, 1, None)
+        assert (listed["state"], listed["host_calls"], listed["refusals"], listed["ended_at"]) == (
+            "running",
+            1,
+            1,
+            None,
+        )
         run = page.read(f"/runs/{listed['run_id']}")
-        assert tree_of(run) == [("main", "broken", "task_error"), ("main", "leaf", "running"), ("run", "main", "running")]
+        assert tree_of(run) == [
+            ("main", "broken", "task_error"),
+            ("main", "leaf", "running"),
+            ("run", "main", "running"),
+        ]
         assert (run["host_requests"][0]["name"], run["denials"][0]["name"], run["receipt"]) == ("pay", "other", None)
     wait_until(lambda: page.read("/runs")["runs"][0]["state"] == "cancelled")
     assert page.get("/runs/unknown").refusal == (404, "not_found")
@@ -100,7 +113,10 @@ def test_an_ended_run_keeps_its_tree_and_its_receipt_is_checked(start_server):
     alter_ledger("UPDATE envelopes SET body = replace(body, 'acme', 'evil')")
     assert "envelope" in page.read(path)["receipt"]["problem"]
     alter_ledger("UPDATE runs SET statement = replace(statement, 'acme', 'evil')")
-    assert page.read(path)["receipt"] | {"verified": False, "problem": "its signature does not hold"} == page.read(path)["receipt"]
+    assert (
+        page.read(path)["receipt"] | {"verified": False, "problem": "its signature does not hold"}
+        == page.read(path)["receipt"]
+    )
 
 
 def test_a_token_with_no_grants_has_no_bridge(server):
@@ -125,7 +141,12 @@ def test_a_tokens_radius_has_its_grants_spending_and_calls_in_the_last_minute(st
     token = page.read(f"/tokens/{root}")
     radius = token["radius"]
     assert token["last_minute"] == {"runs": 1, "tools": 2, "database": 1, "network": 1, "payments": 2, "refusals": 1}
-    assert [radius["wallet"][key] for key in ("spent", "left", "ask_above", "tools")] == ["5.50", "44.50", None, ["pay"]]
+    assert [radius["wallet"][key] for key in ("spent", "left", "ask_above", "tools")] == [
+        "5.50",
+        "44.50",
+        None,
+        ["pay"],
+    ]
     assert radius["files"] == [{"host": str(Path("data").resolve()), "guest": "/data", "writable": False}]
     assert radius["databases"] == [{"tool": "ask", "path": str(Path("shop.db").resolve())}]
     assert radius["network"]["hosts"] == [site.host]

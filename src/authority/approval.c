@@ -335,7 +335,8 @@ static bool is_genuine(struct ledger *ledger, const struct petition *petition, s
         return !petition->line[0] && row_number(row, 5) == ledger->owner;
     write_statement(&statement, ledger, petition, row_text(row, 3), row_number(row, 4));
     if (is_passkey(row_text(row, 1)))
-        return !statement.failed && is_signed_by_passkey(ledger, row_text(row, 1), buffer_slice(&statement), row_text(row, 2), error);
+        return !statement.failed &&
+               is_signed_by_passkey(ledger, row_text(row, 1), buffer_slice(&statement), row_text(row, 2), error);
     return !statement.failed && is_enrolled(ledger, row_text(row, 1)) &&
            signature_holds(row_text(row, 1), APPROVAL_TYPE, buffer_slice(&statement), row_text(row, 2));
 }
@@ -352,7 +353,8 @@ bool approval_use(struct ledger *ledger, const struct petition *petition, const 
     struct error cause = {0};
     if (!is_genuine(ledger, petition, row, &cause)) {
         *error = cause;
-        return cause.type != ERROR_UNAVAILABLE && fail(error, ERROR_DENIED, "the approval is not signed for this by the enrolled key");
+        return cause.type != ERROR_UNAVAILABLE &&
+               fail(error, ERROR_DENIED, "the approval is not signed for this by the enrolled key");
     }
     ledger_change(ledger, "UPDATE approvals SET state = 'used', run_id = ? WHERE id = ?",
                   CELLS(TEXT(run_id), TEXT(petition->id)));
@@ -377,7 +379,7 @@ void approval_write_evidence(struct ledger *ledger, struct slice run_id, struct 
                 signature_write_passkey_envelope(list, APPROVAL_TYPE, row_text(row, 6), row_text(row, 5));
             else
                 signature_write_envelope(list, APPROVAL_TYPE, row_text(row, 6), signature_key_id(row_text(row, 4)).hex,
-                                     row_text(row, 5));
+                                         row_text(row, 5));
         }
         buffer_append_byte(list, '}');
     }

@@ -13,7 +13,8 @@ static bool open_approval(yyjson_val *envelope, struct slice approver, struct bu
                              : signature_open_envelope(envelope, APPROVAL_TYPE, approver, payload))
         return true;
     *error = cause;
-    return cause.type != ERROR_UNAVAILABLE && fail(error, ERROR_CONFLICT, "an approval in it is not signed by its approver");
+    return cause.type != ERROR_UNAVAILABLE &&
+           fail(error, ERROR_CONFLICT, "an approval in it is not signed by its approver");
 }
 
 static bool check_approval(yyjson_val *approval, yyjson_val *predicate, struct error *error)

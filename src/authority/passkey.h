@@ -29,7 +29,8 @@ static inline bool is_passkey(struct slice key)
 MUST_CHECK bool passkey_enrol(struct ledger *ledger, const struct assertion *creation, struct slice algorithm,
                               struct slice name, struct buffer *key, struct error *error);
 
-/* Inside a transaction that writes: `denied` unless an enrolled passkey has just signed `challenge`. Appends its key. */
+/* Inside a transaction that writes: `denied` unless an enrolled passkey has just signed `challenge`. Appends its key.
+ */
 MUST_CHECK bool passkey_verify(struct ledger *ledger, const struct assertion *assertion, struct slice challenge,
                                struct buffer *key, struct error *error);
 

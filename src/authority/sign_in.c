@@ -25,8 +25,9 @@ static bool issue(struct ledger *ledger, struct slice origin, struct entry entry
                   CELLS(NUMBER(CHALLENGE_LIFETIME / MILLISECOND), NUMBER(now)));
     return ledger_change(ledger, "INSERT OR IGNORE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?)",
                          CELLS(TEXT(made->hash.hex), TEXT(entry.is_link ? "link" : "active"), SLICE(origin),
-                               NUMBER(made->expires_at), NUMBER(made->may_enrol ? now + LINK_LIFETIME / MILLISECOND : 0),
-                               SLICE(entry.passkey), SLICE(entry.challenge)));
+                               NUMBER(made->expires_at),
+                               NUMBER(made->may_enrol ? now + LINK_LIFETIME / MILLISECOND : 0), SLICE(entry.passkey),
+                               SLICE(entry.challenge)));
 }
 
 bool sign_in_make_link(struct ledger *ledger, const char *origin, struct sign_in *link, struct error *error)
@@ -88,10 +89,10 @@ bool sign_in_by_passkey(struct ledger *ledger, const struct assertion *assertion
     struct digest used = digest_of(challenge);
     if (!ledger_begin(ledger, LEDGER_WRITE, error))
         return false;
-    bool is_in = passkey_verify(ledger, assertion, challenge, &key, error) &&
-                 (issue(ledger, assertion->origin, (struct entry){false, buffer_slice(&key), slice_of(used.hex)},
-                        session) ||
-                  fail(error, ERROR_DENIED, "that challenge has been used: ask for another"));
+    bool is_in =
+        passkey_verify(ledger, assertion, challenge, &key, error) &&
+        (issue(ledger, assertion->origin, (struct entry){false, buffer_slice(&key), slice_of(used.hex)}, session) ||
+         fail(error, ERROR_DENIED, "that challenge has been used: ask for another"));
     return ledger_end(ledger, is_in, error);
 }
 

@@ -53,7 +53,8 @@ static bool read_url(const char *url, struct buffer *origin, struct slice *path,
         return fail_url(url, "may have only a plain path after its host", error);
     buffer_append_text(origin, is_secure ? "https://" : "http://");
     for (size_t i = 0; i < host.length; i++)
-        buffer_append_byte(origin, (char)(host.data[i] >= 'A' && host.data[i] <= 'Z' ? host.data[i] | ' ' : host.data[i]));
+        buffer_append_byte(origin,
+                           (char)(host.data[i] >= 'A' && host.data[i] <= 'Z' ? host.data[i] | ' ' : host.data[i]));
     if (number != usual)
         buffer_format(origin, ":%" PRIu64, number);
     path->length -= slice_ends(*path, "/");
@@ -164,7 +165,8 @@ int console_verb(struct supervisor *supervisor, char **words, int cancel)
     if (line.wants_help)
         return command_line_help(&line, usage, examples);
     if (is_sound && line.operand)
-        is_sound = fail(&error, ERROR_INVALID_REQUEST, "console takes only flags: --url, --list, --remove or --sign-out");
+        is_sound =
+            fail(&error, ERROR_INVALID_REQUEST, "console takes only flags: --url, --list, --remove or --sign-out");
     if (is_sound && !!flags.url + !!flags.list + !!flags.remove + !!flags.sign_out > 1)
         is_sound = fail(&error, ERROR_INVALID_REQUEST, "give only one of --url, --list, --remove and --sign-out");
     typeof(list) *act = flags.list ? list : flags.remove ? remove_passkey : flags.sign_out ? sign_out : make_link;

@@ -93,8 +93,8 @@ static void show_entry(struct view *view, struct frozen_entry entry)
 {
     SCOPED_BUFFER struct buffer line = {0};
     bool is_file = entry.kind == 'f' || entry.kind == 'x';
-    buffer_format(&line, "%-7s %10.*s  %s", frozen_entry_kind(entry),
-                  is_file ? (int)entry.size.length : 0, entry.size.data, entry.path.data);
+    buffer_format(&line, "%-7s %10.*s  %s", frozen_entry_kind(entry), is_file ? (int)entry.size.length : 0,
+                  entry.size.data, entry.path.data);
     if (entry.kind == 'l')
         buffer_format(&line, " -> %s", entry.detail.data);
     quote_name(view->out, buffer_slice(&line));

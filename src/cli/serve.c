@@ -130,8 +130,8 @@ static void announce_console(const struct listener *listener)
         terminal_say("cloche: the console is at /console/ behind a proxy; for a link, run cloche console --url URL");
     else
         terminal_say("cloche: the console is at http://localhost:%s/console/; for a link, run cloche console%s%s",
-                     port.data, slice_is(port, "7420") ? "" : " --url http://localhost:",
-                     slice_is(port, "7420") ? "" : port.data);
+                     port.data,
+                     slice_is(port, "7420") ? "" : " --url http://localhost:", slice_is(port, "7420") ? "" : port.data);
 }
 
 static void announce(const struct listener *listener, bool as_json)

@@ -20,7 +20,8 @@ static uint64_t extend(const struct exchange *exchange, uint64_t deadline, uint6
 bool exchange_send(struct exchange *exchange, struct slice first, struct slice second, uint64_t deadline)
 {
     struct peer *peer = exchange->peer;
-    uint64_t due = exchange->tenant || exchange->is_visitor ? clock_now() + exchange->server->settings.client_timeout : 0;
+    uint64_t due =
+        exchange->tenant || exchange->is_visitor ? clock_now() + exchange->server->settings.client_timeout : 0;
     while (first.length + second.length) {
         struct iovec pieces[] = {{(void *)first.data, first.length}, {(void *)second.data, second.length}};
         ssize_t sent = sendmsg(peer->socket, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = 2}, MSG_NOSIGNAL);

@@ -25,7 +25,7 @@ struct exchange {
     const struct sign_in *sign_in; /* the operator's, on a route of the console's that needs it */
     bool is_visitor;               /* it has no tenant, but one of the console's places, so it is waited for */
     bool may_be_cached;            /* if the client asks each time whether it has changed */
-    struct box *box; /* on a route beneath a sandbox */
+    struct box *box;               /* on a route beneath a sandbox */
     struct tether box_tether;
     struct buffer headers; /* more for the answer, each with its line end */
     struct slice body;

@@ -98,8 +98,8 @@ static struct tenant *tie(struct tenants *tenants, const struct digest *secret, 
     return tenant;
 }
 
-static struct tenant *tie_or_open(struct tenants *tenants, const struct digest *secret, const char *id, uint64_t checked,
-                                  struct tether *tether, struct error *error)
+static struct tenant *tie_or_open(struct tenants *tenants, const struct digest *secret, const char *id,
+                                  uint64_t checked, struct tether *tether, struct error *error)
 {
     struct tenant *tenant = tie(tenants, secret, checked, NULL, tether);
     if (tenant)

@@ -58,7 +58,7 @@ bool work_begin(struct work *work, struct exchange *exchange, struct tenant *own
                                          .context = work,
                                          .policy = &owner->token.policy,
                                          .token = tenant_token(owner),
-.is_from_console = exchange->sign_in,
+                                         .is_from_console = exchange->sign_in,
                                          .on_petition = on_petition};
     bool is_in = admission_enter(&work->ticket, work->options.cancel, error);
     work->start = clock_now();

@@ -73,8 +73,8 @@ static bool hold_to_policy(const struct run *run, struct request *request, struc
 static bool is_recorded(const struct run *run)
 {
     const struct policy *policy = run->broker.policy;
-    return !run->options->is_own &&
-           (run->options->token || run->options->plan || run->options->is_from_console || policy->wallet.name.length || policy->has_gates);
+    return !run->options->is_own && (run->options->token || run->options->plan || run->options->is_from_console ||
+                                     policy->wallet.name.length || policy->has_gates);
 }
 
 static bool check_planned(const struct run *run, struct error *error)

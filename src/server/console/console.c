@@ -44,6 +44,7 @@ bool console_check_challenge(const struct console *console, const char *purpose,
         if (sodium_memcmp(&expected, challenge.data, sizeof expected) == 0 && expected.expires_at > ledger_now())
             return true;
     }
-    fail(error, ERROR_DENIED, "the passkey's challenge has expired, or is not one that this server gave to %s", purpose);
+    fail(error, ERROR_DENIED, "the passkey's challenge has expired, or is not one that this server gave to %s",
+         purpose);
     return with_hint(error, "try again");
 }

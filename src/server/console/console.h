@@ -7,7 +7,7 @@
 #include "base/error.h"
 
 struct console {
-    uint8_t key[32];                /* of its challenges */
+    uint8_t key[32];               /* of its challenges */
     atomic_uint_fast64_t visitors; /* requests under way that have no sign-in */
 };
 

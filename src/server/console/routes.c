@@ -39,6 +39,7 @@ static const struct route {
     {"GET", API "runs", NO_BODY, console_runs},
     {"GET", API "runs/{id}", NO_BODY, console_run},
     {"POST", API "runs", LARGE, serve_run},
+    {"POST", API "compile", LARGE, serve_compile},
     {"GET", API "tokens", NO_BODY, console_tokens},
     {"GET", API "tokens/{id}", NO_BODY, console_token},
     {"DELETE", API "tokens/{id}", NO_BODY, serve_revoke},
@@ -98,8 +99,8 @@ static bool serve(struct exchange *exchange, struct sign_in *session, struct err
                                 : admit_operator(exchange, access == ACCESS_AS_TOKEN, session, error)))
         return false;
     if (!route)
-        return fail(error, ERROR_NOT_FOUND, "the console has no route %s %.*s", message_method(&exchange->peer->message),
-                    SHOWN(exchange->path));
+        return fail(error, ERROR_NOT_FOUND, "the console has no route %s %.*s",
+                    message_method(&exchange->peer->message), SHOWN(exchange->path));
     return exchange_read_body(exchange, smaller(route->most_body, exchange->server->settings.max_body), error) &&
            route->serve(exchange, error);
 }

@@ -99,8 +99,8 @@ static bool write_asker(struct buffer *out, struct ledger *ledger, const struct 
 {
     if (!ledger_begin(ledger, LEDGER_READ, error))
         return false;
-    sqlite3_stmt *row = ledger_row(ledger, WAITING "a.id = ? AND digest = ?",
-                                   CELLS(TEXT(petition->id), TEXT(petition->digest.hex)));
+    sqlite3_stmt *row =
+        ledger_row(ledger, WAITING "a.id = ? AND digest = ?", CELLS(TEXT(petition->id), TEXT(petition->digest.hex)));
     if (row)
         write_waiting(out, row);
     return ledger_end(ledger, row || fail(error, ERROR_CONFLICT, "%.12s has changed in the ledger", petition->id),

@@ -1,4 +1,5 @@
-/* The page's files, from libexec/cloche/console; the browser runner's, from beside that; and the policies that a browser holds them to. */
+/* The page's files, from libexec/cloche/console; the browser runner's, from beside that; and the policies that a
+ * browser holds them to. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -96,7 +97,8 @@ static bool send_file(struct exchange *exchange, struct slice head, int file, si
     SCOPED_FREE char *piece = malloc(PIECE_SIZE);
     do {
         ssize_t count = piece ? read(file, piece, smaller(size, PIECE_SIZE)) : -1;
-        if (count < 0 || (size && !count) || !exchange_send(exchange, head, (struct slice){piece, (size_t)count}, NEVER))
+        if (count < 0 || (size && !count) ||
+            !exchange_send(exchange, head, (struct slice){piece, (size_t)count}, NEVER))
             return false;
         head.length = 0;
         size -= (size_t)count;

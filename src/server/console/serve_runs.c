@@ -76,7 +76,8 @@ static void write_summary(struct buffer *out, const struct entry *entry, const s
     put_value(out, "plan_id", yyjson_obj_get(yyjson_obj_get(predicate, "plan"), "id"));
     put_value(out, "engine", yyjson_obj_get(yyjson_obj_get(predicate, "runtime"), "engine"));
     json_put_text(out, "state",
-                  entry->serial ? json_member(predicate, "outcome") : slice_of(entry->is_waiting ? "waiting" : "running"));
+                  entry->serial ? json_member(predicate, "outcome")
+                                : slice_of(entry->is_waiting ? "waiting" : "running"));
     if (!entry->serial && !glimpse) {
         buffer_append_text(out, ",\"host_calls\":null,\"refusals\":null");
         return;
@@ -106,8 +107,9 @@ static bool list_running(struct buffer *out, struct server *server, uint64_t *la
     if (!ledger_begin(ledger, LEDGER_READ, error))
         return false;
     *last = ledger_number(ledger, "SELECT max(serial) FROM runs", NULL);
-    for (sqlite3_stmt *row = ledger_row(ledger, RUNNING "ORDER BY ('{' || opening || '}') ->> 'started_at' DESC LIMIT ?",
-                                        CELLS(NUMBER(MOST_RUNNING)));
+    for (sqlite3_stmt *row =
+             ledger_row(ledger, RUNNING "ORDER BY substr(opening, instr(opening, 'started_at')) DESC LIMIT ?",
+                        CELLS(NUMBER(MOST_RUNNING)));
          row; row = ledger_next(ledger, row)) {
         SCOPED_ENTRY struct entry entry = {0};
         entry_copy(&entry, row);
@@ -152,11 +154,12 @@ static bool find_entry(struct ledger *ledger, struct slice id, struct entry *ent
     if (row)
         entry_copy(entry, row);
     /* The totals give its size without reading it. The oldest that is kept has none before it. */
-    sqlite3_stmt *kept = ledger_row(ledger,
-                                    "SELECT body FROM envelopes e WHERE serial = ?1 AND coalesce(running_total - (SELECT"
-                                    " running_total FROM envelopes WHERE serial < ?1 ORDER BY serial DESC LIMIT 1),"
-                                    " length(CAST(body AS BLOB))) <= ?2",
-                                    CELLS(NUMBER(entry->serial), NUMBER(MAX_SHOWN_ENVELOPE)));
+    sqlite3_stmt *kept =
+        ledger_row(ledger,
+                   "SELECT body FROM envelopes e WHERE serial = ?1 AND coalesce(running_total - (SELECT"
+                   " running_total FROM envelopes WHERE serial < ?1 ORDER BY serial DESC LIMIT 1),"
+                   " length(CAST(body AS BLOB))) <= ?2",
+                   CELLS(NUMBER(entry->serial), NUMBER(MAX_SHOWN_ENVELOPE)));
     if (kept)
         buffer_append(envelope, row_text(kept, 0));
     return ledger_end(ledger, row || fail(error, ERROR_NOT_FOUND, "there is no such run"), error);
@@ -175,7 +178,8 @@ static void read_logged_tasks(const struct run_log *log, struct slice id, struct
     if (!log->is_enabled)
         return;
     database_enter();
-    if (store_open(&store, &ignored) && sqlite3_prepare_v2(store.database.connection, query, -1, &row, NULL) == SQLITE_OK &&
+    if (store_open(&store, &ignored) &&
+        sqlite3_prepare_v2(store.database.connection, query, -1, &row, NULL) == SQLITE_OK &&
         sqlite3_bind_text(row, 1, id.data, (int)id.length, SQLITE_STATIC) == SQLITE_OK)
         while (sqlite3_step(row) == SQLITE_ROW)
             glimpse_add_task(glimpse, row_text(row, 0), row_text(row, 1), row_text(row, 2), row_text(row, 3),

@@ -34,7 +34,8 @@ bool console_tokens(struct exchange *exchange, struct error *error)
     SCOPED_BUFFER struct buffer json = {0};
     if (!ledger_begin(ledger, LEDGER_READ, error))
         return false;
-    buffer_format(&json, "{\"total\":%" PRIu64 ",\"tokens\":[", ledger_number(ledger, "SELECT count(*) FROM tokens", NULL));
+    buffer_format(&json, "{\"total\":%" PRIu64 ",\"tokens\":[",
+                  ledger_number(ledger, "SELECT count(*) FROM tokens", NULL));
     for (sqlite3_stmt *row = ledger_row(
              ledger, TOKENS "ORDER BY tokens.state <> 'active' OR expires_at <= ?1, length(line), rowid DESC LIMIT ?2",
              CELLS(NUMBER(ledger_now()), NUMBER(MOST_TOKENS)));
@@ -211,7 +212,8 @@ bool console_token(struct exchange *exchange, struct error *error)
     sqlite3_stmt *row = ledger_row(ledger, TOKENS "WHERE id = ?2", CELLS(NUMBER(ledger_now()), TEXT(id)));
     if (row)
         write_token(&json, exchange->server, row);
-    if (!ledger_end(ledger, !policy->wallet.name.length || wallet_balance(ledger, &policy->wallet, &token, &balance, error),
+    if (!ledger_end(ledger,
+                    !policy->wallet.name.length || wallet_balance(ledger, &policy->wallet, &token, &balance, error),
                     error))
         return false;
     open_member(&json, "radius", '{');
