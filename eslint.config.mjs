@@ -15,6 +15,20 @@ export default typescript.config(
   { files: ["guest/javascript/deno/*.mjs"], languageOptions: { globals: { Deno: "readonly" } } },
   { files: ["examples/**/*.{ts,tsx}"], extends: typescript.configs.recommended },
   {
+    files: ["web/src/**/*.{ts,tsx}"],
+    extends: typescript.configs.recommendedTypeChecked,
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      "no-restricted-syntax": [
+        "error",
+        {
+          selector: ":matches(Identifier, JSXIdentifier)[name=/HTML$|^srcdoc$/i][name!=Html][name!=html]",
+          message: "The console never makes markup from a string.",
+        },
+      ],
+    },
+  },
+  {
     files: ["guest/**/*.ts", "sdk/typescript/src/*.ts"],
     extends: typescript.configs.recommendedTypeChecked,
     languageOptions: { parserOptions: { projectService: true } },

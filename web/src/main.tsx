@@ -1,0 +1,92 @@
+/** The console: four views behind a sign-in. */
+import { render } from "preact";
+import { useEffect, useRef } from "preact/hooks";
+import { call, session } from "./api";
+import { Approvals } from "./approvals/approvals";
+import { useAction, useFetched, useRoute } from "./hooks";
+import { Icon } from "./parts/icons";
+import { Alert } from "./parts/layout";
+import { Runs } from "./runs/runs";
+import { Enrol, SignIn, useStanding } from "./session/door";
+import type { Waiting } from "./shapes";
+import { Tokens } from "./tokens/tokens";
+import { Workbench } from "./workbench/workbench";
+
+const VIEWS = new Map(
+  Object.entries({ workbench: "Workbench", approvals: "Approvals", runs: "Runs", tokens: "Tokens" }),
+);
+
+function Header({ view, waiting, onSignOut }: { view: string; waiting: number; onSignOut: () => void }) {
+  return (
+    <header class="top">
+      <span class="brand">
+        <Icon name="cloche" /> Cloche
+      </span>
+      <nav aria-label="Views">
+        {Array.from(VIEWS, ([key, title]) => (
+          <a href={`#/${key}`} aria-current={key === view ? "page" : undefined}>
+            {title}
+            {key === "approvals" && waiting > 0 && <span class="badge">{waiting}</span>}
+          </a>
+        ))}
+      </nav>
+      <span class="unseen" aria-live="polite">
+        {waiting > 0 && `${waiting} waiting for approval`}
+      </span>
+      <button class="link" onClick={onSignOut}>
+        Sign out
+      </button>
+    </header>
+  );
+}
+
+/** While it is locked, only the workbench is kept, and hidden. */
+function Console({ isLocked, onSignedOut }: { isLocked: boolean; onSignedOut: () => void }) {
+  const { view: named = "", id } = useRoute();
+  const view = isLocked ? "" : VIEWS.has(named) ? named : "workbench";
+  const { value, problem } = useFetched<{ approvals: Waiting[] }>(isLocked ? null : "approvals");
+  const waiting = value?.approvals.length ?? 0;
+  const leaving = useAction();
+  useEffect(() => {
+    document.title = view ? `${waiting ? `(${waiting}) ` : ""}${VIEWS.get(view)} · Cloche` : "Cloche";
+  }, [view, waiting]);
+
+  async function signOut(): Promise<void> {
+    await call("DELETE", "session");
+    session.forget();
+    onSignedOut();
+  }
+
+  return (
+    <div class="console" hidden={isLocked}>
+      <Header view={view} waiting={waiting} onSignOut={leaving.does(signOut)} />
+      <main>
+        <Alert problem={problem ?? leaving.problem} />
+        <Workbench isShown={view === "workbench"} />
+        {view === "approvals" && <Approvals waiting={value?.approvals} id={id} />}
+        {view === "runs" && <Runs id={id} />}
+        {view === "tokens" && <Tokens id={id} />}
+      </main>
+    </div>
+  );
+}
+
+function Page() {
+  const [{ stage, problem }, setStanding] = useStanding();
+  const hasEntered = useRef(false);
+  hasEntered.current ||= stage === "inside";
+  const enter = () => setStanding({ stage: "inside" });
+  function leave(): void {
+    hasEntered.current = false;
+    setStanding({ stage: "outside" });
+  }
+  return (
+    <>
+      {stage === "outside" && <SignIn problem={problem} onDone={enter} />}
+      {stage === "enrolling" && <Enrol onDone={enter} />}
+      {hasEntered.current && <Console isLocked={stage !== "inside"} onSignedOut={leave} />}
+    </>
+  );
+}
+
+render(<Page />, document.body.appendChild(document.createElement("div")));

@@ -1,0 +1,132 @@
+/** What an envelope holds. */
+import { useMemo, useState } from "preact/hooks";
+import { size } from "../format";
+import { showJson, taggedAs } from "../json";
+import { Grid } from "../parts/grid";
+import { Download, Section } from "../parts/layout";
+import { Paged, Printed } from "../parts/pages";
+import { Words, plainly } from "../parts/visible";
+import type { Envelope, Failure, Output } from "../shapes";
+import { GraphView, describeGraph } from "./graph";
+import { graphOf } from "./graph_check";
+import { Rich } from "./rich";
+import { TableView, describeTable, tableOf } from "./table";
+
+export function FailureView({ failure }: { failure: Failure }) {
+  const { exception, message, hint, line, traceback } = failure;
+  const text = exception ? `${exception}: ${message}` : message;
+  const [headline = ""] = text.split("\n", 1);
+  const rest = [(text !== headline || text.length > 500) && text, traceback].filter(Boolean).join("\n\n");
+  return (
+    <div class="failure">
+      <p>
+        {line && <span class="line">Line {line}</span>} <Words text={headline} />
+      </p>
+      {hint && (
+        <p class="hint">
+          <Words text={hint} most={1000} />
+        </p>
+      )}
+      {rest && (
+        <details open={text !== headline}>
+          <summary>{traceback ? "Traceback" : "The whole message"}</summary>
+          <Printed label="The whole error" text={rest} />
+        </details>
+      )}
+    </div>
+  );
+}
+
+function drawingOf(value: unknown) {
+  const graph = graphOf(value);
+  if (typeof graph === "string") return { flaw: graph };
+  if (graph) return { name: "Graph", note: describeGraph(graph), view: <GraphView graph={graph} /> };
+  const table = tableOf(value);
+  return table ? { name: "Table", note: describeTable(table), view: <TableView table={table} /> } : {};
+}
+
+function Result({ value }: { value: unknown }) {
+  const { name, note, view, flaw } = useMemo(() => drawingOf(value), [value]);
+  const [asJson, setAsJson] = useState(false);
+  const json = useMemo(() => (asJson || !view ? showJson(value) : undefined), [value, asJson]);
+  const toggle = view && (
+    <>
+      {note}
+      <button class="link" onClick={() => setAsJson(!asJson)}>
+        Show {asJson ? name.toLowerCase() : "JSON"}
+      </button>
+    </>
+  );
+  return (
+    <Section title="Result" note={toggle}>
+      {flaw && (
+        <p class="warning">
+          This graph is not drawn: <Words text={flaw} />.
+        </p>
+      )}
+      {json === undefined ? view : <Printed label="Result" text={json} />}
+    </Section>
+  );
+}
+
+function bytesOf(contents: unknown): BlobPart {
+  const base64 = taggedAs("bytes", contents);
+  return typeof base64 === "string" ? Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0)) : String(contents);
+}
+
+function Files({ files }: { files: [string, unknown][] }) {
+  const cells = ([name, contents]: [string, unknown]) => [
+    <Words text={name} />,
+    <Download name={plainly(name, 200)} contents={() => bytesOf(contents)} />,
+  ];
+  return (
+    <Section title="Files">
+      <Grid label="Files" columns={["Name", "Contents"]} items={files} cells={cells} />
+    </Section>
+  );
+}
+
+function Displayed({ outputs }: { outputs: Output[] }) {
+  const show = (shown: Output[], first: number) =>
+    shown.map((output, index) => (
+      <Section key={first + index} title="Displayed" note={<Words text={output.mime} most={60} />}>
+        <Rich output={output} />
+      </Section>
+    ));
+  return (
+    <Paged label="what was displayed" items={outputs} each={8}>
+      {show}
+    </Paged>
+  );
+}
+
+type Streams = Pick<Envelope, "stdout" | "stderr"> & Partial<Pick<Envelope, "truncated">>;
+
+export function StreamsView({ streams }: { streams: Streams }) {
+  const show = (name: "stdout" | "stderr", title: string) =>
+    streams[name] && (
+      <Section title={title} note={streams.truncated && `${size(streams.truncated[name])} were printed`}>
+        <Printed label={title} text={streams[name]} follows />
+      </Section>
+    );
+  return (
+    <>
+      {show("stdout", "Standard output")}
+      {show("stderr", "Standard error")}
+    </>
+  );
+}
+
+export function Outcome({ envelope }: { envelope: Envelope }) {
+  const files = Object.entries(envelope.files);
+  const isSilent = !envelope.stdout && !envelope.stderr && !envelope.outputs.length && !files.length;
+  return (
+    <>
+      {envelope.error && <FailureView failure={envelope.error} />}
+      {(envelope.result !== null || (envelope.success && isSilent)) && <Result value={envelope.result} />}
+      <Displayed outputs={envelope.outputs} />
+      <StreamsView streams={envelope} />
+      {files.length > 0 && <Files files={files} />}
+    </>
+  );
+}

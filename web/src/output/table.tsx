@@ -1,0 +1,69 @@
+/** A result that is a table: the `table` tag, or a list of rows. */
+import { count } from "../format";
+import { isDigits, isList, isRecord, showBriefly, taggedAs } from "../json";
+import { Grid } from "../parts/grid";
+import { Words } from "../parts/visible";
+
+const MOST_COLUMNS = 40;
+
+export interface Table {
+  columns: unknown[];
+  rows: unknown[];
+  cell: (row: number, column: number) => unknown;
+}
+
+function fromTag(table: Record<string, unknown>): Table | undefined {
+  const { columns, index, rows } = table;
+  if (!isList(columns) || !isList(rows) || !rows.every(isList)) return undefined;
+  if (!isList(index) || index.every((name, row) => name === row)) {
+    return { columns, rows, cell: (row, column) => rows[row]?.[column] };
+  }
+  return {
+    columns: ["index", ...columns],
+    rows,
+    cell: (row, column) => (column ? rows[row]?.[column - 1] : index[row]),
+  };
+}
+
+function fromRecords(rows: Record<string, unknown>[]): Table | undefined {
+  const columns = [...new Set(rows.flatMap(Object.keys))];
+  if (!columns.length || columns.includes("$cloche")) return undefined;
+  const cell = (row: number, column: number) => Object.getOwnPropertyDescriptor(rows[row], columns[column] ?? "");
+  return { columns, rows, cell: (row, column): unknown => cell(row, column)?.value };
+}
+
+export function tableOf(value: unknown): Table | undefined {
+  const tagged = taggedAs("table", value);
+  if (isRecord(tagged)) return fromTag(tagged);
+  if (!isList(value)) return undefined;
+  if (value.every(isRecord)) return fromRecords(value);
+  const [first] = value;
+  if (!isList(first) || !first.length || !value.every((row) => isList(row) && row.length === first.length))
+    return undefined;
+  return fromTag({ columns: [...first.keys()], rows: value });
+}
+
+export function describeTable({ rows, columns }: Table): string {
+  const cut = columns.length > MOST_COLUMNS ? `, the first ${MOST_COLUMNS} shown` : "";
+  return `${count(rows.length, "row")}, ${count(columns.length, "column")}${cut}`;
+}
+
+const isNumber = (value: unknown): boolean =>
+  typeof value === "number" ||
+  isDigits(value) ||
+  (taggedAs("decimal", value) ?? taggedAs("float", value)) !== undefined;
+
+const show = (value: unknown) => <Words text={showBriefly(value)} most={120} />;
+
+export function TableView({ table }: { table: Table }) {
+  const columns = table.columns.slice(0, MOST_COLUMNS);
+  return (
+    <Grid
+      label="Table"
+      columns={columns.map(show)}
+      numeric={columns.map((_, column) => isNumber(table.cell(0, column)))}
+      items={table.rows}
+      cells={(_, row) => columns.map((_, column) => show(table.cell(row, column)))}
+    />
+  );
+}
