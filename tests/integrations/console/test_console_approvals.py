@@ -1,0 +1,111 @@
+"""Reading what waits, and deciding it."""
+
+import re
+
+from authority import calls, pay, pending, receipts
+from playwright.sync_api import expect
+from scene import folder, parked, plan, shopper
+
+from serving import answer_on
+from support import ROOT
+
+APPROVE = "Approve with a passkey"
+
+
+def attempt(agent, plan_id):
+    return agent.post(f"/v1/plans/{plan_id}/attempt")
+
+
+def lines(console, name):
+    return console.group(name).first.locator("code").all_text_contents()
+
+
+def test_a_plan_is_shown_exactly_and_runs_once_it_is_approved(console, site):
+    agent = shopper(console.server, f'allowed_hosts = ["{site.host}"]\nallowed_files = ["{folder("data")}"]')
+    code = "import cloche\n# harmless\rtotal = cloche.input  # \u202e\u200b\x1b[2J\\u202e\ntotal"
+    files = {"helper.py": "x = 1", "blob": {"$cloche": "bytes", "value": "AP8="}}
+    plan_id = plan(agent, code, input=12345678901234567890123, files=files, timeout="3s")
+    console.open_row("Approvals")
+
+    expect(console.group("Code")).to_be_visible()
+    assert lines(console, "Code") == ["import cloche", "# harmless\\u000d", "total = cloche.input  # \\u202e\\u200b\\u001b[2J\\u202e", "total"]
+    expect(console.group("Code").locator("mark")).to_have_text(["\\u000d", "\\u202e\\u200b\\u001b"])
+    assert lines(console, "Input") == ["12345678901234567890123"]
+    assert lines(console, "Copied file") == ["x = 1"]
+    assert site.host in lines(console, "It may reach the hosts")[0]
+    assert sorted(lines(console, "It may call the tools")) == ["pay", "sql"]
+    for shown in ["prices.csv", pending()[0]["digest"], "Not shown: what is in 2 files", "1 folder and a wallet"]:
+        expect(console.detail).to_contain_text(shown)
+    expect(console.detail.locator(".limits")).to_contain_text(re.compile(r"timeout3 ?s"))
+
+    assert attempt(agent, plan_id).status == 403
+    console.button(APPROVE).click()
+    expect(console.detail.get_by_role("status")).to_contain_text("approved")
+    assert attempt(agent, plan_id).expect(200)["result"] == 12345678901234567890123
+    assert receipts()[0]["approvals"][0]["state"] == "used"
+
+
+def test_each_approval_needs_the_person(console):
+    agent = console.server.client()
+    first, second = plan(agent, "1"), plan(agent, "2")
+    console.visit("approvals", first)
+    console.button(APPROVE).click()
+    expect(console.detail.get_by_role("status")).to_contain_text("approved")
+
+    console.visit("approvals", second)
+    console.authenticate("setResponseOverrideBits", isBadUP=True)
+    console.button(APPROVE).click()
+    expect(console.alert).to_be_visible()
+    console.authenticate("setResponseOverrideBits", isBadUP=False)
+    console.authenticate("setAutomaticPresenceSimulation", enabled=False)
+    with console.page.expect_response("**/challenge"):
+        console.button(APPROVE).click()
+    expect(console.button(APPROVE)).to_be_disabled()
+    assert attempt(agent, second).status == 403
+    assert [waiting["id"] for waiting in pending()] == [second]
+
+
+def test_a_payment_waits_for_a_decision(console):
+    agent = shopper(console.server)
+    for button, paid in [("Deny", 0), (APPROVE, 1)]:
+        with parked(agent, pay("7.50")) as (connection, gate):
+            console.visit("approvals", gate)
+            expect(console.detail).to_contain_text("7.50 USD")
+            assert lines(console, "Arguments") == ['"amount": "7.50"', '"merchant": "acme"']
+            console.button(button).click()
+            assert answer_on(connection).json["success"] == bool(paid)
+            assert len(calls()) == paid
+
+
+def test_a_refresh_never_swaps_what_is_being_read(console):
+    agent = console.server.client()
+    older, read = plan(agent, "'older'"), plan(agent, "'being read'")
+    console.visit("approvals", read)
+    where = console.button(APPROVE).bounding_box()
+
+    assert console.call("POST", f"approvals/{older}/deny") == 200
+    newer = [plan(agent, "'newer'"), plan(agent, "'newest'")]
+    expect(console.page.locator(".row")).to_have_count(3)
+    assert (lines(console, "Code"), console.button(APPROVE).bounding_box()) == (["'being read'"], where)
+
+    assert console.call("POST", f"approvals/{read}/deny") == 200
+    expect(console.detail.get_by_role("status")).to_contain_text("denied")
+    expect(console.button(APPROVE)).to_have_count(0)
+    assert lines(console, "Code") == ["'being read'"]
+    assert [waiting["id"] for waiting in pending()] == newer
+
+
+def test_long_code_can_be_read_to_its_end(console):
+    console.visit("approvals", plan(console.server.client(), "1\n" * 200_000 + "'the last line'"))
+    expect(console.detail).to_contain_text("There is more than one page to read above")
+    console.button("Last").click()
+    expect(console.group("Code").locator("[data-line='200001']")).to_have_text("'the last line'")
+
+
+def test_it_escapes_the_same_characters_as_the_terminal():
+    def points(path):
+        table = re.search(r"(unseen\[\]\[2\]|RANGES).*?;", (ROOT / path).read_text(), re.S)[0]
+        ranges = re.findall(r"(0x\w+), (0x\w+)", table)
+        return {point for first, last in ranges for point in range(int(first, 16), int(last, 16) + 1)}
+
+    assert points("web/src/parts/visible.tsx") == points("src/cli/visible.c") | set(range(0xD800, 0xE000))
