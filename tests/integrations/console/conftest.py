@@ -6,7 +6,7 @@ pytest.register_assert_rewrite("operating")
 
 from operating import operating  # noqa: E402
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=20_000)
 
 
 def pytest_addoption(parser):
