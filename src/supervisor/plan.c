@@ -190,6 +190,14 @@ bool plan_complete(struct plan *plan, bool is_native, struct error *error)
            fail_no_memory(error);
 }
 
+void plan_describe_syntax_error(const struct plan *plan, struct failure *failure)
+{
+    failure->line = plan->compiled.line;
+    buffer_append_text(&failure->exception, "SyntaxError");
+    buffer_format(&failure->traceback, "%.*s:%zu\n%s\nSyntaxError: %s\n", SHOWN(plan->source.name),
+                  (size_t)failure->line, buffer_text(&plan->compiled.line_text), buffer_text(&failure->message));
+}
+
 void plan_free(struct plan *plan)
 {
     grants_free(&plan->grants);

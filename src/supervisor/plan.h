@@ -3,6 +3,7 @@
 
 #include "broker/grants.h"
 #include "engine/engine.h"
+#include "model/envelope.h"
 #include "packages/packages.h"
 #include "source/rust.h"
 #include "source/source.h"
@@ -34,4 +35,7 @@ MUST_CHECK bool plan_grant(struct plan *plan, const struct policy *policy, const
 MUST_CHECK bool plan_complete(struct plan *plan, bool is_native, struct error *error);
 void plan_write_task_frame(struct buffer *out, const struct plan *plan, struct slice task, const struct launch *launch,
                            const struct buffer *environment, bool has_mounts, struct slice arguments);
+/* Adds where the compiler stopped to its message. */
+void plan_describe_syntax_error(const struct plan *plan, struct failure *failure);
+
 void plan_free(struct plan *plan);

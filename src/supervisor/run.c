@@ -132,14 +132,6 @@ bool run_read(struct run *run, struct slice text, struct envelope *envelope, str
     return true;
 }
 
-static void describe_syntax_error(struct failure *failure, const struct plan *plan)
-{
-    failure->line = plan->compiled.line;
-    buffer_append_text(&failure->exception, "SyntaxError");
-    buffer_format(&failure->traceback, "%.*s:%zu\n%s\nSyntaxError: %s\n", SHOWN(plan->source.name),
-                  (size_t)failure->line, buffer_text(&plan->compiled.line_text), buffer_text(&failure->message));
-}
-
 static bool complete(struct run *run, struct error *error)
 {
     struct plan *plan = run->plan;
@@ -223,7 +215,7 @@ void run_end(struct run *run, struct envelope *envelope, const struct error *err
     if (error->type && run->plan->source.language == LANGUAGE_RUST)
         rust_plan_describe(run->plan, &envelope->outcome.failure);
     else if (error->type == ERROR_SYNTAX)
-        describe_syntax_error(&envelope->outcome.failure, run->plan);
+        plan_describe_syntax_error(run->plan, &envelope->outcome.failure);
     if (!envelope->tests.length)
         scoring_skip(&run->plan->request, 0, envelope);
     scrub_envelope(run->broker.policy, envelope);

@@ -122,6 +122,7 @@ enum isolation {
     ISOLATION_VM = 1 << 5,
     ISOLATION_KVM = 1 << 6,
     ISOLATION_EMULATION = 1 << 7,
+    ISOLATION_WORKER = 1 << 8, /* a browser's */
 };
 
 /* Why a sandbox ended, as its holder saw it. Recordings hold these numbers. */

@@ -46,12 +46,6 @@ void wasi_release_all(struct wasi *wasi)
         wasi_release(wasi, &wasi->descriptors[--wasi->descriptor_count]);
 }
 
-char *wasi_memory(const struct wasi *wasi, uint64_t address, uint64_t length)
-{
-    size_t size = wasi->memory->size;
-    return address <= size && length <= size - address ? wasi->memory->base + address : NULL;
-}
-
 enum wasi_errno wasi_store(const struct wasi *wasi, uint64_t address, uint64_t value, size_t size)
 {
     char *bytes = wasi_memory(wasi, address, size);

@@ -1,0 +1,55 @@
+# The browser runner, in libexec/cloche/browser: the guests' snapshots, and the supervisor and WASI compiled to wasm.
+set(BROWSER ${LIBEXEC}/browser)
+set(BROWSER_SOURCE ${PROJECT_SOURCE_DIR}/sdk/typescript/browser)
+set(BROWSER_BUILD node ${BROWSER_SOURCE}/build.mjs ${BROWSER})
+
+sources_in(files src/browser)
+set(worker engine/wasm/worker)
+foreach(name base/base64 base/buffer base/error base/text wire/frame wire/holder wire/tape source/source
+             model/address model/capture model/envelope model/fields model/files model/hosts model/json model/language
+             model/money model/mounts model/policy model/policy_mcp model/policy_tool model/policy_wallet model/purity
+             model/request model/requirements model/scrub model/tests model/units model/value model/variables
+             broker/broker broker/sources broker/tool supervisor/claims supervisor/plan supervisor/verdict
+             ${worker}/lookup ${worker}/scratch ${worker}/seam ${worker}/seam_tape ${worker}/tree ${worker}/wasi
+             ${worker}/wasi_descriptor ${worker}/wasi_path ${worker}/wasi_process)
+  list(APPEND files ${PROJECT_SOURCE_DIR}/src/${name}.c)
+endforeach()
+
+set(flags -Os -D_GNU_SOURCE -Wall -Werror -Wno-unused-value -mbulk-memory -include prelude.h -isystem ${YYJSON}
+          -I${PROJECT_SOURCE_DIR}/src/browser/include -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/include
+          -Dyyjson_api= -DYYJSON_DISABLE_UTILS -DYYJSON_DISABLE_NON_STANDARD)
+foreach(file ${files} ${YYJSON}/yyjson.c)
+  # An object is named after its list and its file, and files of different folders share names.
+  get_filename_component(folder ${file} DIRECTORY)
+  get_filename_component(folder ${folder} NAME)
+  compile_for_guest(host_${folder} ${file} FLAGS ${flags})
+  list(APPEND host_objects ${host_${folder}})
+endforeach()
+list(REMOVE_DUPLICATES host_objects)
+add_custom_command(OUTPUT ${GUESTS}/host.wasm
+  COMMAND ${WASM_COMPILER} -mexec-model=reactor -Wl,--stack-first,-z,stack-size=1048576,--strip-all
+          -Wl,--allow-undefined-file=${PROJECT_SOURCE_DIR}/src/browser/absent.txt,--error-limit=0
+          ${host_objects} -o ${GUESTS}/host.wasm
+  DEPENDS ${host_objects} src/browser/absent.txt
+  COMMENT "Linking the browser's supervisor" VERBATIM)
+
+function(add_browser_asset name)
+  add_custom_command(OUTPUT ${BROWSER}/${name}.bin
+    COMMAND ${BROWSER_BUILD} ${name} ${ARGN}
+    DEPENDS ${ARGN} ${BROWSER_SOURCE}/build.mjs ${BROWSER_SOURCE}/module.ts ${BROWSER_SOURCE}/binary.ts
+            ${BROWSER_SOURCE}/frames.ts
+    COMMENT "Packing ${name} for the browser" VERBATIM)
+  set(browser_assets ${browser_assets} ${BROWSER}/${name}.bin PARENT_SCOPE)
+endfunction()
+add_browser_asset(host ${GUESTS}/host.wasm)
+add_browser_asset(esbuild ${PROJECT_SOURCE_DIR}/node_modules/esbuild-wasm/esbuild.wasm)
+foreach(name javascript python)
+  add_browser_asset(${name} ${GUESTS}/${name}.code ${LIBEXEC}/${name}.image ${LIBEXEC}/${name}.pack)
+endforeach()
+
+file(GLOB files CONFIGURE_DEPENDS ${BROWSER_SOURCE}/*.ts ${SDK_TYPESCRIPT_SOURCE}/src/*.ts)
+add_custom_command(OUTPUT ${BROWSER}/index.js ${BROWSER}/worker.js ${BROWSER}/compiler.js
+  COMMAND ${BROWSER_BUILD} scripts
+  DEPENDS ${files} ${BROWSER_SOURCE}/build.mjs package-lock.json
+  COMMENT "Bundling the browser runner" VERBATIM)
+add_custom_target(browser ALL DEPENDS ${browser_assets} ${BROWSER}/index.js)

@@ -1,0 +1,49 @@
+/** The Worker of one sandbox: it is set up, runs one guest, reports, and closes. */
+
+import type { Bytes } from "./frames";
+import { type Guest, Interpreter, Module, Refusal } from "./guests";
+import { Fault, Holder, STOP } from "./holder";
+import { Ending } from "./host";
+import { openInlet } from "./inlets";
+import { jspi, type Order, type Setup } from "./messages";
+import { Outlet, report } from "./outlet";
+
+const nextMessage = <Message>(): Promise<Message> =>
+  new Promise((resolve) => (onmessage = ({ data }: MessageEvent<Message>) => resolve(data)));
+const read = async (blob: Blob): Promise<Bytes> => new Uint8Array(await blob.arrayBuffer());
+
+function judge(error: unknown, guest: Guest): [Ending, string] {
+  if (error instanceof Refusal) return [error.ending, error.message];
+  if (error === STOP) return [Ending.Finished, ""];
+  if (error instanceof Fault || !(error instanceof Error)) throw error;
+  if (guest.wasRefusedMemory) return [Ending.Memory, ""];
+  const isTooDeep = /call stack|recursion/i.test(error.message);
+  return [Ending.Trapped, isTooDeep ? "call stack exhausted" : error.message.replace(/^WebAssembly\.\w+\(\): /, "")];
+}
+
+async function serve(): Promise<void> {
+  const { host, snapshot } = await nextMessage<Setup>();
+  const holder = new Holder(!self.crossOriginIsolated && !!jspi.Suspending);
+  await holder.open(host, snapshot && (await read(snapshot.pack)));
+  const guest = snapshot ? new Interpreter(holder, snapshot.module, await read(snapshot.image)) : new Module(holder);
+  if (guest instanceof Interpreter) await guest.load();
+  report("ready");
+
+  const order = await nextMessage<Order>();
+  holder.outlet = new Outlet(order.shared);
+  holder.inlet = await openInlet(host, order);
+  const refusal = await guest.load(order).catch((error: unknown) => {
+    if (error instanceof Refusal) return error;
+    throw error;
+  });
+  holder.start(order.frames);
+  const [ending, detail] = await (refusal ? Promise.reject(refusal) : guest.run(order)).then(
+    (ending): [Ending, string] => [ending, ""],
+    (error: unknown) => judge(error, guest),
+  );
+  holder.end(ending, detail, holder.pages - guest.warmPages);
+}
+
+serve()
+  .catch((error: unknown) => report({ fault: error instanceof Error ? error.message : String(error) }))
+  .finally(close);

@@ -1,0 +1,346 @@
+/* The supervisor of one run, in a page. It plans, judges and answers with the library's own code, but never waits: the
+ * page tells it what has happened, and it tells the page what to do next. */
+#include "base/text.h"
+#include "browser/calls.h"
+#include "browser/page.h"
+#include "browser/refusals.h"
+#include "model/purity.h"
+#include "model/value.h"
+#include "model/variables.h"
+#include "supervisor/verdict.h"
+
+#define LIMITS                                                                                                         \
+    "{\"timeout\":\"exact\",\"cpu\":\"none\",\"compute\":\"none\",\"ram\":\"exact\",\"disk\":\"exact\","               \
+    "\"max_output\":\"exact\",\"max_processes\":\"exact\"}"
+/* What a JavaScript string can hold, with room for the rest of the envelope. */
+#define MAX_ENCODED_FILES (350 * MEGABYTE)
+
+/* The inbox has the run's id, the request, and then each tool's name and settings. It returns the milliseconds that
+ * the code may take, once it has been read. */
+EXPORTED(run_open) double run_open(bool can_wait);
+/* Tells the page of the TypeScript among the code and its files. */
+EXPORTED(run_list_sources) void run_list_sources(void);
+EXPORTED(run_answer) void run_answer(uint32_t number, enum answer answer);
+/* The inbox has frames from the holder. */
+EXPORTED(run_hear) void run_hear(void);
+/* Ends the attempt from outside, or else the run. Unless `ending` is a limit, the inbox has the error's type, message
+ * and hint. */
+EXPORTED(run_stop) void run_stop(enum ending ending);
+
+static struct policy policy;
+static struct plan plan;
+static struct envelope envelope;
+static struct run run = {.plan = &plan, .broker = {&policy, &plan.request}};
+static struct grants grants = {&plan.request.hosts};
+static struct job job = {&run, .envelope = &envelope, .grants = &grants};
+
+static struct {
+    bool is_open;
+    uint64_t began; /* 0 until the holder has started */
+    struct frame_reader runner;
+    struct claims claims;
+    uint64_t file_count;
+} attempt;
+
+/* The shared verdicts ask this only of a task. */
+uint64_t job_time_left(const struct job *task)
+{
+    (void)task;
+    return NEVER;
+}
+
+static void post(enum notice notice, const struct buffer *payload)
+{
+    SCOPED_BUFFER struct buffer out = {.failed = payload->failed};
+    frame_put_raw(&out, (enum frame_type)notice, buffer_slice(payload));
+    page_post(&out);
+}
+
+static void finish(const struct error *error)
+{
+    struct failure *failure = &envelope.outcome.failure;
+    if (error)
+        outcome_fail(&envelope.outcome, error);
+    if (error && error->type == ERROR_SYNTAX)
+        plan_describe_syntax_error(&plan, failure);
+    envelope_close_record(&envelope);
+    SCOPED_BUFFER struct buffer text = {0};
+    envelope_write(&text, &envelope);
+    post(NOTICE_ENVELOPE, &text);
+}
+
+static void launch(void)
+{
+    struct outcome *outcome = &envelope.outcome;
+    outcome->standard_output.limit = outcome->standard_error.limit = plan.request.limits.max_output;
+    attempt = (typeof(attempt)){true, .runner.limit = MAX_FRAME_FROM_RUNNER,
+                                .claims.entry_due = plan.request.entry.length};
+    struct launch start = plan.launch;
+    start.cpu = NEVER;
+    start.module = (struct slice){0};
+
+    SCOPED_BUFFER struct buffer frames = {0};
+    SCOPED_BUFFER struct buffer out = {0};
+    launch_write(&frames, &start);
+    frame_put_raw(&frames, FRAME_CHANNEL, buffer_slice(&plan.run_frame));
+    enum language language = plan.source.language;
+    frame_put_number(&out, start.timeout / MILLISECOND + 1);
+    frame_put_number(&out, start.ram);
+    frame_put_bytes(&out, slice_of(language == LANGUAGE_PYTHON                                  ? "python"
+                                   : language == LANGUAGE_WASM || language == LANGUAGE_RUST ? "wasm"
+                                                                                            : "javascript"));
+    frame_put_bytes(&out, plan.launch.module);
+    frame_put_bytes(&out, start.entry);
+    frame_put_bytes(&out, start.arguments);
+    frame_put_bytes(&out, buffer_slice(&frames));
+    out.failed |= frames.failed;
+    post(NOTICE_LAUNCH, &out);
+}
+
+static void complete(void)
+{
+    struct error error = {0};
+    if (!plan_complete(&plan, false, &error)) {
+        finish(&error);
+        return;
+    }
+    job.launch = plan.launch;
+    run.timeout = plan.launch.timeout;
+    run.broker.language = plan.source.language;
+    launch();
+}
+
+static void never_called(void *context, cloche_call *call, const char *arguments, size_t length)
+{
+    (void)context, (void)call, (void)arguments, (void)length;
+    abort();
+}
+
+static bool read_tools(struct frame *fields, struct error *error)
+{
+    while (fields->rest.length && !fields->broken) {
+        struct slice name = frame_take_bytes(fields);
+        SCOPED_BUFFER struct buffer where = {0};
+        SCOPED_JSON yyjson_doc *table = json_parse(frame_take_bytes(fields), "the tool's settings", error);
+        if (!table || !policy_add_tool(&policy, name, yyjson_doc_get_root(table), never_called, NULL, &where, error))
+            return false;
+    }
+    return true;
+}
+
+static bool read_run(bool can_wait, struct error *error)
+{
+    struct frame fields = {.rest = buffer_slice(&inbox)};
+    struct slice id = slice_first(frame_take_bytes(&fields), sizeof envelope.run_id - 1);
+    memcpy(envelope.run_id, id.data, id.length);
+    bool is_parsed = request_parse(&plan.request, frame_take_bytes(&fields), (struct request_layers){0}, error);
+    if (plan.request.id)
+        json_write_value(&envelope.id, plan.request.id);
+    if (!is_parsed || !refusals_check_request(&plan.request, error) || !read_tools(&fields, error) ||
+        !source_load(&plan.source, &plan.request, -1, error))
+        return false;
+    envelope.language = plan.source.language;
+    variables_list(plan.request.env_variables, &plan.environment);
+    return refusals_check_source(&plan.source, error) && purity_check_language(&plan.request, envelope.language, error) &&
+           refusals_check_tools(&policy, can_wait, error);
+}
+
+double run_open(bool can_wait)
+{
+    struct error error = {0};
+    if (!read_run(can_wait, &error)) {
+        finish(&error);
+        return 0;
+    }
+    envelope.engine = "wasm";
+    if (plan.source.language == LANGUAGE_TYPESCRIPT)
+        page_calls_ask_compiler(0, plan.source.name, plan.source.text, false);
+    else
+        complete();
+    return (double)plan.request.limits.timeout / 1e6;
+}
+
+static void list_source(struct slice name, struct slice text)
+{
+    SCOPED_BUFFER struct buffer out = {0};
+    frame_put_bytes(&out, name);
+    frame_put_bytes(&out, text);
+    post(NOTICE_SOURCE, &out);
+}
+
+void run_list_sources(void)
+{
+    if (plan.source.language == LANGUAGE_TYPESCRIPT)
+        list_source(plan.source.name, plan.source.text);
+    else if (plan.source.language != LANGUAGE_JAVASCRIPT)
+        return;
+    for (struct frame files = {.rest = plan.launch.files}; files.rest.length && !files.broken;) {
+        struct slice name = frame_take_bytes(&files);
+        struct slice text = frame_take_bytes(&files);
+        bool is_typescript = slice_ends(name, ".ts") || slice_ends(name, ".mts") || slice_ends(name, ".cts") ||
+                             slice_ends(name, ".tsx") || slice_ends(name, ".jsx");
+        if (is_typescript && text.length <= MAX_SOURCE_SIZE)
+            list_source(name, text);
+    }
+}
+
+void run_answer(uint32_t number, enum answer answer)
+{
+    struct error error = {0};
+    if (number)
+        page_calls_answer(&job, number, answer);
+    else if (page_calls_take_compiled(answer, plan.source.name, &plan.compiled, &error))
+        complete();
+    else
+        finish(&error);
+}
+
+static void show(unsigned stream, struct slice bytes)
+{
+    SCOPED_BUFFER struct buffer out = {0};
+    if (bytes.length == 0)
+        return;
+    frame_put_number(&out, stream);
+    frame_put_bytes(&out, bytes);
+    post(NOTICE_OUTPUT, &out);
+}
+
+/* A Worker that has reported has stopped running the guest. Of one that is terminated, a browser says nothing. */
+static void end_attempt(const struct report *report, const struct error *error)
+{
+    struct outcome *outcome = &envelope.outcome;
+    uint64_t duration = attempt.began ? clock_now() - attempt.began : 0;
+    if (report) {
+        envelope.ram = larger(envelope.ram, report->ram);
+        verdict_on_report(&job, report, &attempt.claims, outcome);
+    } else {
+        outcome->ended = attempt.began ? ENDED_KILLED : ENDED_NEVER_RAN;
+        outcome_fail(outcome, error);
+    }
+    if (attempt.began) {
+        outcome->teardown = report ? TEARDOWN_VERIFIED : TEARDOWN_PENDING;
+        outcome->isolation = ISOLATION_WASM | ISOLATION_WORKER;
+        envelope.limits = LIMITS;
+    }
+    envelope.duration += duration;
+    envelope.cpu += report ? report->cpu : duration;
+    attempt.is_open = false;
+    buffer_free(&attempt.runner.bytes);
+    page_calls_end(&job);
+    show(1, capture_finish(&outcome->standard_output));
+    show(2, capture_finish(&outcome->standard_error));
+    post(NOTICE_OVER, &(struct buffer){0});
+
+    if (envelope.retries >= plan.request.limits.max_retries || envelope.had_effect || !attempt.began ||
+        !error_type_allows_retry(outcome->failure.type)) {
+        finish(NULL);
+        return;
+    }
+    envelope.retries++;
+    outcome_free(outcome);
+    launch();
+}
+
+static bool take_runner_frame(struct frame *frame, struct error *error)
+{
+    switch (attempt.claims.answered ? FRAME_NONE : frame->type) {
+    case FRAME_CALL:
+        return page_calls_start(&job, frame, error);
+    case FRAME_SEALED:
+        return true;
+    case FRAME_TASKS:
+        fail(error, ERROR_DENIED, "the code declares tasks, which a browser cannot run");
+        return with_hint(error, "make them plain functions, or run it on a supervisor");
+    default:
+        return claims_take(&attempt.claims, frame, &envelope.outcome, error);
+    }
+}
+
+static bool take_runner_bytes(struct slice bytes, struct error *error)
+{
+    frame_reader_compact(&attempt.runner);
+    buffer_append(&attempt.runner.bytes, bytes);
+    if (attempt.runner.bytes.failed)
+        return fail_no_memory(error);
+    struct frame frame;
+    enum frame_status status = FRAME_WHOLE;
+    while ((status = frame_reader_next(&attempt.runner, &frame)) == FRAME_WHOLE)
+        if (!take_runner_frame(&frame, error))
+            return false;
+    return status == FRAME_PARTIAL || claims_refuse_size(&frame, error);
+}
+
+static bool take_file(struct frame *frame, struct error *error)
+{
+    struct buffer *files = &envelope.outcome.files;
+    struct slice name = frame_take_bytes(frame);
+    struct slice contents = frame_take_bytes(frame);
+    if (!value_is_file_name(name) || ++attempt.file_count > MAX_FILES_COUNT)
+        return fail(error, ERROR_INTERNAL, "the sandbox's holder sent a file that it should not have");
+    if ((uint64_t)files->length + json_string_size(name) + value_bytes_size(contents) > MAX_ENCODED_FILES) {
+        buffer_free(files);
+        return verdict_on_limit(&job, ENDING_FILES, error);
+    }
+    json_next(files, NULL);
+    json_write_string(files, name);
+    buffer_append_byte(files, ':');
+    value_write_bytes(files, contents);
+    return true;
+}
+
+static bool take_frame(struct frame *frame, struct error *error)
+{
+    switch (frame->type) {
+    case FRAME_STARTED:
+        attempt.began = clock_now();
+        return true;
+    case FRAME_STDOUT:
+        show(1, capture_add(&envelope.outcome.standard_output, frame->rest));
+        return true;
+    case FRAME_STDERR:
+        show(2, capture_add(&envelope.outcome.standard_error, frame->rest));
+        return true;
+    case FRAME_CHANNEL:
+        return take_runner_bytes(frame->rest, error);
+    case FRAME_FILE:
+        return take_file(frame, error);
+    default:
+        return fail(error, ERROR_INTERNAL, "the sandbox's holder broke the protocol");
+    }
+}
+
+void run_hear(void)
+{
+    struct frame_reader reader = {.bytes = inbox, .limit = MAX_FRAME_FROM_HELPER};
+    struct error error = {0};
+    struct report report;
+    for (struct frame frame; attempt.is_open && frame_reader_next(&reader, &frame) == FRAME_WHOLE;) {
+        bool has_ended = frame.type == FRAME_ENDED && report_read(&frame, &report);
+        if (has_ended || !take_frame(&frame, &error)) {
+            end_attempt(has_ended ? &report : NULL, &error);
+            return;
+        }
+    }
+}
+
+void run_stop(enum ending ending)
+{
+    struct frame fields = {.rest = buffer_slice(&inbox)};
+    struct slice name = frame_take_bytes(&fields);
+    struct slice message = frame_take_bytes(&fields);
+    struct slice hint = frame_take_bytes(&fields);
+    struct error error = {0};
+    enum error_type type = ERROR_INTERNAL;
+    for (enum error_type other = ERROR_TASK; other <= ERROR_CONFLICT; other++)
+        type = slice_is(name, error_type_name(other)) ? other : type;
+    if (ending) {
+        verdict_on_limit(&job, ending, &error);
+    } else {
+        error_set(&error, type, 0, "%.*s", (int)message.length, message.data);
+        error_set_hint(&error, "%.*s", (int)hint.length, hint.data);
+    }
+    if (attempt.is_open)
+        end_attempt(NULL, &error);
+    else
+        finish(&error);
+}
