@@ -29,7 +29,7 @@ export default typescript.config(
     },
   },
   {
-    files: ["guest/**/*.ts", "sdk/typescript/src/*.ts"],
+    files: ["guest/**/*.ts", "sdk/typescript/{src,browser}/*.ts"],
     extends: typescript.configs.recommendedTypeChecked,
     languageOptions: { parserOptions: { projectService: true } },
     rules: { "@typescript-eslint/no-unused-vars": ["error", { argsIgnorePattern: "^_" }] },

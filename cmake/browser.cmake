@@ -9,7 +9,7 @@ foreach(name base/base64 base/buffer base/error base/text wire/frame wire/holder
              model/address model/capture model/envelope model/fields model/files model/hosts model/json model/language
              model/money model/mounts model/policy model/policy_mcp model/policy_tool model/policy_wallet model/purity
              model/request model/requirements model/scrub model/tests model/units model/value model/variables
-             broker/broker broker/sources broker/tool supervisor/claims supervisor/plan supervisor/verdict
+             broker/broker broker/tool supervisor/claims supervisor/plan supervisor/verdict
              ${worker}/lookup ${worker}/scratch ${worker}/seam ${worker}/seam_tape ${worker}/tree ${worker}/wasi
              ${worker}/wasi_descriptor ${worker}/wasi_path ${worker}/wasi_process)
   list(APPEND files ${PROJECT_SOURCE_DIR}/src/${name}.c)
@@ -49,7 +49,7 @@ endforeach()
 
 file(GLOB files CONFIGURE_DEPENDS ${BROWSER_SOURCE}/*.ts ${SDK_TYPESCRIPT_SOURCE}/src/*.ts)
 add_custom_command(OUTPUT ${BROWSER}/index.js ${BROWSER}/worker.js ${BROWSER}/compiler.js
-  COMMAND ${BROWSER_BUILD} scripts
+  COMMAND ${BROWSER_BUILD} scripts ${SDK_TYPESCRIPT_PACKAGE}
   DEPENDS ${files} ${BROWSER_SOURCE}/build.mjs package-lock.json
   COMMENT "Bundling the browser runner" VERBATIM)
 add_custom_target(browser ALL DEPENDS ${browser_assets} ${BROWSER}/index.js)

@@ -56,6 +56,12 @@ EXPORTED(cloche_initialize) void cloche_initialize(void)
     leave_spare_heap();
 }
 
+/* For a browser, whose own stack is small, and which can only trap when it runs out. */
+EXPORTED(cloche_limit_depth) void cloche_limit_depth(int calls)
+{
+    PyThreadState_Get()->c_recursion_remaining = calls;
+}
+
 /* In place of wasi-libc's, which turns every failure into ENOTSUP, so time.sleep() would not see an interrupt. */
 int clock_nanosleep(clockid_t clock, int flags, const struct timespec *time, struct timespec *left)
 {

@@ -4,6 +4,7 @@
 
 #include "broker/gate.h"
 #include "broker/http.h"
+#include "broker/sources.h"
 #include "broker/tool.h"
 #include "browser/page.h"
 #include "model/purity.h"
@@ -131,6 +132,11 @@ bool callback_await(struct host_call *call, struct wait wait, struct buffer *out
 void callback_release(struct cloche_call *callback)
 {
     (void)callback;
+}
+
+void sources_serve(struct host_call *call)
+{
+    fail(&call->error, ERROR_DENIED, "the code came from no file, so it has no neighbours to import");
 }
 
 /* The address is shown without its user, password or query, since those may hold secrets. */

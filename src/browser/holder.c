@@ -13,7 +13,7 @@
 #define HEAP_ALLOWANCE (64 * MEGABYTE)
 
 /* Returns what each call takes, as "name:iiI " in the order of their numbers. The inbox has the guest's pack. */
-EXPORTED(holder_open) const char *holder_open(bool is_interpreter);
+EXPORTED(holder_open) const char *holder_open(bool has_runner);
 /* The inbox has FRAME_START, and the frames that follow it. */
 EXPORTED(holder_start) void holder_start(void);
 EXPORTED(holder_arguments) uint64_t *holder_arguments(void);
@@ -88,14 +88,14 @@ static struct buffer take_inbox(void)
     return taken;
 }
 
-const char *holder_open(bool is_interpreter)
+const char *holder_open(bool has_runner)
 {
     struct error error;
     pack = take_inbox();
-    memory.image.length = is_interpreter;
+    memory.image.length = pack.length > 0; /* only an interpreter has a state for tasks */
     if (!scratch_build_system(&system_tree, buffer_slice(&pack), &error) || !scratch_open(&tree, &system_tree))
         abort();
-    wasi_open(&holder, is_interpreter);
+    wasi_open(&holder, has_runner);
 
     const struct wasi_call *const tables[] = {wasi_process_calls, wasi_descriptor_calls, wasi_path_calls};
     size_t count = 0;

@@ -4,6 +4,7 @@
  * Numbers are passed as arguments, and bytes through the inbox. sdk/typescript/browser/host.ts is the other side. */
 #pragma once
 
+#include "base/error.h"
 #include "wire/frame.h"
 
 #define EXPORTED(name) __attribute__((export_name(#name)))
@@ -39,3 +40,7 @@ EXPORTED(inbox_open) char *inbox_open(size_t length);
 
 /* Sends `frames` to the page, and empties it. It traps if memory ran out for them. */
 void page_post(struct buffer *frames);
+void page_notify(enum notice notice, const struct buffer *payload);
+
+/* ERROR_INTERNAL for a name that is no error's. */
+enum error_type page_error_type(struct slice name);

@@ -79,9 +79,13 @@ bool refusals_check_request(const struct request *request, struct error *error)
            check_size("disk", request->limits.disk, MAX_DISK, error) && check_variables(request->env_variables, error);
 }
 
-bool refusals_check_source(const struct source *source, struct error *error)
+bool refusals_check_language(const struct request *request, enum language language, struct error *error)
 {
-    if (source->language != LANGUAGE_SHELL)
+    if (language == LANGUAGE_RUST && request->entry.length) {
+        fail(error, ERROR_INVALID_REQUEST, "Rust has no entry but main");
+        return with_hint(error, "call the function from main, and give its value to cloche::result");
+    }
+    if (language != LANGUAGE_SHELL)
         return true;
     fail(error, ERROR_INVALID_REQUEST, "a browser has no shell");
     return with_hint(error, "use another language, or run it on a supervisor");

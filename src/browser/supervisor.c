@@ -4,6 +4,7 @@
 #include "browser/calls.h"
 #include "browser/page.h"
 #include "browser/refusals.h"
+#include "browser/rust.h"
 #include "model/purity.h"
 #include "model/value.h"
 #include "model/variables.h"
@@ -49,13 +50,6 @@ uint64_t job_time_left(const struct job *task)
     return NEVER;
 }
 
-static void post(enum notice notice, const struct buffer *payload)
-{
-    SCOPED_BUFFER struct buffer out = {.failed = payload->failed};
-    frame_put_raw(&out, (enum frame_type)notice, buffer_slice(payload));
-    page_post(&out);
-}
-
 static void finish(const struct error *error)
 {
     struct failure *failure = &envelope.outcome.failure;
@@ -66,7 +60,7 @@ static void finish(const struct error *error)
     envelope_close_record(&envelope);
     SCOPED_BUFFER struct buffer text = {0};
     envelope_write(&text, &envelope);
-    post(NOTICE_ENVELOPE, &text);
+    page_notify(NOTICE_ENVELOPE, &text);
 }
 
 static void launch(void)
@@ -86,15 +80,13 @@ static void launch(void)
     enum language language = plan.source.language;
     frame_put_number(&out, start.timeout / MILLISECOND + 1);
     frame_put_number(&out, start.ram);
-    frame_put_bytes(&out, slice_of(language == LANGUAGE_PYTHON                                  ? "python"
-                                   : language == LANGUAGE_WASM || language == LANGUAGE_RUST ? "wasm"
-                                                                                            : "javascript"));
+    frame_put_bytes(&out, slice_of(language_name(language == LANGUAGE_TYPESCRIPT ? LANGUAGE_JAVASCRIPT : language)));
     frame_put_bytes(&out, plan.launch.module);
     frame_put_bytes(&out, start.entry);
     frame_put_bytes(&out, start.arguments);
     frame_put_bytes(&out, buffer_slice(&frames));
     out.failed |= frames.failed;
-    post(NOTICE_LAUNCH, &out);
+    page_notify(NOTICE_LAUNCH, &out);
 }
 
 static void complete(void)
@@ -141,7 +133,7 @@ static bool read_run(bool can_wait, struct error *error)
         return false;
     envelope.language = plan.source.language;
     variables_list(plan.request.env_variables, &plan.environment);
-    return refusals_check_source(&plan.source, error) && purity_check_language(&plan.request, envelope.language, error) &&
+    return refusals_check_language(&plan.request, envelope.language, error) && purity_check_language(&plan.request, envelope.language, error) &&
            refusals_check_tools(&policy, can_wait, error);
 }
 
@@ -155,6 +147,8 @@ double run_open(bool can_wait)
     envelope.engine = "wasm";
     if (plan.source.language == LANGUAGE_TYPESCRIPT)
         page_calls_ask_compiler(0, plan.source.name, plan.source.text, false);
+    else if (plan.source.language == LANGUAGE_RUST)
+        page_rust_ask(&plan);
     else
         complete();
     return (double)plan.request.limits.timeout / 1e6;
@@ -165,7 +159,7 @@ static void list_source(struct slice name, struct slice text)
     SCOPED_BUFFER struct buffer out = {0};
     frame_put_bytes(&out, name);
     frame_put_bytes(&out, text);
-    post(NOTICE_SOURCE, &out);
+    page_notify(NOTICE_SOURCE, &out);
 }
 
 void run_list_sources(void)
@@ -174,7 +168,7 @@ void run_list_sources(void)
         list_source(plan.source.name, plan.source.text);
     else if (plan.source.language != LANGUAGE_JAVASCRIPT)
         return;
-    for (struct frame files = {.rest = plan.launch.files}; files.rest.length && !files.broken;) {
+    for (struct frame files = {.rest = buffer_slice(&plan.request.files)}; files.rest.length && !files.broken;) {
         struct slice name = frame_take_bytes(&files);
         struct slice text = frame_take_bytes(&files);
         bool is_typescript = slice_ends(name, ".ts") || slice_ends(name, ".mts") || slice_ends(name, ".cts") ||
@@ -187,12 +181,14 @@ void run_list_sources(void)
 void run_answer(uint32_t number, enum answer answer)
 {
     struct error error = {0};
+    bool is_rust = plan.source.language == LANGUAGE_RUST;
     if (number)
         page_calls_answer(&job, number, answer);
-    else if (page_calls_take_compiled(answer, plan.source.name, &plan.compiled, &error))
+    else if (is_rust ? page_rust_take(answer, &plan, &envelope.outcome.failure)
+                     : page_calls_take_compiled(answer, plan.source.name, &plan.compiled, &error))
         complete();
     else
-        finish(&error);
+        finish(is_rust ? NULL : &error);
 }
 
 static void show(unsigned stream, struct slice bytes)
@@ -202,7 +198,7 @@ static void show(unsigned stream, struct slice bytes)
         return;
     frame_put_number(&out, stream);
     frame_put_bytes(&out, bytes);
-    post(NOTICE_OUTPUT, &out);
+    page_notify(NOTICE_OUTPUT, &out);
 }
 
 /* A Worker that has reported has stopped running the guest. Of one that is terminated, a browser says nothing. */
@@ -229,7 +225,7 @@ static void end_attempt(const struct report *report, const struct error *error)
     page_calls_end(&job);
     show(1, capture_finish(&outcome->standard_output));
     show(2, capture_finish(&outcome->standard_error));
-    post(NOTICE_OVER, &(struct buffer){0});
+    page_notify(NOTICE_OVER, &(struct buffer){0});
 
     if (envelope.retries >= plan.request.limits.max_retries || envelope.had_effect || !attempt.began ||
         !error_type_allows_retry(outcome->failure.type)) {
@@ -330,13 +326,10 @@ void run_stop(enum ending ending)
     struct slice message = frame_take_bytes(&fields);
     struct slice hint = frame_take_bytes(&fields);
     struct error error = {0};
-    enum error_type type = ERROR_INTERNAL;
-    for (enum error_type other = ERROR_TASK; other <= ERROR_CONFLICT; other++)
-        type = slice_is(name, error_type_name(other)) ? other : type;
     if (ending) {
         verdict_on_limit(&job, ending, &error);
     } else {
-        error_set(&error, type, 0, "%.*s", (int)message.length, message.data);
+        error_set(&error, page_error_type(name), 0, "%.*s", (int)message.length, message.data);
         error_set_hint(&error, "%.*s", (int)hint.length, hint.data);
     }
     if (attempt.is_open)

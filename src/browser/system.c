@@ -27,6 +27,21 @@ void page_post(struct buffer *frames)
     buffer_clear(frames);
 }
 
+void page_notify(enum notice notice, const struct buffer *payload)
+{
+    SCOPED_BUFFER struct buffer out = {.failed = payload->failed};
+    frame_put_raw(&out, (enum frame_type)notice, buffer_slice(payload));
+    page_post(&out);
+}
+
+enum error_type page_error_type(struct slice name)
+{
+    for (enum error_type type = ERROR_TASK; type <= ERROR_CONFLICT; type++)
+        if (slice_is(name, error_type_name(type)))
+            return type;
+    return ERROR_INTERNAL;
+}
+
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's names are reserved */
 
 /* A browser tells no CPU time, so that clock is the time not spent waiting. */

@@ -11,11 +11,15 @@ from pathlib import Path
 
 from tools.ship import native, prefix, wheel
 from tools.ship.project import BUILD, ROOT, VERSION
-from tools.ship.tree import Tree, beneath, read_folder, write_tar
+from tools.ship.tree import File, Tree, beneath, read_folder, write_tar
+
+BROWSER = b"bundle/libexec/cloche/browser/"
 
 
 def write_npm(folder: Path, bundle: Tree) -> Path:
     tree = native.stripped(read_folder(BUILD / "sdk/typescript")) | beneath("bundle", bundle) | native.notices()
+    # The bundle has the browser's files already, for the console. In the build, a link leads to them.
+    tree["package.json"] = File(tree["package.json"].contents.replace(b': "./browser/', b': "./' + BROWSER))
     path = folder / f"cloche-{VERSION}.tgz"
     write_tar(path, beneath("package", tree))
     return path

@@ -60,6 +60,12 @@ EXPORTED(cloche_initialize) void cloche_initialize(void)
     leave_spare_heap();
 }
 
+/* For a browser, whose own stack is small, and which can only trap when it runs out. */
+EXPORTED(cloche_limit_depth) void cloche_limit_depth(uint32_t bytes)
+{
+    JS_SetMaxStackSize(JS_GetRuntime(context), bytes);
+}
+
 static void reseed(void)
 {
     uint64_t seed = 0;

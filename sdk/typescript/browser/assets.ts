@@ -66,11 +66,11 @@ export class Assets {
     return this.#load(`${name}.bin`, (bytes) => WebAssembly.compile(bytes));
   }
 
-  snapshot(name: "javascript" | "python"): Promise<Snapshot> {
-    return this.#load(`${name}.bin`, async (bytes) => {
+  snapshot(language: Snapshot["language"]): Promise<Snapshot> {
+    return this.#load(`${language}.bin`, async (bytes) => {
       const parts = new Fields(bytes);
       const module = await WebAssembly.compile(parts.bytes());
-      return { module, image: new Blob([parts.bytes()]), pack: new Blob([parts.bytes()]) };
+      return { language, module, image: new Blob([parts.bytes()]), pack: new Blob([parts.bytes()]) };
     });
   }
 

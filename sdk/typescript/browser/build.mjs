@@ -1,6 +1,8 @@
-// Builds the browser runner's folder. Usage: build.mjs FOLDER (scripts | NAME MODULE [IMAGE PACK])
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+// Builds the browser runner's folder. Usage: build.mjs FOLDER (scripts PACKAGE | NAME MODULE [IMAGE PACK])
+import { execFileSync } from "node:child_process";
+import { mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { basename, join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
 import { gzipSync } from "node:zlib";
 
@@ -8,6 +10,7 @@ import { buildSync } from "esbuild";
 
 const BLOCK_SIZE = 4096;
 const COMPILER_PAGES = 16384;
+const PUBLIC = ["approval", "envelope", "index", "options", "runner", "tools"];
 
 const [folder, name, ...inputs] = process.argv.slice(2);
 const source = (path) => fileURLToPath(new URL(path, import.meta.url));
@@ -25,6 +28,19 @@ function writeScripts() {
   buildSync({ ...common, entryPoints: [source("index.ts")], format: "esm", alias, inject: [node], keepNames: true });
   buildSync({ ...common, entryPoints: [source("worker.ts"), source("compiler.ts")] });
   writeFileSync(join(folder, "package.json"), '{ "type": "module" }\n');
+}
+
+/** The npm package gets a link to the folder, and the declarations of what is public. */
+function addToPackage(root) {
+  const types = join(root, "browser-types");
+  for (const path of [types, join(root, "browser")]) rmSync(path, { recursive: true, force: true });
+  const compiler = createRequire(import.meta.url).resolve("typescript/bin/tsc");
+  const flags = ["--noEmit", "false", "--emitDeclarationOnly", "--noCheck", "--outDir", types];
+  execFileSync(process.execPath, [compiler, "-p", source("."), ...flags], { stdio: "inherit" });
+  for (const path of readdirSync(types, { recursive: true })) {
+    if (path.endsWith(".d.ts") && !PUBLIC.includes(basename(path, ".d.ts"))) rmSync(join(types, path));
+  }
+  symlinkSync(relative(root, folder), join(root, "browser"));
 }
 
 /** Most of an image is its stack, which is zeros. */
@@ -48,6 +64,7 @@ async function contentsOf(module, image, pack) {
 mkdirSync(folder, { recursive: true });
 if (name === "scripts") {
   writeScripts();
+  addToPackage(inputs[0]);
 } else {
   const contents = await contentsOf(...inputs.map((path) => readFileSync(path)));
   writeFileSync(join(folder, `${name}.bin`), gzipSync(contents));

@@ -10,6 +10,11 @@ import { fit, type Fitted, MOST_PAGES, PAGE_SIZE, REFUSED, type Signature } from
 const DEFAULT_RAM = 512 << 20;
 /** The image ends in spare heap, which is the run's to use and so counts against it. */
 const SPARE_PAGES = 12;
+/**
+ * What fits the half megabyte of stack that a Worker has, so that endless recursion is an error of the language and not
+ * a trap: bytes of QuickJS's stack, and CPython's nested calls in C.
+ */
+const DEPTHS = { javascript: 280_000, python: 1500 };
 
 /** An end that the guest did not come to by itself. */
 export class Refusal extends Error {
@@ -38,7 +43,8 @@ export abstract class Guest {
 
   protected async call(name: string, ...values: (number | bigint)[]): Promise<unknown> {
     const exported = this.exports![name] as (...values: unknown[]) => unknown;
-    return await (this.holder.suspends ? jspi.promising(exported) : exported)(...values);
+    // Even if it never suspends, a guest gets a larger stack that way.
+    return await (jspi.Suspending ? jspi.promising(exported) : exported)(...values);
   }
 }
 
@@ -49,6 +55,7 @@ export class Interpreter extends Guest {
     holder: Holder,
     readonly module: WebAssembly.Module,
     readonly image: Bytes,
+    readonly language: keyof typeof DEPTHS,
   ) {
     super(holder);
   }
@@ -71,6 +78,7 @@ export class Interpreter extends Guest {
   }
 
   async run(): Promise<Ending> {
+    await this.call("cloche_limit_depth", DEPTHS[this.language] * (jspi.Suspending ? 2 : 1));
     await this.call("cloche_run");
     return Ending.Finished;
   }

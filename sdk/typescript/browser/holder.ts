@@ -30,7 +30,7 @@ export class Holder {
 
   constructor(readonly suspends: boolean) {}
 
-  async open(module: WebAssembly.Module, pack: Bytes | undefined): Promise<void> {
+  async open(module: WebAssembly.Module, pack: Bytes | undefined, hasRunner: boolean): Promise<void> {
     const wait = this.suspends ? new jspi.Suspending!(this.#wait) : this.#wait;
     const host = await Host.open(module, (host) => ({
       wait,
@@ -46,7 +46,7 @@ export class Holder {
       },
     }));
     this.#host = host;
-    const table = host.textAt(host.given(pack ?? new Uint8Array()).holder_open(!!pack));
+    const table = host.textAt(host.given(pack ?? new Uint8Array()).holder_open(hasRunner));
     this.#calls = Array.from(table.matchAll(/(\w+):(\w*)/g), ([, name, parameters]) => [name, parameters]);
   }
 

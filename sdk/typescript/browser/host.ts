@@ -44,7 +44,7 @@ interface Exports {
   run_answer(call: number, answer: Answer): void;
   run_hear(): void;
   run_stop(ending: Ending): void;
-  holder_open(isInterpreter: boolean): number;
+  holder_open(hasRunner: boolean): number;
   holder_start(): void;
   holder_arguments(): number;
   holder_call: (call: number, guestPages: number) => number;

@@ -3,8 +3,11 @@
 import type { Bytes } from "./frames";
 import type { Answer } from "./host";
 
+export type Kind = "python" | "javascript" | "rust" | "wasm";
+
 /** A warm interpreter. Blobs, since they reach a Worker without the page's thread copying them. */
 export interface Snapshot {
+  language: "javascript" | "python";
   module: WebAssembly.Module;
   /** Fields: the memory's size, and then the address and bytes of each stretch that is not zeros. */
   image: Blob;
@@ -13,6 +16,7 @@ export interface Snapshot {
 
 /** The first message: all that can be done before the request is known. The Worker says "ready". */
 export interface Setup {
+  kind: Kind;
   host: WebAssembly.Module;
   snapshot: Snapshot | undefined;
 }

@@ -7,15 +7,13 @@ import { decode, encode } from "../src/values";
 import { messageOf } from "./assets";
 import { type Bytes, type Fields, textOf, writeFields } from "./frames";
 import { Answer, Ending, type Host, Notice } from "./host";
-import { type Answered, type Compiled, type Launch, sourceKey } from "./messages";
+import { type Answered, type Compiled, type Kind, type Launch, sourceKey } from "./messages";
 import { type CompileRust, compileRust } from "./rust";
 import { after, canWait, Sandbox, type Timer, type Watcher } from "./sandbox";
 import type { TypeScript } from "./typescript";
 
 /** A short timeout is meant for the code, not for its compiler. */
 const LEAST_COMPILE_TIME = 30_000;
-
-export type Kind = "python" | "javascript" | "wasm";
 
 /** What the runs of one Runner share. */
 export interface Services {

@@ -8,8 +8,8 @@ import { readTools, writeSettings } from "../src/tools";
 import { Assets, messageOf } from "./assets";
 import { type Fields, writeFields } from "./frames";
 import { type Notice, openSupervisor } from "./host";
-import type { Setup } from "./messages";
-import { type Kind, Run, type Services } from "./run";
+import type { Kind, Setup } from "./messages";
+import { Run, type Services } from "./run";
 import { askSupervisor } from "./rust";
 import { TypeScript } from "./typescript";
 
@@ -30,7 +30,7 @@ const KINDS = new Map<string, Kind>([
   ["python", "python"],
   ["javascript", "javascript"],
   ["typescript", "javascript"],
-  ["rust", "wasm"],
+  ["rust", "rust"],
   ["wasm", "wasm"],
 ]);
 /** A browser has addresses for only so many WebAssembly memories, so more runs than this wait their turn. */
@@ -158,9 +158,11 @@ export class Runner {
 
   #spare(kind: Kind): Promise<Worker> {
     const start = async (): Promise<Worker> => {
-      const loading = [this.#assets.module("host"), kind === "wasm" ? undefined : this.#assets.snapshot(kind)] as const;
-      const [host, snapshot] = await Promise.all(loading);
-      return this.#assets.start("worker.js", { host, snapshot } satisfies Setup, this.#closed.signal);
+      const [host, snapshot] = await Promise.all([
+        this.#assets.module("host"),
+        kind === "wasm" || kind === "rust" ? undefined : this.#assets.snapshot(kind),
+      ]);
+      return this.#assets.start("worker.js", { kind, host, snapshot } satisfies Setup, this.#closed.signal);
     };
     if (!this.#spares.has(kind)) {
       const spare = start();

@@ -22,10 +22,10 @@ function judge(error: unknown, guest: Guest): [Ending, string] {
 }
 
 async function serve(): Promise<void> {
-  const { host, snapshot } = await nextMessage<Setup>();
+  const { kind, host, snapshot } = await nextMessage<Setup>();
   const holder = new Holder(!self.crossOriginIsolated && !!jspi.Suspending);
-  await holder.open(host, snapshot && (await read(snapshot.pack)));
-  const guest = snapshot ? new Interpreter(holder, snapshot.module, await read(snapshot.image)) : new Module(holder);
+  await holder.open(host, snapshot && (await read(snapshot.pack)), kind !== "wasm");
+  const guest = snapshot ? new Interpreter(holder, snapshot.module, await read(snapshot.image), snapshot.language) : new Module(holder);
   if (guest instanceof Interpreter) await guest.load();
   report("ready");
 
