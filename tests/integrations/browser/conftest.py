@@ -11,18 +11,18 @@ def browser():
 
 
 @pytest.fixture(scope="session")
-def site():
+def host():
     with serving_folder() as server:
         yield server
 
 
 @pytest.fixture(scope="session")
-def visits(browser, site):
+def visits(browser, host):
     opened = {}
 
     def visit(mode):
         if mode not in opened:
-            opened[mode] = Visit(browser, f"{site.address}/{mode}/")
+            opened[mode] = Visit(browser, f"{host.address}/{mode}/")
         return opened[mode]
 
     return visit
