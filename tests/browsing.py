@@ -22,8 +22,8 @@ QUIET = [
 
 def find_chromium():
     name = os.environ.get("CHROMIUM") or "chromium"
-    if name == "chromium" and not shutil.which(name):
-        subprocess.run([ROOT / "tools/install-system-packages", "chromium"], check=True)
+    if name == "chromium":
+        subprocess.run([ROOT / "tools/install-system-packages", "chromium", "fonts-dejavu-core"], check=True)
     path = shutil.which(name)
     assert path, f"{name} was not found: install Chromium, or name it in CHROMIUM"
     return path

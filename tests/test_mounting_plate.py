@@ -1,4 +1,4 @@
-"""The example of one part in three languages. tests/integrations/console runs it in all three places."""
+"""The example of one part in three languages. tests/integrations/browser runs it in all three places."""
 
 import importlib.util
 import json

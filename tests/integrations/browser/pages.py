@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from support import LIBEXEC, PATIENCE
+from support import LIBEXEC, PATIENCE, ROOT
 
 ASSETS = LIBEXEC / "browser"
 POLICY = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'"
@@ -97,3 +97,25 @@ class Visit:
 
     def run(self, code, language="python", options="{}", **fields):
         return self.ask({"code": code, "language": language, **fields}, options)
+
+
+def plate(name, design):
+    folder = ROOT / "examples/mounting-plate"
+    files = {design: (folder / design).read_text()}
+    return {"code": (folder / name).read_text(), "language": name.partition(".")[2], "files": files, "pure": True}
+
+
+def relaying(host, page, client):
+    """A function that runs a request in the page, which has its Rust compiled by the client's supervisor."""
+    host.relayed = []
+
+    def relay(path, headers, body):
+        assert (path, headers["Authorization"]) == ("/cloche/v1/compile", f"Bearer {client.token}")
+        host.relayed.append(json.loads(body))
+        answer = client.post("/v1/compile", host.relayed[-1])
+        return answer.status, answer.headers["Content-Type"], answer.body
+
+    host.on_post = relay
+    script = "const own = new Runner({ supervisor: given[0] }); return own.runJson(given[1]).finally(() => own.close())"
+    supervisor = {"url": "/cloche", "token": client.token}
+    return lambda request: json.loads(page.script(script, [supervisor, json.dumps(request)]))

@@ -1,11 +1,9 @@
 """The same request gives the same envelope on the wasm engine and in a page."""
 
-import json
-
 import pytest
-from pages import in_modes
+from pages import in_modes, plate, relaying
 
-from support import ROOT, assemble, batch, tagged, tagged_bytes
+from support import assemble, batch, tagged, tagged_bytes
 
 WRITE = '(import "wasi_snapshot_preview1" "fd_write" (func $write (param i32 i32 i32 i32) (result i32)))'
 MEASURED = ["run_id", "isolation", "duration_ms", "cpu_ms", "ram_used", "fuel_consumed", "limits"]
@@ -25,12 +23,6 @@ def typescript(code, **fields):
 
 def module(text, **fields):
     return {"code": assemble(f"(module {text})"), "language": "wasm", **fields}
-
-
-def plate(name, design):
-    folder = ROOT / "examples/mounting-plate"
-    files = {design: (folder / design).read_text()}
-    return {"code": (folder / name).read_text(), "language": name.partition(".")[2], "files": files, "pure": True}
 
 
 PROGRAMS = {
@@ -132,21 +124,11 @@ def test_so_does_a_page_that_is_not_isolated(page, on_the_engine, name):
 
 def test_rust_is_compiled_by_a_supervisor_and_run_in_the_page(rust, start_server, host, page):
     client = start_server().client()
-    bodies = []
-
-    def relay(path, headers, body):
-        assert (path, headers["Authorization"]) == ("/cloche/v1/compile", f"Bearer {client.token}")
-        bodies.append(json.loads(body))
-        answer = client.post("/v1/compile", bodies[-1])
-        return answer.status, answer.headers["Content-Type"], answer.body
-
-    host.on_post = relay
-    script = "const own = new Runner({ supervisor: given[0] }); return own.runJson(given[1]).finally(() => own.close())"
+    in_page = relaying(host, page, client)
     for request in [
         plate("plate.rs", "design.rs") | {"input": {"width": 70}},
         {"language": "rust", "code": 'fn main() {\n    println!("a");\n    panic!("no");\n}'},
         {"language": "rust", "code": "fn main() {\n    let a: u8 = true;\n}"},
     ]:
-        here = json.loads(page.script(script, [{"url": "/cloche", "token": client.token}, json.dumps(request)]))
-        assert comparable(here) == comparable(client.post("/v1/runs", request).json())
-    assert sorted(bodies[0]) == ["code", "files", "language", "pure"]
+        assert comparable(in_page(request)) == comparable(client.post("/v1/runs", request).json)
+    assert sorted(host.relayed[0]) == ["code", "files", "language", "pure"]

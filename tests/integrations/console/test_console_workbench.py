@@ -12,7 +12,7 @@ PLATE = ROOT / "examples/mounting-plate"
 
 
 @PLACES
-def test_the_plate_is_drawn(console, place):
+def test_the_plate_is_drawn(rust, console, place):
     console.run_in(place)
     console.page.get_by_label("Input").fill('{"thickness": 7}')
     console.run()
@@ -29,9 +29,10 @@ def test_the_plate_is_drawn(console, place):
     console.write('throw new Error("from the second file");')
     console.run("syntax error")
 
-    console.choose("The plate in Python")
-    console.run()
-    expect(graph.locator(".node")).to_have_count(10)
+    for language in ("Python", "Rust"):
+        console.choose(f"The plate in {language}")
+        console.run()
+        expect(graph.locator(".node")).to_have_count(10)
 
 
 @PLACES
