@@ -155,7 +155,8 @@ void http_serve(struct host_call *call)
     buffer_format(&shown, "%.*s//%.*s/%.*s", SHOWN(scheme), SHOWN(host), SHOWN(rest));
     json_put_text(&members, "method", method);
     if (call->broker->request->pure) {
-        fail(&call->error, ERROR_DENIED, "pure code cannot use the network: %.*s %s", SHOWN(method), buffer_text(&shown));
+        fail(&call->error, ERROR_DENIED, "pure code cannot use the network: %.*s %s", SHOWN(method),
+             buffer_text(&shown));
         error_set_hint(&call->error, PURE_HINT);
     } else {
         fail(&call->error, ERROR_DENIED, "%.*s %s was refused: it is not among the allowed hosts", SHOWN(method),

@@ -7,12 +7,15 @@
 /* The files are in the holder's memory, which has 32-bit addresses too. */
 #define MAX_DISK GIGABYTE
 
-/* A field that is not listed is refused, so a new one is never ignored. With no host allowed, the limits on HTTP hold. */
+/* A field that is not listed is refused, so a new one is never ignored. With no host allowed, the limits on HTTP hold.
+ */
 static const char *const honoured[] = {
-    "id",          "code",         "language",      "engine",      "input",        "args",
-    "entry",       "stdin",        "files",         "env_variables", "seed",       "timeout",
-    "ram",         "disk",         "max_output",    "max_processes", "max_retries", "allow_weaker",
-    "max_requests", "requests_per_second", "max_sent", "max_received", "pure",     "allowed_imports",
+    "id",          "code",          "language",     "engine",
+    "input",       "args",          "entry",        "stdin",
+    "files",       "env_variables", "seed",         "timeout",
+    "ram",         "disk",          "max_output",   "max_processes",
+    "max_retries", "allow_weaker",  "max_requests", "requests_per_second",
+    "max_sent",    "max_received",  "pure",         "allowed_imports",
 };
 
 static const char *const alternatives[][2] = {

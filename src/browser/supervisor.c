@@ -67,8 +67,8 @@ static void launch(void)
 {
     struct outcome *outcome = &envelope.outcome;
     outcome->standard_output.limit = outcome->standard_error.limit = plan.request.limits.max_output;
-    attempt = (typeof(attempt)){true, .runner.limit = MAX_FRAME_FROM_RUNNER,
-                                .claims.entry_due = plan.request.entry.length};
+    attempt =
+        (typeof(attempt)){true, .runner.limit = MAX_FRAME_FROM_RUNNER, .claims.entry_due = plan.request.entry.length};
     struct launch start = plan.launch;
     start.cpu = NEVER;
     start.module = (struct slice){0};
@@ -133,7 +133,8 @@ static bool read_run(bool can_wait, struct error *error)
         return false;
     envelope.language = plan.source.language;
     variables_list(plan.request.env_variables, &plan.environment);
-    return refusals_check_language(&plan.request, envelope.language, error) && purity_check_language(&plan.request, envelope.language, error) &&
+    return refusals_check_language(&plan.request, envelope.language, error) &&
+           purity_check_language(&plan.request, envelope.language, error) &&
            refusals_check_tools(&policy, can_wait, error);
 }
 

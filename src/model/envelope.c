@@ -165,8 +165,8 @@ const char *teardown_name(enum teardown teardown)
 
 const char *isolation_name(size_t bit)
 {
-    static const char *const layers[] = {"wasm",   "namespaces", "seccomp", "landlock",
-                                         "cgroup", "vm",         "kvm", "emulation", "worker"};
+    static const char *const layers[] = {"wasm", "namespaces", "seccomp",   "landlock", "cgroup",
+                                         "vm",   "kvm",        "emulation", "worker"};
     return bit < COUNT_OF(layers) ? layers[bit] : NULL;
 }
 

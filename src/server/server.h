@@ -7,6 +7,7 @@
 #include "server/mcp/desk.h"
 #include "server/metrics.h"
 #include "server/sandboxes.h"
+#include "supervisor/activity.h"
 
 struct server_settings {
     const char *hostnames; /* separated by commas; may be NULL */

@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "base/thread.h"
+#include "supervisor/activity.h"
 #include "supervisor/tasks.h"
 
 #define MAX_CALL_THREADS 32

@@ -4,6 +4,7 @@
 #include "model/ceiling.h"
 #include "model/purity.h"
 #include "model/scrub.h"
+#include "supervisor/activity.h"
 #include "supervisor/choice.h"
 #include "supervisor/frozen.h"
 #include "supervisor/residence.h"

@@ -9,7 +9,6 @@
 #include "ledger/run_log.h"
 #include "model/policy.h"
 #include "source/rust.h"
-#include "supervisor/activity.h"
 #include "supervisor/runtime.h"
 
 /* Shared by threads. It holds the idle workers, templates and compilers. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "model/scrub.h"
+#include "supervisor/activity.h"
 #include "supervisor/asks.h"
 #include "supervisor/capsule.h"
 #include "supervisor/claims.h"

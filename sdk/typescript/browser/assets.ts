@@ -33,7 +33,10 @@ export class Assets {
 
   url(name: Name): URL {
     if (this.#folder === undefined) return BESIDE[name]();
-    return new URL(`${String(this.#folder).replace(/[^/]$/, "$&/")}${name}`, globalThis.document?.baseURI ?? location.href);
+    return new URL(
+      `${String(this.#folder).replace(/[^/]$/, "$&/")}${name}`,
+      globalThis.document?.baseURI ?? location.href,
+    );
   }
 
   /** They are compressed in themselves, so that a plain folder serves them small. */

@@ -3,7 +3,16 @@
 import { Call } from "../src/call";
 import { blank, type Envelope, readEnvelope, refusal, RunError } from "../src/envelope";
 import type { Content, RunOptions } from "../src/options";
-import { ATTEMPT, envelopeOf, type Form, RUN, splitArguments, unknownOption, writeRequest, wrong } from "../src/request";
+import {
+  ATTEMPT,
+  envelopeOf,
+  type Form,
+  RUN,
+  splitArguments,
+  unknownOption,
+  writeRequest,
+  wrong,
+} from "../src/request";
 import { readTools, writeSettings } from "../src/tools";
 import { Assets, messageOf } from "./assets";
 import { type Fields, writeFields } from "./frames";

@@ -25,7 +25,9 @@ async function serve(): Promise<void> {
   const { kind, host, snapshot } = await nextMessage<Setup>();
   const holder = new Holder(!self.crossOriginIsolated && !!jspi.Suspending);
   await holder.open(host, snapshot && (await read(snapshot.pack)), kind !== "wasm");
-  const guest = snapshot ? new Interpreter(holder, snapshot.module, await read(snapshot.image), snapshot.language) : new Module(holder);
+  const guest = snapshot
+    ? new Interpreter(holder, snapshot.module, await read(snapshot.image), snapshot.language)
+    : new Module(holder);
   if (guest instanceof Interpreter) await guest.load();
   report("ready");
 

@@ -10,6 +10,8 @@
 
 #define sodium_base64_VARIANT_ORIGINAL 1
 #define sodium_base64_VARIANT_ORIGINAL_NO_PADDING 3
+/* Only passkeys use it, and a page checks none. */
+#define sodium_base64_VARIANT_URLSAFE_NO_PADDING 7
 
 size_t sodium_base64_encoded_len(size_t length, int variant);
 char *sodium_bin2base64(char *text, size_t room, const uint8_t *bytes, size_t length, int variant);

@@ -1,7 +1,6 @@
 import pytest
-from pages import MODES, Visit, serving_folder
-
 from browsing import chromium
+from pages import MODES, Visit, serving_folder
 
 
 @pytest.fixture(scope="session")

@@ -53,7 +53,9 @@ def test_output_streams_and_a_signal_cancels(page):
 
 
 def test_a_listener_that_throws_ends_the_run(page):
-    body = "const onStdout = () => { throw 'mine' }; return runner.run(given, { language: 'js', onStdout }).catch(String)"
+    body = (
+        "const onStdout = () => { throw 'mine' }; return runner.run(given, { language: 'js', onStdout }).catch(String)"
+    )
     assert page.script(body, "console.log('a'); for (;;);") == "mine"
 
 
@@ -64,7 +66,9 @@ def test_tools_are_the_pages_functions(page):
     assert [call["name"] for call in envelope["execution"]["host_requests"]] == ["add", "echo"]
 
     # The first can answer only after the second has been called.
-    tools = "((gate) => ({ tools: { wait: () => gate.promise, open: () => gate.resolve(1) } }))(Promise.withResolvers())"
+    tools = (
+        "((gate) => ({ tools: { wait: () => gate.promise, open: () => gate.resolve(1) } }))(Promise.withResolvers())"
+    )
     assert page.run("await Promise.all([callTool('wait'), callTool('open')])", "js", tools)["result"] == [1, None]
 
 

@@ -2,9 +2,9 @@
 
 import contextlib
 
-from authority import ask_json
 from playwright.sync_api import expect
 
+from authority import ask_json
 from support import ROOT
 
 WIDE = {"width": 1280, "height": 860}
@@ -125,8 +125,12 @@ class Console:
     def flaws(self):
         """What axe-core finds, and whether anything makes the page scroll sideways."""
         if not self.page.evaluate("'axe' in window"):
-            self.devtools.send("Runtime.evaluate", {"expression": (ROOT / "node_modules/axe-core/axe.min.js").read_text()})
-        found = self.page.evaluate("axe.run({iframes: false, preload: false, resultTypes: ['violations']})")["violations"]
+            self.devtools.send(
+                "Runtime.evaluate", {"expression": (ROOT / "node_modules/axe-core/axe.min.js").read_text()}
+            )
+        found = self.page.evaluate("axe.run({iframes: false, preload: false, resultTypes: ['violations']})")[
+            "violations"
+        ]
         spills = "[document.documentElement, ...document.querySelectorAll('.detail, .outcome')].some(e => e.scrollWidth > e.clientWidth)"
         flaws = [(flaw["id"], flaw["nodes"][0]["html"], flaw["nodes"][0]["failureSummary"]) for flaw in found]
         return flaws + ["it scrolls sideways"] * self.page.evaluate(spills)

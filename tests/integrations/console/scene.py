@@ -5,7 +5,6 @@ import sqlite3
 from pathlib import Path
 
 from authority import await_petition, create_token, shop
-
 from serving import Client
 
 WALLET = 'max_per_tx = "10.00"\ndaily_cap = "50.00"\nask_above = "5.00"\nmerchants = ["acme", "globex", "initech"]'

@@ -2,10 +2,10 @@
 
 import re
 
-from authority import calls, pay, pending, receipts
 from playwright.sync_api import expect
 from scene import folder, parked, plan, shopper
 
+from authority import calls, pay, pending, receipts
 from serving import answer_on
 from support import ROOT
 
@@ -28,7 +28,12 @@ def test_a_plan_is_shown_exactly_and_runs_once_it_is_approved(console, site):
     console.open_row("Approvals")
 
     expect(console.group("Code")).to_be_visible()
-    assert lines(console, "Code") == ["import cloche", "# harmless\\u000d", "total = cloche.input  # \\u202e\\u200b\\u001b[2J\\u202e", "total"]
+    assert lines(console, "Code") == [
+        "import cloche",
+        "# harmless\\u000d",
+        "total = cloche.input  # \\u202e\\u200b\\u001b[2J\\u202e",
+        "total",
+    ]
     expect(console.group("Code").locator("mark")).to_have_text(["\\u000d", "\\u202e\\u200b\\u001b"])
     assert lines(console, "Input") == ["12345678901234567890123"]
     assert lines(console, "Copied file") == ["x = 1"]

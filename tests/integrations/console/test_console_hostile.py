@@ -1,9 +1,10 @@
 """What a guest or an agent wrote runs nothing, and makes no request. Each test's own site would be the one asked."""
 
 import pytest
-from authority import pay
 from playwright.sync_api import expect
 from scene import parked, plan, shopper
+
+from authority import pay
 
 
 @pytest.fixture
@@ -49,7 +50,17 @@ inner()
         console.open_row("Runs")
         stays_text(console, console.group("Refusals"), markup, 1)
         stays_text(console, console.detail, markup, 3)
-    console.visit("approvals", plan(agent, f"#{markup}", input=markup, args=[markup], files={"<img src=x>": markup}, env_variables=[f"A={markup}"]))
+    console.visit(
+        "approvals",
+        plan(
+            agent,
+            f"#{markup}",
+            input=markup,
+            args=[markup],
+            files={"<img src=x>": markup},
+            env_variables=[f"A={markup}"],
+        ),
+    )
     stays_text(console, console.group("Code"), markup, 1)
     stays_text(console, console.detail, markup, 6)
     console.open_row("Tokens", "onerror")
@@ -65,7 +76,9 @@ def test_html_and_svg_have_no_scripts_and_no_network(console, site):
 <a id=away href={at} target=_top ping={at}>away</a><form action={at}><button id=send>send</button></form><video poster={at} src={at}></video>
 <svg><image href={at} /><a href="javascript:alert(3)"><text y=20>b</text></a></svg><table background={at}><td>c</table>"""
     svg = f'<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9" onload="alert(4)"><script>alert(5)</script><image href="{at}"/></svg>'
-    console.run_python(f"import cloche\ncloche.display({html!r}, 'text/html')\ncloche.display({svg!r}, 'image/svg+xml')")
+    console.run_python(
+        f"import cloche\ncloche.display({html!r}, 'text/html')\ncloche.display({svg!r}, 'image/svg+xml')"
+    )
     frame = console.output.frame_locator("iframe")
     expect(frame.locator("#shown")).to_have_css("color", "rgb(1, 2, 3)")
     expect(console.output.get_by_role("img")).to_have_js_property("naturalWidth", 9)

@@ -3,9 +3,10 @@
 import json
 from pathlib import Path
 
-from authority import deny, pay, succeed
 from playwright.sync_api import expect
 from scene import RESTOCK, folder, parked, shopper
+
+from authority import deny, pay, succeed
 
 
 def bridges(console):
@@ -16,7 +17,7 @@ def test_a_run_is_followed_from_its_start_to_its_receipt(console):
     agent = shopper(console.server)
     console.visit("runs")
     expect(console.page.get_by_text("No runs yet")).to_be_visible()
-    with parked(agent, RESTOCK.replace("return low", f"buy('vice', '9.00')\n    return low")) as (_, gate):
+    with parked(agent, RESTOCK.replace("return low", "buy('vice', '9.00')\n    return low")) as (_, gate):
         console.open_row("Runs", "waiting")
         expect(console.detail.locator(".tree code")).to_have_text(["main", "buy", "buy", "buy", "buy"])
         expect(console.detail.locator(".tree li").last).to_contain_text("running")
@@ -43,9 +44,13 @@ def test_a_token_has_a_bridge_only_where_it_is_granted_and_its_numbers_are_real(
     expect(radius.locator(".loss")).to_contain_text("350.00 USD")
     assert bridges(console) == ["wallet", "files", "database", "network"]
 
-    agent.run(f"{pay('1.25')}; {pay('2')}; call_tool('sql', query='SELECT 1')\nfor _ in range(3): call_tool('fetch_url', url='{site.url}')")
+    agent.run(
+        f"{pay('1.25')}; {pay('2')}; call_tool('sql', query='SELECT 1')\nfor _ in range(3): call_tool('fetch_url', url='{site.url}')"
+    )
     expect(wallet).to_contain_text("3.25 of 50.00 USD")
-    expect(radius.locator(".traffic")).to_have_text(["Wallet: 2 / min", "Files: read only", "Database: 1 / min", "Network: 3 / min"])
+    expect(radius.locator(".traffic")).to_have_text(
+        ["Wallet: 2 / min", "Files: read only", "Database: 1 / min", "Network: 3 / min"]
+    )
 
     agent.child(name="reader", tools=["sql"], allowed_hosts=[], allowed_files=[])
     console.open_row("Tokens", "reader")

@@ -41,7 +41,9 @@ def test_the_small_examples_run(console, place):
     console.choose("A table")
     console.run()
     expect(console.group("Table").get_by_role("columnheader")).to_have_text(["month", "paid", "interest", "owed"])
-    expect(console.group("Table").get_by_role("row").nth(1).get_by_role("cell")).to_have_text(["1", "1032.80", "60.00", "11027.20"])
+    expect(console.group("Table").get_by_role("row").nth(1).get_by_role("cell")).to_have_text(
+        ["1", "1032.80", "60.00", "11027.20"]
+    )
 
     console.choose("A plot")
     console.run()
@@ -156,7 +158,10 @@ graph = lambda nodes: {"id": "g", "nodes": {k: {"id": k, "type": "t", "inputs": 
         console.run_python(start + code)
         expect(console.output.locator(".warning")).to_contain_text(reason)
         expect(console.output.locator(".node")).to_have_count(0)
-    console.run_python(start + "graph({'__proto__': 1, **{str(n): [wire('__proto__'), wire(str(n // 2))] if n else 1 for n in range(119)}})")
+    console.run_python(
+        start
+        + "graph({'__proto__': 1, **{str(n): [wire('__proto__'), wire(str(n // 2))] if n else 1 for n in range(119)}})"
+    )
     expect(console.output.locator(".node")).to_have_count(120)
 
 
