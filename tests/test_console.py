@@ -60,6 +60,14 @@ def test_the_page_is_isolated_and_runs_only_its_own_scripts(files, server):
     assert anyone.get("/console/", headers={"Host": "rebound.example"}).refusal == DENIED
 
 
+def test_a_frame_with_no_origin_gets_its_script_and_nothing_else(files, server):
+    anyone, no_origin = Client(server), {"Origin": "null"}
+    assert anyone.get("/console/frame.js", headers=no_origin).body == b"console/frame.js"
+    assert anyone.get("/console/frame.js", headers=no_origin | {"Host": "rebound.example"}).refusal == DENIED
+    for path in ("/console/", "/console/runner/worker.js", "/console/api/session"):
+        assert anyone.get(path, headers=no_origin).refusal == DENIED
+
+
 def test_no_file_outside_the_consoles_folders_is_served(files, server):
     names = ["../private", "%2e%2e/private", "..%2fprivate", "link", "pipe", ".hidden", "./frame.html", "/etc/passwd"]
     for name in [*names, "runner/../private", "runner/", "runner//worker.js", "frame.html/", "a" * 5000]:

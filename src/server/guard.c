@@ -52,7 +52,7 @@ static bool is_own_origin(const struct server *server, struct slice origin, stru
     return scheme && (equals_any_case(origin, authority) || is_named(server, origin));
 }
 
-bool guard_check(const struct exchange *exchange, struct error *error)
+bool guard_check_host(const struct exchange *exchange, struct error *error)
 {
     static const char *const single[] = {"Host", "Origin", "Authorization"};
     const struct message *message = &exchange->peer->message;
@@ -66,7 +66,14 @@ bool guard_check(const struct exchange *exchange, struct error *error)
         fail(error, ERROR_DENIED, "this server does not answer to the name %.*s", SHOWN(host));
         return with_hint(error, "use its address, or name the host with cloche serve's --hostname");
     }
+    return true;
+}
+
+bool guard_check(const struct exchange *exchange, struct error *error)
+{
+    const struct message *message = &exchange->peer->message;
     struct slice origin = message_header(message, "Origin");
-    return !origin.data || is_own_origin(exchange->server, origin, host) ||
-           fail(error, ERROR_DENIED, "a page from %.*s may not use this server", SHOWN(origin));
+    return guard_check_host(exchange, error) &&
+           (!origin.data || is_own_origin(exchange->server, origin, message_header(message, "Host")) ||
+            fail(error, ERROR_DENIED, "a page from %.*s may not use this server", SHOWN(origin)));
 }

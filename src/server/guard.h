@@ -5,3 +5,6 @@
 
 /* Refuses a Host that is not this server's, and an Origin that is not its own. */
 MUST_CHECK bool guard_check(const struct exchange *exchange, struct error *error);
+
+/* The same without the Origin, for a file that is no secret. */
+MUST_CHECK bool guard_check_host(const struct exchange *exchange, struct error *error);

@@ -94,7 +94,9 @@ static bool serve(struct exchange *exchange, struct sign_in *session, struct err
 {
     const struct route *route = find_route(exchange);
     enum access access = route ? route->access : ACCESS_OPERATOR;
-    if (!guard_check(exchange, error) ||
+    /* The frame for a guest's HTML has no origin, and a browser may say so when it fetches the frame's script. */
+    bool is_for_frame = access == ACCESS_OPEN && slice_is(exchange->path, "/console/frame.js");
+    if (!(is_for_frame ? guard_check_host : guard_check)(exchange, error) ||
         !(access == ACCESS_OPEN ? admit_visitor(exchange, error)
                                 : admit_operator(exchange, access == ACCESS_AS_TOKEN, session, error)))
         return false;

@@ -1,9 +1,11 @@
 """The same request gives the same envelope on the wasm engine and in a page."""
 
+import json
+
 import pytest
 from pages import in_modes, plate, relaying
 
-from support import assemble, batch, tagged, tagged_bytes
+from support import assemble, run_text, tagged, tagged_bytes
 
 WRITE = '(import "wasi_snapshot_preview1" "fd_write" (func $write (param i32 i32 i32 i32) (result i32)))'
 MEASURED = ["run_id", "isolation", "duration_ms", "cpu_ms", "ram_used", "fuel_consumed", "limits"]
@@ -99,26 +101,18 @@ def comparable(envelope):
     return envelope | {"execution": {key: item for key, item in envelope["execution"].items() if key not in MEASURED}}
 
 
-@pytest.fixture(scope="module")
-def on_the_engine():
-    envelopes = {}
-
-    def answer(name):
-        if not envelopes:
-            envelopes.update(zip(PROGRAMS, batch(*(request | {"engine": "wasm"} for request in PROGRAMS.values()))))
-        return comparable(envelopes[name])
-
-    return answer
+def on_the_engine(name):
+    return comparable(run_text(json.dumps(PROGRAMS[name] | {"engine": "wasm"})))
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_a_page_answers_as_the_wasm_engine_does(page, on_the_engine, name):
+def test_a_page_answers_as_the_wasm_engine_does(page, name):
     assert comparable(page.ask(PROGRAMS[name])) == on_the_engine(name)
 
 
 @in_modes("suspending", "plain")
 @pytest.mark.parametrize("name", CALLING)
-def test_so_does_a_page_that_is_not_isolated(page, on_the_engine, name):
+def test_so_does_a_page_that_is_not_isolated(page, name):
     assert comparable(page.ask(PROGRAMS[name])) == on_the_engine(name)
 
 

@@ -19,7 +19,7 @@ def test_a_run_is_followed_from_its_start_to_its_receipt(console):
     expect(console.page.get_by_text("No runs yet")).to_be_visible()
     with parked(agent, RESTOCK.replace("return low", "buy('vice', '9.00')\n    return low")) as (_, gate):
         console.open_row("Runs", "waiting")
-        expect(console.detail.locator(".tree code")).to_have_text(["main", "buy", "buy", "buy", "buy"])
+        expect(console.detail.locator(".tree code")).to_have_text(["top level", "main", "buy", "buy", "buy", "buy"])
         expect(console.detail.locator(".tree li").last).to_contain_text("running")
         expect(console.group("Host calls").get_by_role("row", name="pay")).to_have_count(3)
         expect(console.group("Refusals")).to_contain_text("hooli")

@@ -27,7 +27,8 @@ def test_the_plate_is_drawn(rust, console, place):
 
     console.button("design.ts").click()
     console.write('throw new Error("from the second file");')
-    console.run("syntax error")
+    console.run("task error")
+    expect(console.output).to_contain_text("from the second file")
 
     for language in ("Python", "Rust"):
         console.choose(f"The plate in {language}")
@@ -160,7 +161,7 @@ graph = lambda nodes: {"id": "g", "nodes": {k: {"id": k, "type": "t", "inputs": 
         expect(console.output.locator(".node")).to_have_count(0)
     console.run_python(
         start
-        + "graph({'__proto__': 1, **{str(n): [wire('__proto__'), wire(str(n // 2))] if n else 1 for n in range(119)}})"
+        + "graph({'__proto__': 1, **{str(n): [wire('__proto__'), wire(str(n // 3))] if n else 1 for n in range(119)}})"
     )
     expect(console.output.locator(".node")).to_have_count(120)
 

@@ -112,7 +112,7 @@ export function PetitionView({ id, isListed }: { id: string; isListed: boolean }
               </a>
             ),
           ],
-          ["Expires", isListed && fromNow(petition.expires_at)],
+          ["Expires", petition.state === "pending" && fromNow(petition.expires_at)],
           ["Digest", <code>{petition.digest}</code>],
         ]}
       />

@@ -21,7 +21,7 @@ function treeOf(root: Task, tasks: Task[]): [Task, number][] {
 }
 
 function Tasks({ run }: { run: RunInFull }) {
-  const root = { ...run, parent_id: "", name: "main", duration_ms: run.envelope?.execution.duration_ms ?? null };
+  const root = { ...run, parent_id: "", name: "top level", duration_ms: run.envelope?.execution.duration_ms ?? null };
   const show = (shown: [Task, number][]) => (
     <ul class="tree">
       {shown.map(([task, depth]) => (

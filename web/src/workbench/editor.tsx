@@ -61,10 +61,19 @@ const marks = StateField.define<DecorationSet>({
 /** Tab is left alone, so that it moves on; and so is Ctrl+Enter, which runs. */
 const KEYS = [...defaultKeymap.filter(({ key }) => key !== "Mod-Enter"), ...historyKeymap];
 
+/** Left to replace a selection itself, Chromium keeps its colour with an inline style, which the policy reports. */
+const overtyping = EditorView.domEventHandlers({
+  beforeinput({ inputType, data }, view) {
+    if (inputType !== "insertText" || !data || view.state.selection.main.empty) return false;
+    view.dispatch(view.state.replaceSelection(data), { userEvent: "input.type", scrollIntoView: true });
+    return true;
+  },
+});
+
 function stateOf({ name, text }: Source, onChange: (text: string) => void): EditorState {
   const extensions = [
     [lineNumbers(), highlightActiveLine(), highlightSpecialChars(), bracketMatching(), EditorView.lineWrapping, look],
-    [history(), indentOnInput(), keymap.of(KEYS), MODES[languageOf(name)], marks],
+    [history(), indentOnInput(), keymap.of(KEYS), overtyping, MODES[languageOf(name)], marks],
     placeholder("The last expression is the result."),
     EditorView.contentAttributes.of({ "aria-label": `The code in ${name}`, tabindex: "0" }),
     EditorView.updateListener.of(({ docChanged, state }) => docChanged && onChange(state.doc.toString())),
