@@ -87,7 +87,8 @@ export class Holder {
     };
     // A RangeError is the stack running out, which the guest has done.
     const blame = (error: unknown): never => {
-      throw error === STOP || error instanceof RangeError ? error : new Fault(String(error));
+      if (error === STOP || error instanceof RangeError) throw error as Error;
+      throw new Fault(String(error));
     };
 
     if (this.suspends && WAITING.includes(name)) {

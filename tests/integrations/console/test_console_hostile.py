@@ -1,5 +1,7 @@
 """What a guest or an agent wrote runs nothing, and makes no request. Each test's own site would be the one asked."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 from scene import parked, plan, shopper
@@ -87,6 +89,8 @@ def test_html_and_svg_have_no_scripts_and_no_network(console, site):
     expect(frame.locator("body").locator("script, link, meta, iframe, object, [href], [src]")).to_have_count(0)
     reach = "() => { try { return parent.sessionStorage.length } catch (error) { return [origin, error.name] } }"
     assert frame.locator("#shown").evaluate(reach) == ["null", "SecurityError"]
+    # Chromium reports a handler as it parses it, before the frame has taken it out.
+    console.faults[:] = [fault for fault in console.faults if not re.search("inline event handler|src-attr", fault)]
     assert site.visits == []
 
 
