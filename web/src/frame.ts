@@ -16,6 +16,7 @@ purify.addHook("uponSanitizeAttribute", (element, attribute) => {
 function show(html: string): void {
   const FORBID_TAGS = ["form", "audio", "video", "area"];
   const content = purify.sanitize(html, { FORBID_TAGS, FORCE_BODY: true, RETURN_DOM_FRAGMENT: true });
+  if (!content) return;
   for (const style of content.querySelectorAll("style")) if (FETCHES.test(style.textContent)) style.remove();
   const root = document.documentElement;
   const tell = parent.postMessage.bind(parent);
