@@ -2,7 +2,8 @@
 cmake_minimum_required(VERSION 3.25)
 project(cloche C)
 
-option(CLOCHE_SANITIZE "Build with ASan and UBSan, using the plain build's workers" OFF)
+set(CLOCHE_SANITIZE OFF CACHE STRING
+    "ON for ASan and UBSan, fuzz for libFuzzer too, or thread for TSan. Each uses the plain build's workers.")
 
 set(PLAIN_BUILD ${PROJECT_SOURCE_DIR}/build)
 set(LIBEXEC ${PLAIN_BUILD}/libexec/cloche)
@@ -21,8 +22,12 @@ add_compile_options(-fstack-protector-strong -fstack-clash-protection -ffunction
 add_link_options(-fuse-ld=lld -pie LINKER:-z,relro,-z,now,-z,noexecstack,--gc-sections,--as-needed
                  -Wno-unused-command-line-argument)
 if(CLOCHE_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -O1)
-  add_link_options(-fsanitize=address,undefined)
+  set(sanitizers address,undefined)
+  if(CLOCHE_SANITIZE STREQUAL thread)
+    set(sanitizers thread)
+  endif()
+  add_compile_options(-fsanitize=${sanitizers} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1)
+  add_link_options(-fsanitize=${sanitizers})
   file(CREATE_LINK ${PLAIN_BUILD}/libexec ${PROJECT_BINARY_DIR}/libexec SYMBOLIC)
 else()
   add_compile_definitions(_FORTIFY_SOURCE=3)
@@ -31,6 +36,11 @@ endif()
 add_library(yyjson STATIC ${YYJSON}/yyjson.c)
 target_include_directories(yyjson SYSTEM PUBLIC ${YYJSON})
 target_compile_definitions(yyjson PUBLIC yyjson_api= YYJSON_DISABLE_UTILS YYJSON_DISABLE_NON_STANDARD)
+
+# After yyjson, so that the coverage which steers the fuzzer is of our own code.
+if(CLOCHE_SANITIZE STREQUAL fuzz)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
 
 include(cmake/wasmtime.cmake)
 
