@@ -1,4 +1,4 @@
-/* The module _cloche_script: export_state(), and what cloche._runner does through the ast module, but on the
+/* The module _cloche_script: export_state(), make_immortal(), and what cloche._runner does through the ast module, but on the
  * compiler's own tree. Making Python objects of the tree and reading them back would more than double the time to
  * compile. */
 #define Py_BUILD_CORE
@@ -6,6 +6,7 @@
 #include <internal/pycore_ast.h>
 #include <internal/pycore_compile.h>
 #include <internal/pycore_parser.h>
+#include <internal/pycore_unicodeobject.h>
 
 #include "../snapshot.h"
 #include "script.h"
@@ -74,6 +75,47 @@ static PyObject *is_flat(PyObject *module, PyObject *value)
     return PyBool_FromLong(flat);
 }
 
+static int add_referent(PyObject *item, void *list)
+{
+    return item ? PyList_Append(list, item) : 0;
+}
+
+/* What the collector does not follow: a code object's parts, and the keys of a dictionary that has only strings. */
+static int add_referents(PyObject *item, PyObject *list)
+{
+    int status = PyObject_IS_GC(item) ? Py_TYPE(item)->tp_traverse(item, add_referent, list) : 0;
+    if (PyCode_Check(item)) {
+        const PyCodeObject *code = (PyCodeObject *)item;
+        PyObject *parts[] = {code->co_consts, code->co_names, code->co_name, code->co_qualname, code->co_filename};
+        for (size_t i = 0; i < Py_ARRAY_LENGTH(parts); i++)
+            status |= add_referent(parts[i], list);
+    }
+    PyObject *key = NULL;
+    for (Py_ssize_t at = 0; PyDict_Check(item) && PyDict_Next(item, &at, &key, NULL);)
+        status |= add_referent(key, list);
+    return status;
+}
+
+/* Stops counting references to the list's items and to all that they lead to, and empties the list. A run that only
+ * uses them then leaves their pages unwritten, and a reset has less to put back. */
+static PyObject *make_immortal(PyObject *module, PyObject *list)
+{
+    for (Py_ssize_t count = 0; (count = PyList_Size(list)) > 0;) {
+        PyObject *item = PyList_GET_ITEM(list, count - 1);
+        Py_SET_SIZE(list, count - 1);
+        if (_Py_IsImmortal(item) || item == list)
+            continue;
+        /* An interned string has a state that must agree. */
+        if (PyUnicode_CheckExact(item) && PyUnicode_CHECK_INTERNED(item))
+            _PyUnicode_InternImmortal(PyInterpreterState_Get(), &item);
+        else
+            item->ob_refcnt = _Py_IMMORTAL_REFCNT;
+        if (add_referents(item, list) != 0)
+            return NULL;
+    }
+    return PyErr_Occurred() ? NULL : Py_None;
+}
+
 static PyObject *export_to_host(PyObject *module, PyObject *unused)
 {
     return PyLong_FromLong(export_state());
@@ -83,6 +125,7 @@ PyObject *script_module_create(void)
 {
     static PyMethodDef functions[] = {{"compile_script", compile_script, METH_VARARGS, NULL},
                                       {"is_flat", is_flat, METH_O, NULL},
+                                      {"make_immortal", make_immortal, METH_O, NULL},
                                       {"export_state", export_to_host, METH_NOARGS, NULL},
                                       {0}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = SCRIPT_MODULE, .m_methods = functions};

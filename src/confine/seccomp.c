@@ -56,6 +56,7 @@ static const struct rule rules[] = {
 
     /* The fixed clocks; those of other processes have negative numbers. */
     {ALL, SCMP_SYS(clock_gettime), {BELOW(0, 16)}},
+    {WORKER, SCMP_SYS(getrusage), {IS(0, RUSAGE_SELF)}}, /* whether any page has been faulted in */
     {ALL, SCMP_SYS(getrandom), ANY},
     {ALL, SCMP_SYS(futex), ANY},
     {ALL, SCMP_SYS(restart_syscall), ANY}, /* going on after being stopped */

@@ -11,7 +11,7 @@ import site
 import sys
 from types import ModuleType
 
-from _cloche_script import export_state  # type: ignore[import-not-found]
+from _cloche_script import export_state, make_immortal  # type: ignore[import-not-found]
 
 from cloche import _channel, _event_loop, _interrupts, _lazy, _live, _network, _patches, _runner, _tasks, _wasi_link
 
@@ -58,6 +58,7 @@ def prepare() -> ModuleType:
     sys.path.insert(0, "/sandbox")
     # A collection would otherwise write to every object of the snapshot.
     gc.collect()
+    make_immortal(gc.get_objects())
     gc.freeze()
     return sys.modules[__name__]
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "confine/page_scan.h"
 
@@ -52,12 +53,52 @@ static bool visit_by_page_map(const struct dirty_pages *pages, const char *base,
     return true;
 }
 
-bool dirty_pages_visit(const struct dirty_pages *pages, const char *base, size_t size, dirty_visitor *visit,
-                       void *context)
+/* Zero if it is not known. */
+static uint64_t count_faults(void)
 {
-    if (pages->method == DIRTY_BY_SCAN)
-        return visit_by_scan(pages->page_map, base, size, visit, context);
-    return pages->method == DIRTY_BY_PAGE_MAP && visit_by_page_map(pages, base, size, visit, context);
+    struct rusage usage;
+    return getrusage(RUSAGE_SELF, &usage) == 0 ? (uint64_t)usage.ru_minflt + (uint64_t)usage.ru_majflt : 0;
+}
+
+struct walker {
+    struct dirty_pages *pages;
+    dirty_visitor *visit;
+    void *context;
+};
+
+static void remember(void *context, size_t offset, size_t length)
+{
+    const struct walker *walker = context;
+    size_t index = walker->pages->walk.count++;
+    if (index < MOST_REMEMBERED_RANGES) {
+        walker->pages->walk.ranges[index].offset = offset;
+        walker->pages->walk.ranges[index].length = length;
+    }
+    walker->visit(walker->context, offset, length);
+}
+
+void dirty_pages_forget(struct dirty_pages *pages)
+{
+    pages->walk.base = NULL;
+}
+
+bool dirty_pages_visit(struct dirty_pages *pages, const char *base, size_t size, dirty_visitor *visit, void *context)
+{
+    uint64_t faults = pages->counts_faults ? count_faults() : 0;
+    if (faults && faults == pages->walk.faults && base == pages->walk.base && size == pages->walk.size) {
+        for (size_t i = 0; i < pages->walk.count; i++)
+            visit(context, pages->walk.ranges[i].offset, pages->walk.ranges[i].length);
+        return true;
+    }
+    struct walker walker = {pages, visit, context};
+    pages->walk.count = 0;
+    bool is_whole = pages->method == DIRTY_BY_SCAN
+                        ? visit_by_scan(pages->page_map, base, size, remember, &walker)
+                        : pages->method == DIRTY_BY_PAGE_MAP && visit_by_page_map(pages, base, size, remember, &walker);
+    pages->walk.base = is_whole && pages->walk.count <= MOST_REMEMBERED_RANGES ? base : NULL;
+    pages->walk.size = size;
+    pages->walk.faults = faults;
+    return is_whole;
 }
 
 static void add_length(void *total, size_t offset, size_t length)
@@ -66,15 +107,18 @@ static void add_length(void *total, size_t offset, size_t length)
     *(size_t *)total += length;
 }
 
-static bool finds_a_write(const struct dirty_pages *pages)
+static bool finds_a_write(struct dirty_pages *pages)
 {
     char *page = mmap(NULL, pages->page_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (page == MAP_FAILED)
         return false;
+    uint64_t faults = count_faults();
     *(volatile char *)page = 1;
+    pages->counts_faults = faults && count_faults() > faults;
     size_t found = 0;
     bool works = dirty_pages_visit(pages, page, pages->page_size, add_length, &found) && found == pages->page_size;
     munmap(page, pages->page_size);
+    dirty_pages_forget(pages);
     return works;
 }
 

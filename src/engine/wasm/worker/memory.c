@@ -126,6 +126,8 @@ bool memory_reset(struct memory *memory)
                     sweep.changed + sweep.idle * memory->dirty.page_size <= MOST_KEPT;
 
     memory->idle_compares = sweep.drop_idle ? 0 : memory->idle_compares + sweep.idle;
+    if (sweep.drop_idle || !restored)
+        dirty_pages_forget(&memory->dirty);
     memory->size = 0;
     memory->refused = false;
     if (!restored && madvise(memory->base, image_size, MADV_DONTNEED) != 0)

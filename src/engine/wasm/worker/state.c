@@ -131,7 +131,7 @@ static void send_descriptor(struct sending *sending, size_t fd)
 
 enum wasi_errno state_export(struct wasi *wasi, enum state_purpose purpose)
 {
-    const struct memory *memory = wasi->memory;
+    struct memory *memory = wasi->memory;
     const struct seam_past *past = &wasi->seam->past;
     bool is_copy = purpose == STATE_FOR_COPY;
     send_numbers(wasi->seam, &(uint64_t){memory->size}, 1);
