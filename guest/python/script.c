@@ -1,6 +1,6 @@
-/* The module _cloche_script: export_state(), make_immortal(), and what cloche._runner does through the ast module, but on the
- * compiler's own tree. Making Python objects of the tree and reading them back would more than double the time to
- * compile. */
+/* The module _cloche_script: export_state(), make_immortal(), and what cloche._runner does through the ast module, but
+ * on the compiler's own tree. Making Python objects of the tree and reading them back would more than double the time
+ * to compile. */
 #define Py_BUILD_CORE
 #include <Python.h>
 #include <internal/pycore_ast.h>

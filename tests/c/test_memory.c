@@ -1,5 +1,7 @@
 #include "testing.h"
 
+#include <fcntl.h>
+
 #include "base/file.h"
 #include "engine/wasm/worker/memory.h"
 #include "wire/protocol.h"
@@ -66,6 +68,53 @@ TEST(a_reset_restores_every_byte_when_the_kernel_stops_answering)
     assert_string_equal(memory.base, "the snapshot");
 }
 
+static void count_range(void *count, size_t offset, size_t length)
+{
+    (void)offset, (void)length;
+    ++*(size_t *)count;
+}
+
+/* With the page map taken away, only a remembered walk can answer. */
+static bool is_remembered(struct memory *memory)
+{
+    size_t count = 0;
+    int page_map = take_fd(&memory->dirty.page_map);
+    bool has_answered = dirty_pages_visit(&memory->dirty, memory->base, IMAGE_SIZE, count_range, &count);
+    memory->dirty.page_map = page_map;
+    return has_answered && count;
+}
+
+static void settle(struct memory *memory)
+{
+    int tries = 0;
+    do {
+        assert_true(tries++ < 1000);
+        memory->base[0] = 'T';
+        assert_true(memory_reset(memory));
+    } while (!is_remembered(memory));
+}
+
+TEST(a_remembered_walk_misses_no_write_by_the_guest_or_the_kernel)
+{
+    struct memory memory;
+    SCOPED_FD int random = open("/dev/urandom", O_RDONLY | O_CLOEXEC);
+    open_on_an_image(&memory, DIRTY_BY_SCAN);
+    /* Every page is mapped for reading, so that a first write is the only fault. */
+    assert_int_equal(memcmp(memory.base, memory.image.data, IMAGE_SIZE), 0);
+    for (size_t round = 1; round <= 30; round++) {
+        settle(&memory);
+        char *untouched = memory.base + round * 3 * WASM_PAGE_SIZE;
+        memory.base[0] = 'T';
+        if (round % 3 == 1)
+            *untouched = 1;
+        else if (round % 3 == 2)
+            assert_int_equal(read(random, untouched, 64), 64);
+        assert_true(memory_reset(&memory));
+        assert_int_equal(memcmp(memory.base, memory.image.data, IMAGE_SIZE), 0);
+    }
+    close_fd(&memory.dirty.page_map);
+}
+
 TEST(growth_stops_at_the_limit)
 {
     struct memory memory;
@@ -81,6 +130,7 @@ int main(void)
         cmocka_unit_test(a_reset_by_page_map_restores_every_byte),
         cmocka_unit_test(a_reset_without_either_restores_every_byte),
         cmocka_unit_test(a_reset_restores_every_byte_when_the_kernel_stops_answering),
+        cmocka_unit_test(a_remembered_walk_misses_no_write_by_the_guest_or_the_kernel),
         cmocka_unit_test(growth_stops_at_the_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,6 +5,7 @@ import atexit
 import concurrent.futures
 import gc
 import importlib
+import logging
 import os
 import random
 import site
@@ -51,8 +52,12 @@ def prepare() -> ModuleType:
     _tasks.export_state = _export
     _patches.install()
     _network.refuse_sockets()
+    # Every run ends by closing logging's handlers. The only one so far is its last resort, which holds nothing.
+    logging._handlerList.clear()  # type: ignore[attr-defined]
     for _ in range(20):
         _reseed()
+        _runner.may_keep_files(_runner.Job(b'{"name":""}'))
+        _runner.flush([sys.stdout, sys.stderr])
         _runner.rehearse(b"def f():\n    return 1 / 0\nf()")
     _lazy.remember_path()
     sys.path.insert(0, "/sandbox")

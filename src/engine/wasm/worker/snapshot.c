@@ -11,7 +11,8 @@
 #include "base/file.h"
 #include "engine/wasm/worker/instance.h"
 
-#define BLOCK_SIZE 4096
+/* Large writes leave large folios in the page cache, which a new worker maps with fewer, cheaper faults. */
+#define BLOCK_SIZE (2 * MEGABYTE)
 
 static bool is_zero(struct slice block)
 {
@@ -27,7 +28,7 @@ static bool save(const char *path, struct slice bytes, struct error *error)
     bool written = file >= 0 && ftruncate(file, (off_t)bytes.length) == 0;
     for (; written && bytes.length; bytes = slice_after(bytes, BLOCK_SIZE)) {
         struct slice block = slice_first(bytes, BLOCK_SIZE);
-        written = is_zero(block) ? lseek(file, BLOCK_SIZE, SEEK_CUR) >= 0 : file_write_all(file, block);
+        written = is_zero(block) ? lseek(file, (off_t)BLOCK_SIZE, SEEK_CUR) >= 0 : file_write_all(file, block);
     }
     if (!written || rename(buffer_text(&draft), path) != 0)
         return fail_errno(error, ERROR_INTERNAL, "cannot write %s", path);
