@@ -177,3 +177,27 @@ def test_a_payment_names_its_amount_once_in_any_case(twin):
 def test_a_wallet_without_a_cap_can_always_be_added_up():
     run(f"for _ in range(10): {pay(10**10)}", policy=shop(""))
     assert ask_json("wallet")[0]["spent"] == f"{len(calls()) * 10**10}.00"
+
+
+def test_a_failed_mount_does_not_tell_a_token_where_its_folder_is(server, tmp_path):
+    os.makedirs("hideout/data/inner")
+    Path("hideout/data/file").touch()
+    os.symlink("inner", "hideout/data/link")
+    client = server.client('allowed_files = ["hideout/data::data:rw"]')
+    task = "from cloche import task\n@task(allowed_files=['data/none'])\ndef main(): 1"
+    for code, mounts, said in [
+        ("1", ["data/none"], "cannot mount /sandbox/data/none"),
+        ("1", ["data/file"], "Not a directory"),
+        ("1", ["data/link"], "/sandbox/data/link is reached by a link"),
+        ("1", ["data:rw", "data/inner"], "holds the read-only one of /sandbox/data/inner"),
+        (task, ["data"], "cannot mount /sandbox/data/none"),
+    ]:
+        answer = client.post("/v1/runs", {"code": code, "engine": "process", "allowed_files": mounts}).body.decode()
+        assert said in answer
+        assert [path for path in (str(tmp_path), "hideout") if path in answer] == []
+    assert "hideout/data/none" in error("1", allowed_files=["hideout/data/none::data"])["message"]
+
+
+def test_an_engine_that_refuses_a_mount_does_not_tell_a_token_either(server):
+    failure = server.client('allowed_files = ["/sys/kernel::k"]').post("/v1/runs", {"code": "1", "engine": "process"})
+    assert "the mount of /sandbox/k would show" in failure.json["error"]["message"]

@@ -89,7 +89,8 @@ static bool check_mount(const struct mount *mount, const struct policy *policy, 
     bool has_home = home_find(&home);
     SCOPED_FREE char *real_home = has_home ? realpath(home.data, NULL) : NULL;
     if (has_home && (holds(mount, home.data) || (real_home && path_is_within(slice_of(host), slice_of(real_home))))) {
-        fail(error, ERROR_INVALID_REQUEST, "the mount of %s would show Cloche's own state, in %s", host, home.data);
+        fail(error, ERROR_INVALID_REQUEST, "the mount of %s would show Cloche's own state, in %s", mount_name(mount),
+             mount->hides_host ? "CLOCHE_HOME" : home.data);
         return with_hint(error, "mount a narrower folder, or set CLOCHE_HOME to one elsewhere");
     }
     if (!mount->is_writable)
@@ -110,7 +111,7 @@ static bool check_mount(const struct mount *mount, const struct policy *policy, 
             held = "an MCP server's program";
     if (!held)
         return true;
-    fail(error, ERROR_INVALID_REQUEST, "the writable mount of %s holds %s", host, held);
+    fail(error, ERROR_INVALID_REQUEST, "the writable mount of %s holds %s", mount_name(mount), held);
     return with_hint(error, "mount it read-only, or give the code a folder of its own to write in");
 }
 
@@ -132,21 +133,23 @@ bool grants_add_mount(struct grants *grants, const struct mount_wish *wish, int 
     for (; at && mounts[at - 1].guest.length > wish->guest.length; at--)
         mounts[at] = mounts[at - 1];
     struct mount *mount = &mounts[at];
-    *mount = (struct mount){.guest = buffer_slice(&wish->guest), wish->is_writable, wish->is_frozen};
+    *mount =
+        (struct mount){.guest = buffer_slice(&wish->guest), wish->is_writable, wish->is_frozen, policy->is_ceiling};
+    const char *name = mount->hides_host ? wish->guest.data : wish->host.data;
     mount->folder = beneath >= 0                             ? open_beneath(beneath, path, O_PATH | O_DIRECTORY, 0)
                     : policy->is_ceiling && !wish->is_frozen ? open_without_links(path)
                                                              : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (mount->folder < 0) {
         int cause = errno;
         if (cause == EXDEV || (cause == ELOOP && policy->is_ceiling))
-            return fail(error, ERROR_DENIED, "the folder %s %s", wish->host.data,
+            return fail(error, ERROR_DENIED, "the folder %s %s", name,
                         cause == EXDEV ? "leads outside what was granted"
                                        : "is reached by a link, which was not granted");
-        error_set(error, ERROR_INVALID_REQUEST, cause, "cannot mount %s", wish->host.data);
+        error_set(error, ERROR_INVALID_REQUEST, cause, "cannot mount %s", name);
         return cause == ENOTDIR && with_hint(error, "a mount is a folder; pass one file with --copy");
     }
     if (!path_of_descriptor(mount->folder, &mount->host))
-        return fail_errno(error, ERROR_UNAVAILABLE, "cannot check the mount of %s without /proc", wish->host.data);
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot check the mount of %s without /proc", name);
     return check_mount(mount, policy, helper_folder, error);
 }
 
@@ -158,8 +161,8 @@ bool grants_check_nesting(const struct grants *grants, const struct grants *run,
         const struct mount *inner = &run->mounts[i % run->mount_count];
         if (outer->is_writable && !inner->is_writable && inner->host.length > outer->host.length &&
             path_is_within(buffer_slice(&inner->host), buffer_slice(&outer->host))) {
-            fail(error, type, "the writable mount of %s holds the read-only one of %s", outer->host.data,
-                 inner->host.data);
+            fail(error, type, "the writable mount of %s holds the read-only one of %s", mount_name(outer),
+                 mount_name(inner));
             return with_hint(error, "mount the outer folder read-only, and the folders to write in as :rw");
         }
     }

@@ -10,11 +10,11 @@
 static const char kernel_types[] = "proc sysfs cgroup cgroup2 debugfs tracefs securityfs bpf configfs devtmpfs devpts "
                                    "mqueue nsfs pstore efivarfs fusectl binfmt_misc";
 
-bool mount_table_check(const char *path, struct error *error)
+bool mount_table_check(const char *path, const char *name, struct error *error)
 {
     FILE *table = setmntent("/proc/self/mounts", "re");
     if (!table)
-        return fail_errno(error, ERROR_UNAVAILABLE, "cannot check the mount of %s without /proc", path);
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot check the mount of %s without /proc", name);
     bool is_on_one = false;
     bool holds_one = false;
     size_t nearest = 0;
@@ -30,6 +30,6 @@ bool mount_table_check(const char *path, struct error *error)
     endmntent(table);
     if (!is_on_one && !holds_one)
         return true;
-    fail(error, ERROR_INVALID_REQUEST, "the mount of %s would show the kernel's own files, as in /proc or /sys", path);
+    fail(error, ERROR_INVALID_REQUEST, "the mount of %s would show the kernel's own files, as in /proc or /sys", name);
     return with_hint(error, "mount a narrower folder");
 }

@@ -24,8 +24,15 @@ struct mount {
     struct slice guest;
     bool is_writable;
     bool is_frozen;
+    bool hides_host; /* from a token's holder */
     int folder;
 };
+
+/* What a message calls it. */
+static inline const char *mount_name(const struct mount *mount)
+{
+    return mount->hides_host ? mount->guest.data : mount->host.data;
+}
 
 /* Shortest guest path first. */
 struct mount_list {

@@ -33,8 +33,8 @@ static bool check_unchangeable(const struct plan *plan, const struct interpreter
             struct slice folder = frame_take_bytes(&folders);
             if (path_is_within(folder, buffer_slice(&mount->host)) ||
                 path_is_within(buffer_slice(&mount->host), folder)) {
-                fail(error, ERROR_INVALID_REQUEST, "the writable mount of %s holds part of the Python at %s",
-                     mount->host.data, python->path);
+                fail(error, ERROR_INVALID_REQUEST, "the writable mount of %s holds part of the Python%s%s",
+                     mount_name(mount), mount->hides_host ? "" : " at ", mount->hides_host ? "" : python->path);
                 return with_hint(error, "mount it read-only, or give the code a folder of its own to write in");
             }
         }

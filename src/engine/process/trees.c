@@ -25,6 +25,7 @@ static void list(struct mount_list mounts, bool is_for_rerun, struct order *orde
         order->mounts[order->mount_count++] =
             (struct ordered_mount){-1, mount->guest, mount->is_writable, is_for_rerun};
         frame_put_bytes(out, buffer_slice(&mount->host));
+        frame_put_bytes(out, slice_of(mount_name(mount)));
         frame_put_number(out, mount->is_writable && !is_for_rerun);
     }
 }

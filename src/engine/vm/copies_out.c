@@ -153,7 +153,7 @@ bool copies_apply(struct mount_list mounts, struct slice changes, struct error *
     if (!is_applied) {
         fail_errno(error, ERROR_UNAVAILABLE, "the code succeeded, but copying its changes back stopped at %s",
                    buffer_text(&writing.name));
-        error_set_hint(error, "the changes before that one were made in %s", mounts.items[copy.mount].host.data);
+        error_set_hint(error, "the changes before that one were made in %s", mount_name(&mounts.items[copy.mount]));
     }
     buffer_free(&writing.name);
     return is_applied;

@@ -1,7 +1,7 @@
 /* A nursery sees none of the host's folders, and a mount can be copied only from within its own mount namespace. So a
  * process that does see them makes a detached copy of each, and those go to the sandbox as descriptors.
  *
- * It takes one FRAME_TREES, with the path, the mode and a descriptor of each folder, and answers with another. */
+ * It takes one FRAME_TREES, with the path, name, mode and descriptor of each folder, and answers with another. */
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mount.h>
@@ -13,20 +13,21 @@
 #include "engine/process/nursery/root.h"
 
 /* By its path, which is checked to lead to the folder that was granted. */
-static int copy_tree(const char *path, int granted, bool is_writable, bool as_root, struct error *error)
+static int copy_tree(const char *path, const char *name, int granted, bool is_writable, bool as_root,
+                     struct error *error)
 {
     struct stat wanted;
     struct stat found;
     SCOPED_FD int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0 || fstat(granted, &wanted) != 0 || fstat(folder, &found) != 0 || wanted.st_dev != found.st_dev ||
         wanted.st_ino != found.st_ino) {
-        fail(error, ERROR_INVALID_REQUEST, "the folder %s has moved since it was granted", path);
+        fail(error, ERROR_INVALID_REQUEST, "the folder %s has moved since it was granted", name);
         return -1;
     }
     SCOPED_FD int tree = as_root ? identity_lend_tree(folder) : -1;
     mode_t needed = S_IROTH | S_IXOTH | (is_writable ? S_IWOTH : 0);
     if (as_root && tree < 0 && (found.st_mode & needed) != needed && found.st_uid != NOBODY) {
-        fail_errno(error, ERROR_UNAVAILABLE, "root's sandboxes run as nobody, to whom %s cannot be lent", path);
+        fail_errno(error, ERROR_UNAVAILABLE, "root's sandboxes run as nobody, to whom %s cannot be lent", name);
         error_set_hint(error, "run as an ordinary user, open the folder to all with chmod, or use --copy");
         return -1;
     }
@@ -34,7 +35,7 @@ static int copy_tree(const char *path, int granted, bool is_writable, bool as_ro
         tree = tree_open(folder, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
     if (tree >= 0 && tree_restrict(tree, is_writable))
         return take_fd(&tree);
-    fail_errno(error, ERROR_UNAVAILABLE, "cannot mount %s", path);
+    fail_errno(error, ERROR_UNAVAILABLE, "cannot mount %s", name);
     return -1;
 }
 
@@ -54,11 +55,14 @@ bool porter_serve(struct error *error)
     size_t count = 0;
     for (; parcel.taken < parcel.count; count++) {
         SCOPED_BUFFER struct buffer path = {0};
+        SCOPED_BUFFER struct buffer name = {0};
         SCOPED_FD int granted = parcel_take_fd(&parcel);
         buffer_append(&path, frame_take_bytes(&parcel.frame));
+        buffer_append(&name, frame_take_bytes(&parcel.frame));
         bool is_writable = frame_take_number(&parcel.frame);
-        if (!mount_table_check(buffer_text(&path), error) ||
-            (trees[count] = copy_tree(buffer_text(&path), granted, is_writable, as_root, error)) < 0)
+        if (!mount_table_check(buffer_text(&path), buffer_text(&name), error) ||
+            (trees[count] = copy_tree(buffer_text(&path), buffer_text(&name), granted, is_writable, as_root, error)) <
+                0)
             return false;
     }
     SCOPED_BUFFER struct buffer answer = {0};
