@@ -24,10 +24,9 @@
 #define MAX_STORE_SIZE (4 * GIGABYTE)
 #define LOCK_PATIENCE (120 * SECOND)
 
-#define NEEDED                                                                                                         \
-    "SELECT item.key, max(item.value) FROM (SELECT subject FROM approvals WHERE state IN ('pending', 'approved') "     \
-    "AND is_plan UNION ALL SELECT subject FROM running JOIN approvals USING (run_id) WHERE is_plan), "                 \
-    "json_each(subject, '$.stored') AS item GROUP BY item.key"
+#define ALIVE                                                                                                          \
+    "SELECT id FROM approvals WHERE state IN ('pending', 'approved') AND is_plan "                                     \
+    "UNION ALL SELECT id FROM running JOIN approvals USING (run_id) WHERE is_plan"
 
 static bool locate(struct buffer *path, struct error *error)
 {
@@ -39,18 +38,60 @@ static bool locate(struct buffer *path, struct error *error)
     return !path->failed || fail_no_memory(error);
 }
 
-/* With the lock held: removes what no plan needs, and gives the size of the rest. */
-static bool sweep(struct ledger *ledger, int folder, uint64_t *size, struct error *error)
+/* At one moment, so that a plan whose attempt begins meanwhile is not missed. */
+static bool list_alive(struct ledger *ledger, struct buffer *ids, struct error *error)
 {
-    SCOPED_BUFFER struct buffer needed = {0};
     if (!ledger_begin(ledger, LEDGER_READ, error))
         return false;
-    for (sqlite3_stmt *row = ledger_row(ledger, NEEDED, NULL); row; row = ledger_next(ledger, row)) {
-        buffer_format(&needed, "/%s/", row_text(row, 0).data);
-        *size += row_number(row, 1);
-    }
-    if (!ledger_end(ledger, !needed.failed || fail_no_memory(error), error))
+    for (sqlite3_stmt *row = ledger_row(ledger, ALIVE, NULL); row; row = ledger_next(ledger, row))
+        buffer_format(ids, "%s ", row_text(row, 0).data);
+    return ledger_end(ledger, !ids->failed || fail_no_memory(error), error);
+}
+
+/* The last member of a subject, in which nothing nests. */
+static struct slice stored_in(struct slice subject)
+{
+    size_t length = slice_after_last(subject, '{').length + 1;
+    bool is_there = length < subject.length && slice_ends(slice_first(subject, subject.length - length), "\"stored\":");
+    return is_there ? slice_first(slice_after(subject, subject.length - length), length - 1) : slice_of("{}");
+}
+
+/* Every run waits for the ledger, so that is held for one plan at a time, and for no parsing. */
+static bool add_needs(struct ledger *ledger, struct slice id, struct buffer *needed, uint64_t *size,
+                      struct error *error)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    if (!ledger_begin(ledger, LEDGER_READ, error))
         return false;
+    sqlite3_stmt *row = ledger_row(ledger, "SELECT subject FROM approvals WHERE id = ?", CELLS(SLICE(id)));
+    buffer_append(&text, stored_in(row ? row_text(row, 0) : slice_of("")));
+    if (!ledger_end(ledger, !text.failed || fail_no_memory(error), error))
+        return false;
+    SCOPED_JSON yyjson_doc *stored = json_parse(buffer_slice(&text), "a plan in the ledger", error);
+    yyjson_obj_iter items = yyjson_obj_iter_with(yyjson_doc_get_root(stored));
+    for (yyjson_val *name = NULL; (name = yyjson_obj_iter_next(&items));) {
+        char marked[NAME_MAX + 3];
+        uint64_t item_size = 0;
+        snprintf(marked, sizeof marked, "/%s/", yyjson_get_str(name));
+        if (strstr(buffer_text(needed), marked))
+            continue;
+        buffer_append_text(needed, marked);
+        if (units_parse_count(json_word(yyjson_obj_iter_get_val(name)), &item_size))
+            *size += item_size;
+    }
+    return stored && (!needed->failed || fail_no_memory(error));
+}
+
+/* With the store's lock held: removes what no plan needs, and gives the size of the rest. */
+static bool sweep(struct ledger *ledger, int folder, uint64_t *size, struct error *error)
+{
+    SCOPED_BUFFER struct buffer ids = {0};
+    SCOPED_BUFFER struct buffer needed = {0};
+    if (!list_alive(ledger, &ids, error))
+        return false;
+    for (struct slice rest = buffer_slice(&ids); rest.length;)
+        if (!add_needs(ledger, slice_split(&rest, ' '), &needed, size, error))
+            return false;
     SCOPED_LISTING DIR *entries = listing_open(folder, ".");
     for (const char *name = NULL; (name = listing_next(entries));) {
         char marked[NAME_MAX + 3];
