@@ -82,4 +82,5 @@ def test_only_source_beneath_the_folder_is_reached(specifier):
     ],
 )
 def test_running_code_can_fetch_no_more(main, code):
-    assert run_project(main, {main: code, "secret.py": "1", "secret.js": "1"})["error"]["error_type"] == "task_error"
+    failure = run_project(main, {main: code, "secret.py": "1", "secret.js": "1"})["error"]
+    assert (failure["error_type"], "module" in failure["message"]) == ("task_error", True)

@@ -78,7 +78,9 @@ def test_a_live_sandbox_is_parked_and_is_kept_after_a_timeout(engine):
 
 
 @pytest.mark.parametrize(
-    "policy", ['secrets.KEY = { from_env = "HOME", hosts = ["example.com"] }', GATED], ids=["secret", "gate"]
+    "policy",
+    ['secrets.KEY = { from_env = "HOME", hosts = ["example.com"] }', "wallet.daily_cap = 1", GATED],
+    ids=["secret", "wallet", "gate"],
 )
 def test_a_sensitive_run_has_a_worker_of_its_own(policy):
     Path("policy.toml").write_text(policy)

@@ -164,5 +164,7 @@ def test_a_ledger_from_a_later_version_is_left_alone():
     with contextlib.closing(sqlite3.connect(Path(os.environ["CLOCHE_HOME"], "ledger.db"))) as ledger:
         assert ledger.execute("PRAGMA user_version").fetchone() == (2,)
         ledger.execute("PRAGMA user_version = 3")
+    before = Path(os.environ["CLOCHE_HOME"], "ledger.db").read_bytes()
     done = cloche("token", "list")
     assert (done.returncode, b"later version" in done.stderr) == (125, True)
+    assert Path(os.environ["CLOCHE_HOME"], "ledger.db").read_bytes() == before

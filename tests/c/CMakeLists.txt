@@ -10,10 +10,16 @@ foreach(source ${sources})
   set_tests_properties(${name} PROPERTIES TIMEOUT 300 ENVIRONMENT CLOCHE_HOME=${PROJECT_BINARY_DIR}/test-home)
 endforeach()
 
+# Only its bookkeeping is used, and the linker drops the rest.
+set(nursery ${PROJECT_SOURCE_DIR}/src/engine/process/nursery)
+target_sources(test_copies PRIVATE ${nursery}/copies.c ${nursery}/meter.c)
+
 # The sanitized command preloads the plain build's.
 if(NOT CLOCHE_SANITIZE)
   add_library(faults MODULE faults.c)
   set_target_properties(faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+  add_library(intruder MODULE intruder.c)
+  set_target_properties(intruder PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
   add_executable(impostor impostor.c)
   target_link_libraries(impostor common)
   set_target_properties(impostor PROPERTIES OUTPUT_NAME qemu-system-x86_64

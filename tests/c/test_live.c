@@ -2,11 +2,13 @@
 #include "testing.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>
 
 #include "base/slice.h"
 #include "cloche.h"
+#include "supervisor/lineage.h"
 
 #define THREADS 4
 
@@ -124,12 +126,108 @@ TEST(a_handler_that_calls_its_own_sandbox_is_refused)
     cloche_runtime_free(runtime);
 }
 
+/* A sandbox on the process engine whose tool `visit` is given a copy of it. */
+struct family {
+    cloche_runtime *runtime;
+    cloche_policy *policy;
+    cloche_control *control;
+    cloche_sandbox *sandbox;
+    cloche_sandbox *copy;
+    pthread_t other_caller;
+};
+
+static void family_open(struct family *family, cloche_tool_handler *visit)
+{
+    *family = (struct family){cloche_runtime_new(), cloche_policy_new(), cloche_control_new()};
+    assert_true(cloche_policy_add_tool(family->policy, "visit", "{\"effect\":\"read\"}", visit, family));
+    cloche_control_set_policy(family->control, family->policy);
+    family->sandbox = open_with(family->runtime, settings[1], family->control);
+    assert_true(succeeds(cloche_sandbox_fork(family->sandbox, NULL, &family->copy)));
+}
+
+static void family_close(struct family *family)
+{
+    cloche_sandbox_free(family->copy);
+    cloche_sandbox_free(family->sandbox);
+    cloche_control_free(family->control);
+    cloche_policy_free(family->policy);
+    cloche_runtime_free(family->runtime);
+}
+
+static void *read_x(void *sandbox)
+{
+    return answers(sandbox, "x", "\"result\":1,") ? sandbox : NULL;
+}
+
+static cloche_control *patience;
+
+static void lose_patience(int number)
+{
+    (void)number;
+    cloche_control_cancel(patience); /* NOLINT(bugprone-signal-handler,cert-sig30-c): the header promises it */
+}
+
+/* The other thread takes the copy's turn, and then waits for the residence, which this one has. */
+static void call_a_busy_copy(void *context, cloche_call *call, const char *arguments, size_t length)
+{
+    (void)arguments, (void)length;
+    struct family *family = context;
+    pthread_mutex_t *turn = &((struct live *)family->copy)->turn;
+    assert_int_equal(pthread_create(&family->other_caller, NULL, read_x, family->copy), 0);
+    while (pthread_mutex_trylock(turn) == 0) {
+        pthread_mutex_unlock(turn);
+        usleep(1000);
+    }
+    const char *request = "{\"code\":\"1\"}";
+    alarm(5);
+    bool is_busy = has(cloche_sandbox_run(family->copy, request, strlen(request), patience), "\"busy\"");
+    alarm(0);
+    cloche_call_return(call, is_busy ? "1" : "0", 1);
+}
+
+TEST(a_handler_does_not_wait_for_a_copy_that_is_waiting_for_it)
+{
+    struct family family;
+    void *right = NULL;
+    patience = cloche_control_new();
+    signal(SIGALRM, lose_patience);
+    family_open(&family, call_a_busy_copy);
+    bool was_refused = answers(family.sandbox, "call_tool('visit')", "\"result\":1,");
+    pthread_join(family.other_caller, &right);
+    family_close(&family);
+    cloche_control_free(patience);
+    assert_true(was_refused);
+    assert_non_null(right);
+}
+
+static void free_the_copy(void *context, cloche_call *call, const char *arguments, size_t length)
+{
+    (void)arguments, (void)length;
+    struct family *family = context;
+    cloche_sandbox_free(family->copy);
+    family->copy = NULL;
+    cloche_call_return(call, "7", 1);
+}
+
+TEST(a_copy_that_a_handler_frees_goes_after_the_call)
+{
+    const char *count_processes = "import os; sum(map(str.isdigit, os.listdir('/proc')))";
+    struct family family;
+    family_open(&family, free_the_copy);
+    assert_true(answers(family.sandbox, count_processes, "\"result\":3,"));
+    assert_true(answers(family.sandbox, "call_tool('visit') + x", "\"result\":8,"));
+    assert_true(answers(family.sandbox, count_processes, "\"result\":2,"));
+    family_close(&family);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_live_sandbox_is_copied_lost_restored_and_closed),
         cmocka_unit_test(wrong_settings_open_nothing),
         cmocka_unit_test(a_handler_that_calls_its_own_sandbox_is_refused),
+        cmocka_unit_test(a_handler_does_not_wait_for_a_copy_that_is_waiting_for_it),
+        cmocka_unit_test(a_copy_that_a_handler_frees_goes_after_the_call),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

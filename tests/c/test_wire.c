@@ -39,7 +39,7 @@ TEST(a_claimed_length_is_refused_before_it_is_read)
     SCOPED_FD int peer = -1;
     struct channel channel = channel_after((struct slice){"\xFF\xFF\xFF\xFF\2\0\0\0", 8}, &peer);
     struct frame frame;
-    assert_int_equal(channel_receive(&channel, WAIT_FOREVER, &frame), WAIT_FAILED);
+    assert_int_equal(channel_receive(&channel, (struct wait){clock_now() + 2 * SECOND, -1}, &frame), WAIT_FAILED);
     assert_int_equal(channel.failure, EMSGSIZE);
     channel_close(&channel);
 }

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 #include <cmocka.h>
 
@@ -11,6 +12,12 @@
 #undef fail
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
+
+/* CLOCHE_TEST names the one test to run. */
+__attribute__((constructor)) static void choose_tests(void)
+{
+    cmocka_set_test_filter(getenv("CLOCHE_TEST"));
+}
 
 /* The same sequence on every run, so that a failure can be repeated. */
 static inline uint64_t next_random(uint64_t *seed)

@@ -70,9 +70,10 @@ def test_no_code_from_the_model_ends_the_run():
 
 
 def test_the_model_chooses_only_the_code():
-    Path("private").write_text("hidden")
+    Path("private").mkdir()
+    Path("private/a").write_text("hidden")
     assert list(code_tool().params_json_schema["properties"]) == ["code"]
-    widened, missing = answers({"code": "open('private').read()", "allowed_files": ["private"]}, {"source": "1"})
+    widened, missing = answers({"code": "open('private/a').read()", "allowed_files": ["private"]}, {"source": "1"})
     assert "hidden" not in widened
     assert missing.startswith("The arguments must be")
 
