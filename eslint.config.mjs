@@ -4,7 +4,7 @@ import typescript from "typescript-eslint";
 const nodeGlobals = ["AbortController", "AbortSignal", "Buffer", "console", "performance", "process", "URL"];
 
 export default typescript.config(
-  { ignores: ["build", "**/node_modules"] },
+  { ignores: [".venv", "build", "**/node_modules"] },
   javascript.configs.recommended,
   {
     files: ["**/*.mjs"],

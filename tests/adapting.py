@@ -1,25 +1,24 @@
 """What the suites of the frameworks' adapters share."""
 
-import re
 import runpy
 import subprocess
 import sys
 from pathlib import Path
 
+from manual import blocks_under
 from support import ROOT
 
 
-def snippet(page):
-    """A file with the Python blocks of a page in docs/."""
-    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.MULTILINE | re.DOTALL)
-    assert blocks
+def snippet(heading):
+    """A file with that framework's example in docs/adapters.md."""
+    heading = {"openai-agents.md": "OpenAI Agents SDK"}.get(heading, heading)
     path = Path("snippet.py")
-    path.write_text("\n".join(blocks))
+    path.write_text("\n".join(blocks_under("adapters.md", heading)))
     return path
 
 
-def run_snippet(page, **names):
-    return runpy.run_path(str(snippet(page)), names, "__main__")
+def run_snippet(heading, **names):
+    return runpy.run_path(str(snippet(heading)), names, "__main__")
 
 
 def check_types(module, *flags):

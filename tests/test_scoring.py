@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from authority import approve, enrol
+from manual import blocks_under
 from support import PATIENCE, ROOT, batch, cloche, error, run, run_text, started, tagged, tagged_bytes, wait_until
 
 ECHO = "def echo(value): return value"
@@ -249,5 +250,5 @@ def test_a_plan_freezes_its_tests_and_shows_them(server):
 @pytest.mark.sdk
 def test_the_snippet_in_the_docs(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "build/sdk/python"))
-    snippet = re.findall(r"```python\n(.*?)```", (ROOT / "docs/scoring.md").read_text(), re.DOTALL)[0]
+    snippet = blocks_under("batches.md", "Scoring with tests")[0]
     assert subprocess.run([sys.executable, "-c", snippet], timeout=PATIENCE).returncode == 0

@@ -32,7 +32,7 @@ def make() -> None:
     if not shutil.which("make"):
         sys.exit("Cloche is built with make, which is not on PATH\nhint: apt-get install make")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(INSTALLERS_OWN)}
-    tell("-- building Cloche: about six minutes the first time on a machine, and two after that")
+    tell("-- building Cloche: about seven minutes the first time on a machine, and two after that")
     with subprocess.Popen(
         ["make", "all"], cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True, errors="replace"
     ) as process:

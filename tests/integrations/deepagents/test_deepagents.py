@@ -33,7 +33,7 @@ def test_the_page(capsys):
         calling("execute", command="python3 sum.py"),
         AIMessage("Done."),
     ]
-    messages = run_snippet("deepagents.md", model=Scripted(messages=iter(script)))["state"]["messages"]
+    messages = run_snippet("deepagents", model=Scripted(messages=iter(script)))["state"]["messages"]
     answers = [message for message in messages if isinstance(message, ToolMessage)]
     assert [answer.status for answer in answers] == ["success"] * 3
     assert answers[-1].text.startswith("5050\n")

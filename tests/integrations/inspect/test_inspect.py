@@ -73,7 +73,7 @@ def shell(command):
 def test_the_page(tmp_path):
     hook = "import sys; from tools.ship import backend; backend.prepare_metadata_for_build_wheel(sys.argv[1])"
     subprocess.run([ROOT / "build/venv/bin/python", "-c", hook, tmp_path], cwd=ROOT, check=True, timeout=PATIENCE)
-    snippet("inspect.md")
+    snippet("Inspect")
     environment = os.environ | {"PYTHONPATH": f"{tmp_path}:{ROOT}/build/sdk/python:{ROOT}/tests"}
     done = subprocess.run(
         [sys.executable, "-c", EVALUATE], env=environment, capture_output=True, text=True, timeout=PATIENCE

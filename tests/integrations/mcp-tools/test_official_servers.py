@@ -1,5 +1,4 @@
 import json
-import re
 import socket
 import subprocess
 import sys
@@ -7,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, cloche, result
+from manual import blocks_under
+from support import cloche, result
 
 HERE = Path(__file__).parent
-POLICY, SCRIPT = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs/mcp-tools.md").read_text(), re.DOTALL)
+POLICY, SCRIPT = blocks_under("policy.md", "MCP servers as tools", r"\w+")
 PATIENT = 'timeout = "90s"\n'
 
 

@@ -16,7 +16,8 @@ import ray
 
 import cloche
 from authority import approve, ask_json, await_petition, calls, enrol, pay, shop
-from support import PATIENCE, ROOT, ask, descendants, is_gone, lines_of, started
+from manual import blocks_under
+from support import PATIENCE, ask, descendants, is_gone, lines_of, started
 from support import cloche as command
 
 pytestmark = pytest.mark.usefixtures("cluster")
@@ -215,7 +216,7 @@ def test_losing_a_node_loses_no_answer_and_repeats_no_effect(cluster, server):
 
 
 def test_the_snippet_in_the_docs():
-    exec(re.findall(r"```python\n(.*?)```", (ROOT / "docs/ray.md").read_text(), re.DOTALL)[0], {})
+    exec(blocks_under("batches.md", "On Ray")[0], {})
 
 
 def without_usage(line):

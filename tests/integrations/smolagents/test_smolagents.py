@@ -43,7 +43,7 @@ def steps_of(agent):
 
 
 def test_the_page(capsys):
-    run_snippet("smolagents.md", model=Scripted("cents = price('tea')", "final_answer(cents * 3)"))
+    run_snippet("smolagents", model=Scripted("cents = price('tea')", "final_answer(cents * 3)"))
     assert capsys.readouterr().out.endswith("\n960\n")
 
 
