@@ -30,12 +30,16 @@ from tools.cache import ROOT
 SYSTEM_PYTHON = "/usr/bin/python3"
 
 
+def round_trip(count: int, pause: int) -> list[float]:
+    return printed([ROOT / "build/bench/round-trip", count, pause])
+
+
 def javascript(found: Peers) -> None:
     contestants = [("Cloche", 10000, in_cloche([{"code": "1+1", "language": "js"}], 2))]
     if found.has_quickjs_emscripten:
         script = ROOT / "bench/quickjs_emscripten.mjs"
         contestants.append(("quickjs-emscripten", 10000, lambda count, pause: printed(["node", script, count, pause])))
-    compare("JavaScript, `1+1`", contestants)
+    compare("JavaScript, `1+1`", [*contestants, ("a bare socket round trip", 20000, round_trip)])
 
 
 def python(found: Peers) -> None:
@@ -74,7 +78,9 @@ def rust(_: Peers) -> None:
         return {"code": f'fn main() {{ println!("hello {number}"); cloche::result(2) }}', "language": "rust"}
 
     new = in_cloche([hello(number) for number in range(200)], 2)
-    compare("Rust, a hello", [("cached", 10000, in_cloche([hello(0)], 2)), ("new text each time", 50, new)])
+    script = in_cloche([{"code": "console.log('hello 0'); 2", "language": "js"}], 2)
+    cached = in_cloche([hello(0)], 2)
+    compare("Rust, a hello", [("cached", 10000, cached), ("in JavaScript", 10000, script), ("new text", 20, new)])
 
 
 def command(_: Peers) -> None:
@@ -100,7 +106,7 @@ def each(code: str, language: str, count: int) -> float:
 
 
 def calls(_: Peers) -> None:
-    trip = p50(printed([ROOT / "build/bench/round-trip"]))
+    trip = p50(round_trip(20000, 0))
     table("A call to a tool of the C API, and back", "from", "ms", "a bare socket round trip, ms", "ratio")
     for language, code in programs.TOOL_CALLS.items():
         row(language, took := each(code, language, 500), trip, took / trip)
