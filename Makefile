@@ -11,7 +11,7 @@ BASE_PYTHON = $(shell for python in python3 /usr/bin/python3 python3.14 python3.
 # These load the plain library or install the packages, so a second pass would only repeat the first.
 UNSANITIZED = $(wildcard tests/test_installed.py tests/test_sdk_*.py tests/test_live*.py)
 
-.PHONY: all demo dist install uninstall test test-image test-rust test-integrations lint format bench clean dependencies
+.PHONY: all demo dist install uninstall test test-image test-rust test-integrations guards lint format bench clean dependencies
 .NOTPARALLEL:
 
 all: dependencies build/build.ninja
@@ -45,6 +45,9 @@ test: dist test-image test-rust build/.tools build/sanitized/build.ninja
 
 test-integrations: test-rust build/.tools
 	for suite in $(notdir $(wildcard tests/integrations/*)); do tools/integrate $$suite || exit; done
+
+guards: test-rust build/.tools
+	$(PYTHON) -m tools.guards $(GUARDS)
 
 # The vm engine's image, for the tests and the benchmark, apart from the user's own.
 test-image: all
