@@ -1,11 +1,15 @@
 """The SDK in a program of its own: its imports, signals, fork() and exit."""
 
+import contextlib
 import json
+import os
 import re
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -209,6 +213,43 @@ for child in children: child.join()
 """
     python("-W", "ignore", "-c", code)
     assert [run["error_type"] for run in logged()].count("task_error") == 3
+
+
+def test_a_child_that_outlives_its_parent_holds_the_databases_by_locks_of_its_own():
+    code = """
+import cloche, os, sys
+tools = {"f": cloche.tool(effect="irreversible")(lambda: 1)}
+def use():
+    cloche.run("call_tool('f')", tools=tools, on_approval=lambda _: True).check()
+def use_and_wait():
+    use()
+    print(flush=True)
+    sys.stdin.readline()
+use_and_wait()
+if os.fork() == 0:
+    sys.stdin.readline()
+    use_and_wait()
+use()
+"""
+
+    def count(name, table):
+        """The last connection to close removes the write-ahead log, whoever is still writing to it."""
+        with contextlib.closing(sqlite3.connect(Path(os.environ["CLOCHE_HOME"], name))) as database:
+            return database.execute(f"select count(*) from {table}").fetchone()[0]
+
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen([sys.executable, "-W", "ignore", "-c", code], **pipes) as parent:
+        assert parent.stdout.readline()
+        wait_until(lambda: len(logged()) == 1)
+        parent.stdin.write(b"\n")
+        assert parent.wait(PATIENCE) == 0
+        parent.stdin.write(b"\n")
+        assert parent.stdout.readline()
+        wait_until(lambda: len(logged()) == 3)
+        assert (count("runs.db", "runs"), count("ledger.db", "approvals")) == (3, 3)
+        parent.stdin.close()
+        parent.stdout.read()
+    assert (count("runs.db", "runs"), count("ledger.db", "approvals")) == (4, 4)
 
 
 def test_nothing_is_left_behind():

@@ -6,12 +6,15 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 #include "ledger/home.h"
 
 /* A process that is stopped while it holds the lock must not hold up the others for ever. */
 #define LOCK_TIME (30 * SECOND)
 
 static pthread_rwlock_t in_use = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct database *opened;
 
 void database_enter(void)
 {
@@ -23,13 +26,44 @@ void database_leave(void)
     pthread_rwlock_unlock(&in_use);
 }
 
+static void enlist(struct database *database)
+{
+    SCOPED_LOCK(&list_lock);
+    database->next = opened;
+    opened = database;
+}
+
+static void delist(const struct database *database)
+{
+    SCOPED_LOCK(&list_lock);
+    struct database **link = &opened;
+    while (*link && *link != database)
+        link = &(*link)->next;
+    if (*link)
+        *link = database->next;
+}
+
+static void disconnect(struct database *database)
+{
+    for (sqlite3_stmt *each = NULL; database->connection && (each = sqlite3_next_stmt(database->connection, NULL));)
+        sqlite3_finalize(each);
+    sqlite3_close(database->connection);
+    database->connection = NULL;
+}
+
 static void await_users(void)
 {
     pthread_rwlock_wrlock(&in_use);
+    for (struct database *each = opened; each; each = each->next)
+        disconnect(each);
 }
 
+/* The child's copy of a lock would keep it held if the parent were killed while writing. */
 static void forget_users(void)
 {
+    for (struct database *each = opened; each; each = each->next)
+        close_fd(&each->lock);
+    opened = NULL;
     in_use = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 }
 
@@ -98,6 +132,21 @@ static bool prepare(struct database *database, const struct database_format *for
            (!sqlite3_exec(connection, script.data, NULL, NULL, NULL) || database_fail(database, error));
 }
 
+bool database_reconnect(struct database *database, const struct database_format *format, struct error *error)
+{
+    const char *path = database->path.data;
+    bool is_ready = (!sqlite3_open_v2(path, &database->connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) ||
+                     fail(error, ERROR_UNAVAILABLE, "cannot open %s %s", format->title, path)) &&
+                    database_lock(database, error);
+    if (is_ready) {
+        is_ready = prepare(database, format, error);
+        database_unlock(database);
+    }
+    if (!is_ready)
+        disconnect(database);
+    return is_ready;
+}
+
 bool database_open(struct database *database, const struct database_format *format, struct error *error)
 {
     *database = (struct database){.lock = -1, .title = format->title};
@@ -111,23 +160,24 @@ bool database_open(struct database *database, const struct database_format *form
     database->lock = open(buffer_text(&path), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (database->lock < 0)
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot open %s for %s", buffer_text(&path), format->title);
+    enlist(database);
     buffer_truncate(&path, path.length - strlen("lock"));
     buffer_append_text(&path, "db");
     /* SQLite would make it readable by all. It is not opened for this, since closing it would drop SQLite's locks. */
     if (mknod(path.data, S_IFREG | 0600, 0) != 0 && errno != EEXIST)
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot make %s %s", format->title, path.data);
-    if (sqlite3_open_v2(path.data, &database->connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL))
-        return fail(error, ERROR_UNAVAILABLE, "cannot open %s %s", format->title, path.data);
-    if (!database_lock(database, error))
-        return false;
-    bool ready = prepare(database, format, error);
-    database_unlock(database);
-    return ready;
+    /* The whole path, since the program may change its folder before it connects again. */
+    SCOPED_FREE char *whole = realpath(path.data, NULL);
+    if (!whole)
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot open %s %s", format->title, path.data);
+    buffer_append_text(&database->path, whole);
+    return (!database->path.failed || fail_no_memory(error)) && database_reconnect(database, format, error);
 }
 
 void database_close(struct database *database)
 {
-    sqlite3_close(database->connection);
-    database->connection = NULL;
+    disconnect(database);
+    buffer_free(&database->path);
+    delist(database);
     close_fd(&database->lock);
 }

@@ -6,12 +6,15 @@
 
 #include <sqlite3.h>
 
+#include "base/buffer.h"
 #include "base/error.h"
 
 struct database {
-    sqlite3 *connection;
+    sqlite3 *connection; /* a fork() closes it, and all its statements */
     int lock;
     const char *title; /* for messages */
+    struct buffer path;
+    struct database *next; /* of those that this process has open */
 };
 
 struct database_format {
@@ -24,13 +27,20 @@ struct database_format {
 
 /* Makes or upgrades it if need be, and refuses one of a later version. Close it either way. */
 MUST_CHECK bool database_open(struct database *database, const struct database_format *format, struct error *error);
+
+/* Connects again to the same file, once `connection` is NULL. */
+MUST_CHECK bool database_reconnect(struct database *database, const struct database_format *format,
+                                   struct error *error);
+
+/* It finalises every statement. */
 void database_close(struct database *database);
 
 MUST_CHECK bool database_lock(const struct database *database, struct error *error);
 void database_unlock(const struct database *database);
 
-/* SQLite has locks for the whole process, which a child of fork() would find held for ever. So fork() waits while
- * any thread is between these two. */
+/* SQLite keeps its mutexes, and its account of each file's locks, for the whole process. A child of fork() would find
+ * the first held for ever, and take the second for its own, so that another process could remove the write-ahead log
+ * from under it. So fork() waits while any thread is between these two, and then closes every connection. */
 void database_enter(void);
 void database_leave(void);
 

@@ -54,17 +54,20 @@ void ledger_init(struct ledger *ledger)
     *ledger = (struct ledger){PTHREAD_MUTEX_INITIALIZER, {.lock = -1}, .presence = -1};
 }
 
+static void forget_connection(struct ledger *ledger)
+{
+    memset(ledger->statements, 0, sizeof ledger->statements);
+    ledger->is_durable = false;
+}
+
 static void close_files(struct ledger *ledger)
 {
-    for (struct statement *statement = ledger->statements; statement->text; statement++) {
-        sqlite3_finalize(statement->prepared);
-        *statement = (struct statement){0};
-    }
+    forget_connection(ledger);
     database_close(&ledger->database);
     close_fd(&ledger->presence);
     buffer_free(&ledger->home);
     sodium_memzero(ledger->signing_key, sizeof ledger->signing_key);
-    ledger->is_open = ledger->is_durable = false;
+    ledger->is_open = false;
 }
 
 void ledger_close(struct ledger *ledger)
@@ -109,6 +112,7 @@ sqlite3_stmt *ledger_row(struct ledger *ledger, const char *statement, const str
     sqlite3_stmt *prepared = ledger->failure.type ? NULL : prepare(ledger, statement);
     int count = prepared && cells ? sqlite3_bind_parameter_count(prepared) : 0;
     for (int i = 0; i < count; i++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Branch): there is a cell for each parameter */
         if (cells[i].is_number ? sqlite3_bind_int64(prepared, i + 1, (int64_t)cells[i].number)
                                : sqlite3_bind_text64(prepared, i + 1, cells[i].text.data, cells[i].text.length,
                                                      SQLITE_STATIC, SQLITE_UTF8))
@@ -235,6 +239,14 @@ static bool open_files(struct ledger *ledger, struct error *error)
     return ledger->is_open;
 }
 
+static bool stay_connected(struct ledger *ledger, struct error *error)
+{
+    if (ledger->database.connection)
+        return true;
+    forget_connection(ledger);
+    return database_reconnect(&ledger->database, &format, error);
+}
+
 static void let_go(struct ledger *ledger)
 {
     database_leave();
@@ -245,7 +257,7 @@ bool ledger_begin(struct ledger *ledger, enum ledger_mode mode, struct error *er
 {
     pthread_mutex_lock(&ledger->lock);
     database_enter();
-    if ((ledger->is_open || open_files(ledger, error)) && begin(ledger, mode, error))
+    if ((ledger->is_open ? stay_connected(ledger, error) : open_files(ledger, error)) && begin(ledger, mode, error))
         return true;
     let_go(ledger);
     return false;

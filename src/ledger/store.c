@@ -19,11 +19,8 @@ static int note_wal_size(void *store, sqlite3 *database, const char *name, int p
     return SQLITE_OK;
 }
 
-bool store_open(struct store *store, struct error *error)
+static bool prepare(struct store *store, struct error *error)
 {
-    *store = (struct store){0};
-    if (!database_open(&store->database, &format, error))
-        return false;
     sqlite3 *connection = store->database.connection;
     sqlite3_wal_hook(connection, note_wal_size, store);
     return (!sqlite3_exec(connection, "PRAGMA cache_size = 64", NULL, NULL, NULL) &&
@@ -33,9 +30,14 @@ bool store_open(struct store *store, struct error *error)
            database_fail(&store->database, error);
 }
 
+bool store_open(struct store *store, struct error *error)
+{
+    *store = (struct store){0};
+    return database_open(&store->database, &format, error) && prepare(store, error);
+}
+
 void store_close(struct store *store)
 {
-    sqlite3_finalize(store->insert);
     store->insert = NULL;
     database_close(&store->database);
 }
@@ -73,8 +75,13 @@ static bool trim(const struct database *database)
 
 bool store_append(struct store *store, struct slice rows, struct error *error)
 {
+    if (!store->database.connection) {
+        store->insert = NULL;
+        if (!database_reconnect(&store->database, &format, error))
+            return false;
+    }
     sqlite3 *database = store->database.connection;
-    if (!database_lock(&store->database, error))
+    if ((!store->insert && !prepare(store, error)) || !database_lock(&store->database, error))
         return false;
     bool written = sqlite3_exec(database, "BEGIN IMMEDIATE", NULL, NULL, NULL) == SQLITE_OK;
     for (struct frame rest = {.rest = rows}; written && rest.rest.length;)
