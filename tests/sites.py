@@ -29,6 +29,9 @@ class Pages(BaseHTTPRequestHandler):
             self.server.meeting.wait(30)
         elif url.path == "/hang":
             self.server.closing.wait(60)
+        elif url.path == "/drop":
+            self.close_connection = True
+            return
         elif url.path == "/none":
             status = 404
         with contextlib.suppress(OSError):

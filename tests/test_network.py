@@ -1,11 +1,12 @@
 import json
+import re
 import ssl
 import subprocess
 
 import pytest
 
 from sites import Site
-from support import cloche, error, result, run
+from support import ROOT, cloche, error, result, run
 
 pytestmark = pytest.mark.engines
 
@@ -291,6 +292,27 @@ def test_a_kept_connection_is_checked_again(site):
     code = f"await fetch('{site.url}/ok/a'); fetch('{site.url}/admin', {{ method: 'POST' }})"
     assert error(code, "js", allowed_hosts=["*", f"GET {site.url}/ok/"])["error_type"] == "denied"
     assert len(site.visits) == 1
+
+
+@pytest.mark.parametrize("method", ["POST", "DELETE"])
+def test_a_request_with_an_effect_is_not_sent_again_when_its_connection_dies(site, method):
+    code = f"await fetch('{site.url}/a'); await fetch('{site.url}/drop', {{ method: '{method}' }})"
+    failure = error(code, "js", allowed_hosts=[site.host])
+    assert [visit["path"] for visit in site.visits] == ["/a", "/drop"]
+    assert "may have acted" in failure["message"]
+
+
+def test_an_old_libcurl_is_named(site, tmp_path):
+    names = re.findall(r"X\((\w+)\)", (ROOT / "src/broker/curl.h").read_text())
+    source = "".join(f"int curl_{name}(void) {{ return 0; }}" for name in names if name != "version_info")
+    source += 'struct { int age; char *text; unsigned number; } old = {0, "7.81.0", 0x075100};'
+    source += "void *curl_version_info(void) { return &old; }"
+    subprocess.run(
+        ["clang-19", "-shared", "-fPIC", "-xc", "-", "-o", "libcurl.so.4"], input=source.encode(), check=True
+    )
+    words = ["run", "--lang", "js", "-c", get("js", site.url), "--allow-host", site.host]
+    done = cloche(*words, env={"LD_LIBRARY_PATH": str(tmp_path)})
+    assert b"needs libcurl 7.87 or later, and this machine has 7.81.0" in done.stderr
 
 
 def test_a_secret_in_a_redirect_is_scrubbed_before_it_is_cut(site, other, policy):

@@ -6,10 +6,13 @@
 #include "cloche.h"
 
 #define CONNECT_TIME_MS 15000L
+/* For CURLOPT_QUICK_EXIT. */
+#define LEAST_VERSION CURL_VERSION_BITS(7U, 87U, 0U)
 
 /* The one piece of state that is the process's and not a runtime's, as libcurl's own is. */
 static struct curl functions;
 static bool is_loaded;
+static const char *too_old;
 
 static void load(void)
 {
@@ -17,7 +20,11 @@ static void load(void)
     bool is_whole = library;
 #define FIND(name) is_whole = is_whole && (functions.name = (__typeof__(functions.name))dlsym(library, "curl_" #name));
     CURL_FUNCTIONS(FIND)
-    is_loaded = is_whole && functions.global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
+    if (!is_whole || functions.global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+        return;
+    const curl_version_info_data *found = functions.version_info(CURLVERSION_FIRST);
+    is_loaded = found->version_num >= LEAST_VERSION;
+    too_old = is_loaded ? NULL : found->version;
 }
 
 const struct curl *curl_load(struct error *error)
@@ -26,8 +33,13 @@ const struct curl *curl_load(struct error *error)
     pthread_once(&once, load);
     if (is_loaded)
         return &functions;
-    fail(error, ERROR_UNAVAILABLE, "HTTP needs libcurl 7.87 or later, which is not installed");
-    error_set_hint(error, "install it: apt-get install libcurl4");
+    if (too_old) {
+        fail(error, ERROR_UNAVAILABLE, "HTTP needs libcurl 7.87 or later, and this machine has %s", too_old);
+        error_set_hint(error, "upgrade it, or put the folder of a later libcurl.so.4 in LD_LIBRARY_PATH");
+    } else {
+        fail(error, ERROR_UNAVAILABLE, "HTTP needs libcurl 7.87 or later, which is not installed");
+        error_set_hint(error, "install it: apt-get install libcurl4");
+    }
     return NULL;
 }
 

@@ -8,7 +8,7 @@
 
 /* clang-format off */
 #define CURL_FUNCTIONS(X) \
-    X(global_init) X(free) X(slist_append) X(slist_free_all) \
+    X(global_init) X(version_info) X(free) X(slist_append) X(slist_free_all) \
     X(easy_init) X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(easy_cleanup) \
     X(multi_init) X(multi_add_handle) X(multi_remove_handle) X(multi_perform) X(multi_poll) X(multi_info_read) \
     X(multi_cleanup) X(url) X(url_set) X(url_get) X(url_cleanup)
@@ -20,7 +20,7 @@ struct curl {
 #undef DECLARE
 };
 
-/* NULL if it is not installed. */
+/* NULL if it is not installed, or is too old. */
 const struct curl *curl_load(struct error *error);
 
 /* What every request has: no proxy, no protocol but HTTP, and the operator's certificate authorities. */

@@ -204,14 +204,15 @@ static bool hop(struct exchange *exchange, struct slice url)
     if (done)
         describe(&exchange->target, true, &shown);
     uint64_t size = exchange->address.length + exchange->body.length;
-    exchange->must_be_loopback = false;
+    exchange->must_be_loopback = exchange->was_sent = false;
+    exchange->has_effect = !is_one_of(slice_of(exchange->method), "GET HEAD");
     exchange->status = 0;
     buffer_clear(&exchange->response);
     done = done && authorize(exchange, buffer_text(&shown), &call->error) &&
            write_headers(exchange, &lines, &size, &call->error) &&
            take_turn(exchange, size, buffer_text(&shown), &call->error);
     call->has_sent |= done;
-    call->had_effect |= done && !is_one_of(slice_of(exchange->method), "GET HEAD");
+    call->had_effect |= done && exchange->has_effect;
     done = done && transfer_perform(exchange, lines);
     exchange->curl->slist_free_all(lines);
 

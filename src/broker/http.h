@@ -21,6 +21,8 @@ struct exchange {
     struct buffer path;
     struct buffer address; /* the whole URL */
     bool must_be_loopback; /* it carries a secret without TLS */
+    bool has_effect;       /* its method is neither GET nor HEAD */
+    bool was_sent;
 
     long status;
     struct buffer reason;

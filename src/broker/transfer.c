@@ -33,6 +33,21 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
     return socket(peer->family, peer->socktype | SOCK_CLOEXEC, peer->protocol);
 }
 
+/* libcurl sends a request again if a kept connection dies under it, whatever its method. */
+static int before_sending(void *context, const char *peer, const char *local, int peer_port, int local_port)
+{
+    (void)peer, (void)local, (void)peer_port, (void)local_port;
+    struct exchange *exchange = context;
+    if (exchange->was_sent && exchange->has_effect) {
+        fail(&exchange->call->error, ERROR_TASK,
+             "the request to %s failed: the connection closed with no answer, and the host may have acted on it",
+             exchange->target.host);
+        return CURL_PREREQFUNC_ABORT;
+    }
+    exchange->was_sent = true;
+    return CURL_PREREQFUNC_OK;
+}
+
 static bool count_received(struct exchange *exchange, size_t count)
 {
     struct broker *broker = exchange->call->broker;
@@ -89,9 +104,10 @@ static bool configure(struct exchange *exchange, CURL *easy, struct curl_slist *
     bool has_body = !is_head && (exchange->body.length || exchange->method[0] == 'P');
 #define SET(option, value) (exchange->curl->easy_setopt(easy, CURLOPT_##option, value) == CURLE_OK)
     return SET(CURLU, exchange->url) && curl_configure(exchange->curl, easy) && SET(OPENSOCKETFUNCTION, open_socket) &&
-           SET(OPENSOCKETDATA, exchange) && SET(WRITEFUNCTION, on_body) && SET(WRITEDATA, exchange) &&
-           SET(HEADERFUNCTION, on_header) && SET(HEADERDATA, exchange) && SET(HTTPHEADER, lines) &&
-           SET(ERRORBUFFER, problem) && (!is_head || SET(NOBODY, 1L)) &&
+           SET(OPENSOCKETDATA, exchange) && SET(PREREQFUNCTION, before_sending) && SET(PREREQDATA, exchange) &&
+           SET(WRITEFUNCTION, on_body) && SET(WRITEDATA, exchange) && SET(HEADERFUNCTION, on_header) &&
+           SET(HEADERDATA, exchange) && SET(HTTPHEADER, lines) && SET(ERRORBUFFER, problem) &&
+           (!is_head || SET(NOBODY, 1L)) &&
            (!has_body || (SET(POSTFIELDSIZE, (long)exchange->body.length) &&
                           SET(POSTFIELDS, exchange->body.length ? exchange->body.data : ""))) &&
            SET(CUSTOMREQUEST, exchange->method);
