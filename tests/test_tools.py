@@ -152,6 +152,16 @@ call_tool("sql", query="with recursive n(i) as (select 1 union all select i + 1 
     ]
 
 
+@pytest.mark.parametrize("encoding", ["UTF-16le", "UTF-16be"])
+def test_a_database_in_utf16_gives_the_same_text(encoding):
+    database = sqlite3.connect("wide.db")
+    database.executescript(f"pragma encoding = '{encoding}'; create table t(a, b); insert into t values ('thé 茶', 42)")
+    database.close()
+    policy = 'tools.sql = { builtin = "sql", database = "wide.db" }'
+    rows = result("call_tool('sql', query=\"select *, '' c, x'' d from t\")", policy=policy)
+    assert rows == [{"a": "thé 茶", "b": 42, "c": "", "d": tagged_bytes(b"")}]
+
+
 def test_nothing_but_one_select(shop):
     queries = [
         "drop table item",

@@ -31,7 +31,9 @@ static bool set_up(const char *path, sqlite3 **database, unsigned *isolation, st
     bool has_landlock = false;
     if (!confine_tie_to(HELPER_LIFELINE_FD, error))
         return false;
-    sqlite3_hard_heap_limit64(MAX_MEMORY);
+    /* The limit holds only while memory is counted, which a build of SQLite may have turned off. */
+    if (sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 1) || sqlite3_hard_heap_limit64(MAX_MEMORY) < 0)
+        return fail(error, ERROR_UNAVAILABLE, "cannot limit SQLite's memory");
     if (sqlite3_open_v2(path, database, SQLITE_OPEN_READONLY, NULL) || sqlite3_busy_timeout(*database, 3000) ||
         sqlite3_db_config(*database, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL) ||
         sqlite3_exec(*database, opening, NULL, NULL, NULL))
@@ -92,7 +94,13 @@ static void write_column(struct buffer *out, sqlite3_stmt *statement, int column
         value_write_float(out, sqlite3_column_double(statement, column));
         return;
     }
-    struct slice bytes = {sqlite3_column_blob(statement, column)};
+    /* As a blob, text would be in the database's own encoding, and asking for its size would then free it. */
+    struct slice bytes = {type == SQLITE_BLOB ? sqlite3_column_blob(statement, column)
+                                              : (const void *)sqlite3_column_text(statement, column)};
+    if (!bytes.data && sqlite3_errcode(sqlite3_db_handle(statement)) == SQLITE_NOMEM) {
+        out->failed = true;
+        return;
+    }
     bytes.length = (size_t)sqlite3_column_bytes(statement, column);
     if (type == SQLITE_TEXT)
         json_write_string(out, bytes);
