@@ -171,6 +171,8 @@ def test_every_helper_is_confined_and_holds_nothing_of_the_callers(tmp_path):
         for pid in helpers:
             status = status_of(pid)
             assert (status["Seccomp"], status["NoNewPrivs"], int(status["CapEff"], 16)) == ("2", "1", 0)
+            # seccomp and Landlock bind only the thread that asks for them, and those that it starts afterwards.
+            assert {status_of(thread.name)["Seccomp"] for thread in Path(f"/proc/{pid}/task").iterdir()} == {"2"}
             assert b"PATH" not in Path(f"/proc/{pid}/environ").read_bytes()
             opened = [os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir()]
             assert not [

@@ -123,6 +123,8 @@ def test_the_kernels_wide_interfaces_are_missing():
         f"socket.socket({kind})"
         for kind in ("socket.AF_NETLINK, 3", "socket.AF_PACKET, 3", "40, 1", "socket.AF_INET, 1, 132")
     ]
+    # With no protocol named, the type alone would choose SCTP, DCCP or a packet socket.
+    steps += [f"socket.socket({family}, {kind})" for family in (2, 10) for kind in (3, 5, 6, 10)]
     steps += ["fcntl.ioctl(1, 0x5412, b'x')", "resource.prlimit(1, resource.RLIMIT_NOFILE)"]
     assert attempts(*steps) == ["ENOSYS"] * len(steps)
 

@@ -12,7 +12,7 @@ MUST_CHECK bool confine_tie_to(int lifeline, struct error *error);
 MUST_CHECK bool confine_privileges(struct error *error);
 
 /* Denies, by Landlock, every path but running `program` (which may be NULL), and whatever else the kernel's
- * Landlock can deny: TCP, signals and abstract sockets. `*applied` is false on a kernel without Landlock. */
+ * Landlock can deny: TCP, UDP, signals and others' Unix sockets. `*applied` is false on a kernel without Landlock. */
 MUST_CHECK bool confine_paths(const char *program, bool *applied, struct error *error);
 
 /* A Landlock rule set that denies all that confine_paths() does, to which exceptions are added. */
@@ -28,7 +28,7 @@ enum path_access {
     PATH_ANY,    /* and links, pipes and sockets */
 };
 
-MUST_CHECK bool path_rules_open(struct path_rules *rules, bool allow_tcp, struct error *error);
+MUST_CHECK bool path_rules_open(struct path_rules *rules, bool allow_network, struct error *error);
 
 /* For `path` from the folder `at`, or for `at` itself if that is NULL. A path that is not there is skipped. */
 MUST_CHECK bool path_rules_allow(const struct path_rules *rules, int at, const char *path, enum path_access access,

@@ -21,6 +21,9 @@
 
 #define SOLITARY (FILTER_ALONE | FILTER_MONITOR)
 
+#define SOCKET_TYPE 0xf
+#define TYPE_IS(type) MASKED_IS(1, SOCKET_TYPE, type)
+
 #define SETTING_ATTRIBUTES "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr"
 
 /* Whatever their arguments. A name that this processor lacks is skipped. */
@@ -60,12 +63,15 @@ static const struct rule allowed_so[] = {
     {FILTER_GENERAL, SCMP_SYS(prlimit64), {IS(0, 0)}},
     {FILTER_GENERAL, SCMP_SYS(socketpair), {IS(0, AF_UNIX)}},
     {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_UNIX)}},
-    {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_INET), IS(2, 0)}},
-    {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_INET), IS(2, IPPROTO_TCP)}},
-    {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_INET), IS(2, IPPROTO_UDP)}},
-    {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_INET6), IS(2, 0)}},
-    {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_INET6), IS(2, IPPROTO_TCP)}},
-    {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_INET6), IS(2, IPPROTO_UDP)}},
+    /* TCP and UDP. With no protocol named, another type would choose SCTP, DCCP or a packet socket. */
+    {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_INET), TYPE_IS(SOCK_STREAM), IS(2, 0)}},
+    {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_INET), TYPE_IS(SOCK_STREAM), IS(2, IPPROTO_TCP)}},
+    {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_INET), TYPE_IS(SOCK_DGRAM), IS(2, 0)}},
+    {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_INET), TYPE_IS(SOCK_DGRAM), IS(2, IPPROTO_UDP)}},
+    {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_INET6), TYPE_IS(SOCK_STREAM), IS(2, 0)}},
+    {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_INET6), TYPE_IS(SOCK_STREAM), IS(2, IPPROTO_TCP)}},
+    {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_INET6), TYPE_IS(SOCK_DGRAM), IS(2, 0)}},
+    {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_INET6), TYPE_IS(SOCK_DGRAM), IS(2, IPPROTO_UDP)}},
     /* Asking whether it has a terminal, and a descriptor's own flags: none that a file system defines. */
     {FILTER_GENERAL, SCMP_SYS(ioctl), {INT_IS(1, TCGETS)}},
     {FILTER_GENERAL, SCMP_SYS(ioctl), {INT_IS(1, TIOCGWINSZ)}},
@@ -104,7 +110,6 @@ static const struct {
             HAS(argument, S_ISGID)                                                                                     \
         }                                                                                                              \
     }
-#define SOCKET_TYPE 0xf
 
 static const struct rule refused_so[] = {
     /* Whoever closed such a socket last would wait, and a guest can pass one to its holder. */
@@ -114,8 +119,8 @@ static const struct rule refused_so[] = {
 
     /* A socket in a mount would answer, even in a read-only one. A datagram pair can be sent to a path too. */
     {FILTER_MOUNTS, SCMP_SYS(socket), {INT_IS(0, AF_UNIX)}},
-    {FILTER_MOUNTS | FILTER_SHARED, SCMP_SYS(socketpair), {MASKED_IS(1, SOCKET_TYPE, SOCK_DGRAM)}},
-    {FILTER_MOUNTS | FILTER_SHARED, SCMP_SYS(socketpair), {MASKED_IS(1, SOCKET_TYPE, SOCK_RAW)}},
+    {FILTER_MOUNTS | FILTER_SHARED, SCMP_SYS(socketpair), {TYPE_IS(SOCK_DGRAM)}},
+    {FILTER_MOUNTS | FILTER_SHARED, SCMP_SYS(socketpair), {TYPE_IS(SOCK_RAW)}},
     /* A program left in a mount must not run as its owner. */
     SETS_IDS(chmod, 1),
     SETS_IDS(fchmod, 1),

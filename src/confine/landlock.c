@@ -6,6 +6,7 @@
 #include "confine/confine.h"
 
 #define ACCESS_TRUNCATE (UINT64_C(1) << 14)
+#define ACCESS_RESOLVE_UNIX (UINT64_C(1) << 16)
 #define READING (LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
 #define WRITING (LANDLOCK_ACCESS_FS_WRITE_FILE | ACCESS_TRUNCATE)
 #define ARRANGING                                                                                                      \
@@ -25,17 +26,18 @@ static uint64_t low_bits(unsigned count)
     return (UINT64_C(1) << count) - 1;
 }
 
-/* Each ABI added rights at the high end: refer (2), truncate (3), TCP (4), device ioctl (5), scopes (6). */
+/* Each ABI added rights at the high end: refer (2), truncate (3), TCP (4), device ioctl (5), scopes (6), sockets
+ * that have a path (9), UDP (10). */
 static struct ruleset everything_in(long abi)
 {
     return (struct ruleset){
-        .paths = low_bits(13U + (abi >= 2) + (abi >= 3) + (abi >= 5)),
-        .network = abi >= 4 ? low_bits(2) : 0,
+        .paths = low_bits(13U + (abi >= 2) + (abi >= 3) + (abi >= 5) + (abi >= 9)),
+        .network = low_bits(2U * (abi >= 4) + 2U * (abi >= 10)),
         .scopes = abi >= 6 ? low_bits(2) : 0,
     };
 }
 
-bool path_rules_open(struct path_rules *rules, bool allow_tcp, struct error *error)
+bool path_rules_open(struct path_rules *rules, bool allow_network, struct error *error)
 {
     *rules = (struct path_rules){.ruleset = -1};
     long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
@@ -44,7 +46,7 @@ bool path_rules_open(struct path_rules *rules, bool allow_tcp, struct error *err
         return true;
 
     struct ruleset denied = everything_in(abi);
-    denied.network = allow_tcp ? 0 : denied.network;
+    denied.network = allow_network ? 0 : denied.network;
     *rules = (struct path_rules){(int)syscall(SYS_landlock_create_ruleset, &denied, sizeof denied, 0), denied.paths};
     return rules->ruleset >= 0 || fail_errno(error, ERROR_UNAVAILABLE, "cannot make a Landlock rule set");
 }
@@ -53,7 +55,7 @@ bool path_rules_allow(const struct path_rules *rules, int at, const char *path, 
                       struct error *error)
 {
     static const uint64_t rights[] = {READING, READING | WRITING, READING | WRITING | ARRANGING,
-                                      READING | WRITING | ARRANGING | MAKING_SPECIAL};
+                                      READING | WRITING | ARRANGING | MAKING_SPECIAL | ACCESS_RESOLVE_UNIX};
     if (rules->ruleset < 0)
         return true;
     SCOPED_FD int opened = path ? openat(at, path, O_PATH | O_CLOEXEC) : -1;

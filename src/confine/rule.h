@@ -8,7 +8,7 @@
 struct rule {
     unsigned profiles;
     int call;
-    struct scmp_arg_cmp conditions[2]; /* those with an `op` of 0 are unused */
+    struct scmp_arg_cmp conditions[3]; /* those with an `op` of 0 are unused */
 };
 
 /* clang-format off */

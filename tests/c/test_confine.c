@@ -3,12 +3,15 @@
 #include "testing.h"
 
 #include <fcntl.h>
+#include <linux/landlock.h>
+#include <netinet/in.h>
 #include <seccomp.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 
 #include "cloche.h"
@@ -97,6 +100,28 @@ TEST(landlock_alone_forbids_every_path)
     assert_int_equal(unlink(path), 0);
 }
 
+TEST(landlock_alone_forbids_the_sockets_that_its_kernel_can)
+{
+    long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+    struct sockaddr_in loopback = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    SCOPED_FD int tcp = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    SCOPED_FD int udp = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    assert_int_equal(outcome(-1, (struct try){SYS_bind, {tcp, (long)&loopback, sizeof loopback}}),
+                     abi >= 4 ? EACCES : 0);
+    assert_int_equal(outcome(-1, (struct try){SYS_bind, {udp, (long)&loopback, sizeof loopback}}),
+                     abi >= 10 ? EACCES : 0);
+
+    struct sockaddr_un name = {AF_UNIX, "/tmp/cloche-socket-XXXXXX"};
+    SCOPED_FD int file = mkstemp(name.sun_path);
+    SCOPED_FD int server = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    SCOPED_FD int client = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    assert_int_equal(unlink(name.sun_path), 0);
+    assert_int_equal(bind(server, (struct sockaddr *)&name, sizeof name), 0);
+    int connected = outcome(-1, (struct try){SYS_connect, {client, (long)&name, sizeof name}});
+    assert_int_equal(unlink(name.sun_path), 0);
+    assert_int_equal(connected, abi >= 9 ? EACCES : 0);
+}
+
 /* Whether the envelope holds `wanted`, on a host where `call` is missing. */
 static bool answers_without(int call, const char *request, const char *wanted)
 {
@@ -124,6 +149,19 @@ TEST(a_missing_protection_is_never_silent)
     assert_true(answers_without(SCMP_SYS(seccomp), weaker, "\"unavailable\""));
 }
 
+TEST(a_filter_that_the_kernel_refuses_has_the_kernels_reason)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        struct error error = {0};
+        scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+        if (seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOMEM), SCMP_SYS(seccomp), 0) != 0 || seccomp_load(filter) != 0)
+            leave(255);
+        leave(confine_guest_calls(FILTER_ALONE, &error) || !strstr(error.message, strerror(ENOMEM)));
+    }
+    assert_int_equal(wait_for_child(child), 0);
+}
+
 TEST(a_worker_that_cannot_be_killed_is_a_failed_teardown)
 {
     /* It sends a malformed frame, so it is to be killed, and then it sleeps. */
@@ -137,7 +175,9 @@ int main(void)
         cmocka_unit_test(seccomp_forbids_every_way_out),
         cmocka_unit_test(only_a_modules_worker_can_make_code),
         cmocka_unit_test(landlock_alone_forbids_every_path),
+        cmocka_unit_test(landlock_alone_forbids_the_sockets_that_its_kernel_can),
         cmocka_unit_test(a_missing_protection_is_never_silent),
+        cmocka_unit_test(a_filter_that_the_kernel_refuses_has_the_kernels_reason),
         cmocka_unit_test(a_worker_that_cannot_be_killed_is_a_failed_teardown),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
