@@ -50,10 +50,11 @@ export class Reader {
     return Array.from({ length: this.isSpent ? 0 : this.number() }, read);
   }
 
-  /** A value's type, or a block's. */
+  /** A value's type, or a block's. The index of a block's type can equal a reference's code, but has two bytes then. */
   type(): number {
+    const isReference = REFERENCE_TO.includes(this.bytes[this.at]);
     const type = this.number();
-    if (REFERENCE_TO.includes(type)) this.number();
+    if (isReference) this.number();
     return type;
   }
 

@@ -73,6 +73,13 @@ def test_a_module_gets_only_wasi_and_one_capped_memory(page, text, cause):
     assert cause in envelope["error"]["message"]
 
 
+@pytest.mark.parametrize("number", [99, 100])
+def test_the_number_of_a_blocks_type_is_not_taken_for_a_reference(page, number):
+    text = f"""(module {"(type (func))" * number} (type (func (param i32) (result i32))) (memory 1)
+        (func (export "_start") (i32.const 1000) (block (type {number}) (param i32) (result i32) (memory.grow)) (drop)))"""
+    assert failure(page.run(assemble(text), "wasm", ram="16MB")) == "memory_limit"
+
+
 def test_a_guest_reaches_nothing_of_the_page(page, host):
     names = "['document', 'postMessage', 'importScripts', 'XMLHttpRequest', 'indexedDB', 'location']"
     code = f"console.log({names}.filter((name) => name in globalThis)); await fetch('{host.address}/reached')"
