@@ -116,7 +116,7 @@ TEST(landlock_alone_forbids_the_sockets_that_its_kernel_can)
     SCOPED_FD int server = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     SCOPED_FD int client = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     assert_int_equal(unlink(name.sun_path), 0);
-    assert_int_equal(bind(server, (struct sockaddr *)&name, sizeof name), 0);
+    assert_true(server >= 0 && bind(server, (struct sockaddr *)&name, sizeof name) == 0);
     int connected = outcome(-1, (struct try){SYS_connect, {client, (long)&name, sizeof name}});
     assert_int_equal(unlink(name.sun_path), 0);
     assert_int_equal(connected, abi >= 9 ? EACCES : 0);
