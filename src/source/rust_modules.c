@@ -193,10 +193,10 @@ static bool scan_module(struct search *search, struct slice *rest, const struct 
 {
     struct slice after = *rest;
     struct slice name = next_token(&after);
+    name = slice_after(name, slice_starts(name, "r#") ? 2 : 0);
     if (name.length == 0 || !is_word_byte(name.data[0]))
         return true;
     *rest = after;
-    name = slice_after(name, slice_starts(name, "r#") ? 2 : 0);
     if (take(rest, ";"))
         return path.length ? look_up(search, place->paths, path, "", ROLE_OWNER)
                            : look_up(search, place->children, name, ".rs", ROLE_NESTED) &&
