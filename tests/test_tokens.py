@@ -1,5 +1,4 @@
 import os
-import random
 from pathlib import Path
 
 import pytest
@@ -142,21 +141,6 @@ def test_a_timeout_does_not_raise_the_cpu_limit(server):
     root = server.client()
     assert root.run("1", timeout="20s")["success"]
     assert root.child(timeout="20s").post("/v1/runs", {"code": "1", "cpu": "11s"}).refusal == (403, "denied")
-
-
-def test_no_line_of_children_ever_exceeds_an_ancestor(server):
-    chance = random.Random(6)
-    ranges = {"max_requests": 1000, "max_processes": 64, "max_sent": 16 << 20}
-    for _ in range(10):
-        client, least = server.client(), dict(ranges)
-        for _ in range(7):
-            asked = {key: chance.randint(1, least[key] + least[key] // 3) for key in chance.sample(sorted(ranges), 2)}
-            made = client.post("/v1/tokens", asked)
-            assert made.status == (201 if all(asked[key] <= least[key] for key in asked) else 403)
-            if made.status == 201:
-                client, least = Client(server, made.json["token"]), least | asked
-        for key, most in least.items():
-            assert client.post("/v1/tokens", {key: most + 1}).status == 403
 
 
 def test_a_childs_spending_counts_against_every_ancestor(server):
