@@ -126,3 +126,4 @@ endif()
 
 enable_testing()
 add_subdirectory(tests/c)
+add_subdirectory(tests/fuzz)

@@ -11,7 +11,7 @@ BASE_PYTHON = $(shell for python in python3 /usr/bin/python3 python3.14 python3.
 # These load the plain library or install the packages, so a second pass would only repeat the first.
 UNSANITIZED = $(wildcard tests/test_installed.py tests/test_sdk_*.py tests/test_live*.py)
 
-.PHONY: all demo dist install uninstall test test-image test-rust test-integrations guards lint format bench clean dependencies
+.PHONY: all demo dist install uninstall test test-image test-rust test-threads test-integrations fuzz guards lint format bench clean dependencies
 .NOTPARALLEL:
 
 all: dependencies build/build.ninja
@@ -42,6 +42,21 @@ test: dist test-image test-rust build/.tools build/sanitized/build.ninja
 	ctest --test-dir build/sanitized --output-on-failure
 	$(PYTEST) tests
 	CLOCHE=build/sanitized/bin/cloche $(PYTEST) tests -m "not resources and not sdk" $(UNSANITIZED:%=--ignore=%)
+	@$(MAKE) --no-print-directory test-threads
+
+# TSan writes to files, since a test may kill the command or never read its stderr.
+test-threads: export TSAN_OPTIONS = log_path=$(CURDIR)/build/threads/races/report
+test-threads: all build/.tools build/threads/build.ninja
+	@cmake --build build/threads --target cloche-cli test_api test_live
+	@rm -rf build/threads/races && mkdir build/threads/races
+	ctest --test-dir build/threads --output-on-failure -R '^test_(api|live)$$' && \
+		CLOCHE=build/threads/bin/cloche $(PYTEST) @tests/threaded.txt; \
+		status=$$?; ! grep -rh '' build/threads/races && exit $$status
+
+fuzz: SECONDS = 300
+fuzz: dependencies build/fuzz/build.ninja
+	@cmake --build build/fuzz --target $(if $(TARGETS),$(TARGETS:%=fuzz_%),fuzzers)
+	@$(PYTHON) -m tools.fuzz --seconds $(SECONDS) $(TARGETS)
 
 test-integrations: test-rust build/.tools
 	for suite in $(notdir $(wildcard tests/integrations/*)); do tools/integrate $$suite || exit; done
@@ -102,3 +117,9 @@ build/build.ninja: | dependencies
 
 build/sanitized/build.ninja: | dependencies
 	@$(CONFIGURE) -B build/sanitized -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCLOCHE_SANITIZE=ON
+
+build/threads/build.ninja: | dependencies
+	@$(CONFIGURE) -B build/threads -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCLOCHE_SANITIZE=thread
+
+build/fuzz/build.ninja: | dependencies
+	@$(CONFIGURE) -B build/fuzz -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCLOCHE_SANITIZE=fuzz

@@ -1,0 +1,101 @@
+/* MCP's messages: a client's, to Cloche's server; and a server's, to a guest's call of its tool. */
+#include "broker/mcp.h"
+#include "fuzzing.h"
+#include "network.h"
+#include "server/mcp/mcp.h"
+
+#define SERVER_URL "https://mcp.test/mcp"
+#define CLIENT_POLICY                                                                                                  \
+    "{\"secrets\":{\"KEY\":{\"from_env\":\"KEY\",\"hosts\":[]}},"                                                      \
+    "\"mcp\":{\"s\":{\"url\":\"" SERVER_URL "\",\"secret\":\"KEY\",\"effect\":\"read\",\"only\":[\"add\"]}}}"
+#define CALL "{\"id\":1,\"kind\":\"tool\",\"name\":\"s.add\"}\t{\"a\":1,\"b\":\"\\u00e9\\r\\n\",\"c\":{\"d\":true}}"
+
+/* No argument can name a grant. */
+static void execute(struct mcp_job *job, struct mcp_call *call, struct envelope *envelope)
+{
+    (void)job;
+    SCOPED_JSON yyjson_doc *request = must_parse(&call->request);
+    SCOPED_BUFFER struct buffer where = {0};
+    struct error error;
+    CHECK(policy_check_keys(yyjson_doc_get_root(request), "code language packages timeout", &where, &error));
+    check_json(&call->settings);
+    *envelope = (struct envelope){.outcome.ended = ENDED_RETURNED};
+}
+
+static void stop(struct mcp_job *job)
+{
+    (void)job;
+}
+
+static bool answer(struct slice message, const struct rpc_headers *headers)
+{
+    static const struct mcp_transport transport = {execute, .stop = stop};
+    static struct mcp_desk desk;
+    static struct policy policy;
+    if (!policy.document)
+        must_read_policy(&policy, "{\"engines\":[\"wasm\"]}");
+    struct mcp_job job = {.transport = &transport, .desk = &desk, .policy = &policy, .cancel = -1};
+    bool is_read = rpc_read(&job.rpc, message, headers);
+    if (is_read && !job.rpc.id) {
+        desk_hear(&job);
+        rpc_free(&job.rpc);
+        return true;
+    }
+    SCOPED_BUFFER struct buffer text = {0};
+    job.can_prompt = is_read && rpc_client_prompts(&job.rpc);
+    desk_enter(&job);
+    mcp_answer(&job, &text);
+    CHECK(desk_leave(&job));
+    SCOPED_JSON yyjson_doc *document = must_parse(&text);
+    yyjson_val *root = yyjson_doc_get_root(document);
+    bool has_result = yyjson_obj_get(root, "result");
+    CHECK(has_result != (yyjson_obj_get(root, "error") != NULL) && has_result <= is_read);
+    CHECK(!job.rpc.id || yyjson_equals(job.rpc.id, yyjson_obj_get(root, "id")));
+    rpc_free(&job.rpc);
+    return has_result;
+}
+
+static bool take_message(struct slice input)
+{
+    return answer(input, NULL);
+}
+
+/* The first three lines are the headers that repeat it. */
+static bool take_headed(struct slice input)
+{
+    struct rpc_headers headers = {0};
+    headers.revision = slice_split(&input, '\n');
+    headers.method = slice_split(&input, '\n');
+    headers.name = slice_split(&input, '\n');
+    return answer(input, &headers);
+}
+
+/* Whatever the server has said, it is sent only JSON, at its own URL, and cannot write a header. */
+static void check_request(const struct sent *sent)
+{
+    SCOPED_BUFFER struct buffer body = {0};
+    CHECK(strcmp(sent->url, SERVER_URL) == 0);
+    for (const struct curl_slist *header = sent->headers; header; header = header->next)
+        CHECK(!strpbrk(header->data, "\r\n"));
+    buffer_append(&body, sent->body);
+    if (body.length)
+        check_json(&body);
+}
+
+static bool take_responses(struct slice input)
+{
+    struct error error = {0};
+    __attribute__((cleanup(policy_free))) struct policy policy;
+    SCOPED_BUFFER struct buffer reply = {0};
+    SCOPED_BUFFER struct buffer tools = {0};
+    must_read_policy(&policy, CLIENT_POLICY);
+    CHECK(mcp_open(policy.servers, &error));
+    network_open(input, check_request);
+    bool is_answered = network_call(&policy, slice_of(CALL), &reply);
+    if (mcp_list_tools(&policy, policy.servers, WAIT_FOREVER, &tools, &error))
+        check_json(&tools);
+    CHECK(!has_text(buffer_slice(&reply), SECRET_VALUE) && !has_text(buffer_slice(&tools), SECRET_VALUE));
+    return is_answered;
+}
+
+const struct part parts[] = {{"message", take_message}, {"headed", take_headed}, {"responses", take_responses}, {0}};

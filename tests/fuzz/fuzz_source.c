@@ -1,0 +1,104 @@
+/* Source: its encoding, fence and language, the imports and Rust modules that it names, and what the compilers say of
+ * it, which has the source maps. */
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "fuzzing.h"
+#include "model/value.h"
+#include "source/compiler/esbuild.h"
+#include "source/imports.h"
+#include "source/rust_modules.h"
+#include "source/rustc/diagnosis.h"
+#include "source/source.h"
+
+static bool is_inside(struct slice part, struct slice whole)
+{
+    return part.length == 0 || (part.data >= whole.data && part.data + part.length <= whole.data + whole.length);
+}
+
+static void check_import(void *context, const struct import *import)
+{
+    const struct slice *text = context;
+    CHECK(is_inside(import->module, *text) && is_inside(import->member, *text));
+}
+
+static bool take_code(struct slice input)
+{
+    struct error error = {0};
+    struct source source;
+    struct slice tag;
+    CHECK(is_inside(source_drop_fence(input, &tag), input) && is_inside(tag, input));
+    imports_of_python(input, check_import, &input);
+    imports_of_javascript(input, check_import, &input);
+    __attribute__((cleanup(request_free))) struct request request = {.has_code = true, .code_is_bytes = true};
+    buffer_append(&request.code, input);
+    if (!source_load(&source, &request, -1, &error))
+        return refused(&error);
+    CHECK(language_name(source.language) && source.name.length && is_inside(source.text, buffer_slice(&request.code)));
+    CHECK(source.language == LANGUAGE_WASM || source.declares_encoding || utf8_is_valid(source.text));
+    return true;
+}
+
+/* Each file that is asked for is the next piece of the input. None may be outside the folder, or hidden. */
+static bool read_module(void *context, struct slice path, struct buffer *text, struct error *error)
+{
+    CHECK(strlen(path.data) == path.length && path.data[0] != '/' && path.data[0] != '.' && !has_text(path, "/."));
+    buffer_append(text, slice_split(context, '\f'));
+    return text->length || fail(error, ERROR_TASK, "there is no such file");
+}
+
+static bool take_rust(struct slice input)
+{
+    struct error error = {0};
+    SCOPED_BUFFER struct buffer sources = {0};
+    struct slice root = slice_split(&input, '\f');
+    if (!rust_modules_gather(slice_of("main.rs"), root, read_module, &input, &sources, &error))
+        return refused(&error);
+    for (struct frame files = {.rest = buffer_slice(&sources)}; files.rest.length;) {
+        CHECK(value_is_file_name(frame_take_bytes(&files)));
+        frame_take_bytes(&files);
+        CHECK(!files.broken);
+    }
+    return input.length == 0;
+}
+
+static bool take_diagnostics(struct slice input)
+{
+    void (*const readers[])(struct diagnosis *, struct slice) = {diagnose_link, diagnose_impurity, diagnose_errors};
+    struct diagnosis diagnosis = {0};
+    for (size_t i = 0; i < COUNT_OF(readers); i++) {
+        readers[i](&diagnosis, input);
+        refused(&diagnosis.error);
+        CHECK(diagnosis.report.length <= 16 * KILOBYTE);
+    }
+    buffer_free(&diagnosis.report);
+    return diagnosis.line;
+}
+
+/* A packet, without its length. */
+static bool take_esbuild(struct slice input)
+{
+    SCOPED_FD int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    SCOPED_FD int packets = memfd_create("packets", MFD_CLOEXEC);
+    SCOPED_BUFFER struct buffer bytes = {0};
+    frame_put_bytes(&bytes, input);
+    frame_put_bytes(&bytes, input);
+    CHECK(file_write_all(packets, buffer_slice(&bytes)) && lseek(packets, 0, SEEK_SET) == 0);
+    struct esbuild esbuild = {-1, nowhere, packets};
+    struct esbuild_answer answer = {0};
+    bool is_sound = true;
+    for (int wants_map = 0; wants_map <= 1 && is_sound; wants_map++) {
+        is_sound = esbuild_transform(&esbuild, slice_of("1"), false, wants_map, &answer);
+        struct slice packet = buffer_slice(&esbuild.packet);
+        CHECK(is_inside(answer.text, packet) && is_inside(answer.message, packet) &&
+              is_inside(answer.line_text, packet));
+    }
+    buffer_free(&esbuild.packet);
+    return is_sound && (answer.rejected ? answer.line : answer.text.length);
+}
+
+const struct part parts[] = {
+    {"rust", take_rust}, {"diagnostics", take_diagnostics}, {"esbuild", take_esbuild}, {"code", take_code}, {0},
+};
