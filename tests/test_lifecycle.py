@@ -34,7 +34,7 @@ def test_ctrl_c_cancels_and_leaves_nothing(language, number):
         assert process.wait(30) == 130
         assert b"cancelled" in process.stderr.read()
         assert helpers
-        assert all(map(is_gone, helpers))
+        assert all(map(is_gone, lines_of, helpers))
 
 
 def test_ctrl_c_while_waiting_for_the_code():
@@ -55,7 +55,7 @@ def test_guests_die_with_the_supervisor(language):
         for pid in helpers:
             os.kill(pid, signal.SIGSTOP)
         process.kill()
-        wait_until(lambda: all(map(is_gone, helpers)))
+        wait_until(lambda: all(map(is_gone, lines_of, helpers)))
 
 
 def start_a_spin(process, **fields):
@@ -93,6 +93,21 @@ def test_an_idle_helper_that_dies_costs_nothing():
             for pid in descendants(process.pid):
                 if not is_gone(pid) and status_of(pid)["PPid"] == str(process.pid):
                     os.kill(pid, signal.SIGKILL)
+
+
+def test_idle_compilers_that_have_lost_esbuild_cost_nothing():
+    def esbuilds():
+        return [pid for pid in descendants(process.pid) if status_of(pid)["Name"] == "esbuild"]
+
+    with started("batch", "-", "--jobs", 2) as process:
+        request = {"code": "type A = { a: 1 };" * 20_000, "language": "ts"}
+        while len(esbuilds()) < 2:
+            process.stdin.write(lines_of(request, request).encode())
+            process.stdin.flush()
+            assert all(b'"success":true' in process.stdout.readline() for _ in range(2))
+        for pid in esbuilds():
+            os.kill(pid, signal.SIGKILL)
+        assert ask(process, {"code": "1 as number", "language": "ts"})["result"] == 1
 
 
 def test_a_missing_installation_says_how_to_fix_it(tmp_path):

@@ -50,8 +50,9 @@ static bool ask(struct helper *compiler, struct slice name, struct slice text, s
 bool typescript_compile(struct pool *compilers, struct slice name, struct slice text, bool allow_weaker,
                         struct wait wait, struct compiled *compiled, struct error *error)
 {
-    for (int tries = 0;; tries++) {
-        struct helper *compiler = pool_take(compilers, allow_weaker, wait.cancel, error);
+    for (bool is_retry = false;; is_retry = true) {
+        struct helper *compiler =
+            (is_retry ? pool_take_unused : pool_take)(compilers, allow_weaker, wait.cancel, error);
         if (!compiler)
             return false;
         compiler->has_child = true;
@@ -60,8 +61,9 @@ bool typescript_compile(struct pool *compilers, struct slice name, struct slice 
             pool_give(compilers, compiler);
             return done;
         }
-        /* Compiling has no effects, so it is safe to try again if an old compiler failed. */
-        bool again = compiler->was_idle && error->type == ERROR_CRASHED && (tries == 0 || helper_died_idle(compiler));
+        /* Compiling has no effects, so it is safe to try again if an old compiler failed. Only the death of a new
+         * one says anything of the source: any number of idle ones may have lost their esbuild. */
+        bool again = compiler->was_idle && error->type == ERROR_CRASHED;
         helper_free(compiler);
         if (!again)
             return false;
