@@ -167,7 +167,11 @@ bool calls_start(struct calls *calls, struct frame *frame, uint64_t deadline, st
     bool is_awaited = yyjson_is_true(yyjson_obj_get(pending->call.head, "wait")) && !calls->running;
     if (is_awaited || is_kind(pending, "compile") || is_kind(pending, "source")) {
         finish(pending);
-        return deliver(calls, pending, true);
+        /* None of the code has run yet, and its runner would take a module that is too large for a missing one. */
+        bool is_refused = is_kind(pending, "source") && pending->call.error.type == ERROR_INVALID_REQUEST;
+        if (is_refused)
+            *error = pending->call.error;
+        return deliver(calls, pending, !is_refused) && !is_refused;
     }
     struct call_queue *queue = &calls->queues[pending->task != NULL];
     *(queue->first ? &queue->last->next : &queue->first) = pending;
