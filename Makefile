@@ -11,7 +11,7 @@ BASE_PYTHON = $(shell for python in python3 /usr/bin/python3 python3.14 python3.
 # These load the plain library or install the packages, so a second pass would only repeat the first.
 UNSANITIZED = $(wildcard tests/test_installed.py tests/test_sdk_*.py tests/test_live*.py)
 
-.PHONY: all demo dist install uninstall test test-image test-rust test-threads test-integrations fuzz guards lint format bench clean dependencies
+.PHONY: all demo dist install uninstall test test-image test-rust test-threads test-integrations fuzz guards lint format bench soak clean dependencies
 .NOTPARALLEL:
 
 all: dependencies build/build.ninja
@@ -87,6 +87,9 @@ bench: test-image test-rust
 	@tools/install-system-packages bubblewrap runsc wrk
 	@cmake --build build --target bench-programs
 	$(PYTHON) -m bench $(SECTIONS)
+
+soak: all
+	$(PYTHON) -m tools.soak $(SOAK)
 
 clean:
 	rm -rf build node_modules bench/node_modules

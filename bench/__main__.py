@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import cluster, peers, plate, process, programs, sdk, server, vm
+from bench import cluster, peers, plate, process, programs, sdk, server, sizes, vm
 from bench.measure import (
     CLOCHE,
     Command,
@@ -192,6 +192,7 @@ SECTIONS = {
         *process.SECTIONS,
         *sdk.SECTIONS,
         *server.SECTIONS,
+        *sizes.SECTIONS,
         *vm.SECTIONS,
         *cluster.SECTIONS,
     )

@@ -1,0 +1,81 @@
+"""Runs through `cloche serve`, from a thread for each of several tokens."""
+
+import contextlib
+import http.client
+import json
+import subprocess
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tools.soak import cases
+from tools.soak.client import SERVE, Client, address_of, create_token
+from tools.soak.lane import Lane, Tally
+
+TOKENS = 3
+
+
+def cancel(client: Client, sandbox: str, request: cases.Json) -> cases.Json:
+    """Closes the sandbox once the call has printed, and gives the call's envelope."""
+    with contextlib.closing(Client(client.address, client.token)) as caller:
+        answer = caller.send("POST", f"{sandbox}/runs", request, accept="text/event-stream")
+        envelope: cases.Json = {} if answer.status == 200 else json.loads(answer.read())
+        while not envelope:
+            if not (line := answer.readline()):
+                raise http.client.IncompleteRead(b"")
+            if line == b"event: stdout\n":
+                client.ask("DELETE", sandbox)
+            elif line == b"event: result\n":
+                envelope = json.loads(answer.readline().removeprefix(b"data: "))
+        return envelope
+
+
+def run_live(lane: Lane, client: Client, case: cases.Case) -> None:
+    sent = time.monotonic()
+    opened = client.ask("POST", "/v1/sandboxes", case.live)
+    if "sandbox_id" not in opened:
+        lane.judge(case, case.calls[0], opened, sent)
+        return
+    sandbox = f"/v1/sandboxes/{opened['sandbox_id']}"
+    for call in case.calls:
+        is_last = call is case.calls[-1]
+        envelope = (
+            cancel(client, sandbox, call.request) if is_last else client.ask("POST", f"{sandbox}/runs", call.request)
+        )
+        if not lane.judge(case, call, envelope, sent):
+            client.ask("DELETE", sandbox)
+            return
+
+
+def work(lane: Lane, client: Client, drawn: Iterator[cases.Case]) -> int:
+    """Gives the number of answers that must have a receipt."""
+    receipts = 0
+    with contextlib.closing(client):
+        try:
+            while not lane.is_over:
+                case, sent = next(drawn), time.monotonic()
+                if case.live:
+                    run_live(lane, client, case)
+                else:
+                    envelope = client.ask("POST", "/v1/runs", case.calls[0].request)
+                    receipts += lane.judge(case, case.calls[0], envelope, sent)
+        except (OSError, http.client.HTTPException, json.JSONDecodeError) as error:
+            lane.judge_silence(repr(error))
+    return receipts
+
+
+def soak(lane: Lane, policies: Path) -> Tally:
+    names = [f"{lane.name}-{number}" for number in range(TOKENS)]
+    holders = {create_token(who, policies): cases.draw(lane.seed, who, with_live=True) for who in names}
+
+    def drive(process: "subprocess.Popen[bytes]") -> None:
+        try:
+            address = address_of(process)
+        except json.JSONDecodeError:
+            return lane.judge_silence("it gave no address")
+        with ThreadPoolExecutor(TOKENS) as threads:
+            counts = threads.map(lambda token: work(lane, Client(address, token), holders[token]), holders)
+            lane.tally.receipts += sum(counts)
+
+    return lane.run(SERVE, drive)
