@@ -51,9 +51,10 @@ static bool list_alive(struct ledger *ledger, struct buffer *ids, struct error *
 /* The last member of a subject, in which nothing nests. */
 static struct slice stored_in(struct slice subject)
 {
-    size_t length = slice_after_last(subject, '{').length + 1;
-    bool is_there = length < subject.length && slice_ends(slice_first(subject, subject.length - length), "\"stored\":");
-    return is_there ? slice_first(slice_after(subject, subject.length - length), length - 1) : slice_of("{}");
+    size_t start = subject.length - smaller(subject.length, slice_after_last(subject, '{').length + 1);
+    if (!slice_ends(slice_trim(slice_first(subject, start)), "\"stored\":"))
+        return slice_of("{}");
+    return slice_after(slice_first(subject, subject.length - 1), start);
 }
 
 /* Every run waits for the ledger, so that is held for one plan at a time, and for no parsing. */
