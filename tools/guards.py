@@ -127,7 +127,8 @@ def failure_of(guard: Guard) -> str | None:
     said = done.stdout + done.stderr
     if (failed if done.returncode else passed) not in said:
         sys.exit(f"{said}\n{guard.test} neither passed nor failed")
-    reasons = (line.removeprefix(reason).strip() for line in said.splitlines() if line.startswith(reason))
+    lines = said.rpartition("= FAILURES =")[2].splitlines()
+    reasons = (line.removeprefix(reason).strip() for line in lines if line.startswith(reason))
     return next(reasons, "it failed") if done.returncode else None
 
 

@@ -164,7 +164,7 @@ static cloche_control *patience;
 static void lose_patience(int number)
 {
     (void)number;
-    cloche_control_cancel(patience); /* NOLINT(bugprone-signal-handler,cert-sig30-c): the header promises it */
+    cloche_control_cancel(patience); /* NOLINT(bugprone-signal-handler,cert-sig30-c,cert-msc54-cpp): it is safe */
 }
 
 /* The other thread takes the copy's turn, and then waits for the residence, which this one has. */
