@@ -35,3 +35,48 @@ enum operation {
     CLOSE,
     FREE
 };
+
+/* Each operation takes those that its function does. */
+struct operands {
+    cloche_runtime *runtime;
+    cloche_sandbox *sandbox;
+    const cloche_snapshot *snapshot;
+    const char *text; /* a request or a path */
+    size_t length;
+    const void *data;
+    size_t data_length;
+    cloche_sandbox **new_sandbox;
+    cloche_snapshot **new_snapshot;
+};
+
+static inline cloche_envelope *library_perform(const struct library *library, enum operation operation,
+                                               const struct operands *on, const cloche_control *control)
+{
+    switch (operation) {
+    case RUN:
+        return library->run(on->runtime, on->text, on->length, control);
+    case OPEN:
+        return library->sandbox_open(on->runtime, on->text, on->length, control, on->new_sandbox);
+    case LIVE_RUN:
+        return library->sandbox_run(on->sandbox, on->text, on->length, control);
+    case EXEC:
+        return library->sandbox_exec(on->sandbox, on->text, on->length, control);
+    case WRITE_FILE:
+        return library->sandbox_write_file(on->sandbox, on->text, on->data, on->data_length, control);
+    case READ_FILE:
+        return library->sandbox_read_file(on->sandbox, on->text, control);
+    case LIST_FILES:
+        return library->sandbox_list_files(on->sandbox, on->text, control);
+    case FORK:
+        return library->sandbox_fork(on->sandbox, control, on->new_sandbox);
+    case SNAPSHOT:
+        return library->sandbox_snapshot(on->sandbox, control, on->new_snapshot);
+    case RESTORE:
+        return library->sandbox_restore(on->sandbox, on->snapshot, control);
+    case CLOSE:
+        return library->sandbox_close(on->sandbox);
+    case FREE:
+        break;
+    }
+    return NULL;
+}

@@ -2,12 +2,11 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "base/buffer.h"
+#include "confine/process.h"
 
 #define NOT_RUNNABLE 126
 #define NOT_FOUND 127
@@ -57,27 +56,8 @@ static bool find_program(const struct command *command, const char *name, struct
 /* It stays in the session, which shows whose it is. Returns an errno, or 0. */
 static int spawn(const struct command *command, const char *path, pid_t *child)
 {
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    sigset_t none;
-    sigset_t all;
-    sigemptyset(&none);
-    sigfillset(&all);
-    posix_spawn_file_actions_init(&actions);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-    int failure = posix_spawn_file_actions_addchdir_np(&actions, command->folder);
-    for (int fd = STDIN_FILENO; !failure && fd <= STDERR_FILENO; fd++)
-        failure = posix_spawn_file_actions_adddup2(&actions, command->streams[fd], fd);
-    failure = failure ? failure : posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-    failure =
-        failure ? failure : posix_spawn(child, path, &actions, &attributes, command->arguments, command->environment);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return failure;
+    return process_spawn_in_session(path, command->arguments, command->environment, command->folder, command->streams,
+                                    COUNT_OF(command->streams), child);
 }
 
 static int await(pid_t child)

@@ -94,7 +94,6 @@ bool token_load(struct ledger *ledger, const char *id, struct token *token, stru
     }
     bool loaded =
         row ? policy_read_ceiling(&token->policy, row_text(row, 2), row_text(row, 3), error) : fail_unknown(error);
-    token->policy_digest = token->policy.digest;
     return ledger_end(ledger, loaded, error);
 }
 

@@ -14,7 +14,6 @@ struct token {
     char id[TOKEN_ID_LENGTH + 1];
     char line[MAX_TOKEN_DEPTH * (TOKEN_ID_LENGTH + 1) + 1]; /* its root's id down to its own, each followed by a "/" */
     uint64_t expires_at;
-    struct digest policy_digest; /* the same as the policy's own */
     struct policy policy;
 };
 

@@ -32,8 +32,8 @@ static int arrange(posix_spawn_file_actions_t *actions, const int *streams, int 
     return status ? status : posix_spawn_file_actions_addclosefrom_np(actions, count);
 }
 
-int process_spawn(char *const argv[], char *const environment[], const char *folder, const int *streams, int count,
-                  pid_t *pid)
+static int spawn(const char *path, char *const argv[], char *const environment[], const char *folder,
+                 const int *streams, int count, bool has_own_session, pid_t *pid)
 {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -45,14 +45,27 @@ int process_spawn(char *const argv[], char *const environment[], const char *fol
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                              (has_own_session ? POSIX_SPAWN_SETSID : POSIX_SPAWN_SETPGROUP));
 
     int status = arrange(&actions, streams, count);
     status = status ? status : posix_spawn_file_actions_addchdir_np(&actions, folder);
-    status = status ? status : posix_spawn(pid, argv[0], &actions, &attributes, argv, environment);
+    status = status ? status : posix_spawn(pid, path, &actions, &attributes, argv, environment);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return status;
+}
+
+int process_spawn(char *const argv[], char *const environment[], const char *folder, const int *streams, int count,
+                  pid_t *pid)
+{
+    return spawn(argv[0], argv, environment, folder, streams, count, true, pid);
+}
+
+int process_spawn_in_session(const char *path, char *const argv[], char *const environment[], const char *folder,
+                             const int *streams, int count, pid_t *pid)
+{
+    return spawn(path, argv, environment, folder, streams, count, false, pid);
 }
 
 bool process_tie(int lifeline, pid_t owner)

@@ -13,6 +13,10 @@ MUST_CHECK bool process_find(const char *name, struct buffer *path);
 MUST_CHECK int process_spawn(char *const argv[], char *const environment[], const char *folder, const int *streams,
                              int count, pid_t *pid);
 
+/* The same for the program at `path`, which gets only a process group of its own. */
+MUST_CHECK int process_spawn_in_session(const char *path, char *const argv[], char *const environment[],
+                                        const char *folder, const int *streams, int count, pid_t *pid);
+
 /* Has the kernel kill `owner`, a process or a negated process group, when the other end of the pipe closes. */
 MUST_CHECK bool process_tie(int lifeline, pid_t owner);
 

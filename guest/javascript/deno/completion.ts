@@ -2,32 +2,15 @@
  * V8 gives a completion value only to a script that does not await. Any other program is rewritten to keep its own,
  * by insertions that move no line.
  */
-import { type ModuleDeclaration, type Node, parse, type Program, type Statement } from "acorn";
+import { type Node, parse, type Program } from "acorn";
 
 import { applyEdits, type Edit, type Rewritten } from "../src/edits";
+import { partsOf, type Statement } from "./statements";
 
 const VALUE = "__cloche_value";
 const INERT = /Declaration$|^(Empty|Block|Labeled|Debugger)Statement$/;
 
-type Part = Statement | ModuleDeclaration | null | undefined;
-
-/** The statements in one whose values may become its own. */
-function partsOf(node: NonNullable<Part>): Part[] {
-  switch (node.type) {
-    case "BlockStatement":
-      return node.body;
-    case "IfStatement":
-      return [node.consequent, node.alternate];
-    case "SwitchStatement":
-      return node.cases.flatMap((branch) => branch.consequent);
-    case "TryStatement":
-      return [node.block, node.handler?.body];
-    default:
-      return "body" in node && node.type.endsWith("Statement") ? [node.body as Statement] : [];
-  }
-}
-
-function keepValue(node: Part, source: string, insertions: Edit[], isLabelled = false): void {
+function keepValue(node: Statement | null | undefined, source: string, insertions: Edit[], isLabelled = false): void {
   if (!node) return;
   if (node.type === "ExpressionStatement") {
     const hasSemicolon = source[node.end - 1] === ";";
@@ -35,7 +18,8 @@ function keepValue(node: Part, source: string, insertions: Edit[], isLabelled = 
     insertions.push([node.start, `${VALUE}=(0,`], hasSemicolon ? [node.end - 1, ")"] : [node.end, ");"]);
     return;
   }
-  const parts = partsOf(node);
+  // The value of a `finally` never becomes its statement's.
+  const parts = partsOf(node).filter((part) => node.type !== "TryStatement" || part !== node.finalizer);
   // A branch or a loop that yields nothing yields undefined. A block would part a loop from its label.
   const resets = parts.length > 0 && node.type !== "BlockStatement" && !isLabelled;
   if (resets) insertions.push([node.start, `{${VALUE}=void 0;`]);

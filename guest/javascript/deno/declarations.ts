@@ -11,6 +11,7 @@
 import type * as Tree from "acorn";
 
 import { applyEdits, blank, type Edit, type Rewritten } from "../src/edits";
+import { partsOf, type Statement } from "./statements";
 
 /** The global that the rewritten code calls. */
 export const KEEPER = "__keep";
@@ -22,7 +23,6 @@ export interface Declared extends Rewritten {
   functions?: string;
 }
 
-type Statement = Tree.Statement | Tree.ModuleDeclaration;
 type NameTest = (name: string) => boolean;
 
 function namesIn(pattern: Tree.Pattern | Tree.AssignmentProperty | null): string[] {
@@ -41,22 +41,6 @@ function namesIn(pattern: Tree.Pattern | Tree.AssignmentProperty | null): string
       return namesIn(pattern.left);
     default:
       return [];
-  }
-}
-
-/** The statements directly inside one. */
-function partsOf(node: Statement): (Statement | null | undefined)[] {
-  switch (node.type) {
-    case "BlockStatement":
-      return node.body;
-    case "IfStatement":
-      return [node.consequent, node.alternate];
-    case "SwitchStatement":
-      return node.cases.flatMap((branch) => branch.consequent);
-    case "TryStatement":
-      return [node.block, node.handler?.body, node.finalizer];
-    default:
-      return "body" in node && node.type.endsWith("Statement") ? [node.body as Statement] : [];
   }
 }
 

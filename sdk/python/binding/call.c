@@ -50,31 +50,10 @@ cloche_runtime *calls_runtime(void)
 
 static cloche_envelope *carry_out(struct order *order, const cloche_control *control)
 {
-    size_t length = (size_t)order->length;
-    switch (order->operation) {
-    case RUN:
-        return library.run(order->runtime, order->text, length, control);
-    case OPEN:
-        return library.sandbox_open(order->runtime, order->text, length, control, &order->new_sandbox);
-    case LIVE_RUN:
-        return library.sandbox_run(order->sandbox, order->text, length, control);
-    case EXEC:
-        return library.sandbox_exec(order->sandbox, order->text, length, control);
-    case WRITE_FILE:
-        return library.sandbox_write_file(order->sandbox, order->text, order->data, (size_t)order->size, control);
-    case READ_FILE:
-        return library.sandbox_read_file(order->sandbox, order->text, control);
-    case LIST_FILES:
-        return library.sandbox_list_files(order->sandbox, order->text, control);
-    case FORK:
-        return library.sandbox_fork(order->sandbox, control, &order->new_sandbox);
-    case SNAPSHOT:
-        return library.sandbox_snapshot(order->sandbox, control, &order->new_snapshot);
-    case RESTORE:
-        return library.sandbox_restore(order->sandbox, order->snapshot, control);
-    default:
-        return library.sandbox_close(order->sandbox);
-    }
+    struct operands operands = {order->runtime,      order->sandbox,        order->snapshot,
+                                order->text,         (size_t)order->length, order->data,
+                                (size_t)order->size, &order->new_sandbox,   &order->new_snapshot};
+    return library_perform(&library, order->operation, &operands, control);
 }
 
 void call_end_callback(struct call *call, PyObject *result, unsigned since)

@@ -133,35 +133,20 @@ static bool build_policy(struct job *job)
 
 static cloche_envelope *call_library(struct job *job)
 {
-    const struct library *library = &job->host->library;
-    cloche_sandbox *sandbox = job->subject ? job->subject->sandbox : NULL;
-    switch (job->operation) {
-    case RUN:
-        return library->run(job->host->runtime, job->text, job->length, job->control);
-    case OPEN:
-        return library->sandbox_open(job->host->runtime, job->text, job->length, job->control, &job->own_sandbox);
-    case LIVE_RUN:
-        return library->sandbox_run(sandbox, job->text, job->length, job->control);
-    case EXEC:
-        return library->sandbox_exec(sandbox, job->text, job->length, job->control);
-    case WRITE_FILE:
-        return library->sandbox_write_file(sandbox, job->text, job->data, job->data_length, job->control);
-    case READ_FILE:
-        return library->sandbox_read_file(sandbox, job->text, job->control);
-    case LIST_FILES:
-        return library->sandbox_list_files(sandbox, job->text, job->control);
-    case FORK:
-        return library->sandbox_fork(sandbox, job->control, &job->own_sandbox);
-    case SNAPSHOT:
-        return library->sandbox_snapshot(sandbox, job->control, &job->own_snapshot);
-    case RESTORE:
-        return library->sandbox_restore(sandbox, job->snapshot->snapshot, job->control);
-    case CLOSE:
-        return library->sandbox_close(sandbox);
-    case FREE:
+    if (job->operation == FREE) {
         free_own(job);
+        return NULL;
     }
-    return NULL;
+    struct operands operands = {job->host->runtime,
+                                job->subject ? job->subject->sandbox : NULL,
+                                job->snapshot ? job->snapshot->snapshot : NULL,
+                                job->text,
+                                job->length,
+                                job->data,
+                                job->data_length,
+                                &job->own_sandbox,
+                                &job->own_snapshot};
+    return library_perform(&job->host->library, job->operation, &operands, job->control);
 }
 
 static void serve(struct job *job, const struct policy *policy)

@@ -17,7 +17,7 @@ type Name = keyof typeof BESIDE;
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
-export function cannotLoad(what: string | URL, cause: unknown): RunError {
+function cannotLoad(what: string | URL, cause: unknown): RunError {
   const hint =
     "serve the files of cloche/browser on the page's own origin, name their folder in assets, and allow 'wasm-unsafe-eval'";
   return cause instanceof RunError ? cause : refusal("unavailable", `cannot load ${what}: ${messageOf(cause)}`, hint);
