@@ -236,7 +236,7 @@ def test_the_server_says_where_the_console_is_and_no_secret():
 
 def test_a_ledger_of_version_1_is_upgraded(start_server):
     with contextlib.closing(sqlite3.connect(Path(os.environ["CLOCHE_HOME"], "ledger.db"))) as ledger:
-        ledger.executescript((ROOT / "tests/ledger_v1.sql").read_text())
+        ledger.executescript((ROOT / "tests/formats/ledger_v1.sql").read_text())
     page = with_passkey(start_server())
     assert [token["name"] for token in page.read("/tokens")["tokens"]] == ["old"]
     (run,) = page.read("/runs")["runs"]
