@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from authority import ask_json, calls, pay, receipts, set_clocks, shop, succeed, with_faults
+from authority import ask_json, calls, create_token, pay, receipts, set_clocks, shop, succeed, with_faults
 from support import CLOCHE, cloche, envelope_of, error, lines_of, result, run
 
 RULES = 'max_per_tx = "5.00"\ndaily_cap = "50.00"\nmerchants = ["acme", "globex"]'
@@ -73,6 +73,12 @@ def test_spending_adds_up_by_name_across_edits():
         succeed("wallet", "--policy", "low.toml")
         == "default: 8.00 USD spent in the last 24 hours; 2.00 left of 10.00\n"
     )
+
+
+def test_a_token_in_another_currency_does_not_hide_what_was_spent():
+    assert result(tries(4), policy=shop("daily_cap = 5")) == [True]
+    create_token(shop('currency = "EUR"'))
+    assert succeed("wallet") == "default: 4.00 USD spent in the last 24 hours; 1.00 left of 5.00\n"
 
 
 def test_the_day_is_the_last_24_hours_and_setting_the_clock_back_frees_nothing():

@@ -21,7 +21,8 @@ static const char examples[] = "  cloche wallet\n"
     " SELECT coalesce(policy ->> '$.wallet.name', 'default'), coalesce(policy ->> '$.wallet.currency', 'USD'),"        \
     " daily_cap, created_at FROM tokens WHERE line = id || '/' AND state = 'active' AND policy ->> '$.wallet' NOT "    \
     "NULL)"                                                                                                            \
-    " WHERE name = coalesce(?, name) GROUP BY name ORDER BY name"
+    " AS known WHERE name = coalesce(?1, name) AND NOT EXISTS (SELECT 1 FROM payments WHERE wallet = known.name AND"   \
+    " at > ?2 AND state <> 'released' AND currency <> known.currency) GROUP BY name ORDER BY name"
 
 struct view {
     struct ledger *ledger;
@@ -94,7 +95,7 @@ static bool write_wallet(struct view *view, const struct wallet *wallet, struct 
 
 static bool write_wallets(struct view *view, const char *name, struct error *error)
 {
-    sqlite3_stmt *row = ledger_row(view->ledger, WALLETS, CELLS(TEXT(name)));
+    sqlite3_stmt *row = ledger_row(view->ledger, WALLETS, CELLS(TEXT(name), NUMBER(wallet_day_start())));
     if (!row && name)
         return fail(error, ERROR_NOT_FOUND, "no wallet named %s has paid, or is in a token's policy", name);
     for (; row; row = ledger_next(view->ledger, row))
