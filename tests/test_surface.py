@@ -2,6 +2,7 @@
 
 import ast
 import difflib
+import functools
 import inspect
 import json
 import re
@@ -137,6 +138,7 @@ def python():
             yield f"cloche.{path.stem}.{node.name}({', '.join(arguments or settings)})"
 
 
+@functools.cache
 def declared_in(entry):
     return output_of(
         "node", ROOT / "tests/surface/declarations.mjs", ROOT / "build/sdk/typescript" / entry
@@ -144,12 +146,13 @@ def declared_in(entry):
 
 
 def typescript():
-    return declared_in("types/index.d.ts")
+    script = f"console.log(...Object.keys(require({json.dumps(str(ROOT / 'build/sdk/typescript'))})))"
+    return [listed("at run time", output_of("node", "-e", script).split()), *declared_in("types/index.d.ts")]
 
 
 def browser():
     """What it shares with the package's root is only named."""
-    shared = "\n".join(typescript()).replace("export ", "")
+    shared = "\n".join(declared_in("types/index.d.ts")).replace("export ", "")
     for text in re.split(r"\n(?=\w)", "\n".join(declared_in("browser-types/browser/index.d.ts"))):
         if text.removeprefix("export ") not in shared:
             yield text
@@ -192,9 +195,3 @@ def test_the_library_exports_what_the_header_declares_and_no_more():
     symbols = output_of("nm", "--dynamic", "--defined-only", "--just-symbols", ROOT / "build/lib/libcloche.so.0")
     declared = [re.search(r"(\w+)\(", line)[1] for line in header() if not line.startswith("typedef")]
     assert sorted(symbols.split()) == sorted(declared)
-
-
-def test_the_npm_package_exports_what_it_declares_and_no_more():
-    script = f"console.log(...Object.keys(require({json.dumps(str(ROOT / 'build/sdk/typescript'))})))"
-    declared = re.findall(r"^export (?:class|function) (\w+)", source("tests/surface/typescript.txt"), re.MULTILINE)
-    assert set(output_of("node", "-e", script).split()) == set(declared)
