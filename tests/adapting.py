@@ -11,7 +11,6 @@ from support import ROOT
 
 def snippet(heading):
     """A file with that framework's example in docs/adapters.md."""
-    heading = {"openai-agents.md": "OpenAI Agents SDK"}.get(heading, heading)
     path = Path("snippet.py")
     path.write_text("\n".join(blocks_under("adapters.md", heading)))
     return path

@@ -41,7 +41,7 @@ def price(item: str) -> int:
 
 def test_the_page(capsys):
     model = scripted("from tools import price\nprice('tea') * 3")
-    run_snippet("openai-agents.md", model=model)
+    run_snippet("OpenAI Agents SDK", model=model)
     assert told(model) == ["result:\n960"]
     assert capsys.readouterr().out == "Done.\n"
 
