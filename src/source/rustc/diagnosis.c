@@ -60,7 +60,8 @@ void diagnose_errors(struct diagnosis *diagnosis, struct slice said)
 {
     SCOPED_JSON yyjson_doc *first = read_errors(diagnosis, said);
     yyjson_val *message = yyjson_doc_get_root(first);
-    struct slice text = first ? json_member(message, "message") : slice_of("the source does not compile");
+    struct slice text = json_member(message, "message");
+    text = text.data[0] ? text : slice_of("the source does not compile");
     struct slice label = json_member(find_span(message), "label");
     label.length = slice_equals(label, text) ? 0 : label.length;
     fail(&diagnosis->error, ERROR_SYNTAX, "%.300s%s%.200s", text.data, label.length ? ": " : "",
