@@ -1,5 +1,6 @@
 """What fails the soak. Each check gives a line for each fault that it finds."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -51,7 +52,10 @@ def is_explained(case: Case, call: Call, envelope: Json, kills: Kills, sent: flo
 
 def cgroups_of(supervisor: int) -> set[Path]:
     """It keeps each open."""
-    links = (Path(os.path.realpath(f"/proc/{supervisor}/fd/{fd}")) for fd in processes.listing(supervisor, "fd"))
+    links = []
+    for fd in processes.listing(supervisor, "fd"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            links.append(Path(f"/proc/{supervisor}/fd/{fd}").readlink())
     return {link for link in links if link.name.startswith("cloche-sandboxes-")}
 
 

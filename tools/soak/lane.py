@@ -7,6 +7,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -42,7 +43,7 @@ class Lane:
         self.chance = random.Random(f"{seed} {name}")
         self.kills_due = 0
         self.next_kill = self.gap()
-        self.started, self.is_serving = 0.0, False
+        self.started, self.is_harassed = 0.0, False
 
     def gap(self) -> int:
         return self.chance.randint(1, 2 * min(RUNS_TO_A_KILL, self.runs // FEWEST_KILLS + 1))
@@ -61,12 +62,14 @@ class Lane:
         with self.progress:
             self.tally.runs += 1
             self.tally.kinds[case.kind] += 1
-            if self.tally.runs == self.next_kill:
-                self.progress.notify()
+            if self.tally.runs >= self.next_kill:
+                self.progress.notify_all()
             if wrong and checks.is_explained(case, call, envelope, self.kills, sent, time.monotonic()):
                 self.tally.explained += 1
             elif wrong:
                 self.fault(f"{case.kind}: {'; '.join(wrong)}\n  asked {call.request}\n  got {envelope}")
+            # The runs may not leave the kills behind.
+            self.progress.wait_for(lambda: self.tally.runs < self.next_kill or not self.is_harassed)
         return not wrong
 
     def judge_silence(self, why: object) -> None:
@@ -78,10 +81,11 @@ class Lane:
         """Samples and kills by the count of runs, so that a slow machine has no more of either."""
         while True:
             with self.progress:
-                self.progress.wait_for(lambda: self.tally.runs >= self.next_kill or not self.is_serving)
-                if not self.is_serving:
+                self.progress.wait_for(lambda: self.tally.runs >= self.next_kill or not self.is_harassed)
+                if not self.is_harassed:
                     return
-                self.next_kill += self.gap()
+                self.next_kill = self.tally.runs + self.gap()
+                self.progress.notify_all()
             self.kills_due += 1
             if not self.is_mortal and self.tally.runs * SAMPLES >= len(self.tally.samples) * self.runs:
                 self.tally.samples.append(checks.usage_of(supervisor))
@@ -91,23 +95,30 @@ class Lane:
                 return
             self.kills.make_among_helpers(supervisor, self.chance)
 
+    def relent(self) -> None:
+        with self.progress:
+            self.is_harassed = False
+            self.progress.notify_all()
+
     def serve(self, words: list[str], drive: Callable[["subprocess.Popen[bytes]"], None]) -> None:
         """One supervisor's life. `drive` gives it work until the lane is over or it dies."""
-        self.started, self.is_serving = time.monotonic(), True
+        self.started, self.is_harassed = time.monotonic(), True
         pipe = subprocess.PIPE
-        with subprocess.Popen([checks.CLOCHE, *words], stdin=pipe, stdout=pipe, bufsize=0) as process:
-            killer = threading.Thread(target=self.harass, args=[process.pid])
-            killer.start()
+        with (
+            subprocess.Popen([checks.CLOCHE, *words], stdin=pipe, stdout=pipe, bufsize=0) as process,
+            ThreadPoolExecutor(1) as thread,
+        ):
+            killer = thread.submit(self.harass, process.pid)
+            killer.add_done_callback(lambda _: self.relent())
             try:
                 drive(process)
             except BaseException:
                 process.kill()
                 raise
             finally:
-                with self.progress:
-                    self.is_serving = False
-                    self.progress.notify()
-                killer.join()
+                self.relent()
+                if failure := killer.exception():
+                    self.fault(f"the killing stopped: {failure!r}")
             self.tally.cgroups |= checks.cgroups_of(process.pid)
             self.stop(process, is_batch=words[0] == "batch")
         for text in processes.survivors(patience=10):
