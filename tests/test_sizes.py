@@ -233,12 +233,3 @@ def test_a_huge_module_beside_a_file_is_refused(rust, language, code, name):
     done = cloche("run", f"main.{language}")
     assert done.returncode == 2
     assert f"{name} is larger than the limit of 10 MB" in done.stderr.decode()
-
-
-@pytest.mark.engines
-def test_a_large_input_or_source_is_read_without_collecting():
-    code = "import gc; [gc.isenabled(), sum(each['collections'] for each in gc.get_stats())]"
-    _, usual = result(code)
-    for is_enabled, count in result(code, input=[[]] * 100_000), result("a = [1]\n" * 10_000 + code):
-        assert is_enabled
-        assert count < usual + 10

@@ -31,7 +31,7 @@ else:
     def compile_script(source: str, name: str, result_name: str) -> CodeType:
         """Compile a script so that it keeps the value of its last expression."""
         flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-        tree = _values.grow_tree(compile, source, name, "exec", flags | _ast.PyCF_ONLY_AST, True)
+        tree: Any = compile(source, name, "exec", flags | _ast.PyCF_ONLY_AST, True)
         if tree.body and type(last := tree.body[-1]) is _ast.Expr:
             place = vars(last)
             value = place.pop("value")

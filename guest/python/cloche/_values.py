@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import _thread
-import gc
 import sys
 from _json import encode_basestring, make_encoder, make_scanner
 
@@ -239,21 +238,8 @@ _scan_tagged = _scanner(_untag, int)
 _scan_long = _scanner(_untag, lambda digits: int(_lazy.decimal.Decimal(digits)))
 
 
-def grow_tree(make: Callable[..., Any], *arguments: object) -> Any:
-    """Call `make` with the collector paused, which would otherwise go over a large tree many times as it grows."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        return make(*arguments)
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def decode(data: bytes) -> Any:
     """Read JSON from the host, which has checked it and written it without spaces."""
-    if len(data) > 65536 and gc.isenabled():
-        return grow_tree(decode, data)
     text = data.decode()
     try:
         return (_scan_tagged if "$cloche" in text else _scan)(text, 0)[0]
