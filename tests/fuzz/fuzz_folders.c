@@ -43,7 +43,7 @@ static void open_folders(void)
 {
     if (top < 0) {
         top = open(fuzz_folder(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        CHECK(mkdirat(top, "ro", 0700) == 0 && mkdirat(top, "out", 0700) == 0);
+        CHECK(top >= 0 && mkdirat(top, "ro", 0700) == 0 && mkdirat(top, "out", 0700) == 0);
         make_file("ro/file", "to read");
         make_file("out/file", OUTSIDE);
         mounts[1] = (struct mount){.host = {"ro"}, .folder = openat(top, "ro", O_PATH | O_CLOEXEC)};

@@ -128,7 +128,8 @@ static bool read_request(struct slice line, const struct policy *policy, const s
 
 static bool take_line(struct slice input)
 {
-    static struct policy line[MAX_GENERATIONS];
+    struct policy *line = calloc(MAX_GENERATIONS, sizeof *line);
+    CHECK(line);
     struct error error = {0};
     bool is_sound = read_root(slice_split(&input, '\n'), &line[0], &error);
     size_t count = 1;
@@ -140,6 +141,7 @@ static bool take_line(struct slice input)
     is_sound = is_sound && read_request(input, &line[count - 1], &line[0], &error);
     while (count)
         policy_free(&line[--count]);
+    free(line);
     return is_sound || refused(&error);
 }
 

@@ -45,7 +45,7 @@ static void write_reversed(struct buffer *out, yyjson_val *value)
         json_write_value(out, value);
         return;
     }
-    SCOPED_FREE yyjson_val **keys = (yyjson_val **)calloc(count, sizeof *keys);
+    yyjson_val **keys = (yyjson_val **)calloc(count, sizeof *keys);
     yyjson_obj_iter members = yyjson_obj_iter_with(value);
     yyjson_arr_iter items = yyjson_arr_iter_with(value);
     CHECK(keys);
@@ -61,6 +61,7 @@ static void write_reversed(struct buffer *out, yyjson_val *value)
         write_reversed(out, keys[i] ? yyjson_obj_iter_get_val(keys[i]) : yyjson_arr_iter_next(&items));
     }
     buffer_append_byte(out, yyjson_is_obj(value) ? '}' : ']');
+    free((void *)keys);
 }
 
 static bool take_value(struct slice input)

@@ -7,9 +7,9 @@
 /* Whether libc reads the number at the start of `text` as about `amount` over `scale`. */
 static bool is_about(struct slice text, uint64_t amount, uint64_t scale)
 {
-    SCOPED_FREE char *copy = strndup(text.data, text.length);
-    CHECK(copy);
-    long double exact = strtold(copy, NULL) * (long double)scale;
+    SCOPED_BUFFER struct buffer copy = {0};
+    buffer_append(&copy, text);
+    long double exact = strtold(buffer_text(&copy), NULL) * (long double)scale;
     long double slack = 1 + exact / 1e15L;
     return (long double)amount >= exact - slack && (long double)amount <= exact + slack;
 }
