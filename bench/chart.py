@@ -15,7 +15,7 @@ TABLES = [
 # Neither is another sandbox.
 LEFT_OUT = ("`cloche run`", "a bare socket")
 TICKS = {0.1: "0.1 ms", 1: "1 ms", 10: "10 ms", 100: "100 ms", 1000: "1 s"}
-WIDTH, LEFT, DECADE, LINE, TOP = 860, 270, 100, 21, 84
+WIDTH, LEFT, DECADE, LINE, TOP = 860, 270, 90, 21, 84
 LEAST = 0.025
 OURS, THEIRS, INK = "#0b7569", "#7b8583", "#1c2322"
 
