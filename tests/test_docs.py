@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 from support import ROOT, cloche
 
@@ -52,3 +54,8 @@ def test_the_readmes_commands_name_only_files_that_a_clone_has():
     named = re.findall(r"[\w/-]+\.(?:py|tsx?|toml|jsonl|txt|md)\b", "\n".join(commands).replace("$PWD/", ""))
     assert len(named) > 4
     assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_the_chart_shows_the_benchmarks_figures():
+    drawn = subprocess.check_output([sys.executable, "-B", "-m", "bench.chart"], cwd=ROOT, text=True)
+    assert drawn == (ROOT / "docs/speed.svg").read_text()

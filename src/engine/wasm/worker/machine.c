@@ -40,6 +40,7 @@ static wasmtime_error_t *grow_memory(void *memory, size_t size)
     return memory_grow(memory, size) ? NULL : wasmtime_error_new("no more memory");
 }
 
+/* Wasmtime asks for zeros, which a user's module gets. An interpreter has no data section, and gets its snapshot. */
 static wasmtime_error_t *new_memory(void *context, const wasmtime_memory_request_t *request,
                                     wasmtime_linear_memory_t *made)
 {
