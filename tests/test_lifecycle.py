@@ -34,7 +34,7 @@ def test_ctrl_c_cancels_and_leaves_nothing(language, number):
         assert process.wait(30) == 130
         assert b"cancelled" in process.stderr.read()
         assert helpers
-        assert all(map(is_gone, lines_of, helpers))
+        assert all(map(is_gone, helpers))
 
 
 def test_ctrl_c_while_waiting_for_the_code():
@@ -55,7 +55,7 @@ def test_guests_die_with_the_supervisor(language):
         for pid in helpers:
             os.kill(pid, signal.SIGSTOP)
         process.kill()
-        wait_until(lambda: all(map(is_gone, lines_of, helpers)))
+        wait_until(lambda: all(map(is_gone, helpers)))
 
 
 def start_a_spin(process, **fields):
