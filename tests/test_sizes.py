@@ -7,10 +7,14 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from consoling import Page, by_link
+from machines import VM
+from test_e2b import START, keyed
 
 import support
+from authority import enrol
 from serving import answer_on
-from support import assemble, cloche, envelope_of, error, only, result, run, started
+from support import ask, assemble, cloche, envelope_of, error, only, result, run, started, status_of
 
 pytestmark = pytest.mark.resources
 
@@ -209,6 +213,78 @@ def test_a_server_refuses_before_it_reads(server):
     assert client.get("/v1/key", headers={"Long": "a" * MEGABYTE}).refusal == (431, "invalid_request")
     assert client.run("open('a', 'w').truncate(2**40)", box)["success"]
     assert "256 MB" in client.get(f"{box}/files/a").expect(400)["error"]["hint"]
+
+
+def status_for_a_terabyte(client, path):
+    with client.send("POST", path, b"", {"Content-Length": 2**40}) as connection:
+        return answer_on(connection).status
+
+
+def test_so_do_the_console_and_e2bs_routes(server):
+    key = keyed(server.client())
+    box = key.create()
+    routes = [(Page(server), "/sign-in/link"), (by_link(server), "/runs"), (key, "/v2/sandboxes")]
+    routes += [(box, path) for path in ("/execute", "/files?path=a", START)]
+    assert [status_for_a_terabyte(*route) for route in routes] == [413] * len(routes)
+    box.execute("open('a', 'w').truncate(2**40)")
+    assert "256 MB" in box.get("/files?path=a").json["message"]
+
+
+def link_many(name, pattern, count):
+    """Quicker than making files. A file system allows only so many links to one."""
+    for number in range(count):
+        if number % 50_000 == 0:
+            Path(name).unlink(missing_ok=True)
+            Path(name).touch()
+        Path(pattern % number).hardlink_to(name)
+
+
+@pytest.mark.parametrize(
+    ("fill", "reason"),
+    [(lambda: huge("data/a"), "too much"), (lambda: link_many("a", "data/%d", 100_000), "too many files")],
+    ids=["bytes", "files"],
+)
+def test_a_plans_mount_is_refused(server, fill, reason):
+    Path("data").mkdir()
+    fill()
+    refusal = server.client('allowed_files = ["data"]').post("/v1/plans", {"code": "1"}).expect(400)["error"]
+    assert (reason in refusal["message"], "1 GB, in up to 50,000 files" in refusal["hint"]) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("language", "line", "comment", "limit"),
+    [("py", "import m%d\n", "#", "64 MB"), ("rs", "mod m%d;\n", "//", "32 MB")],
+)
+def test_a_gigabyte_of_imports_is_not_gathered(rust, language, line, comment, limit):
+    enrol()
+    Path("policy.toml").write_text('approval = "every-run"\nram = "2GB"')
+    Path("one").write_text(comment + "x" * 4 * MEGABYTE)
+    for name in many(250, f"m%d.{language}"):
+        Path(name).hardlink_to("one")
+    huge(f"m250.{language}")  # Its own error would show that the reading had gone on.
+    Path(f"main.{language}").write_text("".join(many(251, line)))
+    done = cloche("run", f"main.{language}", "--policy", "policy.toml")
+    assert (done.returncode, f"limit of {limit}" in done.stderr.decode()) == (2, True), done.stderr
+
+
+def test_arguments_that_no_person_could_read_are_refused():
+    enrol()
+    policy = 'tools.send = { command = ["cat"], effect = "irreversible" }'
+    assert "256 KB" in error("call_tool('send', a='x' * 10**7)", policy=policy)["message"]
+
+
+def test_a_machines_copies_are_refused(machine, monkeypatch):
+    """QEMU would inherit the cap and not start, so the host's peak is read instead."""
+    monkeypatch.setattr(support.Caller, "options", {})
+    for name in "data", "work":
+        Path(name).mkdir()
+    huge("data/a")
+    growing = {"code": "open('work/a', 'w').truncate(2**40)", "allowed_files": ["work:rw"], "disk": "16MB"}
+    with started("batch", "-") as process:
+        assert "64 GB" in ask(process, {"code": "1", "allowed_files": ["data"], **VM})["error"]["message"]
+        assert "16 MB" in ask(process, growing | VM)["error"]["message"]
+        assert int(status_of(process.pid)["VmHWM"].split()[0]) * 1024 < CAP
+    assert not any(Path("work").iterdir())
 
 
 def test_an_endless_message_to_the_mcp_server_is_refused():

@@ -76,11 +76,24 @@ static void gather(struct gathering *gathering, struct slice path, const struct 
     pthread_mutex_unlock(&gathering->lock);
 }
 
+/* The plan is lost by then, so nothing more is read for it. */
+static bool has_failed(struct gathering *gathering, struct error *error)
+{
+    pthread_mutex_lock(&gathering->lock);
+    bool is_failed = gathering->error.type != ERROR_NONE;
+    if (is_failed)
+        *error = gathering->error;
+    pthread_mutex_unlock(&gathering->lock);
+    return is_failed;
+}
+
 bool sources_find(const struct broker *broker, struct slice path, struct buffer *text, struct error *error)
 {
     const struct frozen_parts *frozen = broker->request->frozen;
     if (frozen && value_read_bytes(yyjson_obj_getn(frozen->imports, path.data, path.length), text))
         return true;
+    if (broker->gathering && has_failed(broker->gathering, error))
+        return false;
     bool is_found = sources_read(broker->request->file, path, broker->language, text, error);
     if (broker->gathering && error->type != ERROR_TASK)
         gather(broker->gathering, path, text, error);

@@ -133,3 +133,18 @@ def test_tasks_are_denied(page):
     envelope = page.run("from cloche import task\n@task\ndef main(): print('ran')")
     assert (failure(envelope), envelope["stdout"]) == ("denied", "")
     assert "tasks" in envelope["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("code", "options", "limit"),
+    [
+        ("'/'.repeat(5e7)", "{}", "10 MB"),
+        ("'1'", "{ input: 'x'.repeat(6e7) }", "16 MB"),
+        ("`'x'.repeat(4e7)`", "{}", "16 MB"),
+        ("`await callTool('echo', { a: 'x'.repeat(2e7) })`", "{ tools: { echo: () => 1 } }", "16 MB"),
+        ("`await callTool('flood')`", "{ tools: { flood: () => 'x'.repeat(6e7) } }", "16 MB"),
+    ],
+    ids=["source", "input", "result", "call", "answer"],
+)
+def test_what_is_far_too_large_is_refused_by_name(page, code, options, limit):
+    assert limit in page.script(f"return (await runner.run({code}, {{ language: 'js', ...{options} }})).error.message;")
