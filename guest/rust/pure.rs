@@ -1,6 +1,7 @@
 //! What pure code is given as `std`: all of it but the parts that reach outside the program.
 
-#[allow(clippy::legacy_numeric_constants)]
+#![allow(clippy::legacy_numeric_constants)]
+
 pub use std::{
     alloc, any, arch, array, ascii, backtrace, borrow, boxed, cell, char, clone, cmp, collections, convert, default,
     error, f32, f64, ffi, fmt, future, hash, hint, i8, i16, i32, i64, i128, io, isize, iter, marker, mem, num, ops,

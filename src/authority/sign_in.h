@@ -9,7 +9,7 @@
 
 /* For a link to be opened, and then again for its session to enrol a passkey. */
 #define LINK_LIFETIME (600 * SECOND)
-#define SESSION_LIFETIME (12 * 3600 * SECOND)
+#define SESSION_LIFETIME (SECOND * 3600 * 12)
 
 /* No challenge that a passkey signs in with may be good for longer. */
 #define CHALLENGE_LIFETIME (300 * SECOND)
