@@ -33,7 +33,7 @@ static struct plan plan;
 static struct envelope envelope;
 static struct run run = {.plan = &plan, .broker = {&policy, &plan.request}};
 static struct grants grants = {&plan.request.hosts};
-static struct job job = {&run, .envelope = &envelope, .grants = &grants};
+static struct job only_job = {&run, .envelope = &envelope, .grants = &grants};
 
 static struct {
     bool is_open;
@@ -44,9 +44,9 @@ static struct {
 } attempt;
 
 /* The shared verdicts ask this only of a task. */
-uint64_t job_time_left(const struct job *task)
+uint64_t job_time_left(const struct job *job)
 {
-    (void)task;
+    (void)job;
     return NEVER;
 }
 
@@ -96,7 +96,7 @@ static void complete(void)
         finish(&error);
         return;
     }
-    job.launch = plan.launch;
+    only_job.launch = plan.launch;
     run.timeout = plan.launch.timeout;
     run.broker.language = plan.source.language;
     launch();
@@ -184,7 +184,7 @@ void run_answer(uint32_t number, enum answer answer)
     struct error error = {0};
     bool is_rust = plan.source.language == LANGUAGE_RUST;
     if (number)
-        page_calls_answer(&job, number, answer);
+        page_calls_answer(&only_job, number, answer);
     else if (is_rust ? page_rust_take(answer, &plan, &envelope.outcome.failure)
                      : page_calls_take_compiled(answer, plan.source.name, &plan.compiled, &error))
         complete();
@@ -209,7 +209,7 @@ static void end_attempt(const struct report *report, const struct error *error)
     uint64_t duration = attempt.began ? clock_now() - attempt.began : 0;
     if (report) {
         envelope.ram = larger(envelope.ram, report->ram);
-        verdict_on_report(&job, report, &attempt.claims, outcome);
+        verdict_on_report(&only_job, report, &attempt.claims, outcome);
     } else {
         outcome->ended = attempt.began ? ENDED_KILLED : ENDED_NEVER_RAN;
         outcome_fail(outcome, error);
@@ -223,7 +223,7 @@ static void end_attempt(const struct report *report, const struct error *error)
     envelope.cpu += report ? report->cpu : duration;
     attempt.is_open = false;
     buffer_free(&attempt.runner.bytes);
-    page_calls_end(&job);
+    page_calls_end(&only_job);
     show(1, capture_finish(&outcome->standard_output));
     show(2, capture_finish(&outcome->standard_error));
     page_notify(NOTICE_OVER, &(struct buffer){0});
@@ -242,7 +242,7 @@ static bool take_runner_frame(struct frame *frame, struct error *error)
 {
     switch (attempt.claims.answered ? FRAME_NONE : frame->type) {
     case FRAME_CALL:
-        return page_calls_start(&job, frame, error);
+        return page_calls_start(&only_job, frame, error);
     case FRAME_SEALED:
         return true;
     case FRAME_TASKS:
@@ -276,7 +276,7 @@ static bool take_file(struct frame *frame, struct error *error)
         return fail(error, ERROR_INTERNAL, "the sandbox's holder sent a file that it should not have");
     if ((uint64_t)files->length + json_string_size(name) + value_bytes_size(contents) > MAX_ENCODED_FILES) {
         buffer_free(files);
-        return verdict_on_limit(&job, ENDING_FILES, error);
+        return verdict_on_limit(&only_job, ENDING_FILES, error);
     }
     json_next(files, NULL);
     json_write_string(files, name);
@@ -328,7 +328,7 @@ void run_stop(enum ending ending)
     struct slice hint = frame_take_bytes(&fields);
     struct error error = {0};
     if (ending) {
-        verdict_on_limit(&job, ending, &error);
+        verdict_on_limit(&only_job, ending, &error);
     } else {
         error_set(&error, page_error_type(name), 0, "%.*s", (int)message.length, message.data);
         error_set_hint(&error, "%.*s", (int)hint.length, hint.data);
