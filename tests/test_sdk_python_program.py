@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 import support
+from authority import await_petition, enrol, pending
 from support import PATIENCE, ROOT, descendants, is_gone, wait_until
 
 pytestmark = pytest.mark.sdk
@@ -250,6 +251,27 @@ use()
         parent.stdin.close()
         parent.stdout.read()
     assert (count("runs.db", "runs"), count("ledger.db", "approvals")) == (4, 4)
+
+
+def test_a_request_ends_with_its_process_though_a_child_lives_on():
+    enrol()
+    code = """
+import cloche, os, sys
+tools = {"f": cloche.tool(effect="irreversible")(lambda: 1)}
+cloche.run("call_tool('f')", tools=tools, on_approval=lambda _: True).check()
+if os.fork() == 0:
+    print(flush=True)
+    sys.stdin.read()
+    os._exit(0)
+cloche.run("call_tool('f')", tools=tools)
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-W", "ignore", "-c", code], **pipes) as parent:
+        assert parent.stdout.readline()
+        await_petition()
+        parent.kill()
+        parent.wait()
+        assert pending() == []
 
 
 def test_nothing_is_left_behind():

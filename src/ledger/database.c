@@ -58,11 +58,14 @@ static void await_users(void)
         disconnect(each);
 }
 
-/* The child's copy of a lock would keep it held if the parent were killed while writing. */
+/* The child's copy of a lock would keep it held if the parent were killed. */
 static void forget_users(void)
 {
-    for (struct database *each = opened; each; each = each->next)
+    for (struct database *each = opened; each; each = each->next) {
         close_fd(&each->lock);
+        if (each->other_lock)
+            close_fd(each->other_lock);
+    }
     opened = NULL;
     in_use = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 }

@@ -12,6 +12,7 @@
 struct database {
     sqlite3 *connection; /* a fork() closes it, and all its statements */
     int lock;
+    int *other_lock;   /* if set, a child of fork() closes this descriptor too */
     const char *title; /* for messages */
     struct buffer path;
     struct database *next; /* of those that this process has open */

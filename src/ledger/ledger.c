@@ -217,6 +217,7 @@ static bool show_presence(struct ledger *ledger, struct error *error)
     ledger->owner = ledger->owner >> 2 | 1;
     struct flock mark = presence_of(ledger->owner);
     ledger->presence = open(buffer_text(&path), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    ledger->database.other_lock = &ledger->presence;
     return (ledger->presence >= 0 && fcntl(ledger->presence, F_OFD_SETLK, &mark) == 0) ||
            fail_errno(error, ERROR_UNAVAILABLE, "cannot lock %s", buffer_text(&path));
 }
