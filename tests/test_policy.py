@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from support import cloche, error, lines_of, result
+from support import LIBEXEC, cloche, error, lines_of, result
 
 
 @pytest.mark.parametrize(
@@ -85,3 +85,21 @@ def test_a_policy_gives_defaults_and_is_read_only_when_named():
         stdin=lines_of({"code": code}, {"code": code, "env_variables": ["A=2"]}),
     )
     assert [json.loads(line)["result"] for line in done.stdout.splitlines()] == ["1", "2"]
+
+
+@pytest.mark.parametrize(("deaths", "status", "said"), [(2, 0, "42"), (100, 125, "a worker died")])
+def test_a_policy_is_read_again_if_its_worker_dies(deaths, status, said):
+    parts = Path("parts").resolve()
+    parts.mkdir()
+    for part in LIBEXEC.iterdir():
+        (parts / part.name).symlink_to(part)
+    worker = parts / "cloche-worker"
+    worker.unlink()
+    worker.write_text(
+        f"#!/bin/sh\necho >> {parts}/starts\n"
+        f'[ $(/usr/bin/wc -l < {parts}/starts) -gt {deaths} ] && exec {LIBEXEC}/cloche-worker "$@"\n'
+    )
+    worker.chmod(0o755)
+    Path("policy.toml").write_text('timeout = "5s"')
+    done = cloche("run", "-c", "6 * 7", "--policy", "policy.toml", env={"CLOCHE_LIBEXEC": str(parts)})
+    assert (done.returncode, said in (done.stdout + done.stderr).decode()) == (status, True), done.stderr

@@ -13,6 +13,7 @@
 
 /* A short timeout is meant for the code, not for its compiler. */
 #define LEAST_COMPILE_TIME (10 * SECOND)
+#define OWN_RETRIES 2
 
 static bool serve_broker(void *context, const char *language, const char *code, struct slice input, struct wait wait,
                          struct buffer *result, struct error *error)
@@ -313,10 +314,15 @@ bool supervisor_serve(struct supervisor *supervisor, const char *language, const
     json_next(&request, "input");
     buffer_append(&request, input);
     buffer_append_byte(&request, '}');
+    struct run_options options = {.cancel = wait.cancel, .is_own = true};
     __attribute__((cleanup(envelope_free))) struct envelope envelope;
-    supervisor_run(supervisor, buffer_slice(&request), &(struct run_options){.cancel = wait.cancel, .is_own = true},
-                   &envelope);
     const struct failure *failure = &envelope.outcome.failure;
+    supervisor_run(supervisor, buffer_slice(&request), &options, &envelope);
+    /* The code has no grant, so it may be repeated: one worker's death should not keep a server from starting. */
+    for (int i = 0; i < OWN_RETRIES && failure->type == ERROR_INTERNAL && clock_now() < wait.deadline; i++) {
+        envelope_free(&envelope);
+        supervisor_run(supervisor, buffer_slice(&request), &options, &envelope);
+    }
     buffer_append(result, buffer_slice(&envelope.outcome.result));
     if (!failure->type)
         return !result->failed || fail_no_memory(error);
