@@ -6,7 +6,7 @@
 #include <time.h>
 
 extern const char busy_clock;
-#define CLOCK_THREAD_CPUTIME_ID ((clockid_t)&busy_clock)
+#define CLOCK_THREAD_CPUTIME_ID ((clockid_t) & busy_clock)
 
 ssize_t getrandom(void *bytes, size_t count, unsigned flags);
 
