@@ -301,8 +301,8 @@ void supervisor_refuse(const struct error *error, struct envelope *envelope)
     outcome_fail(&envelope->outcome, job_name(envelope, &unnamed) ? error : &unnamed);
 }
 
-bool supervisor_serve(struct supervisor *supervisor, const char *language, const char *code, struct slice input,
-                      bool allow_weaker, struct wait wait, struct buffer *result, struct error *error)
+static bool serve_once(struct supervisor *supervisor, const char *language, const char *code, struct slice input,
+                       bool allow_weaker, struct wait wait, struct buffer *result, struct error *error)
 {
     SCOPED_BUFFER struct buffer request = {0};
     uint64_t left = wait.deadline - smaller(wait.deadline, clock_now());
@@ -314,18 +314,26 @@ bool supervisor_serve(struct supervisor *supervisor, const char *language, const
     json_next(&request, "input");
     buffer_append(&request, input);
     buffer_append_byte(&request, '}');
-    struct run_options options = {.cancel = wait.cancel, .is_own = true};
     __attribute__((cleanup(envelope_free))) struct envelope envelope;
+    supervisor_run(supervisor, buffer_slice(&request), &(struct run_options){.cancel = wait.cancel, .is_own = true},
+                   &envelope);
     const struct failure *failure = &envelope.outcome.failure;
-    supervisor_run(supervisor, buffer_slice(&request), &options, &envelope);
-    /* The code has no grant, so it may be repeated: one worker's death should not keep a server from starting. */
-    for (int i = 0; i < OWN_RETRIES && failure->type == ERROR_INTERNAL && clock_now() < wait.deadline; i++) {
-        envelope_free(&envelope);
-        supervisor_run(supervisor, buffer_slice(&request), &options, &envelope);
-    }
     buffer_append(result, buffer_slice(&envelope.outcome.result));
     if (!failure->type)
         return !result->failed || fail_no_memory(error);
     fail(error, failure->type, "%s", buffer_text(&failure->message));
     return failure->type == ERROR_UNAVAILABLE && with_hint(error, "%s", buffer_text(&failure->hint));
+}
+
+/* The code has no grant, so it may be repeated: one worker's death should not keep a server from starting. */
+bool supervisor_serve(struct supervisor *supervisor, const char *language, const char *code, struct slice input,
+                      bool allow_weaker, struct wait wait, struct buffer *result, struct error *error)
+{
+    for (int retries = 0; !serve_once(supervisor, language, code, input, allow_weaker, wait, result, error);
+         retries++) {
+        if (retries == OWN_RETRIES || error->type != ERROR_INTERNAL || clock_now() >= wait.deadline)
+            return false;
+        *error = (struct error){0};
+    }
+    return true;
 }
