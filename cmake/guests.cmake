@@ -2,6 +2,8 @@
 set(GUESTS ${PROJECT_BINARY_DIR}/guests)
 set(TOOL ${CMAKE_COMMAND} -E chdir ${PROJECT_SOURCE_DIR} ${PLAIN_BUILD}/venv/bin/python -m)
 file(MAKE_DIRECTORY ${GUESTS})
+# Compiling takes most of a snapshot's time, and most changes leave the module as it was.
+file(CONFIGURE OUTPUT ${GUESTS}/cache.toml CONTENT "[cache]\ndirectory = '${MACHINE_CODE_CACHE}'\n")
 
 add_executable(cloche-snapshot src/engine/wasm/worker/snapshot.c)
 target_link_libraries(cloche-snapshot worker)
@@ -24,6 +26,7 @@ function(add_guest name)
     COMMENT "Packing the ${name} guest's files" VERBATIM)
   add_custom_command(OUTPUT ${out}.cwasm ${out}.image
     COMMAND cloche-snapshot ${work}.code ${work}.data ${out}.pack ${out}.cwasm ${out}.image
+            ${GUESTS}/cache.toml
     DEPENDS cloche-snapshot ${work}.code ${work}.data ${out}.pack
     COMMENT "Compiling the ${name} guest and taking its snapshot" VERBATIM)
   add_custom_target(guest-${name} ALL DEPENDS ${out}.cwasm ${out}.image)

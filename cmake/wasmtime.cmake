@@ -1,5 +1,5 @@
 # Wasmtime's library comes from its makers' wheel, and its headers from the crate of the same version.
-foreach(feature ASYNC COMPONENT_MODEL CRANELIFT GC PARALLEL_COMPILATION THREADS WASI WAT)
+foreach(feature ASYNC CACHE COMPONENT_MODEL CRANELIFT GC PARALLEL_COMPILATION THREADS WASI WAT)
   set(WASMTIME_FEATURE_${feature} ON)
 endforeach()
 configure_file(${WASMTIME_HEADERS}/wasmtime/conf.h.in ${PROJECT_BINARY_DIR}/generated/wasmtime/conf.h)

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from tools import cpython
+from tools.cache import CACHE
 from tools.fetch import PINS, fetch
 
 
@@ -31,6 +32,7 @@ def main() -> None:
         "QUICKJS": fetch("quickjs") / "quickjs",
         "WASM_COMPILER": ";".join(cpython.wasm_compiler()),
         "CPYTHON": cpython.build(),
+        "MACHINE_CODE_CACHE": CACHE / "machine-code",
         "DENO": deno() or "",
     }
     text = "".join(f'set({name} "{place}")\n' for name, place in places.items())

@@ -200,7 +200,12 @@ bool machine_open(struct machine *machine, bool is_interpreter, const char *imag
         (pack_path && !map_installed_file(pack_path, &pack, NULL, error)) ||
         !scratch_build_system(&machine->system, pack, error))
         return false;
-    machine->engine = wasm_engine_new_with_config(configure(machine));
+    wasm_config_t *config = configure(machine);
+    wasmtime_error_t *failure =
+        machine->cache_settings ? wasmtime_config_cache_config_load(config, machine->cache_settings) : NULL;
+    machine->engine = wasm_engine_new_with_config(config);
+    if (failure)
+        return machine_fail(error, ERROR_INTERNAL, machine->cache_settings, failure);
     machine->linker = wasmtime_linker_new(machine->engine);
     return define_wasi(machine, error);
 }

@@ -1,4 +1,4 @@
-/* cloche-snapshot MODULE DATA PACK CODE_OUT IMAGE_OUT: makes an interpreter's snapshot, at build time.
+/* cloche-snapshot MODULE DATA PACK CODE_OUT IMAGE_OUT CACHE_SETTINGS: makes an interpreter's snapshot, at build time.
  *
  * MODULE has no data section; DATA is its memory as that section would have set it (see tools/split_module.py).
  * The module is compiled, its export cloche_initialize is run under the workers' own WASI with a fixed seed,
@@ -77,10 +77,11 @@ int main(int argc, char **argv)
     static struct instance instance;
     struct slice module;
     struct error error = {0};
-    if (argc != 6) {
-        fputs("usage: cloche-snapshot MODULE DATA PACK CODE_OUT IMAGE_OUT\n", stderr);
+    if (argc != 7) {
+        fputs("usage: cloche-snapshot MODULE DATA PACK CODE_OUT IMAGE_OUT CACHE_SETTINGS\n", stderr);
         return 2;
     }
+    machine.cache_settings = argv[6];
     if (map_installed_file(argv[1], &module, NULL, &error) && machine_open(&machine, true, argv[2], argv[3], &error) &&
         machine_compile(&machine, module, &error) && instance_prepare(&instance, &machine, &error) &&
         initialize(&instance, &error) && save_code(&machine, argv[4], &error) &&
