@@ -129,13 +129,20 @@ static void send_descriptor(struct sending *sending, size_t fd)
     send_bytes(wasi->seam, path);
 }
 
+static struct slice unread_input(struct wasi *wasi)
+{
+    const struct descriptor *input = wasi_descriptor(wasi, 0);
+    bool is_open = input && input->node->kind == NODE_STDIN;
+    return is_open ? slice_after(wasi->standard_input, input->offset) : (struct slice){0};
+}
+
 enum wasi_errno state_export(struct wasi *wasi, enum state_purpose purpose)
 {
     struct memory *memory = wasi->memory;
     const struct seam_past *past = &wasi->seam->past;
     bool is_copy = purpose == STATE_FOR_COPY;
     send_numbers(wasi->seam, &(uint64_t){memory->size}, 1);
-    send_bytes(wasi->seam, is_copy ? (struct slice){0} : wasi->standard_input);
+    send_bytes(wasi->seam, is_copy ? (struct slice){0} : unread_input(wasi));
     if (is_copy)
         send_numbers(wasi->seam, (uint64_t[]){RECORD_PAUSE, past->elapsed, past->cpu, past->draws, past->paused_at}, 5);
     if (!dirty_pages_visit(&memory->dirty, memory->base, memory->image.length, send_changes, wasi))

@@ -15,6 +15,9 @@ void wasi_open_streams(struct wasi *wasi)
     for (size_t fd = 0; fd < COUNT_OF(paths); fd++)
         if (!wasi->descriptors[fd].node)
             open_at(wasi, fd, paths[fd], (struct descriptor){.readable = fd == 0, .writable = fd > 0});
+    for (size_t fd = 0; fd < wasi->descriptor_count; fd++)
+        if (wasi->descriptors[fd].node && wasi->descriptors[fd].node->kind == NODE_STDIN)
+            wasi->descriptors[fd].offset = 0;
 }
 
 void wasi_open(struct wasi *wasi, bool has_runner)
@@ -74,6 +77,7 @@ enum wasi_file_type wasi_type_of(const struct node *node)
 {
     switch (node->kind) {
     case NODE_FILE:
+    case NODE_STDIN:
         return WASI_TYPE_FILE;
     case NODE_FOLDER:
         return WASI_TYPE_FOLDER;
@@ -88,7 +92,14 @@ enum wasi_file_type wasi_type_of(const struct node *node)
 enum wasi_errno wasi_store_status(const struct wasi *wasi, uint64_t address, const struct node *node)
 {
     const uint64_t status[] = {
-        1, node->inode, wasi_type_of(node), node->names, node->size, node->accessed, node->modified, node->modified,
+        1,
+        node->inode,
+        wasi_type_of(node),
+        node->names,
+        wasi_contents(wasi, node).length,
+        node->accessed,
+        node->modified,
+        node->modified,
     };
     char *bytes = wasi_memory(wasi, address, sizeof status);
     if (!bytes)

@@ -53,7 +53,7 @@ extern const struct wasi_call wasi_path_calls[];
  * module has none, so its relative paths start at /sandbox. */
 void wasi_open(struct wasi *wasi, bool has_runner);
 
-/* Opens those of the three standard streams that are closed. */
+/* Opens those of the three standard streams that are closed, and rewinds the input: each call has its own. */
 void wasi_open_streams(struct wasi *wasi);
 
 /* These close one descriptor, or all, without telling the broker. */
@@ -78,6 +78,12 @@ struct descriptor *wasi_descriptor(struct wasi *wasi, uint64_t fd);
 
 /* The lowest closed descriptor, or MAX_DESCRIPTORS. */
 size_t wasi_free_descriptor(struct wasi *wasi);
+
+/* Standard input is a read-only file, as after `< FILE`. */
+static inline struct slice wasi_contents(const struct wasi *wasi, const struct node *node)
+{
+    return node->kind == NODE_STDIN ? wasi->standard_input : node_contents(node);
+}
 
 enum wasi_file_type wasi_type_of(const struct node *node);
 MUST_CHECK enum wasi_errno wasi_store_status(const struct wasi *wasi, uint64_t address, const struct node *node);

@@ -19,11 +19,8 @@ static enum wasi_errno read_some(struct wasi *wasi, struct node *node, uint64_t 
         seam_random(wasi->seam, bytes, *count);
         return WASI_OK;
     case NODE_FILE:
-        found = slice_first(slice_after(node_contents(node), offset), *count);
-        break;
     case NODE_STDIN:
-        found = slice_first(wasi->standard_input, *count);
-        wasi->standard_input = slice_after(wasi->standard_input, *count);
+        found = slice_first(slice_after(wasi_contents(wasi, node), offset), *count);
         break;
     case NODE_CHANNEL:
         if (seam_wait(wasi->seam, NEVER, true) == SEAM_INTERRUPTED)
@@ -67,7 +64,7 @@ static enum wasi_errno check_transfer(const struct descriptor *descriptor, mover
 {
     if (!descriptor || !(move == read_some ? descriptor->readable : descriptor->writable))
         return WASI_EBADF;
-    if (is_positioned && descriptor->node->kind != NODE_FILE && !descriptor->remote)
+    if (is_positioned && wasi_type_of(descriptor->node) != WASI_TYPE_FILE && !descriptor->remote)
         return WASI_ESPIPE;
     return vector_count > MAX_VECTORS ? WASI_EINVAL : WASI_OK;
 }
@@ -143,7 +140,7 @@ static enum wasi_errno fd_pwrite(struct wasi *wasi, const uint64_t *arguments)
 static uint64_t size_of(struct wasi *wasi, const struct descriptor *descriptor)
 {
     if (!descriptor->remote)
-        return descriptor->node->size;
+        return wasi_contents(wasi, descriptor->node).length;
     struct slice status = remote_on(wasi, descriptor, (struct mount_call){MOUNT_STATUS}).data;
     return status.length == WASI_STATUS_SIZE ? wasi_load(status.data + 32, 8) : 0;
 }
@@ -153,7 +150,7 @@ static enum wasi_errno fd_seek(struct wasi *wasi, const uint64_t *arguments)
     struct descriptor *descriptor = wasi_descriptor(wasi, arguments[0]);
     if (!descriptor)
         return WASI_EBADF;
-    if (descriptor->node->kind != NODE_FILE && descriptor->node->kind != NODE_NULL && !descriptor->remote)
+    if (wasi_type_of(descriptor->node) != WASI_TYPE_FILE && descriptor->node->kind != NODE_NULL && !descriptor->remote)
         return WASI_ESPIPE;
     const uint64_t bases[] = {[WASI_SEEK_SET] = 0,
                               [WASI_SEEK_CURRENT] = descriptor->offset,
