@@ -131,7 +131,7 @@ def test_rich_outputs_are_bounded():
 
 def test_each_retry_is_a_fresh_sandbox():
     envelope = run("import os\nprint(os.listdir())\nopen('a', 'w')\n1 / 0", max_retries=2)
-    assert (envelope["stdout"], envelope["execution"]["retries"]) == ("[]\n", 2)
+    assert (envelope["stdout"], envelope["execution"]["retries"]) == ("['main.py']\n", 2)
 
 
 def test_retries_stop_at_the_first_success():

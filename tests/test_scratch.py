@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -38,7 +39,8 @@ os.listdir("m"); read(os.devnull); write(os.devnull, b"abc")
 
 
 def test_it_behaves_as_linux_does():
-    native = subprocess.run([sys.executable, "-c", STEPS], capture_output=True, text=True, check=True, timeout=60)
+    Path("main.py").write_text(STEPS)
+    native = subprocess.run([sys.executable, "main.py"], capture_output=True, text=True, check=True, timeout=60)
     assert output(STEPS).splitlines() == native.stdout.splitlines()
 
 

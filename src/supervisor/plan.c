@@ -2,7 +2,12 @@
 
 #include <inttypes.h>
 
+#include "model/value.h"
 #include "model/variables.h"
+
+/* The script's own file may take this fraction of `disk`, and takes at least a page. */
+#define SCRIPT_SHARE 16
+#define SCRIPT_PAGE (4 * KILOBYTE)
 
 static void list_arguments(struct plan *plan)
 {
@@ -159,6 +164,42 @@ void plan_write_task_frame(struct buffer *out, const struct plan *plan, struct s
     out->failed |= job.failed;
 }
 
+/* Whether a given file or a mount has the script's place in the working folder. */
+static bool is_script_displaced(const struct plan *plan)
+{
+    struct slice name = plan->source.name;
+    for (struct frame files = {.rest = buffer_slice(&plan->request.files)}; files.rest.length && !files.broken;) {
+        struct slice path = frame_take_bytes(&files);
+        frame_take_bytes(&files);
+        if (slice_equals(slice_split(&path, '/'), name))
+            return true;
+    }
+    for (size_t i = 0; i < plan->grants.mount_count; i++) {
+        struct slice path = slice_after(plan->grants.mounts[i].guest, 1);
+        if (slice_is(slice_split(&path, '/'), "sandbox") &&
+            (!path.length || slice_equals(slice_split(&path, '/'), name)))
+            return true;
+    }
+    return false;
+}
+
+/* A one-shot script can read itself, as it can outside. It goes in as a given file, so it does not come back. */
+static struct slice list_files(struct plan *plan)
+{
+    const struct request *request = &plan->request;
+    enum language language = plan->source.language;
+    if (plan->recipe.is_live || language_is_module(language) || language == LANGUAGE_SHELL ||
+        larger(plan->source.text.length, SCRIPT_PAGE) > request->limits.disk / SCRIPT_SHARE ||
+        !value_is_file_name(plan->source.name) || is_script_displaced(plan))
+        return buffer_slice(&request->files);
+    if (plan->files.length == 0) {
+        frame_put_bytes(&plan->files, plan->source.name);
+        frame_put_bytes(&plan->files, plan->source.text);
+        buffer_append(&plan->files, buffer_slice(&request->files));
+    }
+    return buffer_slice(&plan->files);
+}
+
 bool plan_complete(struct plan *plan, bool is_native, struct error *error)
 {
     const struct request *request = &plan->request;
@@ -175,7 +216,7 @@ bool plan_complete(struct plan *plan, bool is_native, struct error *error)
         .seeded = request->seeded,
         .seed = request->seed,
         .standard_input = buffer_slice(&request->standard_input),
-        .files = buffer_slice(&request->files),
+        .files = list_files(plan),
         .mounts = buffer_slice(&plan->mount_paths),
     };
     write_run_frame(plan, is_native);
@@ -185,7 +226,7 @@ bool plan_complete(struct plan *plan, bool is_native, struct error *error)
         plan->launch.arguments = buffer_slice(&plan->arguments);
         plan->launch.environment = buffer_slice(&plan->environment);
     }
-    return !(plan->arguments.failed || plan->environment.failed || plan->mount_paths.failed ||
+    return !(plan->arguments.failed || plan->environment.failed || plan->mount_paths.failed || plan->files.failed ||
              plan->run_frame.failed) ||
            fail_no_memory(error);
 }
@@ -208,6 +249,7 @@ void plan_free(struct plan *plan)
     buffer_free(&plan->rust_toolchain);
     rust_build_free(&plan->rust);
     buffer_free(&plan->arguments);
+    buffer_free(&plan->files);
     buffer_free(&plan->environment);
     buffer_free(&plan->run_frame);
 }

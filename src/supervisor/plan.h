@@ -23,6 +23,7 @@ struct plan {
     struct buffer environment;
     struct buffer mount_paths;
     struct buffer arguments;
+    struct buffer files; /* the script, and then the request's */
     struct launch launch;
     struct buffer run_frame;
 };
