@@ -9,9 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools import cpython
+from tools import cpython_native
 from tools.cache import ROOT, cached, run
-from tools.fetch import PINS
 
 SANDLOCK = "sandlock==0.9.0"
 
@@ -72,16 +71,11 @@ def _try_sandlock(python: Path) -> None:
 
 
 def install() -> Peers:
-    native = cached(
-        f"cpython-native-{PINS['cpython']['sha256'][:12]}",
-        "building CPython for this machine, to compare with (about three minutes)",
-        lambda folder: cpython.build_native(folder, "-O3"),
-    )
     bwrap = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--ro-bind", "/", "/"]
     gvisor = ["runsc", "--rootless", "--network=none", "--ignore-cgroups", "do"]
     data_python = _data_python()
     return Peers(
-        native / "python",
+        cpython_native.build() / "bin/python3",
         _python_packages() if _attempt("Deno, pyeryx and pydantic-monty", _python_packages) else None,
         _attempt("quickjs-emscripten", lambda: run(["npm", "ci"], cwd=ROOT / "bench")),
         bwrap if _attempt("bwrap", lambda: run([*bwrap, "true"])) else None,

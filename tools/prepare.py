@@ -7,7 +7,7 @@ import platform
 import sys
 from pathlib import Path
 
-from tools import cpython
+from tools import cpython, cpython_native
 from tools.cache import CACHE
 from tools.fetch import PINS, fetch
 
@@ -32,6 +32,7 @@ def main() -> None:
         "QUICKJS": fetch("quickjs") / "quickjs",
         "WASM_COMPILER": ";".join(cpython.wasm_compiler()),
         "CPYTHON": cpython.build(),
+        "NATIVE_CPYTHON": cpython_native.build(),
         "MACHINE_CODE_CACHE": CACHE / "machine-code",
         "DENO": deno() or "",
     }

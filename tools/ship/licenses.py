@@ -26,6 +26,7 @@ FROM_DEBIAN = [
     "libc6-dev",
     "libclang-rt-19-dev-wasm32",
     "libevent-dev",
+    "libffi-dev",
     "libhttp-parser-dev",
     "libseccomp-dev",
     "libsodium-dev",
