@@ -9,7 +9,7 @@ foreach(name base/base64 base/buffer base/error base/text wire/frame wire/holder
              model/address model/capture model/envelope model/fields model/files model/hosts model/json model/language
              model/money model/mounts model/policy model/policy_mcp model/policy_tool model/policy_wallet model/purity
              model/request model/requirements model/scrub model/tests model/units model/value model/variables
-             broker/broker broker/tool supervisor/claims supervisor/plan supervisor/verdict
+             broker/broker broker/tool supervisor/claims supervisor/gap supervisor/plan supervisor/verdict
              ${worker}/lookup ${worker}/scratch ${worker}/seam ${worker}/seam_tape ${worker}/tree ${worker}/wasi
              ${worker}/wasi_descriptor ${worker}/wasi_path ${worker}/wasi_process)
   list(APPEND files ${PROJECT_SOURCE_DIR}/src/${name}.c)

@@ -50,6 +50,24 @@ bool record_begin(struct ledger *ledger, struct record *record, const char *run_
     return (record->has_begun = ledger_end(ledger, may_run, error));
 }
 
+bool record_change_runtime(struct ledger *ledger, struct record *record, const char *run_id, struct buffer *runtime,
+                           struct error *error)
+{
+    /* It is the opening's last member. */
+    buffer_truncate(&record->opening, record->opening.length - record->runtime.length);
+    buffer_append(&record->opening, buffer_slice(runtime));
+    buffer_free(&record->runtime);
+    record->runtime = *runtime;
+    *runtime = (struct buffer){0};
+    if (record->opening.failed)
+        return fail_no_memory(error);
+    if (!ledger_begin(ledger, LEDGER_WRITE, error))
+        return false;
+    ledger_change(ledger, "UPDATE running SET opening = ? WHERE run_id = ?",
+                  CELLS(SLICE(buffer_slice(&record->opening)), TEXT(run_id)));
+    return ledger_end(ledger, true, error);
+}
+
 /* Inside a transaction: moves a run from `running` to `runs`, with the next receipt of its chain. */
 static bool file_run(struct ledger *ledger, struct receipt *receipt, struct slice line, struct slice kept,
                      struct error *error)

@@ -20,6 +20,10 @@ struct record {
 /* Checks that the token is still good and uses up the plan's approval, in the one transaction. */
 MUST_CHECK bool record_begin(struct ledger *ledger, struct record *record, const char *run_id, struct error *error);
 
+/* For a run that has moved to another engine. It takes `runtime`. */
+MUST_CHECK bool record_change_runtime(struct ledger *ledger, struct record *record, const char *run_id,
+                                      struct buffer *runtime, struct error *error);
+
 /* Sets `envelope->written` to the very bytes that the receipt binds. */
 MUST_CHECK bool record_end(struct ledger *ledger, const struct record *record, struct envelope *envelope,
                            struct error *error);

@@ -214,6 +214,7 @@ static void end_attempt(const struct report *report, const struct error *error)
         outcome->ended = attempt.began ? ENDED_KILLED : ENDED_NEVER_RAN;
         outcome_fail(outcome, error);
     }
+    gap_fail(&attempt.claims.gap, "a browser has no other engine: run it on a supervisor", outcome);
     if (attempt.began) {
         outcome->teardown = report ? TEARDOWN_VERIFIED : TEARDOWN_PENDING;
         outcome->isolation = ISOLATION_WASM | ISOLATION_WORKER;
@@ -238,11 +239,22 @@ static void end_attempt(const struct report *report, const struct error *error)
     launch();
 }
 
+static bool take_gap(const struct frame *frame, struct error *error)
+{
+    struct gap gap;
+    if (!gap_read(frame->rest, &gap))
+        return claims_refuse(error);
+    claims_note_gap(&attempt.claims, &gap);
+    return true;
+}
+
 static bool take_runner_frame(struct frame *frame, struct error *error)
 {
     switch (attempt.claims.answered ? FRAME_NONE : frame->type) {
     case FRAME_CALL:
         return page_calls_start(&only_job, frame, error);
+    case FRAME_GAP:
+        return take_gap(frame, error);
     case FRAME_SEALED:
         return true;
     case FRAME_TASKS:

@@ -69,6 +69,7 @@ void envelope_close_record(struct envelope *envelope)
 void envelope_free(struct envelope *envelope)
 {
     buffer_free(&envelope->id);
+    buffer_free(&envelope->moved);
     buffer_free(&envelope->written);
     buffer_free(&envelope->tests);
     outcome_free(&envelope->outcome);
@@ -179,6 +180,16 @@ void envelope_write_isolation(struct buffer *out, unsigned isolation)
     buffer_append_byte(out, ']');
 }
 
+static void put_move(struct buffer *out, const struct buffer *reason)
+{
+    put_literal(out, "moved", reason->length ? "{\"from\":\"wasm\"" : "null");
+    out->failed |= reason->failed;
+    if (!reason->length)
+        return;
+    put_text(out, "reason", reason, false);
+    buffer_append_byte(out, '}');
+}
+
 static void put_execution(struct buffer *out, const struct envelope *envelope)
 {
     static const char *const endings[] = {NULL, "returned", "exited", "raised", "killed"};
@@ -189,6 +200,7 @@ static void put_execution(struct buffer *out, const struct envelope *envelope)
     put_name(out, "task_name", envelope->task_name[0] ? envelope->task_name : "main");
     put_name(out, "language", language_name(envelope->language));
     put_name(out, "engine", envelope->engine);
+    put_move(out, &envelope->moved);
     envelope_write_isolation(out, outcome->isolation);
     put_milliseconds(out, "duration_ms", envelope->duration);
     put_milliseconds(out, "cpu_ms", envelope->cpu);

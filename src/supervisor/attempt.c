@@ -54,6 +54,15 @@ static bool take_cancellation(struct attempt *attempt)
     return true;
 }
 
+/* False if the sandbox is to be killed. */
+static bool may_go_on(struct attempt *attempt)
+{
+    struct run *run = attempt->job->run;
+    if (!attempt->job->parent && run->streaming.has_diverged)
+        return fail(&attempt->error, ERROR_TASK, "the code has not printed what it did before it moved");
+    return move_check(run, &attempt->error) && watch_check(&attempt->watch, &attempt->error);
+}
+
 static bool send_reply(void *context, const struct buffer *reply)
 {
     struct attempt *attempt = context;
@@ -63,7 +72,7 @@ static bool send_reply(void *context, const struct buffer *reply)
     attempt->was_answered_late |=
         !attempt->claims.answered && run_now(attempt->job->run) >= watch_deadline_for_calls(&attempt->watch);
     /* A task or a compiler may have spent what was left of the run's CPU time. */
-    return watch_check(&attempt->watch, &attempt->error) && send_frame(attempt, FRAME_CHANNEL, reply);
+    return may_go_on(attempt) && send_frame(attempt, FRAME_CHANNEL, reply);
 }
 
 static bool take_file(struct attempt *attempt, const struct event *event)
@@ -89,6 +98,8 @@ static bool take_mount_call(struct attempt *attempt, struct slice payload)
     SCOPED_BUFFER struct buffer reply = {0};
     if (!mount_server_answer(attempt->mounts, payload, &reply))
         return fail(&attempt->error, ERROR_INTERNAL, "the sandbox's holder made a malformed call on a mount");
+    if (attempt->mounts->had_effect)
+        move_forbid(attempt->job->run, OBSTACLE_WRITE);
     return send_frame(attempt, FRAME_MOUNT_REPLY, &reply);
 }
 
@@ -106,6 +117,17 @@ static bool take_state(struct attempt *attempt, struct slice bytes)
     return !attempt->state.failed || fail_no_memory(&attempt->error);
 }
 
+static bool take_gap(struct attempt *attempt, struct frame *frame)
+{
+    struct gap gap;
+    if (attempt->engine->is_native || !gap_read(frame->rest, &gap))
+        return claims_refuse(&attempt->error);
+    if (move_ask(attempt->job, &gap))
+        return move_check(attempt->job->run, &attempt->error);
+    claims_note_gap(&attempt->claims, &gap);
+    return true;
+}
+
 static bool take_runner_frame(struct attempt *attempt, struct frame *frame)
 {
     struct job *job = attempt->job;
@@ -118,6 +140,8 @@ static bool take_runner_frame(struct attempt *attempt, struct frame *frame)
         return attempt->engine->is_native ? take_state(attempt, frame->rest) : claims_refuse(&attempt->error);
     case FRAME_CALL:
         return calls_start(&attempt->calls, frame, watch_deadline_for_calls(&attempt->watch), &attempt->error);
+    case FRAME_GAP:
+        return take_gap(attempt, frame);
     case FRAME_SEALED:
         attempt->calls.may_read_sources = false;
         return true;
@@ -219,10 +243,15 @@ static void follow(struct attempt *attempt, struct event *event)
     if (!(job->record.length ? send_rerun(attempt) : send_code(attempt, job->run_frame)))
         return;
     do {
-        struct wait wait = {watch_next_check(&attempt->watch), attempt->is_interrupted ? -1 : job->wait.cancel,
-                            attempt->calls.wake};
+        uint64_t release = job->parent ? NEVER : streaming_deadline(&job->run->streaming);
+        if (release != NEVER && clock_now() >= release) {
+            streaming_release(job->run);
+            release = NEVER;
+        }
+        struct wait wait = {smaller(release, watch_next_check(&attempt->watch)),
+                            attempt->is_interrupted ? -1 : job->wait.cancel, attempt->calls.wake};
         attempt->engine->next(attempt->sandbox, wait, event, &attempt->error);
-    } while (take_event(attempt, event) && watch_check(&attempt->watch, &attempt->error));
+    } while (take_event(attempt, event) && may_go_on(attempt));
 }
 
 static void conclude(struct attempt *attempt, const struct event *last)
@@ -241,11 +270,15 @@ static void conclude(struct attempt *attempt, const struct event *last)
         if (attempt->was_answered_late && (report.ending == ENDING_FINISHED || report.ending == ENDING_EXITED))
             report.ending = ENDING_TIMEOUT;
         verdict_on_report(attempt->job, &report, &attempt->claims, attempt->outcome);
+        /* Mostly for want of stack, of which a native one may have enough. */
+        if (report.ending == ENDING_TRAPPED)
+            move_ask(attempt->job, &(struct gap){"the wasm engine's interpreter crashed"});
     } else {
         envelope->has_fuel = false;
         attempt->outcome->ended = ENDED_KILLED;
         outcome_fail(attempt->outcome, &attempt->error);
     }
+    gap_fail(&attempt->claims.gap, move_hint(attempt->job->run), attempt->outcome);
     if (attempt->is_interrupted && attempt->outcome->failure.type) {
         verdict_on_limit(attempt->job, ENDING_INTERRUPTED, &attempt->error);
         outcome_stop(attempt->outcome, &attempt->error);

@@ -161,6 +161,11 @@ bool calls_start(struct calls *calls, struct frame *frame, uint64_t deadline, st
         deliver(calls, pending, false);
         return false;
     }
+    if (is_kind(pending, "tool") || (is_kind(pending, "http") && job->grants->hosts->count))
+        move_forbid(job->run, OBSTACLE_CALL);
+    /* This thread may be busy with the call for long. */
+    if (!job->parent && (job->run->move.obstacle || pending->task))
+        streaming_release(job->run);
     if (host_call_begin(&pending->call))
         return deliver(calls, pending, true);
     /* A guest that says so falsely only delays its own other calls. */

@@ -1,4 +1,4 @@
-/* Which engine a run gets, decided before anything runs, and which Python. */
+/* Which engine a run gets, and which Python: before anything runs, and if it moves. */
 #include "supervisor/choice.h"
 
 #include "engine/vm/vm.h"
@@ -78,14 +78,16 @@ static enum engine_name choose(struct run *run, enum need need)
         return ENGINE_WASM;
     if (!policy_allows_engine(run->broker.policy, ENGINE_WASM))
         return ENGINE_PROCESS;
+    struct error ignored = {0};
+    const struct supervisor *supervisor = run->supervisor;
+    if (!supervisor->engines[ENGINE_WASM]->accepts(language, &request->limits, &ignored))
+        return ENGINE_PROCESS;
     /* What is imported may be among the packages, and those may all be pure. A live sandbox's imports are still to
      * come. */
     if (language == LANGUAGE_PYTHON && (request->packages || run->stay))
         need = NEED_WISH;
     if (need != NEED_WISH)
         return need == NEED_NATIVE ? ENGINE_PROCESS : ENGINE_WASM;
-    struct error ignored = {0};
-    const struct supervisor *supervisor = run->supervisor;
     return find_python(run, &ignored) && supervisor->engines[ENGINE_PROCESS]->is_available(
                                              supervisor->engine_states[ENGINE_PROCESS], &run->plan->recipe)
                ? ENGINE_PROCESS
@@ -133,4 +135,36 @@ bool choice_make(struct run *run, struct error *error)
         return (plan->recipe.image = vm_find_image(run->engine_state, error));
     return !run->engine->is_native ||
            (find_python(run, error) && (!plan->recipe.python || check_unchangeable(plan, plan->recipe.python, error)));
+}
+
+/* Code that has begun on the guest's Python may need that version, and the user's may be older. */
+static bool find_python_for(const struct run *run, const struct gap *gap, struct recipe *recipe, struct error *error)
+{
+    struct supervisor *supervisor = run->supervisor;
+    SCOPED_BUFFER struct buffer own = {0};
+    if (recipe->language != LANGUAGE_PYTHON)
+        return true;
+    buffer_format(&own, "%s/cpython", supervisor->folder);
+    if (own.failed)
+        return fail_no_memory(error);
+    recipe->python = interpreter_find(&supervisor->interpreters,
+                                      gap->needs_library ? run->plan->request.default_python : buffer_slice(&own),
+                                      supervisor->folder, run->options->cancel, error);
+    return recipe->python && check_unchangeable(run->plan, recipe->python, error);
+}
+
+bool choice_can_move(const struct run *run, const struct gap *gap)
+{
+    const struct supervisor *supervisor = run->supervisor;
+    struct recipe recipe = run->plan->recipe;
+    struct error ignored = {0};
+    return find_python_for(run, gap, &recipe, &ignored) && engine_check_files(&recipe, &run->plan->launch, &ignored) &&
+           supervisor->engines[ENGINE_PROCESS]->is_available(supervisor->engine_states[ENGINE_PROCESS], &recipe);
+}
+
+bool choice_move(struct run *run, enum engine_name name, const struct gap *gap, struct error *error)
+{
+    run->plan->recipe.python = NULL;
+    return use_engine(run, name, error) &&
+           (!run->engine->is_native || find_python_for(run, gap, &run->plan->recipe, error));
 }

@@ -106,6 +106,12 @@ static bool take_display(struct frame *frame, struct buffer *outputs, struct err
     return true;
 }
 
+void claims_note_gap(struct claims *claims, const struct gap *gap)
+{
+    if (!gap->is_optional && !claims->gap.message[0])
+        claims->gap = *gap;
+}
+
 bool claims_take(struct claims *claims, struct frame *frame, struct outcome *outcome, struct error *error)
 {
     if (claims->answered)

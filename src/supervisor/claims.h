@@ -2,16 +2,19 @@
  * it is checked for form and size, and believed only about the code itself. */
 #pragma once
 
-#include "model/envelope.h"
+#include "supervisor/gap.h"
 #include "wire/frame.h"
 
 struct claims {
     bool entry_due; /* exiting now would leave a function without its return */
     bool answered;  /* the result or the error is in the outcome */
+    struct gap gap; /* the first that the code could not do without */
 };
 
 /* False, with the error that ends the attempt, for a frame that breaks the protocol or a limit. */
 MUST_CHECK bool claims_take(struct claims *claims, struct frame *frame, struct outcome *outcome, struct error *error);
+
+void claims_note_gap(struct claims *claims, const struct gap *gap);
 
 /* Sets the error for a frame that breaks the protocol, and returns false. */
 bool claims_refuse(struct error *error);

@@ -40,13 +40,8 @@ static struct capture *capture_of(struct job *job, int stream)
 
 static void show(struct job *job, int stream, struct slice bytes)
 {
-    const struct run_options *options = job->run->options;
-    /* Which test's output the envelope will hold is known only at the end. */
-    if (job->parent || !options->on_output || bytes.length == 0 || job->run->plan->request.tests)
-        return;
-    uint64_t before = clock_now();
-    options->on_output(options->context, stream, bytes.data, bytes.length);
-    job->run->reader_time += clock_now() - before;
+    if (!job->parent)
+        streaming_add(job->run, stream, bytes);
 }
 
 void job_print(struct job *job, int stream, struct slice bytes)
@@ -75,28 +70,114 @@ void job_absorb(struct job *job, const struct envelope *task)
     envelope_record(envelope, buffer_slice(&task->host_requests), buffer_slice(&task->denials), task->has_acted);
 }
 
-/* False if there is to be no other attempt, whatever the outcome. */
-static bool attempt_once(struct job *job)
+/* False if there is to be no other attempt, whatever the outcome. `spent` is the time that it took before a move. */
+static bool attempt_here(struct job *job, uint64_t spent)
 {
     struct run *run = job->run;
     struct outcome *outcome = &job->envelope->outcome;
     outcome->standard_output.limit = outcome->standard_error.limit = run->plan->request.limits.max_output;
     if (!job->parent) {
-        run->cpu_spent = 0;
         task_table_release(job->tasks);
         job->tasks = NULL;
+        job->launch = run->plan->launch;
+        job->launch.timeout = larger(1, job->launch.timeout - smaller(job->launch.timeout, spent));
+        job->run_frame = buffer_slice(&run->plan->run_frame);
     }
     SCOPED_BUFFER struct buffer delegation = {0};
     uint64_t begun = 0;
     attempt_run(job, &delegation, &begun);
     /* The entry is a task, which has retries of its own: the top level is not run again. */
     bool delegates = delegation.length && !outcome->failure.type;
-    if (delegates)
-        task_delegate(job, buffer_slice(&delegation), begun);
+    if (delegates) {
+        streaming_release(run);
+        task_delegate(job, buffer_slice(&delegation), begun - spent);
+    }
     job->envelope->duration += begun ? larger(run_now(run), begun) - begun : 0;
     for (int stream = 1; stream <= 2; stream++)
         show(job, stream, capture_finish(capture_of(job, stream)));
+    if (!job->parent)
+        streaming_release(run);
     return !delegates;
+}
+
+/* Starts the code again on that engine. If the plan cannot go there, the outcome says why, and that nothing ran. */
+static bool attempt_on(struct job *job, enum engine_name name, const struct outcome *first, uint64_t spent)
+{
+    struct run *run = job->run;
+    struct error error = {0};
+    outcome_free(&job->envelope->outcome);
+    run->move.is_due = false;
+    move_forbid(run, OBSTACLE_UNAVAILABLE);
+    streaming_rewind(&run->streaming, first);
+    if (!move_to(run, name, &error)) {
+        outcome_fail(&job->envelope->outcome, &error);
+        return false;
+    }
+    return attempt_here(job, spent);
+}
+
+static void fail_at_gap(struct job *job)
+{
+    struct error error;
+    error_set(&error, ERROR_TASK, 0, "%s", job->run->move.gap.message);
+    error_set_hint(&error, "%s", move_hint(job->run));
+    outcome_fail(&job->envelope->outcome, &error);
+}
+
+/* The caller has seen output that the code has not printed again, so the envelope must have that output. */
+static void keep_first_output(struct job *job, struct outcome *first)
+{
+    struct run *run = job->run;
+    struct outcome *outcome = &job->envelope->outcome;
+    if (run->streaming.has_diverged || outcome->ended == ENDED_RETURNED || outcome->ended == ENDED_EXITED) {
+        run->move.obstacle = OBSTACLE_OUTPUT;
+        fail_at_gap(job);
+    }
+    capture_free(&outcome->standard_output);
+    capture_free(&outcome->standard_error);
+    outcome->standard_output = first->standard_output;
+    outcome->standard_error = first->standard_error;
+    first->standard_output = first->standard_error = (struct capture){0};
+    streaming_restore(run, outcome);
+}
+
+static bool attempt_after_move(struct job *job, uint64_t spent)
+{
+    struct run *run = job->run;
+    struct envelope *envelope = job->envelope;
+    struct outcome *outcome = &envelope->outcome;
+    /* Another task may have got in the way while this one's sandbox was ending. */
+    if (run->move.obstacle || run->has_lost_sandbox) {
+        fail_at_gap(job);
+        streaming_restore(run, outcome);
+        return false;
+    }
+    __attribute__((cleanup(outcome_free))) struct outcome first = *outcome;
+    *outcome = (struct outcome){0};
+    envelope->task_name[0] = '\0';
+    bool may_retry = attempt_on(job, ENGINE_PROCESS, &first, spent);
+    if (outcome->teardown == TEARDOWN_NONE && outcome->failure.type != ERROR_CANCELLED && !run->has_lost_sandbox)
+        may_retry = attempt_on(job, ENGINE_WASM, &first, spent);
+    else
+        buffer_format(&envelope->moved, "%s", run->move.gap.message);
+    envelope->engine = run->engine->name;
+    envelope->has_fuel &= run->engine->counts_fuel;
+    if (streaming_is_behind(&run->streaming))
+        keep_first_output(job, &first);
+    return may_retry;
+}
+
+static bool attempt_once(struct job *job)
+{
+    struct run *run = job->run;
+    if (job->parent)
+        return attempt_here(job, 0) && !run->move.is_due;
+    uint64_t before = job->envelope->duration;
+    run->cpu_spent = 0;
+    move_reset(run);
+    streaming_reset(run);
+    bool may_retry = attempt_here(job, 0);
+    return run->move.is_due ? attempt_after_move(job, job->envelope->duration - before) : may_retry;
 }
 
 void job_run(struct job *job)
@@ -129,13 +210,9 @@ void job_run_top_level(struct run *run, struct envelope *envelope)
     const struct plan *plan = run->plan;
     run->timeout = plan->launch.timeout;
     run->cpu = plan->launch.cpu;
-    struct job job = {run,
-                      .envelope = envelope,
-                      .grants = &plan->grants,
-                      .launch = plan->launch,
-                      .run_frame = buffer_slice(&plan->run_frame),
-                      .max_retries = plan->request.limits.max_retries,
-                      .wait = {NEVER, run->options->cancel}};
+    struct job job = {run, .envelope = envelope, .grants = &plan->grants,
+                      .max_retries = plan->request.limits.max_retries, .wait = {NEVER, run->options->cancel}};
     job_run(&job);
+    buffer_free(&run->streaming.held);
     task_table_release(job.tasks);
 }

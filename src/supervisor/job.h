@@ -4,7 +4,9 @@
 
 #include "authority/record.h"
 #include "broker/broker.h"
+#include "supervisor/move.h"
 #include "supervisor/plan.h"
+#include "supervisor/streaming.h"
 #include "supervisor/supervisor.h"
 
 struct recorder;
@@ -22,6 +24,8 @@ struct run {
     struct record record;
     struct sighting *sighting; /* NULL unless a server is watching */
     struct recorder *recorder; /* while it is being recorded */
+    struct move move;
+    struct streaming streaming;
 
     /* These bound the whole tree, for one attempt of the top level. */
     uint64_t timeout;

@@ -121,6 +121,8 @@ static void absorb(struct scoring *scoring, struct envelope *trial)
     job_absorb(&(struct job){.envelope = envelope}, trial);
     envelope->duration += trial->duration;
     envelope->retries += trial->retries;
+    envelope->engine = trial->engine;
+    buffer_append(&envelope->moved, buffer_slice(&trial->moved));
     envelope->limits = trial->limits ? trial->limits : envelope->limits;
     if (!scoring->failures || is_not_the_codes(type)) {
         outcome_free(&envelope->outcome);

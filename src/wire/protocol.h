@@ -59,6 +59,7 @@ enum frame_type {
     FRAME_DELEGATED = 10,
     FRAME_RECORD = 11,
     FRAME_RERUN = 12,
+    FRAME_GAP = 13,
 
     /* From any helper process, once. */
     FRAME_READY = 32,

@@ -17,6 +17,7 @@ struct sandbox {
 };
 
 static struct engine engine;
+static struct engine native_engine;
 static struct slice lines;
 static bool is_native;
 static int sandboxes;
@@ -91,6 +92,18 @@ static void echo(void *context, cloche_call *call, const char *arguments, size_t
     cloche_call_return(call, arguments, length);
 }
 
+static bool is_available(struct engine_state *state, const struct recipe *recipe)
+{
+    (void)state, (void)recipe;
+    return true;
+}
+
+static void collect(void *context, int stream, const char *bytes, size_t length)
+{
+    if (stream == 1)
+        buffer_append(context, (struct slice){bytes, length});
+}
+
 static void set_up(struct supervisor *supervisor, struct policy *policy)
 {
     struct error error;
@@ -108,6 +121,10 @@ static void set_up(struct supervisor *supervisor, struct policy *policy)
                              .cpu_clock = cpu_clock,
                              .destroy = destroy};
     supervisor->engines[ENGINE_WASM] = &engine;
+    native_engine = engine;
+    native_engine.is_native = true;
+    native_engine.is_available = is_available;
+    supervisor->engines[ENGINE_PROCESS] = &native_engine;
 }
 
 static void check_envelope(const struct envelope *envelope)
@@ -142,7 +159,12 @@ static bool run(struct slice input, const char *request, bool natively)
     is_native = natively;
     engine.is_native = false;
     __attribute__((cleanup(envelope_free))) struct envelope envelope;
-    supervisor_run(&supervisor, slice_of(request), &(struct run_options){.cancel = -1, .policy = &policy}, &envelope);
+    SCOPED_BUFFER struct buffer streamed = {0};
+    struct run_options options = {.cancel = -1, .on_output = collect, .context = &streamed, .policy = &policy};
+    supervisor_run(&supervisor, slice_of(request), &options, &envelope);
+    /* A sandbox has no secret to print, so one that comes in pieces is scrubbed only from the envelope. */
+    CHECK(envelope.retries || has_text(buffer_slice(&streamed), SECRET_VALUE) ||
+          slice_equals(buffer_slice(&streamed), buffer_slice(&envelope.outcome.standard_output.text)));
     CHECK(sandboxes == 0);
     check_envelope(&envelope);
     return envelope.outcome.failure.type != ERROR_INTERNAL && envelope.outcome.failure.type != ERROR_CRASHED;
@@ -156,6 +178,12 @@ static bool take_wasm(struct slice input)
 static bool take_native(struct slice input)
 {
     return run(input, REQUEST "}", true);
+}
+
+static bool take_auto(struct slice input)
+{
+    return run(input, "{\"code\":\"\",\"language\":\"js\",\"max_output\":300,\"max_retries\":0,\"max_processes\":1}",
+               false);
 }
 
 static bool take_tests(struct slice input)
@@ -210,5 +238,6 @@ static bool take_recording(struct slice input)
 }
 
 const struct part parts[] = {
-    {"recording", take_recording}, {"native", take_native}, {"tests", take_tests}, {"wasm", take_wasm}, {0},
+    {"recording", take_recording}, {"native", take_native}, {"tests", take_tests},
+    {"auto", take_auto},           {"wasm", take_wasm},     {0},
 };

@@ -14,7 +14,19 @@ from types import ModuleType
 
 from _cloche_script import export_state, make_immortal  # type: ignore[import-not-found]
 
-from cloche import _channel, _event_loop, _interrupts, _lazy, _live, _network, _patches, _runner, _tasks, _wasi_link
+from cloche import (
+    _channel,
+    _event_loop,
+    _gaps,
+    _interrupts,
+    _lazy,
+    _live,
+    _network,
+    _patches,
+    _runner,
+    _tasks,
+    _wasi_link,
+)
 
 # The modules that generated code imports most. Any other is loaded when it is asked for.
 _PRELOADED = """
@@ -84,6 +96,7 @@ def _add_packages() -> None:
 
 
 def _serve_call(call: _live.Call) -> None:
+    _gaps.reported.clear()
     if "is_copy" in call.details:
         _reseed()
     if "new_packages" in call.details:
@@ -117,6 +130,7 @@ def serve() -> None:
 def serve_task() -> None:
     """In a copy of the top level's sandbox, which sheds what belongs to the top level alone."""
     _wasi_link.forget_calls()
+    _gaps.reported.clear()
     atexit._clear()
     asyncio._set_running_loop(None)
     if len(os.environ) != 1 or "HOME" not in os.environ:

@@ -66,12 +66,20 @@ class Verdict(Record):
     cpu_ms: float
 
 
+class Move(Record):
+    """Why a run went to the process engine. It came `["from"]` wasm."""
+
+    __slots__ = ()
+    reason: str
+
+
 class Execution(Record):
     __slots__ = ()
     run_id: str | None
     task_name: str
     language: str | None
     engine: str | None
+    moved: Move | None
     isolation: list[str]
     duration_ms: float
     cpu_ms: float
@@ -159,6 +167,8 @@ def read(text: str) -> Envelope:
         envelope["tests"] = list(map(Verdict, envelope["tests"]))
     execution = envelope["execution"] = Execution(envelope["execution"])
     execution["limits"] = Record(execution["limits"])
+    if execution.get("moved"):
+        execution["moved"] = Move(execution["moved"])
     if execution["host_requests"] or execution["denials"]:
         for name in ("host_requests", "denials"):
             execution[name] = list(map(Record, execution[name]))
@@ -169,7 +179,7 @@ def blank() -> Envelope:
     """The envelope of a call that succeeded and ran no code."""
     execution = Execution(run_id=None, task_name="main", language=None, engine=None, isolation=[], duration_ms=0.0)
     execution.update(cpu_ms=0.0, ram_used=0, fuel_consumed=None, limits=Record(), ended=None, state=None, retries=0)
-    execution.update(exit_code=None, host_requests=[], denials=[], teardown=None)
+    execution.update(moved=None, exit_code=None, host_requests=[], denials=[], teardown=None)
     envelope = Envelope(id=None, success=True, result=None, error=None, stdout="", stderr="", truncated=None)
     envelope.update(outputs=[], files={}, execution=execution)
     return envelope

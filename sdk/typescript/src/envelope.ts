@@ -62,6 +62,8 @@ export interface Execution {
   taskName: string;
   language: string | null;
   engine: string | null;
+  /** Why the run went to the process engine, if it began on another. */
+  moved: { from: "wasm"; reason: string } | null;
   isolation: string[];
   durationMs: number;
   cpuMs: number;
@@ -191,6 +193,7 @@ export function blank(result: unknown = null): Envelope {
     taskName: "main",
     language: null,
     engine: null,
+    moved: null,
     isolation: [],
     durationMs: 0,
     cpuMs: 0,
