@@ -121,6 +121,24 @@ def test_ctrl_c_cancels(call):
     assert {run["error_type"] for run in logged()} == {"cancelled", None}
 
 
+def test_ctrl_c_is_noticed_by_an_event_loop_that_it_did_not_wake():
+    """A signal to another thread leaves the loop asleep, as does one that comes just before it goes to sleep."""
+    code = f"""
+import asyncio, cloche, os, signal, threading, time
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+def interrupt():
+    time.sleep(0.2)
+    while open(f"/proc/self/task/{{os.getpid()}}/stat").read().rpartition(")")[2].split()[0] != "S": time.sleep(0.01)
+    signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+
+try: asyncio.run(cloche.arun({SPIN}, on_stdout=lambda _: threading.Thread(target=interrupt).start()))
+except KeyboardInterrupt: print("interrupted")
+"""
+    assert python("-c", code) == "interrupted\n"
+    assert [run["error_type"] for run in logged()] == ["cancelled"]
+
+
 @pytest.mark.engines
 def test_ctrl_c_keeps_a_live_sandbox(engine):
     code = f"""
