@@ -10,6 +10,7 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from authority import with_faults
 from serving import FOREVER, Client, answer_on
 from support import PATIENCE, ROOT, wait_until
 
@@ -134,6 +135,15 @@ def test_idle_connections_make_way_and_one_tree_cannot_hold_them_all(start_serve
     wait_until(lambda: other.get("/v1/sandboxes").status == 200)
     for connection in busy:
         connection.close()
+
+
+def test_a_request_stops_counting_before_its_client_has_the_answer(start_server, tmp_path):
+    hold = tmp_path / "hold"
+    client = start_server("--max-connections", 4, env=with_faults(FAULT_HOLD=str(hold))).client()
+    hold.touch()
+    statuses = [client.get("/v1/sandboxes").status for _ in range(4)]
+    hold.unlink()
+    assert statuses == [200] * 4
 
 
 def test_a_foreign_host_or_origin_is_refused(start_server):

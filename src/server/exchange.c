@@ -17,14 +17,34 @@ static uint64_t extend(const struct exchange *exchange, uint64_t deadline, uint6
     return smaller(deadline + bytes * (SECOND / LEAST_RATE), clock_now() + exchange->server->settings.client_timeout);
 }
 
+void exchange_set_counted(struct exchange *exchange, bool is_counted)
+{
+    if (exchange->tenant && exchange->is_counted != is_counted)
+        admission_adjust(&exchange->tenant->party, RESOURCE_REQUESTS, exchange->is_counted, is_counted);
+    exchange->is_counted = is_counted;
+}
+
+/* A client may ask again as soon as it has the end of an answer, so by then the request must have stopped counting. */
+static ssize_t send_some(struct exchange *exchange, struct slice first, struct slice second)
+{
+    struct iovec pieces[] = {{(void *)first.data, first.length}, {(void *)second.data, second.length}};
+    if (exchange->is_ending)
+        exchange_set_counted(exchange, false);
+    ssize_t sent = sendmsg(exchange->peer->socket, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = 2}, MSG_NOSIGNAL);
+    int cause = errno;
+    if (exchange->is_ending && sent != (ssize_t)(first.length + second.length))
+        exchange_set_counted(exchange, true);
+    errno = cause;
+    return sent;
+}
+
 bool exchange_send(struct exchange *exchange, struct slice first, struct slice second, uint64_t deadline)
 {
     struct peer *peer = exchange->peer;
     uint64_t due =
         exchange->tenant || exchange->is_visitor ? clock_now() + exchange->server->settings.client_timeout : 0;
     while (first.length + second.length) {
-        struct iovec pieces[] = {{(void *)first.data, first.length}, {(void *)second.data, second.length}};
-        ssize_t sent = sendmsg(peer->socket, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = 2}, MSG_NOSIGNAL);
+        ssize_t sent = send_some(exchange, first, second);
         if (sent > 0) {
             second = slice_after(second, (size_t)sent - smaller((size_t)sent, first.length));
             first = slice_after(first, (size_t)sent);
@@ -131,6 +151,7 @@ bool exchange_answer(struct exchange *exchange, int status, const char *type, st
     bool is_counted = exchange->tenant && body.length > SMALL_BODY;
     if (is_counted)
         admission_adjust(&exchange->tenant->party, RESOURCE_MEMORY, 0, body.length);
+    exchange->is_ending = true;
     exchange->peer->is_closing |= head.failed || !exchange_send(exchange, buffer_slice(&head), body, NEVER);
     if (is_counted)
         admission_adjust(&exchange->tenant->party, RESOURCE_MEMORY, body.length, 0);

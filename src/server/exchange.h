@@ -32,6 +32,8 @@ struct exchange {
     uint64_t held; /* of RESOURCE_BODIES */
     int status;    /* for a refusal, if its error's type does not give it */
     bool is_answered;
+    bool is_ending;  /* what is being sent is the last of the answer */
+    bool is_counted; /* among its tenant's requests at once */
 };
 
 /* Reads a body of at most `limit` bytes. */
@@ -39,6 +41,8 @@ MUST_CHECK bool exchange_read_body(struct exchange *exchange, uint64_t limit, st
 
 /* Counts `size` bytes in all as held for this client, until the exchange ends. */
 MUST_CHECK bool exchange_hold(struct exchange *exchange, uint64_t size, struct error *error);
+
+void exchange_set_counted(struct exchange *exchange, bool is_counted);
 
 /* Each returns true, so that a handler can end with it. */
 bool exchange_answer(struct exchange *exchange, int status, const char *type, struct slice body);

@@ -102,7 +102,8 @@ static bool fail_unrouted(struct exchange *exchange, struct error *error)
 
 bool routes_admit(struct exchange *exchange, struct tenant *tenant, struct error *error)
 {
-    if (tenant && admission_take(&tenant->party, RESOURCE_REQUESTS, 1, error))
+    exchange->is_counted = tenant && admission_take(&tenant->party, RESOURCE_REQUESTS, 1, error);
+    if (exchange->is_counted)
         exchange->tenant = tenant;
     else if (tenant)
         tenant_leave(tenant, &exchange->tether);
@@ -198,7 +199,7 @@ bool routes_serve(struct server *server, struct peer *peer)
         box_leave(exchange.box, &exchange.box_tether);
     if (exchange.held)
         admission_adjust(&exchange.tenant->party, RESOURCE_BODIES, exchange.held, 0);
-    admission_adjust(&exchange.tenant->party, RESOURCE_REQUESTS, 1, 0);
+    exchange_set_counted(&exchange, false);
     tenant_leave(exchange.tenant, &exchange.tether);
     peer->is_closing |= peer->stopper.reason != ERROR_NONE;
     return true;

@@ -114,6 +114,7 @@ static void flush_last(struct stream *stream, const struct buffer *last)
     buffer_append_text(&stream->unsent, is_chunked(stream) ? "0\r\n\r\n" : "");
     stream->unsent.failed |= last->failed;
     admission_adjust(party, RESOURCE_MEMORY, 0, last->length);
+    stream->exchange->is_ending = true;
     flush(stream, NEVER);
     admission_adjust(party, RESOURCE_MEMORY, last->length, 0);
 }

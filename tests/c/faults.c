@@ -2,12 +2,14 @@
  *
  * FAULT_STEP=N kills the process at the Nth durable step: the middle of a transaction's writes to the ledger, or the
  * moment after it, or a sync in the store of plans.
- * FAULT_CLOCK names a file with the seconds to add to the wall clock, and to the time since boot. */
+ * FAULT_CLOCK names a file with the seconds to add to the wall clock, and to the time since boot.
+ * FAULT_HOLD names a file. While it exists, a thread that has sent an answer of HTTP is held there. */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -54,6 +56,17 @@ EXPORTED int fsync(int fd)
     if (is_named(fd, "/plans/v1"))
         step();
     return (int)syscall(SYS_fsync, fd);
+}
+
+EXPORTED ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
+{
+    ssize_t sent = syscall(SYS_sendmsg, fd, message, flags);
+    const char *path = getenv("FAULT_HOLD");
+    if (path && sent > 0 &&
+        slice_starts((struct slice){message->msg_iov->iov_base, message->msg_iov->iov_len}, "HTTP/"))
+        while (access(path, F_OK) == 0)
+            usleep(1000);
+    return sent;
 }
 
 EXPORTED int clock_gettime(clockid_t clock, struct timespec *time)
