@@ -184,6 +184,13 @@ def make(kind: str, tag: str, n: int, who: str) -> Case:
     return Case(kind, [call(tag, code, wanted, engine=engine, language=language, **fields)])
 
 
+def warm_up(who: str) -> Iterator[Case]:
+    """What starts each of a token's helpers. A template keeps spares once it has been used twice."""
+    kinds = ["process py live", "process py value", "process sh value", "wasm py live", "wasm ts value"]
+    for number, kind in enumerate(kinds * 2):
+        yield make(kind, f"{who}-warm-{number}", number, who)
+
+
 def draw(seed: str, who: str, with_live: bool) -> Iterator[Case]:
     """Every kind once, and then each by its weight, without end."""
     weights = WEIGHTS | LIVE_WEIGHTS if with_live else WEIGHTS

@@ -1,12 +1,14 @@
 """A lane is one supervisor after another, with its share of the runs and of the kills, in a process of its own."""
 
 import collections
+import contextlib
 import os
 import random
 import subprocess
+import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -94,6 +96,16 @@ class Lane:
                 self.kills.make("supervisor", processes.Process(supervisor, os.getpid()))
                 return
             self.kills.make_among_helpers(supervisor, self.chance)
+
+    @contextlib.contextmanager
+    def warming_up(self, supervisor: int) -> Iterator[None]:
+        """Nothing is killed meanwhile, and the first sample follows, so that filling pools is not taken for growth."""
+        with self.progress:
+            self.next_kill = sys.maxsize
+        yield
+        self.tally.samples.append(checks.usage_of(supervisor))
+        with self.progress:
+            self.next_kill = self.tally.runs + self.gap()
 
     def relent(self) -> None:
         with self.progress:

@@ -5,7 +5,7 @@ import http.client
 import json
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -53,8 +53,8 @@ def work(lane: Lane, client: Client, drawn: Iterator[cases.Case]) -> int:
     receipts = 0
     with contextlib.closing(client):
         try:
-            while not lane.is_over:
-                case, sent = next(drawn), time.monotonic()
+            while not lane.is_over and (case := next(drawn, None)):
+                sent = time.monotonic()
                 if case.live:
                     run_live(lane, client, case)
                 else:
@@ -67,15 +67,22 @@ def work(lane: Lane, client: Client, drawn: Iterator[cases.Case]) -> int:
 
 def soak(lane: Lane, policies: Path) -> Tally:
     names = [f"{lane.name}-{number}" for number in range(TOKENS)]
-    holders = {create_token(who, policies): cases.draw(lane.seed, who, with_live=True) for who in names}
+    tokens = [create_token(who, policies) for who in names]
+    drawn = [cases.draw(lane.seed, who, with_live=True) for who in names]
+
+    def work_through(address: str, shares: Iterable[Iterator[cases.Case]]) -> None:
+        with ThreadPoolExecutor(TOKENS) as threads:
+            counts = threads.map(lambda token, share: work(lane, Client(address, token), share), tokens, shares)
+            lane.tally.receipts += sum(counts)
 
     def drive(process: "subprocess.Popen[bytes]") -> None:
         try:
             address = address_of(process)
         except json.JSONDecodeError:
             return lane.judge_silence("it gave no address")
-        with ThreadPoolExecutor(TOKENS) as threads:
-            counts = threads.map(lambda token: work(lane, Client(address, token), holders[token]), holders)
-            lane.tally.receipts += sum(counts)
+        if not lane.is_mortal:
+            with lane.warming_up(process.pid):
+                work_through(address, map(cases.warm_up, names))
+        work_through(address, drawn)
 
     return lane.run(SERVE, drive)
