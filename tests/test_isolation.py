@@ -1,11 +1,12 @@
 import os
 import socket
 import struct
+import sys
 from pathlib import Path
 
 import pytest
 
-from support import ask, batch, cloche, descendants, envelope_of, error, only, result, run, started, status_of
+from support import LIBEXEC, ask, batch, cloche, descendants, envelope_of, error, only, result, run, started, status_of
 
 pytestmark = pytest.mark.engines
 
@@ -76,12 +77,15 @@ def fails(action):
     assert result(code) == [True] * 10
 
 
-def test_nothing_is_left_for_the_next_run():
-    python = "import builtins, os, json\nseen = [hasattr(builtins, 'mark'), json.dumps(1), os.listdir(), os.listdir('/tmp'), 'A' in os.environ]\n"
-    python += "builtins.mark = json.dumps = open('a', 'w'), open('/tmp/a', 'w')\nos.environ['A'] = ''\nseen"
+def test_nothing_is_left_for_the_next_run(engine):
+    # A native guest sees its Python and its runner at their own paths, which may be beneath /tmp.
+    shown = [Path(path) for own in (sys.prefix, sys.base_prefix, LIBEXEC) for path in (own, os.path.realpath(own))]
+    in_tmp = sorted({path.parts[2] for path in shown if engine == "process" and path.is_relative_to("/tmp")})
+    python = "import builtins, os, json\nseen = [hasattr(builtins, 'mark'), json.dumps(1), os.listdir(), sorted(os.listdir('/tmp')), 'A' in os.environ]\n"
+    python += "builtins.mark = json.dumps = open('a', 'w'), open('/tmp/left by a run', 'w')\nos.environ['A'] = ''\nseen"
     javascript = "const seen = [typeof mark, [].extra ?? 0]; mark = Array.prototype.extra = 1; seen"
     answers = batch(*[{"code": python}, {"code": javascript, "language": "js"}] * 3)
-    assert [answer["result"] for answer in answers] == [[False, "1", [], [], False], ["undefined", 0]] * 3
+    assert [answer["result"] for answer in answers] == [[False, "1", [], in_tmp, False], ["undefined", 0]] * 3
 
 
 @pytest.mark.parametrize("language", ["python", "js"])
