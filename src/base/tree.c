@@ -1,9 +1,9 @@
 #include "base/tree.h"
 
 #include <limits.h>
-#include <sodium.h>
 
 #include "base/file.h"
+#include "base/hasher.h"
 #include "base/listing.h"
 
 #define MAX_FOLDER_NAMES (16 * MEGABYTE)
@@ -81,18 +81,16 @@ bool tree_hash_file(int at, const char *name, int flags, uint64_t size, int copy
     struct stat status;
     if (file < 0 || !piece || fstat(file, &status) != 0)
         return false;
-    crypto_hash_sha256_state state;
-    crypto_hash_sha256_init(&state);
+    struct hasher hasher;
+    hasher_init(&hasher, size);
     uint64_t total = 0;
     for (ssize_t count = 1; count && total <= size && S_ISREG(status.st_mode); total += (uint64_t)count) {
         count = read(file, piece, room);
         if (count < 0 || (copy >= 0 && !file_write_all(copy, (struct slice){piece, (size_t)count})))
             return false;
-        crypto_hash_sha256_update(&state, (const uint8_t *)piece, (size_t)count);
+        hasher_add(&hasher, (struct slice){piece, (size_t)count});
     }
-    uint8_t hash[crypto_hash_sha256_BYTES];
-    crypto_hash_sha256_final(&state, hash);
-    sodium_bin2hex(digest->hex, sizeof digest->hex, hash, sizeof hash);
+    *digest = hasher_finish(&hasher);
     errno = ESTALE;
     return S_ISREG(status.st_mode) && total == size;
 }

@@ -1,4 +1,4 @@
-/* One file or folder of a runtime. Hashing a runtime takes most of a second, so a part's digest is kept in the ledger
+/* One file or folder of a runtime. Hashing a runtime reads about 100 MB, so a part's digest is kept in the ledger
  * under its identity: the device, inode, size and times of each file. */
 #pragma once
 
