@@ -38,6 +38,8 @@ static bool visit(struct exchange *exchange, enum errand_kind kind, struct error
     SCOPED_BUFFER struct buffer data = {0};
     if (!path || !exchange_visit_box(exchange, kind, path, exchange->body, &data, &envelope, error))
         return false;
+    if (envelope.written.length)
+        buffer_format(&exchange->headers, "Cloche-Run-Id: %s\r\n", envelope.run_id);
     if (envelope.outcome.failure.type)
         return refuse_visit(exchange, &envelope, error);
     if (kind == ERRAND_WRITE)

@@ -1,4 +1,4 @@
-/* What live.c, live_call.c and live_copy.c share. */
+/* What live.c, live_call.c, live_copy.c and live_record.c share. */
 #pragma once
 
 #include "supervisor/live.h"
@@ -10,6 +10,7 @@ struct lineage {
     atomic_size_t holders;
     atomic_uint_fast64_t copies_made;
     _Atomic pthread_t caller; /* on process: the thread that has the one residence's turn, or 0 */
+    char id[33];              /* of the run that opened it */
     struct supervisor *supervisor;
     const struct policy *policy;
     const struct token *token;
@@ -51,16 +52,31 @@ MUST_CHECK bool live_await_turn(struct live *live, int cancel, struct error *err
 /* Ends a body, and leaves it empty. False if it was not seen to go. */
 bool body_end(struct body *body, bool is_there);
 
-/* Makes a call of Cloche's own, with no code, though what earlier calls left may run in it. `state` is for a residence
- * that has not started. `*is_kept` says whether the body has come through. */
-MUST_CHECK bool body_call(const struct lineage *lineage, struct body *body, const char *members, struct slice state,
-                          int cancel, bool *is_kept, struct error *error);
+/* Something that is no call of the caller's, and may yet change the host. */
+struct operation {
+    const struct lineage *lineage; /* NULL if it cannot, and so is not recorded */
+    char run_id[33];
+    uint64_t began;
+    struct buffer title; /* for the log */
+    struct record record;
+};
+
+/* Nothing may be done if this fails. `write` is NULL but for a file. Call operation_end() either way: it gives the
+ * envelope the receipt's id, and fails it if the receipt cannot be written. */
+MUST_CHECK bool operation_begin(struct operation *operation, const struct lineage *lineage, const char *kind,
+                                const struct errand *write, struct error *error);
+void operation_end(struct operation *operation, struct envelope *envelope);
+
+/* Makes a call of Cloche's own, with no code, though what earlier calls left may run in it. `kind` is for its receipt.
+ * `state` is for a residence that has not started. `*is_kept` says whether the body has come through. */
+MUST_CHECK bool body_call(const struct lineage *lineage, struct body *body, const char *kind, const char *members,
+                          struct slice state, int cancel, bool *is_kept, struct error *error);
 
 /* On wasm: the state of a paused body, and a new residence started from one. */
 MUST_CHECK bool body_export(const struct lineage *lineage, struct body *body, struct buffer *state,
                             struct error *error);
-MUST_CHECK bool body_start(const struct lineage *lineage, struct body *body, const char *members, struct slice state,
-                           int cancel, struct error *error);
+MUST_CHECK bool body_start(const struct lineage *lineage, struct body *body, const char *kind, const char *members,
+                           struct slice state, int cancel, struct error *error);
 
 /* The envelope of something that ran no code. */
 void live_answer(const struct live *live, const struct error *error, struct envelope *envelope);

@@ -91,6 +91,7 @@ struct live *live_open(struct supervisor *supervisor, struct slice settings, con
         error = (struct error){0};
     run_end(&run, envelope, &error);
     memcpy(live->id, envelope->run_id, sizeof live->id);
+    memcpy(lineage->id, envelope->run_id, sizeof lineage->id);
     live->last_used = clock_now();
     if (envelope_is_success(envelope) && envelope->outcome.state == STATE_KEPT)
         return live;
@@ -251,16 +252,20 @@ void live_visit(struct live *live, enum errand_kind kind, const char *path, stru
                  : whole.length >= MAX_PATH_LENGTH ? ENAMETOOLONG
                  : written.length > MAX_FILES_SIZE ? EFBIG
                                                    : 0;
+    struct operation operation = {0};
     if (live_take(live, cancel, &error)) {
         struct errand errand = {kind, live->body.copy, buffer_slice(&whole), written};
+        bool may_go = !status && (kind != ERRAND_WRITE ||
+                                  operation_begin(&operation, live->lineage, "write_file", &errand, &error));
         live_let_go(live,
-                    status || residence_send(live->body.residence, &errand, MAX_FILES_SIZE, data, &status, &error));
+                    !may_go || residence_send(live->body.residence, &errand, MAX_FILES_SIZE, data, &status, &error));
     }
     live_answer(live, &error, envelope);
     if (!error.type && !status && kind == ERRAND_LIST && !write_listing(buffer_slice(data), &envelope->outcome.result))
         status = EIO;
     if (!error.type && status)
         describe_failure(kind, path, status, envelope);
+    operation_end(&operation, envelope);
     if (kind != ERRAND_READ || envelope->outcome.failure.type)
         buffer_free(data);
 }

@@ -94,19 +94,22 @@ static bool call_make(struct call *call, struct slice state, struct envelope *en
     return (!call->members.failed || fail_no_memory(error)) && run_execute(&call->run, envelope, error);
 }
 
-bool body_call(const struct lineage *lineage, struct body *body, const char *members, struct slice state, int cancel,
-               bool *is_kept, struct error *error)
+bool body_call(const struct lineage *lineage, struct body *body, const char *kind, const char *members,
+               struct slice state, int cancel, bool *is_kept, struct error *error)
 {
     struct call call;
     __attribute__((cleanup(envelope_free))) struct envelope envelope = {0};
     call_begin(&call, lineage, body, &(struct run_options){.cancel = cancel, .is_own = true}, false);
     buffer_append_text(&call.members, members);
-    bool ran = call_read(&call, slice_of("{\"timeout\":\"60s\",\"cpu\":\"60s\"}"), &envelope, error);
+    struct operation operation;
+    bool ran = operation_begin(&operation, lineage, kind, NULL, error) &&
+               call_read(&call, slice_of("{\"timeout\":\"60s\",\"cpu\":\"60s\"}"), &envelope, error);
     call.plan.request.limits.fuel = 0;
     /* An earlier call may have been given more than the settings' own. */
     call.plan.request.limits.ram = larger(call.plan.request.limits.ram, body->most_ram);
     ran = ran && call_make(&call, state, &envelope, error);
     call_end(&call, &envelope, ran ? &(struct error){0} : error);
+    operation_end(&operation, &envelope);
     const struct failure *failure = &envelope.outcome.failure;
     *is_kept = envelope.outcome.state != STATE_LOST;
     if (!failure->type)
@@ -153,12 +156,13 @@ static bool take_in(const struct lineage *lineage, struct body *body, struct bod
     }
     if (!lineage->engine->attach)
         return body_export(lineage, body, &text, error) &&
-               body_start(lineage, larger_body, ",\"new_packages\":true", buffer_slice(&text), cancel, error);
+               body_start(lineage, larger_body, "add_packages", ",\"new_packages\":true", buffer_slice(&text), cancel,
+                          error);
     char path[64];
     snprintf(path, sizeof path, LATE_PACKAGES "%" PRIu64, ++residence->last_number);
     buffer_format(&text, ",\"new_packages\":\"%s\"", path);
     if (lineage->engine->attach(residence->sandbox, larger_body->set.folder.data, path, error))
-        return body_call(lineage, body, buffer_text(&text), (struct slice){0}, cancel, is_kept, error);
+        return body_call(lineage, body, "add_packages", buffer_text(&text), (struct slice){0}, cancel, is_kept, error);
     if (error->type == ERROR_SANDBOX_GONE)
         residence_destroy(residence);
     return false;

@@ -15,13 +15,13 @@ bool body_export(const struct lineage *lineage, struct body *body, struct buffer
     return !status || fail_errno(error, ERROR_TASK, "the sandbox cannot be copied");
 }
 
-bool body_start(const struct lineage *lineage, struct body *body, const char *members, struct slice state, int cancel,
-                struct error *error)
+bool body_start(const struct lineage *lineage, struct body *body, const char *kind, const char *members,
+                struct slice state, int cancel, struct error *error)
 {
     bool is_kept = false;
     body->residence = residence_make(lineage->engine, &lineage->plan, lineage->policy);
     return (body->residence || fail_no_memory(error)) &&
-           body_call(lineage, body, members, state, cancel, &is_kept, error);
+           body_call(lineage, body, kind, members, state, cancel, &is_kept, error);
 }
 
 static bool fork_process(const struct lineage *lineage, struct body *body, struct body *copy, int cancel, bool *is_kept,
@@ -40,7 +40,7 @@ static bool fork_process(const struct lineage *lineage, struct body *body, struc
     SCOPED_BUFFER struct buffer answer = {0};
     int status = 0;
     struct errand adoption = {ERRAND_ADOPT, ++residence->last_number};
-    if (!body_call(lineage, body, ",\"fork\":true", (struct slice){0}, cancel, is_kept, error) ||
+    if (!body_call(lineage, body, "copy", ",\"fork\":true", (struct slice){0}, cancel, is_kept, error) ||
         !residence_send(residence, &adoption, 0, &answer, &status, error))
         return false;
     errno = status;
@@ -71,7 +71,7 @@ static bool copy_body(struct live *live, bool as_snapshot, int cancel, struct bo
     } else {
         done = done && (live->is_snapshot || body_export(lineage, body, &copy->state, error));
         struct slice state = buffer_slice(live->is_snapshot ? &body->state : &copy->state);
-        done = done && (as_snapshot || body_start(lineage, copy, ",\"is_copy\":true", state, cancel, error));
+        done = done && (as_snapshot || body_start(lineage, copy, "copy", ",\"is_copy\":true", state, cancel, error));
         if (!as_snapshot)
             buffer_free(&copy->state);
     }

@@ -71,12 +71,11 @@ static bool hold_to_policy(const struct run *run, struct request *request, struc
             (run->options->is_own || ceiling_hold_limits(policy, request, error)));
 }
 
-/* Anything that can spend, or needs a person, is in the ledger. So is all that a token does. */
-static bool is_recorded(const struct run *run)
+bool run_is_recorded(const struct run_options *options)
 {
-    const struct policy *policy = run->broker.policy;
-    return !run->options->is_own && (run->options->token || run->options->plan || run->options->is_from_console ||
-                                     policy->wallet.name.length || policy->has_gates);
+    const struct policy *policy = options->policy;
+    return !options->is_own && (options->token || options->plan || options->is_from_console ||
+                                (policy && (policy->wallet.name.length || policy->has_gates)));
 }
 
 static bool check_planned(const struct run *run, struct error *error)
@@ -127,7 +126,7 @@ bool run_read(struct run *run, struct slice text, struct envelope *envelope, str
         !purity_check_language(&plan->request, plan->source.language, error))
         return false;
     envelope->language = plan->source.language;
-    if (is_recorded(run)) {
+    if (run_is_recorded(run->options)) {
         run->record.request = digest_request(run, text);
         run->record.source = digest_of(plan->source.text);
     }
@@ -163,7 +162,7 @@ static bool begin_record(struct run *run, const struct envelope *envelope, struc
     record->policy = run->broker.policy->digest;
     record->is_from_console = run->options->is_from_console;
     run->broker.run_id = envelope->run_id;
-    if (!is_recorded(run))
+    if (!run_is_recorded(run->options))
         return true;
     if (!runtime_describe(run, &record->runtime, error) ||
         !record_begin(run->supervisor->ledger, record, envelope->run_id, error))

@@ -6,6 +6,9 @@
 /* `run` must not move afterwards. */
 void run_begin(struct run *run, struct supervisor *supervisor, const struct run_options *options, struct plan *plan);
 
+/* Anything that can spend, or needs a person, is in the ledger. So is all that a token does. */
+bool run_is_recorded(const struct run_options *options);
+
 /* Names the envelope, and reads the request and its source into the plan. */
 MUST_CHECK bool run_read(struct run *run, struct slice text, struct envelope *envelope, struct error *error);
 
