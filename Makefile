@@ -3,15 +3,18 @@
 PREFIX ?= /usr/local
 VENV := build/venv
 PYTHON := $(VENV)/bin/python
-PYTEST := $(PYTHON) -m pytest -q --numprocesses 2 --dist loadfile --max-worker-restart 0
+PYTEST := $(PYTHON) -m pytest -q --numprocesses auto --dist loadfile --no-loadscope-reorder --max-worker-restart 0
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_C_COMPILER=clang-19 --log-level=WARNING
 # The build tools need 3.11, and the first python3 may be the older one of an environment that pip is installing into.
 BASE_PYTHON = $(shell for python in python3 /usr/bin/python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$python -c 'import tomllib' 2>/dev/null && echo $$python && exit; done; echo python3)
-# These load the plain library or install the packages, so a second pass would only repeat the first.
-UNSANITIZED = $(wildcard tests/test_installed.py tests/test_sdk_*.py tests/test_live*.py)
+SANITIZED := build/sanitized/bin/cloche
+# The longest start first, so that none is left to run alone at the end.
+LONG_SUITES := ray console browser inspect
+SUITES = $(LONG_SUITES) $(filter-out $(LONG_SUITES),$(notdir $(wildcard tests/integrations/*)))
 
-.PHONY: all demo dist install uninstall test test-image test-rust test-threads test-integrations fuzz guards lint format bench soak clean dependencies
+.PHONY: all demo dist install uninstall test test-all test-programs test-image test-rust test-threads test-integrations
+.PHONY: fuzz guards lint lint-tools format bench soak clean dependencies
 .NOTPARALLEL:
 
 all: dependencies build/build.ninja
@@ -34,15 +37,21 @@ install: $(shell test -e build -a ! -O build || echo all)
 uninstall:
 	@$(BASE_PYTHON) -B -m tools.ship uninstall "$(PREFIX)" "$(DESTDIR)"
 
-test: dist test-image test-rust build/.tools build/sanitized/build.ninja
+test: test-programs
+	@tools/parallel '$(PYTHON) -m tools.ship dist' $(foreach folder,build/sanitized build,'ctest --test-dir $(folder) --output-on-failure')
+	$(PYTEST) tests --sanitized=$(SANITIZED) --durations 15
+	@$(MAKE) --no-print-directory test-threads
+
+# Each end-to-end test again on the build that `make test` does not give it, and clang's analyser at its full depth.
+test-all: test test-integrations lint-tools
+	$(PYTEST) tests -m "not plain"
+	CLOCHE=$(SANITIZED) $(PYTEST) tests -m "guest and not resources and not sdk"
+	ANALYZER_NODES=225000 tools/lint
+
+test-programs: test-image test-rust build/.tools build/sanitized/build.ninja
 	@tools/install-system-packages bubblewrap fish man-db pkgconf zsh
 	@cmake --build build --target c-tests
 	@cmake --build build/sanitized --target cloche-cli c-tests
-	ctest --test-dir build --output-on-failure
-	ctest --test-dir build/sanitized --output-on-failure
-	$(PYTEST) tests
-	CLOCHE=build/sanitized/bin/cloche $(PYTEST) tests -m "not resources and not sdk" $(UNSANITIZED:%=--ignore=%)
-	@$(MAKE) --no-print-directory test-threads
 
 # TSan writes to files, since a test may kill the command or never read its stderr.
 test-threads: export TSAN_OPTIONS = log_path=$(CURDIR)/build/threads/races/report
@@ -59,7 +68,8 @@ fuzz: dependencies build/fuzz/build.ninja
 	@$(PYTHON) -m tools.fuzz --seconds $(SECONDS) $(TARGETS)
 
 test-integrations: test-rust build/.tools
-	for suite in $(notdir $(wildcard tests/integrations/*)); do tools/integrate $$suite || exit; done
+	@[ -n "$$CHROMIUM" ] || tools/install-system-packages chromium fonts-dejavu-core
+	@tools/parallel $(SUITES:%='tools/integrate %')
 
 guards: test-rust build/.tools
 	$(PYTHON) -m tools.guards $(GUARDS)
@@ -75,9 +85,11 @@ endif
 test-rust: all
 	CLOCHE_CACHE=$(CURDIR)/build/test-cache CLOCHE_HOME=$(CURDIR)/build/test-home build/bin/cloche rust install
 
-lint: test-rust build/.tools
-	@tools/install-system-packages clang-format-19 clang-tidy-19
+lint: lint-tools
 	tools/lint
+
+lint-tools: test-rust build/.tools
+	@tools/install-system-packages clang-format-19 clang-tidy-19
 
 format: dependencies build/.tools
 	@tools/install-system-packages clang-format-19

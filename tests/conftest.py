@@ -1,3 +1,4 @@
+import collections
 import contextlib
 import os
 import shutil
@@ -21,6 +22,24 @@ from sites import Site  # noqa: E402
 ENGINES = ["wasm", "process"]
 ORDINARY_USER = 54321
 
+# These vary only the guest's program, which no build sanitizes.
+GUEST_FILES = ["test_python*.py", "test_javascript*.py", "test_like_node*.py"]
+# These load the plain build's library or install its packages.
+PLAIN_FILES = ["test_installed.py", "test_live*.py", "test_sdk_*.py"]
+# They start first, so that none is left to run alone at the end. The rest follow by their number of tests.
+LONG_FILES = ["vm", "packages", "installed", "rust", "sdk_typescript", "plans", "vm_hostile", "recovery", "approvals"]
+LONG_FILES += ["outputs", "batch", "server_http", "soak", "examples", "properties", "parking"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--sanitized", metavar="PROGRAM", help="the command for each test that is not marked `plain`")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests only wait."""
+    return min(len(os.sched_getaffinity(0)) + 1, 8)
+
 
 def pytest_configure(config):
     # A shell's background job ignores it, and so would every command that a test interrupts.
@@ -33,12 +52,33 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("engine", ENGINES, indirect=True)
 
 
+def pytest_itemcollected(item):
+    if any(map(item.path.match, GUEST_FILES)):
+        item.add_marker("guest")
+    if any(map(item.path.match, PLAIN_FILES)) or any(map(item.get_closest_marker, ["guest", "resources", "sdk"])):
+        item.add_marker("plain")
+
+
 def pytest_collection_modifyitems(items):
     def applies(item):
         named = [mark.args for mark in item.iter_markers("engines") if mark.args]
         return all(item.callspec.params["engine"] in engines for engines in named)
 
+    def turn_of(item):
+        name = item.path.stem.removeprefix("test_")
+        return LONG_FILES.index(name) if name in LONG_FILES else len(LONG_FILES), -counts[item.path]
+
     items[:] = filter(applies, items)
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        counts = collections.Counter(item.path for item in items)
+        items.sort(key=turn_of)
+
+
+@pytest.fixture(autouse=True)
+def build_for_test(request, monkeypatch):
+    sanitized = request.config.getoption("--sanitized")
+    if sanitized and not request.node.get_closest_marker("plain"):
+        monkeypatch.setattr(support.Caller, "program", str(request.config.invocation_params.dir / sanitized))
 
 
 @pytest.fixture(autouse=True)
@@ -62,13 +102,20 @@ def in_own_folder(tmp_path, tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def installed():
-    """The command, copied to where any user can run it."""
+def open_prefix():
+    """The helpers and the guests, copied to where any user can read them."""
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
         shutil.copytree(support.LIBEXEC, f"{folder}/libexec/cloche")
         os.mkdir(f"{folder}/bin")
-        yield shutil.copy(support.CLOCHE, f"{folder}/bin")
+        yield Path(folder)
+
+
+@pytest.fixture
+def installed(open_prefix):
+    """This test's command, where any user can run it."""
+    (open_prefix / "bin/cloche").unlink(missing_ok=True)
+    return shutil.copy(support.Caller.program, f"{open_prefix}/bin/cloche")
 
 
 @pytest.fixture

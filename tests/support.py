@@ -156,10 +156,14 @@ def is_gone(pid):
 
 
 def wait_until(condition):
+    """A slow condition, such as a command, is checked less often, to leave the CPU to what is awaited."""
     deadline = time.monotonic() + 30
-    while not condition():
+    while True:
+        began = time.monotonic()
+        if condition():
+            return
         assert time.monotonic() < deadline
-        time.sleep(0.005)
+        time.sleep(min(0.005 + 2 * (time.monotonic() - began), 0.1))
 
 
 def on_terminal(*words):

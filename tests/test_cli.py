@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from support import CLOCHE, cloche, envelope_of, on_terminal, started
+from support import Caller, cloche, envelope_of, on_terminal, started
 
 
 def test_output_then_the_result():
@@ -92,7 +92,7 @@ def test_a_guest_cannot_drive_the_terminal(flags):
 
 def test_a_full_disk_is_an_error():
     with open("/dev/full", "w") as full:
-        done = subprocess.run([CLOCHE, "run", "-c", "1"], stdout=full, stderr=subprocess.PIPE, timeout=60)
+        done = subprocess.run([Caller.program, "run", "-c", "1"], stdout=full, stderr=subprocess.PIPE, timeout=60)
     assert done.returncode == 125
     assert b"No space" in done.stderr
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 
-from support import CLOCHE, ROOT, cloche
+from support import ROOT, Caller, cloche
 
 EXAMPLES = ROOT / "examples"
 
@@ -62,7 +62,10 @@ def test_the_spending_cap_walk_through():
     folder = EXAMPLES / "spending-cap"
     blocks = re.findall(r"```(\w+)\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)
     script = "trap 'kill $! 2>/dev/null || true' EXIT\n" + "".join(text for kind, text in blocks if kind == "sh")
-    variables = {"PATH": f"{os.path.dirname(CLOCHE)}:{os.environ['PATH']}", "PYTHONPATH": str(ROOT / "sdk/python")}
+    variables = {
+        "PATH": f"{os.path.dirname(Caller.program)}:{os.environ['PATH']}",
+        "PYTHONPATH": str(ROOT / "sdk/python"),
+    }
     with tempfile.TemporaryDirectory() as short:
         environment = os.environ | variables | {"TMPDIR": short}
         shown = subprocess.check_output(["bash", "-ec", script], cwd=folder, env=environment, text=True, timeout=120)

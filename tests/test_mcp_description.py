@@ -13,7 +13,7 @@ import pytest
 
 from assistants import WASM, brief_of, over_http, over_stdio
 from authority import ask_json, shop, succeed
-from support import CLOCHE, PATIENCE, ROOT, cloche
+from support import PATIENCE, ROOT, Caller, cloche
 
 RICH = """timeout = "7s"
 ram = "96MB"
@@ -130,7 +130,7 @@ def test_the_skill_has_the_same_description_and_a_command_that_works():
 
 
 def in_shell(script):
-    environment = os.environ | {"PATH": f"{Path(CLOCHE).parent}:{os.environ['PATH']}"}
+    environment = os.environ | {"PATH": f"{Path(Caller.program).parent}:{os.environ['PATH']}"}
     return subprocess.check_output(["sh", "-ec", script], env=environment, timeout=PATIENCE)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from authority import ask_json, calls, create_token, pay, receipts, set_clocks, shop, succeed, with_faults
-from support import CLOCHE, cloche, envelope_of, error, lines_of, result, run
+from support import Caller, cloche, envelope_of, error, lines_of, result, run
 
 RULES = 'max_per_tx = "5.00"\ndaily_cap = "50.00"\nmerchants = ["acme", "globex"]'
 
@@ -107,7 +107,9 @@ def test_nothing_is_spent_on_a_tool_that_never_started():
 
 
 def test_money_is_on_disk_before_the_tool_runs():
-    policy = shop(tool='effect = "write"\nenv_variables = ["CLOCHE_HOME"]', script=f"{CLOCHE} wallet default --json")
+    policy = shop(
+        tool='effect = "write"\nenv_variables = ["CLOCHE_HOME"]', script=f"{Caller.program} wallet default --json"
+    )
     assert result(pay(5), policy=policy)[0]["payments"][0]["state"] == "reserved"
 
 
