@@ -42,6 +42,8 @@ def read_file(path: Path) -> File:
 def read_folder(folder: Path) -> Tree:
     """Without bytecode, which is for one Python and may be stale, or the drafts of an interrupted build."""
     paths = [path for path in folder.rglob("*") if path.is_file() and path.suffix not in (".pyc", ".new")]
+    # A run that is under way may have a draft there, under any name.
+    paths = [path for path in paths if path.parent.name != "__pycache__"]
     if not paths:
         raise SystemExit(f"{folder} is missing or empty\nhint: run make")
     return {path.relative_to(folder).as_posix(): read_file(path) for path in paths}
