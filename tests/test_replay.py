@@ -310,7 +310,7 @@ def test_a_damaged_or_foreign_recording_is_refused():
         assert "the recording is damaged" in refusal("damaged")
     assert "malformed" in refusal(sealed(whole[:-70]))
     assert "not a recording" in refusal(sealed(b""))
-    assert "of version 2" in refusal(edited(envelope, b"cloche-recording 1", b"cloche-recording 2"))
+    assert "of version 3" in refusal(edited(envelope, b"cloche-recording 2", b"cloche-recording 3"))
     for part, name in [("guest_image", "python.image"), ("wasmtime", "libwasmtime.so")]:
         digest = hashlib.sha256((LIBEXEC / name).read_bytes()).hexdigest().encode()
         assert f"another runtime: its {part}" in refusal(edited(envelope, digest, b"0" * 64))

@@ -26,6 +26,7 @@ def test_the_envelope():
         "truncated": None,
         "outputs": [],
         "files": {},
+        "files_omitted": [],
     }
     assert re.fullmatch("[0-9a-f]{32}", execution.pop("run_id"))
     assert all(execution.pop(key) > 0 for key in ("duration_ms", "cpu_ms", "ram_used", "fuel_consumed"))

@@ -1,6 +1,7 @@
 /* Times and durations are nanoseconds in a uint64_t. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -21,6 +22,11 @@ static inline uint64_t clock_read(clockid_t clock)
 static inline uint64_t clock_now(void)
 {
     return clock_read(CLOCK_MONOTONIC);
+}
+
+static inline bool time_is_before(struct timespec a, struct timespec b)
+{
+    return a.tv_sec < b.tv_sec || (a.tv_sec == b.tv_sec && a.tv_nsec < b.tv_nsec);
 }
 
 static inline struct timespec clock_timespec(uint64_t time)

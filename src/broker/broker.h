@@ -7,6 +7,7 @@
 #include "authority/approval.h"
 #include "authority/wallet.h"
 #include "broker/grants.h"
+#include "broker/mount_usage.h"
 #include "broker/park.h"
 #include "confine/pool.h"
 #include "model/request.h"
@@ -41,9 +42,8 @@ struct broker {
     atomic_uint_fast64_t sent;
     atomic_uint_fast64_t received;
     atomic_uint_fast64_t next_request_time;
-    atomic_uint_fast64_t written; /* to mounts */
-    atomic_int open_files;        /* in mounts */
-    _Atomic(void *) connections;  /* kept open between requests */
+    struct mount_usage mount_usage;
+    _Atomic(void *) connections; /* kept open between requests */
 };
 
 /* One call. Its owner sets the first group, and takes the answer from the rest. */

@@ -8,8 +8,9 @@
 #include <sys/uio.h>
 #include <sys/vfs.h>
 
-/* What a new file or folder counts for against `disk`. */
-#define NODE_CHARGE 4096
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
 
 /* A call, checked. An operation returns false with errno set. */
 struct operation {
@@ -28,36 +29,33 @@ static bool refuse(int cause)
     return false;
 }
 
-/* What is added to the mounts counts against `disk`, over the whole run. */
-static bool charge(struct operation *operation, uint64_t bytes)
+/* Whether the mounts may grow by that much. The usage's lock is held until note_change(). */
+static bool has_room(const struct operation *operation, uint64_t bytes)
 {
-    struct broker *broker = operation->server->broker;
-    uint64_t limit = broker->request->limits.disk;
-    uint64_t before = atomic_load(&broker->written);
-    do {
-        if (bytes > limit - before)
-            return refuse(ENOSPC);
-    } while (!atomic_compare_exchange_weak(&broker->written, &before, before + bytes));
+    const struct mount_server *server = operation->server;
+    int64_t left = (int64_t)smaller(server->disk, INT64_MAX / 2) + server->earlier_growth - server->usage->growth;
+    if (bytes == 0 || (left > 0 && bytes <= (uint64_t)left))
+        return true;
+    server->usage->was_refused = true;
+    return refuse(ENOSPC);
+}
+
+static bool note_change(const struct operation *operation, int64_t growth)
+{
+    struct mount_usage *usage = operation->server->usage;
+    struct slice mount = utf8_trim_end(slice_first(operation->handle->mount->guest, sizeof usage->written - 1));
+    usage->growth += growth;
+    if (!usage->written[0] && mount.length)
+        *(char *)mempcpy(usage->written, mount.data, mount.length) = '\0';
     return true;
 }
 
-/* For a file that has been cut to `size`, or removed. */
-static void refund(struct operation *operation, const struct stat *before, uint64_t size)
+static bool note_removal(const struct operation *operation, const struct stat *removed)
 {
-    atomic_uint_fast64_t *written = &operation->server->broker->written;
-    uint64_t held =
-        S_ISREG(before->st_mode) ? smaller((uint64_t)before->st_size, (uint64_t)before->st_blocks * 512) : 0;
-    uint64_t freed = held - smaller(held, size);
-    uint64_t seen = atomic_load(written);
-    while (!atomic_compare_exchange_weak(written, &seen, seen - smaller(seen, freed))) {
-    }
-}
-
-/* The space of a removed file is free only if no one has it open. */
-static void refund_removal(struct operation *operation, const struct stat *before)
-{
-    if (before->st_nlink == 1 && operation->server->broker->open_files == 0)
-        refund(operation, before, 0);
+    struct mount_server *server = operation->server;
+    if (removed->st_nlink == 1 || S_ISDIR(removed->st_mode))
+        server->awaits_refunds |= open_files_refund(server->open_files, removed, server->usage, server);
+    return note_change(operation, 0);
 }
 
 static bool may_change(struct operation *operation)
@@ -107,16 +105,17 @@ static bool open_file(struct operation *operation)
     if (probe >= 0 ? !is_ordinary(probe, &before) : errno != ENOENT || !(flags & O_CREAT))
         return false;
     if ((flags & (O_RDWR | O_CREAT | O_TRUNC) && !may_change(operation)) ||
-        (probe < 0 && !charge(operation, NODE_CHARGE)))
+        (probe < 0 && !has_room(operation, NODE_CHARGE)))
         return false;
     SCOPED_FD int file = open_beneath(operation->handle->fd, operation->path, flags | O_NONBLOCK | O_NOCTTY, 0);
     if (file < 0 || !is_ordinary(file, &status))
         return false;
-    if (flags & O_TRUNC)
-        refund(operation, &before, 0);
+    if (probe < 0 || flags & O_TRUNC)
+        note_change(operation, probe < 0 ? NODE_CHARGE : -before.st_size);
+    if (!open_files_add(operation->server->open_files, &status))
+        return false;
     *free_handle =
-        (struct mount_handle){take_fd(&file), operation->handle->mount, flags & O_RDWR, S_ISREG(status.st_mode)};
-    operation->server->broker->open_files += free_handle->is_file;
+        (struct mount_handle){take_fd(&file), operation->handle->mount, flags & O_RDWR, status.st_dev, status.st_ino};
     operation->number = (uint64_t)(free_handle - operation->server->handles) + 1;
     buffer_append_byte(&operation->answer, (char)type_of(status.st_mode));
     return true;
@@ -124,7 +123,13 @@ static bool open_file(struct operation *operation)
 
 static void close_handle(const struct mount_server *server, struct mount_handle *handle)
 {
-    server->broker->open_files -= handle->fd >= 0 && handle->is_file;
+    struct stat status = {0};
+    if (handle->fd < 0)
+        return;
+    fstat(handle->fd, &status);
+    status.st_dev = handle->device;
+    status.st_ino = handle->inode;
+    open_files_drop(server->open_files, &status);
     close_fd(&handle->fd);
 }
 
@@ -146,39 +151,41 @@ static bool read_file(struct operation *operation)
     return count >= 0;
 }
 
-/* Sets `*offset` to the file's end if it is MOUNT_APPEND, and charges for what `length` bytes there would add. */
-static bool make_room(struct operation *operation, uint64_t *offset, uint64_t length)
+static bool find_size(const struct operation *operation, uint64_t *size)
 {
     struct stat status;
     if (!operation->handle->is_writable)
         return refuse(EBADF);
     if (fstat(operation->handle->fd, &status) != 0)
         return false;
-    *offset = *offset == MOUNT_APPEND ? (uint64_t)status.st_size : *offset;
-    uint64_t end = add_saturating(*offset, length);
-    return charge(operation, end - smaller(end, (uint64_t)status.st_size));
+    *size = (uint64_t)status.st_size;
+    return true;
 }
 
 static bool write_file(struct operation *operation)
 {
-    uint64_t offset = operation->numbers[0];
-    if (!make_room(operation, &offset, operation->data.length))
+    uint64_t size = 0;
+    if (!find_size(operation, &size))
+        return false;
+    bool appends = operation->numbers[0] == MOUNT_APPEND;
+    uint64_t offset = appends ? size : operation->numbers[0];
+    if (!has_room(operation, larger(size, add_saturating(offset, operation->data.length)) - size))
         return false;
     struct iovec bytes = {(void *)operation->data.data, operation->data.length};
-    ssize_t count = pwritev2(operation->handle->fd, &bytes, 1, (off_t)offset,
-                             operation->numbers[0] == MOUNT_APPEND ? RWF_APPEND : 0);
+    ssize_t count = pwritev2(operation->handle->fd, &bytes, 1, (off_t)offset, appends ? RWF_APPEND : 0);
+    if (count > 0)
+        note_change(operation, (int64_t)(larger(size, offset + (uint64_t)count) - size));
     operation->number = offset + bytes.iov_len;
     return count >= 0 && ((size_t)count == bytes.iov_len || refuse(ENOSPC));
 }
 
 static bool resize_file(struct operation *operation)
 {
-    struct stat before;
-    if (fstat(operation->handle->fd, &before) != 0 || !make_room(operation, &(uint64_t){0}, operation->numbers[0]) ||
-        ftruncate(operation->handle->fd, (off_t)operation->numbers[0]) != 0)
-        return false;
-    refund(operation, &before, operation->numbers[0]);
-    return true;
+    uint64_t size = 0;
+    uint64_t wanted = operation->numbers[0];
+    return find_size(operation, &size) && has_room(operation, larger(size, wanted) - size) &&
+           ftruncate(operation->handle->fd, (off_t)wanted) == 0 &&
+           note_change(operation, (int64_t)wanted - (int64_t)size);
 }
 
 static uint64_t nanoseconds(struct timespec time)
@@ -268,7 +275,8 @@ static bool make_folder(struct operation *operation)
     SCOPED_FD int parent = open_parent(operation->handle->fd, operation->path, &name);
     if (parent >= 0 && fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
         return refuse(EEXIST);
-    return parent >= 0 && may_change(operation) && charge(operation, NODE_CHARGE) && mkdirat(parent, name, 0777) == 0;
+    return parent >= 0 && may_change(operation) && has_room(operation, NODE_CHARGE) &&
+           mkdirat(parent, name, 0777) == 0 && note_change(operation, NODE_CHARGE);
 }
 
 static bool remove_name(struct operation *operation, int flags)
@@ -279,8 +287,7 @@ static bool remove_name(struct operation *operation, int flags)
     if (parent < 0 || !may_change(operation) || fstatat(parent, name, &before, AT_SYMLINK_NOFOLLOW) != 0 ||
         unlinkat(parent, name, flags) != 0)
         return false;
-    refund_removal(operation, &before);
-    return true;
+    return note_removal(operation, &before);
 }
 
 static bool remove_folder(struct operation *operation)
@@ -332,9 +339,7 @@ static bool rename_file(struct operation *operation)
     bool replaces = fstatat(target, to, &replaced, AT_SYMLINK_NOFOLLOW) == 0 && replaced.st_ino != moved.st_ino;
     if (renameat(source, from, target, to) != 0)
         return false;
-    if (replaces)
-        refund_removal(operation, &replaced);
-    return true;
+    return replaces ? note_removal(operation, &replaced) : note_change(operation, 0);
 }
 
 /* A target that is absolute would tell of the host's own paths. */
@@ -396,8 +401,14 @@ bool mount_server_answer(struct mount_server *server, struct slice payload, stru
     if (!mount_call_read(&(struct frame){.rest = payload}, &call) || (!server->handles && !open_handles(server)))
         return false;
     struct operation operation = {server, find_handle(server, call.handle), call.numbers, path, call.data};
+    /* Or two tasks could both be credited for one file. */
+    bool takes_turn = call.operation != MOUNT_READ && call.operation != MOUNT_STATUS && call.operation != MOUNT_LIST;
+    if (takes_turn)
+        pthread_mutex_lock(&server->usage->lock);
     bool done =
         (operation.handle || refuse(EBADF)) && copy_path(call.path, path) && operations[call.operation](&operation);
+    if (takes_turn)
+        pthread_mutex_unlock(&server->usage->lock);
     /* This is how the kernel says that a path tried to leave. */
     int cause = errno == EXDEV && call.operation != MOUNT_RENAME ? EACCES : errno;
     mount_reply_write(reply, &(struct mount_reply){done ? WASI_OK : translate(cause), operation.number,
@@ -407,10 +418,20 @@ bool mount_server_answer(struct mount_server *server, struct slice payload, stru
     return true;
 }
 
+void mount_server_begin_call(struct mount_server *server)
+{
+    int64_t growth = server->usage->growth;
+    server->earlier_growth = growth > 0 ? growth : 0;
+    server->usage->written[0] = '\0';
+    server->usage->was_refused = false;
+}
+
 void mount_server_close(struct mount_server *server)
 {
     for (size_t i = server->grants->mount_count; server->handles && i < MAX_MOUNT_HANDLES; i++)
         close_handle(server, &server->handles[i]);
+    if (server->awaits_refunds)
+        open_files_disown(server->open_files, server);
     free(server->handles);
     server->handles = NULL;
 }

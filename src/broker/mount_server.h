@@ -4,7 +4,8 @@
  * out. Only regular files and folders can be opened, and no link can be made. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/grants.h"
+#include "broker/mount_usage.h"
 #include "wire/mount.h"
 
 #define MAX_MOUNT_HANDLES 256
@@ -13,16 +14,25 @@ struct mount_handle {
     int fd; /* -1 when closed */
     const struct mount *mount;
     bool is_writable;
-    bool is_file;
+    dev_t device;
+    ino_t inode;
 };
 
-/* Set the first two members, and zero the rest. */
+/* Set the first four members, and zero the rest. */
 struct mount_server {
-    struct broker *broker;
     const struct grants *grants;
+    uint64_t disk;
+    struct mount_usage *usage;
+    struct open_files *open_files;
+    int64_t earlier_growth; /* by a live sandbox's earlier calls */
     struct mount_handle *handles;
+    bool awaits_refunds;
     bool had_effect;
 };
+
+/* For a live sandbox, each of whose calls and file operations may add `disk`. What it has freed of the files that were
+ * there at first stays to its credit, so one call can empty a file and the next fill it. */
+void mount_server_begin_call(struct mount_server *server);
 
 /* Answers the payload of a FRAME_MOUNT_CALL with that of a FRAME_MOUNT_REPLY. False if the call is malformed. */
 MUST_CHECK bool mount_server_answer(struct mount_server *server, struct slice payload, struct buffer *reply);

@@ -39,6 +39,7 @@ static struct channel channel = {.in.limit = SIZE_MAX / 4};
 static struct buffer pack, first_frames, descriptions;
 static const struct wasi_call *calls[64];
 static uint64_t arguments[MAX_WASI_PARAMETERS];
+static enum returns returns;
 
 static struct {
     uint64_t guest_size;
@@ -119,8 +120,9 @@ void holder_start(void)
 
     uint64_t empty_disk = tree.used;
     tree.now = seam_epoch(&seam, &launch);
-    if (channel.in.bytes.failed || !scratch_fill(&tree, launch.files))
+    if (channel.in.bytes.failed || !scratch_fill(&tree, launch.files) || !scratch_add_aliases(&tree, &system_tree))
         abort();
+    scratch_mark_given(&tree, returns = launch.returns);
     tree.limit = launch.disk + empty_disk;
     tree.heap_start = (uintptr_t)smaller((uintptr_t)sbrk(0) + launch.ram + HEAP_ALLOWANCE, UINTPTR_MAX);
     holder.standard_input = launch.standard_input;
@@ -161,7 +163,7 @@ void holder_end(enum ending ending, uint32_t guest_pages)
     seam_end(&seam, ending);
     seam_close_frame(&seam);
     bool ended_by_itself = seam.ending == ENDING_FINISHED || seam.ending == ENDING_EXITED;
-    if (!scratch_send_output(&tree, &channel) && ended_by_itself)
+    if (!scratch_send_files(&tree, false, returns, &channel) && ended_by_itself)
         seam.ending = ENDING_FILES;
     report_write(&channel.out, &(struct report){seam.ending, seam.exit_status, cpu, guest_pages * WASM_PAGE_SIZE,
                                                 .detail = buffer_slice(&inbox)});

@@ -6,15 +6,13 @@
 #include "browser/refusals.h"
 #include "browser/rust.h"
 #include "model/purity.h"
-#include "model/value.h"
 #include "model/variables.h"
+#include "supervisor/returned_files.h"
 #include "supervisor/verdict.h"
 
 #define LIMITS                                                                                                         \
     "{\"timeout\":\"exact\",\"cpu\":\"none\",\"compute\":\"none\",\"ram\":\"exact\",\"disk\":\"exact\","               \
     "\"max_output\":\"exact\",\"max_processes\":\"exact\"}"
-/* What a JavaScript string can hold, with room for the rest of the envelope. */
-#define MAX_ENCODED_FILES (350 * MEGABYTE)
 
 /* The inbox has the run's id, the request, and then each tool's name and settings. It returns the milliseconds that
  * the code may take, once it has been read. */
@@ -40,7 +38,7 @@ static struct {
     uint64_t began; /* 0 until the holder has started */
     struct frame_reader runner;
     struct claims claims;
-    uint64_t file_count;
+    struct returned_files files;
 } attempt;
 
 /* The shared verdicts ask this only of a task. */
@@ -279,24 +277,6 @@ static bool take_runner_bytes(struct slice bytes, struct error *error)
     return status == FRAME_PARTIAL || claims_refuse_size(&frame, error);
 }
 
-static bool take_file(struct frame *frame, struct error *error)
-{
-    struct buffer *files = &envelope.outcome.files;
-    struct slice name = frame_take_bytes(frame);
-    struct slice contents = frame_take_bytes(frame);
-    if (!value_is_file_name(name) || ++attempt.file_count > MAX_FILES_COUNT)
-        return fail(error, ERROR_INTERNAL, "the sandbox's holder sent a file that it should not have");
-    if ((uint64_t)files->length + json_string_size(name) + value_bytes_size(contents) > MAX_ENCODED_FILES) {
-        buffer_free(files);
-        return verdict_on_limit(&only_job, ENDING_FILES, error);
-    }
-    json_next(files, NULL);
-    json_write_string(files, name);
-    buffer_append_byte(files, ':');
-    value_write_bytes(files, contents);
-    return true;
-}
-
 static bool take_frame(struct frame *frame, struct error *error)
 {
     switch (frame->type) {
@@ -312,7 +292,8 @@ static bool take_frame(struct frame *frame, struct error *error)
     case FRAME_CHANNEL:
         return take_runner_bytes(frame->rest, error);
     case FRAME_FILE:
-        return take_file(frame, error);
+    case FRAME_FILE_OMITTED:
+        return returned_files_take(&attempt.files, &only_job, *frame, error);
     default:
         return fail(error, ERROR_INTERNAL, "the sandbox's holder broke the protocol");
     }

@@ -104,7 +104,7 @@ static void show_for_a_person(const struct envelope *envelope, struct screen *sc
     if (outcome->result.length && !slice_is(buffer_slice(&outcome->result), "null"))
         show_line(screen, STDOUT_FILENO, buffer_slice(&outcome->result));
     bool is_cut = capture_is_cut(&outcome->standard_output) || capture_is_cut(&outcome->standard_error);
-    bool has_more = outcome->files.length || outcome->outputs.length;
+    bool has_more = outcome->files.length || outcome->files_omitted.length || outcome->outputs.length;
     if (outcome->failure.type || is_cut || has_more || envelope->recording || envelope->tests.length)
         show(screen, STDERR_FILENO, "\n",
              screen->mid_line[STDERR_FILENO] || (screen->mid_line[STDOUT_FILENO] && isatty(STDOUT_FILENO)));
@@ -190,7 +190,7 @@ int run_verb(struct supervisor *supervisor, char **words, int cancel)
         {"--json", NULL, "print the envelope, and nothing else", &as_json},
         {"--request", "FILE", "a whole request as JSON; - for standard input. Other flags override it", &request_path},
         {"--policy", "FILE", "tools, secrets, and defaults for the other flags, in TOML", &policy_path},
-        {"--save", "FOLDER", "where rich outputs and output/ go; else, without --json, a new folder", &save_path},
+        {"--save", "FOLDER", "where rich outputs and files go; else, without --json, a new folder", &save_path},
         {"--verbose", NULL, "show the tree of tasks on stderr as it runs", &verbose},
         {0},
     };
@@ -221,5 +221,9 @@ int run_verb(struct supervisor *supervisor, char **words, int cancel)
     else
         supervisor_refuse(&error, &envelope);
     int status = report(&envelope, as_json, &screen);
-    return (as_json && !save_path) || saving_write(&saving, &envelope.outcome, &error) ? status : terminal_fail(&error);
+    if (as_json && !save_path)
+        return status;
+    bool is_saved = saving_write(&saving, &envelope.outcome, &error);
+    saving_name_omitted(&envelope.outcome);
+    return is_saved ? status : terminal_fail(&error);
 }

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/terminal.h"
+#include "model/units.h"
 #include "model/value.h"
 
 #define MOST_LISTED 10
@@ -129,10 +130,12 @@ static bool write_file(int root, struct slice name, yyjson_val *contents, struct
     SCOPED_BUFFER struct buffer bytes = {0};
     buffer_append(&path, name);
     if (!value_is_file_name(name) || !value_read_bytes(contents, &bytes) || path.failed || bytes.failed)
-        return fail(error, ERROR_INTERNAL, "a file from output/ could not be decoded");
+        return fail(error, ERROR_INTERNAL, "a file that the code left could not be decoded");
+    SCOPED_BUFFER struct buffer shown = {0};
+    terminal_append_line(&shown, name);
     SCOPED_FD int file = create_beneath(root, path.data);
     return (file >= 0 && file_write_all(file, buffer_slice(&bytes))) ||
-           fail_errno(error, ERROR_UNAVAILABLE, "cannot save output/%.*s", SHOWN(name));
+           fail_errno(error, ERROR_UNAVAILABLE, "cannot save the file %.*s", SHOWN(buffer_slice(&shown)));
 }
 
 static bool write_files(const struct saving *saving, const struct buffer *items, struct error *error)
@@ -160,6 +163,27 @@ static bool write_files(const struct saving *saving, const struct buffer *items,
     if (files.max > MOST_LISTED)
         terminal_say("cloche: saved %zu more in %s/%s", files.max - MOST_LISTED, saving->path.data, name);
     return true;
+}
+
+void saving_name_omitted(const struct outcome *outcome)
+{
+    struct error error;
+    if (!outcome->files_omitted.length)
+        return;
+    SCOPED_JSON yyjson_doc *document = parse_items(&outcome->files_omitted, "[]", &error);
+    yyjson_arr_iter files = yyjson_arr_iter_with(yyjson_doc_get_root(document));
+    for (yyjson_val *file = NULL; files.idx < MOST_LISTED && (file = yyjson_arr_iter_next(&files));) {
+        SCOPED_BUFFER struct buffer shown = {0};
+        uint64_t size = 0;
+        terminal_append_line(&shown, json_member(file, "name"));
+        (void)units_parse_count(json_word(yyjson_obj_get(file, "size")), &size);
+        terminal_say("cloche: not saved: %s (%s)", buffer_text(&shown), units_show_size(size).text);
+    }
+    if (files.max > MOST_LISTED)
+        terminal_say("cloche: not saved: %zu more; --json lists them", files.max - MOST_LISTED);
+    terminal_say(
+        "hint: output/ returns up to 256 MB, and the rest of the working folder 16 MB, under names that output/ "
+        "lacks; for more, use --mount FOLDER:rw");
 }
 
 bool saving_write(struct saving *saving, const struct outcome *outcome, struct error *error)

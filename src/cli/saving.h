@@ -18,4 +18,7 @@ MUST_CHECK bool saving_open(struct saving *saving, const char *path, struct erro
 /* Says on stderr where each thing went. */
 MUST_CHECK bool saving_write(struct saving *saving, const struct outcome *outcome, struct error *error);
 
+/* Says on stderr which files did not come back. */
+void saving_name_omitted(const struct outcome *outcome);
+
 void saving_close(struct saving *saving);

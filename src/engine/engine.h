@@ -50,7 +50,8 @@ enum event_type {
     EVENT_STDOUT,
     EVENT_STDERR,
     EVENT_CHANNEL, /* bytes from the runner, cut anywhere */
-    EVENT_FILE,    /* one of the files left in output/ */
+    EVENT_FILE,    /* the fields of a FRAME_FILE */
+    EVENT_OMITTED, /* those of a FRAME_FILE_OMITTED */
     EVENT_MOUNT,   /* a call on a mount: answer it with FRAME_MOUNT_REPLY */
     EVENT_STATE,   /* a piece of the sandbox's state, for its tasks to start from */
     EVENT_TAPE,    /* a piece of what a sandbox that is being recorded was told */
@@ -68,7 +69,6 @@ enum event_type {
 struct event {
     enum event_type type;
     struct slice bytes;
-    struct slice name;
     struct report report;
 };
 

@@ -12,9 +12,10 @@ bool event_read(struct frame *frame, bool is_first, struct event *event)
         enum frame_type frame;
         enum event_type event;
     } raw[] = {
-        {FRAME_STARTED, EVENT_STARTED}, {FRAME_STDOUT, EVENT_STDOUT},    {FRAME_STDERR, EVENT_STDERR},
-        {FRAME_CHANNEL, EVENT_CHANNEL}, {FRAME_MOUNT_CALL, EVENT_MOUNT}, {FRAME_STATE, EVENT_STATE},
-        {FRAME_ENTERED, EVENT_ENTERED}, {FRAME_ERRAND_DONE, EVENT_DONE}, {FRAME_TAPE, EVENT_TAPE},
+        {FRAME_STARTED, EVENT_STARTED}, {FRAME_STDOUT, EVENT_STDOUT},        {FRAME_STDERR, EVENT_STDERR},
+        {FRAME_CHANNEL, EVENT_CHANNEL}, {FRAME_MOUNT_CALL, EVENT_MOUNT},     {FRAME_STATE, EVENT_STATE},
+        {FRAME_ENTERED, EVENT_ENTERED}, {FRAME_ERRAND_DONE, EVENT_DONE},     {FRAME_TAPE, EVENT_TAPE},
+        {FRAME_FILE, EVENT_FILE},       {FRAME_FILE_OMITTED, EVENT_OMITTED},
     };
     event->bytes = frame->rest;
     if (is_first != (frame->type == FRAME_STARTED))
@@ -24,12 +25,6 @@ bool event_read(struct frame *frame, bool is_first, struct event *event)
         if (frame->type == raw[i].frame)
             return true;
     }
-    if (frame->type != FRAME_FILE) {
-        event->type = EVENT_ENDED;
-        return report_read(frame, &event->report);
-    }
-    event->type = EVENT_FILE;
-    event->name = frame_take_bytes(frame);
-    event->bytes = frame_take_bytes(frame);
-    return frame_is_spent(frame);
+    event->type = EVENT_ENDED;
+    return report_read(frame, &event->report);
 }

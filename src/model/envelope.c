@@ -39,6 +39,7 @@ void outcome_free(struct outcome *outcome)
     capture_free(&outcome->standard_error);
     buffer_free(&outcome->outputs);
     buffer_free(&outcome->files);
+    buffer_free(&outcome->files_omitted);
     *outcome = (struct outcome){0};
 }
 
@@ -234,6 +235,7 @@ void envelope_write(struct buffer *out, const struct envelope *envelope)
     put_streams(out, outcome);
     put_items(out, "outputs", "[]", &outcome->outputs);
     put_items(out, "files", "{}", &outcome->files);
+    put_items(out, "files_omitted", "[]", &outcome->files_omitted);
     if (envelope->tests.length || envelope->tests.failed)
         put_items(out, "tests", "[]", &envelope->tests);
     put_execution(out, envelope);

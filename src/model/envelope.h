@@ -44,6 +44,7 @@ struct outcome {
     struct capture standard_error;
     struct buffer outputs;
     struct buffer files;
+    struct buffer files_omitted;
     enum ended ended;
     uint32_t exit_code;
     unsigned isolation;

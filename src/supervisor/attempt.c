@@ -1,16 +1,14 @@
 #include "supervisor/attempt.h"
 
 #include "broker/mount_server.h"
-#include "model/value.h"
 #include "supervisor/calls.h"
+#include "supervisor/mount_writes.h"
 #include "supervisor/recorder.h"
 #include "supervisor/residence.h"
+#include "supervisor/returned_files.h"
 #include "supervisor/tasks.h"
 #include "supervisor/verdict.h"
 #include "supervisor/watch.h"
-
-/* The files in base64. Names and escapes count, since they can be many times the contents. */
-#define MAX_ENCODED_FILES (350 * MEGABYTE)
 
 struct attempt {
     struct job *job;
@@ -29,7 +27,7 @@ struct attempt {
     struct buffer state;    /* as it arrives */
     struct buffer *delegation;
     struct buffer changes; /* to mounts that are copies */
-    uint64_t file_count;
+    struct returned_files files;
     bool is_rerunning;
     struct error error; /* why the supervisor itself ended it */
 };
@@ -77,20 +75,10 @@ static bool send_reply(void *context, const struct buffer *reply)
 
 static bool take_file(struct attempt *attempt, const struct event *event)
 {
-    struct buffer *files = &attempt->outcome->files;
-    if (attempt->file_count++ == 0)
+    struct frame frame = {event->type == EVENT_FILE ? FRAME_FILE : FRAME_FILE_OMITTED, event->bytes};
+    if (attempt->files.count == 0)
         watch_wind_down(&attempt->watch);
-    if (!value_is_file_name(event->name) || attempt->file_count > MAX_FILES_COUNT)
-        return fail(&attempt->error, ERROR_INTERNAL, "the sandbox's holder sent a file that it should not have");
-    if (files->length + json_string_size(event->name) + value_bytes_size(event->bytes) > MAX_ENCODED_FILES) {
-        buffer_free(files);
-        return verdict_on_limit(attempt->job, ENDING_FILES, &attempt->error);
-    }
-    json_next(files, NULL);
-    json_write_string(files, event->name);
-    buffer_append_byte(files, ':');
-    value_write_bytes(files, event->bytes);
-    return true;
+    return returned_files_take(&attempt->files, attempt->job, frame, &attempt->error);
 }
 
 static bool take_mount_call(struct attempt *attempt, struct slice payload)
@@ -212,6 +200,7 @@ static bool take_event(struct attempt *attempt, const struct event *event)
     case EVENT_CHANNEL:
         return take_runner_bytes(attempt, event->bytes);
     case EVENT_FILE:
+    case EVENT_OMITTED:
         return take_file(attempt, event);
     case EVENT_MOUNT:
         return take_mount_call(attempt, event->bytes);
@@ -380,7 +369,8 @@ static struct sandbox *start(struct attempt *attempt)
     if (residence) {
         residence->sandbox = sandbox;
         residence->hold = hold;
-        residence->mounts.broker = &run->broker;
+        residence->mounts.open_files = &run->supervisor->open_files;
+        mount_server_begin_call(&residence->mounts);
     }
     /* Only now, since a template may have taken long to warm. */
     attempt->watch = watch_make(job, timeout);
@@ -393,7 +383,8 @@ static struct sandbox *start(struct attempt *attempt)
 /* False if the code never reached a sandbox, through no fault of its own, and should go to another. */
 static bool try_sandbox(struct job *job, struct buffer *delegation, uint64_t *begun)
 {
-    struct mount_server mounts = {&job->run->broker, job->grants};
+    struct mount_server mounts = {job->grants, job->launch.disk, &job->run->broker.mount_usage,
+                                  &job->run->supervisor->open_files};
     struct residence *residence = job->run->stay ? job->run->stay->residence : NULL;
     struct attempt attempt = {
         job,
@@ -415,6 +406,7 @@ static bool try_sandbox(struct job *job, struct buffer *delegation, uint64_t *be
         return true;
     }
     *begun = run_now(job->run);
+    struct timespec since = clock_timespec(clock_read(CLOCK_REALTIME_COARSE));
     struct event last = {.type = EVENT_LOST};
     follow(&attempt, &last);
     if (residence && residence->has_started &&
@@ -427,6 +419,7 @@ static bool try_sandbox(struct job *job, struct buffer *delegation, uint64_t *be
         collect_changes(&attempt, &last);
     }
     tear_down(&attempt, &last);
+    mount_writes_explain(job, attempt.mounts->usage, since);
     apply_changes(&attempt);
     if (residence)
         residence->has_started |= last.type != EVENT_STALE;

@@ -215,6 +215,7 @@ bool plan_complete(struct plan *plan, bool is_native, struct error *error)
         .max_processes = request->limits.max_processes,
         .seeded = request->seeded,
         .seed = request->seed,
+        .returns = request->pure || request->tests || plan->recipe.is_live ? RETURNS_OUTPUT : RETURNS_CHANGES,
         .standard_input = buffer_slice(&request->standard_input),
         .files = list_files(plan),
         .mounts = buffer_slice(&plan->mount_paths),

@@ -3,7 +3,6 @@
 #include "base/digest.h"
 
 #define MAGIC "cloche-recording "
-#define VERSION "1"
 #define CHECKSUM_LENGTH (sizeof(struct digest) - 1)
 /* Scratch space is the worker's memory, and the file says how much there may be. */
 #define MAX_DISK (4 * GIGABYTE)
@@ -11,7 +10,8 @@
 void take_write_start(struct buffer *out, const struct take *take)
 {
     const struct launch *launch = &take->launch;
-    const uint64_t numbers[] = {take->table, launch->fuel, launch->ram, launch->disk, launch->seeded, launch->epoch};
+    const uint64_t numbers[] = {take->table,    launch->fuel,  launch->ram,    launch->disk,
+                                launch->seeded, launch->epoch, launch->returns};
     const struct slice parts[] = {take->task,          launch->standard_input, launch->files, launch->arguments,
                                   launch->environment, launch->module,         launch->entry, launch->mounts};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
@@ -33,7 +33,7 @@ void take_write_end(struct buffer *out, const struct take *take)
     frame_put_bytes(out, take->launch.tape);
 }
 
-static void read_start(struct frame *fields, struct take *take)
+static void read_start(struct frame *fields, unsigned version, struct take *take)
 {
     struct launch *launch = &take->launch;
     take->table = frame_take_number(fields);
@@ -42,17 +42,19 @@ static void read_start(struct frame *fields, struct take *take)
     launch->disk = smaller(frame_take_number(fields), MAX_DISK);
     launch->seeded = frame_take_number(fields) != 0;
     launch->epoch = frame_take_number(fields);
+    launch->returns =
+        version < 2 ? RETURNS_OUTPUT : (enum returns)smaller(frame_take_number(fields), RETURNS_TASK_CHANGES);
     struct slice *const parts[] = {&take->task,          &launch->standard_input, &launch->files, &launch->arguments,
                                    &launch->environment, &launch->module,         &launch->entry, &launch->mounts};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         *parts[i] = frame_take_bytes(fields);
 }
 
-bool take_read(struct slice *takes, struct take *take)
+bool take_read(struct slice *takes, unsigned version, struct take *take)
 {
     struct frame fields = {.rest = *takes};
     *take = (struct take){.launch.taping = TAPING_PLAY};
-    read_start(&fields, take);
+    read_start(&fields, version, take);
     uint64_t ending = frame_take_number(&fields);
     take->report.exit_status = (uint32_t)frame_take_number(&fields);
     take->report.cpu = frame_take_number(&fields);
@@ -77,7 +79,7 @@ void recording_write_head(struct buffer *out, const struct recording *recording)
 {
     const struct slice parts[] = {recording->run_id,  recording->fate,        recording->language,
                                   recording->runtime, recording->package_set, recording->error_type};
-    buffer_append_text(out, MAGIC VERSION "\n");
+    buffer_format(out, MAGIC "%d\n", RECORDING_VERSION);
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         frame_put_bytes(out, parts[i]);
     frame_put_number(out, recording->answering);
@@ -111,7 +113,7 @@ static bool has_sound_takes(const struct recording *recording)
     struct take take;
     uint64_t count = 0;
     for (struct slice rest = recording->takes; rest.length; count++)
-        if (!take_read(&rest, &take))
+        if (!take_read(&rest, recording->version, &take))
             return false;
     return recording->answering >= 1 && recording->answering <= count;
 }
@@ -131,9 +133,10 @@ bool recording_read(struct slice file, struct recording *recording, struct error
     struct slice body = slice_first(file, file.length - smaller(file.length, CHECKSUM_LENGTH));
     struct frame fields = {.rest = slice_after(body, strlen(MAGIC))};
     struct slice version = slice_split(&fields.rest, '\n');
-    if (version.length && version.length < 8 && is_hex(version, version.length) && !slice_is(version, VERSION)) {
-        fail(error, ERROR_INVALID_REQUEST, "the recording is of version %.*s, and this Cloche reads version " VERSION,
-             SHOWN(version));
+    recording->version = slice_is(version, "1") ? 1 : slice_is(version, "2") ? 2 : 0;
+    if (version.length && version.length < 8 && is_hex(version, version.length) && !recording->version) {
+        fail(error, ERROR_INVALID_REQUEST, "the recording is of version %.*s, and this Cloche reads up to version %d",
+             SHOWN(version), RECORDING_VERSION);
         return with_hint(error, "replay it with the Cloche that made it");
     }
     struct digest digest = digest_of(body);
@@ -145,7 +148,7 @@ bool recording_read(struct slice file, struct recording *recording, struct error
         *parts[i] = frame_take_bytes(&fields);
     recording->answering = frame_take_number(&fields);
     recording->takes = fields.rest;
-    if (fields.broken || !slice_is(version, VERSION) || !is_hex(recording->run_id, 32) ||
+    if (fields.broken || !recording->version || !is_hex(recording->run_id, 32) ||
         (recording->package_set.length && !is_hex(recording->package_set, 64)))
         return refuse_damaged("its head is malformed", error);
     const char *reason = recording_explain(recording->fate);

@@ -22,6 +22,7 @@ struct recording {
     struct slice error_type;  /* of the run, or empty */
     uint64_t answering;       /* the take that gave the run its outcome, from 1 */
     struct slice takes;       /* in the order that their sandboxes started */
+    unsigned version;         /* of a file that was read */
 };
 
 /* One sandbox of the run. */
@@ -33,18 +34,20 @@ struct take {
     struct mark marks[STREAM_COUNT];
 };
 
+#define RECORDING_VERSION 2
+
 /* A take is the first, then the second. */
 void take_write_start(struct buffer *out, const struct take *take);
 void take_write_end(struct buffer *out, const struct take *take);
 
 /* Takes the first of `takes`. The launch has no limits of time, and no state. */
-MUST_CHECK bool take_read(struct slice *takes, struct take *take);
+MUST_CHECK bool take_read(struct slice *takes, unsigned version, struct take *take);
 
 /* The takes go between the two. */
 void recording_write_head(struct buffer *out, const struct recording *recording);
 void recording_write_checksum(struct buffer *out);
 
-/* Refuses a file that is damaged, or of another version, or that only says why there is no recording. The result
+/* Refuses a file that is damaged, or of a later version, or that only says why there is no recording. The result
  * borrows from `file`. */
 MUST_CHECK bool recording_read(struct slice file, struct recording *recording, struct error *error);
 

@@ -261,7 +261,7 @@ static bool replay_takes(struct player *player, const struct recording *recordin
     struct slice rest = recording->takes;
     struct scene scene = {0};
     struct take take;
-    for (uint64_t number = 1; !scene.difference_count && take_read(&rest, &take); number++) {
+    for (uint64_t number = 1; !scene.difference_count && take_read(&rest, recording->version, &take); number++) {
         if (!replay_take(player, &take, number == recording->answering && !recording->error_type.length, &scene, error))
             return false;
         player->replay->on_scene(player->replay->context, &scene);

@@ -5,11 +5,11 @@
 
 struct residence *residence_make(const struct engine *engine, const struct plan *plan, const struct policy *policy)
 {
+    (void)policy;
     struct residence *residence = malloc(sizeof *residence);
     if (residence)
-        *residence =
-            (struct residence){PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP, 1, engine, .broker = {policy, &plan->request},
-                               .mounts = {&residence->broker, &plan->grants}};
+        *residence = (struct residence){PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP, 1, engine,
+                                        .mounts = {&plan->grants, plan->request.limits.disk, &residence->mount_usage}};
     return residence;
 }
 
@@ -18,7 +18,6 @@ bool residence_destroy(struct residence *residence)
     if (residence->sandbox)
         residence->was_not_seen_to_go = !residence->engine->destroy(residence->sandbox);
     residence->sandbox = NULL;
-    residence->mounts.broker = &residence->broker;
     mount_server_close(&residence->mounts);
     residence->mounts.handles = NULL;
     return !residence->was_not_seen_to_go;
@@ -87,13 +86,25 @@ static bool serve_mount(struct residence *residence, struct slice call)
            residence->engine->send(residence->sandbox, FRAME_MOUNT_REPLY, buffer_slice(&reply));
 }
 
+/* In a machine, a file has been written only to the copy of its mount, and there may be no later call to bring it. */
+static bool copy_back(struct residence *residence, struct error *error)
+{
+    const struct engine *engine = residence->engine;
+    const struct grants *grants = residence->mounts.grants;
+    SCOPED_BUFFER struct buffer changes = {0};
+    if (engine->collect(residence->sandbox, -1, &changes, error) &&
+        engine->apply((struct mount_list){grants->mounts, grants->mount_count}, buffer_slice(&changes), error))
+        return true;
+    residence_destroy(residence);
+    return false;
+}
+
 bool residence_send(struct residence *residence, const struct errand *errand, uint64_t most, struct buffer *answer,
                     int *status, struct error *error)
 {
     struct wait wait = {clock_now() + ERRAND_TIME, -1};
     struct event event = {.type = EVENT_LOST};
-    residence->mounts.broker = &residence->broker;
-    residence->broker.written = 0;
+    mount_server_begin_call(&residence->mounts);
     if (residence->sandbox)
         residence->engine->errand(residence->sandbox, errand);
     for (bool goes_on = residence->sandbox; goes_on;) {
@@ -110,7 +121,7 @@ bool residence_send(struct residence *residence, const struct errand *errand, ui
     }
     if (event.type == EVENT_DONE) {
         *status = answer->failed && !*status ? ENOMEM : *status;
-        return true;
+        return *status || errand->kind != ERRAND_WRITE || !residence->engine->collect || copy_back(residence, error);
     }
     residence_destroy(residence);
     return fail(error, ERROR_SANDBOX_GONE, "the sandbox has died");

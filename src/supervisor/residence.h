@@ -13,7 +13,7 @@ struct residence {
     const struct engine *engine;
     struct sandbox *sandbox; /* NULL before the first call, and once destroyed */
     struct hold hold;
-    struct broker broker; /* for errands; a call lends its own */
+    struct mount_usage mount_usage;
     struct mount_server mounts;
     uint64_t last_number;  /* given to a copy, or to a folder of packages */
     struct buffer leavers; /* the numbers of copies that were freed during another's call */

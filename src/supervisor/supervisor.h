@@ -20,6 +20,7 @@ struct supervisor {
     struct runtimes runtimes;
     struct pool compilers;
     struct rust_cache rust_cache;
+    struct open_files open_files; /* in the mounts that the broker serves */
     struct run_log *log;
     struct ledger *ledger;
     struct activity *activity; /* a server's; NULL elsewhere */

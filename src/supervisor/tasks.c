@@ -112,6 +112,8 @@ static bool plan_task(struct task_call *task, struct slice name, struct slice ar
         .max_processes = plan->launch.max_processes,
         .seeded = plan->launch.seeded,
         .seed = (job->parent->launch.seed + task->number) * UINT64_C(0x9E3779B97F4A7C15),
+        .returns =
+            job->is_entry || plan->launch.returns == RETURNS_OUTPUT ? plan->launch.returns : RETURNS_TASK_CHANGES,
         .mounts = buffer_slice(&asks->mount_paths),
         .state = buffer_slice(&job->tasks->state),
     };
@@ -224,17 +226,10 @@ void task_delegate(struct job *job, struct slice payload, uint64_t begun)
     job_absorb(job, &task.envelope);
     envelope->retries += task.envelope.retries;
     memcpy(envelope->task_name, task.envelope.task_name, sizeof envelope->task_name);
-    envelope->outcome = (struct outcome){entry->failure,
-                                         entry->result,
-                                         top.standard_output,
-                                         top.standard_error,
-                                         top.outputs,
-                                         entry->files,
-                                         entry->ended,
-                                         entry->exit_code,
-                                         top.isolation,
-                                         top.teardown,
-                                         .evidence = entry->evidence};
+    envelope->outcome =
+        (struct outcome){entry->failure,   entry->result, top.standard_output,  top.standard_error,
+                         top.outputs,      entry->files,  entry->files_omitted, entry->ended,
+                         entry->exit_code, top.isolation, top.teardown,         .evidence = entry->evidence};
     if (entry->outputs.length) {
         json_next(&envelope->outcome.outputs, NULL);
         buffer_append(&envelope->outcome.outputs, buffer_slice(&entry->outputs));
@@ -242,5 +237,6 @@ void task_delegate(struct job *job, struct slice payload, uint64_t begun)
     entry->failure = top.failure;
     entry->result = top.result;
     entry->files = top.files;
+    entry->files_omitted = top.files_omitted;
     release(&task);
 }

@@ -31,8 +31,11 @@ void trace_take_event(struct trace *trace, const struct event *event)
     } else if (event->type == EVENT_MOUNT) {
         add_item(trace, STREAM_MOUNT_CALLS, FRAME_MOUNT_CALL, event->bytes);
     } else if (event->type == EVENT_FILE) {
-        add_item(trace, STREAM_FILES, FRAME_FILE, event->name);
-        add_item(trace, STREAM_FILES, FRAME_FILE, event->bytes);
+        struct frame fields = {.rest = event->bytes};
+        add_item(trace, STREAM_FILES, FRAME_FILE, frame_take_bytes(&fields));
+        add_item(trace, STREAM_FILES, FRAME_FILE, frame_take_bytes(&fields));
+    } else if (event->type == EVENT_OMITTED) {
+        add_item(trace, STREAM_FILES, FRAME_FILE_OMITTED, event->bytes);
     }
 }
 

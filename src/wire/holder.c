@@ -6,7 +6,7 @@ void launch_write(struct buffer *out, const struct launch *launch)
     const uint64_t numbers[] = {launch->timeout, launch->cpu,           launch->fuel,       launch->ram,
                                 launch->disk,    launch->max_processes, launch->rerun_time, launch->idle_timeout,
                                 launch->copy,    launch->seeded,        launch->seed,       launch->taping,
-                                launch->epoch};
+                                launch->epoch,   launch->returns};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         frame_put_number(out, numbers[i]);
     const struct slice parts[] = {launch->standard_input, launch->files,  launch->arguments,
@@ -32,6 +32,7 @@ bool launch_read(struct frame *frame, struct launch *launch)
     launch->seed = frame_take_number(frame);
     launch->taping = (enum taping)smaller(frame_take_number(frame), TAPING_PLAY);
     launch->epoch = frame_take_number(frame);
+    launch->returns = (enum returns)smaller(frame_take_number(frame), RETURNS_TASK_CHANGES);
     launch->standard_input = frame_take_bytes(frame);
     launch->files = frame_take_bytes(frame);
     launch->arguments = frame_take_bytes(frame);

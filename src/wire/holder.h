@@ -4,6 +4,16 @@
 #include "wire/frame.h"
 #include "wire/tape.h"
 
+/* Paths that lead to the working folder unless something is mounted there: a folder of the root, and a link in it. */
+#define WORKING_FOLDER_ALIASES {{"home", "user"}, {"mnt", "data"}}
+
+/* Which files come back. Recordings hold these numbers. */
+enum returns {
+    RETURNS_OUTPUT,       /* those in output/ */
+    RETURNS_CHANGES,      /* and the others that the code has made or changed, a task's top level included */
+    RETURNS_TASK_CHANGES, /* the same, but not what a task's top level did */
+};
+
 /* FRAME_START. The lists are series of fields: a name and contents for each file, NAME=value for each variable. */
 struct launch {
     uint64_t timeout; /* NEVER if the supervisor keeps it, and will send FRAME_TIME_UP */
@@ -19,6 +29,7 @@ struct launch {
     uint64_t seed;
     enum taping taping;
     uint64_t epoch; /* with a tape: the real time at which it starts */
+    enum returns returns;
     struct slice standard_input;
     struct slice files;
     struct slice arguments;

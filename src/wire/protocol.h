@@ -24,6 +24,7 @@ enum runner_word {
 #define MAX_SOURCE_SIZE (10 * MEGABYTE)
 #define MAX_VALUE_SIZE (16 * MEGABYTE)
 #define MAX_FILES_SIZE (256 * MEGABYTE)
+#define MAX_WORKING_FILES_SIZE (16 * MEGABYTE) /* that come back from outside output/ */
 #define MAX_FILES_COUNT 100000
 #define MAX_NESTING 256
 #define MAX_NAME_LENGTH 255
@@ -84,6 +85,7 @@ enum frame_type {
     FRAME_ABANDON = 55,
     FRAME_TIME_UP = 56,
     FRAME_TAPE = 57,
+    FRAME_FILE_OMITTED = 58,
 
     /* Between the supervisor and the TypeScript compiler. */
     FRAME_COMPILE = 64,

@@ -143,7 +143,7 @@ TEST(no_call_leaves_the_guests_memory_or_breaks_the_tree)
         open_guest(&guest, &system);
         successes += exercise(&guest, &seed);
         check_tree(&guest.tree);
-        assert_true(scratch_send_output(&guest.tree, &guest.channel));
+        assert_true(scratch_send_files(&guest.tree, false, RETURNS_CHANGES, &guest.channel));
         close_guest(&guest);
     }
     assert_true(successes > 50000);

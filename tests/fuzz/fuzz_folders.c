@@ -82,8 +82,10 @@ static uint64_t close_folders(void)
 /* A line is the fields of a call. */
 static bool take_calls(struct slice input)
 {
-    struct broker broker = {.request = &(struct request){.limits.disk = DISK}};
-    struct mount_server server = {&broker, &(struct grants){.mounts = mounts, .mount_count = COUNT_OF(mounts)}};
+    struct mount_usage usage = {0};
+    struct open_files open_files = {0};
+    struct mount_server server = {&(struct grants){.mounts = mounts, .mount_count = COUNT_OF(mounts)}, DISK, &usage,
+                                  &open_files};
     bool is_sound = true;
     /* The fuzzer learns the words from the comparison, and a guest may read back what it has written. */
     bool knows_words = has_text(input, "no mount");
@@ -99,8 +101,9 @@ static bool take_calls(struct slice input)
         is_sound &= reply.status == WASI_OK;
     }
     mount_server_close(&server);
-    CHECK(broker.open_files == 0 && broker.written <= DISK);
-    CHECK(close_folders() <= DISK + strlen("to change"));
+    CHECK(!open_files.index && usage.growth <= DISK);
+    /* Each of the four entries that it starts with is to its credit once removed. */
+    CHECK(close_folders() <= DISK + strlen("to change") + 4 * NODE_CHARGE);
     return is_sound;
 }
 

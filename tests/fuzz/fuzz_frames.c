@@ -226,11 +226,11 @@ static bool take_recording(struct slice input)
     for (struct take take; recording.takes.length;) {
         SCOPED_BUFFER struct buffer first = {0};
         SCOPED_BUFFER struct buffer second = {0};
-        CHECK(take_read(&recording.takes, &take));
+        CHECK(take_read(&recording.takes, recording.version, &take));
         check_tape(take.launch.tape);
         write_take(&first, &take);
         struct slice rest = buffer_slice(&first);
-        CHECK(take_read(&rest, &take) && rest.length == 0);
+        CHECK(take_read(&rest, RECORDING_VERSION, &take) && rest.length == 0);
         write_take(&second, &take);
         CHECK(slice_equals(buffer_slice(&first), buffer_slice(&second)));
     }

@@ -74,7 +74,7 @@ static void close_guest(struct guest *guest)
     }
     CHECK(contents <= guest->tree.used && guest->tree.used <= guest->tree.limit);
     seam_close_frame(&guest->seam);
-    CHECK(scratch_send_output(&guest->tree, &guest->channel));
+    CHECK(scratch_send_files(&guest->tree, false, RETURNS_CHANGES, &guest->channel));
     wasi_release_all(&guest->wasi);
     tree_destroy(&guest->tree);
     channel_close(&guest->channel);

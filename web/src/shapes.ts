@@ -16,6 +16,11 @@ export interface Output {
 
 export type HostRecord = Record<string, unknown>;
 
+export interface OmittedFile {
+  name: string;
+  size: number;
+}
+
 export interface Envelope {
   success: boolean;
   result: unknown;
@@ -25,6 +30,8 @@ export interface Envelope {
   truncated: { stdout: number; stderr: number } | null;
   outputs: Output[];
   files: Record<string, unknown>;
+  /** An envelope that an earlier version stored lacks it. */
+  files_omitted?: OmittedFile[];
   execution: {
     run_id: string | null;
     language: string | null;

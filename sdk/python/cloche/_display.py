@@ -56,6 +56,7 @@ def summary(envelope: Envelope) -> str:
         parts.append(f"result={brief(envelope.result)}")
     rest = {"stdout": envelope.stdout, "stderr": envelope.stderr}
     lists = {"outputs": [output.mime for output in envelope.outputs], "files": list(envelope.files)}
+    lists["files_omitted"] = [file.name for file in envelope.files_omitted]
     parts += [f"{name}={brief(value)}" for name, value in (*rest.items(), *lists.items()) if value]
     return inert(f"Envelope({', '.join(parts)})")
 
@@ -134,4 +135,6 @@ def page(envelope: Envelope) -> str:
         parts.append(_text(brief(envelope.result)))
     if envelope.files:
         parts.append(_text(f"files: {brief(list(envelope.files))}"))
+    if envelope.files_omitted:
+        parts.append(_text(f"files omitted: {brief([file.name for file in envelope.files_omitted])}"))
     return f"<div>{''.join(parts)}</div>"

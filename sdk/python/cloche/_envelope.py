@@ -56,6 +56,12 @@ class FileEntry(Record):
     size: int
 
 
+class OmittedFile(Record):
+    __slots__ = ()
+    name: str
+    size: int
+
+
 class Verdict(Record):
     __slots__ = ()
     id: str | float | bool
@@ -109,6 +115,8 @@ class Envelope(Record):
     truncated: Truncated | None
     outputs: list[Output]
     files: dict[str, str | bytes]
+    files_omitted: list[OmittedFile]
+    """Those that did not fit, or clashed with a name from `output/`."""
     tests: list[Verdict]
     """Only if the request had tests."""
     execution: Execution
@@ -163,6 +171,8 @@ def read(text: str) -> Envelope:
         envelope["truncated"] = Truncated(envelope["truncated"])
     if envelope["outputs"]:
         envelope["outputs"] = list(map(Output, envelope["outputs"]))
+    # An envelope that an earlier version stored has none.
+    envelope["files_omitted"] = list(map(OmittedFile, envelope.get("files_omitted", ())))
     if "tests" in envelope:
         envelope["tests"] = list(map(Verdict, envelope["tests"]))
     execution = envelope["execution"] = Execution(envelope["execution"])
@@ -181,7 +191,7 @@ def blank() -> Envelope:
     execution.update(cpu_ms=0.0, ram_used=0, fuel_consumed=None, limits=Record(), ended=None, state=None, retries=0)
     execution.update(moved=None, exit_code=None, host_requests=[], denials=[], teardown=None)
     envelope = Envelope(id=None, success=True, result=None, error=None, stdout="", stderr="", truncated=None)
-    envelope.update(outputs=[], files={}, execution=execution)
+    envelope.update(outputs=[], files={}, files_omitted=[], execution=execution)
     return envelope
 
 

@@ -89,8 +89,10 @@ interface Common<Result> {
   /** The full sizes, if either stream was cut. */
   truncated: { stdout: number; stderr: number } | null;
   outputs: Output[];
-  /** What the code left in `output/`: text, or bytes if it is not UTF-8. */
+  /** What the code left in `output/`, and what a one-shot run saved elsewhere in its working folder: text, or bytes. */
   files: Record<string, string | Uint8Array>;
+  /** Those that did not fit, or clashed with a name from `output/`. */
+  filesOmitted: { name: string; size: number }[];
   /** Only if the request had tests. */
   tests?: Verdict[];
   execution: Execution;
@@ -174,7 +176,10 @@ export function inCamelCase(value: unknown): unknown {
 /** @internal */
 export function readEnvelope(text: string): Envelope {
   const { value, hasTags } = parse(text);
-  const envelope = Object.assign(new Answer(), value as Members);
+  // An envelope that an earlier version stored has no such list.
+  const { files_omitted: filesOmitted = [], ...members } = value as Members;
+  const envelope = Object.assign(new Answer(), members);
+  envelope.filesOmitted = filesOmitted;
   envelope.error &&= inCamelCase(envelope.error);
   if (envelope.tests) envelope.tests = inCamelCase(hasTags ? untag(envelope.tests) : envelope.tests);
   envelope.execution = inCamelCase(envelope.execution);
@@ -209,7 +214,7 @@ export function blank(result: unknown = null): Envelope {
     teardown: null,
   };
   const fields = { id: null, success: true, result, error: null, stdout: "", stderr: "", truncated: null };
-  return Object.assign(new Answer(), fields, { outputs: [], files: {}, execution }) as Envelope;
+  return Object.assign(new Answer(), fields, { outputs: [], files: {}, filesOmitted: [], execution }) as Envelope;
 }
 
 /** @internal The error for a call that the library gave no envelope for. */

@@ -10,7 +10,7 @@ MUST_CHECK bool copies_measure(const struct recipe *recipe, int cancel, uint64_t
 /* Sends them, and the FRAME_ASSIGN that names them. */
 MUST_CHECK bool copies_send(struct monitor *monitor, const struct recipe *recipe, int cancel, struct error *error);
 
-/* Asks for what has changed, checks all of it, and appends it. `most` bounds the files' contents. */
+/* Asks for what has changed, checks all of it, and appends it. `most` bounds the growth of the files. */
 MUST_CHECK bool copies_collect(struct monitor *monitor, const struct recipe *recipe, uint64_t most, int cancel,
                                struct buffer *changes, struct error *error);
 

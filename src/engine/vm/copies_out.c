@@ -2,6 +2,7 @@
  * and no link on the host is followed. */
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <search.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -18,6 +19,10 @@
 struct tally {
     uint64_t size;
     uint64_t count;
+    uint64_t most_size; /* the limit, and once that is passed the size of the mounts too */
+    uint64_t freed;     /* by the host's files that the changes replace or remove */
+    void *replaced;     /* their inodes, so that none counts twice */
+    int cancel;
     struct buffer open; /* the mount and the path of the file that COPY_MORE may add to */
 };
 
@@ -36,6 +41,49 @@ static bool is_sound(struct copy *copy, const struct recipe *recipe, struct tall
            recipe->mounts.items[copy->mount].is_writable && (has_data || copy->data.length == 0);
 }
 
+static int compare_inodes(const void *a, const void *b)
+{
+    return memcmp(a, b, 2 * sizeof(uint64_t));
+}
+
+static void note_replaced(const struct mount *mount, struct slice path, struct tally *tally)
+{
+    struct stat old;
+    SCOPED_BUFFER struct buffer name = {0};
+    buffer_append(&name, path);
+    SCOPED_FD int file = open_beneath(mount->folder, buffer_text(&name), O_PATH | O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
+    if (file < 0 || fstat(file, &old) != 0 || !S_ISREG(old.st_mode))
+        return;
+    uint64_t *inode = malloc(2 * sizeof *inode);
+    if (inode)
+        memcpy(inode, (uint64_t[]){old.st_dev, old.st_ino}, 2 * sizeof *inode);
+    uint64_t **entry = inode ? tsearch(inode, &tally->replaced, compare_inodes) : NULL;
+    if (entry && *entry == inode)
+        tally->freed = add_saturating(tally->freed, (uint64_t)old.st_size);
+    else
+        free(inode);
+}
+
+static bool refuse_growth(uint64_t most, struct error *error)
+{
+    fail(error, ERROR_TASK, "the code added more to its mounts than %s or %d files, so nothing was copied back",
+         units_show_size(most).text, MAX_FILES_COUNT);
+    return with_hint(error, "raise the limit with --disk");
+}
+
+/* The net growth is known only at the end. Until then, what is held here is bounded by what could be freed. */
+static bool has_room(const struct recipe *recipe, uint64_t most, struct tally *tally, struct error *error)
+{
+    uint64_t present = 0;
+    if (tally->size > most && tally->most_size == most) {
+        if (!copies_measure(recipe, tally->cancel, &present, error))
+            return false;
+        tally->most_size = add_saturating(most, present);
+    }
+    return (tally->size <= tally->most_size && tally->count <= MAX_CHANGES + tally->most_size / COPY_PIECE_SIZE) ||
+           refuse_growth(most, error);
+}
+
 static bool take(struct frame *frame, const struct recipe *recipe, uint64_t most, struct tally *tally,
                  struct buffer *changes, struct error *error)
 {
@@ -45,11 +93,11 @@ static bool take(struct frame *frame, const struct recipe *recipe, uint64_t most
     if (!value_is_file_name(copy.path))
         return fail(error, ERROR_CRASHED, "the virtual machine sent a name that is not a plain path in UTF-8");
     tally->size += copy.data.length;
-    if (tally->size > most || ++tally->count > MAX_CHANGES + most / COPY_PIECE_SIZE) {
-        fail(error, ERROR_TASK, "the code changed more in its mounts than %s or %d files, so nothing was copied back",
-             units_show_size(most).text, MAX_FILES_COUNT);
-        return with_hint(error, "raise the limit with --disk");
-    }
+    tally->count++;
+    if (!has_room(recipe, most, tally, error))
+        return false;
+    if (copy.kind == COPY_FILE || copy.kind == COPY_GONE)
+        note_replaced(&recipe->mounts.items[copy.mount], copy.path, tally);
     copy_write(changes, &copy);
     return !changes->failed || fail_no_memory(error);
 }
@@ -58,7 +106,7 @@ bool copies_collect(struct monitor *monitor, const struct recipe *recipe, uint64
                     struct buffer *changes, struct error *error)
 {
     struct wait wait = {clock_now() + COLLECTING_TIME, cancel};
-    struct tally tally = {0};
+    struct tally tally = {.most_size = most, .cancel = cancel};
     struct frame frame = {0};
     enum wait_result result = WAIT_READY;
     frame_put_raw(&monitor->port.out, FRAME_COLLECT, (struct slice){0});
@@ -67,8 +115,11 @@ bool copies_collect(struct monitor *monitor, const struct recipe *recipe, uint64
             (frame.type == FRAME_COPY && take(&frame, recipe, most, &tally, changes, error)))) {
     }
     buffer_free(&tally.open);
-    if (error->type || (result == WAIT_READY && frame.type == FRAME_READY))
-        return !error->type;
+    tdestroy(tally.replaced, free);
+    if (error->type)
+        return false;
+    if (result == WAIT_READY && frame.type == FRAME_READY)
+        return tally.size <= add_saturating(most, tally.freed) || refuse_growth(most, error);
     if (result == WAIT_FAILED)
         return monitor_explain(monitor, error);
     if (result == WAIT_CANCELLED)

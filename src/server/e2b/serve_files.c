@@ -22,8 +22,7 @@ static bool visit(struct exchange *exchange, enum errand_kind kind, const struct
     error->type = slice_is(cause, "ENOENT") && kind == ERRAND_READ ? ERROR_NOT_FOUND : ERROR_INVALID_REQUEST;
     if (slice_is(cause, "ENOSPC") || slice_is(cause, "EFBIG"))
         exchange->status = HTTP_STATUS_INSUFFICIENT_STORAGE;
-    return path_is_within(buffer_slice(path), slice_of("/home/user")) &&
-           with_hint(error, "the working folder is /sandbox, not /home/user: a relative path suits both");
+    return false;
 }
 
 static bool read_file_path(struct slice given, struct buffer *path, struct error *error)

@@ -284,7 +284,8 @@ void description_write(const struct policy *policy, int cancel, struct buffer *o
 {
     buffer_format(out,
                   "Runs code in a sandbox, and returns the value of its last expression, what it printed, and any "
-                  "error. Plots, and files left in `output/`, come back too. Output over %s is cut, so filter in the "
+                  "error. Plots and saved files (from a named `sandbox`, those in `output/`) come back too. Output "
+                  "over %s is cut, so filter in the "
                   "code. ",
                   units_show_size(MOST_SHOWN).text);
     buffer_append_text(out, policy->needs_plans

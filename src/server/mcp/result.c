@@ -204,6 +204,27 @@ static void put_files(struct brief *brief, const struct buffer *files)
     buffer_append_byte(&brief->text, ']');
 }
 
+static void put_omitted_files(struct brief *brief, const struct buffer *files)
+{
+    if (!files->length)
+        return;
+    struct buffer *out = &brief->text;
+    size_t end = out->length + MOST_OF_OTHERS / 2;
+    SCOPED_JSON yyjson_doc *document = parse_items(brief, files, "[]");
+    buffer_append_text(out, ",\"files_omitted\":[");
+    yyjson_arr_iter items = yyjson_arr_iter_with(yyjson_doc_get_root(document));
+    for (yyjson_val *item = NULL; out->length < end && (item = yyjson_arr_iter_next(&items));) {
+        json_next(out, NULL);
+        buffer_append_text(out, "{\"name\":");
+        write_cut(out, json_member(item, "name"), 256);
+        json_next(out, "size");
+        json_write_value(out, yyjson_obj_get(item, "size"));
+        buffer_append_byte(out, '}');
+    }
+    buffer_append_byte(out, ']');
+    brief->omitted += items.max - items.idx;
+}
+
 static void put_execution(struct buffer *out, const struct mcp_call *call, const struct envelope *envelope)
 {
     enum state state = envelope->outcome.state;
@@ -235,6 +256,7 @@ void mcp_result_write(const struct mcp_call *call, const struct envelope *envelo
     brief.attachments_end = brief.text.length + MOST_ATTACHMENTS - MOST_OF_OTHERS;
     put_outputs(&brief, &outcome->outputs);
     put_files(&brief, &outcome->files);
+    put_omitted_files(&brief, &outcome->files_omitted);
     if (brief.omitted)
         buffer_format(&brief.text, ",\"not_listed\":%zu", brief.omitted);
     if (brief.truncated.length)

@@ -6,7 +6,7 @@ import { Grid } from "../parts/grid";
 import { Download, Section } from "../parts/layout";
 import { Paged, Printed } from "../parts/pages";
 import { Words, plainly } from "../parts/visible";
-import type { Envelope, Failure, Output } from "../shapes";
+import type { Envelope, Failure, OmittedFile, Output } from "../shapes";
 import { GraphView, describeGraph } from "./graph";
 import { graphOf } from "./graph_check";
 import { Rich } from "./rich";
@@ -86,6 +86,15 @@ function Files({ files }: { files: [string, unknown][] }) {
   );
 }
 
+function OmittedFiles({ files }: { files: OmittedFile[] }) {
+  const cells = (file: OmittedFile) => [<Words text={file.name} />, size(file.size)];
+  return (
+    <Section title="Files omitted" note="They did not fit, or clashed with a name from output/">
+      <Grid label="Files omitted" columns={["Name", "Size"]} items={files} cells={cells} />
+    </Section>
+  );
+}
+
 function Displayed({ outputs }: { outputs: Output[] }) {
   const show = (shown: Output[], first: number) =>
     shown.map((output, index) => (
@@ -119,6 +128,7 @@ export function StreamsView({ streams }: { streams: Streams }) {
 
 export function Outcome({ envelope }: { envelope: Envelope }) {
   const files = Object.entries(envelope.files);
+  const omitted = envelope.files_omitted ?? [];
   const isSilent = !envelope.stdout && !envelope.stderr && !envelope.outputs.length && !files.length;
   return (
     <>
@@ -127,6 +137,7 @@ export function Outcome({ envelope }: { envelope: Envelope }) {
       <Displayed outputs={envelope.outputs} />
       <StreamsView streams={envelope} />
       {files.length > 0 && <Files files={files} />}
+      {omitted.length > 0 && <OmittedFiles files={omitted} />}
     </>
   );
 }

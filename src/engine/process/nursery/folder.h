@@ -1,21 +1,25 @@
-/* Folders whose contents a guest has made. No link is followed, and nothing but a regular file is read. */
+/* Folders whose contents a guest has made. No link is followed. */
 #pragma once
 
-#include <time.h>
+#include <sys/stat.h>
 
-#include "wire/channel.h"
+#include "base/clock.h"
+#include "base/slice.h"
 
-/* What a name counts for, besides its contents. */
-#define ENTRY_CHARGE 300
+struct folder_entry {
+    int at; /* the folder that holds it */
+    const char *name;
+    struct slice path; /* from the top of the walk */
+    struct stat status;
+    bool is_too_deep; /* for a path, so it has none, and is not entered */
+    bool is_skipped;  /* set by the visitor, for a folder that is not to be entered */
+};
 
-/* A time after all that is now in output/ was changed, and before anything more will be. */
-struct timespec folder_mark_output(int folder);
+/* False ends the walk. */
+typedef bool folder_visitor(void *context, struct folder_entry *entry);
 
-/* Sends each file beneath output/ that has changed since then. False, with none sent, if they are more than `limit`
- * bytes or too many. */
-MUST_CHECK bool folder_send_output(int folder, struct timespec since, uint64_t limit, struct channel *link);
-
-/* The space taken by what has changed beneath `folder` since that time. Counting stops past `limit`. */
-uint64_t folder_measure(int folder, struct timespec since, uint64_t limit);
+/* Visits a folder before what it holds, in no order, and passes over what has gone or cannot be read. False if it was
+ * ended, or ran out of descriptors. */
+MUST_CHECK bool folder_walk(int folder, folder_visitor *visit, void *context);
 
 void folder_remove(const char *path);

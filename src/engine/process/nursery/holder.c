@@ -148,18 +148,18 @@ static bool set_up(struct holder *holder, const struct launch *launch)
         return fail_errno(&holder->error, ERROR_INTERNAL, "cannot set the sandbox's limits");
     if (meter->is_alone)
         growth_watch(&holder->growth, holder->space.scratch);
+    const struct order *order = holder->space.order;
+    for (size_t i = 0; i < order->mount_count; i++)
+        if (order->mounts[i].is_writable && !order->mounts[i].is_for_rerun)
+            growth_watch(&holder->growth, order->mounts[i].tree);
     return true;
 }
 
 /* What a call adds to mounts is that call's own. Scratch space on the host's disk is counted from the first. */
 void holder_watch_mounts(struct holder *holder)
 {
-    const struct order *order = holder->space.order;
     if (!holder->meter.is_alone)
-        holder->growth = (struct growth){0};
-    for (size_t i = 0; i < order->mount_count; i++)
-        if (order->mounts[i].is_writable && !order->mounts[i].is_for_rerun)
-            growth_watch(&holder->growth, order->mounts[i].tree);
+        growth_restart(&holder->growth);
 }
 
 static bool copy_files_in(struct holder *holder, struct slice files)
@@ -168,7 +168,7 @@ static bool copy_files_in(struct holder *holder, struct slice files)
         SCOPED_BUFFER struct buffer path = {0};
         struct slice name = frame_take_bytes(&fields);
         buffer_format(&path, "/sandbox/%.*s", (int)name.length, name.data);
-        errno = visit_write(&holder->space, buffer_slice(&path), frame_take_bytes(&fields));
+        errno = visit_write(&holder->space, buffer_slice(&path), frame_take_bytes(&fields), holder->space.disk);
         if (errno) {
             holder->report.ending = errno == ENOSPC ? ENDING_DISK : ENDING_NONE;
             holder->report.is_kept = holder->limits.idle_timeout;
@@ -200,10 +200,14 @@ static bool start(struct holder *holder, const struct launch *launch, bool is_fi
     else if (is_first)
         return fail_errno(&holder->error, ERROR_INTERNAL, "cannot set the sandbox's limits");
     holder->copies.active->ram = launch->ram;
-    holder->output_mark = is_first ? (struct timespec){0} : folder_mark_output(holder->space.folder);
+    if (!is_first)
+        working_files_mark_output(&holder->files, holder->space.folder);
     meter_start(&holder->meter);
     holder_watch_mounts(holder);
-    return copy_files_in(holder, launch->files);
+    bool is_copied = copy_files_in(holder, launch->files);
+    if (launch->files.length && launch->returns != RETURNS_OUTPUT)
+        working_files_mark_given(&holder->files, holder->space.folder);
+    return is_copied;
 }
 
 static void kill_guest(const struct holder *holder)
@@ -245,9 +249,7 @@ static bool conclude(struct holder *holder)
         goes_on = copies_kill(copies);
     relay_drain(holder);
     bool ended_by_itself = report->ending == ENDING_FINISHED || report->ending == ENDING_EXITED;
-    if (!folder_send_output(holder->space.folder, holder->output_mark, smaller(holder->limits.disk, MAX_FILES_SIZE),
-                            &holder->link) &&
-        ended_by_itself)
+    if (!working_files_send(&holder->files, holder->space.folder, &holder->limits, &holder->link) && ended_by_itself)
         report->ending = ENDING_FILES;
     else if (ended_by_itself && growth_exceeds(&holder->growth, &holder->meter, holder->limits.disk))
         report->ending = ENDING_DISK;

@@ -7,6 +7,7 @@
 #include "engine/process/nursery/growth.h"
 #include "engine/process/nursery/meter.h"
 #include "engine/process/nursery/space.h"
+#include "engine/process/nursery/working_files.h"
 #include "wire/channel.h"
 #include "wire/holder.h"
 
@@ -30,7 +31,7 @@ struct holder {
     struct launch limits; /* only its numbers */
     bool is_rerunning;
     enum ending interruption; /* why a live sandbox is being asked to end its call */
-    struct timespec output_mark;
+    struct working_files files;
     uint64_t deadline;
     uint64_t next_sample; /* of memory and disk, which short calls and pauses must not slip between */
     struct report report;

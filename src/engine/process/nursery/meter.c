@@ -315,11 +315,40 @@ static uint64_t unnamed_files_of(const struct meter *meter, pid_t process, dev_t
     return files || errno != EACCES ? total : UINT64_MAX;
 }
 
-uint64_t meter_unnamed_writes(const struct meter *meter)
+static bool has_descriptors_in_flight(const struct meter *meter, pid_t process)
+{
+    SCOPED_LISTING DIR *files = list_in(meter, process, "fdinfo");
+    for (const char *name = NULL; files && (name = listing_next(files));) {
+        struct page info;
+        SCOPED_FD int file = openat(dirfd(files), name, O_RDONLY | O_CLOEXEC);
+        if (read_page(file, &info) && value(&info, "\nscm_fds:"))
+            return true;
+    }
+    return false;
+}
+
+/* By a mapping, in a socket, or by a thread that has descriptors of its own. */
+static bool may_hide_files(const struct meter *meter, pid_t process, pid_t thread)
+{
+    struct error ignored;
+    SCOPED_BUFFER struct buffer mappings = {0};
+    SCOPED_FD int file = open_in(meter, thread, "maps");
+    if (file < 0 || !file_read_from(file, "maps", 16 * MEGABYTE, -1, &mappings, &ignored) ||
+        strstr(buffer_text(&mappings), " (deleted)"))
+        return true;
+    SCOPED_LISTING DIR *threads = list_in(meter, process, "task");
+    for (pid_t other = 0; (other = listing_next_number(threads));)
+        if (other != thread && syscall(SYS_kcmp, thread, other, KCMP_FILES, 0, 0) != 0)
+            return true;
+    return has_descriptors_in_flight(meter, thread);
+}
+
+struct unnamed_files meter_unnamed_files(const struct meter *meter)
 {
     struct stat scratch = {0};
     uint64_t held = 0;
     uint64_t written = 0;
+    bool may_hide = has_descriptors_in_flight(meter, getpid());
     fstat(meter->scratch, &scratch);
     SCOPED_LISTING DIR *processes = list_processes(meter);
     for (pid_t process = meter->is_alone ? meter->guest : listing_next_number(processes); process;
@@ -327,11 +356,11 @@ uint64_t meter_unnamed_writes(const struct meter *meter)
         struct page counts;
         pid_t thread = read_status(meter, process, &counts);
         held = add_saturating(held, thread > 1 ? unnamed_files_of(meter, thread, scratch.st_dev) : 0);
+        may_hide = may_hide || (thread > 1 && may_hide_files(meter, process, thread));
         read_of(meter, process, "io", &counts);
-        written += value(&counts, "\nwrite_bytes: ") -
-                   smaller(value(&counts, "\nwrite_bytes: "), value(&counts, "\ncancelled_write_bytes: "));
+        written += beyond(value(&counts, "\nwrite_bytes: "), value(&counts, "\ncancelled_write_bytes: "));
     }
-    return larger(held, written);
+    return (struct unnamed_files){held, may_hide ? written : 0};
 }
 
 uint64_t meter_note_peak(struct meter *meter)

@@ -66,8 +66,13 @@ uint64_t meter_cpu(struct meter *meter);
 struct load meter_load(struct meter *meter);
 bool meter_was_killed(const struct meter *meter);
 
-/* About what the guest has put on the host's disks that no name may lead to. */
-uint64_t meter_unnamed_writes(const struct meter *meter);
+/* The space on the host's disks of the guest's files that have no name. */
+struct unnamed_files {
+    uint64_t held;   /* by a descriptor */
+    uint64_t hidden; /* all that the guest has written, if it may hold one in another way; else 0 */
+};
+
+struct unnamed_files meter_unnamed_files(const struct meter *meter);
 
 /* Adds the guest's own high-water mark, which no sample may have met, to `peak`. Returns the memory in use now. */
 uint64_t meter_note_peak(struct meter *meter);

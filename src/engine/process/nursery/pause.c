@@ -34,9 +34,9 @@ static int attach(struct holder *holder, struct slice path)
 static int write_file(struct holder *holder, const struct errand *errand)
 {
     /* Only a tmpfs of its own refuses by itself. */
-    if (holder->meter.is_alone && errand->data.length > holder->space.disk)
-        return ENOSPC;
-    return visit_write(&holder->space, errand->path, errand->data);
+    uint64_t disk = holder->space.disk;
+    uint64_t used = holder->meter.is_alone ? growth_measure(&holder->growth, &holder->meter, disk) : 0;
+    return visit_write(&holder->space, errand->path, errand->data, disk - smaller(disk, used));
 }
 
 static int visit(struct holder *holder, const struct errand *errand, struct buffer *answer)

@@ -128,6 +128,8 @@ static void enter_task(struct holder *holder)
         relay_fail(holder);
         return;
     }
+    if (holder->limits.returns == RETURNS_TASK_CHANGES)
+        working_files_mark_given(&holder->files, holder->space.folder);
     holder->is_rerunning = false;
     holder->deadline = smaller(holder->deadline, add_saturating(clock_now(), holder->limits.timeout));
     frame_put_raw(&holder->link.out, FRAME_ENTERED, (struct slice){0});

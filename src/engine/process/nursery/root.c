@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "engine/process/nursery/mount_calls.h"
 #include "model/mounts.h"
+#include "wire/holder.h"
 
 /* Not all of /usr, whose src and local/etc hold the host's own things. Of /etc, only indexes of what is in /usr. */
 static const char *const system_paths[] = {
@@ -169,9 +170,20 @@ int root_build(const struct nursery *nursery, struct error *error)
     return take_fd(&root);
 }
 
+/* These come last, and give way to whatever is shown or will be mounted there. */
+static void add_aliases(int root)
+{
+    static const char *const aliases[][2] = WORKING_FOLDER_ALIASES;
+    for (size_t i = 0; i < COUNT_OF(aliases); i++) {
+        SCOPED_FD int folder = folder_make(root, slice_of(aliases[i][0]));
+        (void)!symlinkat("/sandbox", folder, aliases[i][1]);
+    }
+}
+
 bool root_enter(int root, struct error *error)
 {
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
+    add_aliases(root);
     /* The kernel gives a new /proc only while another is in sight. */
     if (fchdir(root) != 0 || !root_mount_proc("proc", true))
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot mount /proc in a namespace");

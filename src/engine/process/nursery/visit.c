@@ -77,15 +77,49 @@ static int make_folders(const struct space *space, struct slice path)
     return 0;
 }
 
-int visit_write(const struct space *space, struct slice path, struct slice contents)
+/* What it gains is written first, and nothing of the old is touched until there has been room for that. */
+static int overwrite(int file, struct slice contents, uint64_t room)
+{
+    struct stat old;
+    if (fstat(file, &old) != 0)
+        return errno;
+    size_t kept = smaller((uint64_t)old.st_size, contents.length);
+    if (contents.length - kept > room)
+        return ENOSPC;
+    /* The old file may have holes. */
+    if (kept && fallocate(file, 0, 0, (off_t)kept) != 0 && errno == ENOSPC)
+        return ENOSPC;
+    if (lseek(file, (off_t)kept, SEEK_SET) < 0 || !file_write_all(file, slice_after(contents, kept))) {
+        int cause = errno;
+        return ftruncate(file, old.st_size) == 0 ? cause : errno;
+    }
+    bool is_written =
+        !old.st_size || (lseek(file, 0, SEEK_SET) == 0 && file_write_all(file, slice_first(contents, kept)) &&
+                         ftruncate(file, (off_t)contents.length) == 0);
+    return is_written ? 0 : errno;
+}
+
+static void remove_file(const struct space *space, struct slice path)
+{
+    SCOPED_BUFFER struct buffer name = {0};
+    buffer_append(&name, slice_after_last(path, '/'));
+    SCOPED_FD int folder = open_inside(space, slice_first(path, path.length - name.length), O_PATH | O_DIRECTORY);
+    unlinkat(folder, buffer_text(&name), 0);
+}
+
+int visit_write(const struct space *space, struct slice path, struct slice contents, uint64_t room)
 {
     int status = make_folders(space, path);
-    SCOPED_FD int file = status ? -1 : open_regular(space, path, O_WRONLY | O_CREAT | O_TRUNC);
-    if (file < 0 || file_write_all(file, contents))
-        return status ? status : file < 0 ? errno : 0;
-    /* Half a file would leave no room for anything else. */
-    status = errno;
-    return ftruncate(file, 0) == 0 ? status : errno;
+    if (status)
+        return status;
+    SCOPED_FD int file = open_inside(space, path, O_WRONLY | O_CREAT | O_EXCL);
+    bool is_new = file >= 0;
+    if (!is_new && (file = open_regular(space, path, O_WRONLY | O_CREAT)) < 0)
+        return errno;
+    status = overwrite(file, contents, room);
+    if (status && is_new)
+        remove_file(space, path);
+    return status;
 }
 
 int visit_list(const struct space *space, struct slice path, struct buffer *entries)

@@ -4,7 +4,9 @@
 #include "engine/process/nursery/space.h"
 
 int visit_read(const struct space *space, struct slice path, struct buffer *contents);
-int visit_write(const struct space *space, struct slice path, struct slice contents);
+
+/* The file may grow by `room`. If it would need more, or its file system is full, it stays as it was. */
+int visit_write(const struct space *space, struct slice path, struct slice contents, uint64_t room);
 
 /* As the answer to ERRAND_LIST. */
 int visit_list(const struct space *space, struct slice path, struct buffer *entries);

@@ -89,14 +89,27 @@ int files_read(struct wasi *wasi, struct slice path, struct buffer *storage, str
     return contents->length > MAX_FILES_SIZE ? EFBIG : 0;
 }
 
-static enum wasi_errno write_remote(struct wasi *wasi, const struct descriptor *open, struct slice contents)
+static enum wasi_errno write_remote(struct wasi *wasi, const struct descriptor *open, struct slice contents,
+                                    size_t from)
 {
     enum wasi_errno status = WASI_OK;
-    for (size_t at = 0; at < contents.length && !status; at += MAX_MOUNT_TRANSFER) {
+    for (size_t at = from; at < contents.length && !status; at += MAX_MOUNT_TRANSFER) {
         struct slice piece = slice_first(slice_after(contents, at), MAX_MOUNT_TRANSFER);
         status = remote_on(wasi, open, (struct mount_call){MOUNT_WRITE, .numbers = {at}, .data = piece}).status;
     }
     return status;
+}
+
+/* What it gains is written first, and nothing of the old is touched until there has been room for that. */
+static enum wasi_errno overwrite_remote(struct wasi *wasi, const struct descriptor *open, struct slice contents)
+{
+    uint64_t old_size = remote_size(wasi, open, (struct slice){0});
+    size_t kept = smaller(old_size, contents.length);
+    enum wasi_errno status = write_remote(wasi, open, contents, kept);
+    status = status ? status : write_remote(wasi, open, slice_first(contents, kept), 0);
+    struct mount_call resize = {MOUNT_RESIZE, .numbers = {status ? old_size : contents.length}};
+    enum wasi_errno resized = remote_on(wasi, open, resize).status;
+    return status ? status : resized;
 }
 
 static enum wasi_errno write_scratch(struct tree *tree, struct place *place, struct slice contents)
@@ -122,8 +135,12 @@ static enum wasi_errno write_file(struct wasi *wasi, struct slice path, struct s
     enum wasi_errno status = find(wasi, path, &place);
     if (status || !place.mount)
         return status ? status : write_scratch(wasi->tree, &place, contents);
-    status = open_remote(wasi, &place, WASI_OPEN_CREATE | WASI_OPEN_TRUNCATE, &open);
-    return status ? status : close_remote(wasi, &open, write_remote(wasi, &open, contents));
+    bool is_new = !open_remote(wasi, &place, WASI_OPEN_CREATE | WASI_OPEN_EXCLUSIVE, &open);
+    status = is_new ? WASI_OK : open_remote(wasi, &place, WASI_OPEN_CREATE, &open);
+    status = status ? status : close_remote(wasi, &open, overwrite_remote(wasi, &open, contents));
+    if (status && is_new)
+        remote_at(wasi, &place, NULL, (struct mount_call){MOUNT_UNLINK});
+    return status;
 }
 
 static enum wasi_errno make_folder(struct wasi *wasi, struct slice path)

@@ -126,9 +126,13 @@ static bool load_origin(struct instance *instance, const struct launch *launch, 
         return fail(&instance->detail, ERROR_INTERNAL, "cannot restore the state of the sandbox");
     *standard_input = launch->idle_timeout ? launch->standard_input : unread;
     instance->tree.now = seam_epoch(&instance->seam, launch);
-    return ((launch->idle_timeout || scratch_fill(&instance->tree, launch->files)) &&
-            scratch_mount(&instance->tree, launch->mounts)) ||
-           fail_no_memory(&instance->detail);
+    if (!(launch->idle_timeout || scratch_fill(&instance->tree, launch->files)) ||
+        !scratch_mount(&instance->tree, launch->mounts) ||
+        !scratch_add_aliases(&instance->tree, &instance->machine->system))
+        return fail_no_memory(&instance->detail);
+    if (!launch->idle_timeout)
+        scratch_mark_given(&instance->tree, launch->returns);
+    return true;
 }
 
 static bool load_inputs(struct instance *instance, const struct launch *launch)

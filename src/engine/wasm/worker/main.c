@@ -94,7 +94,8 @@ static void run(struct instance *instance, struct channel *channel, const struct
     struct seam *seam = &instance->seam;
     SCOPED_BUFFER struct buffer entry = {0};
     buffer_append(&entry, launch->entry);
-    const char *export = launch->state.length && !launch->idle_timeout ? "cloche_resume" : "cloche_run";
+    bool is_live = launch->idle_timeout;
+    const char *export = launch->state.length && !is_live ? "cloche_resume" : "cloche_run";
     if (instance_start(instance, channel, launch) &&
         (instance->machine->is_interpreter ? instance_call_named(instance, export)
                                            : module_entry_call(instance, buffer_slice(&entry)))) {
@@ -103,7 +104,8 @@ static void run(struct instance *instance, struct channel *channel, const struct
     }
     seam_close_frame(seam);
     bool ended_by_itself = seam->ending == ENDING_FINISHED || seam->ending == ENDING_EXITED;
-    if (seam->ending != ENDING_FAULT && !scratch_send_output(&instance->tree, channel) && ended_by_itself)
+    if (seam->ending != ENDING_FAULT && !scratch_send_files(&instance->tree, is_live, launch->returns, channel) &&
+        ended_by_itself)
         seam->ending = ENDING_FILES;
     if (ended_by_itself && seam->tape.length)
         seam->ending = ENDING_OFF_TAPE;

@@ -1,6 +1,9 @@
 #include "engine/wasm/worker/scratch.h"
 
 #include "engine/wasm/worker/lookup.h"
+#include "wire/delivery.h"
+
+static const char *const aliases[][2] = WORKING_FOLDER_ALIASES;
 
 static const struct {
     const char *path;
@@ -33,6 +36,27 @@ bool scratch_add_pack(struct tree *system, struct slice pack)
     return !contents.broken;
 }
 
+static bool build_aliases(struct tree *system)
+{
+    for (size_t i = 0; i < COUNT_OF(aliases); i++) {
+        struct node *node = NULL;
+        if (tree_create(system, system->root, slice_of(aliases[i][0]), NODE_FOLDER, &node) ||
+            tree_create(system, node, slice_of(aliases[i][1]), NODE_LINK, &node))
+            return false;
+        node->data = (char *)"/sandbox";
+        node->size = strlen(node->data);
+    }
+    return true;
+}
+
+static bool holds_alias(struct slice name)
+{
+    bool holds = false;
+    for (size_t i = 0; i < COUNT_OF(aliases); i++)
+        holds |= slice_is(name, aliases[i][0]);
+    return holds;
+}
+
 bool scratch_build_system(struct tree *system, struct slice pack, struct error *error)
 {
     struct node *node = NULL;
@@ -41,7 +65,9 @@ bool scratch_build_system(struct tree *system, struct slice pack, struct error *
     for (size_t i = 0; i < COUNT_OF(devices); i++)
         if (tree_create_path(system, system->root, slice_of(devices[i].path), devices[i].kind, &node))
             return fail_no_memory(error);
-    return scratch_add_pack(system, pack) || fail(error, ERROR_UNAVAILABLE, "the guest's library is damaged");
+    if (!scratch_add_pack(system, pack))
+        return fail(error, ERROR_UNAVAILABLE, "the guest's library is damaged");
+    return build_aliases(system) || fail_no_memory(error);
 }
 
 bool scratch_open(struct tree *tree, const struct tree *system)
@@ -49,7 +75,7 @@ bool scratch_open(struct tree *tree, const struct tree *system)
     if (!tree_init(tree, false))
         return false;
     for (const struct tree_entry *entry = system->root->first; entry; entry = entry->next)
-        if (tree_link(tree, tree->root, entry->name, entry->node))
+        if (!holds_alias(entry->name) && tree_link(tree, tree->root, entry->name, entry->node))
             return false;
     struct node *node = NULL;
     return !tree_create(tree, tree->root, slice_of("sandbox"), NODE_FOLDER, &node) &&
@@ -111,57 +137,83 @@ bool scratch_mount(struct tree *tree, struct slice mounts)
     return !list.broken;
 }
 
-struct delivery {
-    struct channel *channel; /* NULL while only measuring */
-    char path[MAX_PATH_LENGTH];
-    uint64_t size;
-    uint64_t count;
-    uint64_t limit;
-    uint64_t call;
-};
-
-static bool deliver_file(struct delivery *delivery, const struct node *file, size_t path_length)
+/* A mount may have been given the alias's folder, or made one of that name on its way. */
+static bool add_alias(struct tree *tree, const struct tree_entry *shared)
 {
-    delivery->size += file->size + path_length;
-    if (++delivery->count > MAX_FILES_COUNT || delivery->size > delivery->limit)
-        return false;
-    if (!delivery->channel)
+    const struct tree_entry *taken = tree_find(tree->root, shared->name);
+    if (!taken)
+        return !tree_link(tree, tree->root, shared->name, shared->node);
+    struct node *folder = taken->node;
+    if (folder->mount || folder->shared || folder->kind != NODE_FOLDER)
         return true;
-    struct buffer *out = &delivery->channel->out;
-    size_t mark = frame_begin(out, FRAME_FILE);
-    frame_put_bytes(out, (struct slice){delivery->path, path_length});
-    frame_put_bytes(out, node_contents(file));
-    frame_end(out, mark);
-    return channel_unsent(delivery->channel) < MEGABYTE || channel_flush(delivery->channel);
-}
-
-/* The length of a path bounds the depth. All that is in a folder is new if the folder's name is. */
-static bool deliver(struct delivery *delivery, const struct node *folder, size_t prefix_length, bool is_all_new)
-{
-    for (const struct tree_entry *entry = folder->first; entry; entry = entry->next) {
-        size_t length = prefix_length + entry->name.length;
-        if (length >= sizeof delivery->path)
-            return false;
-        memcpy(delivery->path + prefix_length, entry->name.data, entry->name.length);
-        delivery->path[length] = '/';
-        bool is_new = is_all_new || entry->call == delivery->call;
-        if (entry->node->kind == NODE_FOLDER && !deliver(delivery, entry->node, length + 1, is_new))
-            return false;
-        is_new |= entry->node->call == delivery->call;
-        if (entry->node->kind == NODE_FILE && is_new && !deliver_file(delivery, entry->node, length))
-            return false;
-    }
+    folder->read_only = true;
+    const struct tree_entry *link = shared->node->first;
+    if (!(taken = tree_find(folder, link->name)))
+        return !tree_link(tree, folder, link->name, link->node);
+    /* What was saved beside a mount there would be lost. */
+    taken->node->read_only = true;
     return true;
 }
 
-bool scratch_send_output(const struct tree *tree, struct channel *channel)
+bool scratch_add_aliases(struct tree *tree, const struct tree *system)
 {
-    const struct node *folder = scratch_node(tree, "/sandbox/output");
-    if (!folder || folder->kind != NODE_FOLDER)
-        return true;
-    /* Links and long paths would otherwise give more than the scratch space holds. */
-    uint64_t limit = smaller(tree->limit, MAX_FILES_SIZE);
-    bool is_all_new = tree_find(folder->parent, slice_of("output"))->call == tree->call;
-    return deliver(&(struct delivery){.limit = limit, .call = tree->call}, folder, 0, is_all_new) &&
-           deliver(&(struct delivery){channel, .limit = limit, .call = tree->call}, folder, 0, is_all_new);
+    bool done = true;
+    for (size_t i = 0; done && i < COUNT_OF(aliases); i++)
+        done = add_alias(tree, tree_find(system->root, slice_of(aliases[i][0])));
+    return done;
+}
+
+void scratch_mark_given(struct tree *tree, enum returns returns)
+{
+    tree->call = returns == RETURNS_TASK_CHANGES ? AUTHOR_TASK : AUTHOR_CODE;
+}
+
+struct search {
+    struct delivery delivery;
+    uint64_t call;
+    const struct node *output;
+    bool is_in_output;
+    char path[MAX_PATH_LENGTH];
+};
+
+/* The length of a path bounds the depth. All that is in a folder is new if the folder's name is. */
+static void find_files(struct search *search, const struct node *folder, size_t prefix_length, bool is_all_new)
+{
+    for (const struct tree_entry *entry = folder->first; entry; entry = entry->next) {
+        const struct node *node = entry->node;
+        size_t length = prefix_length + entry->name.length;
+        if (!search->is_in_output && (node == search->output || delivery_ignores(entry->name)))
+            continue;
+        if (length >= sizeof search->path) {
+            delivery_add_unlisted(&search->delivery, search->is_in_output, node->kind == NODE_FILE ? node->size : 0);
+            continue;
+        }
+        memcpy(search->path + prefix_length, entry->name.data, entry->name.length);
+        search->path[length] = '/';
+        bool is_new = is_all_new || entry->call == search->call;
+        if (node->kind == NODE_FOLDER)
+            find_files(search, node, length + 1, is_new);
+        else if (node->kind == NODE_FILE && (is_new || node->call == search->call))
+            delivery_add(&search->delivery, search->is_in_output, (struct slice){search->path, length}, node->size,
+                         node);
+    }
+}
+
+static bool read_found(const struct found_file *file, struct buffer *out)
+{
+    frame_put_bytes(out, node_contents(file->source));
+    return true;
+}
+
+bool scratch_send_files(const struct tree *tree, bool is_live, enum returns returns, struct channel *channel)
+{
+    const struct node *folder = tree_find(tree->root, slice_of("sandbox"))->node;
+    const struct tree_entry *output = tree_find(folder, slice_of("output"));
+    struct search search = {.call = tree->call, .is_in_output = true};
+    if (output && output->node->kind == NODE_FOLDER)
+        find_files(&search, search.output = output->node, 0, !is_live || output->call == tree->call);
+    search.is_in_output = false;
+    if (returns != RETURNS_OUTPUT)
+        find_files(&search, folder, 0, false);
+    return delivery_send(&search.delivery, tree->limit, read_found, channel);
 }

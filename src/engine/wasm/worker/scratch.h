@@ -4,6 +4,14 @@
 #include "base/error.h"
 #include "engine/wasm/worker/tree.h"
 #include "wire/channel.h"
+#include "wire/holder.h"
+
+/* Outside a live sandbox, a tree counts calls only to tell whose work a file is. */
+enum author {
+    AUTHOR_CALLER,
+    AUTHOR_CODE,
+    AUTHOR_TASK,
+};
 
 /* Builds /dev, and the files of `pack`, which tools/pack.py writes. The pack is borrowed. */
 MUST_CHECK bool scratch_build_system(struct tree *system, struct slice pack, struct error *error);
@@ -20,9 +28,16 @@ MUST_CHECK bool scratch_fill(struct tree *tree, struct slice files);
 /* Makes a folder at each path in `mounts`, which stands for the mount of that number. */
 MUST_CHECK bool scratch_mount(struct tree *tree, struct slice mounts);
 
-/* Sends each regular file beneath /sandbox/output that the present call made or changed, following no link. False if
- * there is more than may be sent. */
-MUST_CHECK bool scratch_send_output(const struct tree *tree, struct channel *channel);
+/* Adds the other names of the working folder, once the mounts are in their places. */
+MUST_CHECK bool scratch_add_aliases(struct tree *tree, const struct tree *system);
+
+/* In a sandbox that is not live: what is there now was given, and what follows is the code's. */
+void scratch_mark_given(struct tree *tree, enum returns returns);
+
+/* Sends the regular files that `returns` asks for, following no link. From a live sandbox's output/, that is only those
+ * which the present call made or changed. False as from delivery_send(). */
+MUST_CHECK bool scratch_send_files(const struct tree *tree, bool is_live, enum returns returns,
+                                   struct channel *channel);
 
 /* The node at a fixed path, such as "/tmp". */
 struct node *scratch_node(const struct tree *tree, const char *path);

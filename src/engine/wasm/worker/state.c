@@ -3,6 +3,7 @@
 #include "engine/wasm/worker/state.h"
 
 #include "engine/wasm/worker/remote.h"
+#include "engine/wasm/worker/scratch.h"
 
 /* A run changes a few bytes in each of many pages, so they are compared in smaller pieces. */
 #define BLOCK_SIZE 256
@@ -12,14 +13,15 @@
 enum record {
     RECORD_MEMORY,     /* offset, bytes */
     RECORD_PAUSE,      /* struct seam_past; no descriptor is open but those that follow */
-    RECORD_NODE,       /* kind, inode, times of access and change, contents */
-    RECORD_NAME,       /* the node's number, the cookie, path */
+    RECORD_NODE,       /* kind, inode, times of access and change, author, contents */
+    RECORD_NAME,       /* the node's number, the cookie, author, path */
     RECORD_DESCRIPTOR, /* its number, offset, flags, access, whether preopened, the node's number or 0, the mount and
                           the type there or 0, and the path of what has no number */
 };
 
 struct sending {
     struct wasi *wasi;
+    bool is_copy;
     uint64_t node_count;
     char path[MAX_PATH_LENGTH];
 };
@@ -56,13 +58,22 @@ static void send_changes(void *context, size_t offset, size_t length)
     }
 }
 
+/* A task must tell its top level's files from those that were given. To a copy they are all old. */
+static uint64_t author_of(const struct sending *sending, uint64_t call)
+{
+    return sending->is_copy ? AUTHOR_CALLER : call;
+}
+
 static void send_node(struct sending *sending, struct node *node)
 {
     if (node->ordinal)
         return;
     struct seam *seam = sending->wasi->seam;
     node->ordinal = ++sending->node_count;
-    send_numbers(seam, (uint64_t[]){RECORD_NODE, node->kind, node->inode, node->accessed, node->modified}, 5);
+    send_numbers(seam,
+                 (uint64_t[]){RECORD_NODE, node->kind, node->inode, node->accessed, node->modified,
+                              author_of(sending, node->call)},
+                 6);
     send_bytes(seam, node->kind == NODE_FOLDER ? (struct slice){0} : node_contents(node));
 }
 
@@ -88,7 +99,8 @@ static bool send_folder(struct sending *sending, const struct node *folder, size
             return false;
         if (!node->shared && !node->mount) {
             send_node(sending, node);
-            send_numbers(seam, (uint64_t[]){RECORD_NAME, node->ordinal, entry->cookie}, 3);
+            send_numbers(seam, (uint64_t[]){RECORD_NAME, node->ordinal, entry->cookie, author_of(sending, entry->call)},
+                         4);
             send_bytes(seam, (struct slice){sending->path, length});
         }
         if (!node->shared && !send_folder(sending, node, length + 1))
@@ -151,7 +163,7 @@ enum wasi_errno state_export(struct wasi *wasi, enum state_purpose purpose)
 
     for (struct node *node = wasi->tree->nodes; node; node = node->next)
         node->ordinal = 0;
-    struct sending sending = {wasi};
+    struct sending sending = {wasi, is_copy};
     if (!send_folder(&sending, wasi->tree->root, 0))
         return WASI_ENAMETOOLONG;
     for (size_t fd = 0; fd < wasi->descriptor_count; fd++) {
@@ -206,6 +218,7 @@ static bool import_node(struct tree *tree, struct frame *state, struct buffer *n
     node->inode = frame_take_number(state);
     node->accessed = frame_take_number(state);
     node->modified = tree->now = frame_take_number(state);
+    tree->call = frame_take_number(state) ? AUTHOR_CODE : AUTHOR_CALLER;
     tree->last_inode = larger(tree->last_inode, node->inode);
     buffer_append(nodes, (struct slice){(const char *)&node, sizeof(struct node *)});
     struct slice contents = frame_take_bytes(state);
@@ -235,12 +248,15 @@ static bool import_name(struct tree *tree, struct frame *state, const struct buf
 {
     struct node *node = numbered(nodes, frame_take_number(state));
     uint64_t cookie = frame_take_number(state);
+    uint64_t author = frame_take_number(state) ? AUTHOR_CODE : AUTHOR_CALLER;
+    tree->call = AUTHOR_CALLER;
     struct slice name = frame_take_bytes(state);
     struct node *folder = lookup_check(name) ? NULL : import_folders(tree, &name);
     if (!node || !folder || name.length == 0 || (node->kind == NODE_FOLDER && node->names))
         return false;
     struct tree_entry *entry = tree_find(folder, name);
     tree->now = folder->modified;
+    tree->call = author;
     if (!entry) {
         /* A listing that is under way goes on from a cookie. */
         folder->last_cookie = larger(folder->last_cookie, cookie - 1);
@@ -314,5 +330,6 @@ bool state_import(struct wasi *wasi, struct slice state, struct slice *standard_
     while (rest.rest.length && !rest.broken)
         if (!import_record(wasi, &rest, &nodes))
             return false;
+    wasi->tree->call = AUTHOR_CALLER;
     return !rest.broken;
 }

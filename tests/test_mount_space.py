@@ -1,0 +1,118 @@
+"""`disk` bounds the net growth of writable mounts, and no limit silently leaves a file there cut."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import cloche as sdk
+from support import batch
+
+pytestmark = pytest.mark.engines
+
+ROWS = b"0123456789" * 300_000
+SMALL = {"allowed_files": ["data:rw"], "disk": "1MB"}
+WRITTEN = "had written to the mount /sandbox/data"
+
+
+@pytest.fixture(autouse=True)
+def rows():
+    os.mkdir("data")
+    Path("data/rows").write_bytes(ROWS)
+    return Path("data/rows")
+
+
+@pytest.fixture
+def box(engine):
+    with sdk.Sandbox(engine=engine, **SMALL) as box:
+        box.run("import os, pathlib; path = pathlib.Path('data/rows'); rows = path.read_bytes()").check()
+        yield box
+
+
+def test_what_is_freed_can_be_used_again(rows):
+    codes = [
+        "for _ in range(5): path.write_bytes(rows)",
+        "path.unlink(); path.write_bytes(rows)",
+        "with open(path, 'r+b') as f: f.truncate(0); f.write(rows)",
+        "log = open('data/log', 'w')\nfor _ in range(10): pathlib.Path('data/t').write_bytes(rows[:300_000]); os.remove('data/t')",
+        "for _ in range(10):\n  with open('data/t', 'wb') as f: os.remove('data/t'); f.write(rows[:600_000])",
+        "for _ in range(300): os.mkdir('data/d'); open('data/d/a', 'w').close(); os.remove('data/d/a'); os.rmdir('data/d')",
+    ]
+    start = "import os, pathlib; path = pathlib.Path('data/rows'); rows = path.read_bytes()\n"
+    assert [answer["error"] for answer in batch(*[{"code": start + code, **SMALL} for code in codes])] == [None] * 6
+    assert (rows.read_bytes() == ROWS) is True
+
+
+def test_one_call_may_empty_a_file_and_the_next_fill_it(box, rows):
+    box.run("file = open(path, 'wb')").check()
+    box.run("file.write(rows); file.close()").check()
+    assert (rows.read_bytes() == ROWS) is True
+    assert not box.run("path.write_bytes(rows * 3)").success
+
+
+def test_another_programs_writes_do_not_cut_a_rewrite(engine, rows):
+    def fill():
+        """Grow the mount's file system."""
+        Path("elsewhere").write_bytes(os.urandom(20_000_000))
+
+    code = """import pathlib, time; path = pathlib.Path('data/rows'); rows = path.read_bytes()
+with open(path, 'wb') as f: f.write(rows[:2_000_000]); f.flush(); call_tool('fill'); time.sleep(0.1); f.write(rows[2_000_000:])
+path.write_bytes(rows)"""
+    sdk.run(code, engine=engine, tools=[fill], **SMALL).check()
+    assert (rows.read_bytes() == ROWS) is True
+
+
+def test_removed_files_that_stay_open_keep_their_space(box):
+    box.run("files = [open(f'data/{n}', 'wb', 0) for n in range(100)]").check()
+    failure = box.run("for n, file in enumerate(files): file.write(rows[:900_000]); os.remove(f'data/{n}')").error
+    assert "--disk" in failure.hint
+
+
+@pytest.mark.engines("wasm")
+def test_so_do_those_that_a_copy_has_open(box):
+    box.run("files = [open(f'data/{n}', 'wb') for n in range(9)]").check()
+    with box.fork():
+        code = "for n, file in enumerate(files): file.write(rows[:900_000]); file.close(); os.remove(f'data/{n}')"
+        assert "--disk" in box.run(code).error.hint
+
+
+@pytest.mark.engines("process")
+def test_so_do_those_that_are_held_without_a_descriptor():
+    start = """import ctypes, os, socket, time
+libc = ctypes.CDLL(None); a, b = socket.socketpair()
+for n in range(60):
+    fd = os.open('data/t', os.O_RDWR | os.O_CREAT); os.remove('data/t'); os.write(fd, bytes(900_000))
+    %s
+    os.close(fd); time.sleep(0.002)"""
+    ways = ["socket.send_fds(a, [b'x'], [fd])", "libc.mmap(None, 4096, 1, 1, fd, 0)"]
+    for answer in batch(*[{"code": start % way, **SMALL} for way in ways]):
+        assert "--disk" in answer["error"]["hint"]
+
+
+@pytest.mark.parametrize("folder", ["data", "/tmp"])
+def test_write_file_keeps_to_disk_and_leaves_the_old_file_whole(box, folder):
+    old = ROWS if folder == "data" else ROWS[:600_000]
+    box.write_file(f"{folder}/rows", old[::-1])
+    for name in "rows", "new":
+        with pytest.raises(OSError, match="No space"):
+            box.write_file(f"{folder}/{name}", old + bytes(1_500_000 if folder == "data" else 500_000))
+    assert (box.read_file(f"{folder}/rows") == old[::-1]) is True
+    assert [entry.name for entry in box.list_files(folder)] == ["rows"]
+    box.write_file(f"{folder}/rows", "short")
+    assert box.read_file(f"{folder}/rows") == b"short"
+
+
+def test_a_limit_says_that_a_mount_was_written():
+    write = "file = open('data/a', 'w'); file.write('half'); file.flush()\n"
+    requests = [
+        {"code": "open('data/rows').read()\nwhile True: pass", "cpu": "200ms"},
+        {"code": write + "1 / 0"},
+        {"code": write + "while True: pass", "cpu": "200ms"},
+        {"code": write + "import time; time.sleep(60)", "timeout": "1s"},
+        {"code": write + "keep = []\nwhile True: keep.append(b'x' * 10**6)", "ram": "20MB"},
+        {"code": "file = open('data/a', 'wb')\nfor _ in range(50): file.write(bytes(10**6))"},
+        {"code": "require('fs').writeFileSync('data/a', new Uint8Array(2e7))", "language": "js"},
+    ]
+    messages = [answer["error"]["message"] for answer in batch(*[request | SMALL for request in requests])]
+    assert ["mount" in message for message in messages[:2]] == [False, False]
+    assert [message for message in messages[2:] if WRITTEN not in message] == []
