@@ -61,15 +61,19 @@ def test_what_the_code_made_or_changed_comes_back():
 
 def test_what_stays_behind():
     os.mkdir("data")
-    hidden = "for name in '.a', '.d/a', 'd/.a', '__pycache__/a', 'd/node_modules/m/a', '/tmp/a', 'output/.b': save(name)"
-    links = "save('/tmp/d/a'); os.symlink('/tmp/d/a', 'file'); os.symlink('/tmp/d', 'folder'); os.symlink('/usr', 'output')"
+    hidden = (
+        "for name in '.a', '.d/a', 'd/.a', '__pycache__/a', 'd/node_modules/m/a', '/tmp/a', 'output/.b': save(name)"
+    )
+    links = (
+        "save('/tmp/d/a'); os.symlink('/tmp/d/a', 'file'); os.symlink('/tmp/d', 'folder'); os.symlink('/usr', 'output')"
+    )
     check(
         {
             "hidden": (python(hidden), {".b": "x"}, {}),
             "links": (python(links), {}, {}),
             "a mount": (python("save('data/a'); save('b')", allowed_files=["data:rw"]), {"b": "x"}, {}),
             "a mount over all": (python("save('c')", allowed_files=["data::/sandbox:rw"]), {}, {}),
-            "tests": (python("save('a'); save('output/b')", tests=[{"expected_stdout": ""}]), {"b": "x"}, {}),
+            "tests": (python("save('a'); save('output/b')", tests=[{"expect_result": None}]), {"b": "x"}, {}),
         }
     )
     assert sorted(os.listdir("data")) == ["a", "c"]
@@ -80,7 +84,11 @@ def test_a_clash_with_output_is_named():
         {
             "a name": (python("save('output/a', '1'); save('a', '22'); save('ab')"), {"a": "1", "ab": "x"}, {"a": 2}),
             "its folder": (python("save('output/a/b'); save('a')"), {"a/b": "x"}, {"a": 1}),
-            "beneath it": (python("save('output/a'); save('output/a-'); save('a/b')"), {"a": "x", "a-": "x"}, {"a/b": 1}),
+            "beneath it": (
+                python("save('output/a'); save('output/a-'); save('a/b')"),
+                {"a": "x", "a-": "x"},
+                {"a/b": 1},
+            ),
             "beside it": (python("save('output/d/a'); save('d/b')"), {"d/a": "x", "d/b": "x"}, {}),
         }
     )

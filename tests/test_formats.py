@@ -105,8 +105,8 @@ def test_a_receipt():
     assert cloche("verify", SAMPLES / "receipt_v1.json", *flags, "other.json").returncode == 1
 
 
-def replay_as_made_by(wasmtime):
-    body = binascii.a2b_qp((SAMPLES / "recording_v1.qp").read_bytes())[:-64]
+def replay_as_made_by(wasmtime, version=1):
+    body = binascii.a2b_qp((SAMPLES / f"recording_v{version}.qp").read_bytes())[:-64]
     body = re.sub(rb'(?<="wasmtime":")\w{64}', wasmtime.encode(), body)
     Path("sample.recording").write_bytes(body + hashlib.sha256(body).hexdigest().encode())
     return cloche("replay", "sample.recording", "--json")
@@ -116,6 +116,14 @@ def test_a_recording():
     """It is of a module, so only Wasmtime's digest needs bringing up to date. Another Wasmtime may count other fuel."""
     replay = json.loads(replay_as_made_by(hashlib.sha256((LIBEXEC / "libwasmtime.so").read_bytes()).hexdigest()).stdout)
     assert replay["result"] == [5, 8170197063484940848, 1798542824505147583]
+    assert {difference["what"] for difference in replay["differences"]} <= {"fuel_consumed"}
+
+
+def test_a_recording_with_a_file_outside_output():
+    replay = json.loads(
+        replay_as_made_by(hashlib.sha256((LIBEXEC / "libwasmtime.so").read_bytes()).hexdigest(), 2).stdout
+    )
+    assert replay["result"] == 0
     assert {difference["what"] for difference in replay["differences"]} <= {"fuel_consumed"}
 
 

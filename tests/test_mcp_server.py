@@ -192,6 +192,15 @@ def test_long_output_is_cut_to_its_two_ends(assistant_for):
     assert 30_000 < len(result["content"][0]["text"].encode()) < 40_000
 
 
+def test_saved_files_are_listed_and_so_are_the_omitted(assistant_for):
+    code = "open('a', 'w').write('1'); open('big', 'wb').truncate(17 << 20)"
+    brief = brief_of(assistant_for().call("execute_code", {"code": code}))
+    assert (brief["files"], brief["files_omitted"]) == (
+        [{"name": "a", "text": "1"}],
+        [{"name": "big", "size": 17 << 20}],
+    )
+
+
 def test_pictures_are_images_and_other_outputs_are_listed(assistant_for):
     assistant = assistant_for()
     code = f"""import cloche, os

@@ -125,6 +125,13 @@ def test_one_bad_change_keeps_them_all_out(dictate_changes, said):
     assert written() == ["work/link"]
 
 
+def test_a_removed_file_is_credited_once(dictate_changes):
+    Path("work/old").write_bytes(bytes(400_000))
+    grown = change(FILE, b"x", b"x" * 700_000) + change(MORE, b"x", b"x" * 700_000)
+    assert not dictate_changes(change(GONE, b"old") * 3 + grown + change(FILE, b"y", b"y" * 50_000))["success"]
+    assert dictate_changes(change(GONE, b"old") + grown)["success"]
+
+
 def test_a_change_follows_no_link_and_sets_no_id(dictate_changes):
     assert not dictate_changes(change(FILE, b"link/x"))["success"]
     assert dictate_changes(change(FILE, b"link", b"text", mode=0o6755))["success"]

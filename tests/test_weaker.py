@@ -66,7 +66,8 @@ os.mkdir("output"); tempfile.NamedTemporaryFile().write(b"x"); sqlite3.connect("
 sums = ThreadPoolExecutor().submit(pd.read_csv, "in.csv").result().groupby("k").v.sum()
 sums.to_csv("output/sums.csv"); sums.to_dict()"""
     envelope = run(code, allow_weaker=True, files={"in.csv": "k,v\na,1\na,2\n"})
-    assert (envelope["result"], envelope["files"]) == ({"a": 3}, {"sums.csv": "k,v\na,3\n"}), envelope["error"]
+    assert (envelope["result"], sorted(envelope["files"])) == ({"a": 3}, ["a.db", "sums.csv"]), envelope["error"]
+    assert envelope["files"]["sums.csv"] == "k,v\na,3\n"
     assert (envelope["execution"]["isolation"][:2], envelope["execution"]["teardown"]) == (
         ["seccomp", "landlock"],
         "verified",

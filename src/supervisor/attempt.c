@@ -369,7 +369,6 @@ static struct sandbox *start(struct attempt *attempt)
     if (residence) {
         residence->sandbox = sandbox;
         residence->hold = hold;
-        residence->mounts.open_files = &run->supervisor->open_files;
         mount_server_begin_call(&residence->mounts);
     }
     /* Only now, since a template may have taken long to warm. */

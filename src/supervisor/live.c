@@ -55,7 +55,7 @@ static bool start(struct live *live, struct run *run, struct slice settings, str
     if (plan->recipe.packages)
         json_write_value(&body->packages, plan->request.packages);
     body->seed = plan->request.seed;
-    body->residence = residence_make(run->engine, plan, lineage->policy);
+    body->residence = residence_make(run->engine, plan, &lineage->supervisor->open_files);
     if (!body->residence)
         return fail_no_memory(error);
     *run->stay = (struct stay){body->residence, plan->request.idle_timeout};

@@ -19,7 +19,7 @@ bool body_start(const struct lineage *lineage, struct body *body, const char *ki
                 struct slice state, int cancel, struct error *error)
 {
     bool is_kept = false;
-    body->residence = residence_make(lineage->engine, &lineage->plan, lineage->policy);
+    body->residence = residence_make(lineage->engine, &lineage->plan, &lineage->supervisor->open_files);
     return (body->residence || fail_no_memory(error)) &&
            body_call(lineage, body, kind, members, state, cancel, &is_kept, error);
 }

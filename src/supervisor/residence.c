@@ -3,13 +3,13 @@
 #define ERRAND_TIME (120 * SECOND)
 #define ABANDON_TIME (10 * SECOND)
 
-struct residence *residence_make(const struct engine *engine, const struct plan *plan, const struct policy *policy)
+struct residence *residence_make(const struct engine *engine, const struct plan *plan, struct open_files *open_files)
 {
-    (void)policy;
     struct residence *residence = malloc(sizeof *residence);
     if (residence)
-        *residence = (struct residence){PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP, 1, engine,
-                                        .mounts = {&plan->grants, plan->request.limits.disk, &residence->mount_usage}};
+        *residence = (struct residence){
+            PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP, 1, engine,
+            .mounts = {&plan->grants, plan->request.limits.disk, &residence->mount_usage, open_files}};
     return residence;
 }
 

@@ -32,7 +32,7 @@ struct stay {
 
 /* With one resident. NULL without memory. */
 MUST_CHECK struct residence *residence_make(const struct engine *engine, const struct plan *plan,
-                                            const struct policy *policy);
+                                            struct open_files *open_files);
 
 /* Destroys the sandbox, with every copy in it. True on evidence that it is gone. */
 bool residence_destroy(struct residence *residence);

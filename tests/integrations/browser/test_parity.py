@@ -44,6 +44,11 @@ PROGRAMS = {
         "os.symlink('/dev/stdin', 'output/link')\n[helper.N, sorted(os.listdir('/'))]",
         files={"helper.py": "N = 1", "d/x": tagged_bytes(b"\xfe\xff")},
     ),
+    "saved files": python(
+        "import os\nos.mkdir('output')\nfor n in '/mnt/data/a', '/home/user/b', 'output/b', '.c': open(n, 'w').write(n)\n"
+        "open('big', 'wb').truncate(17 << 20)",
+        files={"given": "x"},
+    ),
     "a full disk": python("open('a', 'wb').write(bytes(2 << 20))", disk="1MB"),
     "rich output": python("import cloche\ncloche.display(b'\\x89PNG', 'image/png')"),
     "cut output": python("for i in range(20000): print(i, 'é')", max_output=1001),

@@ -153,8 +153,8 @@ def test_files(sandbox):
     assert sandbox.files.read("made") == "by code"
     with pytest.raises(e2b.FileNotFoundException):
         sandbox.files.read("absent")
-    with pytest.raises(e2b.InvalidArgumentException, match="working folder is /sandbox"):
-        sandbox.files.write("/home/user/data.csv", "")
+    sandbox.files.write("/home/user/data.csv", "a,b")
+    assert sandbox.files.read("data.csv") == "a,b"
 
 
 @pytest.mark.engines
