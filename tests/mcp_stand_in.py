@@ -1,7 +1,7 @@
 """An MCP server that behaves as a test tells it to: a program on stdio, or a loopback site.
 
 A `manner` is how it greets: "stateless"; or "session", "deaf" and "strict", which answer, ignore and exit on what
-comes before `initialize`."""
+comes before `initialize`. "endless" is as "session", but its list of tools has no last page."""
 
 import contextlib
 import json
@@ -12,6 +12,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 TOOLS = ["echo", "give", "raw", "pid", "meet", "hang", "die", "pay", "close", "ask"]
+CURSORS = [None, "second", ""]
 HEADER_SCHEMA = {"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}
 MEETING = threading.Barrier(3)
 
@@ -58,12 +59,14 @@ def answer(message, manner, send):
         revision = manner if manner[0].isdigit() else "2025-11-25"
         body = {"result": {"protocolVersion": revision, "capabilities": {"tools": {}}}}
     elif method == "tools/list":
-        first = int(params.get("cursor", 0))
+        first = CURSORS.index(params.get("cursor")) * 4
         page = [
             {"name": name, "description": f"Does {name}.", "inputSchema": HEADER_SCHEMA}
             for name in TOOLS[first : first + 4]
         ]
-        body = {"result": {"tools": page} | ({"nextCursor": str(first + 4)} if first + 4 < len(TOOLS) else {})}
+        body = {"result": {"tools": page} | ({"nextCursor": CURSORS[first // 4 + 1]} if first + 4 < len(TOOLS) else {})}
+        if manner == "endless":
+            body = {"result": {"tools": [], "nextCursor": ""}}
     elif method == "tools/call":
         body = {"result": call(params["name"], params["arguments"], send)}
     send(json.dumps({"jsonrpc": "2.0", "id": message["id"], **body}))

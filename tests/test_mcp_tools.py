@@ -105,6 +105,12 @@ def test_only_a_listed_name_is_sent(name):
     assert calls() == []
 
 
+def test_an_empty_cursor_asks_for_the_next_page():
+    assert result("call_tool('t.close', issue=7)", policy=program()) == {"issue": 7}
+    endless = error("call_tool('t.close')", policy=program(manner="endless"))
+    assert "lists more tools than the limit" in endless["message"]
+
+
 def test_a_wrong_name_is_told_the_granted_ones():
     hint = error("call_tool('t.find')", policy=program(READS + '\nonly = ["echo", "find"]'))["hint"]
     assert hint == "its tools are: t.echo"

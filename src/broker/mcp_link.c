@@ -223,8 +223,11 @@ static bool list_page(struct mcp_link *link, struct wait wait, struct buffer *me
         }
     }
     buffer_clear(members);
-    if (json_member(result, "nextCursor").length)
-        json_put_text(members, "cursor", json_member(result, "nextCursor"));
+    /* A cursor is opaque, so even an empty one asks for more. */
+    if (yyjson_is_str(yyjson_obj_get(result, "nextCursor"))) {
+        json_next(members, "cursor");
+        json_write_string(members, json_member(result, "nextCursor"));
+    }
     return true;
 }
 
