@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from authority import approve, ask_json, calls, create_token, enrol, pay, pending, receipts, shop, with_faults
-from serving import Client, serving
-from support import cloche, wait_until
+from serving import FOREVER, Client, serving
+from support import Caller, cloche, wait_until
 
 LOST = (OSError, http.client.HTTPException)
 
@@ -134,29 +134,89 @@ def test_a_kill_during_a_freeze_leaves_a_whole_plan_or_none():
 
 @pytest.fixture
 def small_disk(monkeypatch):
+    """A tmpfs in a mount namespace of its own, which the commands of this test enter."""
     os.mkdir("disk")
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "none", "disk"], check=False).returncode:
-        pytest.skip("mounting a small disk needs root")
     disk = Path("disk").resolve()
-    monkeypatch.setenv("CLOCHE_HOME", str(disk / "home"))
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
+    as_user = ["--user", "--map-root-user"] if os.geteuid() else []
+    script = "mount -t tmpfs -o size=8m none disk && echo && exec cat"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["unshare", *as_user, "--mount", "sh", "-c", script], **pipes) as keeper:
+        if not keeper.stdout.readline():
+            pytest.skip("this machine gives no mount namespace")
+        entering = f"nsenter --target {keeper.pid} --mount --wd {'--user --preserve-credentials' if as_user else ''}"
+        Path("entered").write_text(f'#!/bin/sh\nexec {entering} {Caller.program} "$@"\n')
+        Path("entered").chmod(0o755)
+        monkeypatch.setattr(Caller, "program", str(Path("entered").resolve()))
+        monkeypatch.setenv("CLOCHE_HOME", str(disk / "home"))
+        yield Path(f"/proc/{keeper.pid}/root{disk}")
+
+
+def fill(disk):
+    with pytest.raises(OSError, match="No space"), open(disk / "filler", "ab") as filler:
+        filler.write(bytes(9 * 2**20))
 
 
 def test_a_full_disk_refuses_work_and_then_recovers(small_disk):
-    fill = f"cat /dev/zero > {small_disk}/filler"
+    filling = f"head -c 9M /dev/zero > {Path('disk').resolve()}/filler"
     with serving() as server:
-        client = server.client(shop() + f'[tools.fill]\ncommand = ["sh", "-c", "{fill}; true"]\neffect = "read"')
+        client = server.client(shop() + f'[tools.fill]\ncommand = ["sh", "-c", "{filling}; true"]\neffect = "read"')
         assert client.run(pay(1))["success"]
         envelope = client.run(f"call_tool('fill'); {pay(2)}")
         assert not envelope["success"]
         for route in "/v1/runs", "/v1/plans":
             refused = client.post(route, {"code": pay(3)})
             assert (refused.refusal, "full" in refused.json["error"]["message"]) == ((503, "unavailable"), True)
+        health = Client(server).get("/v1/health")
+        assert (health.refusal, b"disk is full" in health.body) == ((503, "unavailable"), True)
+        assert os.environ["CLOCHE_HOME"].encode() not in health.body
         (small_disk / "filler").unlink()
         assert client.run(pay(4))["success"]
+        assert Client(server).get("/v1/health").expect(200) == {"status": "ok"}
     assert [call["amount"] for call in calls()] == [1, 4]
     assert ask_json("verify")["receipts"] == 3
+
+
+def test_a_token_is_revoked_on_a_full_disk(small_disk):
+    def states():
+        return {token["token_id"]: token["state"] for token in ask_json("token", "list")}
+
+    with serving() as server:
+        root, other = server.client(), server.client()
+        parent, by_http, last = root.child(), root.child(), root.child()
+        child = parent.child()
+        box = child.open(engine="wasm")
+        with child.stream("/v1/runs", {"code": FOREVER, "engine": "wasm"}) as events:
+            next(events)
+            fill(small_disk)
+            assert ask_json("token", "revoke", parent.token_id)["revoked"] == 2
+            assert not dict(events)["result"]["success"]
+        assert root.delete(f"/v1/tokens/{by_http.token_id}").expect(200) == {"revoked": 1}
+        assert ask_json("token", "revoke", child.token_id)["revoked"] == 0
+        assert [each.get("/v1/key").status for each in (parent, child, by_http, root, other)] == [401] * 3 + [200] * 2
+        assert root.get(box).refusal == (410, "sandbox_gone")
+    # With no server, SQLite must make its shared index again, and has no room for that either.
+    (small_disk / "home/ledger.db-shm").unlink()
+    fill(small_disk)
+    assert ask_json("token", "revoke", last.token_id)["revoked"] == 1
+    revoked = {each.token_id for each in (parent, child, by_http, last)}
+    assert {name for name, state in states().items() if state != "active"} == revoked
+
+    (small_disk / "filler").unlink()
+    with serving() as server:
+        assert [Client(server, each.token).get("/v1/key").status for each in (child, last, root)] == [401, 401, 200]
+    (small_disk / "home/ledger.revoked").unlink()
+    assert {name for name, state in states().items() if state == "revoked"} == revoked
+
+
+def test_health_is_not_ok_while_the_ledger_cannot_be_written(server):
+    client = server.client()
+    assert client.run("1", engine="wasm")["success"]
+    with contextlib.closing(sqlite3.connect(Path(os.environ["CLOCHE_HOME"], "ledger.db"))) as ledger:
+        ledger.execute("BEGIN IMMEDIATE")
+        assert client.post("/v1/runs", {"code": "1"}).refusal == (503, "unavailable")
+        assert Client(server).get("/v1/health").refusal == (503, "unavailable")
+    assert client.run("1", engine="wasm")["success"]
+    assert Client(server).get("/v1/health").status == 200
 
 
 def test_a_ledger_from_a_later_version_is_left_alone():

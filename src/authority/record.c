@@ -226,6 +226,7 @@ bool record_tidy(struct ledger *ledger, struct error *error)
 {
     if (!ledger_begin(ledger, LEDGER_DURABLE, error))
         return false;
+    token_apply_revocations(ledger);
     approval_sweep(ledger);
     ledger_change(ledger, "UPDATE tokens SET state = 'expired' WHERE state = 'active' AND expires_at <= ?",
                   CELLS(NUMBER(ledger_now())));

@@ -32,15 +32,17 @@ bool token_identify(struct ledger *ledger, struct slice secret, char *id, struct
     struct digest hash = digest_of(secret);
     if (!ledger_begin(ledger, LEDGER_READ, error))
         return false;
-    sqlite3_stmt *row =
-        ledger_row(ledger, "SELECT state, expires_at, id FROM tokens WHERE hash = ?", CELLS(TEXT(hash.hex)));
+    sqlite3_stmt *row = ledger_row(
+        ledger, "SELECT current_state(state, line), expires_at, id FROM tokens WHERE hash = ?", CELLS(TEXT(hash.hex)));
     snprintf(id, TOKEN_ID_LENGTH + 1, "%s", row ? row_text(row, 2).data : "");
     return ledger_end(ledger, judge(row, error), error);
 }
 
 bool token_is_good(struct ledger *ledger, const char *id, struct error *error)
 {
-    return judge(ledger_row(ledger, "SELECT state, expires_at FROM tokens WHERE id = ?", CELLS(TEXT(id))), error);
+    return judge(
+        ledger_row(ledger, "SELECT current_state(state, line), expires_at FROM tokens WHERE id = ?", CELLS(TEXT(id))),
+        error);
 }
 
 bool token_check(struct ledger *ledger, const char *id, struct error *error)
@@ -52,7 +54,8 @@ bool token_find_hash(struct ledger *ledger, const char *id, struct digest *hash,
 {
     if (!ledger_begin(ledger, LEDGER_READ, error))
         return false;
-    sqlite3_stmt *row = ledger_row(ledger, "SELECT state, expires_at, hash FROM tokens WHERE id = ?", CELLS(TEXT(id)));
+    sqlite3_stmt *row = ledger_row(
+        ledger, "SELECT current_state(state, line), expires_at, hash FROM tokens WHERE id = ?", CELLS(TEXT(id)));
     snprintf(hash->hex, sizeof hash->hex, "%s", row ? row_text(row, 2).data : "");
     return ledger_end(ledger, judge(row, error), error);
 }
@@ -219,21 +222,43 @@ bool token_mint(struct ledger *ledger, const struct token *parent, struct slice 
            issue(ledger, parent, &policy, json_member(root, "name"), expires_at, answer, error);
 }
 
+void token_apply_revocations(struct ledger *ledger)
+{
+    SCOPED_BUFFER struct buffer line = {0};
+    for (struct slice rest = buffer_slice(&ledger->revocations.ids); rest.length; buffer_clear(&line)) {
+        struct slice id = slice_split(&rest, '/');
+        sqlite3_stmt *row = ledger_row(ledger, "SELECT line FROM tokens WHERE id = ?", CELLS(SLICE(id)));
+        if (!row)
+            continue;
+        buffer_append(&line, row_text(row, 0));
+        if (line.failed)
+            break;
+        ledger_change(ledger, "UPDATE tokens SET state = 'revoked' WHERE " BENEATH " AND state = 'active'",
+                      CELLS(TEXT(line.data)));
+        ledger_change(ledger,
+                      "UPDATE approvals SET state = 'withdrawn' WHERE " BENEATH " AND state IN ('pending', 'approved')",
+                      CELLS(TEXT(line.data)));
+    }
+    if (line.failed || ledger->revocations.ids.failed)
+        fail_no_memory(&ledger->failure);
+    ledger->has_applied_revocations = ledger->revocations.ids.length;
+}
+
 bool token_revoke(struct ledger *ledger, const struct token *caller, const char *id, uint64_t *count,
                   struct error *error)
 {
-    char line[sizeof caller->line];
     if (!ledger_begin(ledger, LEDGER_DURABLE, error))
         return false;
     sqlite3_stmt *row = ledger_row(ledger, "SELECT line FROM tokens WHERE id = ?", CELLS(TEXT(id)));
-    bool is_seen = row && (!caller || token_sees(caller, row_text(row, 0)));
-    if (is_seen) {
-        snprintf(line, sizeof line, "%s", row_text(row, 0).data);
-        *count = (uint64_t)ledger_change(
-            ledger, "UPDATE tokens SET state = 'revoked' WHERE " BENEATH " AND state = 'active'", CELLS(TEXT(line)));
-        ledger_change(ledger,
-                      "UPDATE approvals SET state = 'withdrawn' WHERE " BENEATH " AND state IN ('pending', 'approved')",
-                      CELLS(TEXT(line)));
-    }
-    return ledger_end(ledger, is_seen || fail_unknown(error), error);
+    if (!row || (caller && !token_sees(caller, row_text(row, 0))))
+        return ledger_end(ledger, fail_unknown(error), error);
+    struct slice line = row_text(row, 0);
+    *count =
+        ledger_number(ledger, "SELECT count(*) FROM tokens WHERE " BENEATH " AND current_state(state, line) = 'active'",
+                      CELLS(SLICE(line)));
+    /* Either record is enough. The list needs no room on the disk, and the table has no limit. */
+    bool is_listed =
+        revocations_cover(&ledger->revocations, line) || revocations_add(&ledger->revocations, id, !caller);
+    token_apply_revocations(ledger);
+    return ledger_end(ledger, true, error) || is_listed;
 }

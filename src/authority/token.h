@@ -52,6 +52,9 @@ MUST_CHECK bool token_mint(struct ledger *ledger, const struct token *parent, st
                            struct error *error);
 
 /* Revokes the token and its descendants, and withdraws what they are waiting to have approved. With a `caller`, one
- * that it does not see is `not_found`. `*count` is how many were still good. */
+ * that it does not see is `not_found`. `*count` is how many were still good. It needs no room on the disk. */
 MUST_CHECK bool token_revoke(struct ledger *ledger, const struct token *caller, const char *id, uint64_t *count,
                              struct error *error);
+
+/* Inside a durable transaction: brings the tables up to date with the revocations that found the disk full. */
+void token_apply_revocations(struct ledger *ledger);

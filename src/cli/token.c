@@ -88,7 +88,8 @@ static bool list(struct supervisor *supervisor, const struct token_flags *flags,
     buffer_append_text(out, flags->json ? "[" : "");
     for (sqlite3_stmt *row =
              ledger_row(ledger,
-                        "SELECT id, line, name, iif(state = 'active' AND expires_at <= ?, 'expired', state),"
+                        "SELECT id, line, name,"
+                        " iif(state = 'active' AND expires_at <= ?, 'expired', current_state(state, line)),"
                         " created_at, expires_at, path FROM tokens ORDER BY line",
                         CELLS(NUMBER(ledger_now())));
          row; row = ledger_next(ledger, row))
@@ -181,6 +182,7 @@ int token_verb(struct supervisor *supervisor, char **words, int cancel)
     if (line.wants_help)
         return command_line_help(&line, usage, examples);
     flags.operand = line.operand;
+    supervisor->ledger->is_brief = true;
     const struct action *action = parsed ? find_action(word, line.operand, &error) : NULL;
     return action && action->act(supervisor, &flags, &out, &error) && terminal_print(&out, &error)
                ? 0

@@ -135,16 +135,27 @@ static bool prepare(struct database *database, const struct database_format *for
            (!sqlite3_exec(connection, script.data, NULL, NULL, NULL) || database_fail(database, error));
 }
 
-bool database_reconnect(struct database *database, const struct database_format *format, struct error *error)
+static bool connect_with(struct database *database, const struct database_format *format, const char *settings,
+                         struct error *error)
 {
     const char *path = database->path.data;
-    bool is_ready = (!sqlite3_open_v2(path, &database->connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) ||
-                     fail(error, ERROR_UNAVAILABLE, "cannot open %s %s", format->title, path)) &&
-                    database_lock(database, error);
-    if (is_ready) {
-        is_ready = prepare(database, format, error);
-        database_unlock(database);
-    }
+    disconnect(database);
+    if (sqlite3_open_v2(path, &database->connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) ||
+        sqlite3_exec(database->connection, settings, NULL, NULL, NULL))
+        return fail(error, ERROR_UNAVAILABLE, "cannot open %s %s", format->title, path);
+    if (!database_lock(database, error))
+        return false;
+    bool is_ready = prepare(database, format, error);
+    database_unlock(database);
+    return is_ready;
+}
+
+bool database_reconnect(struct database *database, const struct database_format *format, struct error *error)
+{
+    /* The first connection makes the shared index anew. An exclusive one keeps its own in memory. */
+    bool is_ready = connect_with(database, format, "", error) ||
+                    (format->may_be_exclusive && sqlite3_errcode(database->connection) == SQLITE_IOERR &&
+                     connect_with(database, format, "PRAGMA locking_mode = EXCLUSIVE", error));
     if (!is_ready)
         disconnect(database);
     return is_ready;

@@ -24,6 +24,7 @@ struct database_format {
     int version;
     const char *schema;          /* of version 1 */
     const char *const *upgrades; /* to each later version in turn */
+    bool may_be_exclusive;       /* if the disk has no room for the index of the log that connections share */
 };
 
 /* Makes or upgrades it if need be, and refuses one of a later version. Close it either way. */

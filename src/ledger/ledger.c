@@ -9,9 +9,11 @@
 #include "base/digest.h"
 #include "ledger/home.h"
 
-/* Left for the runs in progress to be recorded, and for tokens to be revoked. */
+/* Left for the runs in progress to be recorded. */
 #define SPARE_ROOM MEGABYTE
 #define AMPLE_ROOM (1024 * MEGABYTE)
+/* For how long a failed write counts against health. An unhealthy server may be sent no other that would succeed. */
+#define FAILURE_LASTS (10 * SECOND)
 
 static const char *const upgrades[LEDGER_VERSION - 1] = {
     "CREATE TABLE passkeys (id TEXT PRIMARY KEY, public_key TEXT NOT NULL UNIQUE, credential TEXT NOT NULL UNIQUE,"
@@ -51,7 +53,7 @@ static const struct database_format format = {
 
 void ledger_init(struct ledger *ledger)
 {
-    *ledger = (struct ledger){PTHREAD_MUTEX_INITIALIZER, {.lock = -1}, .presence = -1};
+    *ledger = (struct ledger){PTHREAD_MUTEX_INITIALIZER, {.lock = -1}, .presence = -1, .revocations.file = -1};
 }
 
 static void forget_connection(struct ledger *ledger)
@@ -65,6 +67,7 @@ static void close_files(struct ledger *ledger)
     forget_connection(ledger);
     database_close(&ledger->database);
     close_fd(&ledger->presence);
+    revocations_close(&ledger->revocations);
     buffer_free(&ledger->home);
     sodium_memzero(ledger->signing_key, sizeof ledger->signing_key);
     ledger->is_open = false;
@@ -145,6 +148,10 @@ static bool begin(struct ledger *ledger, enum ledger_mode mode, struct error *er
     }
     if (ledger->is_writing && !database_lock(&ledger->database, error))
         return false;
+    if (!revocations_read(&ledger->revocations, error))
+        ledger->failure = *error;
+    ledger->has_applied_revocations = false;
+    ledger->changes_before = sqlite3_total_changes64(ledger->database.connection);
     ledger_change(ledger, ledger->is_writing ? "BEGIN IMMEDIATE" : "BEGIN", NULL);
     return true;
 }
@@ -158,11 +165,18 @@ static bool end(struct ledger *ledger, bool keep, struct error *error)
         ledger_change(ledger, "COMMIT", NULL);
     if (!sqlite3_get_autocommit(ledger->database.connection))
         sqlite3_exec(ledger->database.connection, "ROLLBACK", NULL, NULL, NULL);
+    bool is_kept = keep && !ledger->failure.type;
+    if (is_kept && ledger->has_applied_revocations)
+        revocations_clear(&ledger->revocations);
+    if (is_kept && sqlite3_total_changes64(ledger->database.connection) != ledger->changes_before)
+        ledger->failing_until = 0;
     if (ledger->is_writing)
         database_unlock(&ledger->database);
-    if (ledger->failure.type)
+    if (ledger->failure.type) {
         *error = ledger->failure;
-    return keep && !ledger->failure.type;
+        ledger->failing_until = clock_now() + FAILURE_LASTS;
+    }
+    return is_kept;
 }
 
 /* Whoever can write in the folder can make tokens and enrol keys. */
@@ -228,12 +242,38 @@ bool ledger_is_alive(const struct ledger *ledger, uint64_t owner)
     return owner == ledger->owner || fcntl(ledger->presence, F_OFD_GETLK, &mark) != 0 || mark.l_type != F_UNLCK;
 }
 
+static void current_state(sqlite3_context *context, int count, sqlite3_value **arguments)
+{
+    (void)count;
+    const struct ledger *ledger = sqlite3_user_data(context);
+    if (slice_is(slice_of((const char *)sqlite3_value_text(arguments[0])), "active") &&
+        revocations_cover(&ledger->revocations, slice_of((const char *)sqlite3_value_text(arguments[1]))))
+        sqlite3_result_text(context, "revoked", -1, SQLITE_STATIC);
+    else
+        sqlite3_result_value(context, arguments[0]);
+}
+
+static bool add_functions(struct ledger *ledger, struct error *error)
+{
+    return !sqlite3_create_function(ledger->database.connection, "current_state", 2, SQLITE_UTF8, ledger, current_state,
+                                    NULL, NULL) ||
+           database_fail(&ledger->database, error);
+}
+
+static bool open_database(struct ledger *ledger, struct error *error)
+{
+    struct database_format wanted = format;
+    wanted.may_be_exclusive = ledger->is_brief;
+    return database_open(&ledger->database, &wanted, error) && add_functions(ledger, error);
+}
+
 static bool open_files(struct ledger *ledger, struct error *error)
 {
     ledger->is_open = (sodium_init() >= 0 || fail(error, ERROR_UNAVAILABLE, "cannot start libsodium")) &&
                       (home_find(&ledger->home) ||
                        fail(error, ERROR_UNAVAILABLE, "there is no folder for the ledger: set CLOCHE_HOME")) &&
-                      check_home(ledger, error) && database_open(&ledger->database, &format, error) &&
+                      check_home(ledger, error) && open_database(ledger, error) &&
+                      revocations_open(&ledger->revocations, ledger->home.data, error) &&
                       show_presence(ledger, error) && read_identity(ledger, error);
     if (!ledger->is_open)
         close_files(ledger);
@@ -245,7 +285,7 @@ static bool stay_connected(struct ledger *ledger, struct error *error)
     if (ledger->database.connection)
         return true;
     forget_connection(ledger);
-    return database_reconnect(&ledger->database, &format, error);
+    return database_reconnect(&ledger->database, &format, error) && add_functions(ledger, error);
 }
 
 static void let_go(struct ledger *ledger)
@@ -260,6 +300,7 @@ bool ledger_begin(struct ledger *ledger, enum ledger_mode mode, struct error *er
     database_enter();
     if ((ledger->is_open ? stay_connected(ledger, error) : open_files(ledger, error)) && begin(ledger, mode, error))
         return true;
+    ledger->failing_until = clock_now() + FAILURE_LASTS;
     let_go(ledger);
     return false;
 }
@@ -284,6 +325,18 @@ bool ledger_has_room(struct ledger *ledger, uint64_t size, struct error *error)
         return true;
     fail(error, ERROR_UNAVAILABLE, "the ledger's disk is full, and nothing runs unrecorded");
     return with_hint(error, "make room on the disk that holds CLOCHE_HOME");
+}
+
+bool ledger_check_health(struct ledger *ledger, struct error *error)
+{
+    struct error cause;
+    if (ledger_begin(ledger, LEDGER_READ, &cause)) {
+        bool has_room = ledger_has_room(ledger, 0, error);
+        if (ledger_end(ledger, clock_now() >= ledger->failing_until, &cause) || !has_room)
+            return has_room;
+    }
+    fail(error, ERROR_UNAVAILABLE, "the ledger cannot be written, and nothing runs unrecorded");
+    return with_hint(error, "see that the disk that holds CLOCHE_HOME is sound, and has room");
 }
 
 uint64_t ledger_now(void)

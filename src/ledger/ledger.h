@@ -2,13 +2,16 @@
  * threads and processes may use it. docs/formats.md has the tables.
  *
  * All use is between ledger_begin() and ledger_end(). A statement that fails looks like one that found nothing, and
- * fails the whole transaction at its end. So act on what was read only once ledger_end() has succeeded. */
+ * fails the whole transaction at its end. So act on what was read only once ledger_end() has succeeded.
+ *
+ * A token's state is current_state(state, line), which takes in the revocations that the table has yet to show. */
 #pragma once
 
 #include <pthread.h>
 
 #include "base/buffer.h"
 #include "ledger/database.h"
+#include "ledger/revocations.h"
 
 #define LEDGER_VERSION 2
 #define MAX_STATEMENTS 128
@@ -18,13 +21,18 @@ struct ledger {
     struct database database;
     struct buffer home;
     bool is_open;
+    bool is_brief;  /* set by a command that may keep others out while it runs, if a full disk leaves no other way in */
     int presence;   /* a descriptor whose lock shows other processes that `owner` is alive */
     uint64_t owner; /* marks the rows that this process has still to finish */
     uint8_t signing_key[64];
     char key_id[65]; /* the SHA-256 of the public key, which names this supervisor */
 
+    struct revocations revocations; /* as the transaction began */
+    bool has_applied_revocations;   /* in this transaction, which must be durable: its commit clears them */
     bool is_writing;
     bool is_durable;
+    int64_t changes_before; /* SQLite's count, as the transaction began */
+    uint64_t failing_until; /* a write has failed, and none has succeeded since */
     uint64_t next_space_check;
     struct error failure;
     struct statement {
@@ -74,6 +82,10 @@ int ledger_change(struct ledger *ledger, const char *statement, const struct cel
 
 /* Inside a transaction: false if the disk is too full to be sure of recording more work. */
 MUST_CHECK bool ledger_has_room(struct ledger *ledger, uint64_t size, struct error *error);
+
+/* A transaction of its own: false if work would now be refused, for want of room or since writes are failing. The
+ * error names no path. */
+MUST_CHECK bool ledger_check_health(struct ledger *ledger, struct error *error);
 
 /* Inside a transaction: whether the process that wrote `owner` in a row is still there. */
 bool ledger_is_alive(const struct ledger *ledger, uint64_t owner);

@@ -10,8 +10,8 @@ extern const char openapi_json[] __attribute__((visibility("hidden")));
 
 bool serve_health(struct exchange *exchange, struct error *error)
 {
-    (void)error;
-    return exchange_answer(exchange, HTTP_STATUS_OK, "application/json", slice_of("{\"status\":\"ok\"}"));
+    return ledger_check_health(exchange->server->supervisor->ledger, error) &&
+           exchange_answer(exchange, HTTP_STATUS_OK, "application/json", slice_of("{\"status\":\"ok\"}"));
 }
 
 bool serve_openapi(struct exchange *exchange, struct error *error)

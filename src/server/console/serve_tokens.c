@@ -9,7 +9,8 @@
 
 #define TOKENS                                                                                                         \
     "SELECT id AS token_id, name, iif(length(line) > 17, substr(line, -34, 16), NULL) AS parent_id,"                   \
-    " iif(state = 'active' AND expires_at <= ?1, 'expired', state) AS state, created_at, expires_at FROM tokens "
+    " iif(state = 'active' AND expires_at <= ?1, 'expired', current_state(state, line)) AS state,"                     \
+    " created_at, expires_at FROM tokens "
 
 #define BOOLEAN(value) ((value) ? "true" : "false")
 
