@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
@@ -102,6 +103,40 @@ def test_a_bad_url_token_or_id_is_refused_and_not_shown(monkeypatch):
     assert {error_of(client.revoke_token, name) for name in ("", "..", "a/b", "cloche_secret", 1)} == {
         "invalid_request"
     }
+
+
+@pytest.mark.parametrize("is_over", [False, True])
+def test_an_open_that_is_cancelled_as_its_answer_comes_leaves_no_sandbox(client, monkeypatch, is_over):
+    answered, cancelled, read = threading.Event(), threading.Event(), cloche._remote.read_sandbox
+    ended = cloche._remote._Operation.make
+
+    def read_late(body):
+        answered.set()
+        assert cancelled.wait(PATIENCE)
+        return read(body)
+
+    def make(call):
+        try:
+            return ended(call)
+        finally:
+            answered.set()
+
+    async def cancel():
+        opening = asyncio.ensure_future(client.AsyncSandbox(engine="wasm"))
+        for _ in range(5):
+            await asyncio.sleep(0)
+        assert answered.wait(PATIENCE)
+        opening.cancel()
+        asyncio.get_running_loop().call_later(0.05, cancelled.set)
+        with pytest.raises(asyncio.CancelledError):
+            await opening
+
+    if is_over:
+        monkeypatch.setattr(cloche._remote._Operation, "make", make)
+    else:
+        monkeypatch.setattr(cloche._remote, "read_sandbox", read_late)
+    asyncio.run(cancel())
+    wait_until(lambda: client.list_sandboxes() == [])
 
 
 def test_output_streams_and_hanging_up_cancels(client):

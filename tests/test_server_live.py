@@ -2,6 +2,8 @@
 
 import contextlib
 import select
+import socket
+import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -18,6 +20,68 @@ def sent():
     """Sends a POST and leaves it waiting, until the test ends."""
     with contextlib.ExitStack() as stack:
         yield lambda client, path, body: stack.enter_context(client.send("POST", path, body))
+
+
+def hang_up(connection, how):
+    """Once the answer has come, and without reading it."""
+    with connection:
+        assert connection.recv(1, socket.MSG_PEEK)
+        if how == "shutdown":
+            connection.shutdown(socket.SHUT_RDWR)
+
+
+@pytest.mark.parametrize("listen", ["0", "./s.sock"])
+def test_what_is_made_for_a_client_that_hangs_up_is_closed(start_server, listen):
+    client = start_server(listen=listen).client('engines = ["wasm"]')
+    box, e2b = client.open(), {"X-API-Key": client.token}
+    asks = [("/v1/sandboxes", {}), (f"{box}/fork", {}), (f"{box}/snapshot", {})]
+    asks += [("/v2/sandboxes", {"templateID": "base"}, e2b), ("/v1/sandboxes", {}, {"Connection": "close"})]
+    for ask in asks:
+        hang_up(client.send("POST", *ask), "close")
+    for ask in asks[:-1]:
+        hang_up(client.send("POST", *ask), "shutdown")
+    client.await_metric("sandboxes", 1)
+    assert [f"/v1/sandboxes/{each['sandbox_id']}" for each in client.get("/v1/sandboxes").json["sandboxes"]] == [box]
+    assert client.get("/v2/sandboxes", headers=e2b).json == []
+
+
+def test_a_sandbox_that_nobody_knows_of_makes_way(start_server):
+    client = start_server("--max-sandboxes", "1").client('engines = ["wasm"]')
+    hang_up(client.send("POST", "/v1/sandboxes"), "close")
+    wait_until(lambda: client.get("/v1/sandboxes").json == {"sandboxes": []})
+    wait_until(lambda: client.post("/v1/sandboxes").status == 201)
+
+
+def test_a_client_that_reads_its_answer_and_resets_keeps_its_sandbox(server):
+    client = server.client('engines = ["wasm"]')
+
+    def open_and_reset(headers, use):
+        with client.send("POST", "/v1/sandboxes", {}, headers) as connection:
+            box = "/v1/sandboxes/" + answer_on(connection).expect(201)["sandbox_id"]
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        return box if not use or client.get(box).expect(200) else None
+
+    kept = [open_and_reset({}, use=True), open_and_reset({"X-Forwarded-For": "192.0.2.1"}, use=False), client.open()]
+    hang_up(client.send("POST", "/v1/sandboxes"), "close")
+    client.await_metric("sandboxes", 3)
+    assert [client.run("1", box)["result"] for box in kept] == [1] * 3
+
+
+@pytest.mark.parametrize("ended", ["sandbox", "token"])
+def test_a_connection_outlasts_what_its_last_request_used(server, ended):
+    """The answer is too large to have been sent by then, and its head has said that the connection goes on."""
+    root = server.client('engines = ["wasm"]')
+    client = root.child()
+    box = client.open()
+    with client.send("POST", f"{box}/runs", {"code": "'a' * 15_000_000"}) as connection:
+        assert connection.recv(1, socket.MSG_PEEK)
+        root.delete(box if ended == "sandbox" else f"/v1/tokens/{client.token_id}").expect(200)
+        if ended == "sandbox":
+            assert root.metric("sandboxes") == 0
+        answer = answer_on(connection)
+        assert (len(answer.json["result"]), answer.headers["Connection"]) == (15_000_000, None)
+        connection.sendall(root.encode("POST", "/v1/runs", {"code": "6 * 7"}))
+        assert answer_on(connection).expect(200)["result"] == 42
 
 
 @pytest.mark.engines

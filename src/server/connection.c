@@ -17,6 +17,9 @@
 /* From cancelling what outlasts the grace, to cutting off the clients that have not read their answers. */
 #define LAST_WORDS_TIME (3 * SECOND)
 
+/* A client that has closed with an answer unread, or still on its way, resets the connection within a round trip. */
+#define RESET_TIME (500 * MILLISECOND)
+
 TAILQ_HEAD(connection_list, connection);
 
 struct loop {
@@ -51,9 +54,33 @@ static void end_if_done(struct loop *loop)
         event_base_loopbreak(loop->base);
 }
 
+static bool receive(struct peer *peer)
+{
+    errno = 0;
+    bool goes_on = message_receive(&peer->message, peer->socket);
+    peer->is_broken |= !goes_on && errno == ECONNRESET;
+    return goes_on;
+}
+
+/* Much later, a reset is rather a firewall's, of a connection that is idle. */
+static bool has_just_made(const struct connection *connection)
+{
+    const struct made *made = &connection->peer.made;
+    return made->at && clock_now() - made->at < connection->loop->server->settings.client_timeout;
+}
+
+static bool was_reset(const struct peer *peer)
+{
+    int cause = 0;
+    return peer->is_broken ||
+           (getsockopt(peer->socket, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause}) == 0 && cause);
+}
+
 static void drop(struct connection *connection)
 {
     struct loop *loop = connection->loop;
+    if (has_just_made(connection) && was_reset(&connection->peer))
+        sandboxes_abandon(&loop->server->sandboxes, connection->peer.made.id);
     TAILQ_REMOVE(&loop->waiting, connection, link);
     if (connection->readable)
         event_free(connection->readable);
@@ -71,6 +98,22 @@ static void await_bytes(struct connection *connection)
     uint64_t now = clock_now();
     struct timeval left = interval(connection->deadline - smaller(connection->deadline, now));
     if (event_add(connection->readable, &left) != 0)
+        drop(connection);
+}
+
+static void on_reset_time(evutil_socket_t socket, short what, void *context)
+{
+    (void)socket, (void)what;
+    drop(context);
+}
+
+/* The client has closed its side. */
+static void await_reset(struct connection *connection)
+{
+    struct timeval left = interval(RESET_TIME);
+    if (!has_just_made(connection) || (connection->peer.is_broken = was_reset(&connection->peer)) ||
+        event_assign(connection->readable, connection->loop->base, -1, 0, on_reset_time, connection) != 0 ||
+        event_add(connection->readable, &left) != 0)
         drop(connection);
 }
 
@@ -97,8 +140,7 @@ static bool await_next_head(struct peer *peer)
     struct error error;
     struct message *message = &peer->message;
     if (!message->input.length &&
-        (wait_for(peer->socket, POLLIN, (struct wait){clock_now() + LINGER_TIME, -1}) != WAIT_READY ||
-         !message_receive(message, peer->socket)))
+        (wait_for(peer->socket, POLLIN, (struct wait){clock_now() + LINGER_TIME, -1}) != WAIT_READY || !receive(peer)))
         return false;
     return message_parse(message, &error) == 0 && message->has_head;
 }
@@ -109,8 +151,12 @@ static void *work(void *context)
     struct peer *peer = &connection->peer;
     /* Only a token's holder keeps the thread: anyone else goes back to where room can be made by dropping them. */
     for (bool goes_on = true; goes_on;) {
+        peer->made.at = 0;
         bool is_known = routes_serve(connection->loop->server, peer);
         message_reset(&peer->message);
+        /* A sandbox or a token may end just after the answer, which has told the client that it can ask again. */
+        stopper_reset(&peer->stopper);
+        peer->is_closing |= connection->loop->server->is_stopping;
         goes_on = is_known && !peer->is_closing && await_next_head(peer);
     }
     event_active(connection->returned, 0, 0);
@@ -164,6 +210,7 @@ static void advance(struct connection *connection)
 
 static void on_readable(evutil_socket_t socket, short what, void *context)
 {
+    (void)socket;
     struct connection *connection = context;
     struct peer *peer = &connection->peer;
     bool is_late = what & EV_TIMEOUT || clock_now() >= connection->deadline;
@@ -171,8 +218,10 @@ static void on_readable(evutil_socket_t socket, short what, void *context)
         struct error error;
         fail(&error, ERROR_INVALID_REQUEST, "the request's line and headers came too slowly");
         turn_away(connection, HTTP_STATUS_REQUEST_TIMEOUT, &error);
-    } else if (is_late || !message_receive(&peer->message, socket)) {
+    } else if (is_late) {
         drop(connection);
+    } else if (!receive(peer)) {
+        await_reset(connection);
     } else if (peer->is_closing) {
         buffer_free(&peer->message.input);
         await_bytes(connection);
@@ -192,7 +241,7 @@ static void on_returned(evutil_socket_t socket, short what, void *context)
     TAILQ_INSERT_TAIL(&loop->waiting, connection, link);
     connection->is_idle = true;
     connection->deadline = clock_now() + IDLE_TIME;
-    if (connection->peer.is_closing || connection->peer.stopper.reason || loop->server->is_stopping)
+    if (connection->peer.is_closing || loop->server->is_stopping)
         drain(connection);
     else
         advance(connection);

@@ -52,7 +52,7 @@ bool exchange_send(struct exchange *exchange, struct slice first, struct slice s
         } else if (errno != EAGAIN || clock_now() >= smaller(due, deadline) ||
                    wait_for(peer->socket, POLLOUT, (struct wait){smaller(due, deadline), -1}) == WAIT_FAILED) {
             shutdown(peer->socket, SHUT_RDWR);
-            peer->is_closing = true;
+            peer->is_closing = peer->is_broken = true;
             return false;
         }
     }
@@ -137,8 +137,16 @@ void exchange_write_head(struct exchange *exchange, struct buffer *out, int stat
     buffer_append_text(out, "X-Content-Type-Options: nosniff\r\n\r\n");
 }
 
+void exchange_leave_box(struct exchange *exchange)
+{
+    if (exchange->box)
+        box_leave(exchange->box, &exchange->box_tether);
+    exchange->box = NULL;
+}
+
 bool exchange_answer(struct exchange *exchange, int status, const char *type, struct slice body)
 {
+    exchange_leave_box(exchange);
     struct message *message = &exchange->peer->message;
     SCOPED_BUFFER struct buffer head = {0};
     char framing[48] = "";

@@ -5,6 +5,12 @@
 #include "server/message.h"
 #include "server/server.h"
 
+/* A sandbox or a snapshot whose id was in a connection's last answer. */
+struct made {
+    uint64_t at; /* 0 for none */
+    char id[33];
+};
+
 /* A connection, as a handler sees it. */
 struct peer {
     int socket;
@@ -12,6 +18,8 @@ struct peer {
     struct stopper stopper;
     struct message message;
     bool is_closing;
+    bool is_broken; /* sending has failed, or the client has reset it */
+    struct made made;
 };
 
 struct exchange {
@@ -43,6 +51,10 @@ MUST_CHECK bool exchange_read_body(struct exchange *exchange, uint64_t limit, st
 MUST_CHECK bool exchange_hold(struct exchange *exchange, uint64_t size, struct error *error);
 
 void exchange_set_counted(struct exchange *exchange, bool is_counted);
+
+/* Unties the request from its sandbox, if it has one. The end of an answer does so first, so that a client who has read
+ * it and closes the sandbox finds its room free. */
+void exchange_leave_box(struct exchange *exchange);
 
 /* Each returns true, so that a handler can end with it. */
 bool exchange_answer(struct exchange *exchange, int status, const char *type, struct slice body);

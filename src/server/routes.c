@@ -195,12 +195,10 @@ bool routes_serve(struct server *server, struct peer *peer)
     buffer_free(&exchange.headers);
     if (!exchange.tenant)
         return false;
-    if (exchange.box)
-        box_leave(exchange.box, &exchange.box_tether);
+    exchange_leave_box(&exchange);
     if (exchange.held)
         admission_adjust(&exchange.tenant->party, RESOURCE_BODIES, exchange.held, 0);
     exchange_set_counted(&exchange, false);
     tenant_leave(exchange.tenant, &exchange.tether);
-    peer->is_closing |= peer->stopper.reason != ERROR_NONE;
     return true;
 }

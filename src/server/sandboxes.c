@@ -2,6 +2,9 @@
 
 #include "base/thread.h"
 
+/* Some clients reset a connection whose answer they have read, which looks the same as hanging up before reading it. */
+#define ABANDONED_TIME (2 * SECOND)
+
 void sandboxes_init(struct sandboxes *sandboxes)
 {
     pthread_mutex_init(&sandboxes->lock, NULL);
@@ -72,6 +75,7 @@ static bool is_open(struct box *box)
                        : LIST_EMPTY(&box->calls) && clock_now() - box->last_used >= box->family->idle_timeout;
     is_over |= box->name[0] && box->is_lost && LIST_EMPTY(&box->calls);
     is_over |= box->lease && clock_now() >= box->lease->end;
+    is_over |= box->abandoned_at && clock_now() - box->abandoned_at >= ABANDONED_TIME;
     if (is_over || box->owner->is_revoked)
         mark_closed(box);
     return !box->is_closed;
@@ -95,14 +99,46 @@ static bool fail_absent(const struct sandboxes *sandboxes, const struct token *t
     return fail(error, ERROR_NOT_FOUND, "there is no %s %.*s", kind, SHOWN(id));
 }
 
+static struct box *find(const struct sandboxes *sandboxes, struct slice id)
+{
+    struct box *box = TAILQ_FIRST(&sandboxes->all);
+    while (box && !slice_is(id, live_id(box->live)))
+        box = TAILQ_NEXT(box, link);
+    return box;
+}
+
+void sandboxes_abandon(struct sandboxes *sandboxes, const char *id)
+{
+    SCOPED_LOCK(&sandboxes->lock);
+    struct box *box = find(sandboxes, slice_of(id));
+    if (box && !box->is_known)
+        box->abandoned_at = clock_now();
+}
+
+bool sandboxes_free_abandoned(struct sandboxes *sandboxes, const struct tenant *owner)
+{
+    bool has_found = false;
+    pthread_mutex_lock(&sandboxes->lock);
+    for (struct box *box = TAILQ_FIRST(&sandboxes->all); box; box = TAILQ_NEXT(box, link)) {
+        if (box->owner == owner && box->abandoned_at) {
+            mark_closed(box);
+            has_found = true;
+        }
+    }
+    pthread_mutex_unlock(&sandboxes->lock);
+    if (has_found)
+        sandboxes_reap(sandboxes);
+    return has_found;
+}
+
 struct box *sandboxes_enter(struct sandboxes *sandboxes, const struct token *token, struct slice id, bool is_snapshot,
                             struct tether *tether, struct error *error)
 {
     SCOPED_LOCK(&sandboxes->lock);
-    struct box *box = TAILQ_FIRST(&sandboxes->all);
-    while (box && !slice_is(id, live_id(box->live)))
-        box = TAILQ_NEXT(box, link);
+    struct box *box = find(sandboxes, id);
     if (box && box->is_snapshot == is_snapshot && sees(token, box->owner->token.line) && is_open(box)) {
+        box->is_known = true;
+        box->abandoned_at = 0;
         tie(box, tether);
         return box;
     }
@@ -246,7 +282,7 @@ void sandboxes_list(struct sandboxes *sandboxes, const struct token *token, stru
     SCOPED_LOCK(&sandboxes->lock);
     buffer_append_text(out, "{\"sandboxes\":[");
     for (struct box *box = TAILQ_FIRST(&sandboxes->all); box; box = TAILQ_NEXT(box, link)) {
-        if (!box->is_snapshot && sees(token, box->owner->token.line) && is_open(box)) {
+        if (!box->is_snapshot && !box->abandoned_at && sees(token, box->owner->token.line) && is_open(box)) {
             json_next(out, NULL);
             box_describe(box, out);
         }

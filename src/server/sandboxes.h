@@ -44,6 +44,8 @@ struct box {
     struct tethers calls;
     bool is_closed; /* it is freed once it has no calls */
     uint64_t last_used;
+    bool is_known;                   /* a request has named it, so its id has reached someone */
+    uint64_t abandoned_at;           /* when the answer that gave its id seemed to be lost, or 0 */
     char name[MAX_SANDBOX_NAME + 1]; /* by which MCP finds it; empty for others */
     TAILQ_ENTRY(box) link;
 };
@@ -68,6 +70,13 @@ void sandboxes_init(struct sandboxes *sandboxes);
 MUST_CHECK struct box *sandboxes_add(struct sandboxes *sandboxes, struct tenant *owner, struct live *live,
                                      const struct box *source, bool is_snapshot, const struct envelope *opening,
                                      struct tether *tether);
+
+/* The answer that gave this id seems not to have been read. Unless a request has named it, or does within two seconds,
+ * it is closed, and meanwhile it is not listed. */
+void sandboxes_abandon(struct sandboxes *sandboxes, const char *id);
+
+/* Frees the owner's abandoned ones now, for their room. False if there were none. */
+bool sandboxes_free_abandoned(struct sandboxes *sandboxes, const struct tenant *owner);
 
 /* Ties a request to one that `token` sees: else `not_found`, or `sandbox_gone`. */
 MUST_CHECK struct box *sandboxes_enter(struct sandboxes *sandboxes, const struct token *token, struct slice id,

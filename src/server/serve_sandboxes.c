@@ -36,6 +36,28 @@ static bool finish_making(struct work *work, struct box *box, struct tether *tet
     return fail(error, ERROR_CANCELLED, "the request was cancelled");
 }
 
+/* A proxy reads every answer, and may reset its own connections as a matter of course. */
+static bool may_be_proxied(const struct exchange *exchange)
+{
+    const struct message *message = &exchange->peer->message;
+    return exchange->server->settings.hostnames || message_header(message, "Via").data ||
+           message_header(message, "Forwarded").data || message_header(message, "X-Forwarded-For").data;
+}
+
+bool exchange_answer_made(struct exchange *exchange, struct box *box, struct tether *tether, const struct buffer *json)
+{
+    struct peer *peer = exchange->peer;
+    struct made made = {.at = clock_now()};
+    memcpy(made.id, live_id(box->live), sizeof made.id);
+    box_leave(box, tether);
+    exchange_answer_json(exchange, HTTP_STATUS_CREATED, json);
+    if (json->failed || peer->is_broken)
+        sandboxes_abandon(&exchange->server->sandboxes, made.id);
+    else if (!may_be_proxied(exchange))
+        peer->made = made;
+    return true;
+}
+
 static bool answer_made(struct exchange *exchange, struct box *box, struct tether *tether)
 {
     SCOPED_BUFFER struct buffer json = {0};
@@ -43,8 +65,14 @@ static bool answer_made(struct exchange *exchange, struct box *box, struct tethe
         buffer_format(&json, "{\"snapshot_id\":\"%s\"}", live_id(box->live));
     else
         box_describe(box, &json);
-    box_leave(box, tether);
-    return exchange_answer_json(exchange, HTTP_STATUS_CREATED, &json);
+    return exchange_answer_made(exchange, box, tether, &json);
+}
+
+static bool take_room(struct exchange *exchange, struct tenant *owner, struct error *error)
+{
+    return admission_take(&owner->party, RESOURCE_SANDBOXES, 1, error) ||
+           (sandboxes_free_abandoned(&exchange->server->sandboxes, owner) &&
+            admission_take(&owner->party, RESOURCE_SANDBOXES, 1, error));
 }
 
 static bool give_up(struct tenant *owner)
@@ -58,7 +86,7 @@ bool exchange_open_box(struct exchange *exchange, struct box **box, struct tethe
     struct tenant *owner = exchange->tenant;
     struct work work;
     uint64_t memory = work_weigh(exchange, owner, tenant_ceiling(owner)) + BOX_OVERHEAD;
-    if (!admission_take(&owner->party, RESOURCE_SANDBOXES, 1, error))
+    if (!take_room(exchange, owner, error))
         return false;
     if (!work_begin(&work, exchange, owner, (struct ticket){.memory = memory}, error))
         return give_up(owner);
@@ -101,8 +129,7 @@ void exchange_close_box(struct exchange *exchange, struct envelope *envelope)
 {
     box_close(exchange->box, &exchange->box_tether, envelope);
     /* Its room, and that of its snapshots, is free by the time the client hears. */
-    box_leave(exchange->box, &exchange->box_tether);
-    exchange->box = NULL;
+    exchange_leave_box(exchange);
     sandboxes_sweep(&exchange->server->sandboxes, false);
     sandboxes_reap(&exchange->server->sandboxes);
 }
@@ -163,7 +190,7 @@ static bool copy(struct exchange *exchange, bool as_snapshot, struct error *erro
     struct box *source = exchange->box;
     struct tenant *owner = source->owner;
     struct work work;
-    if (!check_empty(exchange, error) || !admission_take(&owner->party, RESOURCE_SANDBOXES, 1, error))
+    if (!check_empty(exchange, error) || !take_room(exchange, owner, error))
         return false;
     if (!begin_in(&work, exchange, source, source->held, false, error))
         return give_up(owner);

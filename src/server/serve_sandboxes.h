@@ -21,3 +21,7 @@ MUST_CHECK bool exchange_visit_box(struct exchange *exchange, enum errand_kind k
 /* Waits for a call to be let in, and makes it. The work is then the caller's to end. */
 MUST_CHECK bool work_begin_call(struct work *work, struct exchange *exchange, struct box *box, struct error *error);
 void work_call(struct work *work, struct box *box, bool is_exec, struct envelope *envelope);
+
+/* Leaves what has just been made and answers with `json`, which gives its id. If the client hangs up without reading
+ * that, it is abandoned. Returns true. */
+bool exchange_answer_made(struct exchange *exchange, struct box *box, struct tether *tether, const struct buffer *json);

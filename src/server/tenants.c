@@ -16,6 +16,12 @@ void stopper_stop(struct stopper *stopper, enum error_type reason)
         eventfd_write(stopper->signal, 1);
 }
 
+void stopper_reset(struct stopper *stopper)
+{
+    if (stopper->reason && eventfd_read(stopper->signal, &(eventfd_t){0}) == 0)
+        stopper->reason = ERROR_NONE;
+}
+
 void tethers_stop(struct tethers *tethers, enum error_type reason)
 {
     for (struct tether *tether = LIST_FIRST(tethers); tether; tether = LIST_NEXT(tether, link))

@@ -23,6 +23,10 @@ struct stopper {
 };
 
 void stopper_stop(struct stopper *stopper, enum error_type reason);
+
+/* For the connection's next request, once no tether leads to it. */
+void stopper_reset(struct stopper *stopper);
+
 void tethers_stop(struct tethers *tethers, enum error_type reason);
 
 struct tenant {

@@ -8,7 +8,7 @@ from collections import deque
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from cloche import _envelope, _values
+from cloche import _envelope, _threads, _values
 from cloche._call import Call, Transport
 from cloche._connections import Connections
 from cloche._envelope import Envelope, RunError, blank, failure
@@ -124,10 +124,30 @@ class _Operation(Exchange):
         super().__init__(owner.connections, owner.authorization, route)
         self.dropped, self.operation = owner.dropped, operation
         self.operand = operand  # a snapshot is not dropped before it is restored
+        self._made: list[str] = []
+
+    def cancel(self) -> None:
+        super().cancel()
+        if closing := self._take_made():
+            _threads.start(closing.make)
+
+    def _take_made(self) -> Exchange | None:
+        """The call that closes the new sandbox, whose id nobody gets if a cancellation crosses the answer."""
+        try:
+            route = Route("DELETE", f"sandboxes/{self._made.pop()}", _read_bytes)
+        except IndexError:
+            return None
+        return Exchange(self.connections, self.authorization, route)
 
     def make(self) -> Answer:
         self._free_dropped()
         envelope, product = super().make()
+        if self.operation in ("open", "fork") and not envelope.error:
+            self._made.append(product)
+            if self.is_cancelled:
+                if closing := self._take_made():
+                    closing.make()
+                return failure("cancelled", "the call was cancelled"), None
         if envelope.error and envelope.execution.run_id is None:
             self._translate(envelope, envelope.error)
         return envelope, product

@@ -1,6 +1,5 @@
 /* The routes behind commands.run. A command is an exec, so it has the sandbox's turn until it ends. */
 #include <inttypes.h>
-#include <sys/eventfd.h>
 
 #include "base/text.h"
 #include "base/thread.h"
@@ -113,13 +112,6 @@ static void write_ending(struct buffer *out, const struct exchange *exchange, co
     }
 }
 
-/* A signal was for the command alone, and the client has been told that it may use the connection again. */
-static void spare_connection(struct stopper *stopper)
-{
-    if (stopper->reason == ERROR_CANCELLED && eventfd_read(stopper->signal, &(eventfd_t){0}) == 0)
-        stopper->reason = ERROR_NONE;
-}
-
 static void run(struct work *work, struct command *command)
 {
     struct exchange *exchange = work->exchange;
@@ -144,7 +136,6 @@ static void run(struct work *work, struct command *command)
     LIST_REMOVE(command, link);
     pthread_mutex_unlock(&session->lock);
     write_ending(&frames, exchange, &envelope);
-    spare_connection(command->stopper);
     stream_end(&work->stream, &frames);
 }
 

@@ -87,8 +87,7 @@ static bool create(struct session *session, struct exchange *exchange, struct er
     SCOPED_BUFFER struct buffer json = {0};
     session->lease.end = clock_now() + life;
     write_sandbox(box, true, &json);
-    box_leave(box, &tether);
-    return exchange_answer_json(exchange, HTTP_STATUS_CREATED, &json);
+    return exchange_answer_made(exchange, box, &tether, &json);
 }
 
 bool e2b_create(struct exchange *exchange, struct error *error)
@@ -129,7 +128,8 @@ struct survey {
 static void list_if_wanted(struct box *box, void *context)
 {
     const struct survey *survey = context;
-    if (token_sees(survey->token, slice_of(box->owner->token.line)) && has_metadata(session_of(box), survey->filter)) {
+    if (!box->abandoned_at && token_sees(survey->token, slice_of(box->owner->token.line)) &&
+        has_metadata(session_of(box), survey->filter)) {
         json_next(survey->out, NULL);
         write_sandbox(box, false, survey->out);
     }
