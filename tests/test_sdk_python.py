@@ -253,6 +253,62 @@ def test_a_value_that_python_cannot_hold_stays_tagged(value, has_pandas, monkeyp
     assert "cloche" in r._repr_html_()
 
 
+@pytest.mark.engines
+def test_a_long_integer_is_exact_both_ways(engine):
+    numbers = [7**n * sign for n in (700, 5000, 150_000) for sign in (1, -1)] + [1 << 420_000, (1 << 420_000) - 1]
+    numbers += [10**130_000, 10**130_000 - 1]
+    code = "import cloche; [cloche.input, [hex(n) for n in cloche.input]]"
+    echoed, seen = cloche.run(code, input=numbers, engine=engine, timeout="2m").check().result
+    assert (list(map(hex, echoed)), seen) == (list(map(hex, numbers)),) * 2
+
+
+def test_a_long_integer_is_never_left_to_int(monkeypatch):
+    """It is quadratic, and only Python's limit on digits, which a program may lift, would stop it."""
+    limit = sys.get_int_max_str_digits()
+    monkeypatch.setattr(cloche._values, "_scan", None)
+    sys.set_int_max_str_digits(0)
+    try:
+        assert cloche._values.parse("[" + "9" * 5000 + "]") == [10**5000 - 1]
+    finally:
+        sys.set_int_max_str_digits(limit)
+
+
+@pytest.mark.engines
+def test_what_would_be_read_for_longer_than_the_timeout_is_refused(engine):
+    forge = "import cloche; cloche._values._digits = lambda _: '7' * 15_000_000; long = [[10**700]]\n"
+    wide = "cloche._values._Tagged({'$cloche': 'table', 'value': {'rows': [[''] * 250_000]}})"
+    calls = []
+    with cloche.Sandbox(engine=engine, timeout="10s", tools={"take": lambda n: calls.append(1)}) as box:
+        for code in (forge + "long", wide):
+            error = box.run(code).error
+            assert (error.error_type, "--timeout" in error.hint) == ("result_limit", True)
+        assert "more than is left of the timeout" in box.run("call_tool('take', {'n': long})").error.message
+        assert (box.run("len(long).__str__()").result, calls) == ("1", [])
+
+
+def test_keys_that_collide_stay_tagged():
+    same = [n * (2**61 - 1) for n in range(40_000)]
+    for value in (
+        tagged("set", same),
+        tagged("map", [[[key], 0] for key in same]),
+        tagged("table", {"index": [[key, 0] for key in same], "rows": [[] for _ in same]}),
+        tagged("set", [10**700, tagged("decimal", "1")]),
+    ):
+        assert cloche._values.untag([value, tagged("set", [1])]) == [value, {1}]
+    assert cloche._values.untag(tagged("set", list(range(200_000)))) == set(range(200_000))
+    assert cloche._values.untag(tagged("set", [tagged("set", [[1], 2])])) == {frozenset([(1,), 2])}
+
+
+def test_a_tables_labels_may_have_levels():
+    index = pandas.MultiIndex.from_tuples([("b", 2), ("a", 1), ("b", 1), (None, 3)])
+    frame = pandas.DataFrame([[1, 2]] * 4, index, pandas.MultiIndex.from_tuples([("x", "min"), ("x", "max")]))
+    back = cloche.run(ECHO, input=frame).result
+    pandas.testing.assert_frame_equal(back, frame)
+    assert back.sort_index().loc["b"].index.tolist() == [1, 2]
+    ragged = cloche._values.untag(tagged("table", {"index": [[1], [1, 2, 3]], "rows": [[0], [0]]}))
+    assert ragged.index.tolist() == [(1,), (1, 2, 3)]
+
+
 class Page(html.parser.HTMLParser):
     def __init__(self, text):
         super().__init__()

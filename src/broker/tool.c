@@ -47,7 +47,9 @@ static bool check_form(struct host_call *call)
     if (document && !yyjson_is_obj(arguments))
         return fail(&call->error, ERROR_TASK, "a tool's arguments must be an object");
     buffer_clear(&call->body);
-    if (!document || value_copy(arguments, "the arguments", &call->body, &call->error) != VALUE_SOUND)
+    uint64_t time_left = call->wait.deadline - smaller(call->wait.deadline, clock_now());
+    if (!document || value_copy(arguments, "the arguments", &call->body, &call->error) != VALUE_SOUND ||
+        !value_check_reading_time(arguments, "the arguments", time_left, &call->error))
         return false;
     if (!call->tool || !call->tool->server)
         return true;

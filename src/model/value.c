@@ -2,8 +2,18 @@
 
 #include <math.h>
 
+#include "base/clock.h"
 #include "base/text.h"
+#include "model/units.h"
 #include "wire/protocol.h"
+
+/* What Python's SDK, the slowest, is reckoned to take. A digit costs more the longer its integer, up to a bound. */
+#define MOST_DIGIT_TIME MICROSECOND
+#define DIGITS_PER_NANOSECOND_MORE 200
+#define TABLE_TIME (500 * MICROSECOND)
+#define COLUMN_TIME (50 * MICROSECOND)
+#define LEVEL_TIME (400 * MICROSECOND)
+#define FREE_READING_TIME (250 * MILLISECOND)
 
 static bool is_bytes(yyjson_val *value)
 {
@@ -105,6 +115,50 @@ enum value_fault value_copy(yyjson_val *value, const char *what, struct buffer *
     fail(error, ERROR_INVALID_REQUEST, "%s is larger than the limit of 16 MB", what);
     error_set_hint(error, "pass large data as files");
     return VALUE_EXCESSIVE;
+}
+
+static uint64_t first_width(yyjson_val *arrays)
+{
+    return yyjson_arr_size(yyjson_arr_get_first(arrays));
+}
+
+/* Labels that are arrays have a level for each item. */
+static uint64_t table_time(yyjson_val *table)
+{
+    yyjson_val *columns = yyjson_obj_get(table, "columns");
+    uint64_t width = larger(yyjson_arr_size(columns), first_width(yyjson_obj_get(table, "rows")));
+    return TABLE_TIME + width * COLUMN_TIME +
+           (first_width(columns) + first_width(yyjson_obj_get(table, "index"))) * LEVEL_TIME;
+}
+
+static uint64_t reading_time(yyjson_val *value)
+{
+    if (yyjson_is_raw(value)) {
+        struct slice number = json_word(value);
+        uint64_t each = smaller(number.length / DIGITS_PER_NANOSECOND_MORE, MOST_DIGIT_TIME);
+        return each && !slice_has(number, '.') && !slice_has(number, 'e') && !slice_has(number, 'E')
+                   ? each * number.length
+                   : 0;
+    }
+    uint64_t time = slice_is(json_member(value, "$cloche"), "table") ? table_time(yyjson_obj_get(value, "value")) : 0;
+    yyjson_arr_iter items = yyjson_arr_iter_with(value);
+    for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));)
+        time += reading_time(item);
+    yyjson_obj_iter members = yyjson_obj_iter_with(value);
+    for (yyjson_val *key = NULL; (key = yyjson_obj_iter_next(&members));)
+        time += reading_time(yyjson_obj_iter_get_val(key));
+    return time;
+}
+
+bool value_check_reading_time(yyjson_val *value, const char *what, uint64_t time_left, struct error *error)
+{
+    uint64_t time = reading_time(value);
+    if (time <= larger(time_left, FREE_READING_TIME))
+        return true;
+    fail(error, ERROR_RESULT_LIMIT,
+         "reading the long integers or the tables in %s would take %s, more than is left of the timeout", what,
+         units_show_duration(time / MILLISECOND * MILLISECOND).text);
+    return with_hint(error, "send such an integer as hex or bytes, or raise the limit with --timeout");
 }
 
 void value_write_untagged(struct buffer *out, yyjson_val *value)

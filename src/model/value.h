@@ -13,6 +13,13 @@ enum value_fault {
  * A fault sets an invalid request that names `what`. */
 MUST_CHECK enum value_fault value_copy(yyjson_val *value, const char *what, struct buffer *out, struct error *error);
 
+/* No limit of the run's holds the program that is given a guest's value, and an SDK is slow to read long integers and
+ * tables. Sets a `result_limit` if a value that value_copy() has passed would take longer than the run has left. */
+MUST_CHECK bool value_check_reading_time(yyjson_val *value, const char *what, uint64_t time_left, struct error *error);
+
+/* A value whose text is no longer always passes that. */
+#define VALUE_QUICK_SIZE KILOBYTE
+
 /* Writes a value that value_copy() has passed, with each tagged one replaced by its "value". */
 void value_write_untagged(struct buffer *out, yyjson_val *value);
 

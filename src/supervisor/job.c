@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "model/scrub.h"
+#include "model/value.h"
 #include "supervisor/attempt.h"
 #include "supervisor/recorder.h"
 #include "supervisor/tasks.h"
@@ -167,6 +168,19 @@ static bool attempt_after_move(struct job *job, uint64_t spent)
     return may_retry;
 }
 
+/* The run's caller has still to read its result. */
+static void check_reading_time(struct job *job, uint64_t spent)
+{
+    struct outcome *outcome = &job->envelope->outcome;
+    if (outcome->result.length <= VALUE_QUICK_SIZE)
+        return;
+    struct error error;
+    uint64_t left = job->run->timeout - smaller(job->run->timeout, spent);
+    SCOPED_JSON yyjson_doc *result = json_parse(buffer_slice(&outcome->result), "the result", &error);
+    if (!result || !value_check_reading_time(yyjson_doc_get_root(result), "the result", left, &error))
+        outcome_fail(outcome, &error);
+}
+
 static bool attempt_once(struct job *job)
 {
     struct run *run = job->run;
@@ -177,7 +191,10 @@ static bool attempt_once(struct job *job)
     move_reset(run);
     streaming_reset(run);
     bool may_retry = attempt_here(job, 0);
-    return run->move.is_due ? attempt_after_move(job, job->envelope->duration - before) : may_retry;
+    if (run->move.is_due)
+        may_retry = attempt_after_move(job, job->envelope->duration - before);
+    check_reading_time(job, job->envelope->duration - before);
+    return may_retry;
 }
 
 void job_run(struct job *job)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from cloche import _awaiting as _awaiting
     from cloche import _clients as _clients
     from cloche import _errors as _errors
+    from cloche import _integers as _integers
     from cloche import _lasting_loop as _lasting_loop
     from cloche import _network as _network
     from cloche import _pictures as _pictures
@@ -42,6 +43,7 @@ NAMES = {
         *("asyncio", "binascii", "dataclasses", "datetime", "decimal", "difflib", "functools", "inspect"),
         *("importlib.util", "cloche._arrays", "cloche._awaiting", "cloche._clients", "cloche._errors"),
         *("cloche._lasting_loop", "cloche._network", "cloche._pictures", "cloche._purity", "_blake2", "select"),
+        "cloche._integers",
     )
 }
 

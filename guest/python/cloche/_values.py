@@ -55,8 +55,7 @@ def describe(value: object, show: Callable[[object], str] = repr) -> str:
 
 
 def _digits(number: int) -> str:
-    # Decimal has no limit on digits, and int's own is the user's to set.
-    return int.__repr__(number) if number.bit_length() < 2000 else str(_lazy.decimal.Decimal(number))
+    return int.__repr__(number) if number.bit_length() < 2000 else _lazy._integers.write(number)
 
 
 def tagged(tag: str, text: str) -> str:
@@ -235,7 +234,7 @@ def _scanner(object_hook: object, parse_int: object) -> Callable[[str, int], tup
 
 _scan = _scanner(None, int)
 _scan_tagged = _scanner(_untag, int)
-_scan_long = _scanner(_untag, lambda digits: int(_lazy.decimal.Decimal(digits)))
+_scan_long = _scanner(_untag, lambda digits: _lazy._integers.read(digits))
 
 
 def decode(data: bytes) -> Any:

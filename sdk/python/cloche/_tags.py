@@ -1,4 +1,4 @@
-"""The values that JSON lacks. A library is imported to read its values, and never to ask whether a value is its."""
+"""Writing the values that JSON lacks. A library is never imported to ask whether a value is its."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from cloche import _values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Iterable
     from typing import Any
 
 
@@ -40,14 +40,12 @@ def is_a(value: object, module: str, *names: str) -> bool:
     return module in sys.modules and isinstance(value, tuple(getattr(sys.modules[module], name, ()) for name in names))
 
 
-def _digits(number: int, width: int = 0) -> str:
-    if number < 0:
-        return "-" + _digits(-number)
-    half = number.bit_length() * 3 // 20
-    if half < _values.SAFE_DIGITS // 2:
-        return int.__repr__(number).zfill(width)
-    high, low = divmod(number, 10**half)
-    return _digits(high, width - half) + _digits(low, half)
+def _digits(number: int) -> str:
+    if abs(number) < _values.SAFE_BOUND:
+        return int.__repr__(number)
+    from cloche import _integers
+
+    return _integers.write(number)
 
 
 def _write_repr(value: object) -> str:
@@ -119,7 +117,7 @@ def _simplify(value: Any) -> Any:
     return value
 
 
-def _in_order(items: Iterable[Any]) -> list[Any]:
+def in_order(items: Iterable[Any]) -> list[Any]:
     try:
         return sorted(items)
     except Exception:
@@ -133,7 +131,7 @@ def write(value: Any, within: tuple[int, ...]) -> str:
         return _tagged("repr", '"[...]"' if type(value) is list else '"{...}"' if type(value) is dict else '"..."')
     inside = (*within, id(value))
     if isinstance(value, (set, frozenset)):
-        return _tagged("set", _values.write(_in_order(value), inside))
+        return _tagged("set", _values.write(in_order(value), inside))
     if isinstance(value, Tagged):
         return _values.write_plain(dict(value))
     if isinstance(value, Table):
@@ -146,12 +144,6 @@ def write(value: Any, within: tuple[int, ...]) -> str:
     return _write_repr(value) if simpler is value else _values.write(simpler, inside)
 
 
-def _hashable(value: Any) -> Any:
-    if isinstance(value, list):
-        return tuple(map(_hashable, value))
-    return frozenset(value) if isinstance(value, set) else value
-
-
 def read_moment(text: str) -> object:
     import datetime
 
@@ -160,54 +152,3 @@ def read_moment(text: str) -> object:
     zone = rest.lstrip("0123456789")
     fraction = rest.removesuffix(zone).ljust(6, "0")[:6] if point else ""
     return datetime.datetime.fromisoformat(whole + point + fraction + zone)
-
-
-def _read_date(text: str) -> object:
-    import datetime
-
-    return datetime.date.fromisoformat(text)
-
-
-def _read_decimal(digits: str) -> object:
-    import decimal
-
-    return decimal.Decimal(digits)
-
-
-def _read_table(table: dict[str, Any]) -> object:
-    columns, index, rows = table.get("columns"), table.get("index"), table["rows"]
-    # pandas would spread what does not fit, a lone number say, over as many cells as the labels multiply to.
-    if not all(type(part) is list for part in (rows, *rows, *(part for part in (columns, index) if part is not None))):
-        raise TypeError("a table is made of arrays")
-    if len({len(row) for row in (*rows, columns) if row is not None}) > 1 or (
-        index is not None and len(index) != len(rows)
-    ):
-        raise ValueError("the rows do not fit the labels")
-    try:
-        import pandas
-    except ImportError:
-        return Table(table)
-    # Labels that are arrays make a MultiIndex.
-    columns, index = (None if part is None else pandas.Index(list(map(_hashable, part))) for part in (columns, index))
-    return pandas.DataFrame(rows, index=index, columns=columns)
-
-
-_READERS: dict[str, Callable[[Any], object]] = {
-    "bytes": lambda text: binascii.a2b_base64(text + "=="),
-    "float": float,
-    "set": lambda items: set(map(_hashable, items)),
-    "map": lambda pairs: {_hashable(key): item for key, item in pairs},
-    "datetime": read_moment,
-    "date": _read_date,
-    "decimal": _read_decimal,
-    "table": _read_table,
-    "repr": Repr,
-}
-
-
-def read(tagged: dict[str, Any]) -> object:
-    # The guest wrote it, and nothing that a guest writes may raise in its caller.
-    try:
-        return _READERS[tagged["$cloche"]](_values.untag(tagged["value"]))
-    except Exception:
-        return Tagged(tagged)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 # The json package would import re.
 from _json import encode_basestring, make_scanner
 
@@ -10,9 +12,13 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
     from typing import Any
 
+    from cloche._tag_reader import Reader
+
 # int() and str() refuse a number with more digits than a limit that is the program's to set, and is never under 640.
-SAFE_DIGITS = 600
-_SAFE_BOUND = 10**SAFE_DIGITS
+_SAFE_DIGITS = 600
+SAFE_BOUND = 10**_SAFE_DIGITS
+# Python's own default for that limit, under which its quadratic int() does no harm.
+_USUAL_LIMIT = 4300
 
 
 def to_utf8(text: str) -> bytes:
@@ -27,7 +33,7 @@ def write(value: Any, within: tuple[int, ...] = ()) -> str:
     kind = type(value)
     if kind is str:
         return encode_basestring(value)
-    if (kind is int and abs(value) < _SAFE_BOUND) or (kind is float and value - value == 0):
+    if (kind is int and abs(value) < SAFE_BOUND) or (kind is float and value - value == 0):
         return repr(value)
     if value is None or kind is bool:
         return "null" if value is None else "true" if value else "false"
@@ -56,13 +62,11 @@ def write_plain(value: Any) -> str:
 
 
 def _read_integer(digits: str) -> int:
-    if len(digits) <= SAFE_DIGITS:
+    if len(digits) <= _SAFE_DIGITS:
         return int(digits)
-    if digits[0] == "-":
-        return -_read_integer(digits[1:])
-    half = len(digits) // 2
-    scale: int = 10**half
-    return _read_integer(digits[:-half]) * scale + _read_integer(digits[-half:])
+    from cloche import _integers
+
+    return _integers.read(digits)
 
 
 class _Reading:
@@ -82,19 +86,30 @@ _scan_long = make_scanner(_Reading(_read_integer))  # type: ignore[arg-type]
 
 def parse(text: str) -> Any:
     """Read JSON that the library wrote. Tagged values stay as they are."""
-    try:
-        return _scan(text, 0)[0]
-    except ValueError:
-        return _scan_long(text, 0)[0]
+    if len(text) <= _USUAL_LIMIT or 0 < getattr(sys, "get_int_max_str_digits", int)() <= _USUAL_LIMIT:
+        try:
+            return _scan(text, 0)[0]
+        except ValueError:
+            pass
+    return _scan_long(text, 0)[0]
+
+
+class _Untagging:
+    reader: Reader | None = None
+
+    def untag(self, value: Any) -> Any:
+        if type(value) is list:
+            return list(map(self.untag, value))
+        if type(value) is not dict:
+            return value
+        if "$cloche" not in value:
+            return dict(zip(value, map(self.untag, value.values()), strict=True))
+        if not self.reader:
+            from cloche._tag_reader import Reader
+
+            self.reader = Reader(self.untag)
+        return self.reader.read(value)
 
 
 def untag(value: Any) -> Any:
-    if type(value) is list:
-        return list(map(untag, value))
-    if type(value) is not dict:
-        return value
-    if "$cloche" not in value:
-        return dict(zip(value, map(untag, value.values()), strict=True))
-    from cloche import _tags
-
-    return _tags.read(value)
+    return _Untagging().untag(value)

@@ -24,7 +24,7 @@ async function load(file) {
 function writeScripts() {
   const node = source("node.ts");
   const common = { bundle: true, minify: true, target: "es2022", outdir: folder };
-  const alias = { "node:async_hooks": node, "node:url": node, "node:util": node };
+  const alias = { "node:async_hooks": node, "node:process": node, "node:url": node, "node:util": node };
   buildSync({ ...common, entryPoints: [source("index.ts")], format: "esm", alias, inject: [node], keepNames: true });
   buildSync({ ...common, entryPoints: [source("worker.ts"), source("compiler.ts")] });
   writeFileSync(join(folder, "package.json"), '{ "type": "module" }\n');

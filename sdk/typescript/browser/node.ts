@@ -26,6 +26,9 @@ export function inspect(value: unknown): string {
   return typeof value !== "object" || value === null || value instanceof RegExp ? String(value) : `[${tagOf(value)}]`;
 }
 
+/** A page has only the wall clock. */
+export const cpuUsage = () => ({ user: performance.now() * 1000, system: 0 });
+
 /** The supervisor refuses every field that takes a path. */
 export const fileURLToPath = (url: URL): string => url.href;
 

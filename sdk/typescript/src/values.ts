@@ -1,4 +1,5 @@
 /** Values to and from JSON, with exact integers, and {"$cloche": TYPE, "value": ...} for what JSON lacks. */
+import { cpuUsage } from "node:process";
 import { inspect, types } from "node:util";
 
 /** Tagged values that have no native type here. They go back as they came. */
@@ -123,11 +124,45 @@ function readDate(text: string): Date | undefined {
 const FLOATS = new Map<unknown, number>(Object.entries({ nan: NaN, inf: Infinity, "-inf": -Infinity }));
 const isPair = (item: unknown): item is [unknown, unknown] => Array.isArray(item) && item.length === 2;
 
-/** The code can forge a tag, so one that does not fit its value stays as it is. */
-function native(tag: unknown, value: unknown): unknown {
-  if (Array.isArray(value)) {
-    return tag === "set" ? new Set(value) : tag === "map" && value.every(isPair) ? new Map(value) : undefined;
+/** The milliseconds that filling the sets and maps of one value may take, and how many more for each key. */
+const FILLING_TIME = 250;
+const KEY_TIME = 0.002;
+const KEYS_AT_ONCE = 128;
+
+interface Allowance {
+  milliseconds: number;
+}
+
+function cpuTime(): number {
+  const { user, system } = cpuUsage();
+  return (user + system) / 1000;
+}
+
+/** The code can choose numbers whose hashes collide, which takes quadratic time. False if `add` has become so slow. */
+function fill<Item>(items: Item[], add: (item: Item) => unknown, allowance: Allowance): boolean {
+  if (items.length <= KEYS_AT_ONCE) return (items.forEach(add), true);
+  for (let start = 0; start < items.length; start += KEYS_AT_ONCE) {
+    if (allowance.milliseconds < 0) return false;
+    const [wall, cpu] = [performance.now(), cpuTime()];
+    items.slice(start, start + KEYS_AT_ONCE).forEach(add);
+    // The one clock runs while this thread waits, and the other while other threads work.
+    allowance.milliseconds += KEYS_AT_ONCE * KEY_TIME - Math.min(performance.now() - wall, cpuTime() - cpu);
   }
+  return true;
+}
+
+function readCollection(tag: unknown, items: unknown[], allowance: Allowance): unknown {
+  if (tag === "set") {
+    const set = new Set();
+    return fill(items, (item) => set.add(item), allowance) ? set : undefined;
+  }
+  const map = new Map();
+  return tag === "map" && items.every(isPair) && fill(items, (pair) => map.set(...pair), allowance) ? map : undefined;
+}
+
+/** The code can forge a tag, so one that does not fit its value stays as it is. */
+function native(tag: unknown, value: unknown, allowance: Allowance): unknown {
+  if (Array.isArray(value)) return readCollection(tag, value, allowance);
   if (typeof value !== "string") return undefined;
   switch (tag) {
     case "integer":
@@ -143,14 +178,14 @@ function native(tag: unknown, value: unknown): unknown {
 }
 
 /** Works in place, on what parse() gave. There "__proto__" is an own property, so assigning to it sets no prototype. */
-export function untag(value: unknown): unknown {
+export function untag(value: unknown, allowance: Allowance = { milliseconds: FILLING_TIME }): unknown {
   if (typeof value !== "object" || value === null) return value;
   const members = value as Record<string | number, unknown>;
   for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
-    if (typeof members[key] === "object") members[key] = untag(members[key]);
+    if (typeof members[key] === "object") members[key] = untag(members[key], allowance);
   }
   if (!Object.hasOwn(value, "$cloche")) return value;
-  const translated = native(members.$cloche, members.value);
+  const translated = native(members.$cloche, members.value, allowance);
   if (translated === undefined) untranslated.add(value);
   return translated ?? value;
 }

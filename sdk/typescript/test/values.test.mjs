@@ -84,3 +84,10 @@ test("JSON.stringify() takes any envelope, and loses nothing", async () => {
   );
   assert.equal(execution.exitCode, 0);
 });
+
+test("keys whose hashes collide stay tagged, and as many others do not", async () => {
+  const [set, map] = await result("keys = [n << 64 for n in range(1, 100_001)]; set(keys), dict.fromkeys(keys)");
+  assert.deepEqual([set.$cloche, set.value.length, set.value[1]], ["set", 100_000, 2n << 64n]);
+  assert.deepEqual([map.$cloche, map.value.length], ["map", 100_000]);
+  assert.equal((await result("{(1 << 64) + n for n in range(100_000)}")).size, 100_000);
+});
