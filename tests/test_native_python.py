@@ -1,5 +1,6 @@
 """The Python runner on a native interpreter, and the libraries that it adapts. CLOCHE_TEST_PYTHON names another."""
 
+import contextlib
 import json
 import os
 import ssl
@@ -364,3 +365,46 @@ def main(): return size"""
     envelope = run(code, allowed_hosts=[site.host])
     assert envelope["result"] == expected
     assert expected or "32 MB" in json.dumps(envelope["error"])
+
+
+def python_whose_sympy(code):
+    """A virtual environment with a library of that name, which a template imports."""
+    subprocess.run([NATIVE["python"], "-m", "venv", "--without-pip", "venv"], check=True)
+    (next(Path("venv/lib").glob("python*/site-packages")) / "sympy.py").write_text(code)
+    return {"engine": "process", "python": str(Path("venv").resolve()), "code": "import sympy; sympy.x"}
+
+
+@pytest.mark.parametrize("hang", ["import time; time.sleep(1000)", "while True: pass"])
+def test_a_template_that_hangs_ends_at_the_timeout(hang):
+    request = python_whose_sympy(hang)
+    with support.started("batch", "-") as batch:
+        failure = support.ask(batch, request | {"timeout": "2500ms"})["error"]
+        assert (failure["error_type"], "hung for 2.5 s" in failure["message"]) == ("timeout", True)
+        support.wait_until(lambda: not templates_of(batch.pid))
+
+
+def test_a_template_that_is_slow_may_outlast_the_timeout():
+    slow = "import mmap, time\nfor x in range(30):\n  time.sleep(0.1); mmap.mmap(-1, 1)[0] = 1"
+    assert support.run_text(json.dumps(python_whose_sympy(slow) | {"timeout": "2s"}))["result"] == 29
+
+
+def templates_of(pid):
+    def is_one(child):
+        with contextlib.suppress(OSError):
+            return b"template.py\0stdlib,sympy" in Path(f"/proc/{child}/cmdline").read_bytes()
+
+    return list(filter(is_one, support.descendants(pid)))
+
+
+def test_each_run_waits_for_a_template_by_its_own_timeout_and_the_last_to_leave_ends_it(server):
+    request = python_whose_sympy("import time; time.sleep(1000)")
+    client = server.client(f'python = "{request.pop("python")}"\ntimeout = "10m"')
+    with client.send("POST", "/v1/runs", request):
+        support.wait_until(lambda: templates_of(server.process.pid))
+        (template,) = templates_of(server.process.pid)
+        assert client.run(**request, timeout="2s")["error"]["error_type"] == "timeout"
+        assert not support.is_gone(template)
+    support.wait_until(lambda: support.is_gone(template))
+    with client.send("POST", "/v1/runs", request):
+        support.wait_until(lambda: templates_of(server.process.pid))
+    support.wait_until(lambda: not templates_of(server.process.pid))

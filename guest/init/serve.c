@@ -52,12 +52,13 @@ static bool prepare(struct init *init, struct frame *frame, struct error *error)
     struct recipe recipe = {(enum language)frame_take_number(frame), .python = &python, .is_frozen = true};
     recipe.libraries = (unsigned)frame_take_number(frame);
     recipe.packages = frame_take_number(frame) ? &packages : NULL;
+    uint64_t timeout = frame_take_number(frame);
     SCOPED_BUFFER struct buffer blueprint = {0};
     if (recipe.packages && !boot_show_packages())
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot mount the packages");
     templates_init(&init->templates, MACHINE_LIBEXEC);
     return blueprint_draw(&recipe, MACHINE_LIBEXEC, false, &blueprint, error) &&
-           (init->template = template_take(&init->templates, buffer_slice(&blueprint), false, -1, error)) &&
+           (init->template = template_take(&init->templates, buffer_slice(&blueprint), false, timeout, -1, error)) &&
            (init->rehearsal = order_sandbox(init, &(struct order){0}, error)) >= 0 &&
            (init->ready = order_sandbox(init, &(struct order){0}, error)) >= 0;
 }

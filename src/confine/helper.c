@@ -64,15 +64,14 @@ bool helper_read_refusal(struct frame *frame, struct error *error)
     struct slice message = frame_take_bytes(frame);
     struct slice hint = frame_take_bytes(frame);
     uint64_t type = frame_take_number(frame);
-    fail(error, type == ERROR_INVALID_REQUEST || type == ERROR_INTERNAL ? (enum error_type)type : ERROR_UNAVAILABLE,
-         "%.*s", (int)message.length, message.data);
+    bool is_kept = type == ERROR_INVALID_REQUEST || type == ERROR_INTERNAL || type == ERROR_TIMEOUT;
+    fail(error, is_kept ? (enum error_type)type : ERROR_UNAVAILABLE, "%.*s", (int)message.length, message.data);
     return with_hint(error, "%.*s", (int)hint.length, hint.data);
 }
 
-static bool read_greeting(struct helper *helper, int cancel, struct error *error)
+bool helper_take_greeting(struct helper *helper, enum wait_result result, struct frame *frame, struct error *error)
 {
-    struct frame frame;
-    switch (channel_receive(&helper->channel, (struct wait){clock_now() + START_TIME, cancel}, &frame)) {
+    switch (result) {
     case WAIT_CANCELLED:
         return fail(error, ERROR_CANCELLED, "the run was cancelled");
     case WAIT_DEADLINE:
@@ -83,16 +82,24 @@ static bool read_greeting(struct helper *helper, int cancel, struct error *error
     case WAIT_READY:
         break;
     }
-    if (frame.type == FRAME_UNAVAILABLE)
-        return helper_read_refusal(&frame, error);
-    uint64_t version = frame_take_number(&frame);
-    helper->isolation = (unsigned)frame_take_number(&frame);
-    if (frame.type != FRAME_READY || version != PROTOCOL_VERSION || !frame_is_spent(&frame)) {
+    if (frame->type == FRAME_UNAVAILABLE)
+        return helper_read_refusal(frame, error);
+    uint64_t version = frame_take_number(frame);
+    helper->isolation = (unsigned)frame_take_number(frame);
+    if (frame->type != FRAME_READY || version != PROTOCOL_VERSION || !frame_is_spent(frame)) {
         fail(error, ERROR_UNAVAILABLE, "the worker is from another version of Cloche");
         return with_hint(error, "install Cloche again or run make, or correct CLOCHE_LIBEXEC");
     }
     helper->ready = true;
     return true;
+}
+
+static bool read_greeting(struct helper *helper, int cancel, struct error *error)
+{
+    struct frame frame;
+    enum wait_result result =
+        channel_receive(&helper->channel, (struct wait){clock_now() + START_TIME, cancel}, &frame);
+    return helper_take_greeting(helper, result, &frame, error);
 }
 
 bool helper_await(struct helper *helper, bool allow_weaker, int cancel, struct error *error)

@@ -31,6 +31,10 @@ MUST_CHECK struct helper *helper_spawn(char *const argv[], struct error *error);
 /* Waits until the helper has confined itself, and refuses one without Landlock unless `allow_weaker`. */
 MUST_CHECK bool helper_await(struct helper *helper, bool allow_weaker, int cancel, struct error *error);
 
+/* For a caller that waits by itself: takes what channel_receive() gave as the greeting, and sets `ready`. */
+MUST_CHECK bool helper_take_greeting(struct helper *helper, enum wait_result result, struct frame *frame,
+                                     struct error *error);
+
 /* Kills the helper. True once its pidfd shows it gone. */
 MUST_CHECK bool helper_kill(struct helper *helper);
 

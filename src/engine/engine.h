@@ -33,6 +33,7 @@ struct recipe {
     const struct digest *module_digest; /* if the holder may keep the launch's module, compiled, for later sandboxes */
     unsigned libraries;                 /* those worth having loaded: see model/libraries.h */
     uint64_t max_processes;
+    uint64_t timeout; /* the run's, by which a template that hangs is given up */
     struct mount_list mounts;
     bool is_rerun;                  /* a task, which starts by running the top level again */
     struct mount_list rerun_mounts; /* the top level's, for that */

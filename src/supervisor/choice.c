@@ -126,6 +126,7 @@ bool choice_make(struct run *run, struct error *error)
                                    run->stay != NULL,
                                    .libraries = run->stay ? libraries_add(0, slice_of("typing")) : needs.libraries,
                                    .max_processes = plan->request.limits.max_processes,
+                                   .timeout = plan->request.limits.timeout,
                                    .mounts = {plan->grants.mounts, plan->grants.mount_count}};
     if (!check_fields(run, error) || !use_engine(run, name == ENGINE_AUTO ? choose(run, needs.need) : name, error))
         return false;

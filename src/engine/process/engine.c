@@ -73,7 +73,8 @@ static struct template *take_template(struct engine_state *state, const struct r
     SCOPED_BUFFER struct buffer blueprint = {0};
     if (!blueprint_draw(recipe, state->folder, templates_have_cgroups(&state->templates), &blueprint, error))
         return NULL;
-    return template_take(&state->templates, buffer_slice(&blueprint), recipe->allow_weaker, cancel, error);
+    return template_take(&state->templates, buffer_slice(&blueprint), recipe->allow_weaker, recipe->timeout, cancel,
+                         error);
 }
 
 /* By trying the smallest template that there is. */

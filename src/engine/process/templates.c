@@ -4,11 +4,16 @@
 
 #include "base/file.h"
 #include "base/thread.h"
+#include "model/units.h"
 
 #define MAX_IDLE 8
 /* A template's forks share its hash seed and address layout, so none is kept for long. */
 #define LIFETIME (SECOND * 60 * 15)
 #define ORDER_TIME_SECONDS 10
+/* However short a run's timeout, a template may stall for the first, and take the second in all. */
+#define STALL_TIME (2 * SECOND)
+#define WARMING_TIME (60 * SECOND)
+#define WARMING_TICK (50 * MILLISECOND)
 
 void templates_init(struct templates *templates, const char *folder)
 {
@@ -95,23 +100,64 @@ static bool start(const struct templates *templates, struct template *template, 
            fail_errno(error, ERROR_INTERNAL, "cannot start a template");
 }
 
-static bool warm(const struct templates *templates, struct template *template, bool allow_weaker, int cancel,
-                 struct error *error)
+/* With the lock: listens to the nursery for a moment, unless it is ready. False if it has failed. */
+static bool advance(const struct templates *templates, struct template *template, int cancel, struct error *error)
 {
-    if (thread_lock(&template->lock, cancel) != 0)
-        return fail(error, ERROR_CANCELLED, "the run was cancelled");
-    bool is_warm = (template->nursery || start(templates, template, error)) &&
-                   helper_await(template->nursery, allow_weaker, cancel, error);
-    if (!is_warm && error->type != ERROR_CANCELLED && template->nursery && !template->nursery->ready) {
-        helper_free(template->nursery);
-        template->nursery = NULL;
+    if (template->is_warm)
+        return true;
+    if (template->nursery || start(templates, template, error)) {
+        struct frame frame;
+        enum wait_result result =
+            channel_receive(&template->nursery->channel, (struct wait){clock_now() + WARMING_TICK, cancel}, &frame);
+        if (result == WAIT_DEADLINE || result == WAIT_CANCELLED)
+            return true;
+        bool is_news = result == WAIT_READY && frame.type == FRAME_USAGE;
+        template->stalled = is_news ? frame_take_number(&frame) : 0;
+        if (is_news || (template->is_warm = helper_take_greeting(template->nursery, result, &frame, error)))
+            return true;
     }
-    pthread_mutex_unlock(&template->lock);
-    return is_warm;
+    helper_free(template->nursery);
+    template->nursery = NULL;
+    return false;
 }
 
-struct template *template_take(struct templates *templates, struct slice blueprint, bool allow_weaker, int cancel,
-                               struct error *error)
+static bool check_patience(const struct template *template, uint64_t waited, uint64_t timeout, struct error *error)
+{
+    uint64_t most_stalled = larger(timeout, STALL_TIME);
+    uint64_t most_in_all = larger(timeout, WARMING_TIME);
+    if (smaller(template->stalled, waited) >= most_stalled)
+        fail(error, ERROR_TIMEOUT, "the interpreter hung for %s as it started and imported the code's libraries",
+             units_show_duration(most_stalled).text);
+    else if (waited >= most_in_all)
+        fail(error, ERROR_TIMEOUT, "the interpreter took more than %s to start and import the code's libraries",
+             units_show_duration(most_in_all).text);
+    else
+        return true;
+    return with_hint(error, "see that those imports finish with no network, or raise the limit with --timeout");
+}
+
+/* Whoever has the lock listens for all who wait, each of whom has a timeout of their own. */
+static bool warm(const struct templates *templates, struct template *template, uint64_t timeout, int cancel,
+                 struct error *error)
+{
+    for (uint64_t begun = clock_now(); !template->is_warm;) {
+        if (wait_is_cancelled(cancel))
+            return fail(error, ERROR_CANCELLED, "the run was cancelled");
+        if (!check_patience(template, clock_now() - begun, timeout, error))
+            return false;
+        struct timespec until = clock_timespec(clock_now() + WARMING_TICK);
+        if (pthread_mutex_clocklock(&template->lock, CLOCK_MONOTONIC, &until) != 0)
+            continue;
+        bool is_sound = advance(templates, template, cancel, error);
+        pthread_mutex_unlock(&template->lock);
+        if (!is_sound)
+            return false;
+    }
+    return true;
+}
+
+struct template *template_take(struct templates *templates, struct slice blueprint, bool allow_weaker, uint64_t timeout,
+                               int cancel, struct error *error)
 {
     pthread_mutex_lock(&templates->lock);
     struct template *template = find(templates, blueprint);
@@ -120,7 +166,8 @@ struct template *template_take(struct templates *templates, struct slice bluepri
         fail_no_memory(error);
         return NULL;
     }
-    if (warm(templates, template, allow_weaker, cancel, error))
+    if (warm(templates, template, timeout, cancel, error) &&
+        helper_await(template->nursery, allow_weaker, cancel, error))
         return template;
     template_give(templates, template, error->type != ERROR_CANCELLED);
     return NULL;
@@ -132,7 +179,7 @@ void template_give(struct templates *templates, struct template *template, bool 
     size_t idle = 0;
     pthread_mutex_lock(&templates->lock);
     template->users--;
-    template->is_retired |= has_failed;
+    template->is_retired |= has_failed || !(template->users || template->is_warm);
     for (struct template **link = &templates->first; *link;) {
         struct template *one = *link;
         if (one->users || (!one->is_retired && ++idle <= MAX_IDLE)) {

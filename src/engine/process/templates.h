@@ -2,6 +2,8 @@
  * Safe to use from many threads. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "confine/helper.h"
 #include "engine/process/cgroups.h"
 
@@ -21,6 +23,8 @@ struct template
     struct template *next; /* this, `users` and `is_retired` are under the lock of them all */
     size_t users;
     bool is_retired;
+    atomic_bool is_warm;
+    _Atomic uint64_t stalled; /* while it starts: for how long it has made no progress, as its nursery last said */
 
     pthread_mutex_t lock;
     struct helper *nursery;
@@ -41,9 +45,10 @@ void templates_init(struct templates *templates, const char *folder);
 void templates_destroy(struct templates *templates);
 bool templates_have_cgroups(struct templates *templates);
 
-/* Returns the template, warm. Give it back once its sandbox is gone. */
+/* Returns the template, warm. Give it back once its sandbox is gone. Warming is not the run's time, so it may outlast
+ * the run's `timeout`; but one that stalls for that long is a `timeout`. It is ended once nobody waits for it. */
 MUST_CHECK struct template *template_take(struct templates *templates, struct slice blueprint, bool allow_weaker,
-                                          int cancel, struct error *error);
+                                          uint64_t timeout, int cancel, struct error *error);
 
 /* With `has_failed`, it is ended once nothing uses it, and another takes its place. */
 void template_give(struct templates *templates, struct template *template, bool has_failed);

@@ -109,7 +109,8 @@ static struct shelf *take_shelf(struct engine_state *state, const struct recipe 
                                    recipe->language == LANGUAGE_TYPESCRIPT ? LANGUAGE_JAVASCRIPT : recipe->language,
                                    recipe->language == LANGUAGE_PYTHON ? recipe->libraries : 0,
                                    recipe->packages ? recipe->packages->folder.data : NULL,
-                                   recipe->allow_weaker};
+                                   recipe->allow_weaker,
+                                   recipe->timeout};
     pthread_mutex_lock(&state->lock);
     *error = state->no_kvm;
     pthread_mutex_unlock(&state->lock);

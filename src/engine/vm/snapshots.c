@@ -14,6 +14,8 @@
 #define MAKING_TIME (600 * SECOND)
 /* For the sandboxes to get as ready as they can, which they do after saying that they are ready. */
 #define SETTLING_TIME (300 * MILLISECOND)
+/* How long an emulated template may stall, however short the run's timeout. */
+#define EMULATED_STALL_TIME (20 * SECOND)
 #define MAX_STORED 16
 #define PAGE 4096
 #define PIECE MEGABYTE
@@ -92,12 +94,14 @@ bool snapshot_boot(struct monitor *monitor, const struct snapshot_order *order, 
     frame_put_number(&monitor->port.out, order->language);
     frame_put_number(&monitor->port.out, order->libraries);
     frame_put_number(&monitor->port.out, order->site != NULL);
+    frame_put_number(&monitor->port.out, larger(order->timeout, hardware->is_emulated ? EMULATED_STALL_TIME : 0));
     frame_end(&monitor->port.out, mark);
     if (monitor_await(monitor, order->allow_weaker, wait, error))
         return true;
     struct error cause = *error;
-    if (cause.type != ERROR_CANCELLED)
-        fail(error, ERROR_UNAVAILABLE, "a virtual machine did not boot: %s", cause.message);
+    if (cause.type == ERROR_CANCELLED || cause.type == ERROR_TIMEOUT)
+        return false;
+    fail(error, ERROR_UNAVAILABLE, "a virtual machine did not boot: %s", cause.message);
     return with_hint(error, "%s", cause.type == ERROR_UNAVAILABLE ? cause.hint : "");
 }
 

@@ -12,6 +12,7 @@ struct snapshot_order {
     unsigned libraries;
     const char *site; /* the folder of a set of packages, or NULL */
     bool allow_weaker;
+    uint64_t timeout; /* of the run that it is made for */
 };
 
 /* Its files are sealed copies in memory, since QEMU opens even a private mapping's file for writing. */

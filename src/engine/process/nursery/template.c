@@ -1,6 +1,5 @@
 /* Starting a template. It may load packages, so it is confined much as a guest is, before its program starts. */
 #include <fcntl.h>
-#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -11,9 +10,9 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
-#include "base/wait.h"
 #include "engine/process/nursery/cradle.h"
 #include "engine/process/nursery/root.h"
+#include "engine/process/nursery/stall.h"
 #include "shell/runner.h"
 
 /* It gets a /tmp that its guests do not see, and a /proc by which it can change nothing. */
@@ -96,9 +95,7 @@ bool nursery_start_template(struct nursery *nursery, struct error *error)
     }
     close(ends[1]);
     nursery->template = ends[0];
-    /* The supervisor may give up meanwhile. */
     char word = 0;
-    return (wait_for(nursery->template, POLLIN, (struct wait){NEVER, HELPER_CHANNEL_FD}) == WAIT_READY &&
-            read(nursery->template, &word, 1) == 1) ||
+    return (stall_watch(child, nursery->template) && read(nursery->template, &word, 1) == 1) ||
            explain(nursery, complaints, error);
 }
