@@ -66,7 +66,7 @@ def when_copied(statement):
 def hook(*_):
     try: {statement}
     except Exception: pass
-if sys.platform == "wasi":
+if "cloche._wasi" in sys.modules:
     sys.modules["cloche._wasi"]._reseed = hook
 else:
     from cloche._native import copying, link

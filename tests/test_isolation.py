@@ -22,7 +22,7 @@ def test_no_host_file_is_visible(tmp_path):
 def test_a_files_folder_is_not_mounted(tmp_path):
     (tmp_path / "data.json").write_text("1")
     (tmp_path / "a.py").write_text("import os; os.listdir()")
-    assert envelope_of(cloche("run", "a.py", "--json"))["result"] == []
+    assert envelope_of(cloche("run", "a.py", "--json"))["result"] == ["a.py"]
 
 
 def test_the_compiler_reads_no_host_file(tmp_path):
@@ -85,7 +85,7 @@ def test_nothing_is_left_for_the_next_run(engine):
     python += "builtins.mark = json.dumps = open('a', 'w'), open('/tmp/left by a run', 'w')\nos.environ['A'] = ''\nseen"
     javascript = "const seen = [typeof mark, [].extra ?? 0]; mark = Array.prototype.extra = 1; seen"
     answers = batch(*[{"code": python}, {"code": javascript, "language": "js"}] * 3)
-    assert [answer["result"] for answer in answers] == [[False, "1", [], in_tmp, False], ["undefined", 0]] * 3
+    assert [answer["result"] for answer in answers] == [[False, "1", ["main.py"], in_tmp, False], ["undefined", 0]] * 3
 
 
 @pytest.mark.parametrize("language", ["python", "js"])

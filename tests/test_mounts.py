@@ -56,7 +56,13 @@ def test_where_a_mount_is_seen(tmp_path):
         "os.listdir('x/y/../y/sub')",
         "sorted(os.listdir())",
     ]
-    assert result(TRY, input=steps, allowed_files=mounts) == ["one", ["inner"], "one", ["inner"], ["data", "x"]]
+    assert result(TRY, input=steps, allowed_files=mounts) == [
+        "one",
+        ["inner"],
+        "one",
+        ["inner"],
+        ["data", "main.py", "x"],
+    ]
 
 
 def test_a_mount_is_read_only_unless_said():

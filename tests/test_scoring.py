@@ -63,7 +63,7 @@ def test_what_a_test_expects_is_never_in_its_sandbox():
 import re, sys
 given = input().encode()
 def regions():
-    if sys.platform == "wasi":
+    if "cloche._wasi" in sys.modules:
         import gc, os
         yield repr([gc.get_objects(), sys.argv, dict(os.environ)]).encode()
         return
