@@ -185,6 +185,14 @@ def test_a_live_sandbox_has_the_names_but_returns_only_output(engine):
             assert copy.read_file("/home/user/b") == b"x"
 
 
+@pytest.mark.engines("wasm")
+def test_the_sdk_names_the_omitted_also_through_a_server(supervisor):
+    with sdk.Client() as client:
+        for envelope in (caller.run(SAVE + "save('a'); save('output/a', '')") for caller in (sdk, client)):
+            assert [(file.name, file.size) for file in envelope.files_omitted] == [("a", 1)]
+            assert "files_omitted=['a']" in repr(envelope)
+
+
 def test_text_that_would_swell_in_json_comes_back_as_bytes():
     code = f"os.mkdir('output'); open('output/zeros', 'wb').write(bytes({60 * MB})); save('small', '\\0\\n' * 1000)"
     files = run(SAVE + code)["files"]

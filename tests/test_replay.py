@@ -394,3 +394,13 @@ def test_a_live_sandbox_is_not_recorded():
     with sdk.Sandbox(engine="wasm") as sandbox:
         assert sandbox.run("1", record=True).error.error_type == "invalid_request"
         assert sandbox.run("1").result == 1
+
+
+def test_files_outside_output_repeat_in_tasks_too():
+    code = """open('top', 'wb').write(os.urandom(9))
+@task()
+def inner(): open('big', 'w').truncate(17 * 2**20)
+@task()
+def main(): return inner()['files_omitted']"""
+    envelope = record(TASKS + code)
+    assert (list(envelope["files"]), repeats(envelope)["result"]) == (["top"], [{"name": "big", "size": 17 * MB}])

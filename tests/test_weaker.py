@@ -5,6 +5,8 @@ import errno
 import json
 import os
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -169,6 +171,19 @@ def test_a_strict_guest_ends_with_the_supervisor(number):
         process.send_signal(number)
         wait_until(lambda: all(map(is_gone, helpers)))
     assert not list(Path("temporary").glob("*/*/sandbox"))
+
+
+def test_write_file_keeps_to_disk_under_the_strict_profile():
+    script = """import cloche
+with cloche.Sandbox(engine="process", allow_weaker=True, disk="1MB") as box:
+    box.write_file("a", bytes(600_000)); box.write_file("a", b"a" * 700_000)
+    for name, size in ("b", 600_000), ("a", 1_200_000):
+        try: box.write_file(name, bytes(size))
+        except OSError as error: print(error.errno)
+    print([entry.name for entry in box.list_files(".")], box.read_file("a") == b"a" * 700_000)"""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    options = {"env": environment, "text": True, "timeout": support.PATIENCE, **support.Caller.options}
+    assert subprocess.check_output([sys.executable, "-c", script], **options) == "28\n28\n['a'] True\n"
 
 
 def test_tools_work_under_the_strict_profile():

@@ -99,6 +99,8 @@ test("files, folders, variables and a policy", async () => {
   const copy =
     "import os, shutil; os.makedirs('output', exist_ok=True)\nfor f in '$cloche', '__proto__': shutil.copyfile(f, 'output/' + f)";
   assert.deepEqual((await run(copy, { files })).check().files, files);
+  const saved = await run("open('a', 'w').write('1'); open('big', 'w').truncate(17 << 20)");
+  assert.deepEqual([saved.files, saved.filesOmitted], [{ a: "1" }, [{ name: "big", size: 17 << 20 }]]);
 });
 
 test("a signal that has been aborted lets nothing run", async () => {

@@ -135,12 +135,14 @@ parts = [b"IHDR" + struct.pack(">IIBBBBB", 3, 1, 8, 0, 0, 0, 0), b"IDAT" + zlib.
 cloche.display(b"\\x89PNG\\r\\n\\x1a\\n" + b"".join(map(chunk, parts)), "image/png")
 os.makedirs("output", exist_ok=True)
 open("output/part.bin", "wb").write(bytes([255, 0]))
+open("large", "wb").truncate(17 << 20)
 cloche.input""")
     expect(console.group("Table").locator("th, td")).to_have_text(["index", "a", "x", "1", "y", "null"])
     expect(console.output.get_by_role("img")).to_have_js_property("naturalWidth", 3)
     with console.page.expect_download() as download:
         console.button("Download part.bin").click()
     assert download.value.path().read_bytes() == bytes([255, 0])
+    expect(console.group("Files omitted").locator("td")).to_have_text(["large", "17 MB"])
 
 
 def test_a_graph_is_checked_before_it_is_drawn(console):
