@@ -211,11 +211,6 @@ void value_write_bytes(struct buffer *out, struct slice bytes)
         value_write_tagged_bytes(out, bytes);
 }
 
-size_t value_bytes_size(struct slice bytes)
-{
-    return utf8_is_valid(bytes) ? json_string_size(bytes) : bytes.length / 3 * 4;
-}
-
 void value_write_float(struct buffer *out, double number)
 {
     yyjson_val value = {.tag = YYJSON_TYPE_NUM | YYJSON_SUBTYPE_REAL, .uni.f64 = number};

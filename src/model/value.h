@@ -28,7 +28,6 @@ MUST_CHECK bool value_read_bytes(yyjson_val *value, struct buffer *out);
 
 /* Writes a string if the bytes are UTF-8, and tagged bytes if not. */
 void value_write_bytes(struct buffer *out, struct slice bytes);
-size_t value_bytes_size(struct slice bytes); /* about what that writes */
 void value_write_tagged_bytes(struct buffer *out, struct slice bytes);
 
 /* Writes a number that reads back as a float, or a tagged one if it is not finite. */
