@@ -61,11 +61,18 @@ add_guest(python STACK 16777216
 
 # JavaScript
 
+set(library ${GUESTS}/javascript-library)
+file(MAKE_DIRECTORY ${library})
 file(GLOB_RECURSE runner_sources CONFIGURE_DEPENDS guest/javascript/src/*.ts)
-add_custom_command(OUTPUT ${GUESTS}/runner.js
-  COMMAND node ${PROJECT_SOURCE_DIR}/guest/javascript/build.mjs ${GUESTS}/runner.js
+add_custom_command(OUTPUT ${library}/runner.js
+  COMMAND node ${PROJECT_SOURCE_DIR}/guest/javascript/build.mjs ${library}/runner.js
   DEPENDS ${runner_sources} guest/javascript/build.mjs package-lock.json
   COMMENT "Bundling the JavaScript runner" VERBATIM)
+file(GLOB table_sources CONFIGURE_DEPENDS guest/javascript/tables/*.ts)
+add_custom_command(OUTPUT ${library}/tables
+  COMMAND node ${PROJECT_SOURCE_DIR}/guest/javascript/build.mjs ${library}/tables --tables ${CPYTHON}/root/share/zoneinfo
+  DEPENDS ${table_sources} guest/javascript/src/table_types.ts
+  COMMENT "Drawing the JavaScript guest's tables from Node" VERBATIM)
 add_custom_command(OUTPUT ${GUESTS}/quickjs_hooked.c
   COMMAND ${TOOL} tools.hook_quickjs ${QUICKJS}/quickjs.c ${GUESTS}/quickjs_hooked.c
   DEPENDS ${QUICKJS}/quickjs.c tools/hook_quickjs.py VERBATIM)
@@ -75,9 +82,10 @@ set(flags -D_GNU_SOURCE -D_WASI_EMULATED_SIGNAL -funsigned-char -isystem ${QUICK
 foreach(name dtoa libregexp libunicode)
   compile_for_guest(javascript ${QUICKJS}/${name}.c FLAGS ${flags} -w)
 endforeach()
-list(APPEND flags -std=gnu23 -Wall -Werror --embed-dir=${GUESTS})
+list(APPEND flags -std=gnu23 -Wall -Werror)
 compile_for_guest(javascript ${native}/internals.c FLAGS ${flags} DEPENDS ${GUESTS}/quickjs_hooked.c)
-compile_for_guest(javascript ${native}/main.c FLAGS ${flags} DEPENDS ${GUESTS}/runner.js)
-compile_for_guest(javascript ${native}/engine.c FLAGS ${flags})
-compile_for_guest(javascript ${native}/system.c FLAGS ${flags})
-add_guest(javascript STACK 8388608 LINK ${javascript} DEPENDS ${javascript})
+foreach(name engine main radix system wording zone)
+  compile_for_guest(javascript ${native}/${name}.c FLAGS ${flags})
+endforeach()
+add_guest(javascript STACK 8388608 LINK ${javascript} DEPENDS ${javascript}
+  FOLDERS ${library}=/usr/lib/cloche FOLDER_DEPENDS ${library}/runner.js ${library}/tables)

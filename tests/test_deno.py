@@ -30,7 +30,10 @@ def error(code, language="js", **fields):
     ("code", "expected"),
     [
         ("new Intl.NumberFormat('de').format(1234.5)", "1.234,5"),
-        ("await Deno.writeTextFile('a', 'b'); [Deno.cwd(), require('fs').readdirSync('.')]", ["/sandbox", ["a"]]),
+        (
+            "await Deno.writeTextFile('a', 'b'); [Deno.cwd(), require('fs').readdirSync('.')]",
+            ["/sandbox", ["a", "main.js"]],
+        ),
         ("new Response(new Blob(['a']).stream().pipeThrough(new TransformStream())).text()", "a"),
         ("import { gzipSync, gunzipSync } from 'zlib'; String(gunzipSync(gzipSync('a')))", "a"),
         ("import { DatabaseSync } from 'node:sqlite'; new DatabaseSync(':memory:').prepare('select 1 a').get().a", 1),

@@ -16,7 +16,11 @@ def test_no_host_file_is_visible(tmp_path):
     (tmp_path / "secret").write_text("s")
     paths = [str(tmp_path / "secret"), "secret", "/etc/passwd", "/proc/self", "../../../etc", "/usr/../etc", "/usr/bin"]
     assert result(f"import os; [os.path.exists(p) for p in {paths}]") == [False] * len(paths)
-    assert result("require('fs').readdirSync('/')", "js") == ["dev", "sandbox", "tmp"]
+    listed = result("['/', '/usr'].map((path) => require('fs').readdirSync(path, { recursive: path != '/' }))", "js")
+    assert listed == [
+        ["dev", "home", "mnt", "sandbox", "tmp", "usr"],
+        ["lib", "lib/cloche", "lib/cloche/runner.js", "lib/cloche/tables"],
+    ]
 
 
 def test_a_files_folder_is_not_mounted(tmp_path):

@@ -1,5 +1,5 @@
-// Bundles a runner into one file.
-// Usage: node build.mjs OUTPUT [--deno]
+// Bundles a runner into one file, or makes the tables that the one for QuickJS reads.
+// Usage: node build.mjs OUTPUT [--deno | --tables ZONEINFO]
 import { readFile, writeFile } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
 
@@ -20,6 +20,8 @@ const ENGINE_HELP = [
     "getPromiseDetails:t=>[[g,0,h][givenHost.promiseState(t)],givenHost.promiseResult(t)]",
   ],
   ["previewEntries:t=>[[],!1]", "previewEntries:(t,isIterator)=>isIterator?givenHost.previewIterator(t):[]"],
+  // Node 20 shows a buffer's byteLength without brackets.
+  ['${t.stylize(`[${r}]`,"string")}: ${i}', '${t.showHidden?t.stylize(`[${r}]`,"string"):r}: ${i}'],
 ];
 
 async function giveEngineHelp({ path }) {
@@ -64,4 +66,12 @@ async function forDeno() {
   return `(function (scope) {\n"use strict";\nconst { ${KEPT}, ${KEPT_ON_DENO} } = scope;\n${text}})(globalThis);\n`;
 }
 
-await writeFile(process.argv[2], await (process.argv[3] === "--deno" ? forDeno() : forQuickJs()));
+async function makeTables(output, zoneFolder) {
+  const text = await bundle("tables", { format: "esm", platform: "node", target: "node18" });
+  const { writeTables } = await import(`data:text/javascript,${encodeURIComponent(text)}`);
+  writeTables(output, zoneFolder);
+}
+
+const [output, kind, zoneFolder] = process.argv.slice(2);
+if (kind === "--tables") await makeTables(output, zoneFolder);
+else await writeFile(output, await (kind === "--deno" ? forDeno() : forQuickJs()));

@@ -4,7 +4,7 @@ import type { Script, SourceTextModule } from "node:vm";
 import type { Rewritten } from "../src/edits";
 import { Form, type Hooks } from "../src/engine";
 import { mapFrame } from "../src/stack";
-import { asAsyncScript, asModule, awaits, parseAs } from "./completion";
+import { asAsyncScript, asModule, awaits, parseAs, returnsIn } from "./completion";
 import { rewritten } from "./stack";
 
 const vm = process.getBuiltinModule("vm");
@@ -140,12 +140,12 @@ function compileAsyncScript(source: string, name: string, entry: string): Compil
     try {
       return plain();
     } catch (error) {
-      if (!/\bawait\b/.test(source)) throw error;
+      if (!/\b(await|return)\b/.test(source)) throw error;
     }
   }
   const body = source.replace(/^#!/, "//");
   const program = parse(body, "script");
-  if (!awaits(program)) return plain();
+  if (!awaits(program) && !returnsIn(program.body).length) return plain();
   const script = scriptOf(textOf(name, asAsyncScript(body, program, entry)), name);
   const start = runScript(script) as (share: typeof makeGlobal) => Promise<Compiled["meta"]>;
   const compiled: Compiled = { meta: {}, run: () => start(makeGlobal).then((ending) => (compiled.meta = ending)) };

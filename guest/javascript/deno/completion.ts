@@ -1,8 +1,8 @@
 /**
- * V8 gives a completion value only to a script that does not await. Any other program is rewritten to keep its own,
+ * V8 gives a completion value only to a script that neither awaits nor returns. Any other program is rewritten to keep its own,
  * by insertions that move no line.
  */
-import { type Node, parse, type Program } from "acorn";
+import { type Node, parse, type Program, type ReturnStatement } from "acorn";
 
 import { applyEdits, type Edit, type Rewritten } from "../src/edits";
 import { partsOf, type Statement } from "./statements";
@@ -27,19 +27,37 @@ function keepValue(node: Statement | null | undefined, source: string, insertion
   if (resets) insertions.push([node.end, "}"]);
 }
 
+/** Those outside every function. */
+export function returnsIn(nodes: (Statement | null | undefined)[]): ReturnStatement[] {
+  return nodes.flatMap((node) => (!node ? [] : node.type === "ReturnStatement" ? [node] : returnsIn(partsOf(node))));
+}
+
+/** It gives `{value}`, as the end of the script does. */
+function keepReturned({ start, end, argument }: ReturnStatement, source: string): Edit[] {
+  const hasSemicolon = source[end - 1] === ";";
+  const opening: Edit = [start + "return".length, argument ? "{value:(0," : "{value:(void 0"];
+  return [opening, hasSemicolon ? [end - 1, ")}"] : [end, ")};"]];
+}
+
 function rewrite(source: string, program: Program, opening: string, closing: string): Rewritten {
-  const insertions: Edit[] = [[0, opening]];
+  const insertions: Edit[] = [[0, opening], ...returnsIn(program.body).flatMap((node) => keepReturned(node, source))];
   // What comes before the last statement that surely has a value cannot matter.
   const last = program.body.findLastIndex((node) => !INERT.test(node.type));
   program.body.slice(Math.max(last, 0)).forEach((node) => {
     const isDirective = "directive" in node && node !== program.body.at(-1);
     if (!isDirective) keepValue(node, source, insertions);
   });
+  insertions.sort(([first], [second]) => first - second);
   return applyEdits(source, [...insertions, [source.length, `\n;${closing}`]]);
 }
 
 export function parseAs(source: string, sourceType: "script" | "module"): Program {
-  return parse(source, { ecmaVersion: "latest", sourceType, allowAwaitOutsideFunction: true });
+  return parse(source, {
+    ecmaVersion: "latest",
+    sourceType,
+    allowAwaitOutsideFunction: true,
+    allowReturnOutsideFunction: sourceType === "script",
+  });
 }
 
 /** Whether there is an `await` outside every function. */

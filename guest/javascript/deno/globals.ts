@@ -7,6 +7,7 @@ import { console } from "../src/node/console";
 import { capsuleTask } from "../src/tasks";
 import { disk } from "./disk";
 import { fetch } from "./fetch";
+import { mendFiles } from "./like_node";
 import { noticeNodeCrypto } from "./random";
 import { root } from "./system";
 
@@ -52,6 +53,7 @@ const made = new Map<string, object | undefined>();
 
 function findBuiltIn(specifier: string): object | undefined {
   const name = specifier.replace(/^node:/, "");
+  if (name === "fs" || name === "fs/promises") mendFiles();
   if (!Object.hasOwn(makers, name)) return /^[./]/.test(name) ? undefined : node(specifier);
   if (!made.has(name)) made.set(name, makers[name]?.());
   return made.get(name);

@@ -7,6 +7,7 @@ import { moduleHooks } from "../src/modules";
 import { decode, encode } from "../src/values";
 import { forgetModules, setHooks } from "./compiler";
 import { installGlobals } from "./globals";
+import { mendDeno } from "./like_node";
 import { idle, watchLoop } from "./loop";
 import { reseed } from "./random";
 import { serve } from "./runner";
@@ -34,6 +35,7 @@ async function warm(): Promise<void> {
 
 setHooks(moduleHooks);
 installGlobals();
+mendDeno();
 installStacks();
 watchLoop();
 // Not from a microtask, or the code's ticks would come after its promise jobs.

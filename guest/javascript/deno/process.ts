@@ -1,6 +1,7 @@
 /** A request, and what it sets in the process: the same for a run and for a live call. */
 import type { Job } from "../src/program";
 import { splitFields, textOf } from "./frames";
+import { followLocale } from "./locale";
 
 export interface Request {
   job: Job;
@@ -25,6 +26,7 @@ export function splitVariable(variable: string): [name: string, value: string] {
 
 export function setVariables(variables: string[] = []): void {
   for (const variable of variables) Deno.env.set(...splitVariable(variable));
+  followLocale();
 }
 
 export function announceExit(status: number): void {

@@ -120,6 +120,8 @@ async function run(request: Request): Promise<void> {
   const seed = request.job.seed ?? spareSeed ?? freshSeed();
   startRecording(seed, request.job.ram);
   const main = prepare(request, seed);
+  // Node runs a module from a promise job, so its own jobs come before its ticks.
+  if (main.isModule) await Promise.resolve();
   return runTopLevel(main, (completion) => runEntry(main, request, completion));
 }
 

@@ -11,6 +11,8 @@ const options: object = {
 };
 
 export const inspect = (value: unknown, given?: object): string => util.inspect(value, { ...options, ...given });
+export const formatWithOptions = (given: object, ...values: unknown[]): string =>
+  util.formatWithOptions(given, ...values);
 export const format = (...values: unknown[]): string => util.formatWithOptions(options, ...values);
 
 Reflect.deleteProperty(URL.prototype, Symbol.for("Deno.privateCustomInspect"));

@@ -3,10 +3,10 @@
 
 #include "native.h"
 
-/* The runner's side: resolve(), load() and onRejection(). */
+/* The runner's side: see setHooks() in src/host.ts. */
 static JSValue hooks;
 
-static JSValue call_hook(JSContext *context, const char *name, int count, JSValue *arguments)
+JSValue engine_call_hook(JSContext *context, const char *name, int count, JSValue *arguments)
 {
     JSValue hook = JS_GetPropertyStr(context, hooks, name);
     JSValue result = JS_Call(context, hook, JS_UNDEFINED, count, arguments);
@@ -28,14 +28,14 @@ static JSValue compile_text(JSContext *context, JSValueConst source, const char 
         return compiled;
 
     JSValue arguments[] = {JS_GetImportMeta(context, JS_VALUE_GET_PTR(compiled)), JS_NewString(context, name)};
-    JSValue done = call_hook(context, "describe", 2, arguments);
+    JSValue done = engine_call_hook(context, "describe", 2, arguments);
     return JS_IsException(done) ? done : compiled;
 }
 
 static char *resolve_module(JSContext *context, const char *from, const char *specifier, void *unused)
 {
-    JSValue path =
-        call_hook(context, "resolve", 2, (JSValue[]){JS_NewString(context, specifier), JS_NewString(context, from)});
+    JSValue path = engine_call_hook(context, "resolve", 2,
+                                    (JSValue[]){JS_NewString(context, specifier), JS_NewString(context, from)});
     const char *text = JS_IsException(path) ? NULL : JS_ToCString(context, path);
     char *copy = text ? js_strdup(context, text) : NULL;
     JS_FreeCString(context, text);
@@ -45,7 +45,7 @@ static char *resolve_module(JSContext *context, const char *from, const char *sp
 
 static JSModuleDef *load_module(JSContext *context, const char *path, void *unused)
 {
-    JSValue source = call_hook(context, "load", 1, (JSValue[]){JS_NewString(context, path)});
+    JSValue source = engine_call_hook(context, "load", 1, (JSValue[]){JS_NewString(context, path)});
     JSValue module = compile_text(context, source, path, JS_EVAL_TYPE_MODULE);
     JS_FreeValue(context, source);
     return JS_IsException(module) ? NULL : JS_VALUE_GET_PTR(module);
@@ -54,7 +54,7 @@ static JSModuleDef *load_module(JSContext *context, const char *path, void *unus
 static void track_rejection(JSContext *context, JSValueConst promise, JSValueConst reason, bool handled, void *unused)
 {
     JSValue arguments[] = {JS_DupValue(context, promise), JS_DupValue(context, reason), JS_NewBool(context, handled)};
-    JSValue done = call_hook(context, "onRejection", 3, arguments);
+    JSValue done = engine_call_hook(context, "onRejection", 3, arguments);
     if (JS_IsException(done))
         JS_FreeValue(context, JS_GetException(context));
 }
@@ -64,6 +64,7 @@ static NATIVE(set_hooks)
     hooks = JS_DupValue(context, arguments[0]);
     JS_SetModuleLoaderFunc(JS_GetRuntime(context), resolve_module, load_module, NULL);
     JS_SetHostPromiseRejectionTracker(JS_GetRuntime(context), track_rejection, NULL);
+    wording_start();
     return JS_UNDEFINED;
 }
 
@@ -184,6 +185,7 @@ static const JSCFunctionListEntry functions[] = {
     JS_CFUNC_DEF("declarationsOf", 1, internals_declarations),
     JS_CFUNC_DEF("previewIterator", 1, internals_preview_iterator),
     JS_CFUNC_DEF("caller", 0, internals_caller),
+    JS_CFUNC_DEF("reading", 0, internals_reading),
     JS_CFUNC_DEF("place", 2, internals_place),
     JS_CFUNC_DEF("isPlainJson", 1, is_plain_json),
     JS_CFUNC_DEF("encodeUtf8", 1, encode_utf8),

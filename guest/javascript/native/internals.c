@@ -1,14 +1,26 @@
-/* What QuickJS's public interface does not offer. The build puts a call to each of the two hooks into its copy of
- * js_parse_program(), and that copy is included here. */
+/* What QuickJS's public interface does not offer. tools/hook_quickjs.py puts calls to these hooks, and to some of
+ * native.h, into a copy of QuickJS, and that copy is included here. */
 #include <stdbool.h>
 
+#include "native.h"
+
 struct JSParseState;
+struct ValueSlot;
+struct array_sort_context;
 static int completion_begin(struct JSParseState *parser);
 static void completion_end(struct JSParseState *parser);
+static bool may_return(struct JSParseState *parser);
+static int parse_top_level_return(struct JSParseState *parser);
+static bool is_plain_iso_date(const uint8_t *text);
+static void notice_overflow(JSContext *context);
+static void sort_slots(struct ValueSlot *slots, size_t count, struct array_sort_context *sort);
 
 #include <quickjs_hooked.c> /* NOLINT(bugprone-suspicious-include) */
 
-#include "native.h"
+/* More nested calls than Node's stack holds. */
+#define NODE_DEPTH 13000
+/* V8 sorts an array that is shorter than this without merging. */
+#define SHORT_ARRAY 64
 
 static bool keep_completion;
 
@@ -39,6 +51,95 @@ static void completion_end(JSParseState *parser)
     emit_op(parser, OP_put_field);
     emit_atom(parser, name);
     JS_FreeAtom(parser->ctx, name);
+}
+
+static bool may_return(JSParseState *parser)
+{
+    const JSFunctionDef *code = parser->cur_func;
+    return code->is_eval && code->eval_type == JS_EVAL_TYPE_GLOBAL && code->func_kind == JS_FUNC_ASYNC;
+}
+
+/* What is returned takes the place of the completion value, in {value}. */
+static int parse_top_level_return(JSParseState *parser)
+{
+    if (next_token(parser))
+        return -1;
+    emit_op(parser, OP_object);
+    if (parser->token.val != ';' && parser->token.val != '}' && parser->token.val != TOK_EOF && !parser->got_lf) {
+        if (js_parse_expr(parser))
+            return -1;
+        emit_op(parser, OP_define_field);
+        emit_atom(parser, JS_ATOM_value);
+    }
+    emit_return(parser, true);
+    return js_parse_expect_semi(parser);
+}
+
+/* A whole date, and perhaps a time, which QuickJS and V8 read alike. */
+static bool is_plain_iso_date(const uint8_t *text)
+{
+    int fields[9];
+    bool is_local = false;
+    size_t length = strlen((const char *)text);
+    return length >= 10 && text[4] == '-' && text[7] == '-' &&
+           (length == 10 || (text[10] == 'T' && (length == 19 || text[length - 1] == 'Z'))) &&
+           !strchr((const char *)text, ',') && js_date_parse_isostring(text, fields, &is_local) && fields[3] < 24;
+}
+
+static void notice_overflow(JSContext *context)
+{
+    int depth = 0;
+    for (JSStackFrame *frame = context->rt->current_stack_frame; frame && depth < NODE_DEPTH; frame = frame->prev_frame)
+        depth++;
+    if (depth < NODE_DEPTH)
+        system_report_gap("{\"message\":\"the wasm engine's stack holds fewer of these calls than Node's\"}", false);
+}
+
+/* V8 only ever asks whether a later item goes before an earlier one. With a comparator that is not consistent, such as
+ * `a > b ? 1 : -1`, the order depends on that. */
+static int compare_slots(const void *first, const void *second, void *sort)
+{
+    int64_t distance = ((const ValueSlot *)first)->pos - ((const ValueSlot *)second)->pos;
+    if (distance > 0)
+        return js_array_cmp_generic(first, second, sort) < 0 ? -1 : 1;
+    return distance == 0 ? 0 : js_array_cmp_generic(second, first, sort) < 0 ? 1 : -1;
+}
+
+/* Puts the leading run in rising order, and returns its length. */
+static size_t take_run(ValueSlot *slots, size_t count, struct array_sort_context *sort)
+{
+    bool is_falling = compare_slots(&slots[1], &slots[0], sort) < 0;
+    size_t length = 2;
+    while (length < count && (compare_slots(&slots[length], &slots[length - 1], sort) < 0) == is_falling)
+        length++;
+    for (size_t i = 0; is_falling && i < length / 2; i++) {
+        ValueSlot slot = slots[i];
+        slots[i] = slots[length - 1 - i];
+        slots[length - 1 - i] = slot;
+    }
+    return length;
+}
+
+/* A short array gets the very comparisons that V8 makes: a run, and then binary insertion. */
+static void sort_slots(ValueSlot *slots, size_t count, struct array_sort_context *sort)
+{
+    if (count < 2 || count >= SHORT_ARRAY) {
+        rqsort(slots, count, sizeof *slots, compare_slots, sort);
+        return;
+    }
+    for (size_t next = take_run(slots, count, sort); next < count; next++) {
+        size_t low = 0;
+        for (size_t high = next; low < high;) {
+            size_t middle = (low + high) / 2;
+            if (compare_slots(&slots[next], &slots[middle], sort) < 0)
+                high = middle;
+            else
+                low = middle + 1;
+        }
+        ValueSlot slot = slots[next];
+        memmove(&slots[low + 1], &slots[low], (next - low) * sizeof slot);
+        slots[low] = slot;
+    }
 }
 
 /* Without this, Math.random() would repeat in every instance of the snapshot. */
@@ -149,6 +250,38 @@ NATIVE(internals_caller)
                 (JSValue[]){js_dup(frame->cur_func), js_int32((int)(frame->cur_pc - code->byte_code_buf - 1))});
     }
     return JS_UNDEFINED;
+}
+
+static bool is_test(uint8_t opcode)
+{
+    static const uint8_t tests[] = {
+        OP_typeof,
+        OP_typeof_is_undefined,
+        OP_typeof_is_function,
+        OP_is_undefined,
+        OP_is_undefined_or_null,
+        OP_if_false,
+        OP_if_false8,
+        OP_if_true,
+        OP_if_true8,
+        OP_lnot,
+    };
+    return memchr(tests, opcode, sizeof tests) != NULL;
+}
+
+/* For a getter of the runner's: who reads its property, and why. See Reading in src/host.ts. */
+NATIVE(internals_reading)
+{
+    JSStackFrame *getter = context->rt->current_stack_frame->prev_frame;
+    JSStackFrame *reader = getter->prev_frame;
+    JSFunctionBytecode *code = reader ? bytecode_of(reader->cur_func) : NULL;
+    if (!code || !reader->cur_pc)
+        return js_int32(0);
+    if (code->filename == bytecode_of(getter->cur_func)->filename)
+        return js_int32(2);
+    /* &&, ||, ?? and ?. test a copy. */
+    const uint8_t *next = reader->cur_pc;
+    return js_int32(is_test(next[0] == OP_dup ? next[1] : next[0]));
 }
 
 /* [file, line, column] for a function and an offset from internals_caller. */

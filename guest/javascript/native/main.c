@@ -1,5 +1,7 @@
 /* QuickJS-ng as a wasm guest. cloche_initialize runs once, at build time; cloche_run once for each call. */
 #include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "../../snapshot.h"
@@ -11,9 +13,7 @@
 #define FIRST_COLLECTION (4 * 1024 * 1024)
 
 /* A function that takes the host's functions and returns the runner's own. */
-static const char runner[] = {
-#embed "runner.js"
-    , 0};
+#define RUNNER "/usr/lib/cloche/runner.js"
 
 static JSContext *context;
 static JSValue exports;
@@ -38,6 +38,21 @@ static int should_stop(JSContext *stopped, void *unused)
     return (int)is_interrupted;
 }
 
+static JSValue load_runner(void)
+{
+    struct stat status;
+    FILE *file = fopen(RUNNER, "r");
+    size_t size = file && fstat(fileno(file), &status) == 0 ? (size_t)status.st_size : 0;
+    char *text = size ? calloc(size + 1, 1) : NULL;
+    if (!text || fread(text, size, 1, file) != 1 || fclose(file) != 0)
+        abort();
+    JSValue start = checked(JS_Eval(context, text, size, "cloche:runner", JS_EVAL_TYPE_GLOBAL));
+    /* It would stay in the snapshot, which a browser downloads. */
+    explicit_bzero(text, size);
+    free(text);
+    return start;
+}
+
 EXPORTED(cloche_initialize) void cloche_initialize(void)
 {
     JSRuntime *runtime = JS_NewRuntime();
@@ -50,8 +65,8 @@ EXPORTED(cloche_initialize) void cloche_initialize(void)
     JSValue host = JS_NewObject(context);
     engine_install(context, host);
     system_install(context, host);
-    JSValue start = checked(JS_Eval(context, runner, sizeof runner - 1, "cloche:runner", JS_EVAL_TYPE_GLOBAL));
-    exports = checked(JS_Call(context, start, JS_UNDEFINED, 1, &host));
+    zone_install(context, host);
+    exports = checked(JS_Call(context, load_runner(), JS_UNDEFINED, 1, &host));
 
     JS_RunGC(runtime);
     JSMemoryUsage usage;
@@ -101,6 +116,7 @@ EXPORTED(cloche_run) void cloche_run(void)
     if (host_on_interrupt(flags, COUNT_OF(flags)) != 0)
         abort();
     reseed();
+    system_forget_gaps();
     JSValue result = call_runner("serve");
     bool was_stopped = JS_IsException(result) && catch_interrupt();
     if (host_on_interrupt(flags, 0) != 0)
@@ -118,6 +134,7 @@ __attribute__((noinline)) static void serve_task(void)
 {
     internals_forget_caller(context);
     reseed();
+    system_forget_gaps();
     checked(call_runner("serveTask"));
 }
 

@@ -13,6 +13,10 @@
 #include "native.h"
 
 #define CHANNEL 6
+#define FRAME_GAP 13
+
+/* Whether this call has reported a gap, and an optional one. */
+static bool has_reported[2];
 
 static int64_t integer(JSContext *context, JSValueConst value)
 {
@@ -93,16 +97,44 @@ static bool borrow(JSContext *context, JSValueConst value, struct bytes *bytes)
     return bytes->data || !JS_HasException(context);
 }
 
+static int write_frame(uint32_t type, const void *payload, size_t length)
+{
+    const uint32_t header[] = {length, type};
+    const __wasi_ciovec_t parts[] = {{(const uint8_t *)header, sizeof header}, {payload, length}};
+    size_t written = 0;
+    return __wasi_fd_write(CHANNEL, parts, COUNT_OF(parts), &written);
+}
+
+void system_report_gap(const char *json, bool is_optional)
+{
+    if (!has_reported[is_optional])
+        has_reported[is_optional] = write_frame(FRAME_GAP, json, strlen(json)) == 0;
+}
+
+void system_forget_gaps(void)
+{
+    /* Writing would cost every run a page. */
+    if (has_reported[false] || has_reported[true])
+        has_reported[false] = has_reported[true] = false;
+}
+
+static NATIVE(report_gap)
+{
+    const char *json = JS_ToCString(context, arguments[0]);
+    if (!json)
+        return JS_EXCEPTION;
+    system_report_gap(json, JS_ToBool(context, arguments[1]));
+    JS_FreeCString(context, json);
+    return JS_UNDEFINED;
+}
+
 static NATIVE(send_frame)
 {
     struct bytes payload;
     uint32_t type = (uint32_t)integer(context, arguments[0]);
     if (!borrow(context, arguments[1], &payload))
         return JS_EXCEPTION;
-    const uint32_t header[] = {payload.length, type};
-    const __wasi_ciovec_t parts[] = {{(const uint8_t *)header, sizeof header}, {payload.data, payload.length}};
-    size_t written = 0;
-    int status = __wasi_fd_write(CHANNEL, parts, COUNT_OF(parts), &written);
+    int status = write_frame(type, payload.data, payload.length);
     JS_FreeCString(context, payload.owned);
     return status ? JS_ThrowPlainError(context, "the host has gone") : JS_UNDEFINED;
 }
@@ -197,13 +229,18 @@ static NATIVE(truncate_file)
     return outcome(context, ftruncate((int)integer(context, arguments[0]), integer(context, arguments[1])));
 }
 
+static JSValue milliseconds_of(JSContext *context, struct timespec time)
+{
+    return JS_NewFloat64(context, (double)time.tv_sec * 1e3 + (double)time.tv_nsec / 1e6);
+}
+
 static JSValue status_value(JSContext *context, int result, const struct stat *status)
 {
     if (result < 0)
         return outcome(context, result);
-    JSValue fields[] = {
-        JS_NewUint32(context, status->st_mode), JS_NewInt64(context, status->st_size),
-        JS_NewFloat64(context, (double)status->st_mtim.tv_sec * 1e3 + (double)status->st_mtim.tv_nsec / 1e6)};
+    JSValue fields[] = {JS_NewUint32(context, status->st_mode), JS_NewInt64(context, status->st_size),
+                        milliseconds_of(context, status->st_mtim), milliseconds_of(context, status->st_atim),
+                        milliseconds_of(context, status->st_ctim)};
     return JS_NewArrayFrom(context, COUNT_OF(fields), fields);
 }
 
@@ -290,6 +327,7 @@ static JSValue path_call(JSContext *context, JSValueConst self, int count, JSVal
 static const JSCFunctionListEntry functions[] = {
     JS_CFUNC_DEF("receive", 1, receive),
     JS_CFUNC_DEF("send", 2, send_frame),
+    JS_CFUNC_DEF("reportGap", 2, report_gap),
     JS_CFUNC_DEF("wait", 2, wait_for),
     JS_CFUNC_DEF("now", 0, now),
     JS_CFUNC_DEF("fillRandom", 1, fill_random),

@@ -1,12 +1,36 @@
 /** What native/ gives the runner on QuickJS. */
 import type { Engine, Hooks, Program } from "./engine";
 
-/** A mode, a size, and the time of the last change in milliseconds. */
-export type Status = [number, number, number];
+/** Times are in milliseconds. */
+export type Status = [mode: number, size: number, mtime: number, atime: number, ctime: number];
+
+/** Why a property is being read. */
+export const enum Reading {
+  Use,
+  /** To see whether it is there, as by `typeof`, `if` or `?.`. */
+  Test,
+  /** By the runner, or one of its libraries. */
+  Own,
+}
+
+interface NativeHooks extends Hooks {
+  onRejection(promise: object, reason: unknown, handled: boolean): void;
+  /** For all but the plainest ISO forms. */
+  parseDate(text: string): number;
+  addZoneName(text: string, date: Date): string;
+  wordError(error: object, message: string, subject: unknown): string;
+}
 
 /** A negative number from a call on a file is minus a WASI errno. */
 export interface Host extends Engine {
-  setHooks(hooks: Hooks & { onRejection(promise: object, reason: unknown, handled: boolean): void }): void;
+  setHooks(hooks: NativeHooks): void;
+  /** Only for a getter to call. */
+  reading(): Reading;
+  /** Sends a GAP frame, unless this call has sent one of its kind. */
+  reportGap(json: string, isOptional: boolean): void;
+  /** A zone's periods are as native/zone.c says. */
+  setZone(periods: ArrayBuffer): void;
+  offsetAt(periods: ArrayBuffer, time: number): number;
   runJobs(): void;
   dropJobs(): void;
   /** Ends a live call as an interrupt does, so that no `catch` or `finally` runs. */

@@ -2,21 +2,23 @@
 
 declare module "events" {
   export default class EventEmitter {
-    static once(emitter: EventEmitter, name: string): Promise<unknown[]>;
+    static once(emitter: EventEmitter, name: string, options?: object): Promise<unknown[]>;
+    _eventsCount: number;
     on(name: string, listener: (...values: never[]) => void): this;
     once(name: string, listener: (...values: never[]) => void): this;
     emit(name: string, ...values: unknown[]): boolean;
+    listenerCount(name: string): number;
     removeAllListeners(name: string): this;
   }
 }
 
 declare module "util/" {
-  const util: Record<string, unknown> & { promisify: { custom: symbol } };
+  const util: Record<string, unknown> & { promisify: { custom: symbol }; types: object };
   export default util;
 }
 
 declare module "assert/" {
-  const assert: { strict: object };
+  const assert: { AssertionError: new (details: object) => Error };
   export default assert;
 }
 

@@ -2,6 +2,7 @@
 import { hasCallsPending, takeReply } from "./calls";
 import { PromiseState, stalled } from "./engine";
 import { host } from "./host";
+import { wrongType } from "./node/arguments";
 
 type Callback = (...values: unknown[]) => unknown;
 
@@ -16,6 +17,10 @@ let lastId = 0;
 /** By when each is due. An entry is stale if its timer has since been cleared or refreshed. */
 const queue: { due: number; timer: Timeout }[] = [];
 let head = 0;
+/** The top level's immediates, until the loop first turns. In Node they follow its timers of 1 ms, as a rule. */
+const early: Timeout[] = [];
+/** When the loop last turned, if it has. An immediate is due from then, and so precedes the timers that are set with it. */
+let turnedAt: number | undefined;
 
 /** Set by `process`. Each returns whether the code has a listener that took the error. */
 export const listeners = {
@@ -26,13 +31,13 @@ export const listeners = {
 export class Timeout {
   readonly #id = ++lastId;
   readonly #run: () => void;
-  readonly #delay: number;
+  #delay: number;
   readonly #repeats: boolean;
   #entry: object | undefined;
   #isReferenced = true;
 
   constructor(callback: Callback, delay: number, values: unknown[], repeats: boolean) {
-    if (typeof callback !== "function") throw new TypeError('The "callback" argument must be a function');
+    if (typeof callback !== "function") throw wrongType("callback", "of type function", callback);
     this.#run = () => callback.apply(this, values);
     this.#delay = delay;
     this.#repeats = repeats;
@@ -42,7 +47,10 @@ export class Timeout {
   refresh(): this {
     if (!live.has(this.#id) && this.#isReferenced) referenced++;
     live.set(this.#id, this);
-    const entry = (this.#entry = { due: host.now() + this.#delay, timer: this as Timeout });
+    const entry = (this.#entry = {
+      due: this.#delay ? host.now() + this.#delay : (turnedAt ?? 0),
+      timer: this as Timeout,
+    });
     let low = head;
     for (let high = queue.length; low < high;) {
       const middle = (low + high) >>> 1;
@@ -96,8 +104,18 @@ export class Timeout {
     return head < queue.length ? queue[head].due - host.now() : LONGEST_DELAY;
   }
 
+  static startEarly(): void {
+    const soon = host.now() + 1;
+    turnedAt = queue.findLast((entry) => entry.due <= soon)?.due;
+    for (const timer of early.splice(0)) {
+      timer.#delay = 0;
+      if (live.has(timer.#id)) timer.refresh();
+    }
+  }
+
   static fire(this: void): void {
-    const { timer } = queue[head++];
+    const { timer, due } = queue[head++];
+    turnedAt = Math.max(turnedAt ?? 0, due);
     if (timer.#repeats) timer.refresh();
     else timer.close();
     timer.#run();
@@ -118,13 +136,25 @@ export const timers = {
     new Timeout(callback, bounded(delay), values, false),
   setInterval: (callback: Callback, delay?: unknown, ...values: unknown[]): Timeout =>
     new Timeout(callback, bounded(delay), values, true),
-  // As late as the shortest timer, so that it follows one set before it, as it usually does in Node.
-  setImmediate: (callback: Callback, ...values: unknown[]): Timeout =>
-    new Timeout(callback, Timeout.timeLeft() <= 1 ? 1 : 0, values, false),
+  setImmediate(this: void, callback: Callback, ...values: unknown[]): Timeout {
+    const timer = new Timeout(callback, turnedAt === undefined ? LONGEST_DELAY : 0, values, false);
+    if (turnedAt === undefined) early.push(timer);
+    return timer;
+  },
   clearTimeout: clear,
   clearInterval: clear,
   clearImmediate: clear,
 };
+
+/** For the answer to work on a file, which in Node takes some turns of the loop. */
+export function afterWork(callback: () => void): void {
+  timers.setImmediate(timers.setImmediate as Callback, callback);
+}
+
+/** For the start of a live call. */
+export function restartLoop(): void {
+  turnedAt = undefined;
+}
 
 export const lastTimer = (): number => lastId;
 
@@ -138,6 +168,7 @@ export function forgetTimers(kept = 0): void {
 }
 
 export function nextTick(callback: Callback, ...values: unknown[]): void {
+  if (typeof callback !== "function") throw wrongType("callback", "of type function", callback);
   ticks.push(() => callback(...values));
 }
 
@@ -177,6 +208,8 @@ function reportRejections(): void {
 function step(): boolean {
   const forReply = hasCallsPending();
   if (referenced === 0 && !forReply) return false;
+  if (early.length) Timeout.startEarly();
+  turnedAt = Math.max(turnedAt ?? 0, host.now());
   if (live.size === 0) {
     takeReply();
     return true;

@@ -3,76 +3,32 @@ import "./web/encoding";
 import "./node/process";
 import "./node/util";
 
-import assert from "assert/";
-import { isDeepStrictEqual } from "assert/build/internal/util/comparisons.js";
-import * as buffer from "buffer/";
-import EventEmitter from "events";
-import path from "path-browserify";
-
 import { cloche } from "./api";
 import { rewriteModule } from "./cell";
+import { markAbsent, markMissing, surface } from "./gaps";
 import { host } from "./host";
+import { parseDate } from "./intl/date_parser";
+import { defineMethods, installIntl } from "./intl/install";
+import { addZoneName } from "./intl/zones";
 import { onRejection, timers } from "./loop";
-import { builtIns, createRequire, mainModule, moduleHooks } from "./modules";
+import { createRequire, mainModule, moduleHooks } from "./modules";
+import { assert } from "./node/assert";
 import { Buffer } from "./node/buffer";
-import { console } from "./node/console";
-import { nodeCrypto, webCrypto } from "./node/crypto";
-import { fs, promises } from "./node/fs";
+import { installBuiltIns } from "./node/builtins";
+import { console, streams } from "./node/console";
+import { webCrypto } from "./node/crypto";
+import { hypot, toString } from "./node/like_v8";
 import { performance, process } from "./node/process";
-import { readline } from "./node/readline";
-import { util } from "./node/util";
 import { installStacks } from "./node/stack";
-import { check } from "./schema";
-import { capsuleTask } from "./tasks";
+import { wordError } from "./node/wording";
 import { structuredClone } from "./web/clone";
-import { installCollation } from "./web/collation";
 import { TextDecoder, TextEncoder } from "./web/encoding";
-import { AbortController, AbortSignal, Event, EventTarget } from "./web/events";
+import { AbortController, AbortSignal, CustomEvent, Event, EventTarget } from "./web/events";
 import { fetch, Request, Response } from "./web/fetch";
 import { Headers } from "./web/headers";
-import { installNumberFormat } from "./web/numbers";
 import { url } from "./web/url";
 
 export { serve, serveInterrupted, serveTask } from "./runner";
-
-const timerPromises = {
-  setTimeout: (delay?: number, value?: unknown) => new Promise((done) => timers.setTimeout(done, delay, value)),
-  setImmediate: (value?: unknown) => new Promise((done) => timers.setImmediate(done, value)),
-};
-Object.assign(timers.setTimeout, { [util.promisify.custom]: timerPromises.setTimeout });
-
-shared.console = console;
-util.isDeepStrictEqual = isDeepStrictEqual;
-
-const os = { EOL: "\n", tmpdir: () => "/tmp", homedir: () => "/sandbox", platform: () => process.platform };
-
-const modules = {
-  cloche,
-  "cloche:schema": { check },
-  "@capsule-run/sdk": { task: capsuleTask, fs, fsPromises: promises, os, process, isWasmMode: () => true },
-  assert,
-  "assert/strict": assert.strict,
-  buffer: { ...buffer, Buffer },
-  console,
-  crypto: nodeCrypto,
-  events: EventEmitter,
-  fs,
-  "fs/promises": promises,
-  module: { createRequire },
-  os,
-  path,
-  "path/posix": path,
-  perf_hooks: { performance },
-  process,
-  readline,
-  "readline/promises": readline,
-  timers,
-  "timers/promises": timerPromises,
-  url,
-  util,
-};
-const modulesByName = new Map<string, object>(Object.entries(modules));
-builtIns.find = (specifier) => modulesByName.get(specifier.replace(/^node:/, ""));
 
 const globals = {
   ...timers,
@@ -85,6 +41,7 @@ const globals = {
   cloche,
   console,
   crypto: webCrypto,
+  CustomEvent,
   Event,
   EventTarget,
   exports: mainModule.exports,
@@ -106,13 +63,31 @@ const globals = {
   __dirname: "/sandbox",
   __filename: mainModule.filename,
 };
-for (const [name, value] of Object.entries(globals)) {
-  Object.defineProperty(globalThis, name, { value, writable: true, configurable: true });
+
+function markMissingGlobals(): void {
+  const present = new Map(Object.entries({ ...globals, Error, RegExp }));
+  for (const [name, owner] of present as Map<string, { prototype: object }>) {
+    if (name in surface.members) markMissing(owner, name);
+    if (`${name}.prototype` in surface.members) markMissing(owner.prototype, `${name}.prototype`);
+  }
+  markMissing(globalThis, "globalThis", "");
+  for (const name of ["Deno", "Worker"]) markAbsent(globalThis, name, name, false);
 }
 
+for (const [name, value] of Object.entries(globals)) {
+  Object.defineProperty(globalThis, name, { value, writable: true, configurable: true });
+  // The bundler numbers a class whose name a library has too.
+  if (/^[A-Z]/.test(name)) Object.defineProperty(value, "name", { value: name });
+}
+shared.console = console;
+for (const stream of [process.stdout, process.stderr])
+  streams[stream.fd] = { stream, write: Reflect.get(stream, "write") };
+defineMethods(Math, { hypot });
+defineMethods(Function.prototype, { toString });
+installBuiltIns();
 installStacks();
-installCollation();
-installNumberFormat();
+installIntl();
+markMissingGlobals();
 // acorn compiles its tables of words when it first needs them.
 rewriteModule("import a from 'a'; export let b = /c/u;");
-host.setHooks({ ...moduleHooks, onRejection });
+host.setHooks({ ...moduleHooks, addZoneName, onRejection, parseDate, wordError });

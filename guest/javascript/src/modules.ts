@@ -13,8 +13,12 @@ import { originals } from "./stack";
 
 const BUILT_IN = "cloche:";
 
-/** Each runner sets this to what finds its built-in modules. */
-export const builtIns = { find: (_specifier: string): object | undefined => undefined };
+/** Each runner sets these. */
+export const builtIns = {
+  find: (_specifier: string): object | undefined => undefined,
+  /** The error for a module that Node has and this engine lacks. */
+  explainAbsence: (_specifier: string): Error | undefined => undefined,
+};
 
 export interface CommonModule {
   id: string;
@@ -106,6 +110,9 @@ function resolve(specifier: string, from: string, isRequire: boolean): string {
   const file = resolveFile(files, specifier.replace(/^file:\/\//, ""), base, isRequire);
   checkImport(specifier, from, file, false);
   if (file) return file;
+  // While neighbours are gathered, it may only look like an import.
+  const absence = asked ? undefined : builtIns.explainAbsence(specifier);
+  if (absence) throw absence;
   const hint = /^[./]/.test(specifier)
     ? "a module goes beside the file and is imported by a literal name; data, JSON too, needs --copy or --mount"
     : "a package goes in node_modules beside the file; the built-in modules are listed in the manual";
@@ -192,7 +199,7 @@ export function createRequire(from: unknown): (specifier: string) => unknown {
   return Object.assign(require, {
     cache,
     main: mainModule,
-    resolve: (specifier: string) => resolve(specifier, base, true),
+    resolve: (specifier: string) => resolve(specifier, base, true).replace(BUILT_IN, ""),
   });
 }
 

@@ -1,12 +1,15 @@
 /** Runs one piece of JavaScript on QuickJS, and answers with its result or its error. */
 import { forgetCalls } from "./calls";
 import { Frame } from "./channel";
+import { PromiseState } from "./engine";
 import { describe } from "./errors";
+import { quietly } from "./gaps";
 import { host } from "./host";
 import { answerToExit, type Answer, callName, compileCall, INTERRUPTED, openCall } from "./live";
-import { finish, forgetTimers, lastTimer, listeners, settle } from "./loop";
+import { finish, forgetTimers, lastTimer, listeners, restartLoop, settle } from "./loop";
 import { gatherNeighbours, mainModule } from "./modules";
-import { exitIfFailing, forgetProcess, process, resumeProcess, startProcess } from "./node/process";
+import { announce, exitIfFailing, forgetProcess, process, resumeProcess, startProcess } from "./node/process";
+import { noteSource } from "./node/wording_source";
 import {
   callTask,
   chooseEntry,
@@ -25,7 +28,11 @@ import { encode } from "./values";
 
 function runTopLevel(main: Main): unknown {
   try {
-    const completion = settle(host.run(main.program));
+    const ending = host.run(main.program);
+    // Node runs a module from a promise job, so its own jobs come before its ticks.
+    if (main.isModule) host.markHandled(ending);
+    if (main.isModule && host.promiseState(ending) !== PromiseState.Rejected) host.runJobs();
+    const completion = settle(ending);
     return main.isModule ? host.metaOf(main.program)?.result : (completion as { value: unknown }).value;
   } catch (error) {
     if (listeners.uncaught(error)) return undefined;
@@ -36,12 +43,13 @@ function runTopLevel(main: Main): unknown {
 function answerTo(value: unknown): Answer {
   const result = isThenable(value) ? settle(Promise.resolve(value)) : value;
   finish();
+  if (announce("beforeExit")) finish();
   exitIfFailing();
   return [Frame.Returned, encodeResult(result)];
 }
 
 function answerToError(error: unknown, path: string, hasCompiled: boolean): Answer {
-  const claim = JSON.stringify(describe(error, path, hasCompiled));
+  const claim = JSON.stringify(quietly(() => describe(error, path, hasCompiled)));
   try {
     process.emit("exit", 1);
   } catch {
@@ -86,10 +94,12 @@ function runCall(job: Job, source: string, original: string, input: string, args
   let hasCompiled = false;
   try {
     call.lastTimerBefore = lastTimer();
+    restartLoop();
     resumeProcess(job.env, exitCall);
     process.argv = openCall(job, source || original, input);
     const main = compileCall(job, source, original);
     hasCompiled = true;
+    noteSource(callName(), main.exports ? "" : source);
     if (main.imports) settle(host.run(main.imports));
     main.declare?.();
     const completion = runTopLevel(main);
@@ -120,6 +130,7 @@ export function serve(): void {
     process.argv = setScene(job, original, input);
     if (job.has_neighbours) gatherNeighbours(source);
     if (job.stops_at_seal) return send(answerTo(null));
+    noteSource(mainModule.filename, source);
     main = compile(source, job);
     run(main, job, input, args);
   } catch (error) {

@@ -1,17 +1,35 @@
 /** `console`, printing as Node does. */
 import { host } from "#host";
-import { format, inspect } from "#util";
+import { format, formatWithOptions, inspect } from "#util";
 
 import { table } from "./table";
+
+type Write = (text: string) => unknown;
+
+/** By descriptor: the stream of `process`, and its own `write`. Code that replaces that captures what is logged. */
+export const streams: Record<number, { stream: { write: Write }; write: unknown } | undefined> = {};
 
 let indent = "";
 const counts = new Map<string, number>();
 const clocks = new Map<string, number>();
 
+/** Node 20 puts a key that is a symbol in brackets, and the later `inspect` of both engines does not. */
+function textOf(values: unknown[]): string {
+  const text = format(...values);
+  if (!text.includes("Symbol(") || !text.includes("): ")) return text;
+  const stylize = (shown: string, style: string): string => (style === "symbol" ? `\ufdd0${shown}\ufdd1` : shown);
+  return formatWithOptions({ stylize }, ...values).replace(
+    /\ufdd0([^\ufdd1]*)\ufdd1(: )?/g,
+    (_, key: string, colon?: string) => (colon ? `[${key}]: ` : key),
+  );
+}
+
 function print(fd: number, values: unknown[]): void {
-  let text = values.length === 1 && typeof values[0] === "string" ? values[0] : format(...values);
+  let text = values.length === 1 && typeof values[0] === "string" ? values[0] : textOf(values);
   if (indent) text = indent + text.replaceAll("\n", `\n${indent}`);
-  host.write(fd, `${text.toWellFormed()}\n`, -1);
+  const known = streams[fd];
+  if (known && known.stream.write !== known.write) known.stream.write(`${text}\n`);
+  else host.write(fd, `${text.toWellFormed()}\n`, -1);
 }
 
 const log = (...values: unknown[]): void => print(1, values);
@@ -38,6 +56,7 @@ export const console = {
   log,
   info: log,
   debug: log,
+  dirxml: log,
   error,
   warn: error,
   group,

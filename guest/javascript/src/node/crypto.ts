@@ -4,8 +4,11 @@ import { md5, sha1 } from "@noble/hashes/legacy";
 import { sha224, sha256, sha384, sha512 } from "@noble/hashes/sha2";
 import type { CHash } from "@noble/hashes/utils";
 
+import { gap, markMissing, refuseOptions } from "../gaps";
 import { host } from "../host";
+import { afterWork } from "../loop";
 import { bytesOf } from "../web/encoding";
+import { DATA_TYPES, wrongType } from "./arguments";
 import { asBuffer, Buffer } from "./buffer";
 
 const HASHES: Record<string, CHash | undefined> = { md5, sha1, sha224, sha256, sha384, sha512 };
@@ -38,7 +41,7 @@ function randomInt(first: number, second?: number): number {
 
 function hashNamed(name: string): CHash {
   const hash = HASHES[name.toLowerCase().replace("-", "")];
-  if (!hash) throw new Error(`Digest method not supported: use one of ${Object.keys(HASHES).join(", ")}`);
+  if (!hash) throw gap(`hash named ${name}, only ${Object.keys(HASHES).join(", ")}`);
   return hash;
 }
 
@@ -53,6 +56,7 @@ class Hash {
   }
 
   update(data: Data, encoding?: string): this {
+    if (typeof data !== "string" && !ArrayBuffer.isView(data)) throw wrongType("data", DATA_TYPES, data);
     this.#state.update(toData(data, encoding));
     return this;
   }
@@ -72,11 +76,35 @@ const subtle = {
 
 export const webCrypto = { getRandomValues, randomUUID, subtle };
 
+markMissing(Hash.prototype, "Hash");
+markMissing(subtle, "subtle", "crypto.subtle");
+
+/** Its last argument may be a callback. */
+function orLater<Given extends unknown[]>(make: (...values: Given) => unknown): (...values: unknown[]) => unknown {
+  return (...values) => {
+    const callback =
+      typeof values.at(-1) === "function" ? (values.pop() as (error: null, made: unknown) => void) : undefined;
+    const made = make(...(values as Given));
+    return callback ? afterWork(() => callback(null, made)) : made;
+  };
+}
+
+function timingSafeEqual(first: Data, second: Data): boolean {
+  const [a, b] = [toData(first), toData(second)];
+  if (a.length === b.length) return a.reduce((differences, byte, i) => differences | (byte ^ b[i]), 0) === 0;
+  const error = new RangeError("Input buffers must have the same byte length");
+  throw Object.assign(error, { code: "ERR_CRYPTO_TIMING_SAFE_EQUAL_LENGTH" });
+}
+
 export const nodeCrypto = {
   ...webCrypto,
   webcrypto: webCrypto,
-  randomBytes,
-  randomInt,
-  createHash: (name: string): Hash => new Hash(name),
+  randomBytes: orLater(randomBytes),
+  randomInt: orLater(randomInt),
+  timingSafeEqual,
+  createHash: (name: string, options?: object): Hash => (
+    refuseOptions(options, "a hash", ["outputLength"]),
+    new Hash(name)
+  ),
   createHmac: (name: string, key: Data): Hash => new Hash(name, key),
 };

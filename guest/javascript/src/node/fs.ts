@@ -1,35 +1,58 @@
 /** `fs` and `fs/promises`. Files are in memory, so the work is always done at once and only the answer waits. */
-import { timers } from "../loop";
-import { existsSync, sync } from "./fs_sync";
+import { markAbsent } from "../gaps";
+import { afterWork } from "../loop";
+import { wrongType } from "./arguments";
+import { Dirent, Stats } from "./fs_status";
+import { createReadStream, createWriteStream } from "./fs_streams";
+import { constants, existsSync, sync } from "./fs_sync";
 
 type Call = (...values: unknown[]) => unknown;
 
 function withCallback(call: Call): Call {
   return (...values) => {
     const callback = values.pop() as Call;
-    if (typeof callback !== "function") throw new TypeError('The "cb" argument must be a function');
+    if (typeof callback !== "function") throw wrongType("cb", "of type function", callback);
     let answer: unknown[];
     try {
-      answer = [null, call(...values)];
+      const result = call(...values);
+      answer =
+        result === undefined
+          ? [null]
+          : call === calls.read || call === calls.write
+            ? [null, result, values[1]]
+            : [null, result];
     } catch (error) {
       answer = [error];
     }
-    timers.setImmediate(callback, ...answer);
+    afterWork(() => callback(...answer));
   };
 }
 
 function withPromise(call: Call): Call {
-  return (...values) => new Promise((resolve) => resolve(call(...values)));
+  const start = withCallback(call);
+  return (...values) =>
+    new Promise((resolve, reject) =>
+      start(...values, (error: Error | null, result: unknown) => (error ? reject(error) : resolve(result))),
+    );
 }
 
-function openHandle(file: unknown, flags?: unknown): object {
-  const fd = sync.open(file, flags as string | undefined);
+const handlePrototype = {};
+for (const name of "chmod chown createReadStream createWriteStream readableWebStream readLines readv utimes writev".split(
+  " ",
+))
+  markAbsent(handlePrototype, name, `FileHandle.${name}`);
+
+function openHandle(...values: unknown[]): object {
+  const fd = calls.open(...values);
   const bound = (call: unknown): Call => withPromise((call as Call).bind(undefined, fd));
   const counted = (call: unknown, key: string): Call =>
     withPromise((buffer, ...rest) => ({ [key]: (call as Call)(fd, buffer, ...rest), buffer }));
-  const { close, fstat, ftruncate, readFile, writeFile, read, write } = calls;
+  const { close, fstat, fsync, ftruncate, readFile, writeFile, read, write } = calls;
   return {
+    __proto__: handlePrototype,
     fd,
+    sync: bound(fsync),
+    datasync: bound(fsync),
     close: bound(close),
     stat: bound(fstat),
     truncate: bound(ftruncate),
@@ -45,8 +68,16 @@ const calls = sync as unknown as Record<string, Call>;
 const each = (suffix: string, wrap: (call: Call) => Call): Record<string, Call> =>
   Object.fromEntries(Object.entries(calls).map(([name, call]) => [name + suffix, wrap(call)]));
 
-const constants = { F_OK: 0, X_OK: 1, W_OK: 2, R_OK: 4 };
-
 export const promises = { ...each("", withPromise), open: withPromise(openHandle), constants };
 
-export const fs = { ...each("Sync", (call) => call), ...each("", withCallback), existsSync, constants, promises };
+export const fs = {
+  ...each("Sync", (call) => call),
+  ...each("", withCallback),
+  constants,
+  createReadStream,
+  createWriteStream,
+  Dirent,
+  existsSync,
+  promises,
+  Stats,
+};

@@ -1,8 +1,10 @@
 /** `process` and `performance`. */
 import EventEmitter from "events";
 
+import { markDifferent } from "../gaps";
 import { host } from "../host";
 import { listeners, nextTick } from "../loop";
+import { env, forgetVariables, setVariables } from "./environment";
 import { Input, Output } from "./stdio";
 
 let started = 0;
@@ -21,24 +23,29 @@ function hrtime(since: [number, number] = [0, 0]): [number, number] {
   return [Math.floor(nanoseconds / 1e9), nanoseconds % 1e9];
 }
 
+/** Returns whether anything listened. Most runs have no listener, and `emit` would be a tenth of a short one. */
+export function announce(event: "beforeExit" | "exit"): boolean {
+  return process._eventsCount > 0 && process.emit(event, process.exitCode ?? 0);
+}
+
 function announceExit(): number {
   if (!isExiting) {
     isExiting = true;
-    process.emit("exit", process.exitCode ?? 0);
+    announce("exit");
   }
   return Number(process.exitCode ?? 0) & 0xff;
 }
 
+const standardInput = (): Input => Object.assign(new Input(() => 0), { fd: 0 });
+
 class Process extends EventEmitter {
   argv = ["cloche"];
-  env: Record<string, string> = { HOME: "/sandbox" };
+  readonly execArgv = [];
+  env = env;
   exitCode: number | undefined;
-  readonly arch = "wasm32";
   readonly platform = "linux";
   readonly pid = 1;
-  readonly version = "";
-  readonly versions = {};
-  stdin = new Input();
+  stdin = standardInput();
   readonly stdout = new Output(1);
   readonly stderr = new Output(2);
   readonly nextTick = nextTick;
@@ -59,6 +66,8 @@ class Process extends EventEmitter {
 
 export const process = new Process();
 shared.process = process;
+for (const [name, value] of Object.entries({ arch: "wasm32", version: "", versions: {} }))
+  markDifferent(process, name, `process.${name}`, value);
 listeners.uncaught = (error) => process.emit("uncaughtException", error);
 listeners.unhandled = (reason, promise) => process.emit("unhandledRejection", reason, promise);
 
@@ -72,24 +81,17 @@ export function resumeProcess(variables: string[] | undefined, exit: typeof leav
   started ||= host.now();
   leave = exit;
   // The listeners that have heard one call end are not the next one's.
-  process.removeAllListeners("exit");
+  process.removeAllListeners("exit").removeAllListeners("beforeExit");
   isExiting = false;
   process.exitCode = undefined;
-  process.stdin = new Input();
+  process.stdin = standardInput();
   setVariables(variables);
-}
-
-function setVariables(variables?: string[]): void {
-  variables?.forEach((variable) => {
-    const at = variable.indexOf("=");
-    process.env[variable.slice(0, at)] = variable.slice(at + 1);
-  });
 }
 
 /** In a task's sandbox: the top level's variables and exit listeners are not the task's. */
 export function forgetProcess(): void {
-  for (const name in process.env) if (name !== "HOME") delete process.env[name];
-  process.removeAllListeners("exit");
+  forgetVariables();
+  process.removeAllListeners("exit").removeAllListeners("beforeExit");
 }
 
 /** Runs the exit listeners, and exits if the code has set a status other than 0. */

@@ -13,12 +13,16 @@ function present(error: object, frames: string): string {
   return [Error.prototype.toString.call(error), ...kept.map(mapFrame)].join("\n");
 }
 
+const original = Object.getOwnPropertyDescriptor(Error.prototype, "stack");
+
+/** As QuickJS gives them. */
+export const framesOf = (error: object): string | undefined => original?.get?.call(error) as string | undefined;
+
 export function installStacks(): void {
-  const original = Object.getOwnPropertyDescriptor(Error.prototype, "stack");
   Object.defineProperty(Error.prototype, "stack", {
     ...original,
     get(this: object): unknown {
-      const frames: unknown = original?.get?.call(this);
+      const frames = framesOf(this);
       return typeof frames === "string" ? present(this, frames) : frames;
     },
   });

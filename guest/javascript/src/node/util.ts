@@ -11,4 +11,4 @@ Object.assign(util, { format, formatWithOptions, inspect, stripVTControlCharacte
 
 Reflect.deleteProperty(globalThis, "Atomics");
 
-export { format, inspect, util };
+export { format, formatWithOptions, inspect, util };

@@ -1,7 +1,10 @@
 /** `structuredClone`. */
 import { deserialize, serialize } from "@ungap/structured-clone";
 
-export function structuredClone(value: unknown): unknown {
+import { refuseOptions } from "../gaps";
+
+export function structuredClone(value: unknown, options?: object): unknown {
+  refuseOptions(options, "structuredClone", ["transfer"]);
   try {
     return deserialize(serialize(value));
   } catch (error) {

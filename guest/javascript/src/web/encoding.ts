@@ -1,5 +1,6 @@
 /** `TextEncoder` and `TextDecoder`. */
 import { toBytes } from "../channel";
+import { gap } from "../gaps";
 import { host } from "../host";
 import { Buffer } from "../node/buffer";
 
@@ -59,7 +60,7 @@ export class TextDecoder {
 
   constructor(label = "utf-8", options: { fatal?: boolean; ignoreBOM?: boolean } = {}) {
     const encoding = ENCODINGS[label.trim().toLowerCase()];
-    if (!encoding) throw new RangeError(`The "${label}" encoding is not supported`);
+    if (!encoding) throw gap(`decoder for the encoding ${label}`);
     this.encoding = encoding;
     this.fatal = Boolean(options.fatal);
     this.ignoreBOM = Boolean(options.ignoreBOM);
@@ -71,7 +72,8 @@ export class TextDecoder {
     }
     const text = bytes.toString(this.encoding).toWellFormed();
     if (this.fatal && !Buffer.from(text, this.encoding).equals(bytes)) {
-      throw new TypeError(`The encoded data was not valid for encoding ${this.encoding}`);
+      const error = new TypeError(`The encoded data was not valid for encoding ${this.encoding}`);
+      throw Object.assign(error, { code: "ERR_ENCODING_INVALID_ENCODED_DATA" });
     }
     return text;
   }

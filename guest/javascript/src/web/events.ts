@@ -1,4 +1,5 @@
 /** `EventTarget` and `AbortController`, without the propagation that only a document needs. */
+import { refuseOptions } from "../gaps";
 import { timers } from "../loop";
 
 type Listener = ((event: Event) => void) | { handleEvent(event: Event): void };
@@ -9,11 +10,21 @@ export class Event {
   constructor(readonly type: string) {}
 }
 
+export class CustomEvent extends Event {
+  readonly detail: unknown;
+
+  constructor(type: string, init?: { detail?: unknown }) {
+    super(type);
+    this.detail = init?.detail ?? null;
+  }
+}
+
 export class EventTarget {
   /** For each type, whether each listener is for one event only. */
   readonly #listeners = new Map<string, Map<Listener, boolean>>();
 
   addEventListener(type: string, listener: Listener, options?: { once?: boolean }): void {
+    refuseOptions(options, "a listener", ["signal"]);
     const listeners = this.#listeners.get(type) ?? new Map<Listener, boolean>();
     this.#listeners.set(type, listeners.set(listener, Boolean(options?.once)));
   }

@@ -1,5 +1,6 @@
 /** `fetch`, `Request` and `Response` for QuickJS. */
 import { toBytes } from "../channel";
+import { markMissing, refuseOptions } from "../gaps";
 import { host } from "../host";
 import { exchange } from "../http";
 import { bytesOf, TextDecoder } from "./encoding";
@@ -22,6 +23,9 @@ interface ResponseInit {
 }
 
 const contents = new WeakMap<Body, Uint8Array>();
+
+const streamPrototype = {};
+markMissing(streamPrototype, "ReadableStream.prototype");
 
 class Body {
   readonly headers: Headers;
@@ -61,6 +65,7 @@ class Body {
       this.bodyUsed ? { done: true } : { done: false, value: await this.bytes() };
     const cancel = (): Promise<void> => Promise.resolve();
     return {
+      __proto__: streamPrototype,
       getReader: () => ({ read, cancel, releaseLock: cancel }),
       cancel,
       [Symbol.asyncIterator]: () => ({ next: read }),
@@ -77,6 +82,7 @@ export class Request extends Body {
   constructor(input: unknown, init: RequestInit = {}) {
     const base = input instanceof Request ? input : undefined;
     super(init.body ?? (base && contents.get(base)), init.headers ?? base?.headers);
+    refuseOptions(init, "fetch", ["dispatcher", "integrity"]);
     this.url = base?.url ?? new url.URL(String(input)).href;
     this.method = (init.method ?? base?.method ?? "GET").toUpperCase();
     this.redirect = init.redirect ?? base?.redirect ?? "follow";

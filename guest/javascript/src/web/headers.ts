@@ -63,6 +63,14 @@ export class Headers {
     return this.entries();
   }
 
+  [Symbol.for("nodejs.util.inspect.custom")](
+    _depth: number,
+    options: object,
+    inspect: (value: unknown, options: object) => string,
+  ): string {
+    return `Headers ${inspect(this.toJSON(), options)}`;
+  }
+
   toJSON(): Record<string, string> {
     return Object.fromEntries(this);
   }

@@ -2,7 +2,12 @@
 import "./encoding";
 
 import path from "path-browserify";
-import { URL, URLSearchParams } from "whatwg-url";
+import { URL as PortedUrl, URLSearchParams } from "whatwg-url";
+
+import { withNodesFailure } from "./invalid_url";
+
+const URL = withNodesFailure(PortedUrl);
+type URL = PortedUrl;
 
 const CUSTOM = Symbol.for("nodejs.util.inspect.custom");
 const PARTS = [
