@@ -28,7 +28,8 @@ demo: all
 
 dist: all
 	@echo "-- packing"
-	@$(PYTHON) -m tools.ship dist
+	@rm -rf build/dist
+	@$(PYTHON) -m tools.ship dist build/dist
 
 # Under sudo it installs what the user has built: building would fetch everything again, and leave root's files behind.
 install: $(shell test -e build -a ! -O build || echo all)
@@ -38,7 +39,7 @@ uninstall:
 	@$(BASE_PYTHON) -B -m tools.ship uninstall "$(PREFIX)" "$(DESTDIR)"
 
 test: test-programs
-	@tools/parallel '$(PYTHON) -m tools.ship dist' $(foreach folder,build/sanitized build,'ctest --test-dir $(folder) --output-on-failure')
+	@tools/parallel $(foreach folder,build/sanitized build,'ctest --test-dir $(folder) --output-on-failure')
 	$(PYTEST) tests --sanitized=$(SANITIZED) --durations 15
 	@$(MAKE) --no-print-directory test-threads
 

@@ -21,9 +21,10 @@ import pytest
 
 from support import LIBEXEC, ROOT, cloche
 
-DIST = ROOT / "build/dist"
 PYTHON = os.path.realpath(sys.executable)
 PATIENCE = 600
+# Compressing would take most of these tests' time.
+STORED = {"CLOCHE_COMPRESSION": "0"}
 ENGINES = [("wasm", "python"), ("wasm", "typescript"), ("process", "python"), ("process", "shell")]
 ENGINES += [("process", "javascript")] if (LIBEXEC / "deno").exists() else []
 SIX_SEVENS = {"python": "print(6 * 7)", "shell": "echo $((6 * 7))"}
@@ -37,10 +38,17 @@ def output(*command, env=None, **options):
     return done.stdout
 
 
-def built(pattern):
-    found = list(DIST.glob(pattern))
-    assert len(found) == 1, "run make dist"
-    return found[0]
+@pytest.fixture(scope="module")
+def built():
+    """Makes the packages as `make dist` does, and finds one by a pattern."""
+
+    def find(pattern):
+        (found,) = Path(folder).glob(pattern)
+        return found
+
+    with tempfile.TemporaryDirectory() as folder:
+        output(sys.executable, "-m", "tools.ship", "dist", folder, cwd=ROOT, env=STORED)
+        yield find
 
 
 def make(*words):
@@ -87,7 +95,7 @@ def elsewhere():
 
 
 @pytest.fixture(scope="module")
-def venv(elsewhere):
+def venv(elsewhere, built):
     folder = elsewhere.folder / "venv"
     elsewhere.output(PYTHON, "-m", "venv", folder)
     elsewhere.output(folder / "bin/python", "-m", "pip", "install", "--no-index", shutil.copy(built("*.whl"), folder))
@@ -95,7 +103,7 @@ def venv(elsewhere):
 
 
 @pytest.fixture(scope="module")
-def unpacked(elsewhere):
+def unpacked(elsewhere, built):
     output("tar", "-xf", built("*.tar.gz"), "-C", elsewhere.folder)
     return elsewhere.folder / built("*.tar.gz").name.removesuffix(".tar.gz")
 
@@ -127,7 +135,7 @@ def test_the_build_is_out_of_reach(elsewhere):
         assert b"too short" in subprocess.run(command, capture_output=True, timeout=PATIENCE).stderr
 
 
-def test_the_wheel_says_what_it_holds():
+def test_the_wheel_says_what_it_holds(built):
     with zipfile.ZipFile(built("*.whl")) as wheel:
         name, version, tag = built("*.whl").stem.split("-", 2)
         info = f"{name}-{version}.dist-info"
@@ -193,7 +201,7 @@ def test_a_command_that_is_copied_from_its_package_says_so(venv, tmp_path):
 
 def test_pip_builds_the_checkout(elsewhere):
     target = elsewhere.folder / "target"
-    output(sys.executable, "-m", "pip", "install", "--no-index", "--target", target, ".", cwd=ROOT)
+    output(sys.executable, "-m", "pip", "install", "--no-index", "--target", target, ".", cwd=ROOT, env=STORED)
     elsewhere.check_command(target / "bin/cloche")
     check_python_example(elsewhere, PYTHON, PYTHONPATH=target)
 
@@ -212,7 +220,7 @@ def test_another_system_gets_the_pure_parts_from_the_sdist(elsewhere, tmp_path):
     assert found == f"{tmp_path}/pure/cloche/__init__.py\n"
 
 
-def test_the_npm_package(elsewhere):
+def test_the_npm_package(elsewhere, built):
     (elsewhere.folder / "package.json").write_text("{}")
     elsewhere.output("npm", "install", "--offline", "--ignore-scripts", shutil.copy(built("*.tgz"), elsewhere.folder))
     Path("node_modules").mkdir()
@@ -225,7 +233,7 @@ def test_the_npm_package(elsewhere):
     elsewhere.check_command(elsewhere.folder / "node_modules/.bin/cloche")
 
 
-def test_the_archive(elsewhere, unpacked):
+def test_the_archive(elsewhere, built, unpacked):
     elsewhere.check_command(unpacked / "bin/cloche")
     with tarfile.open(built("*.tar.gz")) as archive:
         assert len({(entry.uid, entry.gid, entry.uname, entry.mtime) for entry in archive}) == 1

@@ -1,16 +1,15 @@
 """What `make dist`, `make install` and `make uninstall` run.
 
-Usage: python3 -m tools.ship (dist | install PREFIX DESTDIR | uninstall PREFIX DESTDIR)
+Usage: python3 -m tools.ship (dist FOLDER | install PREFIX DESTDIR | uninstall PREFIX DESTDIR)
 """
 
 import platform
-import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tools.ship import native, prefix, wheel
-from tools.ship.project import BUILD, ROOT, VERSION
+from tools.ship.project import BUILD, VERSION
 from tools.ship.tree import File, Tree, beneath, read_folder, write_tar
 
 BROWSER = b"bundle/libexec/cloche/browser/"
@@ -32,19 +31,17 @@ def write_archive(folder: Path, bundle: Tree) -> Path:
     return path
 
 
-def dist() -> None:
+def dist(folder: Path) -> None:
     bundle = native.bundle()
     if foreign := native.foreign_libraries(bundle):
         sys.exit(
             f"the packages would need {', '.join(foreign)} wherever they are installed\n"
             "hint: install the static libraries, then run make clean"
         )
-    folder = BUILD / "dist"
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     with ThreadPoolExecutor() as pool:
         for path in pool.map(lambda write: write(folder, bundle), [wheel.write_native, write_npm, write_archive]):
-            print(f"{path.relative_to(ROOT)} ({path.stat().st_size / 1e6:.0f} MB)")
+            print(f"{path} ({path.stat().st_size / 1e6:.0f} MB)")
 
 
 def change_prefix(verb: str, place: Path, destdir: str) -> None:
@@ -63,8 +60,8 @@ def change_prefix(verb: str, place: Path, destdir: str) -> None:
 
 def main() -> None:
     match sys.argv[1:]:
-        case ["dist"]:
-            dist()
+        case ["dist", folder]:
+            dist(Path(folder))
         case ["install" | "uninstall" as verb, place, destdir]:
             change_prefix(verb, Path(place).expanduser(), destdir)
         case _:

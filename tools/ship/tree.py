@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 # A zip file has no earlier date than 1980.
 MOMENT = max(int(os.environ.get("SOURCE_DATE_EPOCH") or 0), 315619200)
-COMPRESSION = 6
+COMPRESSION = int(os.environ.get("CLOCHE_COMPRESSION") or 6)
 
 
 class File(NamedTuple):
