@@ -44,16 +44,26 @@ static struct shelf *find(struct stock *stock, struct buffer *name)
 }
 
 /* Its disk of packages is read from the store, which may have dropped it. */
-static bool load(struct shelf *shelf, const struct snapshot_order *order, int cancel, struct error *error)
+static bool load(struct shelf *shelf, const struct snapshot_order *order, uint64_t asked_at, int cancel,
+                 struct error *error)
 {
     if (shelf->is_loaded && (!order->site || access(shelf->snapshot.packages.data, F_OK) == 0))
         return true;
+    if (asked_at < shelf->hung_at && order->timeout <= shelf->hung_for) {
+        *error = shelf->hang;
+        return false;
+    }
     if (shelf->is_loaded)
         snapshot_close(&shelf->snapshot);
     shelf->language = order->language;
     shelf->is_loaded = snapshot_open(&shelf->snapshot, order, cancel, error);
     if (!shelf->is_loaded)
         snapshot_close(&shelf->snapshot);
+    if (!shelf->is_loaded && error->type == ERROR_TIMEOUT) {
+        shelf->hang = *error;
+        shelf->hung_at = clock_now();
+        shelf->hung_for = order->timeout;
+    }
     return shelf->is_loaded;
 }
 
@@ -68,9 +78,10 @@ struct shelf *stock_take(struct stock *stock, const struct snapshot_order *order
         fail_no_memory(error);
         return NULL;
     }
+    uint64_t asked_at = clock_now();
     bool is_loaded = thread_lock(&shelf->lock, cancel) == 0 || fail(error, ERROR_CANCELLED, "the run was cancelled");
     if (is_loaded) {
-        is_loaded = load(shelf, order, cancel, error);
+        is_loaded = load(shelf, order, asked_at, cancel, error);
         pthread_mutex_unlock(&shelf->lock);
     }
     if (!is_loaded)

@@ -15,6 +15,9 @@ struct shelf {
 
     pthread_mutex_t lock;
     bool is_loaded;
+    struct error hang; /* the latest `timeout` in making it, for those who waited meanwhile with no more patience */
+    uint64_t hung_at;
+    uint64_t hung_for;
     struct snapshot snapshot;
     enum language language;
     uint64_t served;
