@@ -77,7 +77,7 @@ static void list_python(struct lists *lists, const struct recipe *recipe, const 
     SCOPED_BUFFER struct buffer libraries = {0};
     libraries_list(recipe->libraries, &libraries);
     add(&lists->arguments, "%s", recipe->python->path);
-    add_words(&lists->arguments, slice_of("-I -B -u -X utf8"), ' ');
+    add_words(&lists->arguments, slice_of("-I -B -u"), ' ');
     add(&lists->arguments, "%s/python/template.py", folder);
     add(&lists->arguments, "%s", buffer_text(&libraries));
     if (recipe->packages)
