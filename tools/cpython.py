@@ -1,30 +1,42 @@
 """Builds CPython for WASI as static libraries, with its standard library precompiled."""
 
 import hashlib
+import os
 import shutil
 import tempfile
 from pathlib import Path
 
-from tools import cpython_native
+from tools import cpython_edits, cpython_native
 from tools.cache import JOBS, cached, run
 from tools.cpython_native import LIBRARY, build_zlib, copy_library, precompile
 from tools.fetch import PINS, fetch
 
 PREFIX = "/usr"
 WASM_FEATURES = ["-mnontrapping-fptoint", "-msign-ext"]
+ARCHIVES = [
+    "libpython3.13.a",
+    "Modules/_decimal/libmpdec/libmpdec.a",
+    "Modules/_hacl/libHacl_Hash_SHA2.a",
+    "Modules/expat/libexpat.a",
+]
 
 
 def wasm_compiler() -> list[str]:
     return ["clang-19", "--target=wasm32-wasi", f"--sysroot={fetch('wasi-libc') / 'usr'}", *WASM_FEATURES]
 
 
-def cross_compile(folder: Path, native: Path) -> None:
-    source = fetch("cpython")
+def copy_source(source: Path) -> None:
+    shutil.copytree(fetch("cpython"), source, ignore=shutil.ignore_patterns("Doc", "test"))
+    for name, text in cpython_edits.edited(fetch("cpython")).items():
+        (source / name).write_text(text)
+
+
+def cross_compile(source: Path, folder: Path, native: Path) -> None:
     settings = build_zlib(wasm_compiler(), folder) | {
         "CONFIG_SITE": str(source / "Tools/wasm/config.site-wasm32-wasi"),
         "CC": " ".join(wasm_compiler()),
         "AR": "llvm-ar-19",
-        "OPT": f"-DNDEBUG -O3 -ffile-prefix-map={source}=cpython",
+        "OPT": "-DNDEBUG -O3",
     }
     options = [
         "--host=wasm32-unknown-wasi",
@@ -36,13 +48,16 @@ def cross_compile(folder: Path, native: Path) -> None:
         "--without-system-libmpdec",
         "--without-ensurepip",
         "--disable-test-modules",
+        # WebAssembly may load from any address, which lets strings be hashed by SipHash as on Linux.
+        "ac_cv_aligned_required=no",
+        "ac_cv_working_tzset=yes",
     ]
-    run([source / "configure", *options], cwd=folder, env=settings)
-    run(["make", "-j", JOBS, "python.wasm", "pybuilddir.txt"], cwd=folder)
+    # By a relative path, so that ccache knows the files again.
+    run([os.path.relpath(source / "configure", folder), *options], cwd=folder, env=settings)
+    run(["make", "-j", JOBS, *ARCHIVES, "pybuilddir.txt"], cwd=folder)
 
 
-def install(build: Path, native: Path, folder: Path) -> None:
-    source = fetch("cpython")
+def install(source: Path, build: Path, native: Path, folder: Path) -> None:
     shutil.copytree(source / "Include", folder / "include")
     shutil.copy(build / "pyconfig.h", folder / "include")
     (folder / "lib").mkdir()
@@ -59,12 +74,15 @@ def install(build: Path, native: Path, folder: Path) -> None:
 def build() -> Path:
     """Return a folder with include/, lib/ and root/, which the guest sees as /usr."""
     native = cpython_native.build() / "bin/python3"
-    inputs = Path(__file__).read_text() + repr([native.parts[-3], PINS["wasi-libc"]])
+    inputs = Path(__file__).read_text() + cpython_edits.inputs() + repr([native.parts[-3], PINS["wasi-libc"]])
 
     def make(folder: Path) -> None:
         with tempfile.TemporaryDirectory() as scratch:
-            cross_compile(Path(scratch), native)
-            install(Path(scratch), native, folder)
+            source, objects = Path(scratch, "cpython"), Path(scratch, "build")
+            copy_source(source)
+            objects.mkdir()
+            cross_compile(source, objects, native)
+            install(source, objects, native, folder)
 
     key = hashlib.sha256(inputs.encode()).hexdigest()[:12]
     return cached(f"cpython-wasi-{key}", "building CPython for WebAssembly (about three minutes)", make)

@@ -3,15 +3,16 @@
 #include <Python.h>
 #include <internal/pycore_ceval.h>
 #include <internal/pycore_runtime.h>
+#include <locale.h>
 #include <unistd.h>
 #include <wasi/api.h>
 
 #include "../snapshot.h"
+#include "depth.h"
+#include "gaps.h"
+#include "local_time.h"
+#include "maths.h"
 #include "script.h"
-
-/* CPython expects a small stack under WASI, and would stop a memoised recursion at 1,600 calls. The guest is
- * linked with 16 MB, which holds this many nested C calls: 10,000 of those. */
-#define C_RECURSION_LIMIT 30000
 
 static PyObject *runner;
 
@@ -32,9 +33,10 @@ static PyObject *checked(PyObject *result)
 
 EXPORTED(cloche_initialize) void cloche_initialize(void)
 {
+    maths_prepare();
+    setlocale(LC_CTYPE, "");
     PyPreConfig early;
     PyPreConfig_InitIsolatedConfig(&early);
-    early.utf8_mode = 1;
     check(Py_PreInitialize(&early));
 
     if (PyImport_AppendInittab(SCRIPT_MODULE, script_module_create) != 0)
@@ -42,24 +44,31 @@ EXPORTED(cloche_initialize) void cloche_initialize(void)
     PyConfig config;
     PyConfig_InitIsolatedConfig(&config);
     config.write_bytecode = 0;
+    /* A snapshot has one seed for every run. This one gives the hashes of PYTHONHASHSEED=0. */
+    config.use_hash_seed = 1;
+    config.hash_seed = 0;
     /* What is printed must be with the host at once, since the run may be stopped at any moment. */
     config.buffered_stdio = 0;
     check(PyConfig_SetBytesString(&config, &config.home, "/usr"));
     check(Py_InitializeFromConfig(&config));
     PyConfig_Clear(&config);
-    PyThreadState_Get()->c_recursion_remaining = C_RECURSION_LIMIT;
+    depth_set_ceiling(DEPTH_OF_WORKER);
     if (chdir("/sandbox") != 0)
         abort();
 
+    if (local_time_prepare() != 0)
+        checked(NULL);
     PyObject *wasi = checked(PyImport_ImportModule("cloche._wasi"));
     runner = checked(PyObject_CallMethod(wasi, "prepare", NULL));
+    if (gaps_prepare() != 0)
+        checked(NULL);
     leave_spare_heap();
 }
 
 /* For a browser, whose own stack is small, and which can only trap when it runs out. */
 EXPORTED(cloche_limit_depth) void cloche_limit_depth(int calls)
 {
-    PyThreadState_Get()->c_recursion_remaining = calls;
+    depth_set_ceiling(calls);
 }
 
 /* In place of wasi-libc's, which turns every failure into ENOTSUP, so time.sleep() would not see an interrupt. */

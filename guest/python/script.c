@@ -3,6 +3,7 @@
  * to compile. */
 #define Py_BUILD_CORE
 #include <Python.h>
+#include <cloche_hooks.h>
 #include <internal/pycore_ast.h>
 #include <internal/pycore_compile.h>
 #include <internal/pycore_parser.h>
@@ -118,7 +119,7 @@ static PyObject *make_immortal(PyObject *module, PyObject *list)
 
 static PyObject *export_to_host(PyObject *module, PyObject *unused)
 {
-    return PyLong_FromLong(export_state());
+    return PyLong_FromLong(cloche_linux_errno(export_state()));
 }
 
 PyObject *script_module_create(void)
