@@ -22,8 +22,10 @@ class Zone:
 
     def __init__(self, moments: Sequence[int], periods: Sequence[Period], rule: str) -> None:
         self._moments, self._periods = moments, periods
-        self._rule: Any = rule and _zoneinfo._parse_tz_str(rule)
-        kinds: list[Any] = [self._rule.std, self._rule.dst] if hasattr(self._rule, "std") else [self._rule] * bool(rule)
+        kinds: list[Any] = [_zoneinfo._parse_tz_str(rule)] if rule else []
+        if kinds and hasattr(kinds[0], "dst"):
+            self._rule = kinds[0]
+            kinds = [self._rule.std, self._rule.dst]
         self._lasting = [(int(kind.utcoff.total_seconds()), i, kind.tzname) for i, kind in enumerate(kinds)]
         lasting = self._lasting or periods[-1:]
         self.names = (lasting[0][2], lasting[-1][2])
