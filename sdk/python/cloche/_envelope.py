@@ -187,9 +187,9 @@ def read(text: str) -> Envelope:
 
 def blank() -> Envelope:
     """The envelope of a call that succeeded and ran no code."""
-    execution = Execution(run_id=None, task_name="main", language=None, engine=None, isolation=[], duration_ms=0.0)
-    execution.update(cpu_ms=0.0, ram_used=0, fuel_consumed=None, limits=Record(), ended=None, state=None, retries=0)
-    execution.update(moved=None, exit_code=None, host_requests=[], denials=[], teardown=None)
+    execution = Execution(run_id=None, task_name="main", language=None, engine=None, moved=None, isolation=[])
+    execution.update(duration_ms=0.0, cpu_ms=0.0, ram_used=0, fuel_consumed=None, limits=Record(), ended=None)
+    execution.update(state=None, retries=0, exit_code=None, host_requests=[], denials=[], teardown=None)
     envelope = Envelope(id=None, success=True, result=None, error=None, stdout="", stderr="", truncated=None)
     envelope.update(outputs=[], files={}, files_omitted=[], execution=execution)
     return envelope
