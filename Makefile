@@ -14,7 +14,7 @@ LONG_SUITES := ray console browser inspect
 SUITES = $(LONG_SUITES) $(filter-out $(LONG_SUITES),$(notdir $(wildcard tests/integrations/*)))
 
 .PHONY: all demo dist install uninstall test test-all test-programs test-image test-rust test-threads test-integrations
-.PHONY: fuzz guards lint lint-tools format bench soak clean dependencies
+.PHONY: fuzz guards regression lint lint-tools format bench soak clean dependencies
 .NOTPARALLEL:
 
 all: dependencies build/build.ninja
@@ -74,6 +74,9 @@ test-integrations: test-rust build/.tools
 
 guards: test-rust build/.tools
 	$(PYTHON) -m tools.guards $(GUARDS)
+
+regression: all
+	$(PYTHON) -m tools.regression $(MODULES)
 
 # The vm engine's image, for the tests and the benchmark, apart from the user's own.
 test-image: all
