@@ -9,6 +9,7 @@ foreach(name base/base64 base/buffer base/error base/text wire/delivery wire/fra
              model/address model/capture model/envelope model/fields model/files model/hosts model/json model/language
              model/money model/mounts model/policy model/policy_mcp model/policy_tool model/policy_wallet model/purity
              model/request model/requirements model/scrub model/tests model/units model/value model/variables
+             model/echoes model/escapes model/needles
              broker/broker broker/tool supervisor/claims supervisor/gap supervisor/plan
              supervisor/returned_files supervisor/verdict
              ${worker}/lookup ${worker}/scratch ${worker}/seam ${worker}/seam_tape ${worker}/tree ${worker}/wasi

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "broker/http.h"
 #include "broker/tool.h"
+#include "model/scrub.h"
 #include "model/value.h"
 
 #define MAX_RECORD 8192
@@ -54,6 +55,8 @@ static bool summarize(struct exchange *exchange, struct buffer *record)
                                "import cloche._page as p, cloche\np.summarize(*cloche.input)", buffer_slice(&input),
                                call->wait, &result, &call->error))
         return false;
+    /* Markup may have stood inside a secret, and the record is about to be cut. */
+    scrub_json(call->broker->policy, &result);
     SCOPED_JSON yyjson_doc *page = json_parse(buffer_slice(&result), "the page's summary", &call->error);
     if (page)
         write_record(record, exchange, yyjson_doc_get_root(page));

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "broker/archive.h"
 #include "model/purity.h"
 #include "model/scrub.h"
 #include "model/units.h"
@@ -151,12 +152,15 @@ static bool write_headers(struct exchange *exchange, struct curl_slist **lines, 
             return fail(error, ERROR_TASK, "the header \"%.*s\" has a character that a header cannot have",
                         SHOWN(name));
         *size += name.length + value.length + 4;
+        dropped = dropped || !range_widen(exchange, name, &value);
         if (!dropped && !put_secrets(exchange, name, &value, &dropped, error))
             return false;
         buffer_format(&line, value.length ? "%.*s: %s" : "%.*s;%s", (int)name.length, name.data, buffer_text(&value));
         if (!dropped && (line.failed || value.failed || !add_line(exchange->curl, lines, line.data)))
             return fail_no_memory(error);
     }
+    if (exchange->range.is_widened && !add_line(exchange->curl, lines, "Accept-Encoding: identity"))
+        return fail_no_memory(error);
     /* These stop libcurl from adding its own. */
     return (add_line(exchange->curl, lines, "Expect:") && (http_header(&exchange->headers, "content-type").data ||
                                                            add_line(exchange->curl, lines, "Content-Type:"))) ||
@@ -208,12 +212,15 @@ static bool hop(struct exchange *exchange, struct slice url)
     exchange->has_effect = !is_one_of(slice_of(exchange->method), "GET HEAD");
     exchange->status = 0;
     buffer_clear(&exchange->response);
+    range_begin(exchange);
     done = done && authorize(exchange, buffer_text(&shown), &call->error) &&
            write_headers(exchange, &lines, &size, &call->error) &&
            take_turn(exchange, size, buffer_text(&shown), &call->error);
     call->has_sent |= done;
     call->had_effect |= done && exchange->has_effect;
-    done = done && transfer_perform(exchange, lines);
+    done = done && transfer_perform(exchange, lines) &&
+           (!exchange->range.margin || archive_check(call->broker->policy, buffer_slice(&exchange->response),
+                                                     exchange->range.margin, exchange->wait, &call->error));
     exchange->curl->slist_free_all(lines);
 
     buffer_format(&members, "\"method\":\"%s\"", exchange->method);
@@ -225,7 +232,7 @@ static bool hop(struct exchange *exchange, struct slice url)
     return done;
 }
 
-static void drop_headers(struct buffer *headers, const char *names)
+void http_drop_headers(struct buffer *headers, const char *names)
 {
     struct buffer kept = {.failed = headers->failed};
     for (struct frame list = {.rest = buffer_slice(headers)}; list.rest.length && !list.broken;) {
@@ -248,7 +255,7 @@ static bool prepare_redirect(struct exchange *exchange, struct slice location, s
                                 : exchange->status <= 302 && strcmp(exchange->method, "POST") == 0) {
         snprintf(exchange->method, sizeof exchange->method, "GET");
         exchange->body = (struct slice){0};
-        drop_headers(&exchange->headers, "content-type content-encoding content-language content-location");
+        http_drop_headers(&exchange->headers, "content-type content-encoding content-language content-location");
     }
     exchange->was_redirected = true;
     if (!aim(exchange, location, &exchange->call->error)) {
@@ -257,7 +264,29 @@ static bool prepare_redirect(struct exchange *exchange, struct slice location, s
     }
     if (from.scheme != exchange->target.scheme || from.port != exchange->target.port ||
         strcmp(from.host, exchange->target.host) != 0)
-        drop_headers(&exchange->headers, "authorization cookie x-api-key api-key x-auth-token");
+        http_drop_headers(&exchange->headers, "authorization cookie x-api-key api-key x-auth-token");
+    buffer_clear(next);
+    buffer_append(next, buffer_slice(&exchange->address));
+    return true;
+}
+
+static bool is_redirect(const struct exchange *exchange, struct slice location)
+{
+    long status = exchange->status;
+    return exchange->follows_redirects && location.length &&
+           ((status >= 301 && status <= 303) || status == 307 || status == 308);
+}
+
+/* Once, and only where that is harmless. */
+static bool ask_for_whole(struct exchange *exchange, struct buffer *next)
+{
+    struct host_call *call = exchange->call;
+    if (exchange->has_effect || !exchange->range.was_sent) {
+        fail(&call->error, ERROR_TASK, "%s answered with a part that cannot be checked for a piece of a secret",
+             exchange->target.host);
+        return with_hint(&call->error, "ask for the whole, or for one range of bytes in the Range header of a GET");
+    }
+    exchange->range.is_left_out = true;
     buffer_clear(next);
     buffer_append(next, buffer_slice(&exchange->address));
     return true;
@@ -270,15 +299,19 @@ bool http_exchange(struct exchange *exchange, struct slice url)
     exchange->curl = curl_load(&call->error);
     for (int hops = 0; exchange->curl && hop(exchange, hops ? buffer_slice(&next) : url); hops++) {
         struct slice location = http_header(&exchange->response_headers, "location");
-        long status = exchange->status;
-        if (!exchange->follows_redirects || !location.length || status < 301 || status > 308 ||
-            (status > 303 && status < 307)) {
-            scrub_bytes(call->broker->policy, &exchange->response);
-            return !exchange->response.failed || fail_no_memory(&call->error);
+        if (is_redirect(exchange, location)) {
+            if (hops >= MAX_REDIRECTS)
+                return fail(&call->error, ERROR_TASK, "the request was redirected more than %d times", MAX_REDIRECTS);
+            if (!prepare_redirect(exchange, location, &next))
+                return false;
+            continue;
         }
-        if (hops == MAX_REDIRECTS)
-            return fail(&call->error, ERROR_TASK, "the request was redirected more than %d times", MAX_REDIRECTS);
-        if (!prepare_redirect(exchange, location, &next))
+        enum range_verdict verdict = range_cut(exchange);
+        if (verdict == RANGE_NONE)
+            scrub_bytes(call->broker->policy, &exchange->response);
+        if (verdict != RANGE_UNCHECKED)
+            return !exchange->response.failed || fail_no_memory(&call->error);
+        if (!ask_for_whole(exchange, &next))
             return false;
     }
     return false;
@@ -328,7 +361,7 @@ static void write_response(struct exchange *exchange, struct buffer *out)
 {
     /* The body has been decoded, and may have been scrubbed. */
     if (strcmp(exchange->method, "HEAD") != 0) {
-        drop_headers(&exchange->response_headers, "content-encoding content-length transfer-encoding");
+        http_drop_headers(&exchange->response_headers, "content-encoding content-length transfer-encoding");
         SCOPED_BUFFER struct buffer length = {0};
         buffer_append_number(&length, exchange->response.length);
         frame_put_bytes(&exchange->response_headers, slice_of("Content-Length"));

@@ -4,6 +4,7 @@
 
 #include "broker/broker.h"
 #include "broker/curl.h"
+#include "broker/range.h"
 
 /* Headers are fields: a name and a value for each. */
 struct exchange {
@@ -23,6 +24,7 @@ struct exchange {
     bool must_be_loopback; /* it carries a secret without TLS */
     bool has_effect;       /* its method is neither GET nor HEAD */
     bool was_sent;
+    struct range range;
 
     long status;
     struct buffer reason;
@@ -43,6 +45,9 @@ bool http_would_allow(const struct exchange *exchange, struct slice url);
 
 /* The value of the first header with this name; no data if there is none. */
 struct slice http_header(const struct buffer *headers, const char *name);
+
+/* `names` are separated by spaces. */
+void http_drop_headers(struct buffer *headers, const char *names);
 
 /* One hop, with `lines` as its headers. It sets the response's members, or the call's error. */
 MUST_CHECK bool transfer_perform(struct exchange *exchange, struct curl_slist *lines);

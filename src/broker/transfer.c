@@ -58,7 +58,8 @@ static bool count_received(struct exchange *exchange, size_t count)
              exchange->target.host, units_show_size(limit).text);
         return with_hint(error, "raise the limit with --max-received");
     }
-    if (exchange->response.length + count > MAX_VALUE_SIZE || exchange->response_headers.length > MAX_HEADER_SIZE) {
+    uint64_t most = MAX_VALUE_SIZE + (exchange->range.is_widened ? 2 * exchange->range.margin : 0);
+    if (exchange->response.length + count > most || exchange->response_headers.length > MAX_HEADER_SIZE) {
         fail(error, ERROR_DENIED, "the response from %s was refused: it is larger than the limit of 16 MB",
              exchange->target.host);
         return with_hint(error, "ask for it in parts, with a Range header");

@@ -137,6 +137,14 @@ bool host_rules_allow(const struct host_rules *rules, const struct target *targe
     return false;
 }
 
+bool host_rules_name(const struct host_rules *rules, const char *host)
+{
+    for (size_t i = 0; i < rules->count; i++)
+        if (matches_host(rules->items[i].host, host))
+            return true;
+    return false;
+}
+
 bool host_rules_allow_address(const struct host_rules *rules, const struct target *target,
                               const struct in6_addr *address)
 {

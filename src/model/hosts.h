@@ -43,6 +43,9 @@ MUST_CHECK bool host_copy(struct slice host, char *out);
 
 bool host_rules_allow(const struct host_rules *rules, const struct target *target);
 
+/* Whether some entry is for this host, whatever its method, port and path. */
+bool host_rules_name(const struct host_rules *rules, const char *host);
+
 /* Whether the target may be reached at the address that its name led to. One that is not public must be spelt
  * out by an entry. */
 bool host_rules_allow_address(const struct host_rules *rules, const struct target *target,

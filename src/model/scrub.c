@@ -1,58 +1,120 @@
 #include "model/scrub.h"
 
-#include "base/text.h"
+#include "model/echoes.h"
 
-static void escape(struct buffer *out, struct slice value, const char *special)
+static void append_scrubbed(struct buffer *out, struct slice text, const struct echoes *echoes)
 {
-    for (size_t i = 0; i < value.length; i++) {
-        if (slice_has(slice_of(special), value.data[i]))
-            buffer_append_byte(out, '\\');
-        buffer_append_byte(out, value.data[i]);
+    size_t at = 0;
+    EACH_ECHO (echoes) {
+        buffer_append(out, slice_after(slice_first(text, echo->start), at));
+        buffer_append(out, echo_stand_in(echoes, echo));
+        at = echo->end;
     }
+    buffer_append(out, slice_after(text, at));
+}
+
+static void replace(struct buffer *old, struct buffer *clean)
+{
+    clean->failed |= old->failed;
+    buffer_free(old);
+    *old = *clean;
+}
+
+/* What could not be searched is not kept. */
+static bool find(const struct policy *policy, struct buffer *bytes, struct echoes *echoes)
+{
+    if (!policy->secret_count || !bytes->length)
+        return false;
+    SCOPED_NEEDLES struct needles needles;
+    needles_make(&needles, policy);
+    if (echoes_find(echoes, &needles, buffer_slice(bytes)))
+        return echoes->list.length;
+    replace(bytes, &(struct buffer){.failed = true});
+    return false;
 }
 
 void scrub_bytes(const struct policy *policy, struct buffer *bytes)
 {
-    /* Some encoders of JSON escape the slash too. */
-    static const char *const escapings[] = {"", "\"\\", "\"\\/"};
-    for (const struct secret *secret = policy->secrets; secret < policy->secrets + policy->secret_count; secret++) {
-        size_t last_length = 0;
-        for (size_t i = 0; i < COUNT_OF(escapings); i++) {
-            SCOPED_BUFFER struct buffer echo = {0};
-            escape(&echo, buffer_slice(&secret->value), escapings[i]);
-            bytes->failed |= echo.failed;
-            if (echo.length != last_length)
-                text_replace(bytes, buffer_slice(&echo), buffer_slice(&secret->placeholder));
-            last_length = echo.length;
-        }
-    }
+    SCOPED_ECHOES struct echoes echoes = {0};
+    struct buffer clean = {0};
+    if (!find(policy, bytes, &echoes))
+        return;
+    append_scrubbed(&clean, buffer_slice(bytes), &echoes);
+    replace(bytes, &clean);
 }
 
-static void scrub_strings(struct buffer *json, struct slice echo, struct slice placeholder)
+void scrub_in_place(const struct policy *policy, struct buffer *bytes)
 {
-    struct buffer clean = {.failed = json->failed};
-    bool in_string = false;
-    for (struct slice rest = buffer_slice(json); rest.length;) {
-        bool is_echo = in_string && slice_equals(slice_first(rest, echo.length), echo);
-        size_t step = is_echo ? echo.length : slice_starts(rest, "\\u") ? 6 : rest.data[0] == '\\' ? 2 : 1;
-        in_string ^= rest.data[0] == '"';
-        buffer_append(&clean, is_echo ? placeholder : slice_first(rest, step));
-        rest = slice_after(rest, step);
-    }
-    buffer_free(json);
-    *json = clean;
+    SCOPED_ECHOES struct echoes echoes = {0};
+    if (!find(policy, bytes, &echoes))
+        return;
+    EACH_ECHO (&echoes)
+        for (size_t i = echo->start; i < echo->end; i++)
+            bytes->data[i] = bytes->data[i] ? 'x' : '\0';
+}
+
+bool scrub_would_change(const struct policy *policy, struct slice bytes)
+{
+    SCOPED_ECHOES struct echoes echoes = {0};
+    SCOPED_NEEDLES struct needles needles;
+    needles_make(&needles, policy);
+    return !echoes_find(&echoes, &needles, bytes) || echoes.list.length;
+}
+
+/* The next string of `rest`, with its quotes. */
+static struct slice take_string(struct slice *rest)
+{
+    slice_split(rest, '"');
+    size_t end = 0;
+    while (end < rest->length && rest->data[end] != '"')
+        end += rest->data[end] == '\\' ? 2 : 1;
+    struct slice string = end < rest->length ? (struct slice){rest->data - 1, end + 2} : (struct slice){0};
+    *rest = slice_after(*rest, end + 1);
+    return string;
+}
+
+/* Appends `string` as it should be, if that is not as it is. */
+static void scrub_string(const struct needles *needles, struct slice string, struct buffer *out)
+{
+    SCOPED_ECHOES struct echoes echoes = {0};
+    SCOPED_BUFFER struct buffer clean = {0};
+    struct error ignored;
+    SCOPED_JSON yyjson_doc *parsed = slice_has(string, '\\') ? json_parse(string, "a string", &ignored) : NULL;
+    struct slice text =
+        parsed ? json_text(yyjson_doc_get_root(parsed)) : slice_after(slice_first(string, string.length - 1), 1);
+    out->failed |= !echoes_find(&echoes, needles, text);
+    if (!echoes.list.length)
+        return;
+    append_scrubbed(&clean, text, &echoes);
+    json_write_string(out, buffer_slice(&clean));
+    out->failed |= clean.failed;
 }
 
 void scrub_json(const struct policy *policy, struct buffer *json)
 {
-    for (const struct secret *secret = policy->secrets; json->length && secret < policy->secrets + policy->secret_count;
-         secret++) {
-        SCOPED_BUFFER struct buffer echo = {0};
-        escape(&echo, buffer_slice(&secret->value), "\"\\");
-        json->failed |= echo.failed;
-        if (echo.length && memmem(json->data, json->length, echo.data, echo.length))
-            scrub_strings(json, buffer_slice(&echo), buffer_slice(&secret->placeholder));
+    if (!policy->secret_count || !json->length)
+        return;
+    SCOPED_NEEDLES struct needles needles;
+    needles_make(&needles, policy);
+    struct buffer clean = {.failed = needles.list.failed};
+    struct slice whole = buffer_slice(json);
+    size_t copied = 0;
+    for (struct slice rest = whole; rest.length && !clean.failed;) {
+        SCOPED_BUFFER struct buffer changed = {0};
+        struct slice string = take_string(&rest);
+        if (string.length > needles.shortest)
+            scrub_string(&needles, string, &changed);
+        clean.failed |= changed.failed;
+        if (!changed.length)
+            continue;
+        buffer_append(&clean, slice_after(slice_first(whole, (size_t)(string.data - whole.data)), copied));
+        buffer_append(&clean, buffer_slice(&changed));
+        copied = whole.length - rest.length;
     }
+    if (!copied && !clean.failed)
+        return;
+    buffer_append(&clean, slice_after(whole, copied));
+    replace(json, &clean);
 }
 
 void scrub_envelope(const struct policy *policy, struct envelope *envelope)

@@ -105,14 +105,6 @@ void reel_take_frame(struct reel *reel, const struct frame *frame)
     trace_take_frame(&reel->trace, frame);
 }
 
-static bool has_secret(const struct policy *policy, struct slice bytes)
-{
-    SCOPED_BUFFER struct buffer scrubbed = {0};
-    buffer_append(&scrubbed, bytes);
-    scrub_bytes(policy, &scrubbed);
-    return scrubbed.failed || !slice_equals(buffer_slice(&scrubbed), bytes);
-}
-
 /* A guest may have read one in pieces. */
 static bool has_secret_in_pieces(const struct policy *policy, struct slice tape, enum tape_kind kind)
 {
@@ -120,7 +112,7 @@ static bool has_secret_in_pieces(const struct policy *policy, struct slice tape,
     for (struct tape_entry entry; tape_read(&tape, &entry);)
         if (entry.kind == kind)
             buffer_append(&joined, entry.bytes);
-    return joined.failed || has_secret(policy, buffer_slice(&joined));
+    return joined.failed || scrub_would_change(policy, buffer_slice(&joined));
 }
 
 void reel_end(struct reel *reel, const struct report *report, uint64_t cpu)
@@ -134,7 +126,7 @@ void reel_end(struct reel *reel, const struct report *report, uint64_t cpu)
     if (make_room(recorder, 0))
         take_write_end(&reel->take, &take);
     /* The host's replies have been scrubbed, but the code's own input and its mounts are shown to it as they are. */
-    if (policy->secret_count && (has_secret(policy, buffer_slice(&reel->take)) ||
+    if (policy->secret_count && (scrub_would_change(policy, buffer_slice(&reel->take)) ||
                                  has_secret_in_pieces(policy, take.launch.tape, TAPE_CHANNEL) ||
                                  has_secret_in_pieces(policy, take.launch.tape, TAPE_MOUNT_DATA)))
         recorder->holds_secret = true;

@@ -1,0 +1,158 @@
+#include "broker/range.h"
+
+#include <inttypes.h>
+
+#include "broker/http.h"
+#include "model/scrub.h"
+
+/* Room for each character to be escaped three deep, in base64, in UTF-16. */
+#define MARGIN_PER_BYTE 64
+#define LEAST_MARGIN KILOBYTE
+#define OPEN_END UINT64_MAX
+
+void range_begin(struct exchange *exchange)
+{
+    const struct policy *policy = exchange->call->broker->policy;
+    bool may_know = false;
+    size_t longest = 0;
+    for (const struct secret *secret = policy->secrets; secret < policy->secrets + policy->secret_count; secret++) {
+        may_know |= secret->is_withheld || host_rules_name(&secret->hosts, exchange->target.host);
+        longest = larger(longest, secret->value.length);
+    }
+    may_know &= strcmp(exchange->method, "HEAD") != 0;
+    exchange->range =
+        (struct range){may_know ? LEAST_MARGIN + MARGIN_PER_BYTE * longest : 0, exchange->range.is_left_out};
+}
+
+/* These two skip the blanks that follow. */
+static bool take_word(struct slice *text, const char *word)
+{
+    bool is_there = slice_is_any_case(slice_first(*text, strlen(word)), word);
+    *text = slice_trim(slice_after(*text, is_there ? strlen(word) : 0));
+    return is_there;
+}
+
+/* Of up to 18 digits, so that no sum overflows. */
+static bool take_number(struct slice *text, uint64_t *number)
+{
+    size_t count = 0;
+    for (*number = 0; count < smaller(text->length, 18) && is_digit(text->data[count]); count++)
+        *number = *number * 10 + (uint64_t)(text->data[count] - '0');
+    *text = slice_trim(slice_after(*text, count));
+    return count;
+}
+
+/* One range only. */
+static bool read_wish(struct slice text, struct range *range)
+{
+    if (!take_word(&text, "bytes") || !take_word(&text, "="))
+        return false;
+    range->is_suffix = !take_number(&text, &range->first);
+    if (!take_word(&text, "-"))
+        return false;
+    if (!take_number(&text, &range->last))
+        range->last = range->is_suffix ? 0 : OPEN_END;
+    return !text.length && (range->is_suffix ? range->last > 0 : range->first <= range->last);
+}
+
+/* Range, and the likes of Request-Range and x-ms-range. */
+static bool asks_for_range(struct slice name)
+{
+    return slice_is_any_case(slice_last(name, strlen("range")), "range") && !slice_is_any_case(name, "if-range") &&
+           !slice_is_any_case(name, "content-range");
+}
+
+bool range_widen(struct exchange *exchange, struct slice name, struct buffer *value)
+{
+    struct range *range = &exchange->range;
+    if (!range->margin || !asks_for_range(name))
+        return true;
+    bool is_get = strcmp(exchange->method, "GET") == 0;
+    /* Some hosts count rows so, and some say so where to write. What they answer is checked all the same. */
+    bool is_other = !strcasestr(buffer_text(value), "bytes") || (!is_get && !slice_is_any_case(name, "range"));
+    if (range->is_left_out || range->is_widened || (!is_other && (!is_get || !read_wish(buffer_slice(value), range))))
+        return false;
+    range->was_sent = true;
+    if (is_other)
+        return true;
+    range->is_widened = true;
+    buffer_truncate(value, 0);
+    buffer_append_text(value, "bytes=");
+    if (!range->is_suffix)
+        buffer_append_number(value, range->first - smaller(range->first, range->margin));
+    buffer_append_byte(value, '-');
+    if (range->last != OPEN_END)
+        buffer_append_number(value, range->last + range->margin);
+    return true;
+}
+
+struct part {
+    uint64_t first;
+    uint64_t end;
+    uint64_t total; /* OPEN_END if the host does not say */
+};
+
+/* The offsets must be those of the body as it is here, which they are not once libcurl has decoded it. */
+static bool read_part(const struct exchange *exchange, struct slice text, struct part *part)
+{
+    struct slice coding = http_header(&exchange->response_headers, "content-encoding");
+    if (!take_number(&text, &part->first) || !take_word(&text, "-") || !take_number(&text, &part->end) ||
+        !take_word(&text, "/"))
+        return false;
+    part->end++;
+    part->total = OPEN_END;
+    return (take_word(&text, "*") || take_number(&text, &part->total)) && !text.length && part->end <= part->total &&
+           part->first + exchange->response.length == part->end &&
+           (!coding.length || slice_is_any_case(coding, "identity"));
+}
+
+static void answer(struct exchange *exchange, const struct part *got, uint64_t first, uint64_t end)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    struct buffer *body = &exchange->response;
+    if (first < end) {
+        scrub_in_place(exchange->call->broker->policy, body);
+        buffer_truncate(body, smaller(body->length, end - got->first));
+        buffer_drop_front(body, smaller(body->length, first - got->first));
+        buffer_format(&text, "bytes %" PRIu64 "-%" PRIu64 "/", first, end - 1);
+    } else {
+        exchange->status = 416;
+        buffer_clear(body);
+        buffer_clear(&exchange->reason);
+        buffer_append_text(&exchange->reason, "Range Not Satisfiable");
+        buffer_append_text(&text, "bytes */");
+    }
+    if (got->total == OPEN_END)
+        buffer_append_byte(&text, '*');
+    else
+        buffer_append_number(&text, got->total);
+    http_drop_headers(&exchange->response_headers, "content-range content-md5 content-digest");
+    frame_put_bytes(&exchange->response_headers, slice_of("Content-Range"));
+    frame_put_bytes(&exchange->response_headers, buffer_slice(&text));
+    body->failed |= text.failed || exchange->response_headers.failed;
+}
+
+enum range_verdict range_cut(struct exchange *exchange)
+{
+    const struct range *range = &exchange->range;
+    struct slice stated = http_header(&exchange->response_headers, "content-range");
+    bool is_bytes = take_word(&stated, "bytes");
+    bool is_part = is_bytes ? exchange->status / 100 == 2
+                            : exchange->status == 206 && (range->is_widened || (range->was_sent && !stated.length));
+    struct part got;
+    if (!range->margin || !is_part)
+        return RANGE_NONE;
+    if (!is_bytes || !read_part(exchange, stated, &got))
+        return RANGE_UNCHECKED;
+    if (!range->is_widened)
+        return got.first == 0 && got.end == got.total ? RANGE_NONE : RANGE_UNCHECKED;
+
+    /* The host may have sent less than it was asked for. */
+    uint64_t safe_first = got.first ? got.first + range->margin : 0;
+    uint64_t safe_end = got.end == got.total ? got.end : got.end - smaller(got.end, range->margin);
+    uint64_t first = range->is_suffix ? got.total - smaller(got.total, range->last) : range->first;
+    if (first < got.total && (first < safe_first || first >= safe_end))
+        return RANGE_UNCHECKED;
+    answer(exchange, &got, first, range->is_suffix ? safe_end : smaller(add_saturating(range->last, 1), safe_end));
+    return RANGE_CUT;
+}
