@@ -46,24 +46,30 @@ endfunction()
 
 # Python
 
-foreach(name depth gaps linux_numbers local_time locale maths object_size paths sizes strftime main script)
+foreach(name depth gaps hooks linux_numbers local_time locale maths modes object_size paths sizes strftime main script)
   compile_for_guest(python ${PROJECT_SOURCE_DIR}/guest/python/${name}.c
                     FLAGS -Wall -Werror -isystem ${CPYTHON}/include)
 endforeach()
 # Calls to each of these go to __wrap_NAME, in guest/python.
 set(wrapped PyDescr_NewMethod PyErr_NoMemory PyTraceBack_Here Py_SetRecursionLimit _PyTime_gmtime _PyTime_localtime
-            __wasilibc_find_relpath_alloc chdir mktime setlocale wcsftime
+            __wasilibc_find_relpath_alloc chdir clock_gettime mktime setlocale wcsftime
+            access faccessat fstat fstatat lstat mkdir mkdirat open openat stat
             acos asin atan atan2 cos cosh hypot log10 sin tan tanh)
 list(TRANSFORM wrapped PREPEND -Wl,--wrap=)
 file(GLOB python_libraries ${CPYTHON}/lib/*.a)
 file(GLOB python_runner CONFIGURE_DEPENDS guest/python/*/*.py)
+set(linux_names ${GUESTS}/python-share/linux-names)
+add_custom_command(OUTPUT ${linux_names}
+  COMMAND ${NATIVE_CPYTHON}/bin/python3 -I ${PROJECT_SOURCE_DIR}/tools/linux_names.py ${linux_names}
+  DEPENDS tools/linux_names.py
+  COMMENT "Listing the names that Python has on Linux" VERBATIM)
 add_guest(python STACK 16777216
   LINK ${python} ${python_libraries} ${wrapped}
        -ldl -lwasi-emulated-signal -lwasi-emulated-getpid -lwasi-emulated-process-clocks
   DEPENDS ${python} ${python_libraries}
   FOLDERS ${CPYTHON}/root=/usr ${PROJECT_SOURCE_DIR}/guest/python/cloche=/usr/lib/python3.13/cloche
-          ${PROJECT_SOURCE_DIR}/guest/python/capsule=/usr/lib/python3.13/capsule
-  FOLDER_DEPENDS ${python_runner} ${python_libraries})
+          ${PROJECT_SOURCE_DIR}/guest/python/capsule=/usr/lib/python3.13/capsule ${GUESTS}/python-share=/usr/share/cloche
+  FOLDER_DEPENDS ${linux_names} ${python_runner} ${python_libraries})
 
 # JavaScript
 

@@ -163,8 +163,7 @@ def test_kind_of_error(code, error_type, exception):
         ("input()", "--stdin"),
         only("wasm", "import numpy", "standard library"),
         only("wasm", "import sqlite3", "without"),
-        only("wasm", "import threading; threading.Thread().start()", "no threads"),
-        only("wasm", "import subprocess; subprocess.run(['ls'])", "no other programs"),
+        only("wasm", "import threading; threading.Thread().start()", "--engine process"),
         ("open('/a', 'w')", "/sandbox"),
     ],
 )

@@ -3,6 +3,8 @@
 
 #include <internal/pycore_frame.h>
 
+#include "hooks.h"
+
 /* The nested calls that a report may need, when it is the stack that has run out. */
 #define SPARE_DEPTH 100
 #define LARGE_OBJECT "the wasm engine cannot make an object of 2 GB or more"
@@ -98,7 +100,9 @@ int __wrap_PyTraceBack_Here(PyFrameObject *frame)
             PyErr_SetString(PyErr_ExceptionMatches(PyExc_RecursionError) ? PyExc_RecursionError : PyExc_OverflowError,
                             found.message);
     }
-    return __real_PyTraceBack_Here(frame);
+    int status = __real_PyTraceBack_Here(frame);
+    hooks_note_error(frame);
+    return status;
 }
 
 PyObject *__real_PyErr_NoMemory(void);

@@ -10,6 +10,7 @@
 #include "../snapshot.h"
 #include "depth.h"
 #include "gaps.h"
+#include "hooks.h"
 #include "local_time.h"
 #include "maths.h"
 #include "script.h"
@@ -39,7 +40,8 @@ EXPORTED(cloche_initialize) void cloche_initialize(void)
     PyPreConfig_InitIsolatedConfig(&early);
     check(Py_PreInitialize(&early));
 
-    if (PyImport_AppendInittab(SCRIPT_MODULE, script_module_create) != 0)
+    if (PyImport_AppendInittab(SCRIPT_MODULE, script_module_create) != 0 ||
+        PyImport_AppendInittab(HOOKS_MODULE, hooks_module_create) != 0)
         abort();
     PyConfig config;
     PyConfig_InitIsolatedConfig(&config);

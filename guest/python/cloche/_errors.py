@@ -4,6 +4,7 @@ import errno
 import os
 import sys
 import traceback
+from collections.abc import Callable
 
 from cloche import _hints, _lazy, _sources, _values
 from cloche._calls import Denied
@@ -11,6 +12,9 @@ from cloche._calls import Denied
 _OURS = os.path.dirname(__file__) + "/"
 _MOST_TEXT = 16000
 _MOST_WRAPPED = 100
+
+on_uncaught: Callable[[list[BaseException]], object] = len
+"""The engine may look at the error that ends a job, and at those that it stands for."""
 
 
 def _shorten(text: str) -> str:
@@ -62,10 +66,23 @@ def print_error(error: BaseException) -> None:
     print(_lazy.apart(lambda: "".join(_summarize(error).format())), end="", file=sys.stderr)
 
 
+def call_hook(error: BaseException) -> None:
+    """The code's own sys.excepthook."""
+    step = error.__traceback__
+    while step and not _sources.is_users(step.tb_frame.f_code.co_filename):
+        step = step.tb_next
+    try:
+        sys.excepthook(type(error), error.with_traceback(step), step)
+    except Exception as failure:
+        print("Error in sys.excepthook:", file=sys.stderr)
+        print_error(failure)
+
+
 def describe(error: BaseException, name: str, has_compiled: bool) -> dict[str, object]:
     summary = _summarize(error)
     line = next((frame.lineno for frame in reversed(summary.stack) if frame.filename == name), None)
     wrapped = _unwrap(error)
+    on_uncaught(wrapped)
     error_type, message = "task_error", _values.describe(error, str)
     hint = next(filter(None, map(_hints.hint_for, wrapped)), None)
     if _is_out_of_memory(error):

@@ -1,61 +1,47 @@
 """An asyncio event loop for WASI, which has no sockets, signals or threads."""
 
 import asyncio
-import concurrent.futures
+import math
 import select
 import selectors
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from cloche import _channel, _wasi_link
+from cloche import _channel, _gap_watch, _threads, _wasi_link
 
-_A_DAY = 86400.0
+
+def _lacking(message: str) -> BaseException:
+    return _gap_watch.mark(NotImplementedError(message), message)
 
 
 class _Sleeper(selectors.BaseSelector):
-    """All that there is to wait for is a reply from the host."""
+    """All that there is to wait for is a reply from the host, or a simulated thread."""
 
     is_woken = False
 
     def register(self, fileobj: Any, events: int, data: Any = None) -> selectors.SelectorKey:
-        raise NotImplementedError("the wasm engine's event loop cannot watch a descriptor")
+        raise _lacking("the wasm engine's event loop cannot watch a descriptor")
 
     def unregister(self, fileobj: Any) -> selectors.SelectorKey:
         raise KeyError(fileobj)
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        if self.is_woken:
-            self.is_woken, timeout = False, 0
         if _wasi_link.has_calls_pending():
-            if timeout is None or select.select([_channel.DESCRIPTOR], [], [], timeout)[0]:
+            patience = (
+                0 if self.is_woken else min(_threads.time_to_next_event(), math.inf if timeout is None else timeout)
+            )
+            if patience == math.inf or select.select([_channel.DESCRIPTOR], [], [], patience)[0]:
                 _wasi_link.take_reply()
-        elif timeout != 0:
-            time.sleep(_A_DAY if timeout is None else timeout)
+            _threads.poll()
+        elif timeout == 0:
+            _threads.poll()
+        else:
+            _threads.wait(lambda: self.is_woken, timeout)
+        self.is_woken = False
         return []
 
     def get_map(self) -> Mapping[Any, selectors.SelectorKey]:
         return {}
-
-
-def _run_thread_work() -> None:
-    if _wasi_link.thread_work:
-        _wasi_link.thread_work.popleft()()
-
-
-class InlineExecutor(concurrent.futures.Executor):
-    """Stands for ThreadPoolExecutor. Each function has run by the time that submit() returns."""
-
-    def __init__(self, max_workers: int | None = None, thread_name_prefix: str = "") -> None:
-        pass
-
-    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "concurrent.futures.Future[Any]":
-        future: concurrent.futures.Future[Any] = concurrent.futures.Future()
-        try:
-            future.set_result(fn(*args, **kwargs))
-        except Exception as error:
-            future.set_exception(error)
-        return future
 
 
 class EventLoop(asyncio.selector_events.BaseSelectorEventLoop):
@@ -73,27 +59,31 @@ class EventLoop(asyncio.selector_events.BaseSelectorEventLoop):
     def _write_to_self(self) -> None:
         self._sleeper.is_woken = True
 
-    def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> "asyncio.Future[Any]":  # type: ignore[override]
-        """Run the function on this thread: in its turn, or sooner while another waits on the host."""
-        future = self.create_future()
+    def call_soon_threadsafe(self, callback: Any, *args: Any, context: Any = None) -> asyncio.Handle:  # type: ignore[override]
+        if _threads.current.time <= _threads.main.time or asyncio._get_running_loop() is self:
+            return super().call_soon_threadsafe(callback, *args, context=context)
+        # It comes from work that has run ahead.
+        handle = asyncio.Handle(callback, args, self, context)
+        _threads.main.schedule(_threads.current.time, lambda: (self._ready.append(handle), self._write_to_self()))  # type: ignore[attr-defined]
+        return handle
 
-        def run() -> None:
-            if not future.cancelled():
-                try:
-                    future.set_result(func(*args))
-                except Exception as error:
-                    future.set_exception(error)
+    async def shutdown_default_executor(self, timeout: float | None = None) -> None:
+        self._executor_shutdown_called = True
+        if executor := self._default_executor:  # type: ignore[attr-defined]
+            executor.shutdown()
 
-        _wasi_link.thread_work.append(run)
-        self.call_soon(_run_thread_work)
-        return future
+    def add_signal_handler(self, sig: Any, callback: Any, *args: Any) -> None:  # type: ignore[override]
+        raise _lacking("the wasm engine's event loop has no signals")
+
+    async def _make_subprocess_transport(self, *args: Any, **kwargs: Any) -> None:
+        raise _lacking(_gap_watch.NO_PROCESSES)
 
 
 class Policy(asyncio.events.BaseDefaultEventLoopPolicy):
     _loop_factory = EventLoop
 
     def get_child_watcher(self) -> Any:
-        raise NotImplementedError("the wasm engine has no processes")
+        raise _lacking(_gap_watch.NO_PROCESSES)
 
     def set_child_watcher(self, watcher: Any) -> None:
-        raise NotImplementedError("the wasm engine has no processes")
+        raise _lacking(_gap_watch.NO_PROCESSES)

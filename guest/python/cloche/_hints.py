@@ -66,17 +66,6 @@ def _names_in_use(error: BaseException) -> set[str]:
     return set(frames[-1].f_code.co_names) if frames else set()
 
 
-def _for_wasm(error: BaseException) -> str | None:
-    lacks_fork = isinstance(error, AttributeError) and error.name in {*_FORKS, "system", "pipe", "execv"}
-    if (lacks_fork and "'os'" in str(error)) or (
-        isinstance(error, OSError) and error.errno == errno.ENOTSUP and "processes" in str(error)
-    ):
-        return f"the wasm engine runs no other programs: {_USE_PROCESS}"
-    if isinstance(error, RuntimeError) and error.args == ("can't start new thread",):
-        return f"the wasm engine has no threads, though asyncio works: {_USE_PROCESS}"
-    return None
-
-
 def _for_process(error: BaseException) -> str | None:
     number = error.errno if isinstance(error, OSError) else None
     names = _names_in_use(error)
@@ -94,7 +83,7 @@ def _for_process(error: BaseException) -> str | None:
 
 
 def hint_for(error: BaseException) -> str | None:
-    if hint := (_for_wasm if _IS_WASM else _for_process)(error):
+    if not _IS_WASM and (hint := _for_process(error)):
         return hint
     if isinstance(error, ToolError):
         return error.hint

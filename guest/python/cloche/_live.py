@@ -7,7 +7,7 @@ import sys
 from _weakref import ref
 
 import cloche
-from cloche import _calls, _display, _interrupts, _lazy, _runner, _sources, _streams, _tasks, _values
+from cloche import _calls, _display, _finalizing, _interrupts, _lazy, _runner, _sources, _streams, _tasks, _values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -72,6 +72,9 @@ class Call(_runner.Script):
         if "cell" not in self.details:  # a cell's are its alone
             super().set_variables()
 
+    def note_failure(self, error: BaseException) -> None:
+        """As in a notebook, sys.excepthook is not called."""
+
     def run_code(self, namespace: dict[str, Any] = _namespace) -> object:
         details = self.details
         self.filename = f"<call {next(_numbers)}>"
@@ -90,7 +93,7 @@ class Call(_runner.Script):
         namespace.pop(_runner.RESULT, None)
         if code.co_flags & _tasks.CO_COROUTINE:
             return _drive(_runner.run_awaiting(code, namespace, self))
-        exec(code, namespace)
+        _runner.run_script(code, namespace)
         return _runner.settled(self.conclude(namespace), _drive)
 
     def run(self) -> object:
@@ -119,7 +122,7 @@ def begin() -> None:
     sys.modules["__main__"] = _main
 
 
-def wind_down(call: Call, has_open_files: Callable[[], bool] = lambda: True) -> None:
+def wind_down(call: Call, has_open_files: Callable[[], bool]) -> None:
     # After an interrupt there may be no time to draw, so the figures wait for the next call.
     if "matplotlib._pylab_helpers" in sys.modules and not _interrupts.has_come:
         try:
@@ -128,7 +131,7 @@ def wind_down(call: Call, has_open_files: Callable[[], bool] = lambda: True) -> 
         except AttributeError:  # its import was interrupted, or is under way on another thread
             pass
     _streams.flush_output()
-    if _runner.may_keep_files(call) and has_open_files():
-        _runner.flush(_runner.find_files())
+    if has_open_files():
+        _finalizing.flush_files()
     if call.filename in _sources.texts and call.filename not in _watches:
         _sources.remove(call.filename)

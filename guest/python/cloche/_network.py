@@ -7,11 +7,12 @@ import sys
 import urllib.error
 import urllib.parse
 from collections.abc import Iterable
-from typing import Any, NoReturn
+from typing import Any
 
 from cloche import _calls
 
 _CREDENTIALS = {"authorization", "cookie", "x-api-key", "api-key", "x-auth-token"}
+_IS_WASM = sys.platform == "wasi"
 _PORTS = {"http": 80, "https": 443}
 
 
@@ -54,15 +55,19 @@ def _is_taken(address: str, port: int) -> bool:
     return False
 
 
+def is_loopback(host: str) -> bool:
+    is_numbered = host.startswith("127.") and host.replace(".", "").isdigit()
+    return is_numbered or host in ("localhost", "::1", "::", "0.0.0.0")
+
+
 def is_served_here(host: str, port: int) -> bool:
     """Whether this is a loopback port on which something in the sandbox listens."""
-    if sys.platform == "wasi" or not 0 < port < 65536:
+    if _IS_WASM or not 0 < port < 65536:
         return False
     host = host.lower().strip("[]")
     if host == "localhost":
         return _is_taken("127.0.0.1", port) or _is_taken("::1", port)
-    is_loopback = host in ("::1", "::", "0.0.0.0") or (host.startswith("127.") and host.replace(".", "").isdigit())
-    return is_loopback and _is_taken(host, port)
+    return is_loopback(host) and _is_taken(host, port)
 
 
 def _join_chunks(stream: io.BytesIO) -> bytes:
@@ -135,6 +140,8 @@ def without_tls(base: Any) -> type:
 
 
 def patch_http_client(client: Any) -> None:
+    # The host may refuse as a response is being made, and that is then closed before it has a file.
+    client.HTTPResponse.fp = None
     divert(client.HTTPConnection)
     if hasattr(client, "ssl"):
         divert(client.HTTPSConnection)
@@ -164,14 +171,3 @@ def patch_urllib(web: Any) -> None:
     web.HTTPRedirectHandler.redirect_request = redirect_request
     if not web._have_ssl:
         web.HTTPSHandler = HTTPSHandler
-
-
-def _refuse_socket(*_arguments: object, **_options: object) -> NoReturn:
-    raise _calls.denied("the sandbox cannot open a socket", "use urllib.request, to a host given with --allow-host")
-
-
-def refuse_sockets() -> None:
-    """WASI has none, so a raw socket fails at once, with the reason."""
-    socket.socket.__init__ = _refuse_socket  # type: ignore[method-assign]
-    for name in ("getaddrinfo", "gethostbyname", "create_connection"):
-        setattr(socket, name, _refuse_socket)

@@ -5,13 +5,11 @@ from __future__ import annotations
 import _ast
 import atexit
 import builtins
-import gc
-import io
 import os
 import sys
 
 import cloche
-from cloche import _calls, _channel, _display, _lazy, _neighbours, _sources, _tasks, _values
+from cloche import _calls, _channel, _display, _finalizing, _lazy, _neighbours, _sources, _tasks, _values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,10 +21,13 @@ if TYPE_CHECKING:
 RESULT = "<result>"
 _PLAIN = {type(None), bool, int, float, str, list, tuple, dict}
 _Module = type(sys)
+_usual_hook = sys.excepthook
 
 if sys.platform == "wasi":
+    from _cloche_hooks import run_script as run_script
     from _cloche_script import compile_script
 else:
+    from cloche._native.depth import run_script as run_script
 
     def compile_script(source: str, name: str, result_name: str) -> CodeType:
         """Compile a script so that it keeps the value of its last expression."""
@@ -93,6 +94,8 @@ class Job:
         self.name: str = self.details["name"]
         self.filename = self.name
         self.has_compiled = True
+        self.errors: list[BaseException] = []
+        """What it ended with, which keeps its frames' objects until the rest are finalized."""
 
     def set_variables(self) -> None:
         for variable in self.details.get("env", ()):
@@ -101,6 +104,13 @@ class Job:
 
     def run(self) -> object:
         raise NotImplementedError
+
+    def note_failure(self, error: BaseException) -> int | None:
+        """Return a status to exit with instead."""
+        return None
+
+    def release(self) -> None:
+        _finalizing.flush_files()
 
 
 class Script(Job):
@@ -153,6 +163,8 @@ class Script(Job):
         sys.argv = [self.name, *self.details.get("argv", ())]
         if "has_files" in self.details:
             _lazy.give_way(list_modules())
+        elif self.name != "main.py":
+            _lazy.give_way({self.name.removesuffix(".py")})
         if self.input:
             cloche.input = _values.decode(self.input)
         code = self.compile()
@@ -160,16 +172,32 @@ class Script(Job):
             _lazy._purity.impose(self.details.get("allowed_imports", ()))
         main = sys.modules["__main__"] = _Module("__main__")
         namespace = vars(main)
+        if sys.version_info < (3, 14):
+            namespace["__annotations__"] = {}
         namespace["__builtins__"] = builtins
         namespace["__file__"] = f"{_sources.root}/{self.name}"
+        namespace["__cached__"] = None
         if code.co_flags & _tasks.CO_COROUTINE:
             return _run_once(run_awaiting(code, namespace, self))
-        exec(code, namespace)
+        run_script(code, namespace)
         return settled(self.conclude(namespace))
+
+    def note_failure(self, error: BaseException) -> int | None:
+        if not isinstance(error, MemoryError):
+            self.errors.append(error)
+        try:
+            if getattr(sys, "excepthook", _usual_hook) not in (_usual_hook, sys.__excepthook__):
+                _lazy._errors.call_hook(error)
+        except SystemExit as leaving:
+            return exit_status(leaving.code)
+        return None
+
+    def release(self) -> None:
+        _finalizing.finalize(self.errors)
 
 
 class Task(Job):
-    """It starts from the top level's state."""
+    """It starts from the top level's state, whose objects are the top level's to finalize."""
 
     def __init__(self, fields: tuple[bytes, bytes]) -> None:
         super().__init__(fields[0])
@@ -191,32 +219,16 @@ def exit_status(code: object) -> int:
     return 1
 
 
-def may_keep_files(job: Job) -> bool:
-    """Whether a file that the code has left open may be read by the caller."""
-    return "has_files" in job.details or os.access(f"{_sources.root}/output", os.F_OK)
-
-
-def find_files() -> list[Any]:
-    return [item for item in gc.get_objects() if issubclass(type(item), io.IOBase)]
-
-
-def flush(streams: list[Any]) -> None:
-    for stream in streams:
-        try:  # noqa: SIM105 (this is on every run's path, and suppress() costs more)
-            stream.flush()
-        except Exception:
-            pass
-
-
 def wind_down(job: Job) -> None:
-    """Do what the end of a process would for the code's output: exit handlers, and files left open."""
+    """Do what the end of a process would for the code: exit handlers, finalizers, and files left open."""
     if "matplotlib._pylab_helpers" in sys.modules and not _calls.link.is_child:
         _lazy._pictures.show_the_rest()
     atexit._run_exitfuncs()
-    streams = [sys.stdout, sys.stderr]
-    if _calls.link.is_child or may_keep_files(job):
-        streams += find_files()
-    flush(streams)
+    try:  # noqa: SIM105 (this is on every run's path, and suppress() costs more)
+        job.release()
+    except MemoryError:  # there is no room to list its objects
+        pass
+    _finalizing.flush([sys.stdout, sys.stderr])
 
 
 def _returned(result: object) -> bytes:
@@ -262,10 +274,11 @@ def answer(job: Job) -> bytes | int:
         return exit_status(leaving.code)
     except BaseException as error:
         sys.setrecursionlimit(max(sys.getrecursionlimit(), 1000))
-        if not _calls.link.is_child:
-            return raised(_describe(error, job))
-        _lazy._errors.print_error(error)
-        return 1
+        if _calls.link.is_child:
+            _lazy._errors.print_error(error)
+            return 1
+        frame = raised(_describe(error, job))
+        return frame if (status := job.note_failure(error)) is None else status
 
 
 def rehearse(*more: bytes) -> None:

@@ -1,4 +1,4 @@
-"""Where the user's code is, and its text. It is in no file, so tracebacks and `inspect` get it from linecache."""
+"""Where the user's code is, and its text. It may be in no file, so tracebacks and `inspect` get it from linecache."""
 
 from __future__ import annotations
 
@@ -52,3 +52,8 @@ def decode(source: bytes) -> str:
 
 def is_users(filename: str) -> bool:
     return filename in texts or filename.startswith(f"{root}/")
+
+
+def is_installed(filename: str) -> bool:
+    """On wasm: whether it is the standard library's, a package's or the runner's. What the code gives exec() is not."""
+    return filename.startswith(("/usr/", "<frozen "))

@@ -23,6 +23,10 @@ class _Source(io.FileIO):
         self.is_used = True
         return super().readall()
 
+    def seek(self, offset: int, whence: int = 0, /) -> int:
+        self.is_used = True
+        return super().seek(offset, whence)
+
     def close(self) -> None:
         self.is_used = True
         super().close()

@@ -2,7 +2,6 @@
 
 import asyncio
 import atexit
-import concurrent.futures
 import gc
 import importlib
 import logging
@@ -12,19 +11,25 @@ import site
 import sys
 from types import ModuleType
 
+from _cloche_hooks import has_open_files
 from _cloche_script import export_state, make_immortal  # type: ignore[import-not-found]
 
 from cloche import (
     _channel,
     _event_loop,
+    _finalizing,
+    _gap_watch,
     _gaps,
     _interrupts,
     _lazy,
+    _linux,
     _live,
-    _network,
     _patches,
+    _pools,
     _runner,
+    _sockets,
     _tasks,
+    _threads,
     _wasi_link,
 )
 
@@ -60,16 +65,17 @@ def prepare() -> ModuleType:
     for name in _lazy.NAMES:
         getattr(_lazy, name)
     asyncio.set_event_loop_policy(_event_loop.Policy())
-    concurrent.futures.ThreadPoolExecutor = _event_loop.InlineExecutor  # type: ignore[assignment,misc]
+    _pools.install()
     _tasks.export_state = _export
     _patches.install()
-    _network.refuse_sockets()
+    _sockets.install()
+    _linux.install()
+    _gap_watch.install()
     # Every run ends by closing logging's handlers. The only one so far is its last resort, which holds nothing.
     logging._handlerList.clear()  # type: ignore[attr-defined]
     for _ in range(20):
         _reseed()
-        _runner.may_keep_files(_runner.Job(b'{"name":""}'))
-        _runner.flush([sys.stdout, sys.stderr])
+        _finalizing.flush([sys.stdout, sys.stderr])
         _runner.rehearse(b"def f():\n    return 1 / 0\nf()")
     _lazy.remember_path()
     sys.path.insert(0, "/sandbox")
@@ -77,12 +83,16 @@ def prepare() -> ModuleType:
     gc.collect()
     make_immortal(gc.get_objects())
     gc.freeze()
+    for _ in range(20):
+        _finalizing.finalize([])
     return sys.modules[__name__]
 
 
 def _serve(job: _runner.Job) -> None:
     _reseed()
     reply = _runner.answer(job)
+    if _threads.main.events:
+        _threads.join()
     _runner.wind_down(job)
     if isinstance(reply, int):
         os._exit(reply)
@@ -103,7 +113,9 @@ def _serve_call(call: _live.Call) -> None:
         importlib.invalidate_caches()
         _add_packages()
     reply = _runner.answer(call)
-    _live.wind_down(call)
+    if _threads.main.events:
+        _threads.end_call()
+    _live.wind_down(call, has_open_files)
     _wasi_link.abandon_calls()
     assert isinstance(reply, bytes)
     _wasi_link.send(reply)
@@ -130,6 +142,7 @@ def serve() -> None:
 def serve_task() -> None:
     """In a copy of the top level's sandbox, which sheds what belongs to the top level alone."""
     _wasi_link.forget_calls()
+    _threads.forget()
     _gaps.reported.clear()
     atexit._clear()
     asyncio._set_running_loop(None)

@@ -24,6 +24,8 @@ stream: _channel.Stream | None = None
 thread_work: deque[Callable[[], None]] = deque()
 """What would run on other threads, if there were any. It runs while a call waits, so that such calls overlap."""
 
+before_call: Callable[[], object] = bool
+
 
 def send(frames: bytes) -> None:
     if stream:
@@ -78,6 +80,7 @@ def _start(members: bytes, body: bytes, deliver: Callable[[Reply], object], is_o
 
 def exchange(members: bytes, body: bytes) -> Reply:
     global _nested
+    before_call()
     is_only_work = not thread_work and not _waiting
     if is_only_work and not stream:
         send(_channel.pair(_channel.CALL, b'{"id":0,"wait":true,' + members + b"}", body))
@@ -104,5 +107,6 @@ async def exchange_async(members: bytes, body: bytes, loop: asyncio.AbstractEven
         if not future.cancelled() and not loop.is_closed():
             future.set_result(reply)
 
+    before_call()
     _start(members, body, deliver)
     return await future

@@ -43,12 +43,12 @@ def _place_input(descriptor: int) -> int:
     return os.dup2(descriptor, 0) if os.get_inheritable(0) else descriptor
 
 
-def _has_open_files() -> bool:
-    """It is much quicker to learn than which objects are files."""
+def _count_descriptors() -> int:
+    """0 before Linux 6.2, and without namespaces."""
     try:
-        return any(os.path.isfile(f"/proc/self/fd/{name}") for name in os.listdir("/proc/self/fd") if name != "0")
+        return os.stat("/proc/self/fd").st_size
     except OSError:
-        return True
+        return 0
 
 
 def _finish_and_await_pause() -> None:
@@ -69,6 +69,7 @@ class _Sandbox:
         self.variables = dict(os.environ)
         self.output = [os.dup(1), os.dup(2)]
         self.no_input = os.open("/dev/null", os.O_RDONLY)
+        self.own_descriptors = _count_descriptors()
         self.given_seed: str | None = None
         self.seed = b""
         self.copies = 0
@@ -101,6 +102,15 @@ class _Sandbox:
             except OSError:
                 os.dup2(original, number)
 
+    def has_open_files(self) -> bool:
+        """It is much quicker to learn than which objects are files."""
+        if self.own_descriptors and _count_descriptors() == self.own_descriptors:
+            return False
+        try:
+            return any(os.path.isfile(f"/proc/self/fd/{name}") for name in os.listdir("/proc/self/fd") if name != "0")
+        except OSError:
+            return True
+
     def run_code(self, call: _live.Call, stdin: int) -> bytes:
         call.stdin = _place_input(stdin)
         link.line.resume()
@@ -110,7 +120,7 @@ class _Sandbox:
         if "signal" in sys.modules:
             _signal.alarm(0)  # or it would go off in the runner, or in a later call
         self.mend_descriptors()
-        _live.wind_down(call, _has_open_files)
+        _live.wind_down(call, self.has_open_files)
         self.may_get_replies = link.line.suspend()
         return ending
 
