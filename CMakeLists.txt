@@ -37,6 +37,10 @@ endif()
 add_library(yyjson STATIC ${YYJSON}/yyjson.c)
 target_include_directories(yyjson SYSTEM PUBLIC ${YYJSON})
 target_compile_definitions(yyjson PUBLIC yyjson_api= YYJSON_DISABLE_UTILS YYJSON_DISABLE_NON_STANDARD)
+if(CLOCHE_SANITIZE)
+  # With its inlining forced, it takes nine times as long to instrument, and what includes it up to twice.
+  target_compile_definitions(yyjson PUBLIC yyjson_inline=inline)
+endif()
 
 # After yyjson, so that the coverage which steers the fuzzer is of our own code.
 if(CLOCHE_SANITIZE STREQUAL fuzz)
