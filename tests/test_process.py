@@ -112,7 +112,6 @@ def test_the_kernels_wide_interfaces_are_missing():
         "call('unshare', 0x10000000)",
         "call('mount', b'', b'/tmp', b'tmpfs', 0, None)",
         "call('ptrace', 0, 0, 0, 0)",
-        "call('chroot', b'/tmp')",
     ]
     steps += [
         "call('syscall', 425, 1, None)",
@@ -126,7 +125,7 @@ def test_the_kernels_wide_interfaces_are_missing():
     # With no protocol named, the type alone would choose SCTP, DCCP or a packet socket.
     steps += [f"socket.socket({family}, {kind})" for family in (2, 10) for kind in (3, 5, 6, 10)]
     steps += ["fcntl.ioctl(1, 0x5412, b'x')", "resource.prlimit(1, resource.RLIMIT_NOFILE)"]
-    assert attempts(*steps) == ["ENOSYS"] * len(steps)
+    assert attempts(*steps, "call('chroot', b'/tmp')") == ["ENOSYS"] * len(steps) + ["EPERM"]
 
 
 def test_the_holder_is_out_of_the_guests_reach():

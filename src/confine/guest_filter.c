@@ -44,7 +44,8 @@ static const char allowed[] =
     "timer_getoverrun timer_gettime timer_settime timerfd_create timerfd_gettime timerfd_settime times "
     /* Memory. */
     "brk madvise membarrier memfd_create mlock mmap mprotect mremap msync munlock munmap "
-    /* Processes and signals. setns needs a namespace's descriptor, and only a template is given one. */
+    /* Processes and signals. chroot and setns need a capability, which only a template has, on its way in. */
+    "chroot "
     "arch_prctl capget capset execve execveat exit exit_group fork get_robust_list getcpu getegid geteuid getgid "
     "getgroups getpgid getpgrp getpid getppid getpriority getrandom getresgid getresuid getrlimit getrusage getsid "
     "gettid getuid kill landlock_add_rule landlock_create_ruleset landlock_restrict_self pidfd_open pidfd_send_signal "
@@ -95,7 +96,7 @@ static const struct {
     {FILTER_MOUNTS | FILTER_SHARED, EOPNOTSUPP, "fallocate"},
     /* Landlock does not cover these, or not on every kernel. */
     {FILTER_SHARED, EPERM,
-     "chmod chown fchmod fchmodat fchown fchownat futimesat lchown truncate utime utimensat utimes "
+     "chmod chown chroot fchmod fchmodat fchown fchownat futimesat lchown truncate utime utimensat utimes "
      "inotify_add_watch setns setpriority sched_setaffinity pidfd_open "
      "pidfd_send_signal tkill socket bind connect"},
     {FILTER_ALONE, EPERM, "execve execveat"},

@@ -58,6 +58,8 @@ static bool move_in(const int *fds, struct error *error)
     for (size_t i = CRADLE_USER; i <= CRADLE_PID; i++)
         if (fds[i] >= 0 && setns(fds[i], 0) != 0)
             return fail_errno(error, ERROR_UNAVAILABLE, "cannot enter the sandbox's namespaces");
+    if (fds[CRADLE_ROOT] >= 0 && (fchdir(fds[CRADLE_ROOT]) != 0 || chroot(".") != 0))
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot enter the sandbox's root");
     if ((fds[CRADLE_FOLDER] >= 0 ? fchdir(fds[CRADLE_FOLDER]) : chdir("/sandbox")) != 0)
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot enter the working folder");
     /* Entering a user namespace fills the bounding set again. */

@@ -21,6 +21,7 @@ enum cradle_fd {
     CRADLE_UTS,
     CRADLE_NETWORK,
     CRADLE_PID,
+    CRADLE_ROOT, /* in place of the mount namespace */
     /* In place of namespaces: the working folder, and a pipe for the guest's exit status. */
     CRADLE_FOLDER,
     CRADLE_STATUS,

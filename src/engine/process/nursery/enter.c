@@ -142,7 +142,7 @@ static bool enter_bare(struct nursery *nursery, const struct passage *passage, s
 
 bool nursery_enter(struct nursery *nursery, struct error *error)
 {
-    struct passage passage = {.user = geteuid(), .group = getegid(), .changes_user = identity_can_change()};
+    struct passage passage = {.user = geteuid(), .group = getegid(), .changes_user = nobody_is_available()};
     if (pipe2(passage.tie, O_CLOEXEC) != 0)
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot make a pipe");
     SCOPED_FD int tie = passage.tie[0];

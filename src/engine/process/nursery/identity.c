@@ -13,29 +13,6 @@
 #include "base/file.h"
 #include "engine/process/nursery/mount_calls.h"
 
-/* Appends a map that keeps each id of this process's namespace as it is. True if nobody is among them. */
-static bool list_own_ids(const char *path, struct buffer *map)
-{
-    SCOPED_BUFFER struct buffer text = {0};
-    struct error ignored;
-    bool has_nobody = false;
-    char *at = file_read(path, MEGABYTE, -1, &text, &ignored) ? text.data : NULL;
-    while (at && *at && at[1]) {
-        unsigned long first = strtoul(at, &at, 10);
-        (void)strtoul(at, &at, 10);
-        unsigned long count = strtoul(at, &at, 10);
-        buffer_format(map, "%lu %lu %lu\n", first, first, count);
-        has_nobody |= first <= NOBODY && NOBODY - first < count;
-    }
-    return has_nobody && !map->failed;
-}
-
-bool identity_can_change(void)
-{
-    SCOPED_BUFFER struct buffer map = {0};
-    return geteuid() == 0 && list_own_ids("/proc/self/uid_map", &map) && list_own_ids("/proc/self/gid_map", &map);
-}
-
 pid_t fork_into(int namespaces)
 {
     return (pid_t)syscall(SYS_clone, namespaces | SIGCHLD, NULL, NULL, NULL, NULL);
@@ -69,7 +46,7 @@ bool identity_map_all(pid_t process)
 {
     SCOPED_BUFFER struct buffer users = {0};
     SCOPED_BUFFER struct buffer groups = {0};
-    return list_own_ids("/proc/self/uid_map", &users) && list_own_ids("/proc/self/gid_map", &groups) &&
+    return nobody_list_ids("/proc/self/uid_map", &users) && nobody_list_ids("/proc/self/gid_map", &groups) &&
            write_maps(process, users.data, groups.data);
 }
 

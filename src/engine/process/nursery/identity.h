@@ -4,12 +4,9 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "confine/nobody.h"
 
-#define NOBODY 65534
 #define GUEST_ID 1000
-
-/* Whether this is root, with other users to choose from. */
-bool identity_can_change(void);
 
 /* fork(), into new namespaces. */
 pid_t fork_into(int namespaces);

@@ -41,6 +41,7 @@ static int write_file(struct holder *holder, const struct errand *errand)
 
 static int visit(struct holder *holder, const struct errand *errand, struct buffer *answer)
 {
+    overlays_refresh(&holder->space.overlays);
     if (!visit_heed_modes(true))
         return -1;
     int status = errand->kind == ERRAND_READ   ? visit_read(&holder->space, errand->path, answer)

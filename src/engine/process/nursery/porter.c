@@ -46,7 +46,7 @@ bool porter_serve(struct error *error)
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot receive the mounts");
     uid_t user = geteuid();
     gid_t group = getegid();
-    bool as_root = identity_can_change();
+    bool as_root = nobody_is_available();
     SCOPED_FD int trial = tree_open(AT_FDCWD, "/", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
     if (trial < 0 && (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0 || !identity_map_self(user, group, user, group)))
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot make a namespace for the mounts");

@@ -108,6 +108,7 @@ void relay_drain(struct holder *holder)
 static void pass_to_runner(struct holder *holder, const struct pace *pace)
 {
     struct frame frame;
+    size_t before = holder->runner.out.length;
     while (frame_reader_next(&holder->link.in, &frame) == FRAME_WHOLE)
         if (frame.type == FRAME_CHANNEL && !pace->runner_is_done)
             buffer_append(&holder->runner.out, frame.rest);
@@ -117,6 +118,9 @@ static void pass_to_runner(struct holder *holder, const struct pace *pace)
             interrupt(holder, ENDING_INTERRUPTED);
         else if (frame.type == FRAME_TIME_UP)
             interrupt(holder, ENDING_TIMEOUT);
+    /* It is a call, or the answer of a tool that may have changed the host's files. */
+    if (holder->runner.out.length > before)
+        overlays_refresh(&holder->space.overlays);
     if (!channel_push(&holder->runner))
         holder->runner.sent = holder->runner.out.length;
 }
@@ -226,6 +230,7 @@ enum ending relay_sample(struct holder *holder)
 static void tick(struct holder *holder, struct pace *pace, uint64_t now)
 {
     uint64_t cpu = meter_cpu(&holder->meter);
+    overlays_refresh(&holder->space.overlays);
     if (cpu >= holder->limits.cpu)
         interrupt(holder, ENDING_CPU);
     if (holder->meter.has_run)

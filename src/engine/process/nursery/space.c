@@ -183,13 +183,30 @@ static bool allow_paths(const struct space *space, const struct path_rules *rule
     return done;
 }
 
+/* A process's table of mounts gives the host's path of each that is bound. But it lists only those that are both in the
+ * process's mount namespace and beneath its root. So the guest takes this root and stays in the template's namespace,
+ * where none is both; and this process's own table, which anyone may read, is covered. */
+static bool hide_mount_table(struct cradle *cradle)
+{
+    static const char *const tables[] = {"/proc/1/mountinfo", "/proc/1/mounts", "/proc/1/mountstats",
+                                         "/proc/1/task/1/mountinfo", "/proc/1/task/1/mounts"};
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        if (mount("/dev/null", tables[i], NULL, MS_BIND, NULL) != 0)
+            return false;
+    close_fd(&cradle->fds[CRADLE_MOUNT]);
+    return (cradle->fds[CRADLE_ROOT] = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC)) >= 0;
+}
+
 static bool open_in_namespaces(struct space *space, struct cradle *cradle, const struct path_rules *rules,
                                struct error *error)
 {
     if (!make_namespaces(space->nursery, cradle->fds))
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot make the sandbox's namespaces");
-    if (!make_room(space, error))
+    if (!make_room(space, error) ||
+        !overlays_make(&space->overlays, space->order, space->nursery->blueprint.allow_weaker, error))
         return false;
+    if (space->overlays.has_binds && !hide_mount_table(cradle))
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot hide the table of mounts");
     if ((space->proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 || !mount_scratch(space))
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot make the sandbox's scratch space");
     cradle->filters = space->order->mount_count ? FILTER_MOUNTS : 0;

@@ -3,6 +3,7 @@
 
 #include "engine/process/nursery/cradle.h"
 #include "engine/process/nursery/nursery.h"
+#include "engine/process/nursery/overlays.h"
 
 struct space {
     const struct nursery *nursery;
@@ -14,6 +15,7 @@ struct space {
     int folder;                                /* the working folder, without what is mounted in it */
     struct buffer path;                        /* of the scratch space, where that is a folder of the host's */
     uint64_t mount_ids[MAX_ORDERED_MOUNTS][2]; /* of each that is for a rerun, and of the overlay on it */
+    struct overlays overlays;
 };
 
 /* Moves this process there, and adds the way in to the cradle. */
