@@ -45,7 +45,7 @@ def command_for(helper):
         if os.uname().machine != "x86_64":
             pytest.skip("the vm engine is for x86-64")
         os.makedirs("bin", exist_ok=True)
-        return ["cloche-monitor", "emulated", "image", "packages", os.path.abspath("bin/qemu")]
+        return ["cloche-monitor", "emulated", os.path.abspath("bin/qemu")]
     return {
         "interpreter": ["cloche-worker", LIBEXEC, "javascript"],
         "module": ["cloche-worker", LIBEXEC, "wasm"],
@@ -57,6 +57,7 @@ def pretend(layers):
     """From here on, the calls that would apply these layers succeed and do nothing."""
     handle = ctypes.c_void_p(SECCOMP.seccomp_init(ALLOW))
     calls = {"landlock": [("landlock_restrict_self", 0)], "seccomp": [("seccomp", 0), ("prctl", PR_SET_SECCOMP)]}
+    calls["user"] = [("setresuid", 0)]
     for name, first in (call for layer in layers for call in calls[layer]):
         condition = (ctypes.c_uint64 * 3)(MASKED_EQUAL << 32, 2**32 - 1, first)
         call = SECCOMP.seccomp_syscall_resolve_name(name.encode())
@@ -73,7 +74,7 @@ def intrude(helper, without, **variables):
         copies = [fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 16) for end in (theirs, lifeline)]
         for copy, place in zip(copies, (CHANNEL, LIFELINE), strict=True):
             os.dup2(copy, place)
-        pretend(without)
+        pretend([*without, "user"])
 
     with ours, theirs, alive, lifeline, open(os.devnull, "w") as null:
         socket.send_fds(ours, [bytes(8)], [null.fileno()] * 3)

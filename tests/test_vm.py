@@ -140,6 +140,8 @@ def test_qemu_is_confined_and_dies_with_the_supervisor():
         status = status_of(qemu)
         words = Path(f"/proc/{qemu}/cmdline").read_text().split("\0")
     assert (status["NoNewPrivs"], int(status["CapEff"], 16)) == ("1", 0)
+    assert set(status["Uid"].split()) == {str(os.geteuid() or 65534)}
+    assert os.geteuid() or (set(status["Gid"].split()), status["Groups"].split()) == ({"65534"}, [])
     assert int(status["Seccomp_filters"]) >= int(status_of("self")["Seccomp_filters"]) + 2
     assert words[words.index("-sandbox") + 1].startswith("on,")
     assert "-nodefaults" in words

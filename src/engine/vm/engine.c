@@ -1,7 +1,6 @@
 /* The supervisor's side of the vm engine; guest/init has the other. Every attempt has a QEMU of its own, and the
  * evidence of its end is that process's pidfd. Nothing that comes from the machine is trusted, its init's frames
  * included. */
-#include <sys/resource.h>
 
 #include "engine/vm/copies.h"
 #include "engine/vm/stock.h"
@@ -176,12 +175,7 @@ static uint64_t vm_cpu_clock(struct sandbox *sandbox)
 /* Between calls nothing watches a live machine, so the host's kernel ends one that keeps running. */
 static bool limit_cpu(struct sandbox *sandbox, uint64_t more)
 {
-    pid_t qemu = sandbox->monitor.qemu->pid;
-    struct rlimit limit;
-    if (prlimit(qemu, RLIMIT_CPU, NULL, &limit) != 0)
-        return false;
-    limit.rlim_cur = smaller(limit.rlim_max, more == NEVER ? RLIM_INFINITY : (vm_cpu_clock(sandbox) + more) / SECOND);
-    return prlimit(qemu, RLIMIT_CPU, &limit, NULL) == 0;
+    return monitor_limit_cpu(&sandbox->monitor, more == NEVER ? NEVER : (vm_cpu_clock(sandbox) + more) / SECOND);
 }
 
 static bool rest(struct sandbox *sandbox)

@@ -8,7 +8,10 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -16,6 +19,8 @@
 #endif
 
 #include "base/text.h"
+#include "base/thread.h"
+#include "confine/nobody.h"
 #include "wire/machine.h"
 #include "wire/parcel.h"
 
@@ -108,21 +113,54 @@ static PRINTF_LIKE(3, 4) void add(struct buffer *list, const char *flag, const c
     free(text);
 }
 
-static void add_disk(struct buffer *list, const char *name, const char *folder, const char *file)
+/* What QEMU is handed. */
+struct handed {
+    int files[MAX_MONITOR_FILES];
+    size_t count;
+    struct error *error;
+};
+
+static void handed_close(struct handed *handed)
+{
+    for (size_t i = 0; i < handed->count; i++)
+        close_fd(&handed->files[i]);
+}
+
+/* QEMU opens a kernel anew, which the file's mode may not let it. */
+static int copy_to_memory(int file)
+{
+    SCOPED_FD int copy = memfd_create("boot", MFD_CLOEXEC);
+    ssize_t count = copy < 0 ? -1 : 1;
+    while (count > 0)
+        count = sendfile(copy, file, NULL, GIGABYTE);
+    return count == 0 ? take_fd(&copy) : -1;
+}
+
+/* Returns the number that the file will have in QEMU. */
+static int hand(struct handed *handed, const char *folder, const char *name, bool as_copy)
 {
     SCOPED_BUFFER struct buffer path = {0};
-    buffer_format(&path, "%s%s", folder, file);
-    text_replace(&path, slice_of(","), slice_of(",,"));
-    add(list, "-blockdev", "driver=file,node-name=%s,read-only=on,locking=off,filename=%s", name, buffer_text(&path));
+    buffer_format(&path, "%s%s", folder, name);
+    SCOPED_FD int file = open(buffer_text(&path), O_RDONLY | O_CLOEXEC);
+    if ((handed->files[handed->count] = as_copy && file >= 0 ? copy_to_memory(file) : take_fd(&file)) < 0) {
+        fail_errno(handed->error, ERROR_UNAVAILABLE, "cannot read %s", buffer_text(&path));
+        error_set_hint(handed->error, "run cloche vm build");
+    }
+    return MONITOR_FILE_FD + (int)handed->count++;
+}
+
+static void add_disk(struct buffer *list, const char *name, int number)
+{
+    add(list, "-add-fd", "fd=%d,set=%d", number, number);
+    add(list, "-blockdev", "driver=file,node-name=%s,read-only=on,locking=off,filename=/dev/fdset/%d", name, number);
     add(list, "-device", "virtio-blk-device,drive=%s", name);
 }
 
 /* There is no network device, no display, and nothing that can be written. */
-static void list_arguments(struct buffer *list, const struct hardware *hardware, bool is_boot)
+static void list_arguments(struct buffer *list, struct handed *handed, const struct hardware *hardware, bool is_boot)
 {
     const struct image *image = hardware->image;
-    const char *const launcher[] = {image->launcher.data, hardware->is_emulated ? "emulated" : "kvm",
-                                    image->folder.data, hardware->packages ? hardware->packages : "", image->qemu.data};
+    const char *const launcher[] = {image->launcher.data, hardware->is_emulated ? "emulated" : "kvm", image->qemu.data};
     for (size_t i = 0; i < COUNT_OF(launcher); i++)
         frame_put_bytes(list, slice_of(launcher[i]));
     add_words(list, hardware->is_emulated ? EMULATION : "-accel kvm -cpu host");
@@ -137,16 +175,16 @@ static void list_arguments(struct buffer *list, const struct hardware *hardware,
         hardware->memory, MONITOR_MEMORY_FD, is_boot ? "on" : "off");
     add(list, "-mon control,mode=control -chardev", "socket,id=control,fd=%d", HELPER_CHANNEL_FD);
     add(list, "-chardev", "socket,id=port,fd=%d", MONITOR_PORT_FD);
-    add_disk(list, "root", image->folder.data, "/root");
+    add_disk(list, "root", hand(handed, image->folder.data, "/root", false));
     if (hardware->packages)
-        add_disk(list, "packages", hardware->packages, "");
+        add_disk(list, "packages", hand(handed, hardware->packages, "", false));
     add_words(list, "-device virtio-serial-device,max_ports=2 -device virtserialport,chardev=port");
     if (!is_boot) {
         add_words(list, "-incoming defer");
         return;
     }
-    add(list, "-kernel", "%s/kernel", image->folder.data);
-    add(list, "-initrd", "%s/initrd", image->folder.data);
+    add(list, "-kernel", "/proc/self/fd/%d", hand(handed, image->folder.data, "/kernel", true));
+    add(list, "-initrd", "/proc/self/fd/%d", hand(handed, image->folder.data, "/initrd", true));
     if (hardware->is_emulated)
         add(list, "-append", KERNEL_WORDS " no_timer_check tsc=reliable tsc_early_khz=%" PRIu64, counter_kilohertz());
     else
@@ -160,7 +198,13 @@ static bool start(struct monitor *monitor, const struct hardware *hardware, int 
     SCOPED_BUFFER struct buffer frame = {0};
     int ends[2];
     *monitor = MONITOR_NONE;
-    list_arguments(&list, hardware, is_boot);
+    struct error unread = {0};
+    __attribute__((cleanup(handed_close))) struct handed handed = {.error = &unread};
+    list_arguments(&list, &handed, hardware, is_boot);
+    if (unread.type) {
+        *error = unread;
+        return false;
+    }
     char **argv = list.failed ? NULL : frame_strings(buffer_slice(&list));
     monitor->qemu = argv ? helper_spawn(argv, error) : NULL;
     free(argv);
@@ -175,7 +219,9 @@ static bool start(struct monitor *monitor, const struct hardware *hardware, int 
     SCOPED_FD int theirs = ends[1];
     monitor->port = channel_make(ends[0], MAX_FRAME_FROM_HELPER);
     frame_put_raw(&frame, FRAME_TREES, (struct slice){0});
-    return parcel_send(monitor->qemu->channel.socket, &frame, (int[]){theirs, memory, monitor->complaints}, 3) ||
+    int fds[3 + MAX_MONITOR_FILES] = {theirs, memory, monitor->complaints};
+    memcpy(fds + 3, handed.files, sizeof handed.files);
+    return parcel_send(monitor->qemu->channel.socket, &frame, fds, 3 + handed.count) ||
            fail_errno(error, ERROR_INTERNAL, "cannot start a virtual machine");
 }
 
@@ -263,6 +309,37 @@ bool monitor_await(struct monitor *monitor, bool allow_weaker, struct wait wait,
     }
 }
 
+struct cpu_limit {
+    pid_t qemu;
+    uint64_t seconds;
+};
+
+static bool set_cpu_limit(const struct cpu_limit *wanted)
+{
+    struct rlimit limit;
+    if (prlimit(wanted->qemu, RLIMIT_CPU, NULL, &limit) != 0)
+        return false;
+    limit.rlim_cur = smaller(limit.rlim_max, wanted->seconds);
+    return prlimit(wanted->qemu, RLIMIT_CPU, &limit, NULL) == 0;
+}
+
+/* Root in a container may not set another user's limits. So a thread takes QEMU's real ids, by the bare system calls,
+ * which change no other thread. */
+static void *set_cpu_limit_as_nobody(void *wanted)
+{
+    bool is_nobody = syscall(SYS_setresgid, NOBODY, -1, -1) == 0 && syscall(SYS_setresuid, NOBODY, -1, -1) == 0;
+    return is_nobody && set_cpu_limit(wanted) ? wanted : NULL;
+}
+
+bool monitor_limit_cpu(const struct monitor *monitor, uint64_t seconds)
+{
+    struct cpu_limit wanted = {monitor->qemu->pid, seconds};
+    pthread_t thread;
+    void *done = NULL;
+    return set_cpu_limit(&wanted) || (errno == EPERM && thread_start(&thread, set_cpu_limit_as_nobody, &wanted) &&
+                                      pthread_join(thread, &done) == 0 && done);
+}
+
 bool monitor_explain(struct monitor *monitor, struct error *error)
 {
     char text[COMPLAINTS_SIZE + 1] = "";
@@ -280,8 +357,11 @@ bool monitor_explain(struct monitor *monitor, struct error *error)
     }
     /* Warnings come first, and a machine that resets leaves QEMU with a status of 0. */
     said = slice_after_last(slice_trim(said), '\n');
-    if (monitor->qemu->exit_status)
-        return fail(error, ERROR_INTERNAL, "QEMU failed: %.*s", (int)utf8_valid_length(said), said.data);
+    if (monitor->qemu->exit_status) {
+        fail(error, ERROR_INTERNAL, "QEMU failed: %.*s", (int)utf8_valid_length(said), said.data);
+        return nobody_is_available() &&
+               with_hint(error, "root's QEMU runs as nobody, who must be able to read its installation");
+    }
     return fail(error, ERROR_CRASHED, "the virtual machine %s",
                 frame_reader_is_empty(&monitor->port.in) ? "stopped: its kernel panicked, or it was reset"
                                                          : "stopped in the middle of a frame");

@@ -8,7 +8,10 @@
 enum {
     MONITOR_PORT_FD = 5,
     MONITOR_MEMORY_FD,
+    MONITOR_FILE_FD, /* the first of the disks, the kernel and the initrd, whose paths may be closed to it */
 };
+
+#define MAX_MONITOR_FILES 4
 
 struct hardware {
     const struct image *image;
@@ -44,6 +47,9 @@ MUST_CHECK bool monitor_save(struct monitor *monitor, int state, struct wait wai
 
 /* Queues fresh entropy, and the time. */
 MUST_CHECK bool monitor_wake(struct monitor *monitor, struct error *error);
+
+/* Has the kernel end QEMU once it has used so many seconds of CPU time, or NEVER. */
+MUST_CHECK bool monitor_limit_cpu(const struct monitor *monitor, uint64_t seconds);
 
 /* After the port has failed: sets the error, and returns false. */
 bool monitor_explain(struct monitor *monitor, struct error *error);
