@@ -21,6 +21,8 @@ HERE = Path(__file__).parent
 WORK = ROOT / "build/regression"
 SUITE = WORK / "suite"
 CLOCHE = Path(os.environ.get("CLOCHE", ROOT / "build/bin/cloche")).resolve()
+# Some tests set the clock or look up the host's name, if they can.
+UNPRIVILEGED = ["unshare", "--user", "--net", "--map-user=1000", "--map-group=1000"]
 SECONDS = 900
 MOST_RESTARTS = 5
 OUTCOMES = ("passed", "gap", "skipped", "failed")
@@ -43,7 +45,7 @@ def stage(python: Path, modules: list[str]) -> None:
 
 def command_for(engine: str, python: Path, module: str, skipped: int) -> list[str | Path]:
     if engine == "plain":
-        return [python, HERE / "driver.py", SUITE, module, str(skipped)]
+        return [*UNPRIVILEGED, python, HERE / "driver.py", SUITE, module, str(skipped)]
     interpreter: list[str | Path] = ["--python", python] if engine == "process" else []
     limits = ["--timeout", f"{SECONDS}s", "--cpu", "300s", "--ram", "2GB", "--max-output", "16MB"]
     place: list[str | Path] = ["--engine", engine, *interpreter, "--mount", f"{SUITE}::suite"]
