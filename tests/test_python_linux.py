@@ -201,6 +201,26 @@ for zone in (
 """)
 
 
+def test_tz_is_taken_from_the_environment_and_lasts_one_run():
+    code = "time.localtime(0).tm_hour, time.tzname[0], str(datetime.datetime.fromtimestamp(0))"
+    request = {"code": f"{IMPORTS}list(({code}))", "engine": Caller.engine}
+    tokyo, after = batch(request | {"env_variables": ["TZ=Asia/Tokyo"]}, request)
+    assert tokyo["result"] == [9, "JST", "1970-01-01 09:00:00"]
+    assert after["result"] == [0, "UTC", "1970-01-01 00:00:00"]
+
+
+def test_a_task_has_only_the_zone_that_it_asks_for():
+    code = """
+from cloche import task
+@task(env_variables=["TZ"])
+def asks(): return time.localtime(0).tm_hour
+@task()
+def plain(): return time.localtime(0).tm_hour
+[time.localtime(0).tm_hour, asks()["result"], plain()["result"]]"""
+    [envelope] = run_all([code], env_variables=["TZ=Asia/Tokyo"])
+    assert envelope["result"] == [9, 9, 0], envelope["error"]
+
+
 def test_only_locales_that_exist_are_accepted():
     assert_answers(
         {

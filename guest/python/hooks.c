@@ -177,7 +177,7 @@ int __real_clock_gettime(clockid_t clock, struct timespec *time);
 int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
 {
     int status = __real_clock_gettime(clock, time);
-    if (clock_offset && status == 0) {
+    if (clock_offset && status == 0 && (clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC)) {
         int64_t whole = time->tv_sec * NANOSECONDS + time->tv_nsec + clock_offset;
         *time = (struct timespec){whole / NANOSECONDS, (long)(whole % NANOSECONDS)};
     }

@@ -8,6 +8,7 @@ import contextlib
 import gc
 import os
 import sys
+import time
 
 from cloche import _display, _lazy, _sources, _values
 
@@ -67,6 +68,8 @@ def _inside(context: _Context, variables: dict[str, str]) -> Iterator[None]:
         sys.modules["__main__"] = context.main
         _enter_folder(context.folder)
         os.environ.update(variables)
+        if "TZ" in variables:
+            time.tzset()
         yield
     finally:
         sys.modules["__main__"], context.folder = main, _present_folder()
@@ -76,6 +79,8 @@ def _inside(context: _Context, variables: dict[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+        if "TZ" in variables:
+            time.tzset()
 
 
 def _as_text(mime: str, data: Any) -> str:

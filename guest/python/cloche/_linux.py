@@ -121,7 +121,6 @@ def install() -> None:
     _add((os, posix), chdir=chdir, chmod=chmod, fchmod=fchmod, umask=_cloche_hooks.umask)
     os.supports_fd.add(chmod)
     os.supports_dir_fd.add(chmod)
-    _add((time,), thread_time=time.process_time, thread_time_ns=time.process_time_ns)
     _add((socket,), gethostname=_HOST.__str__, inet_ntoa=inet_ntoa)
     _add((shutil,), which=which)
     _add((threading,), get_native_id=os.getpid)

@@ -7,6 +7,7 @@ import atexit
 import builtins
 import os
 import sys
+import time
 
 import cloche
 from cloche import _calls, _channel, _display, _finalizing, _lazy, _neighbours, _sources, _tasks, _values
@@ -101,6 +102,8 @@ class Job:
         for variable in self.details.get("env", ()):
             name, _, value = variable.partition("=")
             os.environ[name] = value
+            if name == "TZ":
+                time.tzset()
 
     def run(self) -> object:
         raise NotImplementedError

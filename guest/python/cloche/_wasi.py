@@ -9,6 +9,7 @@ import os
 import random
 import site
 import sys
+import time
 from types import ModuleType
 
 from _cloche_hooks import has_open_files
@@ -149,4 +150,5 @@ def serve_task() -> None:
     if len(os.environ) != 1 or "HOME" not in os.environ:
         os.environ.clear()
         os.environ["HOME"] = "/sandbox"
+        time.tzset()
     _serve(_runner.Task(_channel.receive_pair()))

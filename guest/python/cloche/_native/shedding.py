@@ -8,6 +8,7 @@ import ctypes
 import os
 import stat
 import sys
+import time
 
 from cloche import _calls, _lazy, _sources
 from cloche._native import record
@@ -139,6 +140,7 @@ def shed(main_thread: int, environment: dict[str, str]) -> None:
         sys.modules["_signal"].alarm(0)
     os.environ.clear()
     os.environ.update(environment)
+    time.tzset()
     _leave_mounts()
 
 
