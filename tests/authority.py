@@ -12,9 +12,10 @@ import subprocess
 import termios
 from pathlib import Path
 
-from support import PATIENCE, ROOT, cloche, started, wait_until
+from support import PATIENCE, ROOT, Caller, cloche, started, wait_until
 
 PASSPHRASE = "correct horse battery"
+first_key = {}
 
 
 def succeed(*words, **options):
@@ -54,8 +55,21 @@ def converse(words, answers, **options):
 
 
 def enrol(*flags, **options):
+    """Sealing a key is slow by design, so a test that asks for nothing special is given the one that was made first."""
+    key_file = Path(os.environ["CLOCHE_HOME"], "approver.key")
+    is_usual = not (flags or options or Caller.options or key_file.exists())
+    if is_usual and first_key:
+        pending()  # It makes the ledger.
+        alter_ledger("INSERT INTO approvers VALUES (?, ?, NULL)", *first_key["row"])
+        key_file.touch(0o600)
+        key_file.write_bytes(first_key["sealed"])
+        return
     status, shown = converse(["approve", "--init", *flags], [PASSPHRASE, PASSPHRASE], **options)
     assert status == 0, shown
+    if is_usual:
+        with contextlib.closing(sqlite3.connect(f"file:{key_file.parent}/ledger.db?mode=ro", uri=True)) as ledger:
+            (row,) = ledger.execute("SELECT public_key, enrolled_at FROM approvers")
+        first_key.update(row=row, sealed=key_file.read_bytes())
 
 
 def approve(petition, *flags, **options):
