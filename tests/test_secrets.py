@@ -105,9 +105,9 @@ class Echoes(Pages):
         first, last = asked.groups() if asked else (0, len(FILLER) + 12)
         first, end = (int(first), int(last or len(text)) + 1) if first != "" else (len(text) - int(last), len(text))
         first, end = max(first, 0), min(end, len(text), first + 6000 if how == "capped" else len(text))
-        if how != "silent":
+        if how not in ("silent", "careless"):
             headers["Content-Range"] = f"bytes {first}-{end - 1}/{'*' if how == 'endless' else len(text)}"
-        return 206, text[first:end]
+        return 200 if how == "careless" else 206, text[first:end]
 
 
 @pytest.fixture
@@ -205,6 +205,8 @@ def test_a_range_that_cannot_be_checked_gives_the_whole_or_an_error(fetch):
     wanted = {"Range": f"bytes=0-{at}"}
     *wholes, always, capped, endless = fetch(
         ["/range/silent", wanted],
+        ["/range/careless", wanted],
+        ["/range/careless", {"Range": f"bytes={at + 2000}-"}],
         ["/range/gzip", wanted],
         ["/range/plain", {"Range": f"bytes=0-{at},5-6"}],
         ["/range/plain", {"Range": f"rows=0-{at}"}],
@@ -213,7 +215,7 @@ def test_a_range_that_cannot_be_checked_gives_the_whole_or_an_error(fetch):
         ["/range/capped", {"Range": f"bytes={at - 3200}-"}],
         ["/range/endless", wanted],
     )
-    assert [(status, body) for status, _, body, _ in wholes] == [(200, f"{FILLER}Bearer {PLACEHOLDER}{FILLER}")] * 5
+    assert [(status, body) for status, _, body, _ in wholes] == [(200, f"{FILLER}Bearer {PLACEHOLDER}{FILLER}")] * 7
     assert (always[0], "cannot be checked" in always[2]) == (None, True)
     assert (capped[0], capped[2] in FILLER) == (206, True)
     assert (endless[0], endless[2]) == (206, FILLER + "Bearer xxxxxx")

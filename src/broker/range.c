@@ -132,6 +132,16 @@ static void answer(struct exchange *exchange, const struct part *got, uint64_t f
     body->failed |= text.failed || exchange->response_headers.failed;
 }
 
+/* A careless host sends a part with the status of a whole. */
+static bool could_be_part(const struct range *range, uint64_t length)
+{
+    if (range->is_suffix)
+        return length == range->last + range->margin;
+    uint64_t first = range->first - smaller(range->first, range->margin);
+    uint64_t asked = add_saturating(range->last, range->margin + 1) - first;
+    return first ? length <= asked : length == asked;
+}
+
 enum range_verdict range_cut(struct exchange *exchange)
 {
     const struct range *range = &exchange->range;
@@ -139,6 +149,7 @@ enum range_verdict range_cut(struct exchange *exchange)
     bool is_bytes = take_word(&stated, "bytes");
     bool is_part = is_bytes ? exchange->status / 100 == 2
                             : exchange->status == 206 && (range->is_widened || (range->was_sent && !stated.length));
+    is_part |= exchange->status == 200 && range->is_widened && could_be_part(range, exchange->response.length);
     struct part got;
     if (!range->margin || !is_part)
         return RANGE_NONE;
