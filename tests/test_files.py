@@ -211,3 +211,12 @@ def test_the_command_saves_them_and_names_the_omitted():
         "cloche: not saved: a (1 bytes)",
         r"cloche: not saved: big\u000a\u001b (17 MB)",
     }
+
+
+@pytest.mark.engines("wasm")
+def test_an_omitted_name_shows_no_secret(monkeypatch):
+    monkeypatch.setenv("REAL_KEY", "canary-41d07c55")
+    policy = 'secrets.KEY = { from_env = "REAL_KEY", hosts = ["example.com"] }'
+    (name,) = omitted(run(f"open('a-canary-41d07c55', 'w').truncate({17 * MB})", policy=policy))
+    assert name.startswith("a-")
+    assert "canary" not in name

@@ -123,8 +123,8 @@ void scrub_envelope(const struct policy *policy, struct envelope *envelope)
     struct buffer *const texts[] = {&outcome->failure.message,      &outcome->failure.exception,
                                     &outcome->failure.traceback,    &outcome->failure.hint,
                                     &outcome->standard_output.text, &outcome->standard_error.text};
-    struct buffer *const jsons[] = {&outcome->result, &outcome->outputs, &outcome->files, &envelope->host_requests,
-                                    &envelope->denials};
+    struct buffer *const jsons[] = {&outcome->result,        &outcome->outputs,        &outcome->files,
+                                    &outcome->files_omitted, &envelope->host_requests, &envelope->denials};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         scrub_bytes(policy, texts[i]);
     for (size_t i = 0; i < COUNT_OF(jsons); i++)

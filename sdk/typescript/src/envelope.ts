@@ -177,12 +177,12 @@ export function inCamelCase(value: unknown): unknown {
 export function readEnvelope(text: string): Envelope {
   const { value, hasTags } = parse(text);
   // An envelope that an earlier version stored has no such list.
-  const { files_omitted: filesOmitted = [], ...members } = value as Members;
+  const { files_omitted: filesOmitted = [], execution, ...members } = value as Members;
   const envelope = Object.assign(new Answer(), members);
   envelope.filesOmitted = filesOmitted;
   envelope.error &&= inCamelCase(envelope.error);
   if (envelope.tests) envelope.tests = inCamelCase(hasTags ? untag(envelope.tests) : envelope.tests);
-  envelope.execution = inCamelCase(envelope.execution);
+  envelope.execution = inCamelCase(execution);
   if (hasTags) {
     envelope.id = untag(envelope.id);
     envelope.result = untag(envelope.result);
