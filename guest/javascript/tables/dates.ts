@@ -1,6 +1,5 @@
 /** How Node lays out a date for each set of options, found by formatting known moments. */
 import {
-  DATE_FIELDS,
   type DateOptions,
   type DateTable,
   type DateToken,
@@ -86,7 +85,7 @@ function patternOf(locale: string, options: DateOptions, names: Pool<string[]>):
 /** Undefined unless the time of day is in it just as it is alone. */
 function withoutTime(whole: DateToken[], time: DateToken[]): DateToken[] | undefined {
   const shown = time.filter(([type]) => type[0] !== "=");
-  const tokens = whole.filter(([type]) => type[0] !== "=" || DATE_FIELDS.includes(type.slice(1)));
+  const tokens = whole.filter(([type]) => type[0] !== "=" || !time.some(([other]) => other === type));
   const at = tokens.findIndex((_, start) => tokens.slice(start, start + shown.length).join() === shown.join());
   return at < 0 ? undefined : [...tokens.slice(0, at), ["time", ""], ...tokens.slice(at + shown.length)];
 }

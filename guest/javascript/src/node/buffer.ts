@@ -26,7 +26,9 @@ const SEQUENCE =
 /** QuickJS gives another number of replacement characters for bytes that are not UTF-8. */
 function decodeUtf8(bytes: Buffer): string {
   const text = host.decodeUtf8(bytes).toWellFormed();
-  if (!text.includes("\ufffd")) return text;
+  // It also joins two surrogates that are encoded one by one, each starting with 0xED.
+  if (!text.includes("\ufffd") && !(bytes.length > text.length && /[\ud800-\udbff]/.test(text) && bytes.includes(0xed)))
+    return text;
   return portedToString
     .call(bytes, "latin1")
     .replace(SEQUENCE, (_, whole: string | undefined, at: number) =>
