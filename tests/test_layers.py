@@ -121,7 +121,7 @@ def test_without_namespaces_a_guest_has_less_than_its_template(monkeypatch):
     """The template's rules give it every guest's scratch space, so only the guest's own keep guests apart."""
     monkeypatch.setattr(support.Caller, "options", {"preexec_fn": lambda: refuse(HOSTS["docker"])})
     monkeypatch.setenv("TMPDIR", str(folder("temporary").absolute()))
-    assert attempts("os.listdir('.')", "os.listdir('../..')", **WEAKER) == [[], "EACCES"]
+    assert attempts("os.listdir('.')", "os.listdir('../..')", **WEAKER) == [["main.py"], "EACCES"]
 
 
 @contextlib.contextmanager

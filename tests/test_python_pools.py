@@ -45,6 +45,12 @@ RIGHT = [
     ("type(pool.submit(exit).exception()).__name__", "SystemExit"),
     ("try: await asyncio.wait_for(asyncio.to_thread(nap, 3), 0.01)\nexcept TimeoutError: late = True\nlate", True),
     ("[await f for f in asyncio.as_completed([asyncio.to_thread(nap, 3), asyncio.sleep(0.04, 1)])]", [1, 3]),
+    ("pool.submit(lambda: nap(9) and round(time.process_time(), 1) < 0.3).result()", True),
+    (
+        "def ask():\n  start = time.time(); nap(5)\n  try: call_tool('none')\n  except OSError: pass\n"
+        "  return round(time.time() - start, 1)\npool.submit(ask).result()",
+        0.2,
+    ),
     ("pool.submit(threading.Event().wait, 0.01).result()", False),
     (
         "loop = asyncio.get_running_loop(); event = asyncio.Event()\n"

@@ -195,11 +195,11 @@ def _is_duration(value: object) -> bool:
 def _catch_up() -> None:
     """Before a call to the host, which may be what the work was sleeping for."""
     current.has_called_host = True
-    if current.ahead:
-        _sleep(current.ahead)
-        current.waited += current.ahead
+    if owed := current.ahead:
         current.ahead = 0.0
         _show_current()
+        _sleep(owed)
+        current.waited += owed
 
 
 def run(parent: Timeline, ident: int, work: Callable[[], object]) -> float:
