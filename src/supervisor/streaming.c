@@ -4,6 +4,8 @@
 
 /* Too short for a person to notice, and longer than most runs on wasm. */
 #define HOLD_TIME (100 * MILLISECOND)
+/* A slow reader holds the code up only once it is given something. */
+#define MOST_HELD (64 * KILOBYTE)
 
 static void show(struct run *run, int stream, struct slice bytes)
 {
@@ -50,7 +52,8 @@ void streaming_add(struct run *run, int stream, struct slice bytes)
     bytes = slice_after(bytes, repeated);
     if (streaming_is_behind(streaming)) {
         streaming->has_diverged |= !hold(streaming, stream, bytes);
-    } else if (!streaming->may_hold || !hold(streaming, stream, bytes)) {
+    } else if (!streaming->may_hold || streaming->held.length + bytes.length > MOST_HELD ||
+               !hold(streaming, stream, bytes)) {
         streaming_release(run);
         show(run, stream, bytes);
     }

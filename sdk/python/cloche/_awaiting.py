@@ -25,6 +25,8 @@ def _noticing_signals(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
         yield
         return
 
+    timer: asyncio.TimerHandle
+
     def wake() -> None:
         nonlocal timer
         timer = loop.call_later(_SIGNAL_CHECK_SECONDS, wake)
