@@ -54,7 +54,7 @@ endforeach()
 set(wrapped PyDescr_NewMethod PyErr_NoMemory PyTraceBack_Here Py_SetRecursionLimit _PyTime_gmtime _PyTime_localtime
             __wasilibc_find_relpath_alloc chdir clock_gettime mktime setlocale wcsftime
             access faccessat fstat fstatat lstat mkdir mkdirat open openat stat
-            acos asin atan atan2 cos cosh hypot log10 sin tan tanh)
+            acos asin atan atan2 cos cosh fma hypot log10 sin tan tanh)
 list(TRANSFORM wrapped PREPEND -Wl,--wrap=)
 file(GLOB python_libraries ${CPYTHON}/lib/*.a)
 file(GLOB python_runner CONFIGURE_DEPENDS guest/python/*/*.py)

@@ -253,6 +253,11 @@ answers["sums"] = [sum([10**10] + [0.1] * 99), sum([0.1, 10**10] + [0.1] * 99)]
     assert_as_plain(code, LIBEXEC / "cpython/bin/python3")
 
 
+@pytest.mark.engines("wasm")
+def test_fma_keeps_the_sign_of_a_product_that_underflows():
+    assert_answers({"math.fma(1e-300, -1e-300, 0.0), math.fma(0.0, -1.0, 0.0)": (-0.0, 0.0)})
+
+
 GAPS = {
     "f = io.BytesIO()\nf.seek(2**40)": (2**40, "32 bits"),
     "try:\n    n = len('' * 2**40)\nexcept OverflowError:\n    n = -1\nn": (0, "32 bits"),

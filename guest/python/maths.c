@@ -26,7 +26,7 @@ static struct pair arctangents[STEPS_PER_RADIAN + 1];
 int __rem_pio2(double angle, double remainder[2]);
 double __real_sin(double), __real_cos(double), __real_tan(double), __real_asin(double), __real_acos(double);
 double __real_atan(double), __real_atan2(double, double), __real_hypot(double, double);
-double __real_log10(double), __real_tanh(double), __real_cosh(double);
+double __real_log10(double), __real_tanh(double), __real_cosh(double), __real_fma(double, double, double);
 
 static inline double leading_bits(double value)
 {
@@ -219,6 +219,12 @@ double __wrap_hypot(double x, double y)
     double length = sqrt(sum.high);
     struct pair back = multiply(length, length);
     return length + (sum.high - back.high + (sum.low - back.low + one.low + other.low)) / (2 * length);
+}
+
+/* wasi-libc's loses the sign of a product that is too small to represent. */
+double __wrap_fma(double one, double other, double addend)
+{
+    return addend == 0 && one != 0 && other != 0 ? one * other : __real_fma(one, other, addend);
 }
 
 /* These three are not correctly rounded in glibc. They come of the same identities here as there. */
