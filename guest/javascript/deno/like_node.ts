@@ -7,6 +7,9 @@ type Mend = (error: NodeJS.ErrnoException, values: unknown[]) => void;
 
 const EEXIST = 17;
 
+/** Pure code loses the original. */
+const node = process.getBuiltinModule.bind(process);
+
 /** It is made when it is first read. */
 function mendStream(name: "stdin" | "stdout" | "stderr"): void {
   const property = Object.getOwnPropertyDescriptor(process, name);
@@ -56,7 +59,7 @@ const FILE_ERRORS: Record<string, Mend> = {
   copyFile(error, values) {
     const number = error.message.startsWith("A file exists") ? EEXIST : /\(os error (\d+)\)/.exec(error.message)?.[1];
     const [errno, [path, dest]] = [-Number(number), values.slice(0, 2).map(String)];
-    const [code, text] = process.getBuiltinModule("util").getSystemErrorMap().get(errno) ?? [];
+    const [code, text] = node("util").getSystemErrorMap().get(errno) ?? [];
     if (code)
       Object.assign(error, {
         errno,
@@ -75,7 +78,7 @@ let areFilesMended = false;
 export function mendFiles(): void {
   if (areFilesMended) return;
   areFilesMended = true;
-  const fs = process.getBuiltinModule("fs");
+  const fs = node("fs");
   for (const [name, mend] of Object.entries(FILE_ERRORS)) {
     mendErrors(fs, name, mend);
     mendErrors(fs, `${name}Sync`, mend);
