@@ -64,7 +64,12 @@ class EventLoop(asyncio.selector_events.BaseSelectorEventLoop):
             return super().call_soon_threadsafe(callback, *args, context=context)
         # It comes from work that has run ahead.
         handle = asyncio.Handle(callback, args, self, context)
-        _threads.main.schedule(_threads.current.time, lambda: (self._ready.append(handle), self._write_to_self()))  # type: ignore[attr-defined]
+
+        def deliver() -> None:
+            self._ready.append(handle)  # type: ignore[attr-defined]
+            self._write_to_self()
+
+        _threads.main.schedule(_threads.current.time, deliver)
         return handle
 
     async def shutdown_default_executor(self, timeout: float | None = None) -> None:
