@@ -40,12 +40,12 @@ uninstall:
 
 test: test-programs
 	@tools/parallel $(foreach folder,build/sanitized build,'ctest --test-dir $(folder) --output-on-failure')
-	$(PYTEST) tests --sanitized=$(SANITIZED) --durations 15
+	$(PYTEST) tests -m "not slow" --sanitized=$(SANITIZED) --durations 15
 	@$(MAKE) --no-print-directory test-threads
 
-# Each end-to-end test again on the build that `make test` does not give it, and clang's analyser at its full depth.
+# Adds the slow tests, the others on the build that `make test` does not give them, and the analyser at its full depth.
 test-all: test test-integrations lint-tools
-	$(PYTEST) tests -m "not plain"
+	$(PYTEST) tests -m "slow or not plain"
 	CLOCHE=$(SANITIZED) $(PYTEST) tests -m "guest and not resources and not sdk"
 	ANALYZER_NODES=225000 tools/lint
 

@@ -28,7 +28,7 @@ GUEST_FILES = ["test_python*.py", "test_javascript*.py", "test_like_node*.py"]
 PLAIN_FILES = ["test_installed.py", "test_live*.py", "test_sdk_*.py"]
 # They start first, so that none is left to run alone at the end. The rest follow by their number of tests.
 LONG_FILES = ["vm", "packages", "installed", "rust", "sdk_typescript", "plans", "vm_hostile", "recovery", "approvals"]
-LONG_FILES += ["outputs", "batch", "server_http", "soak", "examples", "properties", "parking"]
+LONG_FILES += ["outputs", "batch", "server_http", "e2b", "soak", "vm_templates", "examples", "properties", "parking"]
 
 
 def pytest_addoption(parser):

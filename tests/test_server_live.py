@@ -224,6 +224,7 @@ def test_a_paused_sandbox_is_charged_what_it_holds_and_a_call_its_limit(start_se
 
 
 @pytest.mark.resources
+@pytest.mark.slow
 def test_the_defaults_hold_two_hundred_live_pandas_sandboxes(server):
     client = server.client()
 

@@ -226,6 +226,7 @@ def test_no_writable_mount_holds_the_images():
 
 
 @pytest.mark.resources
+@pytest.mark.slow
 def test_the_image_is_the_same_from_another_user_and_folder(request, monkeypatch):
     ours = ask_json("vm", "build")
     request.getfixturevalue("ordinary_user")
