@@ -60,6 +60,7 @@ PROGRAMS = {
     "too large a result": python("'x' * (17 << 20)"),
     "a seed": python("import os, random, time\n[random.random(), os.urandom(99), int(time.time())]", seed=7),
     "a seed in JavaScript": javascript("[Math.random(), crypto.randomUUID(), new Date().toDateString()]", seed=-1),
+    "a zone and a locale": javascript("process.env.TZ = 'Asia/Tokyo'; return new Date(0).toLocaleString('de')"),
     "timers": javascript("setTimeout(() => console.log('b'), 5); console.log('a'); await Promise.resolve(1)"),
     "a tool that was not granted": javascript("await callTool('pay', { amount: 1 })"),
     "a sleep past the limit": javascript("await new Promise((r) => setTimeout(r, 1e6))", timeout="200ms"),
