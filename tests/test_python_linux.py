@@ -272,6 +272,12 @@ def test_what_is_left_of_32_bits_is_a_gap():
         assert (moved["result"], moved["execution"]["engine"]) == (answer, "process")
 
 
+@pytest.mark.engines("wasm")
+def test_a_file_name_that_is_not_utf8_moves_the_run():
+    [envelope] = run_all([r"open(b'/tmp/\xff', 'w').write('a')"], "auto")
+    assert (envelope["result"], envelope["execution"]["engine"]) == (1, "process")
+
+
 def test_maths_functions_give_glibcs_last_digit():
     """Correct rounding, which newer versions of glibc have too, differs from these for under one argument in a hundred."""
     names = ("sin", "cos", "tan", "asin", "acos", "atan")

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <fcntl.h>
 
+#include "gaps.h"
+
 #define LINUX_ACCESS_MODE 03
 #define LINUX_CLOEXEC 02000000
 
@@ -15,6 +17,9 @@ int cloche_linux_errno(int wasi_number)
     } pairs[] = {
 #include <linux_errno_pairs.h>
     };
+    /* The host gives this only for a path, which on Linux may hold any bytes. */
+    if (wasi_number == EILSEQ)
+        gap_report(GAP_OPTIONAL, "the wasm engine takes only file names in UTF-8");
     int wanted = wasi_number == ENOTCAPABLE ? EACCES : wasi_number;
     for (size_t i = 0; i < Py_ARRAY_LENGTH(pairs); i++)
         if (pairs[i].wasi == wanted)
