@@ -1,7 +1,4 @@
-"""Usage: python3 -m tools.regression [--engines wasm process] [MODULE...]
-
-Only tests that pass on the plain interpreter count. Each result is kept in build/regression/ENGINE/MODULE.json.
-"""
+"""Only tests that pass on the plain interpreter count. Results are kept in build/regression/ENGINE/MODULE.json."""
 
 import argparse
 import json
@@ -25,6 +22,7 @@ CLOCHE = Path(os.environ.get("CLOCHE", ROOT / "build/bin/cloche")).resolve()
 UNPRIVILEGED = ["unshare", "--user", "--net", "--map-user=1000", "--map-group=1000"]
 SECONDS = 900
 MOST_RESTARTS = 5
+ENGINES = ("wasm", "process")
 OUTCOMES = ("passed", "gap", "skipped", "failed")
 
 Results = dict[str, tuple[str, str]]
@@ -95,15 +93,15 @@ def describe(counts: Counter[str]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="tools.regression", usage=__doc__)
+    parser = argparse.ArgumentParser(prog="tools.regression", description=__doc__)
     parser.add_argument("modules", nargs="*", default=list_modules())
-    parser.add_argument("--engines", nargs="+", choices=["wasm", "process"], default=["wasm", "process"])
+    parser.add_argument("--engine", choices=ENGINES, help="only this one")
     parser.add_argument("--reuse", action="store_true", help="run only the modules that have no results yet")
     parser.add_argument("--verbose", action="store_true", help="name each test that failed or was skipped")
     options = parser.parse_args()
     python = cpython_native.build() / "bin/python3"
     stage(python, options.modules)
-    totals: dict[str, Counter[str]] = {engine: Counter() for engine in options.engines}
+    totals: dict[str, Counter[str]] = {engine: Counter() for engine in ENGINES if options.engine in (None, engine)}
     for module in options.modules:
         plain = results_of("plain", python, module, is_reused=True)
         if not compare(plain, plain):
