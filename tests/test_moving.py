@@ -232,3 +232,11 @@ def test_the_receipt_and_the_log_name_the_engine_that_it_moved_to(server):
 
 def test_more_memory_than_wasm_can_address_is_for_process():
     assert run("1", ram="5GB")["execution"]["engine"] == "process"
+
+
+def test_the_reason_for_a_move_shows_no_secret(monkeypatch):
+    monkeypatch.setenv("REAL_KEY", "canary-41d07c55")
+    policy = 'secrets.KEY = { from_env = "REAL_KEY", hosts = ["example.com"] }'
+    envelope = run("is_wasm and sys.modules['cloche._gaps'].report('no canary-41d07c55')", policy=policy)
+    assert envelope["execution"]["moved"]["reason"].startswith("no ")
+    assert "canary" not in json.dumps(envelope)

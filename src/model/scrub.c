@@ -120,9 +120,10 @@ void scrub_json(const struct policy *policy, struct buffer *json)
 void scrub_envelope(const struct policy *policy, struct envelope *envelope)
 {
     struct outcome *outcome = &envelope->outcome;
-    struct buffer *const texts[] = {&outcome->failure.message,      &outcome->failure.exception,
-                                    &outcome->failure.traceback,    &outcome->failure.hint,
-                                    &outcome->standard_output.text, &outcome->standard_error.text};
+    struct buffer *const texts[] = {
+        &outcome->failure.message, &outcome->failure.exception,    &outcome->failure.traceback,
+        &outcome->failure.hint,    &outcome->standard_output.text, &outcome->standard_error.text,
+        &envelope->moved};
     struct buffer *const jsons[] = {&outcome->result,        &outcome->outputs,        &outcome->files,
                                     &outcome->files_omitted, &envelope->host_requests, &envelope->denials};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
