@@ -29,3 +29,14 @@ def test_write_file_reaches_the_host_at_once_and_a_limit_says_what_has_not():
         failure = box.run("open('work/a', 'w').write('later')\nwhile True: pass", timeout="1s").error
     assert failure.message.endswith("has not been copied back")
     assert Path("work/a").read_text() == "at once"
+
+
+def test_holes_and_second_names_give_no_room():
+    Path("work").mkdir()
+    Path("elsewhere").write_text("a" * 3_000_000)
+    Path("work/linked").hardlink_to("elsewhere")
+    with open("work/sparse", "wb") as file:
+        file.truncate(3_000_000)
+    code = "for name in 'linked', 'sparse': open(f'work/{name}', 'w').write('b' * 2_000_000)"
+    assert "nothing was copied back" in run(code, allowed_files=["work:rw"], disk="1MB", **VM)["error"]["message"]
+    assert Path("work/sparse").stat().st_size == 3_000_000

@@ -52,14 +52,15 @@ static void note_replaced(const struct mount *mount, struct slice path, struct t
     SCOPED_BUFFER struct buffer name = {0};
     buffer_append(&name, path);
     SCOPED_FD int file = open_beneath(mount->folder, buffer_text(&name), O_PATH | O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
-    if (file < 0 || fstat(file, &old) != 0 || !S_ISREG(old.st_mode))
+    /* A new file takes its place, so one with another name keeps its space. */
+    if (file < 0 || fstat(file, &old) != 0 || !S_ISREG(old.st_mode) || old.st_nlink != 1)
         return;
     uint64_t *inode = malloc(2 * sizeof *inode);
     if (inode)
         memcpy(inode, (uint64_t[]){old.st_dev, old.st_ino}, 2 * sizeof *inode);
     uint64_t **entry = inode ? tsearch(inode, &tally->replaced, compare_inodes) : NULL;
     if (entry && *entry == inode)
-        tally->freed = add_saturating(tally->freed, (uint64_t)old.st_size);
+        tally->freed = add_saturating(tally->freed, smaller((uint64_t)old.st_size, (uint64_t)old.st_blocks * 512));
     else
         free(inode);
 }
