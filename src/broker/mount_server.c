@@ -29,22 +29,29 @@ static bool refuse(int cause)
     return false;
 }
 
-/* Whether the mounts may grow by that much. The usage's lock is held until note_change(). */
-static bool has_room(const struct operation *operation, uint64_t bytes)
+static bool fits(uint64_t bytes, int64_t left)
+{
+    return bytes == 0 || (left > 0 && bytes <= (uint64_t)left);
+}
+
+/* Whether the mounts may grow by that much, with holes and without. The usage's lock is held until note_change(). */
+static bool has_room(const struct operation *operation, uint64_t growth, uint64_t filled)
 {
     const struct mount_server *server = operation->server;
-    int64_t left = (int64_t)smaller(server->disk, INT64_MAX / 2) + server->earlier_growth - server->usage->growth;
-    if (bytes == 0 || (left > 0 && bytes <= (uint64_t)left))
+    int64_t disk = (int64_t)smaller(server->disk, INT64_MAX / 2);
+    if (fits(growth, disk + server->earlier_growth - server->usage->growth) &&
+        fits(filled, disk + server->earlier_filled - server->usage->filled))
         return true;
     server->usage->was_refused = true;
     return refuse(ENOSPC);
 }
 
-static bool note_change(const struct operation *operation, int64_t growth)
+static bool note_change(const struct operation *operation, int64_t growth, int64_t filled)
 {
     struct mount_usage *usage = operation->server->usage;
     struct slice mount = utf8_trim_end(slice_first(operation->handle->mount->guest, sizeof usage->written - 1));
     usage->growth += growth;
+    usage->filled += filled;
     if (!usage->written[0] && mount.length)
         *(char *)mempcpy(usage->written, mount.data, mount.length) = '\0';
     return true;
@@ -55,7 +62,7 @@ static bool note_removal(const struct operation *operation, const struct stat *r
     struct mount_server *server = operation->server;
     if (removed->st_nlink == 1 || S_ISDIR(removed->st_mode))
         server->awaits_refunds |= open_files_refund(server->open_files, removed, server->usage, server);
-    return note_change(operation, 0);
+    return note_change(operation, 0, 0);
 }
 
 static bool may_change(struct operation *operation)
@@ -105,13 +112,15 @@ static bool open_file(struct operation *operation)
     if (probe >= 0 ? !is_ordinary(probe, &before) : errno != ENOENT || !(flags & O_CREAT))
         return false;
     if ((flags & (O_RDWR | O_CREAT | O_TRUNC) && !may_change(operation)) ||
-        (probe < 0 && !has_room(operation, NODE_CHARGE)))
+        (probe < 0 && !has_room(operation, NODE_CHARGE, NODE_CHARGE)))
         return false;
     SCOPED_FD int file = open_beneath(operation->handle->fd, operation->path, flags | O_NONBLOCK | O_NOCTTY, 0);
     if (file < 0 || !is_ordinary(file, &status))
         return false;
-    if (probe < 0 || flags & O_TRUNC)
-        note_change(operation, probe < 0 ? NODE_CHARGE : -before.st_size);
+    if (probe < 0)
+        note_change(operation, NODE_CHARGE, NODE_CHARGE);
+    else if (flags & O_TRUNC)
+        note_change(operation, -before.st_size, -(int64_t)filled_size(&before));
     if (!open_files_add(operation->server->open_files, &status))
         return false;
     *free_handle =
@@ -151,41 +160,45 @@ static bool read_file(struct operation *operation)
     return count >= 0;
 }
 
-static bool find_size(const struct operation *operation, uint64_t *size)
+static bool inspect_writable(const struct operation *operation, struct stat *status)
 {
-    struct stat status;
-    if (!operation->handle->is_writable)
-        return refuse(EBADF);
-    if (fstat(operation->handle->fd, &status) != 0)
-        return false;
-    *size = (uint64_t)status.st_size;
-    return true;
+    return (operation->handle->is_writable || refuse(EBADF)) && fstat(operation->handle->fd, status) == 0;
+}
+
+static bool note_new_size(const struct operation *operation, const struct stat *before, uint64_t size)
+{
+    struct stat after;
+    uint64_t filled = fstat(operation->handle->fd, &after) == 0 ? filled_size(&after) : size;
+    return note_change(operation, (int64_t)size - before->st_size, (int64_t)filled - (int64_t)filled_size(before));
 }
 
 static bool write_file(struct operation *operation)
 {
-    uint64_t size = 0;
-    if (!find_size(operation, &size))
+    struct stat before;
+    if (!inspect_writable(operation, &before))
         return false;
     bool appends = operation->numbers[0] == MOUNT_APPEND;
+    uint64_t size = (uint64_t)before.st_size;
     uint64_t offset = appends ? size : operation->numbers[0];
-    if (!has_room(operation, larger(size, add_saturating(offset, operation->data.length)) - size))
+    uint64_t growth = larger(size, add_saturating(offset, operation->data.length)) - size;
+    uint64_t holes = operation->server->is_errand || offset >= size ? 0 : size - filled_size(&before);
+    if (!has_room(operation, growth, smaller(operation->data.length, add_saturating(growth, holes))))
         return false;
     struct iovec bytes = {(void *)operation->data.data, operation->data.length};
     ssize_t count = pwritev2(operation->handle->fd, &bytes, 1, (off_t)offset, appends ? RWF_APPEND : 0);
     if (count > 0)
-        note_change(operation, (int64_t)(larger(size, offset + (uint64_t)count) - size));
+        note_new_size(operation, &before, larger(size, offset + (uint64_t)count));
     operation->number = offset + bytes.iov_len;
     return count >= 0 && ((size_t)count == bytes.iov_len || refuse(ENOSPC));
 }
 
 static bool resize_file(struct operation *operation)
 {
-    uint64_t size = 0;
+    struct stat before;
     uint64_t wanted = operation->numbers[0];
-    return find_size(operation, &size) && has_room(operation, larger(size, wanted) - size) &&
-           ftruncate(operation->handle->fd, (off_t)wanted) == 0 &&
-           note_change(operation, (int64_t)wanted - (int64_t)size);
+    return inspect_writable(operation, &before) &&
+           has_room(operation, wanted - smaller(wanted, (uint64_t)before.st_size), 0) &&
+           ftruncate(operation->handle->fd, (off_t)wanted) == 0 && note_new_size(operation, &before, wanted);
 }
 
 static uint64_t nanoseconds(struct timespec time)
@@ -275,8 +288,8 @@ static bool make_folder(struct operation *operation)
     SCOPED_FD int parent = open_parent(operation->handle->fd, operation->path, &name);
     if (parent >= 0 && fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
         return refuse(EEXIST);
-    return parent >= 0 && may_change(operation) && has_room(operation, NODE_CHARGE) &&
-           mkdirat(parent, name, 0777) == 0 && note_change(operation, NODE_CHARGE);
+    return parent >= 0 && may_change(operation) && has_room(operation, NODE_CHARGE, NODE_CHARGE) &&
+           mkdirat(parent, name, 0777) == 0 && note_change(operation, NODE_CHARGE, NODE_CHARGE);
 }
 
 static bool remove_name(struct operation *operation, int flags)
@@ -339,7 +352,7 @@ static bool rename_file(struct operation *operation)
     bool replaces = fstatat(target, to, &replaced, AT_SYMLINK_NOFOLLOW) == 0 && replaced.st_ino != moved.st_ino;
     if (renameat(source, from, target, to) != 0)
         return false;
-    return replaces ? note_removal(operation, &replaced) : note_change(operation, 0);
+    return replaces ? note_removal(operation, &replaced) : note_change(operation, 0, 0);
 }
 
 /* A target that is absolute would tell of the host's own paths. */
@@ -418,10 +431,13 @@ bool mount_server_answer(struct mount_server *server, struct slice payload, stru
     return true;
 }
 
-void mount_server_begin_call(struct mount_server *server)
+void mount_server_begin_call(struct mount_server *server, bool is_errand)
 {
     int64_t growth = server->usage->growth;
+    int64_t filled = server->usage->filled;
     server->earlier_growth = growth > 0 ? growth : 0;
+    server->earlier_filled = filled > 0 ? filled : 0;
+    server->is_errand = is_errand;
     server->usage->written[0] = '\0';
     server->usage->was_refused = false;
 }

@@ -27,8 +27,12 @@ static struct open_file *find(struct open_files *files, const struct stat *file)
 
 static void refund(struct mount_usage *usage, const struct stat *file)
 {
-    usage->growth -= (S_ISREG(file->st_mode) ? file->st_size : 0);
+    if (S_ISREG(file->st_mode)) {
+        usage->growth -= file->st_size;
+        usage->filled -= (int64_t)filled_size(file);
+    }
     usage->growth -= NODE_CHARGE;
+    usage->filled -= NODE_CHARGE;
 }
 
 bool open_files_add(struct open_files *files, const struct stat *file)

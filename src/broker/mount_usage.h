@@ -15,9 +15,11 @@
 /* Of one run with its tasks, or of one live sandbox. It starts zeroed. */
 struct mount_usage {
     pthread_mutex_t lock; /* held for each operation that may change a mount */
-    atomic_int_fast64_t growth;
-    char written[128]; /* the guest's path of a mount that has been changed, or empty */
-    bool was_refused;  /* a change, for the limit of disk */
+    /* `disk` bounds both. By sizes alone a sparse file would be free to fill, and earn more than its removal frees. */
+    atomic_int_fast64_t growth; /* in the files' sizes */
+    atomic_int_fast64_t filled; /* the same, without their holes */
+    char written[128];          /* the guest's path of a mount that has been changed, or empty */
+    bool was_refused;           /* a change, for the limit of disk */
 };
 
 /* Of one supervisor, and safe to use from many threads. It starts zeroed, and is empty once its sandboxes are gone. */
@@ -25,6 +27,12 @@ struct open_files {
     pthread_mutex_t lock;
     void *index;
 };
+
+/* A file's size, less its holes. */
+static inline uint64_t filled_size(const struct stat *file)
+{
+    return smaller((uint64_t)file->st_size, (uint64_t)file->st_blocks * 512);
+}
 
 /* Sets errno on failure. */
 MUST_CHECK bool open_files_add(struct open_files *files, const struct stat *file);

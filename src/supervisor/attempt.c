@@ -369,7 +369,7 @@ static struct sandbox *start(struct attempt *attempt)
     if (residence) {
         residence->sandbox = sandbox;
         residence->hold = hold;
-        mount_server_begin_call(&residence->mounts);
+        mount_server_begin_call(&residence->mounts, false);
     }
     /* Only now, since a template may have taken long to warm. */
     attempt->watch = watch_make(job, timeout);

@@ -104,7 +104,7 @@ bool residence_send(struct residence *residence, const struct errand *errand, ui
 {
     struct wait wait = {clock_now() + ERRAND_TIME, -1};
     struct event event = {.type = EVENT_LOST};
-    mount_server_begin_call(&residence->mounts);
+    mount_server_begin_call(&residence->mounts, true);
     if (residence->sandbox)
         residence->engine->errand(residence->sandbox, errand);
     for (bool goes_on = residence->sandbox; goes_on;) {
