@@ -89,6 +89,54 @@ for n in range(60):
         assert "--disk" in answer["error"]["hint"]
 
 
+@pytest.mark.engines("process")
+def test_so_does_one_that_stands_in_for_standard_input():
+    code = """import os, time
+os.dup2(fd := os.open('data/t', os.O_RDWR | os.O_CREAT), 0); os.close(fd); os.remove('data/t')
+os.write(0, bytes(6_000_000)); time.sleep(5)"""
+    (answer,) = batch({"code": code, **SMALL})
+    assert "--disk" in answer["error"]["hint"]
+
+
+@pytest.mark.engines("process")
+def test_so_do_those_that_are_held_out_of_sight():
+    code = """import ctypes, os, struct, time
+libc = ctypes.CDLL(None); CREATE_RULESET, ADD_RULE, READ_FILE = 444, 445, 4
+rules = libc.syscall(CREATE_RULESET, struct.pack('Q', READ_FILE), 8, 0)
+for n in range(60):
+    fd = os.open('data/t', os.O_RDWR | os.O_CREAT); os.write(fd, bytes(600_000))
+    assert libc.syscall(ADD_RULE, rules, 1, struct.pack('=Qi', READ_FILE, fd), 0) == 0
+    os.close(fd); os.remove('data/t')
+time.sleep(5)"""
+    (answer,) = batch({"code": code, **SMALL})
+    assert "--disk" in answer["error"]["hint"]
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "os.remove('data/sparse')",
+        "os.truncate('data/sparse', 0)",
+        "open('data/sparse', 'wb').close()",
+        "file = open('data/sparse', 'r+b')",
+        "os.remove('data/linked')",
+    ],
+)
+def test_holes_and_second_names_give_no_room(engine, start):
+    Path("elsewhere").write_bytes(ROWS * 3)
+    os.link("elsewhere", "data/linked")
+    with open("data/sparse", "wb") as file:
+        file.truncate(20_000_000)
+    code = f"import os; file = open('data/new', 'wb')\n{start}\nfile.write(b'x' * 6_000_000); file.close()"
+    assert "--disk" in sdk.run(code, engine=engine, **SMALL).error.hint
+
+
+def test_a_file_that_is_sized_and_then_filled_counts_once(engine):
+    code = "with open('data/new', 'wb') as file: file.truncate(700_000); file.write(b'x' * 700_000)"
+    sdk.run(code, engine=engine, **SMALL).check()
+    assert Path("data/new").read_bytes().count(b"x") == 700_000
+
+
 @pytest.mark.parametrize("folder", ["data", "/tmp"])
 def test_write_file_keeps_to_disk_and_leaves_the_old_file_whole(box, folder):
     old = ROWS if folder == "data" else ROWS[:600_000]

@@ -64,7 +64,8 @@ static bool note_file(void *context, struct folder_entry *entry)
     entry->is_skipped = !survey->is_deep || entry->name[0] == '.' || strcmp(entry->name, "node_modules") == 0;
     if (survey->is_deep && !slice_has(entry->path, '/'))
         return true;
-    if (S_ISREG(entry->status.st_mode)) {
+    /* Removing one of several names frees nothing. */
+    if (S_ISREG(entry->status.st_mode) && entry->status.st_nlink == 1) {
         struct known_file file = {entry->status.st_dev, entry->status.st_ino};
         buffer_append(&growth->known, (struct slice){(const char *)&file, sizeof file});
         growth->known_size += growth->known.failed ? 0 : space_of(&entry->status);

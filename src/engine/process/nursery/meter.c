@@ -20,6 +20,9 @@
 /* Without a cgroup, each socket past the first few is taken to have full buffers. */
 #define FREE_SOCKETS 32
 #define SOCKET_CHARGE (208 * KILOBYTE)
+/* Some ways to hold a removed file leave no trace in /proc, such as a Landlock rule. So one in this many of the bytes
+ * that a guest writes always counts as held. Counting them all would stop code that only rewrites its files. */
+#define UNSEEN_SHARE 8
 
 /* One of the kernel's small files, after a line end so that every line starts with one. */
 struct page {
@@ -300,6 +303,13 @@ struct load meter_load(struct meter *meter)
     return load;
 }
 
+static bool is_given_input(int descriptors, const char *name)
+{
+    char target[32] = {0};
+    return strcmp(name, "0") == 0 && readlinkat(descriptors, name, target, sizeof target - 1) > 0 &&
+           strcmp(target, "/memfd:stdin (deleted)") == 0;
+}
+
 static uint64_t unnamed_files_of(const struct meter *meter, pid_t process, dev_t scratch)
 {
     uint64_t total = 0;
@@ -308,7 +318,7 @@ static uint64_t unnamed_files_of(const struct meter *meter, pid_t process, dev_t
     for (const char *name = NULL; folder >= 0 && (name = listing_next(files));) {
         struct stat file;
         if (fstatat(folder, name, &file, 0) == 0 && S_ISREG(file.st_mode) && file.st_nlink == 0 &&
-            file.st_dev != scratch && strcmp(name, "0") != 0)
+            file.st_dev != scratch && !is_given_input(folder, name))
             total += (uint64_t)file.st_blocks * 512;
     }
     /* A process that hides them is taken to have something to hide. */
@@ -360,7 +370,7 @@ struct unnamed_files meter_unnamed_files(const struct meter *meter)
         read_of(meter, process, "io", &counts);
         written += beyond(value(&counts, "\nwrite_bytes: "), value(&counts, "\ncancelled_write_bytes: "));
     }
-    return (struct unnamed_files){held, may_hide ? written : 0};
+    return (struct unnamed_files){held, may_hide ? written : written / UNSEEN_SHARE};
 }
 
 uint64_t meter_note_peak(struct meter *meter)

@@ -69,7 +69,7 @@ bool meter_was_killed(const struct meter *meter);
 /* The space on the host's disks of the guest's files that have no name. */
 struct unnamed_files {
     uint64_t held;   /* by a descriptor */
-    uint64_t hidden; /* all that the guest has written, if it may hold one in another way; else 0 */
+    uint64_t hidden; /* all that the guest has written, if it is seen to hold one in another way; else a share */
 };
 
 struct unnamed_files meter_unnamed_files(const struct meter *meter);
