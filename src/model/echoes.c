@@ -29,10 +29,11 @@ static void search_escaped(struct search search)
     static const size_t period[MAX_BASE64_DEPTH + 1] = {1, 3, 9, 27};
     struct slice text = search.text;
     size_t covered = 0;
-    for (size_t at = 0; at + search.needles->shortest <= text.length; at++) {
-        uint8_t byte = (uint8_t)text.data[at];
-        if (!search.needles->starts[byte] && !escape_starts_with(byte))
-            continue;
+    SCOPED_BUFFER struct buffer starts = {0};
+    needles_find_starts(search.needles, text, &starts);
+    search.found->list.failed |= starts.failed;
+    for (size_t left = starts.length / sizeof(size_t); left--;) {
+        size_t at = ((const size_t *)starts.data)[left];
         struct slice placeholder = {0};
         size_t length = needles_match(search.needles, slice_after(text, at), &placeholder);
         if (!length || at + length <= covered)

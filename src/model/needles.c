@@ -7,6 +7,17 @@
 #define LEAST_PART 8
 /* Only a secret with a long row of backslashes can be read in so many ways at once. */
 #define MAX_STATES 128
+/* In a row, within an echo. Each n of "\n\n\n" may start one, and must not read all the rest. */
+#define MAX_LINE_BREAKS 16
+/* A power of two that is more than the length of any reading. */
+#define LOOK_AHEAD 8192
+
+/* Of the masks. Before these, the row of each byte has the places where a needle has that byte. */
+enum row {
+    ROW_FIRSTS = 256,
+    ROW_ENDS,
+    ROW_COUNT,
+};
 
 #define EACH_NEEDLE(needles)                                                                                           \
     for (struct needle *needle = (struct needle *)(needles)->list.data;                                                \
@@ -91,7 +102,6 @@ static void add(struct needles *needles, struct slice text, const struct secret 
         }
         needles->shortest = smaller(needles->shortest, needle.bytes.length);
         needles->longest = larger(needles->longest, needle.bytes.length);
-        needles->starts[(uint8_t)needle.bytes.data[0]] = true;
     }
 }
 
@@ -109,6 +119,41 @@ static void add_parts(struct needles *needles, const struct secret *secret)
         add(needles, buffer_slice(&decoded), secret);
 }
 
+static uint64_t *mask_of(const struct needles *needles, size_t row)
+{
+    return (uint64_t *)needles->masks.data + row * needles->words;
+}
+
+static void set_bit(struct needles *needles, size_t row, size_t bit)
+{
+    mask_of(needles, row)[bit / 64] |= UINT64_C(1) << bit % 64;
+}
+
+static void make_masks(struct needles *needles)
+{
+    size_t bit = 0;
+    EACH_NEEDLE (needles)
+        bit += needle->bytes.length + 1;
+    needles->words = bit / 64 + 1;
+    size_t size = ROW_COUNT * needles->words * sizeof(uint64_t);
+    char *room = buffer_reserve(&needles->masks, size);
+    needles->list.failed |= !room;
+    if (!room)
+        return;
+    memset(room, 0, size);
+    buffer_commit(&needles->masks, size);
+    bit = 0;
+    EACH_NEEDLE (needles) {
+        set_bit(needles, ROW_FIRSTS, bit);
+        for (size_t i = 0; i < needle->bytes.length; i++, bit++) {
+            uint8_t byte = (uint8_t)needle->bytes.data[i];
+            set_bit(needles, byte, bit);
+            set_bit(needles, byte == ' ' ? '+' : byte, bit);
+        }
+        set_bit(needles, ROW_ENDS, bit++);
+    }
+}
+
 void needles_make(struct needles *needles, const struct policy *policy)
 {
     *needles = (struct needles){.shortest = SIZE_MAX, .is_ascii = true};
@@ -116,6 +161,7 @@ void needles_make(struct needles *needles, const struct policy *policy)
         add(needles, buffer_slice(&secret->value), secret);
         add_parts(needles, secret);
     }
+    make_masks(needles);
 }
 
 void needles_free(struct needles *needles)
@@ -123,6 +169,92 @@ void needles_free(struct needles *needles)
     EACH_NEEDLE (needles)
         wipe(&needle->bytes);
     buffer_free(&needles->list);
+    wipe(&needles->masks);
+}
+
+static bool is_line_break(uint32_t value)
+{
+    return value == '\n' || value == '\r';
+}
+
+static bool is_indentation(uint32_t value)
+{
+    return value == ' ' || value == '\t' || value == '+';
+}
+
+/* The bitap algorithm, backwards. Each offset has two rows, whose bits say from which of its bytes on a needle stands
+ * there: the second row is for the start of a line, where indentation is skipped. */
+struct scan {
+    struct needles needles; /* a copy, which no store to the ring can change, so that it stays in registers */
+    uint64_t *ring;
+    size_t size;     /* of the ring, in offsets */
+    uint64_t *spare; /* a row, and a word after it */
+};
+
+static uint64_t *rows_at(const struct scan *scan, size_t at)
+{
+    return scan->ring + (at & (scan->size - 1)) * 2 * scan->needles.words;
+}
+
+static uint64_t shifted(const uint64_t *word)
+{
+    return word[0] >> 1U | word[1] << 63U;
+}
+
+/* Gives an offset its rows, or adds to them, for one way to read it. True if a needle starts so. */
+static inline __attribute__((always_inline)) bool scan_reading(const struct scan *scan, size_t at,
+                                                               struct reading reading, bool is_first)
+{
+    const struct needles *needles = &scan->needles;
+    size_t words = needles->words;
+    uint64_t *here = rows_at(scan, at);
+    const uint64_t *next = rows_at(scan, at + reading.length);
+    const uint64_t *after = next;
+    char bytes[4] = {(char)reading.value};
+    for (size_t last = reading.is_byte ? 0 : encode(reading.value, bytes) - 1; last; last--, after = scan->spare)
+        for (size_t i = 0; i < words; i++)
+            scan->spare[i] = shifted(after + i) & mask_of(needles, (uint8_t)bytes[last])[i];
+
+    const uint64_t *mask = mask_of(needles, (uint8_t)bytes[0]);
+    const uint64_t *firsts = mask_of(needles, ROW_FIRSTS);
+    const uint64_t *ends = mask_of(needles, ROW_ENDS);
+    uint64_t if_break = -(uint64_t)is_line_break(reading.value);
+    uint64_t if_blank = if_break | -(uint64_t)is_indentation(reading.value);
+    uint64_t starts = 0;
+    for (size_t i = 0; i < words; i++) {
+        uint64_t matched = shifted(after + i) & mask[i];
+        starts |= matched & firsts[i];
+        here[i] = (is_first ? ends[i] : here[i]) | matched | (next[words + i] & if_break);
+        here[words + i] = (is_first ? ends[i] : here[words + i]) | matched | (next[words + i] & if_blank);
+    }
+    return starts;
+}
+
+void needles_find_starts(const struct needles *needles, struct slice text, struct buffer *starts)
+{
+    SCOPED_BUFFER struct buffer room = {0};
+    size_t words = needles->words;
+    struct scan scan = {*needles, .size = 2};
+    while (scan.size <= text.length && scan.size < LOOK_AHEAD)
+        scan.size *= 2;
+    scan.ring = (uint64_t *)buffer_reserve(&room, (scan.size * 2 * words + words + 1) * sizeof(uint64_t));
+    starts->failed |= !scan.ring;
+    if (!scan.ring)
+        return;
+    scan.spare = scan.ring + scan.size * 2 * words;
+    scan.spare[words] = 0;
+    for (size_t i = 0; i < 2 * words; i++)
+        rows_at(&scan, text.length)[i] = mask_of(needles, ROW_ENDS)[i % words];
+    for (size_t at = text.length; at--;) {
+        struct reading readings[MAX_READINGS];
+        uint8_t byte = (uint8_t)text.data[at];
+        bool is_start = scan_reading(&scan, at, (struct reading){1, byte, true}, true);
+        size_t count = escape_starts_with(byte) ? escape_read_all(slice_after(text, at), readings) : 0;
+        for (size_t i = 1; i < count; i++)
+            is_start |= scan_reading(&scan, at, readings[i], false);
+        if (is_start)
+            buffer_append(starts, (struct slice){(char *)&(size_t){at}, sizeof at});
+    }
 }
 
 /* A form spells a space as a plus. */
@@ -147,7 +279,7 @@ struct states {
     struct state {
         size_t matched;
         size_t at;
-        bool is_new_line; /* so blanks are its indentation */
+        unsigned line_breaks; /* since the last match: after one, blanks are indentation */
     } items[MAX_STATES];
     size_t count;
 };
@@ -156,7 +288,7 @@ static void states_add(struct states *states, struct state state)
 {
     for (size_t i = 0; i < states->count; i++)
         if (states->items[i].matched == state.matched && states->items[i].at == state.at &&
-            states->items[i].is_new_line == state.is_new_line)
+            states->items[i].line_breaks == state.line_breaks)
             return;
     if (states->count < MAX_STATES)
         states->items[states->count++] = state;
@@ -189,10 +321,10 @@ static size_t match_from(struct slice needle, struct slice text, struct state fi
             size_t length = measure(readings[i], slice_after(needle, state.matched));
             if (length)
                 states_add(&states, (struct state){state.matched + length, state.at + readings[i].length});
-            uint32_t value = readings[i].value;
-            if (value == '\n' || value == '\r' ||
-                (state.is_new_line && (value == ' ' || value == '\t' || value == '+')))
-                states_add(&states, (struct state){state.matched, state.at + readings[i].length, true});
+            bool is_break = is_line_break(readings[i].value);
+            if (is_break ? state.line_breaks < MAX_LINE_BREAKS : state.line_breaks && is_indentation(readings[i].value))
+                states_add(&states,
+                           (struct state){state.matched, state.at + readings[i].length, state.line_breaks + is_break});
         }
     }
     return longest;
@@ -204,8 +336,6 @@ size_t needles_match(const struct needles *needles, struct slice text, struct sl
     size_t count = escape_read_all(text, readings);
     size_t longest = 0;
     for (size_t i = 0; i < count; i++) {
-        if (readings[i].value < 0x80 && !needles->starts[readings[i].value])
-            continue;
         EACH_NEEDLE (needles) {
             struct slice bytes = buffer_slice(&needle->bytes);
             size_t matched = measure(readings[i], bytes);
