@@ -79,6 +79,11 @@ class Echoes(Pages):
         status, reason, headers = 200, None, {}
         if page == "range":
             status, text = self.cut(FILLER + text + FILLER, words[0], headers)
+        elif page == "upload":
+            status, text, headers["Content-Range"] = 202, "", "bytes 0-0/9"
+        elif page == "whole":
+            headers |= {"Content-Range": f"bytes 0-{len(text) - 1}/{len(text)}", "Content-Encoding": "gzip"}
+            text = gzip.compress(text.encode()).decode("latin-1")
         elif page == "page":
             text = "." * int(words[0]) + "<wbr>".join(map(html.escape, SECRET))
             headers["Content-Type"] = "text/html"
@@ -219,6 +224,11 @@ def test_a_range_that_cannot_be_checked_gives_the_whole_or_an_error(fetch):
     assert (always[0], "cannot be checked" in always[2]) == (None, True)
     assert (capped[0], capped[2] in FILLER) == (206, True)
     assert (endless[0], endless[2]) == (206, FILLER + "Bearer xxxxxx")
+
+
+def test_a_content_range_on_an_empty_or_whole_body_is_no_part(fetch):
+    answers = fetch(["/upload", {}, {"$cloche": "bytes", "value": "AA=="}], ["/whole"])
+    assert [(status, body) for status, _, body, _ in answers] == [(202, ""), (200, f"Bearer {PLACEHOLDER}")]
 
 
 def test_a_range_to_another_host_is_sent_as_it_is(site, other, policy):

@@ -92,17 +92,21 @@ struct part {
     uint64_t total; /* OPEN_END if the host does not say */
 };
 
-/* The offsets must be those of the body as it is here, which they are not once libcurl has decoded it. */
-static bool read_part(const struct exchange *exchange, struct slice text, struct part *part)
+static bool read_part(struct slice text, struct part *part)
 {
-    struct slice coding = http_header(&exchange->response_headers, "content-encoding");
     if (!take_number(&text, &part->first) || !take_word(&text, "-") || !take_number(&text, &part->end) ||
         !take_word(&text, "/"))
         return false;
     part->end++;
     part->total = OPEN_END;
-    return (take_word(&text, "*") || take_number(&text, &part->total)) && !text.length && part->end <= part->total &&
-           part->first + exchange->response.length == part->end &&
+    return (take_word(&text, "*") || take_number(&text, &part->total)) && !text.length && part->end <= part->total;
+}
+
+/* The offsets must be those of the body as it is here, which they are not once libcurl has decoded it. */
+static bool fits_body(const struct exchange *exchange, const struct part *part)
+{
+    struct slice coding = http_header(&exchange->response_headers, "content-encoding");
+    return part->first + exchange->response.length == part->end &&
            (!coding.length || slice_is_any_case(coding, "identity"));
 }
 
@@ -153,10 +157,15 @@ enum range_verdict range_cut(struct exchange *exchange)
     struct part got;
     if (!range->margin || !is_part)
         return RANGE_NONE;
-    if (!is_bytes || !read_part(exchange, stated, &got))
+    /* Some hosts say so how much of an upload they have. */
+    if (!range->is_widened && !exchange->response.length)
+        return RANGE_NONE;
+    if (!is_bytes || !read_part(stated, &got))
         return RANGE_UNCHECKED;
     if (!range->is_widened)
         return got.first == 0 && got.end == got.total ? RANGE_NONE : RANGE_UNCHECKED;
+    if (!fits_body(exchange, &got))
+        return RANGE_UNCHECKED;
 
     /* The host may have sent less than it was asked for. */
     uint64_t safe_first = got.first ? got.first + range->margin : 0;
