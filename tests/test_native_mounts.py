@@ -24,7 +24,7 @@ def use(path):
     return taken
 def main():
     print(os.path.exists("data/deep/late"), flush=True)
-    while not os.path.exists("data/deep/go"): time.sleep(0.005)
+    while not (os.path.exists("data/deep/go") and os.path.exists("data/deep/late")): time.sleep(0.005)
     print([use(path) for path in ("data/early", "data/deep/late")])
 """
 READ_PROC = """import glob, mmap, os
@@ -96,6 +96,19 @@ def test_a_read_only_mount_shows_what_the_host_has_just_changed():
 def look(): return [os.path.exists(f"data/{name}") and open(f"data/{name}").read() for name in ("old", "new", "gone")]
 [look(), call_tool("change"), look(), os.stat("data").st_dev == os.stat("data/old").st_dev]"""
     assert result(code, policy=policy) == [["1", False, ""], None, ["3", "2", False], True]
+
+
+def test_a_read_only_mount_shows_at_once_what_the_code_writes_through_another():
+    folder("data")
+    folder("data/deep")
+    pipe = open_pipe("data/pipe")
+    write = "open('out/new', 'w').write('{}') and os.replace('out/new', 'out/a')"
+    read = "open('data/deep/a').read()"
+    steps = [read, write.format(1), read, write.format(2), read, "open('data/deep/a', 'w')"]
+    steps += ["os.read(os.open('data/pipe', os.O_RDWR | os.O_NONBLOCK), 9).decode()"]
+    seen = attempts(*steps, allowed_files=["data", "data/deep::out:rw"])
+    assert (seen, os.read(pipe, 9)) == (["ENOENT", None, "1", None, "2", "EROFS", "EAGAIN"], b"host")
+    os.close(pipe)
 
 
 def test_without_an_overlay_a_read_only_mount_is_refused_unless_weaker_is_allowed(monkeypatch):

@@ -42,6 +42,7 @@ bool order_send(int socket, const struct order *order)
         fds[count++] = has_file(order, file) ? order->cgroup[file] : -1;
     for (const struct ordered_mount *mount = order->mounts; mount < order->mounts + order->mount_count; mount++) {
         fds[count++] = mount->tree;
+        frame_put_bytes(&out, mount->host);
         frame_put_bytes(&out, mount->guest);
         frame_put_number(&out, mount->is_writable);
         frame_put_number(&out, mount->is_for_rerun);
@@ -61,6 +62,7 @@ bool order_read(struct parcel *parcel, struct order *order)
     for (order->mount_count = 0; frame->rest.length && !frame->broken && order->mount_count < MAX_ORDERED_MOUNTS;) {
         struct ordered_mount *mount = &order->mounts[order->mount_count++];
         mount->tree = parcel_take_fd(parcel);
+        mount->host = frame_take_bytes(frame);
         mount->guest = frame_take_bytes(frame);
         mount->is_writable = frame_take_number(frame);
         mount->is_for_rerun = frame_take_number(frame);

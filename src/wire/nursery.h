@@ -35,6 +35,7 @@ enum cgroup_file {
 
 struct ordered_mount {
     int tree; /* detached */
+    struct slice host;
     struct slice guest;
     bool is_writable;
     bool is_for_rerun; /* so its tree is read-only, and what is written to it is thrown away */

@@ -23,7 +23,7 @@ static void list(struct mount_list mounts, bool is_for_rerun, struct order *orde
     for (const struct mount *mount = mounts.items; mount && mount < mounts.items + mounts.count; mount++) {
         folders[order->mount_count] = mount->folder;
         order->mounts[order->mount_count++] =
-            (struct ordered_mount){-1, mount->guest, mount->is_writable, is_for_rerun};
+            (struct ordered_mount){-1, buffer_slice(&mount->host), mount->guest, mount->is_writable, is_for_rerun};
         frame_put_bytes(out, buffer_slice(&mount->host));
         frame_put_bytes(out, slice_of(mount_name(mount)));
         frame_put_number(out, mount->is_writable && !is_for_rerun);

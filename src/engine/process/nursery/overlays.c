@@ -116,8 +116,31 @@ static void layout_free(struct layout *layout)
     buffer_free(&layout->to);
 }
 
-static bool replace_tree(struct overlays *overlays, struct ordered_mount *mount, size_t number, bool allow_weaker)
+/* It follows no link. */
+static int open_beneath(const struct buffer *top, struct slice path)
 {
+    SCOPED_FD int folder = open(top->data, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return folder_make(folder, slice_after(path, slice_starts(path, "/")));
+}
+
+/* An overlay would be slow to show what the guest itself does through a writable mount, whose pipes it has anyway. If
+ * the host has put another folder at that path, the overlay stays. */
+static bool show_plainly(const struct layout *layout, const struct ordered_mount *writable, struct slice path)
+{
+    struct stat wanted;
+    struct stat found;
+    SCOPED_FD int folder = open_beneath(&layout->from, path);
+    SCOPED_FD int point = open_beneath(&layout->to, path);
+    if (point < 0 || fstat(folder, &found) != 0 || fstat(writable->tree, &wanted) != 0 ||
+        found.st_dev != wanted.st_dev || found.st_ino != wanted.st_ino)
+        return true;
+    SCOPED_FD int tree = tree_open(folder, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
+    return tree >= 0 && tree_move(tree, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
+}
+
+static bool replace_tree(struct overlays *overlays, struct order *order, size_t number, bool allow_weaker)
+{
+    struct ordered_mount *mount = &order->mounts[number];
     __attribute__((cleanup(layout_free))) struct layout layout = {overlays};
     buffer_format(&layout.from, STAGE "/from-%zu", number);
     buffer_format(&layout.to, STAGE "/to-%zu", number);
@@ -126,6 +149,10 @@ static bool replace_tree(struct overlays *overlays, struct ordered_mount *mount,
         !list_points(&layout.points))
         return false;
     bool is_shown = show_entry(&layout);
+    for (const struct ordered_mount *other = order->mounts; other < order->mounts + order->mount_count; other++)
+        if (is_shown && other->is_writable && !other->is_for_rerun && !mount->is_for_rerun &&
+            path_is_within(other->host, mount->host))
+            is_shown = show_plainly(&layout, other, slice_after(other->host, mount->host.length));
     if (!is_shown && !allow_weaker)
         return false;
     overlays->has_binds |= !is_shown;
@@ -145,7 +172,7 @@ bool overlays_make(struct overlays *overlays, struct order *order, bool allow_we
             continue;
         if (!has_stage && !(has_stage = mount("stage", STAGE, "tmpfs", 0, NULL) == 0 && mkdir(EMPTY, 0755) == 0))
             return fail_errno(error, ERROR_UNAVAILABLE, "cannot make room for the mounts");
-        if (replace_tree(overlays, each, i, allow_weaker))
+        if (replace_tree(overlays, order, i, allow_weaker))
             continue;
         fail_errno(error, ERROR_UNAVAILABLE, "the read-only mount at %.*s needs an overlay, which the kernel refuses",
                    SHOWN(each->guest));
