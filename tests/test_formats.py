@@ -77,6 +77,14 @@ def test_a_ledgers_tokens_and_payments_still_hold(ledger, server):
     assert {chain["name"]: chain["last"] for chain in ask_json("verify")["chains"]}["2a791cf20bbaeb82"] == 3
 
 
+def test_a_ledgers_revocations_still_hold(ledger):
+    """The sample is the start of the file. The planner is named only after the NUL that ends the list."""
+    start = binascii.a2b_qp((SAMPLES / "ledger_v2_revoked.qp").read_bytes())
+    (home() / "ledger.revoked").write_bytes(start.ljust(65536, b"\0"))
+    tokens = [(token["name"], token["state"]) for token in ask_json("token", "list")]
+    assert tokens == [("shopper", "revoked"), ("helper", "revoked"), ("planner", "active")]
+
+
 def test_a_ledgers_approvals_still_verify(ledger):
     assert ask_json("verify")["receipts"] == 3
     gate, plan = [approval for receipt in receipts() for approval in receipt["approvals"]]

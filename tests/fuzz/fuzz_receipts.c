@@ -1,13 +1,15 @@
-/* Receipts, the approvals inside them, and the answers of passkeys. No search would find a signature, so most parts
- * sign what they are given. */
+/* Receipts, the approvals inside them, the answers of passkeys, and revocations. No search would find a signature, so
+ * most parts sign what they are given. */
 #include <sodium.h>
 
 #include "authority/approval.h"
 #include "authority/audit.h"
 #include "authority/fido.h"
 #include "authority/webauthn.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "fuzzing.h"
+#include "ledger/revocations.h"
 
 #define ORIGIN "http://localhost:1"
 #define SIGNED_STATEMENT "{\"predicateType\":\"" PREDICATE_TYPE "\",\"predicate\":{\"chain\":{\"sequence\":1}}}"
@@ -145,10 +147,27 @@ static bool take_creation(struct slice input)
     return true;
 }
 
+/* Whatever ledger.revoked holds, a revocation that it takes is found again, and so are those that it had. */
+static bool take_revocations(struct slice input)
+{
+    struct error error = {0};
+    __attribute__((cleanup(revocations_close))) struct revocations list = {.file = -1};
+    SCOPED_BUFFER struct buffer before = {0};
+    CHECK(revocations_open(&list, fuzz_folder(), &error) && ftruncate(list.file, 0) == 0);
+    CHECK(file_write_all(list.file, input) && revocations_read(&list, &error));
+    buffer_append(&before, buffer_slice(&list.ids));
+    CHECK(slice_equals(buffer_slice(&before), slice_first(input, before.length)));
+    if (!revocations_add(&list, "0123456789abcdef", true))
+        return false;
+    buffer_append_text(&before, "0123456789abcdef/");
+    CHECK(revocations_read(&list, &error) && slice_equals(buffer_slice(&list.ids), buffer_slice(&before)));
+    CHECK(revocations_cover(&list, slice_of("fedcba9876543210/0123456789abcdef/")));
+    revocations_clear(&list);
+    CHECK(revocations_read(&list, &error) && !list.ids.length);
+    return true;
+}
+
 const struct part parts[] = {
-    {"envelope", take_envelope},
-    {"passkey", take_passkey},
-    {"creation", take_creation},
-    {"statements", take_statements},
-    {0},
+    {"envelope", take_envelope},     {"passkey", take_passkey},         {"creation", take_creation},
+    {"statements", take_statements}, {"revocations", take_revocations}, {0},
 };
