@@ -99,17 +99,12 @@ os.write(0, bytes(6_000_000)); time.sleep(5)"""
 
 
 @pytest.mark.engines("process")
-def test_so_do_those_that_are_held_out_of_sight():
-    code = """import ctypes, os, struct, time
-libc = ctypes.CDLL(None); CREATE_RULESET, ADD_RULE, READ_FILE = 444, 445, 4
-rules = libc.syscall(CREATE_RULESET, struct.pack('Q', READ_FILE), 8, 0)
-for n in range(60):
-    fd = os.open('data/t', os.O_RDWR | os.O_CREAT); os.write(fd, bytes(600_000))
-    assert libc.syscall(ADD_RULE, rules, 1, struct.pack('=Qi', READ_FILE, fd), 0) == 0
-    os.close(fd); os.remove('data/t')
-time.sleep(5)"""
+def test_no_landlock_rule_can_hold_one_out_of_sight():
+    code = """import ctypes, errno
+libc = ctypes.CDLL(None, use_errno=True); CREATE_RULESET, ADD_RULE = 444, 445
+[libc.syscall(call, 0, 0, 0, 0) and errno.errorcode[ctypes.get_errno()] for call in (CREATE_RULESET, ADD_RULE)]"""
     (answer,) = batch({"code": code, **SMALL})
-    assert "--disk" in answer["error"]["hint"]
+    assert answer["result"] == ["ENOSYS", "ENOSYS"]
 
 
 @pytest.mark.parametrize(

@@ -94,6 +94,8 @@ static const struct {
     {FILTER_UNCOUNTED | FILTER_SHARED, ENOSYS, "memfd_create"},
     /* It would take the host's disk faster than that can be watched. */
     {FILTER_MOUNTS | FILTER_SHARED, EOPNOTSUPP, "fallocate"},
+    /* A rule would hold a removed file, and its space on the host, out of sight. */
+    {FILTER_MOUNTS | FILTER_SHARED, ENOSYS, "landlock_add_rule landlock_create_ruleset"},
     /* Landlock does not cover these, or not on every kernel. */
     {FILTER_SHARED, EPERM,
      "chmod chown chroot fchmod fchmodat fchown fchownat futimesat lchown truncate utime utimensat utimes "

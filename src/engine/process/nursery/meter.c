@@ -20,8 +20,8 @@
 /* Without a cgroup, each socket past the first few is taken to have full buffers. */
 #define FREE_SOCKETS 32
 #define SOCKET_CHARGE (208 * KILOBYTE)
-/* Some ways to hold a removed file leave no trace in /proc, such as a Landlock rule. So one in this many of the bytes
- * that a guest writes always counts as held. Counting them all would stop code that only rewrites its files. */
+/* In case a guest holds a removed file in a way that no sample sees, one in this many of the bytes that it writes
+ * always counts as held. Counting them all would stop code that only rewrites its files. */
 #define UNSEEN_SHARE 8
 
 /* One of the kernel's small files, after a line end so that every line starts with one. */
