@@ -86,7 +86,7 @@ def test_the_requests_own_modules_are_followed():
         Path("pack/b.py").write_text(text)
         envelope = envelope_of(cloche("run", "main.py", "--json"))
         assert (envelope["error"], envelope["execution"]["engine"]) == (None, engine)
-    assert chosen("import pack.unused", allowed_files=["pack"]) == "wasm"
+    assert run("import pack.unused", allowed_files=["pack"])["execution"]["moved"]["from"] == "wasm"
 
 
 @pytest.mark.parametrize(

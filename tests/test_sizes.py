@@ -145,7 +145,7 @@ ECHO = 'tools.echo = { command = ["cat"], effect = "read" }'
         only(
             "wasm", "python", OUTPUT + "open('a', 'w')\nfor i in range(200_000): os.link('a', f'output/{i}')", "100000"
         ),
-        only("wasm", "python", EVERY_DESCRIPTOR, "No file descriptors"),
+        only("wasm", "python", EVERY_DESCRIPTOR, "Too many open files"),
         only("process", "python", EVERY_DESCRIPTOR, "Too many open files"),
         ("python", "f = open('a', 'wb')\nwhile True: f.write(bytes(10**6))", "No space"),
     ],
@@ -168,7 +168,7 @@ def test_descriptors_in_mounts_are_bounded():
     )
     envelope = run(code, allowed_files=["data"])
     assert 250 <= envelope["result"] <= 256
-    assert "No file descriptors" in envelope["stdout"]
+    assert "Too many open files" in envelope["stdout"]
 
 
 def test_calls_that_nobody_awaits_are_bounded():
