@@ -53,6 +53,7 @@ endforeach()
 # Calls to each of these go to __wrap_NAME, in guest/python.
 set(wrapped PyDescr_NewMethod PyErr_NoMemory PyTraceBack_Here Py_SetRecursionLimit _PyTime_gmtime _PyTime_localtime
             __wasilibc_find_relpath_alloc chdir clock_gettime mktime setlocale wcsftime
+            __wasi_fd_filestat_get __wasi_path_filestat_get
             access faccessat fstat fstatat lstat mkdir mkdirat open openat stat
             acos asin atan atan2 cos cosh fma hypot log10 sin tan tanh)
 list(TRANSFORM wrapped PREPEND -Wl,--wrap=)

@@ -106,3 +106,16 @@ def test_auto_moves_for_a_probe_and_for_a_missing_module():
         ("process", "qmark"),
         ("wasm", False),
     ]
+
+
+@pytest.mark.engines
+def test_a_mounted_file_shows_the_hosts_mode():
+    os.mkdir("data", 0o750)
+    for name, mode in {"data/tool": 0o755, "data/key": 0o600}.items():
+        os.close(os.open(name, os.O_CREAT))
+        os.chmod(name, mode)
+    code = """import os, stat
+found = [os.stat("data"), os.stat("data/tool"), os.fstat(os.open("data/key", os.O_RDONLY)), os.stat(__file__)]
+[[stat.filemode(each.st_mode) for each in found], os.access("data/tool", os.X_OK), os.access("data/key", os.X_OK)]"""
+    (answer,) = batch({"code": code, "allowed_files": ["data"]})
+    assert answer["result"] == [["drwxr-x---", "-rwxr-xr-x", "-rw-------", "-rw-r--r--"], True, False]

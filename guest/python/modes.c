@@ -1,10 +1,11 @@
-/* Permission bits, which WASI lacks. A file has those that the usual umask gives, unless the code has asked for others,
- * which are kept here. The linker sends CPython's calls through the __wrap_ functions. */
+/* Permission bits, which WASI lacks. A file has its mount's, or those that the usual umask gives, unless the code has
+ * asked for others, which are kept here. The linker sends CPython's calls through the __wrap_ functions. */
 #include "hooks.h"
 
 #include <fcntl.h>
 #include <search.h>
 #include <stdarg.h>
+#include <wasi/api.h>
 
 #define PERMISSIONS 07777
 #define USUAL_UMASK 022
@@ -16,6 +17,9 @@
 #define SECTOR_SIZE 512
 /* GUEST_CHANNEL_FD of the worker. */
 #define CHANNEL_FD 6
+/* See MOUNT_HAS_MODE in src/wire/mount.h. */
+#define MOUNT_HAS_MODE 0x8000
+#define MOUNT_MODE_OFFSET 18
 
 struct mode {
     uint64_t device;
@@ -27,6 +31,8 @@ static void *modes;
 static mode_t mask = USUAL_UMASK;
 /* No higher descriptor has been opened for writing. */
 static int last_writable;
+/* From the last filestat, of which wasi-libc keeps only the fields that it knows. */
+static uint16_t mount_mode;
 
 static int compare(const void *one, const void *other)
 {
@@ -53,6 +59,8 @@ static int complete(int result, struct stat *status)
         return result;
     struct mode **found = (struct mode **)tfind(&(struct mode){status->st_dev, status->st_ino}, &modes, compare);
     mode_t usual = (S_ISDIR(status->st_mode) ? FOLDER_MODE : FILE_MODE) & ~USUAL_UMASK;
+    if (mount_mode & MOUNT_HAS_MODE)
+        usual = mount_mode & PERMISSIONS;
     status->st_mode |= found ? (*found)->bits : S_ISLNK(status->st_mode) ? FOLDER_MODE : usual;
     status->st_blksize = BLOCK_SIZE;
     status->st_blocks = (status->st_size + BLOCK_SIZE - 1) / BLOCK_SIZE * (BLOCK_SIZE / SECTOR_SIZE);
@@ -89,6 +97,28 @@ PyObject *modes_has_open_files(PyObject *module, PyObject *unused)
             return Py_True;
     }
     return Py_False;
+}
+
+static __wasi_errno_t note_mount_mode(__wasi_errno_t result, const __wasi_filestat_t *status)
+{
+    if (result == 0)
+        memcpy(&mount_mode, (const char *)status + MOUNT_MODE_OFFSET, sizeof mount_mode);
+    return result;
+}
+
+__wasi_errno_t __real___wasi_fd_filestat_get(__wasi_fd_t fd, __wasi_filestat_t *status);
+__wasi_errno_t __real___wasi_path_filestat_get(__wasi_fd_t at, __wasi_lookupflags_t flags, const char *path,
+                                               __wasi_filestat_t *status);
+
+__wasi_errno_t __wrap___wasi_fd_filestat_get(__wasi_fd_t fd, __wasi_filestat_t *status)
+{
+    return note_mount_mode(__real___wasi_fd_filestat_get(fd, status), status);
+}
+
+__wasi_errno_t __wrap___wasi_path_filestat_get(__wasi_fd_t at, __wasi_lookupflags_t flags, const char *path,
+                                               __wasi_filestat_t *status)
+{
+    return note_mount_mode(__real___wasi_path_filestat_get(at, flags, path, status), status);
 }
 
 int __real_fstat(int fd, struct stat *status);

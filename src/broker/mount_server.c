@@ -214,11 +214,16 @@ static bool get_status(struct operation *operation)
     struct stat status;
     if ((*operation->path && file < 0) || fstat(*operation->path ? file : operation->handle->fd, &status) != 0)
         return false;
+    uint64_t kind = type_of(status.st_mode) | (uint64_t)(MOUNT_HAS_MODE | (status.st_mode & ALLPERMS)) << 16;
     /* The scratch tree is device 1. */
-    const uint64_t fields[] = {status.st_dev + 2,           status.st_ino,
-                               type_of(status.st_mode),     status.st_nlink,
-                               (uint64_t)status.st_size,    nanoseconds(status.st_atim),
-                               nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
+    const uint64_t fields[] = {status.st_dev + 2,
+                               status.st_ino,
+                               kind,
+                               status.st_nlink,
+                               (uint64_t)status.st_size,
+                               nanoseconds(status.st_atim),
+                               nanoseconds(status.st_mtim),
+                               nanoseconds(status.st_ctim)};
     buffer_append(&operation->answer, (struct slice){(const char *)fields, sizeof fields});
     return true;
 }

@@ -6,6 +6,8 @@
 
 #define MAX_MOUNT_TRANSFER MEGABYTE
 #define MOUNT_APPEND UINT64_MAX
+/* WASI's filestat has no mode. So the 16 bits at its offset 18, which are padding, hold this and the permissions. */
+#define MOUNT_HAS_MODE 0x8000
 
 /* What `numbers` and `data` mean, and after the arrow what the reply holds. */
 enum mount_operation {
