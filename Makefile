@@ -14,7 +14,7 @@ LONG_SUITES := ray console browser inspect
 SUITES = $(LONG_SUITES) $(filter-out $(LONG_SUITES),$(notdir $(wildcard tests/integrations/*)))
 
 .PHONY: all demo dist install uninstall test test-all test-programs test-image test-rust test-threads test-integrations
-.PHONY: fuzz guards regression lint lint-tools format bench soak clean dependencies
+.PHONY: threads-programs fuzz guards regression lint lint-tools format bench soak clean dependencies
 .NOTPARALLEL:
 
 all: dependencies build/build.ninja
@@ -38,10 +38,12 @@ install: $(shell test -e build -a ! -O build || echo all)
 uninstall:
 	@$(BASE_PYTHON) -B -m tools.ship uninstall "$(PREFIX)" "$(DESTDIR)"
 
+# Many tests only wait, so the shorter suites run beside the long one.
 test: test-programs
-	@tools/parallel $(foreach folder,build/sanitized build,'ctest --test-dir $(folder) --output-on-failure')
-	$(PYTEST) tests -m "not slow" --sanitized=$(SANITIZED) --durations 15
-	@$(MAKE) --no-print-directory test-threads
+	@tools/parallel $(foreach folder,build/sanitized build,'ctest --test-dir $(folder) --output-on-failure') && \
+		tools/parallel '$(MAKE) --no-print-directory --assume-old=threads-programs test-threads' & shorter=$$!; \
+		$(PYTEST) tests -m "not slow" --sanitized=$(SANITIZED) --durations 15; \
+		status=$$?; wait $$shorter && exit $$status
 
 # Adds the slow tests, the others on the build that `make test` does not give them, and the analyser at its full depth.
 test-all: test test-integrations lint-tools
@@ -49,15 +51,17 @@ test-all: test test-integrations lint-tools
 	CLOCHE=$(SANITIZED) $(PYTEST) tests -m "guest and not resources and not sdk"
 	ANALYZER_NODES=225000 tools/lint
 
-test-programs: test-image test-rust build/.tools build/sanitized/build.ninja
+test-programs: test-image test-rust threads-programs build/sanitized/build.ninja
 	@tools/install-system-packages bubblewrap fish man-db pkgconf zsh
 	@cmake --build build --target c-tests
 	@cmake --build build/sanitized --target cloche-cli c-tests
 
+threads-programs: all build/.tools build/threads/build.ninja
+	@cmake --build build/threads --target cloche-cli test_api test_live
+
 # TSan writes to files, since a test may kill the command or never read its stderr.
 test-threads: export TSAN_OPTIONS = log_path=$(CURDIR)/build/threads/races/report
-test-threads: all build/.tools build/threads/build.ninja
-	@cmake --build build/threads --target cloche-cli test_api test_live
+test-threads: threads-programs
 	@rm -rf build/threads/races && mkdir build/threads/races
 	ctest --test-dir build/threads --output-on-failure -R '^test_(api|live)$$' && \
 		CLOCHE=build/threads/bin/cloche $(PYTEST) @tests/threaded.txt; \
