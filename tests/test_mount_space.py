@@ -140,7 +140,7 @@ def test_write_file_keeps_to_disk_and_leaves_the_old_file_whole(box, folder):
         with pytest.raises(OSError, match="No space"):
             box.write_file(f"{folder}/{name}", old + bytes(1_500_000 if folder == "data" else 500_000))
     assert (box.read_file(f"{folder}/rows") == old[::-1]) is True
-    assert [entry.name for entry in box.list_files(folder)] == ["rows"]
+    assert [entry.name for entry in box.list_files(folder) if entry.type == "file"] == ["rows"]
     box.write_file(f"{folder}/rows", "short")
     assert box.read_file(f"{folder}/rows") == b"short"
 

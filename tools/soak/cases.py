@@ -71,9 +71,9 @@ PYTHON: dict[str, Maker] = {
     ),
     "syntax": lambda _, n, __: ("\n" * (n % 9) + "def (:", fails("syntax_error", line=n % 9 + 1), {}),
     "files": lambda tag, n, _: (
-        "import os; seen = os.listdir(); os.mkdir('output'); os.mkdir('/tmp/a')\n"
+        "import os; seen = sorted(os.listdir()); os.mkdir('output'); os.mkdir('/tmp/a')\n"
         "with open('output/b', 'w') as out: out.write(open('a').read() * 2)\nseen",
-        returns(["a"], files={"b": tag * 2}),
+        returns(["a", "main.py"], files={"b": tag * 2}),
         {"files": {"a": tag}},
     ),
     "tool": lambda tag, n, _: (f"call_tool('echo', a='{tag}', b={n})", returns({"a": tag, "b": n}), {}),
