@@ -3,6 +3,7 @@
 #include <sodium.h>
 #include <stdio.h>
 
+#include "base/text.h"
 #include "model/ceiling.h"
 #include "model/units.h"
 #include "model/value.h"
@@ -108,7 +109,7 @@ void token_free(struct token *token)
 static bool has_room_for_child(struct ledger *ledger, const struct token *parent, struct error *error)
 {
     struct slice root = slice_first(slice_of(parent->line), TOKEN_ID_LENGTH + 1);
-    if (strlen(parent->line) / root.length >= MAX_TOKEN_DEPTH)
+    if (text_count(slice_of(parent->line), '/') >= MAX_TOKEN_DEPTH)
         return fail(error, ERROR_DENIED, "tokens may nest %d deep at most", MAX_TOKEN_DEPTH);
     if (ledger_number(ledger, "SELECT count(*) FROM tokens WHERE " BENEATH " AND state = 'active'",
                       CELLS(SLICE(root))) < MAX_IN_TREE)

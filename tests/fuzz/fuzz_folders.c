@@ -103,7 +103,7 @@ static bool take_calls(struct slice input)
     mount_server_close(&server);
     CHECK(!open_files.index && usage.growth <= DISK);
     /* Each of the four entries that it starts with is to its credit once removed. */
-    CHECK(close_folders() <= DISK + strlen("to change") + 4 * NODE_CHARGE);
+    CHECK(close_folders() <= DISK + strlen("to change") + 4UL * NODE_CHARGE);
     return is_sound;
 }
 

@@ -8,8 +8,8 @@
 #define MAX_WASI_CALLS 64
 
 struct machine {
-    bool is_interpreter; /* one of ours, and not the user's own module */
-    bool is_rust;        /* the module has a runner, and is kept for all the instances that follow */
+    bool is_interpreter;        /* one of ours, and not the user's own module */
+    bool is_rust;               /* the module has a runner, and is kept for all the instances that follow */
     const char *cache_settings; /* only for the build: a file that tells Wasmtime where to keep what it compiles */
     wasm_engine_t *engine;
     wasmtime_linker_t *linker;
