@@ -14,6 +14,8 @@
 /* A short timeout is meant for the code, not for its compiler. */
 #define LEAST_COMPILE_TIME (10 * SECOND)
 #define OWN_RETRIES 2
+/* A holder starts to count idle time before the supervisor does, and must not be the first to find that it is up. */
+#define IDLE_GRACE SECOND
 
 static bool serve_broker(void *context, const char *language, const char *code, struct slice input, struct wait wait,
                          struct buffer *result, struct error *error)
@@ -147,7 +149,7 @@ static bool complete(struct run *run, struct error *error)
     if (!compile(run, error) || !plan_complete(plan, run->engine->is_native, error))
         return false;
     if (stay) {
-        plan->launch.idle_timeout = stay->idle_timeout;
+        plan->launch.idle_timeout = add_saturating(stay->idle_timeout, IDLE_GRACE);
         plan->launch.copy = stay->copy;
         plan->launch.state = stay->state;
     }
