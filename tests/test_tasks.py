@@ -114,13 +114,15 @@ def test_tasks_awaited_together_run_in_parallel(site, language, code):
 
 
 @pytest.mark.parametrize("processes", [1, 2, 64])
-def test_a_wide_deep_tree_does_not_deadlock(processes):
+def test_a_wide_deep_tree_does_not_deadlock(processes, engine):
     code = (
         JS
         + "const f = task({ name: 'main' }, async (d) => d ? (await Promise.all([1, 2, 3].map(() => f(d - 1)))).reduce((n, e) => n + e.result, 0) : (console.log('.'), 1))"
     )
-    envelope = run(code, "js", args=[4], max_processes=processes, timeout="100s")
-    assert (envelope["result"], envelope["stdout"]) == (81, ".\n" * 81)
+    # Either is more tasks than there are threads for them, and each starts a Deno on `process`.
+    depth = 4 if engine == "wasm" else 3
+    envelope = run(code, "js", args=[depth], max_processes=processes, timeout="100s")
+    assert (envelope["result"], envelope["stdout"]) == (3**depth, ".\n" * 3**depth)
 
 
 def test_nesting_is_bounded():
