@@ -73,12 +73,13 @@ sources_in(files src/base src/wire src/confine)
 add_library(common STATIC ${files})
 target_link_libraries(common PUBLIC sodium seccomp)
 
-sources_in(files src/model)
+sources_in(files src/model src/model/*)
 add_library(model STATIC ${files})
 target_link_libraries(model PUBLIC common yyjson)
 
 # libcurl and libfido2 are not linked: each is loaded when first needed.
-sources_in(files src/source src/packages src/engine src/engine/wasm src/engine/process src/engine/vm src/ledger src/authority src/broker src/supervisor)
+sources_in(files src/source src/packages src/engine src/engine/wasm src/engine/process src/engine/vm src/ledger
+           src/authority src/broker src/broker/mcp src/supervisor src/supervisor/*)
 add_library(core STATIC ${files})
 target_link_libraries(core PUBLIC model sqlite3)
 
@@ -91,7 +92,7 @@ target_link_options(cloche PRIVATE LINKER:--undefined=cloche_call_return
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/packaging/libcloche.map)
 set_target_properties(cloche PROPERTIES SOVERSION 0)
 
-sources_in(files src/server src/server/console src/server/e2b src/server/mcp)
+sources_in(files src/server src/server/*)
 add_library(server STATIC ${files})
 target_link_libraries(server PUBLIC core event_extra event_pthreads event_core http_parser)
 set(OPENAPI_FILE ${PROJECT_SOURCE_DIR}/src/server/openapi.json)
@@ -101,7 +102,7 @@ set(ENTRIES_FILE ${PROJECT_SOURCE_DIR}/src/server/e2b/entries.py)
 set_source_files_properties(src/server/e2b/serve_entries.c PROPERTIES OBJECT_DEPENDS ${ENTRIES_FILE}
                             COMPILE_DEFINITIONS ENTRIES_FILE="${ENTRIES_FILE}")
 
-sources_in(files src/cli)
+sources_in(files src/cli src/cli/*)
 add_library(cli STATIC ${files})
 target_link_libraries(cli PUBLIC server)
 add_executable(cloche-cli src/cli/main.c)

@@ -5,12 +5,11 @@ set(BROWSER_BUILD node ${BROWSER_SOURCE}/build.mjs ${BROWSER})
 
 sources_in(files src/browser)
 set(worker engine/wasm/worker)
-foreach(name base/base64 base/buffer base/error base/text wire/delivery wire/frame wire/holder wire/tape source/source
-             model/address model/capture model/envelope model/fields model/files model/hosts model/json model/language
-             model/money model/mounts model/policy model/policy_mcp model/policy_tool model/policy_wallet model/purity
-             model/request model/requirements model/scrub model/tests model/units model/value model/variables
-             model/echoes model/escapes model/needles
-             broker/broker broker/tool supervisor/claims supervisor/gap supervisor/plan
+sources_in(model src/model src/model/policy src/model/request src/model/secrets)
+list(FILTER model EXCLUDE REGEX "/(canonical|ceiling|ceiling_child|libraries)\\.c$")
+list(APPEND files ${model})
+foreach(name base/base64 base/buffer base/error base/text wire/delivery wire/frame wire/init wire/tape source/source
+             broker/broker broker/tool supervisor/claims supervisor/choice/gap supervisor/spec
              supervisor/returned_files supervisor/verdict
              ${worker}/lookup ${worker}/scratch ${worker}/seam ${worker}/seam_tape ${worker}/tree ${worker}/wasi
              ${worker}/wasi_descriptor ${worker}/wasi_path ${worker}/wasi_process)

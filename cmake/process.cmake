@@ -1,15 +1,15 @@
 # The process engine's programs, in libexec/cloche.
-set(nursery src/engine/process/nursery)
-sources_in(files ${nursery})
+set(zygote src/engine/process/zygote)
+sources_in(files ${zygote} ${zygote}/init)
 list(FILTER files EXCLUDE REGEX "/python(_live)?\\.c$")
 sources_in(shell guest/shell)
-add_executable(cloche-nursery ${nursery}/main.c ${shell} ${files} src/engine/mount_table.c)
+add_executable(cloche-nursery ${zygote}/main.c ${shell} ${files} src/engine/mount_table.c)
 target_include_directories(cloche-nursery PRIVATE guest)
 target_link_libraries(cloche-nursery model)
 set_target_properties(cloche-nursery PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${LIBEXEC})
 
-add_library(cloche-template MODULE ${nursery}/python.c ${nursery}/cradle.c ${nursery}/rebirth.c ${nursery}/hot_pages.c
-            ${nursery}/python_live.c guest/shell/command.c)
+add_library(cloche-template MODULE ${zygote}/python.c ${zygote}/fork_server.c ${zygote}/reparent.c ${zygote}/hot_pages.c
+            ${zygote}/python_live.c guest/shell/command.c)
 target_include_directories(cloche-template PRIVATE guest)
 target_link_libraries(cloche-template common)
 target_link_options(cloche-template PRIVATE LINKER:--exclude-libs=libseccomp.a,--exclude-libs=libsodium.a)

@@ -25,25 +25,24 @@ struct interrupt_flag {
 __attribute__((import_module("cloche"), import_name("cloche_on_interrupt"))) int
 host_on_interrupt(const struct interrupt_flag *flags, size_t count);
 
-extern char *frozen_stack;
+extern char *plan_stack;
 
 /* Has the host copy this sandbox as it is now, for its tasks. Returns a WASI errno. */
 static inline int export_state(void)
 {
-    __asm__ volatile(".globaltype __stack_pointer, i32\n global.get __stack_pointer\n local.set %0"
-                     : "=r"(frozen_stack));
+    __asm__ volatile(".globaltype __stack_pointer, i32\n global.get __stack_pointer\n local.set %0" : "=r"(plan_stack));
     return host_export_state();
 }
 
 /* A copy cannot return from export_state(), since only its memory was copied. It starts here instead, beneath the
  * frames that were live, as if export_state() had called `body`. */
 #define RESUME_WITH(body)                                                                                              \
-    char *frozen_stack;                                                                                                \
+    char *plan_stack;                                                                                                  \
     EXPORTED(cloche_resume) void cloche_resume(void)                                                                   \
     {                                                                                                                  \
         __asm__ volatile(".globaltype __stack_pointer, i32\n local.get %0\n global.set __stack_pointer"                \
                          :                                                                                             \
-                         : "r"(frozen_stack - 256)                                                                     \
+                         : "r"(plan_stack - 256)                                                                       \
                          : "memory");                                                                                  \
         body();                                                                                                        \
     }

@@ -72,22 +72,22 @@ def enrol(*flags, **options):
         first_key.update(row=row, sealed=key_file.read_bytes())
 
 
-def approve(petition, *flags, **options):
+def approve(approval, *flags, **options):
     """Returns what the person was shown."""
-    status, shown = converse(["approve", petition, *flags], [PASSPHRASE], **options)
+    status, shown = converse(["approve", approval, *flags], [PASSPHRASE], **options)
     assert status == 0, shown
     return shown
 
 
-def deny(petition):
-    succeed("approve", petition, "--deny")
+def deny(approval):
+    succeed("approve", approval, "--deny")
 
 
 def pending():
     return ask_json("approve", "--list")
 
 
-def await_petition():
+def await_approval():
     wait_until(pending)
     return pending()[0]
 

@@ -97,14 +97,14 @@ class Page(Client):
         options = self.post("/sign-in/challenge").expect(200)["options"]
         return self.post("/sign-in/passkey", {"credential": passkey.get(options, **changes)})
 
-    def assent(self, petition, **changes):
+    def assent(self, approval, **changes):
         """The body that approves a plan or a gate."""
-        shown = {"digest": self.read(f"/approvals/{petition}")["digest"]}
-        asked = self.post(f"/approvals/{petition}/challenge", shown).expect(200)
+        shown = {"digest": self.read(f"/approvals/{approval}")["digest"]}
+        asked = self.post(f"/approvals/{approval}/challenge", shown).expect(200)
         return shown | {"good_until": asked["good_until"], "credential": self.passkey.get(asked["options"], **changes)}
 
-    def approve(self, petition, **changes):
-        return self.post(f"/approvals/{petition}/approve", self.assent(petition, **changes))
+    def approve(self, approval, **changes):
+        return self.post(f"/approvals/{approval}/approve", self.assent(approval, **changes))
 
 
 def by_link(server: Server, origin=ORIGIN):

@@ -12,7 +12,7 @@ from authority import (
     PASSPHRASE,
     alter_ledger,
     approve,
-    await_petition,
+    await_approval,
     calls,
     converse,
     deny,
@@ -34,9 +34,9 @@ def parked(code, policy, *flags):
     Path("policy.toml").write_text(policy)
     with started("run", "-c", code, "--policy", "policy.toml", "--json", *flags) as process:
         said = process.stderr.readline().decode()
-        petition = await_petition()
-        assert f"cloche approve {petition['id'][:12]}" in said
-        yield process, petition
+        approval = await_approval()
+        assert f"cloche approve {approval['id'][:12]}" in said
+        yield process, approval
 
 
 def answer(process):
@@ -46,16 +46,16 @@ def answer(process):
 @pytest.mark.engines
 def test_an_irreversible_call_waits_for_a_signature():
     enrol()
-    with parked(pay("3.00"), shop(tool=""), "--timeout", "20s") as (process, petition):
-        assert (calls(), petition["subject"]["arguments"]) == ([], {"amount": "3.00", "merchant": "acme"})
-        shown = approve(petition["id"][:8])
+    with parked(pay("3.00"), shop(tool=""), "--timeout", "20s") as (process, approval):
+        assert (calls(), approval["subject"]["arguments"]) == ([], {"amount": "3.00", "merchant": "acme"})
+        shown = approve(approval["id"][:8])
         assert answer(process)["result"] == calls()[0]
     assert '| "amount": "3.00"' in shown
     assert "pays:     3.00 USD" in shown
     assert PASSPHRASE not in shown
     (approval,) = receipts()[0]["approvals"]
     signed = json.loads(base64.b64decode(approval["signed"]["payload"]))
-    assert (signed["tool"], signed["arguments"], signed["digest"]) == ("pay", calls()[0], petition["digest"])
+    assert (signed["tool"], signed["arguments"], signed["digest"]) == ("pay", calls()[0], approval["digest"])
     assert signed["supervisor"] == receipts()[0]["supervisor"]
     assert {"nonce", "expires_at"} <= signed.keys()
 
@@ -65,7 +65,7 @@ def test_only_a_payment_above_ask_above_waits_and_each_waits_anew():
     with parked(f"{pay(2)}; {pay('2.01')}; {pay('2.01')}", shop('ask_above = "2.00"')) as (process, first):
         assert len(calls()) == 1
         approve(first["id"])
-        second = await_petition()
+        second = await_approval()
         assert (len(calls()), second["id"] != first["id"]) == (2, True)
         status, shown = converse(["approve", first["id"]], [])
         assert (status, "it is used" in shown) == (125, True)
@@ -83,9 +83,9 @@ def test_nobody_is_asked_about_a_call_that_could_not_be_made():
 
 def test_an_approval_does_not_lift_the_cap():
     enrol()
-    with parked(pay(4), shop("daily_cap = 5\nask_above = 3")) as (process, petition):
+    with parked(pay(4), shop("daily_cap = 5\nask_above = 3")) as (process, approval):
         result(pay(2), policy=shop("daily_cap = 5"))
-        approve(petition["id"])
+        approve(approval["id"])
         assert "daily_cap" in answer(process)["error"]["message"]
     assert len(calls()) == 1
 
@@ -101,7 +101,7 @@ def test_a_run_that_is_denied_three_times_stops_asking():
     code = f"for _ in range(9):\n try: {pay(1)}\n except PermissionError: pass"
     with parked(code, shop(tool=""), "--retries", "2") as (process, _):
         for _ in range(3):
-            deny(await_petition()["id"])
+            deny(await_approval()["id"])
         assert len(answer(process)["execution"]["denials"]) == 9
     assert [approval["state"] for approval in receipts()[0]["approvals"]] == ["denied"] * 3
 
@@ -117,8 +117,8 @@ def test_a_request_ends_with_its_run(ending):
 
 def test_nothing_but_the_passphrase_at_a_terminal_approves():
     enrol()
-    with parked(pay(1), shop(tool="")) as (_, petition):
-        piped = cloche("approve", petition["id"], stdin=PASSPHRASE + "\n", start_new_session=True)
+    with parked(pay(1), shop(tool="")) as (_, approval):
+        piped = cloche("approve", approval["id"], stdin=PASSPHRASE + "\n", start_new_session=True)
         assert (piped.returncode, b"terminal" in piped.stderr) == (2, True)
         status, shown = converse(["approve"], ["not the passphrase"])
         assert (status, "passphrase is wrong" in shown) == (125, True)
@@ -134,11 +134,11 @@ def test_the_ledger_has_no_secret_half_and_another_key_cannot_sign():
     key = json.loads(Path("new.key").read_text())
     assert (key["public"].encode() in stored, key["box"].encode() in stored) == (True, False)
     assert Path("new.key").stat().st_mode & 0o077 == 0
-    with parked(pay(1), shop(tool="")) as (process, petition):
+    with parked(pay(1), shop(tool="")) as (process, approval):
         status, shown = converse(["approve", "--key", "old.key"], [PASSPHRASE])
         assert (status, "not the one that is enrolled" in shown) == (125, True)
         with open("new.key") as sealed:
-            approve(petition["id"], "--key", "-", stdin=sealed)
+            approve(approval["id"], "--key", "-", stdin=sealed)
         assert answer(process)["success"]
 
 
@@ -163,7 +163,7 @@ def test_a_row_that_says_approved_is_not_an_approval():
     enrol()
     with parked(f"{pay(1)}; {pay(1)}", shop(tool="")) as (process, first):
         approve(first["id"])
-        second = await_petition()["id"]
+        second = await_approval()["id"]
         taken = "SELECT 'approved', approver, signature, statement, nonce, expires_at FROM approvals WHERE id = ?"
         columns = "state, approver, signature, statement, nonce, expires_at"
         alter_ledger(f"UPDATE approvals SET ({columns}) = ({taken}) WHERE id = ?", first["id"], second)
@@ -173,13 +173,13 @@ def test_a_row_that_says_approved_is_not_an_approval():
 
 def test_what_is_signed_is_what_was_shown():
     enrol()
-    with parked(pay(1), shop(tool="")) as (_, petition):
+    with parked(pay(1), shop(tool="")) as (_, approval):
 
         def swap():
             alter_ledger("UPDATE approvals SET digest = 'other'")
             return PASSPHRASE
 
-        assert converse(["approve", petition["id"]], [swap])[0] == 125
+        assert converse(["approve", approval["id"]], [swap])[0] == 125
         assert calls() == []
 
 

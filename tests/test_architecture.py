@@ -11,14 +11,14 @@ PLACES = [(row, place) for row, places in enumerate(ROWS) for place in places]
 # Each is a program of its own.
 HELPERS = [
     "engine/wasm/worker",
-    "engine/process/nursery",
+    "engine/process/zygote",
     "engine/vm/launcher",
     "broker/sql",
     "source/compiler",
     "source/rustc",
 ]
-# A page runs the worker's WASI, and a virtual machine's init knows who the nursery's guests are.
-BORROWERS = {"engine/wasm/worker": "src/browser/", "engine/process/nursery": "guest/init/"}
+# A page runs the worker's WASI, and a virtual machine's init knows who the zygote's guests are.
+BORROWERS = {"engine/wasm/worker": "src/browser/", "engine/process/zygote": "guest/init/"}
 
 
 def place_of(path):

@@ -27,7 +27,7 @@ def attempt(agent, plan_id):
     return agent.post(f"/v1/plans/{plan_id}/attempt")
 
 
-def await_petition(page):
+def await_approval(page):
     wait_until(lambda: page.read("/approvals")["approvals"])
     return page.read("/approvals")["approvals"][0]
 
@@ -172,7 +172,7 @@ def test_a_gate_is_shown_exactly_and_a_passkey_opens_it(server):
     page, agent = with_passkey(server), server.client(shop('ask_above = "2.00"')).child(name="<b>helper</b>")
     code = "from cloche import *\ncall_tool('pay', amount='3', merchant='acme', account=2**64 + 1)"
     with agent.send("POST", "/v1/runs", {"code": code}) as connection:
-        waiting = await_petition(page)
+        waiting = await_approval(page)
         assert (waiting["kind"], waiting["tool"], waiting["token_name"]) == ("gate", "pay", "<b>helper</b>")
         assert waiting["token_id"] == agent.token_id != waiting["root_id"]
         gate = page.read(f"/approvals/{waiting['id']}")["gate"]
@@ -188,7 +188,7 @@ def test_a_passkey_approves_for_a_local_run(server):
     page = with_passkey(server)
     Path("policy.toml").write_text(shop('ask_above = "2.00"'))
     with started("run", "--policy", "policy.toml", "-c", f"from cloche import *\n{pay(3)}") as process:
-        waiting = await_petition(page)
+        waiting = await_approval(page)
         run = page.read(f"/runs/{waiting['run_id']}")
         assert (waiting["token_id"], run["state"], run["host_calls"]) == (None, "waiting", None)
         page.approve(waiting["id"]).expect(200)

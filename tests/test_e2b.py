@@ -206,7 +206,7 @@ def test_a_gate_holds_a_cell_until_a_person_decides(server):
     box = keyed(server.client(WASM + authority.shop(tool=""))).create()
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(box.execute, authority.pay("1.00"))
-        authority.deny(authority.await_petition()["id"])
+        authority.deny(authority.await_approval()["id"])
         assert waiting.result()["error"]["name"] == "Denied"
     assert authority.calls() == []
 

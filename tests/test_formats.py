@@ -98,7 +98,7 @@ def test_a_plan_that_was_attempted_keeps_its_answer(ledger, server):
 
 
 def test_a_plan_for_another_runtime_is_shown_and_approved_but_not_run(ledger, server):
-    assert [petition["id"] for petition in pending()] == [WAITING]
+    assert [approval["id"] for approval in pending()] == [WAITING]
     shown = approve(WAITING, "--key", SAMPLES / "approver_v1.key")
     assert 'open("/data/prices.txt").read() + input()' in shown
     answer = Client(server, PLANNER).post(f"/v1/plans/{WAITING}/attempt")

@@ -146,7 +146,7 @@ def frame(kind, payload):
         frame(3, b'{"error_type": "internal"}'),
         frame(5, b"\xff\xff\xff\xff"),
         frame(6, b""),
-        frame(46, bytes([1]) + bytes(43)),  # the holder's report that the sandbox is gone
+        frame(46, bytes([1]) + bytes(43)),  # the init's report that the sandbox is gone
         struct.pack("<II", 2**32 - 1, 9),
         b"\1",
     ],

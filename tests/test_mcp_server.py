@@ -21,7 +21,7 @@ from assistants import (
     over_stdio,
     retry,
 )
-from authority import approve, ask_json, await_petition, calls, deny, enrol, pay, pending, receipts, shop, succeed
+from authority import approve, ask_json, await_approval, calls, deny, enrol, pay, pending, receipts, shop, succeed
 from support import wait_until
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(64))
@@ -260,13 +260,13 @@ def test_an_mcp_client_cannot_approve(assistant_for):
     assistant = assistant_for(WASM + shop(tool=""), HANDSHAKE, PROMPTS)
     assistant.begin(pay(1), {"_meta": {"progressToken": "p"}})
     progress, prompt = assistant.receive(), assistant.receive()
-    petition = await_petition()["id"]
+    approval = await_approval()["id"]
     assert (progress["params"]["progressToken"], prompt["method"]) == ("p", "elicitation/create")
-    assert all(f"cloche approve {petition[:12]}" in told["params"]["message"] for told in (progress, prompt))
+    assert all(f"cloche approve {approval[:12]}" in told["params"]["message"] for told in (progress, prompt))
     assistant.send({"jsonrpc": "2.0", "id": prompt["id"], "result": {"action": "accept", "content": {"approve": True}}})
     assert assistant.run("1")["success"]
     assert (calls(), len(pending())) == ([], 1)
-    approve(petition)
+    approve(approval)
     assert assistant.receive()["params"] == {"requestId": prompt["id"]}
     assert assistant.finish()["result"] == calls()[0] == {"amount": 1, "merchant": "acme"}
 
@@ -285,18 +285,18 @@ def test_a_retry_collects_a_gated_call_which_runs_once(assistant_for):
     assistant = assistant_for(WASM + shop(tool=""), STATELESS, PROMPTS)
     code = f"[{pay(1)}, {pay(2)}]"
     first = assistant.call("execute_code", {"code": code})
-    petition = await_petition()["id"]
+    approval = await_approval()["id"]
     assert first["resultType"] == "input_required"
-    assert f"cloche approve {petition[:12]}" in first["inputRequests"]["approval"]["params"]["message"]
-    for wrong in [(pay(3), retry(first)), (code, retry({"requestState": petition}))]:
+    assert f"cloche approve {approval[:12]}" in first["inputRequests"]["approval"]["params"]["message"]
+    for wrong in [(pay(3), retry(first)), (code, retry({"requestState": approval}))]:
         assistant.begin(*wrong)
         assert assistant.receive()["error"]["code"] == -32602
     assistant.begin(code, retry(first))
     assert assistant.run("1")["success"]
     assert calls() == []
-    approve(petition)
+    approve(approval)
     second = assistant.receive()["result"]
-    approve(await_petition()["id"])
+    approve(await_approval()["id"])
     wait_until(lambda: len(calls()) == 2)
     assistant.begin(code, retry(second))
     assert assistant.finish()["result"] == calls()
@@ -321,10 +321,10 @@ def test_a_retry_that_declines_or_is_cancelled_stops_the_code(assistant_for):
 def test_a_client_that_shows_nothing_waits_for_the_person(assistant_for, revision):
     assistant = assistant_for(WASM + shop(tool=""), revision)
     assistant.begin(pay(1), sandbox="a")
-    deny(await_petition()["id"])
+    deny(await_approval()["id"])
     assert assistant.finish()["error"]["error_type"] == "denied"
     number = assistant.begin(pay(1))
-    await_petition()
+    await_approval()
     assistant.cancel(number)
     wait_until(lambda: not pending())
     assert calls() == []
@@ -335,10 +335,10 @@ def test_under_every_run_each_call_is_a_plan(assistant_for):
     assistant = assistant_for(WASM + 'approval = "every-run"')
     assert assistant.run("1", sandbox="a")["error"]["error_type"] == "denied"
     assistant.begin("6 * 7")
-    assert "6 * 7" in approve(await_petition()["id"])
+    assert "6 * 7" in approve(await_approval()["id"])
     assert assistant.finish()["result"] == 42
     assistant.begin("6 * 7")
-    deny(await_petition()["id"])
+    deny(await_approval()["id"])
     assert assistant.finish()["error"]["error_type"] == "denied"
     assert succeed("verify")
     assert len(receipts()) == 1

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from mcp_stand_in import McpSite
 
-from authority import approve, ask_json, await_petition, calls, create_token, deny, enrol, pending, succeed
+from authority import approve, ask_json, await_approval, calls, create_token, deny, enrol, pending, succeed
 from support import PATIENCE, ROOT, ask, error, is_gone, result, run, started, tagged_bytes, wait_until
 
 READS = 'effect = "read"'
@@ -127,7 +127,7 @@ def test_a_tool_whose_effect_is_not_stated_waits_for_a_person():
     Path("policy.toml").write_text(program('tools.echo = { effect = "read" }'))
     code = CAUGHT + "[tried('t.echo'), tried('t.close', issue=7), tried('t.close', issue=8)[:6]]"
     with started("run", "-c", code, "--policy", "policy.toml", "--json") as process:
-        first = await_petition()
+        first = await_approval()
         assert tools_called() == ["echo"]
         shown = approve(first["id"])
         assert ("t.close" in shown, "7" in shown) == (True, True)

@@ -21,7 +21,7 @@ from assistants import (
     over_stdio,
     retry,
 )
-from authority import await_petition, calls, deny, pay, pending, shop, succeed
+from authority import await_approval, calls, deny, pay, pending, shop, succeed
 from serving import Client
 from support import PATIENCE, cloche, descendants, is_gone, lines_of, started, wait_until
 
@@ -91,7 +91,7 @@ def test_a_slow_call_is_a_stream_that_a_gate_can_still_end(server):
     message = assistant.message("tools/call", name="execute_code", arguments={"code": code})
     answer = assistant.client.post("/mcp", message, headers=assistant.headers_for(message))
     assert answer.body.startswith(b": alive\n\n")
-    deny(await_petition()["id"])
+    deny(await_approval()["id"])
     assistant.begin(code, retry(json.loads(answer.body.partition(b"event: message\ndata: ")[2])["result"]))
     assert assistant.finish()["error"]["error_type"] == "denied"
 

@@ -16,7 +16,7 @@ import pytest
 from test_packages import index, programs  # noqa: F401
 
 import support
-from authority import approve, await_petition, converse, deny, enrol, pending
+from authority import approve, await_approval, converse, deny, enrol, pending
 from serving import Client, serving
 from support import LIBEXEC, PATIENCE, cloche, envelope_of, started, tagged_bytes
 
@@ -94,7 +94,7 @@ def waiting(*words, policy=EVERY_RUN):
     with started("run", "--policy", "policy.toml", "--json", *words) as process:
         support.wait_until(lambda: process.poll() is not None or pending())
         assert process.poll() is None, process.communicate()
-        yield await_petition()["id"], lambda: json.loads(process.communicate(timeout=PATIENCE)[0])
+        yield await_approval()["id"], lambda: json.loads(process.communicate(timeout=PATIENCE)[0])
 
 
 @pytest.mark.engines

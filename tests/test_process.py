@@ -128,7 +128,7 @@ def test_the_kernels_wide_interfaces_are_missing():
     assert attempts(*steps, "call('chroot', b'/tmp')") == ["ENOSYS"] * len(steps) + ["EPERM"]
 
 
-def test_the_holder_is_out_of_the_guests_reach():
+def test_the_init_is_out_of_the_guests_reach():
     steps = [
         "open('/proc/1/mem', 'rb')",
         "os.readlink('/proc/1/fd/0')",
@@ -312,7 +312,7 @@ def test_any_of_the_engines_processes_may_die_between_runs():
             for turn in range(5):
                 answer = ask(process, {"code": str(turn)})
                 assert (answer["error"], answer["result"], answer["execution"]["retries"]) == (None, turn, 0), victim
-            # The launcher, the nursery, the template, and two spares with their holders.
+            # The launcher, the zygote, the template, and two spares with their inits.
             wait_until(lambda: sum(not is_gone(pid) for pid in descendants(process.pid)) >= 7)
             pids = descendants(process.pid)
             subprocess.run(["kill", "-KILL", str(pids[victim])], check=False)
@@ -321,7 +321,7 @@ def test_any_of_the_engines_processes_may_die_between_runs():
             wait_until(lambda doomed=doomed: all(map(is_gone, doomed)))
 
 
-def test_a_holder_that_ignores_its_limit_is_killed_from_outside():
+def test_an_init_that_ignores_its_limit_is_killed_from_outside():
     with started("run", "--lang", "sh", "-c", "echo; sleep 60", "--timeout", "1s") as process:
         process.stdout.readline()
         wait_until(lambda: named(process, "sleep"))
@@ -346,7 +346,7 @@ def test_much_output_arrives_whole_and_in_order():
     assert output("seq 100000", "sh") == "".join(f"{i}\n" for i in range(1, 100001))
 
 
-def test_nothing_can_hold_up_the_holder_or_hide_memory_in_a_device():
+def test_nothing_can_hold_up_the_init_or_hide_memory_in_a_device():
     steps = [
         "socket.socket().setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, bytes(8))",
         "open('/dev/zero', 'r+b')",

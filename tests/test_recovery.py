@@ -117,7 +117,7 @@ def test_a_kill_during_a_freeze_leaves_a_whole_plan_or_none():
                 break
             except LOST:
                 assert server.process.wait() == -signal.SIGKILL
-        survivors = [petition["id"] for petition in pending()]
+        survivors = [approval["id"] for approval in pending()]
         names = [path.name for path in store.glob("*")]
         leftovers.add(("work" in names, len(names), len(survivors)))
         with serving() as server:

@@ -13,7 +13,7 @@ import pytest
 from test_packages import index, programs  # noqa: F401
 
 import cloche as sdk
-from authority import approve, ask_json, await_petition, enrol
+from authority import approve, ask_json, await_approval, enrol
 from support import LIBEXEC, assemble, cloche, envelope_of, error, run, started
 
 MB = 1 << 20
@@ -147,7 +147,7 @@ tools.pay = {{ command = ["tee", "-a", "calls"], effect = "write", spend = {{ am
     flags = [] if "every-run" in settings else ["--record"]
     code = "call_tool('pay', amount='2', to='shop')"
     with started("run", "-c", code, "--policy", "policy.toml", "--json", *flags) as process:
-        approve(await_petition()["id"])
+        approve(await_approval()["id"])
         envelope = json.loads(process.stdout.read())
     before = ask_json("wallet", "--policy", "policy.toml"), Path("calls").read_text()
     assert repeats(envelope)["result"] == {"amount": "2", "to": "shop"}

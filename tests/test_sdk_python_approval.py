@@ -157,7 +157,7 @@ def test_without_a_callback_a_person_decides(tools):
     Path("policy.toml").write_text(f'approval_timeout = "{PATIENCE}s"')
     with ThreadPoolExecutor() as pool:
         running = pool.submit(cloche.run, WIPE, tools=tools, policy="policy.toml")
-        authority.approve(authority.await_petition()["id"])
+        authority.approve(authority.await_approval()["id"])
         assert running.result(PATIENCE).result == "wiped"
 
 

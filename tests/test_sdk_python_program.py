@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import support
-from authority import await_petition, enrol, pending
+from authority import await_approval, enrol, pending
 from support import PATIENCE, ROOT, descendants, is_gone, wait_until
 
 pytestmark = pytest.mark.sdk
@@ -286,7 +286,7 @@ cloche.run("call_tool('f')", tools=tools)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-W", "ignore", "-c", code], **pipes) as parent:
         assert parent.stdout.readline()
-        await_petition()
+        await_approval()
         parent.kill()
         parent.wait()
         assert pending() == []

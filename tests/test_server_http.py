@@ -192,7 +192,7 @@ def test_the_description_has_every_route_and_field(server):
     manual = (ROOT / "docs/server.md").read_text()
     assert [route for route in routes if f"`{' '.join(route)}`" not in manual] == []
 
-    table = (ROOT / "src/model/fields.c").read_text().partition("request_fields[] = {")[2]
+    table = (ROOT / "src/model/request/fields.c").read_text().partition("request_fields[] = {")[2]
     fields = {name for name, row in re.findall(r'^    {"(\w+)"(.*)', table, re.MULTILINE) if "unsupported" not in row}
     local = {"file", "python", "default_python", "trust_file"}
     schemas = description["components"]["schemas"]

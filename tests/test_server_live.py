@@ -284,13 +284,13 @@ def test_parked_runs_hold_no_slot_and_leave_room_for_others(start_server, sent):
     policy = 'ram = "24MB"\ndisk = "1MB"\n[tools.launch]\ncommand = ["cat"]'
     client, request = server.client(policy), {"code": "call_tool('launch')"}
     with client.stream("/v1/runs", request) as events:
-        name, petition = next(events)
-        assert (name, petition.keys()) == ("approval", {"approval_id", "expires_at"})
+        name, approval = next(events)
+        assert (name, approval.keys()) == ("approval", {"approval_id", "expires_at"})
         waiting = [sent(client, "/v1/runs", request) for _ in range(5)]
         client.await_metric("queued", 6)
         assert len(authority.pending()) == 3
         assert client.child().run("1")["success"]
         assert server.client(policy).run("1")["success"]
         assert not select.select(waiting, [], [], 0)[0]
-        authority.deny(petition["approval_id"])
+        authority.deny(approval["approval_id"])
         assert list(events)[-1][1]["error"]["error_type"] == "denied"

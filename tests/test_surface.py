@@ -83,20 +83,20 @@ def http():
 
 
 def fields():
-    table = source("src/model/fields.c").partition("request_fields[] = {")[2]
+    table = source("src/model/request/fields.c").partition("request_fields[] = {")[2]
     yield listed("request", re.findall(r'^    {"(\w+)"', table, re.MULTILINE))
     for label, path, pattern in [
-        ("test", "tests.c", r"#define KEYS (.*?)\n"),
-        ("policy, as in a request", "policy.c", r"#define REQUEST_KEYS(.*?)\n\n"),
-        ("policy", "policy.c", r"policy_check_keys\(table, REQUEST_KEYS(.*?),"),
-        ("policy, a secret", "policy.c", r'is_ceiling \? "[^"]*" :(.*?),'),
-        ("policy, a command", "policy_tool.c", r"\[TOOL_COMMAND\] =(.*?),"),
-        ("policy, sql", "policy_tool.c", r"\[TOOL_SQL\] =(.*?),"),
-        ("policy, a callback", "policy_tool.c", r"\[TOOL_CALLBACK\] =(.*?),"),
-        ("policy, an MCP server", "policy_mcp.c", r"policy_check_keys\(table,(.*?),"),
-        ("policy, an MCP tool", "policy_mcp.c", r"policy_check_keys\(rule,(.*?),"),
-        ("policy, the wallet", "policy_wallet.c", r'policy_check_keys\(table, ("name.*?),'),
-        ("policy, spend", "policy_wallet.c", r'policy_check_keys\(table, ("amount.*?),'),
+        ("test", "request/tests.c", r"#define KEYS (.*?)\n"),
+        ("policy, as in a request", "policy/policy.c", r"#define REQUEST_KEYS(.*?)\n\n"),
+        ("policy", "policy/policy.c", r"policy_check_keys\(table, REQUEST_KEYS(.*?),"),
+        ("policy, a secret", "policy/policy.c", r'is_ceiling \? "[^"]*" :(.*?),'),
+        ("policy, a command", "policy/tool.c", r"\[TOOL_COMMAND\] =(.*?),"),
+        ("policy, sql", "policy/tool.c", r"\[TOOL_SQL\] =(.*?),"),
+        ("policy, a callback", "policy/tool.c", r"\[TOOL_CALLBACK\] =(.*?),"),
+        ("policy, an MCP server", "policy/mcp.c", r"policy_check_keys\(table,(.*?),"),
+        ("policy, an MCP tool", "policy/mcp.c", r"policy_check_keys\(rule,(.*?),"),
+        ("policy, the wallet", "policy/wallet.c", r'policy_check_keys\(table, ("name.*?),'),
+        ("policy, spend", "policy/wallet.c", r'policy_check_keys\(table, ("amount.*?),'),
     ]:
         yield listed(label, re.findall(r"\w+", re.search(pattern, source(f"src/model/{path}"), re.DOTALL)[1]))
     for name, status in sorted(re.findall(r'\] = {"(\w+)", (\d+)', source("src/base/error.c"))):

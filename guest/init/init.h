@@ -1,13 +1,13 @@
 /* Process 1 of a virtual machine. It has the only port to the supervisor.
  *
- * Inside, it runs the process engine: the code is one more sandbox of a nursery, with no privilege, and that sandbox's
- * holder keeps the limits. The init carries the holder's frames, seals the last of each call, and keeps the copies of
+ * Inside, it runs the process engine: the code is one more sandbox of a zygote, with no privilege, and that sandbox's
+ * init keeps the limits. The init carries the init's frames, seals the last of each call, and keeps the copies of
  * the mounts. Whatever goes wrong, it exits, and the kernel's panic ends the machine. */
 #pragma once
 
 #include "engine/engine.h"
 #include "wire/machine.h"
-#include "wire/nursery.h"
+#include "wire/zygote.h"
 
 struct port {
     int fd;

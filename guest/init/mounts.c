@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/tree.h"
-#include "engine/process/nursery/identity.h"
+#include "engine/process/zygote/identity.h"
 #include "init.h"
 
 /* What an entry was when the supervisor last had it. */

@@ -32,11 +32,11 @@ struct init {
 
 static int order_sandbox(struct init *init, struct order *order, struct error *error)
 {
-    struct berth berth;
+    struct allocation allocation;
     SCOPED_PARCEL struct parcel greeting = {0};
-    if (!template_order(&init->templates, init->template, order, &berth, error))
+    if (!template_order(&init->templates, init->template, order, &allocation, error))
         return -1;
-    SCOPED_FD int link = berth.link;
+    SCOPED_FD int link = allocation.link;
     return answer_await(link, FRAME_READY, -1, &greeting, error) ? take_fd(&link) : -1;
 }
 
@@ -49,7 +49,7 @@ static bool prepare(struct init *init, struct frame *frame, struct error *error)
 {
     struct interpreter python = {.path = MACHINE_PYTHON, .user_site = ""};
     struct package_set packages = {{(char *)MACHINE_PACKAGES, strlen(MACHINE_PACKAGES)}};
-    struct recipe recipe = {(enum language)frame_take_number(frame), .python = &python, .is_frozen = true};
+    struct recipe recipe = {(enum language)frame_take_number(frame), .python = &python, .is_cloned = true};
     recipe.libraries = (unsigned)frame_take_number(frame);
     recipe.packages = frame_take_number(frame) ? &packages : NULL;
     uint64_t timeout = frame_take_number(frame);

@@ -28,7 +28,7 @@ void shell_runner_serve(const char *bash)
     struct frame run;
     struct script script;
     struct channel channel = channel_make(RUNNER_CHANNEL_FD, MAX_FRAME_FROM_SUPERVISOR);
-    if (!file_write_all(RUNNER_HOLDER_FD, (struct slice){&(char){RUNNER_READY}, 1}) ||
+    if (!file_write_all(RUNNER_INIT_FD, (struct slice){&(char){RUNNER_READY}, 1}) ||
         channel_receive(&channel, WAIT_FOREVER, &run) != WAIT_READY || !script_read(&run, &script))
         _exit(1);
     if (yyjson_obj_get(script.job, "live"))

@@ -32,7 +32,7 @@ void claim_write_unstarted(struct buffer *out, const char *program, int failure)
 
 bool answer_send(struct channel *channel)
 {
-    return channel_flush(channel) && file_write_all(RUNNER_HOLDER_FD, (struct slice){&(char){RUNNER_FINISHED}, 1});
+    return channel_flush(channel) && file_write_all(RUNNER_INIT_FD, (struct slice){&(char){RUNNER_FINISHED}, 1});
 }
 
 bool script_read(struct frame *run, struct script *script)

@@ -38,5 +38,5 @@ struct claim {
 void claim_write(struct buffer *out, struct claim claim);
 void claim_write_unstarted(struct buffer *out, const char *program, int failure);
 
-/* Sends what is in the channel's `out`, and tells the holder that the job is done. */
+/* Sends what is in the channel's `out`, and tells the init that the job is done. */
 MUST_CHECK bool answer_send(struct channel *channel);

@@ -43,34 +43,34 @@ void approval_sweep(struct ledger *ledger)
                           CELLS(NUMBER(owner)));
 }
 
-bool approval_ask(struct ledger *ledger, const struct token *token, uint64_t patience, struct petition *petition,
-                  struct error *error)
+bool approval_ask(struct ledger *ledger, const struct token *token, uint64_t patience,
+                  struct approval_request *approval, struct error *error)
 {
     char nonce[33];
     struct moment end = moment_in(patience);
-    petition->digest = digest_of(buffer_slice(&petition->subject));
-    petition->expires_at = end.wall;
-    petition->state = "pending";
-    snprintf(petition->line, sizeof petition->line, "%s", token ? token->line : "");
-    if (!(!petition->subject.failed || fail_no_memory(error)) || !ledger_begin(ledger, LEDGER_WRITE, error))
+    approval->digest = digest_of(buffer_slice(&approval->subject));
+    approval->expires_at = end.wall;
+    approval->state = "pending";
+    snprintf(approval->line, sizeof approval->line, "%s", token ? token->line : "");
+    if (!(!approval->subject.failed || fail_no_memory(error)) || !ledger_begin(ledger, LEDGER_WRITE, error))
         return false;
-    random_hex(petition->id, sizeof petition->id);
+    random_hex(approval->id, sizeof approval->id);
     random_hex(nonce, sizeof nonce);
     approval_sweep(ledger);
     bool may_ask =
-        ledger_has_room(ledger, petition->subject.length, error) && (!token || token_is_good(ledger, token->id, error));
+        ledger_has_room(ledger, approval->subject.length, error) && (!token || token_is_good(ledger, token->id, error));
     if (may_ask && ledger_number(ledger, "SELECT count(*) FROM approvals WHERE " OPEN " AND substr(line, 1, 16) = ?",
-                                 CELLS(SLICE(slice_first(slice_of(petition->line), TOKEN_ID_LENGTH)))) >= MAX_WAITING)
+                                 CELLS(SLICE(slice_first(slice_of(approval->line), TOKEN_ID_LENGTH)))) >= MAX_WAITING)
         may_ask = fail(error, ERROR_BUSY, "%d requests are already waiting for a person", MAX_WAITING);
     /* A token's plan outlasts the supervisor that took it. */
     if (may_ask)
         ledger_change(ledger,
                       "INSERT INTO approvals VALUES (?, ?, 'pending', ?, ?, ?, nullif(?, 0), nullif(?, ''), ?, ?, ?, ?,"
                       " NULL, NULL, NULL, ?)",
-                      CELLS(TEXT(petition->id), NUMBER(petition->is_plan), TEXT(petition->digest.hex), TEXT(nonce),
-                            TEXT(petition->line), NUMBER(token && petition->is_plan ? 0 : ledger->owner),
-                            TEXT(petition->run_id), NUMBER(ledger_now()), AT(end),
-                            SLICE(buffer_slice(&petition->subject))));
+                      CELLS(TEXT(approval->id), NUMBER(approval->is_plan), TEXT(approval->digest.hex), TEXT(nonce),
+                            TEXT(approval->line), NUMBER(token && approval->is_plan ? 0 : ledger->owner),
+                            TEXT(approval->run_id), NUMBER(ledger_now()), AT(end),
+                            SLICE(buffer_slice(&approval->subject))));
     return ledger_end(ledger, may_ask, error);
 }
 
@@ -84,10 +84,10 @@ static const char *state_named(struct slice name)
 }
 
 /* What it finds to have expired is marked so for good. */
-bool approval_find(struct ledger *ledger, const struct token *token, struct slice id, struct petition *petition,
+bool approval_find(struct ledger *ledger, const struct token *token, struct slice id, struct approval_request *approval,
                    struct error *error)
 {
-    *petition = (struct petition){0};
+    *approval = (struct approval_request){0};
     if (!ledger_begin(ledger, LEDGER_DURABLE, error))
         return false;
     approval_sweep(ledger);
@@ -97,24 +97,24 @@ bool approval_find(struct ledger *ledger, const struct token *token, struct slic
     bool is_seen = row && (!token || token_sees(token, row_text(row, 0)));
     bool is_whole = false;
     if (is_seen) {
-        snprintf(petition->id, sizeof petition->id, "%.*s", SHOWN(id));
-        snprintf(petition->line, sizeof petition->line, "%s", row_text(row, 0).data);
-        snprintf(petition->run_id, sizeof petition->run_id, "%s", row_text(row, 4).data);
-        petition->is_plan = row_number(row, 1);
-        petition->state = state_named(row_text(row, 2));
-        petition->expires_at = row_number(row, 3);
-        buffer_append(&petition->subject, row_text(row, 5));
-        petition->digest = digest_of(buffer_slice(&petition->subject));
-        is_whole = slice_is(row_text(row, 6), petition->digest.hex);
+        snprintf(approval->id, sizeof approval->id, "%.*s", SHOWN(id));
+        snprintf(approval->line, sizeof approval->line, "%s", row_text(row, 0).data);
+        snprintf(approval->run_id, sizeof approval->run_id, "%s", row_text(row, 4).data);
+        approval->is_plan = row_number(row, 1);
+        approval->state = state_named(row_text(row, 2));
+        approval->expires_at = row_number(row, 3);
+        buffer_append(&approval->subject, row_text(row, 5));
+        approval->digest = digest_of(buffer_slice(&approval->subject));
+        is_whole = slice_is(row_text(row, 6), approval->digest.hex);
     }
     return ledger_end(ledger, true, error) && (is_seen || fail(error, ERROR_NOT_FOUND, "there is no such plan")) &&
            (is_whole ||
-            fail(error, ERROR_CONFLICT, "what the ledger holds for %s does not match its digest", petition->id));
+            fail(error, ERROR_CONFLICT, "what the ledger holds for %s does not match its digest", approval->id));
 }
 
-void petition_free(struct petition *petition)
+void approval_request_free(struct approval_request *approval)
 {
-    buffer_free(&petition->subject);
+    buffer_free(&approval->subject);
 }
 
 bool approval_list(struct ledger *ledger, const char *start, struct buffer *ids, struct error *error)
@@ -130,16 +130,16 @@ bool approval_list(struct ledger *ledger, const char *start, struct buffer *ids,
     return ledger_end(ledger, !ids->failed || fail_no_memory(error), error);
 }
 
-static bool withdraw(struct ledger *ledger, const struct petition *petition, struct error *error)
+static bool withdraw(struct ledger *ledger, const struct approval_request *approval, struct error *error)
 {
     if (!ledger_begin(ledger, LEDGER_WRITE, error))
         return false;
     approval_sweep(ledger);
-    ledger_change(ledger, "UPDATE approvals SET state = 'withdrawn' WHERE id = ? AND " OPEN, CELLS(TEXT(petition->id)));
+    ledger_change(ledger, "UPDATE approvals SET state = 'withdrawn' WHERE id = ? AND " OPEN, CELLS(TEXT(approval->id)));
     return ledger_end(ledger, true, error);
 }
 
-bool approval_await(struct ledger *ledger, const struct petition *petition, int cancel, struct error *error)
+bool approval_await(struct ledger *ledger, const struct approval_request *approval, int cancel, struct error *error)
 {
     for (;;) {
         struct moment now = moment_in(0);
@@ -147,28 +147,28 @@ bool approval_await(struct ledger *ledger, const struct petition *petition, int 
             return false;
         bool is_pending =
             ledger_number(ledger, "SELECT 1 FROM approvals WHERE id = ?4 AND state = 'pending' AND NOT " OVERDUE,
-                          CELLS(AT(now), TEXT(petition->id)));
+                          CELLS(AT(now), TEXT(approval->id)));
         if (!ledger_end(ledger, true, error))
             return false;
         if (wait_for(-1, 0, (struct wait){clock_now() + (is_pending ? POLL_TIME : 0), cancel}) == WAIT_CANCELLED)
-            return withdraw(ledger, petition, error) &&
+            return withdraw(ledger, approval, error) &&
                    fail(error, ERROR_CANCELLED, "the run was cancelled while it waited for a person");
         if (!is_pending)
             return true;
     }
 }
 
-static void write_statement(struct buffer *out, const struct ledger *ledger, const struct petition *petition,
+static void write_statement(struct buffer *out, const struct ledger *ledger, const struct approval_request *approval,
                             struct slice nonce, uint64_t good_until)
 {
     struct error error;
     buffer_format(out, "{\"version\":1,\"supervisor\":\"%s\",\"id\":\"%s\",\"kind\":\"%s\",\"digest\":\"%s\"",
-                  ledger->key_id, petition->id, petition->is_plan ? "plan" : "gate", petition->digest.hex);
+                  ledger->key_id, approval->id, approval->is_plan ? "plan" : "gate", approval->digest.hex);
     json_put_text(out, "nonce", nonce);
     json_next(out, "expires_at");
     ledger_write_time(out, good_until);
-    if (!petition->is_plan) {
-        SCOPED_JSON yyjson_doc *subject = json_parse(buffer_slice(&petition->subject), "the gate", &error);
+    if (!approval->is_plan) {
+        SCOPED_JSON yyjson_doc *subject = json_parse(buffer_slice(&approval->subject), "the gate", &error);
         json_put_text(out, "tool", json_member(yyjson_doc_get_root(subject), "tool"));
         json_next(out, "arguments");
         json_write_value(out, yyjson_obj_get(yyjson_doc_get_root(subject), "arguments"));
@@ -193,16 +193,16 @@ struct decision {
 
 /* Its state and nonce, unless it is too late for that decision. One that has been approved can still be denied, until
  * it is used. */
-static sqlite3_stmt *find_undecided(struct ledger *ledger, const struct petition *petition, bool to_approve,
+static sqlite3_stmt *find_undecided(struct ledger *ledger, const struct approval_request *approval, bool to_approve,
                                     struct error *error)
 {
     approval_sweep(ledger);
     sqlite3_stmt *row = ledger_row(ledger, "SELECT state, nonce FROM approvals WHERE id = ? AND digest = ?",
-                                   CELLS(TEXT(petition->id), TEXT(petition->digest.hex)));
+                                   CELLS(TEXT(approval->id), TEXT(approval->digest.hex)));
     struct slice state = row ? row_text(row, 0) : slice_of("changed");
     if (slice_is(state, "pending") || (!to_approve && slice_is(state, "approved")))
         return row;
-    fail(error, ERROR_CONFLICT, "%.12s is no longer waiting: it is %.*s", petition->id, SHOWN(state));
+    fail(error, ERROR_CONFLICT, "%.12s is no longer waiting: it is %.*s", approval->id, SHOWN(state));
     return NULL;
 }
 
@@ -237,18 +237,18 @@ static bool end_when_signed(struct moment *end, uint64_t good_until, struct erro
     return true;
 }
 
-static bool decide(struct ledger *ledger, const struct petition *petition, struct decision decision,
+static bool decide(struct ledger *ledger, const struct approval_request *approval, struct decision decision,
                    struct error *error)
 {
     SCOPED_BUFFER struct buffer statement = {0};
     SCOPED_BUFFER struct buffer proof = {0};
     SCOPED_BUFFER struct buffer passkey = {0};
     struct moment end = moment_in(APPROVAL_LIFETIME);
-    sqlite3_stmt *row = find_undecided(ledger, petition, decision.is_approved, error);
+    sqlite3_stmt *row = find_undecided(ledger, approval, decision.is_approved, error);
     if (!row || (decision.assertion && !end_when_signed(&end, decision.good_until, error)))
         return false;
     if (decision.secret_key || decision.assertion)
-        write_statement(&statement, ledger, petition, row_text(row, 1), end.wall);
+        write_statement(&statement, ledger, approval, row_text(row, 1), end.wall);
     if ((decision.secret_key && !sign_by_key(ledger, decision, buffer_slice(&statement), &proof, error)) ||
         (decision.assertion &&
          !take_assertion(ledger, decision.assertion, buffer_slice(&statement), &passkey, &proof, error)))
@@ -260,55 +260,56 @@ static bool decide(struct ledger *ledger, const struct petition *petition, struc
                   " signature = ?, statement = ? WHERE id = ?",
                   CELLS(AT(end), TEXT(decision.is_approved ? "approved" : "denied"),
                         TEXT(decision.assertion ? passkey.data : decision.approver), SLICE(buffer_slice(&proof)),
-                        SLICE(buffer_slice(&statement)), TEXT(petition->id)));
+                        SLICE(buffer_slice(&statement)), TEXT(approval->id)));
     return true;
 }
 
-bool approval_challenge(struct ledger *ledger, const struct petition *petition, uint64_t *good_until,
+bool approval_challenge(struct ledger *ledger, const struct approval_request *approval, uint64_t *good_until,
                         struct buffer *challenge, struct error *error)
 {
     SCOPED_BUFFER struct buffer statement = {0};
     if (!ledger_begin(ledger, LEDGER_DURABLE, error))
         return false;
     *good_until = ledger_now() + APPROVAL_LIFETIME / MILLISECOND;
-    sqlite3_stmt *row = find_undecided(ledger, petition, true, error);
+    sqlite3_stmt *row = find_undecided(ledger, approval, true, error);
     if (row)
-        write_statement(&statement, ledger, petition, row_text(row, 1), *good_until);
+        write_statement(&statement, ledger, approval, row_text(row, 1), *good_until);
     signature_write_challenge(challenge, APPROVAL_TYPE, buffer_slice(&statement));
     return ledger_end(ledger, row && (!(statement.failed || challenge->failed) || fail_no_memory(error)), error);
 }
 
-bool approval_accept(struct ledger *ledger, const struct petition *petition, uint64_t good_until,
+bool approval_accept(struct ledger *ledger, const struct approval_request *approval, uint64_t good_until,
                      const struct assertion *assertion, struct error *error)
 {
     struct decision decision = {true, .assertion = assertion, .good_until = good_until};
     return ledger_begin(ledger, LEDGER_DURABLE, error) &&
-           ledger_end(ledger, decide(ledger, petition, decision, error), error);
+           ledger_end(ledger, decide(ledger, approval, decision, error), error);
 }
 
-bool approval_decide(struct ledger *ledger, const struct petition *petition, const uint8_t *secret_key,
+bool approval_decide(struct ledger *ledger, const struct approval_request *approval, const uint8_t *secret_key,
                      struct error *error)
 {
     struct public_key key = secret_key ? signature_public_key(secret_key) : (struct public_key){0};
     struct decision decision = {secret_key, secret_key ? key.hex : NULL, secret_key};
     return ledger_begin(ledger, LEDGER_DURABLE, error) &&
-           ledger_end(ledger, decide(ledger, petition, decision, error), error);
+           ledger_end(ledger, decide(ledger, approval, decision, error), error);
 }
 
-bool approval_answer(struct ledger *ledger, const struct petition *petition, bool is_approved, struct error *error)
+bool approval_answer(struct ledger *ledger, const struct approval_request *approval, bool is_approved,
+                     struct error *error)
 {
     return ledger_begin(ledger, LEDGER_WRITE, error) &&
-           ledger_end(ledger, decide(ledger, petition, (struct decision){is_approved, "callback"}, error), error);
+           ledger_end(ledger, decide(ledger, approval, (struct decision){is_approved, "callback"}, error), error);
 }
 
-static bool refuse(const struct petition *petition, const char *state, struct error *error)
+static bool refuse(const struct approval_request *approval, const char *state, struct error *error)
 {
-    const char *what = petition->is_plan ? "plan" : "call";
+    const char *what = approval->is_plan ? "plan" : "call";
     if (strcmp(state, "used") == 0)
         return fail(error, ERROR_CONFLICT, "the %s's approval has been used", what);
     if (strcmp(state, "pending") == 0) {
         fail(error, ERROR_DENIED, "the %s has not been approved", what);
-        return with_hint(error, "a person approves it with cloche approve %.12s", petition->id);
+        return with_hint(error, "a person approves it with cloche approve %.12s", approval->id);
     }
     if (strcmp(state, "expired") != 0)
         return fail(error, ERROR_DENIED, "the %s was %s", what, state);
@@ -328,12 +329,13 @@ static bool is_signed_by_passkey(struct ledger *ledger, struct slice key, struct
 
 /* The statement is written afresh from what the caller holds, so the row is believed for nothing. A callback counts
  * only in the process that asked it. */
-static bool is_genuine(struct ledger *ledger, const struct petition *petition, sqlite3_stmt *row, struct error *error)
+static bool is_genuine(struct ledger *ledger, const struct approval_request *approval, sqlite3_stmt *row,
+                       struct error *error)
 {
     SCOPED_BUFFER struct buffer statement = {0};
     if (slice_is(row_text(row, 1), "callback"))
-        return !petition->line[0] && row_number(row, 5) == ledger->owner;
-    write_statement(&statement, ledger, petition, row_text(row, 3), row_number(row, 4));
+        return !approval->line[0] && row_number(row, 5) == ledger->owner;
+    write_statement(&statement, ledger, approval, row_text(row, 3), row_number(row, 4));
     if (is_passkey(row_text(row, 1)))
         return !statement.failed &&
                is_signed_by_passkey(ledger, row_text(row, 1), buffer_slice(&statement), row_text(row, 2), error);
@@ -341,23 +343,24 @@ static bool is_genuine(struct ledger *ledger, const struct petition *petition, s
            signature_holds(row_text(row, 1), APPROVAL_TYPE, buffer_slice(&statement), row_text(row, 2));
 }
 
-bool approval_use(struct ledger *ledger, const struct petition *petition, const char *run_id, struct error *error)
+bool approval_use(struct ledger *ledger, const struct approval_request *approval, const char *run_id,
+                  struct error *error)
 {
     approval_sweep(ledger);
     sqlite3_stmt *row =
         ledger_row(ledger, "SELECT state, approver, signature, nonce, expires_at, owner FROM approvals WHERE id = ?",
-                   CELLS(TEXT(petition->id)));
+                   CELLS(TEXT(approval->id)));
     const char *state = state_named(row ? row_text(row, 0) : slice_of(""));
     if (strcmp(state, "approved") != 0)
-        return refuse(petition, state, error);
+        return refuse(approval, state, error);
     struct error cause = {0};
-    if (!is_genuine(ledger, petition, row, &cause)) {
+    if (!is_genuine(ledger, approval, row, &cause)) {
         *error = cause;
         return cause.type != ERROR_UNAVAILABLE &&
                fail(error, ERROR_DENIED, "the approval is not signed for this by the enrolled key");
     }
     ledger_change(ledger, "UPDATE approvals SET state = 'used', run_id = ? WHERE id = ?",
-                  CELLS(TEXT(run_id), TEXT(petition->id)));
+                  CELLS(TEXT(run_id), TEXT(approval->id)));
     return true;
 }
 

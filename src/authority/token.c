@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "model/ceiling.h"
+#include "model/policy/ceiling.h"
 #include "model/units.h"
 #include "model/value.h"
 

@@ -4,7 +4,7 @@
 
 #include "base/digest.h"
 #include "ledger/ledger.h"
-#include "model/policy.h"
+#include "model/policy/policy.h"
 
 #define TOKEN_ID_LENGTH 16
 #define MAX_TOKEN_DEPTH 8

@@ -5,7 +5,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "model/scrub.h"
+#include "model/secrets/scrub.h"
 
 #define GZIP_MARK "\x1F\x8B\x08"
 #define ZIP_MARK "PK\x03\x04"

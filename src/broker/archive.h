@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/wait.h"
-#include "model/policy.h"
+#include "model/policy/policy.h"
 
 /* True if `body` is no such file, or holds none of the policy's secrets. `margin` is more than any echo takes. */
 MUST_CHECK bool archive_check(const struct policy *policy, struct slice body, size_t margin, struct wait wait,

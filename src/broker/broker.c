@@ -3,7 +3,7 @@
 #include "broker/http.h"
 #include "broker/sources.h"
 #include "broker/tool.h"
-#include "model/scrub.h"
+#include "model/secrets/scrub.h"
 #include "source/typescript.h"
 
 #define MAX_HEAD_SIZE MEGABYTE

@@ -10,14 +10,14 @@
 #include "broker/mount_usage.h"
 #include "broker/park.h"
 #include "confine/pool.h"
-#include "model/request.h"
+#include "model/request/request.h"
 
 /* Runs code of Cloche's own in a sandbox, on JSON `input`: for parsing what must not be parsed here. */
 typedef bool broker_service(void *context, const char *language, const char *code, struct slice input, struct wait wait,
                             struct buffer *result, struct error *error);
 
 /* Told that a run has begun to wait for a person; from any thread. */
-typedef void petition_handler(void *context, const struct petition *petition);
+typedef void waiting_handler(void *context, const struct approval_request *approval);
 
 /* What all the sandboxes of one run share, over all its attempts. Safe to use from many threads. */
 struct broker {
@@ -32,8 +32,8 @@ struct broker {
     struct ledger *ledger;
     const struct token *token; /* NULL for a local run */
     const char *run_id;
-    petition_handler *on_petition;
-    void *petition_context;
+    waiting_handler *on_waiting;
+    void *waiting_context;
     bool is_shut; /* no tool or host may be reached */
 
     struct park park;

@@ -4,11 +4,11 @@
 #include <sys/eventfd.h>
 
 #include "broker/tool.h"
-#include "model/scrub.h"
+#include "model/secrets/scrub.h"
 
 struct cloche_call {
     pthread_mutex_t lock;
-    int holders;
+    int references;
     int signal; /* made only if someone has to wait */
     bool is_answered;
     bool has_failed;
@@ -21,7 +21,7 @@ void callback_release(struct cloche_call *callback)
     if (!callback)
         return;
     pthread_mutex_lock(&callback->lock);
-    bool is_last = --callback->holders == 0;
+    bool is_last = --callback->references == 0;
     pthread_mutex_unlock(&callback->lock);
     if (!is_last)
         return;

@@ -11,8 +11,8 @@
 #include "base/text.h"
 #include "broker/tool.h"
 #include "confine/process.h"
-#include "model/scrub.h"
-#include "model/variables.h"
+#include "model/request/variables.h"
+#include "model/secrets/scrub.h"
 
 #define KEPT_STDERR (16 * KILOBYTE)
 #define READ_SIZE (64 * KILOBYTE)

@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "broker/http.h"
 #include "broker/tool.h"
-#include "model/scrub.h"
+#include "model/secrets/scrub.h"
 #include "model/value.h"
 
 #define MAX_RECORD 8192

@@ -15,38 +15,39 @@ static uint64_t patience_of(const struct policy *policy)
     return policy->approval_timeout ? policy->approval_timeout : GATE_PATIENCE;
 }
 
-static bool ask_callback(struct broker *broker, const struct petition *petition, int cancel, struct error *error)
+static bool ask_callback(struct broker *broker, const struct approval_request *approval, int cancel,
+                         struct error *error)
 {
     const struct policy *policy = broker->policy;
     struct tool approver = {{(char *)"on_approval"}, .handler = policy->approver, .context = policy->approver_context};
     struct wait wait = {clock_now() + patience_of(policy), cancel};
     __attribute__((cleanup(host_call_free))) struct host_call call = {broker, .wait = wait, .tool = &approver};
     SCOPED_BUFFER struct buffer answer = {0};
-    buffer_append(&call.body, buffer_slice(&petition->subject));
+    buffer_append(&call.body, buffer_slice(&approval->subject));
     if (call.body.failed)
         return fail_no_memory(error);
     (void)callback_start(&call);
     bool is_approved =
         !call.error.type && callback_await(&call, wait, &answer) && slice_is(slice_trim(buffer_slice(&answer)), "true");
     if (wait_is_cancelled(cancel) || clock_now() >= wait.deadline)
-        return approval_await(broker->ledger, petition, cancel, error);
+        return approval_await(broker->ledger, approval, cancel, error);
     /* A person may have decided meanwhile, and that stands. */
-    if (!approval_answer(broker->ledger, petition, is_approved, error) && error->type != ERROR_CONFLICT)
+    if (!approval_answer(broker->ledger, approval, is_approved, error) && error->type != ERROR_CONFLICT)
         return false;
     *error = (struct error){0};
     return true;
 }
 
-bool gate_settle(struct broker *broker, struct petition *petition, int cancel, struct error *error)
+bool gate_settle(struct broker *broker, struct approval_request *approval, int cancel, struct error *error)
 {
-    __attribute__((cleanup(petition_free))) struct petition found = {0};
-    if (!broker->policy->approver && broker->on_petition)
-        broker->on_petition(broker->petition_context, petition);
-    if (!(broker->policy->approver ? ask_callback(broker, petition, cancel, error)
-                                   : approval_await(broker->ledger, petition, cancel, error)) ||
-        !approval_find(broker->ledger, NULL, slice_of(petition->id), &found, error))
+    __attribute__((cleanup(approval_request_free))) struct approval_request found = {0};
+    if (!broker->policy->approver && broker->on_waiting)
+        broker->on_waiting(broker->waiting_context, approval);
+    if (!(broker->policy->approver ? ask_callback(broker, approval, cancel, error)
+                                   : approval_await(broker->ledger, approval, cancel, error)) ||
+        !approval_find(broker->ledger, NULL, slice_of(approval->id), &found, error))
         return false;
-    petition->state = found.state;
+    approval->state = found.state;
     return true;
 }
 
@@ -88,16 +89,16 @@ static void write_subject(struct buffer *out, const struct host_call *call)
     buffer_append_byte(out, '}');
 }
 
-static bool obtain(struct host_call *call, struct petition *petition)
+static bool obtain(struct host_call *call, struct approval_request *approval)
 {
     struct broker *broker = call->broker;
     struct ledger *ledger = broker->ledger;
     struct error *error = &call->error;
-    snprintf(petition->run_id, sizeof petition->run_id, "%s", broker->run_id);
-    write_subject(&petition->subject, call);
-    return approval_ask(ledger, broker->token, patience_of(broker->policy), petition, error) &&
-           gate_settle(broker, petition, call->wait.cancel, error) && ledger_begin(ledger, LEDGER_DURABLE, error) &&
-           ledger_end(ledger, approval_use(ledger, petition, broker->run_id, error), error);
+    snprintf(approval->run_id, sizeof approval->run_id, "%s", broker->run_id);
+    write_subject(&approval->subject, call);
+    return approval_ask(ledger, broker->token, patience_of(broker->policy), approval, error) &&
+           gate_settle(broker, approval, call->wait.cancel, error) && ledger_begin(ledger, LEDGER_DURABLE, error) &&
+           ledger_end(ledger, approval_use(ledger, approval, broker->run_id, error), error);
 }
 
 /* To the code, whatever kept a call from going ahead is a refusal. */
@@ -120,15 +121,15 @@ bool gate_ask(struct host_call *call)
     if (call->payment.amount && !wallet_check(broker->ledger, &payer, &call->payment, &call->error))
         return refuse(call);
 
-    __attribute__((cleanup(petition_free))) struct petition petition = {0};
+    __attribute__((cleanup(approval_request_free))) struct approval_request approval = {0};
     uint64_t before = park_total(&broker->park);
     park_begin(&broker->park);
-    bool is_approved = obtain(call, &petition);
+    bool is_approved = obtain(call, &approval);
     park_end(&broker->park);
     uint64_t parked = park_total(&broker->park) - before;
     call->wait.deadline = add_saturating(call->wait.deadline, parked);
     call->began += parked;
-    bool was_unanswered = !is_approved && !slice_is(slice_of(petition.state), "denied");
+    bool was_unanswered = !is_approved && !slice_is(slice_of(approval.state), "denied");
     broker->refusals += was_unanswered ? MAX_CALLBACK_REFUSALS : !is_approved;
     /* Another attempt would ask again. */
     call->had_effect = true;

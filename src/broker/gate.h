@@ -4,9 +4,9 @@
 #include "authority/approval.h"
 #include "broker/broker.h"
 
-/* Has a petition that has been asked decided: by the policy's callback, or else by a person, through the ledger.
- * It sets `petition->state`. True does not mean approved, which only approval_use() can say. */
-MUST_CHECK bool gate_settle(struct broker *broker, struct petition *petition, int cancel, struct error *error);
+/* Has an approval request that has been asked decided: by the policy's callback, or else by a person, through the
+ * ledger. It sets `approval request->state`. True does not mean approved, which only approval_use() can say. */
+MUST_CHECK bool gate_settle(struct broker *broker, struct approval_request *approval, int cancel, struct error *error);
 
 /* Reads what the call would pay, and says whether it needs a person. */
 MUST_CHECK bool gate_examine(struct host_call *call, bool *needs_person);

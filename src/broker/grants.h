@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/file.h"
-#include "model/policy.h"
-#include "model/request.h"
+#include "model/policy/policy.h"
+#include "model/request/request.h"
 
 struct grants {
     const struct host_rules *hosts;

@@ -5,8 +5,8 @@
 
 #include "base/text.h"
 #include "broker/archive.h"
-#include "model/purity.h"
-#include "model/scrub.h"
+#include "model/request/purity.h"
+#include "model/secrets/scrub.h"
 #include "model/units.h"
 
 #define MAX_REDIRECTS 20

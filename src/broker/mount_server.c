@@ -181,7 +181,7 @@ static bool write_file(struct operation *operation)
     uint64_t size = (uint64_t)before.st_size;
     uint64_t offset = appends ? size : operation->numbers[0];
     uint64_t growth = larger(size, add_saturating(offset, operation->data.length)) - size;
-    uint64_t holes = operation->server->is_errand || offset >= size ? 0 : size - filled_size(&before);
+    uint64_t holes = operation->server->is_control || offset >= size ? 0 : size - filled_size(&before);
     if (!has_room(operation, growth, smaller(operation->data.length, add_saturating(growth, holes))))
         return false;
     struct iovec bytes = {(void *)operation->data.data, operation->data.length};
@@ -436,13 +436,13 @@ bool mount_server_answer(struct mount_server *server, struct slice payload, stru
     return true;
 }
 
-void mount_server_begin_call(struct mount_server *server, bool is_errand)
+void mount_server_begin_call(struct mount_server *server, bool is_control)
 {
     int64_t growth = server->usage->growth;
     int64_t filled = server->usage->filled;
     server->earlier_growth = growth > 0 ? growth : 0;
     server->earlier_filled = filled > 0 ? filled : 0;
-    server->is_errand = is_errand;
+    server->is_control = is_control;
     server->usage->written[0] = '\0';
     server->usage->was_refused = false;
 }

@@ -26,7 +26,7 @@ struct mount_server {
     struct open_files *open_files;
     int64_t earlier_growth; /* by a live sandbox's earlier calls */
     int64_t earlier_filled;
-    bool is_errand; /* the caller's own write, which must not stop halfway through the old file */
+    bool is_control; /* the caller's own write, which must not stop halfway through the old file */
     struct mount_handle *handles;
     bool awaits_refunds;
     bool had_effect;
@@ -34,7 +34,7 @@ struct mount_server {
 
 /* For a live sandbox, each of whose calls and file operations may add `disk`. What it has freed of the files that were
  * there at first stays to its credit, so one call can empty a file and the next fill it. */
-void mount_server_begin_call(struct mount_server *server, bool is_errand);
+void mount_server_begin_call(struct mount_server *server, bool is_control);
 
 /* Answers the payload of a FRAME_MOUNT_CALL with that of a FRAME_MOUNT_REPLY. False if the call is malformed. */
 MUST_CHECK bool mount_server_answer(struct mount_server *server, struct slice payload, struct buffer *reply);

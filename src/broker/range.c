@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "broker/http.h"
-#include "model/scrub.h"
+#include "model/secrets/scrub.h"
 
 /* Room for each character to be escaped three deep, in base64, in UTF-16. */
 #define MARGIN_PER_BYTE 64

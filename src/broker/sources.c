@@ -89,7 +89,7 @@ static bool has_failed(struct gathering *gathering, struct error *error)
 
 bool sources_find(const struct broker *broker, struct slice path, struct buffer *text, struct error *error)
 {
-    const struct frozen_parts *frozen = broker->request->frozen;
+    const struct plan_parts *frozen = broker->request->frozen;
     if (frozen && value_read_bytes(yyjson_obj_getn(frozen->imports, path.data, path.length), text))
         return true;
     if (broker->gathering && has_failed(broker->gathering, error))

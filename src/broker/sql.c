@@ -1,6 +1,6 @@
 /* The built-in `sql` tool. A guest's SQL is hostile, so each query has a confined process of its own. */
 #include "broker/tool.h"
-#include "model/scrub.h"
+#include "model/secrets/scrub.h"
 
 static bool ask(struct host_call *call, struct helper *helper, struct wait wait, struct buffer *output)
 {

@@ -2,9 +2,9 @@
 
 #include "base/text.h"
 #include "broker/gate.h"
-#include "broker/mcp.h"
-#include "model/purity.h"
-#include "model/scrub.h"
+#include "broker/mcp/client.h"
+#include "model/request/purity.h"
+#include "model/secrets/scrub.h"
 #include "model/units.h"
 #include "model/value.h"
 

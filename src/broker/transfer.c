@@ -1,7 +1,7 @@
 /* One HTTP request on libcurl: no proxy, no protocol but HTTP, no redirect, and every byte counted here. */
 
 #include "broker/http.h"
-#include "model/scrub.h"
+#include "model/secrets/scrub.h"
 #include "model/units.h"
 
 #define MAX_HEADER_SIZE (256 * KILOBYTE)

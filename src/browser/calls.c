@@ -7,7 +7,7 @@
 #include "broker/sources.h"
 #include "broker/tool.h"
 #include "browser/page.h"
-#include "model/purity.h"
+#include "model/request/purity.h"
 
 #define MAX_OPEN_SIZE (128 * MEGABYTE)
 

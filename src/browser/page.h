@@ -1,5 +1,5 @@
 /* Cloche's own C as a browser runs it: one WebAssembly module, of which the page makes an instance for each run's
- * supervisor, and each Worker another for its holder. So here, unlike in the library, state is global.
+ * supervisor, and each Worker another for its init. So here, unlike in the library, state is global.
  *
  * Numbers are passed as arguments, and bytes through the inbox. sdk/typescript/browser/host.ts is the other side. */
 #pragma once
@@ -14,10 +14,10 @@
 enum notice {
     NOTICE_ENVELOPE = 1, /* raw */
     NOTICE_COMPILE = 2,  /* the call's number, or 0 for the run's own code; name, text, whether for the map */
-    NOTICE_LAUNCH = 3,   /* timeout, ram; the kind of guest, module, entry, arguments, the holder's first frames */
+    NOTICE_LAUNCH = 3,   /* timeout, ram; the kind of guest, module, entry, arguments, the init's first frames */
     NOTICE_OUTPUT = 4,   /* the stream's number, text */
     NOTICE_TOOL = 5,     /* the call's number, timeout; name, arguments, schema */
-    NOTICE_REPLY = 6,    /* raw: frames for the holder */
+    NOTICE_REPLY = 6,    /* raw: frames for the init */
     NOTICE_OVER = 7,     /* the attempt has ended */
     NOTICE_SOURCE = 8,   /* name and text of TypeScript that the code may come to need */
     NOTICE_RUST = 9,     /* raw: a request to compile */

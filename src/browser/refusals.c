@@ -1,10 +1,10 @@
 #include "browser/refusals.h"
 
-#include "model/fields.h"
+#include "model/request/fields.h"
 #include "model/units.h"
 
 #define MAX_RAM (4 * GIGABYTE)
-/* The files are in the holder's memory, which has 32-bit addresses too. */
+/* The files are in the init's memory, which has 32-bit addresses too. */
 #define MAX_DISK GIGABYTE
 
 /* A field that is not listed is refused, so a new one is never ignored. With no host allowed, the limits on HTTP hold.

@@ -1,7 +1,7 @@
 /* What a page cannot hold, and so refuses. */
 #pragma once
 
-#include "model/policy.h"
+#include "model/policy/policy.h"
 
 /* The first comes before the source is loaded, since that would read a file. */
 MUST_CHECK bool refusals_check_request(const struct request *request, struct error *error);

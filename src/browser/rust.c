@@ -6,13 +6,13 @@
 
 static struct buffer module;
 
-void page_rust_ask(const struct plan *plan)
+void page_rust_ask(const struct spec *spec)
 {
     SCOPED_BUFFER struct buffer body = {0};
-    buffer_format(&body, "{\"language\":\"rust\",\"pure\":%s,\"code\":", plan->request.pure ? "true" : "false");
-    json_write_string(&body, plan->source.text);
+    buffer_format(&body, "{\"language\":\"rust\",\"pure\":%s,\"code\":", spec->request.pure ? "true" : "false");
+    json_write_string(&body, spec->source.text);
     buffer_append_text(&body, ",\"files\":{");
-    for (struct frame files = {.rest = buffer_slice(&plan->request.files)}; files.rest.length && !files.broken;) {
+    for (struct frame files = {.rest = buffer_slice(&spec->request.files)}; files.rest.length && !files.broken;) {
         struct slice name = frame_take_bytes(&files);
         struct slice contents = frame_take_bytes(&files);
         if (!slice_ends(name, ".rs"))
@@ -42,7 +42,7 @@ static void read_failure(struct slice text, struct failure *failure)
         buffer_append_text(&failure->message, "the supervisor answered with neither a module nor an error");
 }
 
-bool page_rust_take(enum answer answer, struct plan *plan, struct failure *failure)
+bool page_rust_take(enum answer answer, struct spec *spec, struct failure *failure)
 {
     struct slice bytes = frame_take_bytes(&(struct frame){.rest = buffer_slice(&inbox)});
     if (answer != ANSWER_DONE) {
@@ -52,6 +52,6 @@ bool page_rust_take(enum answer answer, struct plan *plan, struct failure *failu
     buffer_append(&module, bytes);
     if (module.failed)
         abort();
-    plan->source.text = buffer_slice(&module);
+    spec->source.text = buffer_slice(&module);
     return true;
 }

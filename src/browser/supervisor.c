@@ -5,8 +5,8 @@
 #include "browser/page.h"
 #include "browser/refusals.h"
 #include "browser/rust.h"
-#include "model/purity.h"
-#include "model/variables.h"
+#include "model/request/purity.h"
+#include "model/request/variables.h"
 #include "supervisor/returned_files.h"
 #include "supervisor/verdict.h"
 
@@ -20,22 +20,22 @@ EXPORTED(run_open) double run_open(bool can_wait);
 /* Tells the page of the TypeScript among the code and its files. */
 EXPORTED(run_list_sources) void run_list_sources(void);
 EXPORTED(run_answer) void run_answer(uint32_t number, enum answer answer);
-/* The inbox has frames from the holder. */
+/* The inbox has frames from the init. */
 EXPORTED(run_hear) void run_hear(void);
 /* Ends the attempt from outside, or else the run. Unless `ending` is a limit, the inbox has the error's type, message
  * and hint. */
 EXPORTED(run_stop) void run_stop(enum ending ending);
 
 static struct policy policy;
-static struct plan plan;
+static struct spec spec;
 static struct envelope envelope;
-static struct run run = {.plan = &plan, .broker = {&policy, &plan.request}};
-static struct grants grants = {&plan.request.hosts};
+static struct run run = {.spec = &spec, .broker = {&policy, &spec.request}};
+static struct grants grants = {&spec.request.hosts};
 static struct job only_job = {&run, .envelope = &envelope, .grants = &grants};
 
 static struct {
     bool is_open;
-    uint64_t began; /* 0 until the holder has started */
+    uint64_t began; /* 0 until the init has started */
     struct frame_reader runner;
     struct claims claims;
     struct returned_files files;
@@ -54,7 +54,7 @@ static void finish(const struct error *error)
     if (error)
         outcome_fail(&envelope.outcome, error);
     if (error && error->type == ERROR_SYNTAX)
-        plan_describe_syntax_error(&plan, failure);
+        spec_describe_syntax_error(&spec, failure);
     envelope_close_record(&envelope);
     SCOPED_BUFFER struct buffer text = {0};
     envelope_write(&text, &envelope);
@@ -64,22 +64,22 @@ static void finish(const struct error *error)
 static void launch(void)
 {
     struct outcome *outcome = &envelope.outcome;
-    outcome->standard_output.limit = outcome->standard_error.limit = plan.request.limits.max_output;
+    outcome->standard_output.limit = outcome->standard_error.limit = spec.request.limits.max_output;
     attempt =
-        (typeof(attempt)){true, .runner.limit = MAX_FRAME_FROM_RUNNER, .claims.entry_due = plan.request.entry.length};
-    struct launch start = plan.launch;
+        (typeof(attempt)){true, .runner.limit = MAX_FRAME_FROM_RUNNER, .claims.entry_due = spec.request.entry.length};
+    struct launch start = spec.launch;
     start.cpu = NEVER;
     start.module = (struct slice){0};
 
     SCOPED_BUFFER struct buffer frames = {0};
     SCOPED_BUFFER struct buffer out = {0};
     launch_write(&frames, &start);
-    frame_put_raw(&frames, FRAME_CHANNEL, buffer_slice(&plan.run_frame));
-    enum language language = plan.source.language;
+    frame_put_raw(&frames, FRAME_CHANNEL, buffer_slice(&spec.run_frame));
+    enum language language = spec.source.language;
     frame_put_number(&out, start.timeout / MILLISECOND + 1);
     frame_put_number(&out, start.ram);
     frame_put_bytes(&out, slice_of(language_name(language == LANGUAGE_TYPESCRIPT ? LANGUAGE_JAVASCRIPT : language)));
-    frame_put_bytes(&out, plan.launch.module);
+    frame_put_bytes(&out, spec.launch.module);
     frame_put_bytes(&out, start.entry);
     frame_put_bytes(&out, start.arguments);
     frame_put_bytes(&out, buffer_slice(&frames));
@@ -90,13 +90,13 @@ static void launch(void)
 static void complete(void)
 {
     struct error error = {0};
-    if (!plan_complete(&plan, false, &error)) {
+    if (!spec_complete(&spec, false, &error)) {
         finish(&error);
         return;
     }
-    only_job.launch = plan.launch;
-    run.timeout = plan.launch.timeout;
-    run.broker.language = plan.source.language;
+    only_job.launch = spec.launch;
+    run.timeout = spec.launch.timeout;
+    run.broker.language = spec.source.language;
     launch();
 }
 
@@ -123,16 +123,16 @@ static bool read_run(bool can_wait, struct error *error)
     struct frame fields = {.rest = buffer_slice(&inbox)};
     struct slice id = slice_first(frame_take_bytes(&fields), sizeof envelope.run_id - 1);
     memcpy(envelope.run_id, id.data, id.length);
-    bool is_parsed = request_parse(&plan.request, frame_take_bytes(&fields), (struct request_layers){0}, error);
-    if (plan.request.id)
-        json_write_value(&envelope.id, plan.request.id);
-    if (!is_parsed || !refusals_check_request(&plan.request, error) || !read_tools(&fields, error) ||
-        !source_load(&plan.source, &plan.request, -1, error))
+    bool is_parsed = request_parse(&spec.request, frame_take_bytes(&fields), (struct request_layers){0}, error);
+    if (spec.request.id)
+        json_write_value(&envelope.id, spec.request.id);
+    if (!is_parsed || !refusals_check_request(&spec.request, error) || !read_tools(&fields, error) ||
+        !source_load(&spec.source, &spec.request, -1, error))
         return false;
-    envelope.language = plan.source.language;
-    variables_list(plan.request.env_variables, &plan.environment);
-    return refusals_check_language(&plan.request, envelope.language, error) &&
-           purity_check_language(&plan.request, envelope.language, error) &&
+    envelope.language = spec.source.language;
+    variables_list(spec.request.env_variables, &spec.environment);
+    return refusals_check_language(&spec.request, envelope.language, error) &&
+           purity_check_language(&spec.request, envelope.language, error) &&
            refusals_check_tools(&policy, can_wait, error);
 }
 
@@ -144,13 +144,13 @@ double run_open(bool can_wait)
         return 0;
     }
     envelope.engine = "wasm";
-    if (plan.source.language == LANGUAGE_TYPESCRIPT)
-        page_calls_ask_compiler(0, plan.source.name, plan.source.text, false);
-    else if (plan.source.language == LANGUAGE_RUST)
-        page_rust_ask(&plan);
+    if (spec.source.language == LANGUAGE_TYPESCRIPT)
+        page_calls_ask_compiler(0, spec.source.name, spec.source.text, false);
+    else if (spec.source.language == LANGUAGE_RUST)
+        page_rust_ask(&spec);
     else
         complete();
-    return (double)plan.request.limits.timeout / 1e6;
+    return (double)spec.request.limits.timeout / 1e6;
 }
 
 static void list_source(struct slice name, struct slice text)
@@ -163,11 +163,11 @@ static void list_source(struct slice name, struct slice text)
 
 void run_list_sources(void)
 {
-    if (plan.source.language == LANGUAGE_TYPESCRIPT)
-        list_source(plan.source.name, plan.source.text);
-    else if (plan.source.language != LANGUAGE_JAVASCRIPT)
+    if (spec.source.language == LANGUAGE_TYPESCRIPT)
+        list_source(spec.source.name, spec.source.text);
+    else if (spec.source.language != LANGUAGE_JAVASCRIPT)
         return;
-    for (struct frame files = {.rest = buffer_slice(&plan.request.files)}; files.rest.length && !files.broken;) {
+    for (struct frame files = {.rest = buffer_slice(&spec.request.files)}; files.rest.length && !files.broken;) {
         struct slice name = frame_take_bytes(&files);
         struct slice text = frame_take_bytes(&files);
         bool is_typescript = slice_ends(name, ".ts") || slice_ends(name, ".mts") || slice_ends(name, ".cts") ||
@@ -180,11 +180,11 @@ void run_list_sources(void)
 void run_answer(uint32_t number, enum answer answer)
 {
     struct error error = {0};
-    bool is_rust = plan.source.language == LANGUAGE_RUST;
+    bool is_rust = spec.source.language == LANGUAGE_RUST;
     if (number)
         page_calls_answer(&only_job, number, answer);
-    else if (is_rust ? page_rust_take(answer, &plan, &envelope.outcome.failure)
-                     : page_calls_take_compiled(answer, plan.source.name, &plan.compiled, &error))
+    else if (is_rust ? page_rust_take(answer, &spec, &envelope.outcome.failure)
+                     : page_calls_take_compiled(answer, spec.source.name, &spec.compiled, &error))
         complete();
     else
         finish(is_rust ? NULL : &error);
@@ -227,7 +227,7 @@ static void end_attempt(const struct report *report, const struct error *error)
     show(2, capture_finish(&outcome->standard_error));
     page_notify(NOTICE_OVER, &(struct buffer){0});
 
-    if (envelope.retries >= plan.request.limits.max_retries || envelope.had_effect || !attempt.began ||
+    if (envelope.retries >= spec.request.limits.max_retries || envelope.had_effect || !attempt.began ||
         !error_type_allows_retry(outcome->failure.type)) {
         finish(NULL);
         return;
@@ -295,7 +295,7 @@ static bool take_frame(struct frame *frame, struct error *error)
     case FRAME_FILE_OMITTED:
         return returned_files_take(&attempt.files, &only_job, *frame, error);
     default:
-        return fail(error, ERROR_INTERNAL, "the sandbox's holder broke the protocol");
+        return fail(error, ERROR_INTERNAL, "the sandbox's init broke the protocol");
     }
 }
 

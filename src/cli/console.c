@@ -6,7 +6,7 @@
 #include "cli/options.h"
 #include "cli/terminal.h"
 #include "cli/verbs.h"
-#include "model/hosts.h"
+#include "model/request/hosts.h"
 #include "model/units.h"
 
 static const char usage[] = "Usage: cloche console [FLAGS]\n\n"

@@ -1,7 +1,7 @@
 /* A verb's command line: its own flags, and those that stand for fields of the request. */
 #pragma once
 
-#include "model/fields.h"
+#include "model/request/fields.h"
 
 /* A flag that is not a field. A table of them ends in a zeroed row. */
 struct option {

@@ -1,4 +1,4 @@
-#include "supervisor/replay.h"
+#include "supervisor/replay/replay.h"
 
 #include <inttypes.h>
 

@@ -7,9 +7,9 @@
 #include "cli/terminal.h"
 #include "cli/verbs.h"
 #include "model/value.h"
-#include "supervisor/capsule.h"
 #include "supervisor/policy_file.h"
-#include "supervisor/recording.h"
+#include "supervisor/replay/recording.h"
+#include "supervisor/tasks/capsule.h"
 
 static const char usage[] = "Usage: cloche run [FLAGS] (FILE | -c CODE | - | --request FILE) [-- ARGUMENTS]\n\n"
                             "Runs the code in a fresh sandbox, shows its output, and prints its result as JSON.\n"
@@ -209,7 +209,7 @@ int run_verb(struct supervisor *supervisor, char **words, int cancel)
                               .on_task = verbose ? show_task : NULL,
                               .context = &screen,
                               .policy = &policy,
-                              .on_petition = terminal_announce};
+                              .on_waiting = terminal_announce};
     bool allow_weaker = command_line_value(&line, "allow_weaker")->length;
     if (parsed && (!policy_path || policy_load(&policy, policy_path, allow_weaker, &error)) &&
         gather_request(&line, request_path, &request, &error) &&

@@ -3,7 +3,7 @@
 #include "cli/verbs.h"
 #include "confine/process.h"
 #include "packages/script.h"
-#include "supervisor/rust_plan.h"
+#include "supervisor/rust_spec.h"
 
 static const char usage[] =
     "Usage: cloche rust install [FLAGS]\n\n"

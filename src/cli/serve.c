@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-#include "authority/record.h"
+#include "authority/run_entry.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/options.h"
@@ -155,7 +155,7 @@ static bool serve(struct supervisor *supervisor, const char *address, const stru
 {
     prepare_process();
     __attribute__((cleanup(listener_close))) struct listener listener;
-    if (!listener_open(&listener, address, error) || !record_tidy(supervisor->ledger, error))
+    if (!listener_open(&listener, address, error) || !run_entry_tidy(supervisor->ledger, error))
         return false;
     announce(&listener, as_json);
     return server_run(supervisor, &listener, settings, cancel, error);

@@ -50,11 +50,11 @@ bool terminal_print(const struct buffer *text, struct error *error)
             fail_errno(error, ERROR_INTERNAL, "cannot write to standard output"));
 }
 
-void terminal_announce(void *context, const struct petition *petition)
+void terminal_announce(void *context, const struct approval_request *approval)
 {
     (void)context;
     terminal_say("cloche: waiting for a person, who can decide in another terminal with: cloche approve %.12s",
-                 petition->id);
+                 approval->id);
 }
 
 void terminal_say(const char *format, ...)

@@ -19,8 +19,8 @@ void terminal_append_visible(struct buffer *out, struct slice text, const char *
 void terminal_append_time(struct buffer *out, uint64_t time);
 
 /* Says that a run waits for a person. It is a petition_handler. */
-struct petition;
-void terminal_announce(void *context, const struct petition *petition);
+struct approval_request;
+void terminal_announce(void *context, const struct approval_request *approval);
 
 /* Writes to stdout, or sets the error. */
 MUST_CHECK bool terminal_print(const struct buffer *text, struct error *error);

@@ -60,7 +60,7 @@ static const char allowed[] =
 
 static const struct rule allowed_so[] = {
     {FILTER_GENERAL, SCMP_SYS(clone), {LACKS(0, NEW_NAMESPACES)}},
-    /* Its own limits only: the holder is of the same user. */
+    /* Its own limits only: the init is of the same user. */
     {FILTER_GENERAL, SCMP_SYS(prlimit64), {IS(0, 0)}},
     {FILTER_GENERAL, SCMP_SYS(socketpair), {IS(0, AF_UNIX)}},
     {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_UNIX)}},
@@ -115,7 +115,7 @@ static const struct {
     }
 
 static const struct rule refused_so[] = {
-    /* Whoever closed such a socket last would wait, and a guest can pass one to its holder. */
+    /* Whoever closed such a socket last would wait, and a guest can pass one to its init. */
     {FILTER_GENERAL, SCMP_SYS(setsockopt), {INT_IS(1, SOL_SOCKET), INT_IS(2, SO_LINGER)}},
     /* Its pages stay when they are unmapped, where /proc does not show them. */
     {FILTER_UNCOUNTED, SCMP_SYS(mmap), {HAS(3, MAP_SHARED | MAP_ANONYMOUS)}},

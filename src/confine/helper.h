@@ -1,4 +1,4 @@
-/* A helper process, as the supervisor holds it: a wasm worker, a compiler or a nursery. It starts with no environment,
+/* A helper process, as the supervisor holds it: a wasm worker, a compiler or a zygote. It starts with no environment,
  * in a session of its own, with only a channel and a lifeline, and it confines itself before it says READY. */
 #pragma once
 

@@ -8,12 +8,12 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/wait.h"
-#include "model/request.h"
-#include "wire/holder.h"
+#include "model/request/request.h"
+#include "wire/init.h"
 
 /* An engine's own types. The state (pools, templates) is shared by threads; a sandbox has one user at a time. */
 struct engine_state;
-struct sandbox;
+struct container;
 
 struct image;
 struct interpreter;
@@ -24,14 +24,14 @@ struct recipe {
     enum language language;
     bool allow_weaker;
     bool is_live;
-    bool is_frozen;    /* it is saved while it waits, and each clone must draw random numbers of its own */
-    bool is_sensitive; /* it has a secret, a wallet or an approval, so its holder serves no other, before or after */
+    bool is_cloned;    /* it is saved while it waits, and each clone must draw random numbers of its own */
+    bool is_sensitive; /* it has a secret, a wallet or an approval, so its init serves no other, before or after */
     const struct interpreter *python;   /* for an engine that runs the user's own */
     const struct image *image;          /* for a machine */
     const struct package_set *packages; /* NULL for none */
     const char *rust_toolchain;         /* its folder, if the code is to be compiled by it */
-    const struct digest *module_digest; /* if the holder may keep the launch's module, compiled, for later sandboxes */
-    unsigned libraries;                 /* those worth having loaded: see model/libraries.h */
+    const struct digest *module_digest; /* if the init may keep the launch's module, compiled, for later sandboxes */
+    unsigned libraries;                 /* those worth having loaded: see model/request/libraries.h */
     uint64_t max_processes;
     uint64_t timeout; /* the run's, by which a template that hangs is given up */
     struct mount_list mounts;
@@ -57,13 +57,13 @@ enum event_type {
     EVENT_STATE,   /* a piece of the sandbox's state, for its tasks to start from */
     EVENT_TAPE,    /* a piece of what a sandbox that is being recorded was told */
     EVENT_ENTERED, /* a rerun of the top level is over, and the task can be sent */
-    EVENT_ENDED,   /* the holder's report; nothing follows it in this call */
-    EVENT_DONE,    /* the payload of FRAME_ERRAND_DONE */
+    EVENT_ENDED,   /* the init's report; nothing follows it in this call */
+    EVENT_DONE,    /* the payload of FRAME_CONTROL_DONE */
     EVENT_DEADLINE,
     EVENT_CANCELLED,
     EVENT_WOKEN,
-    EVENT_LOST,  /* the holder died or broke the protocol; the error says how */
-    EVENT_STALE, /* the holder had died before it was given the code, which has not run: start another */
+    EVENT_LOST,  /* the init died or broke the protocol; the error says how */
+    EVENT_STALE, /* the init had died before it was given the code, which has not run: start another */
 };
 
 /* Its slices last until the next call on the sandbox. */
@@ -98,37 +98,37 @@ struct engine {
     void (*expect)(struct engine_state *state, const struct recipe *recipe);
 
     /* Starts a fresh sandbox. */
-    struct sandbox *(*start)(struct engine_state *state, const struct recipe *recipe, const struct launch *launch,
-                             int cancel, struct hold *hold, struct error *error);
+    struct container *(*start)(struct engine_state *state, const struct recipe *recipe, const struct launch *launch,
+                               int cancel, struct hold *hold, struct error *error);
 
-    /* Queues FRAME_CHANNEL for the runner, or a frame for the holder. False if it has left too much unread. */
-    bool (*send)(struct sandbox *sandbox, enum frame_type type, struct slice bytes);
+    /* Queues FRAME_CHANNEL for the runner, or a frame for the init. False if it has left too much unread. */
+    bool (*send)(struct container *container, enum frame_type type, struct slice bytes);
 
-    void (*next)(struct sandbox *sandbox, struct wait wait, struct event *event, struct error *error);
+    void (*next)(struct container *container, struct wait wait, struct event *event, struct error *error);
 
     /* A running count of CPU time, by the kernel's word. Only differences mean anything. */
-    uint64_t (*cpu_clock)(struct sandbox *sandbox);
+    uint64_t (*cpu_clock)(struct container *container);
 
     /* Ends the sandbox in whatever state it is, and frees it. True only on evidence that it is gone. */
-    bool (*destroy)(struct sandbox *sandbox);
+    bool (*destroy)(struct container *container);
 
-    /* Whether that evidence would now be only the holder's report, and not a pidfd. May be NULL if it never is. */
-    bool (*ends_by_report)(const struct sandbox *sandbox);
+    /* Whether that evidence would now be only the init's report, and not a pidfd. May be NULL if it never is. */
+    bool (*ends_by_report)(const struct container *container);
 
-    /* For a live sandbox that is paused: these queue its next call, or an errand, which EVENT_DONE answers. An
+    /* For a live sandbox that is paused: these queue its next call, or a control request, which EVENT_DONE answers. An
      * interrupt is sent as FRAME_INTERRUPT. */
-    void (*resume)(struct sandbox *sandbox, const struct launch *launch);
-    void (*errand)(struct sandbox *sandbox, const struct errand *errand);
+    void (*resume)(struct container *container, const struct launch *launch);
+    void (*control)(struct container *container, const struct control *control);
 
     /* Gives back the memory of its last event, for a live sandbox that may now stay paused for long. */
-    void (*rest)(struct sandbox *sandbox);
+    void (*rest)(struct container *container);
 
     /* Shows a folder of the host's at `path` in a paused sandbox, read-only. NULL if a copy must be started instead. */
-    bool (*attach)(struct sandbox *sandbox, const char *folder, const char *path, struct error *error);
+    bool (*attach)(struct container *container, const char *folder, const char *path, struct error *error);
 
     /* For an engine whose mounts are copies; else NULL. After a success, the first fetches and checks what the guest
      * has changed, and once the sandbox is gone or paused the second writes that to the host's folders. */
-    bool (*collect)(struct sandbox *sandbox, int cancel, struct buffer *changes, struct error *error);
+    bool (*collect)(struct container *container, int cancel, struct buffer *changes, struct error *error);
     bool (*apply)(struct mount_list mounts, struct slice changes, struct error *error);
 };
 
@@ -141,7 +141,7 @@ MUST_CHECK bool engine_accepts_native(const char *name, enum language language, 
                                       struct error *error);
 MUST_CHECK bool engine_check_files(const struct recipe *recipe, const struct launch *launch, struct error *error);
 
-/* For engines: the event that a holder's frame stands for. False if it is malformed or out of turn. */
+/* For engines: the event that an init's frame stands for. False if it is malformed or out of turn. */
 MUST_CHECK bool event_read(struct frame *frame, bool is_first, struct event *event);
 
 /* The same for a wait that has ended without a frame, and without failing. */

@@ -1,4 +1,4 @@
-/* A holder's frames mean the same on every engine. */
+/* An init's frames mean the same on every engine. */
 #include "engine/engine.h"
 
 enum event_type event_of_wait(enum wait_result result)
@@ -14,7 +14,7 @@ bool event_read(struct frame *frame, bool is_first, struct event *event)
     } raw[] = {
         {FRAME_STARTED, EVENT_STARTED}, {FRAME_STDOUT, EVENT_STDOUT},        {FRAME_STDERR, EVENT_STDERR},
         {FRAME_CHANNEL, EVENT_CHANNEL}, {FRAME_MOUNT_CALL, EVENT_MOUNT},     {FRAME_STATE, EVENT_STATE},
-        {FRAME_ENTERED, EVENT_ENTERED}, {FRAME_ERRAND_DONE, EVENT_DONE},     {FRAME_TAPE, EVENT_TAPE},
+        {FRAME_ENTERED, EVENT_ENTERED}, {FRAME_CONTROL_DONE, EVENT_DONE},    {FRAME_TAPE, EVENT_TAPE},
         {FRAME_FILE, EVENT_FILE},       {FRAME_FILE_OMITTED, EVENT_OMITTED},
     };
     event->bytes = frame->rest;

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "confine/process.h"
-#include "model/mounts.h"
+#include "model/request/mounts.h"
 #include "wire/frame.h"
 
 #define PROBE_TIME (30 * SECOND)

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "model/mounts.h"
+#include "model/request/mounts.h"
 
 /* Their files are the kernel's controls, and other processes. */
 static const char kernel_types[] = "proc sysfs cgroup cgroup2 debugfs tracefs securityfs bpf configfs devtmpfs devpts "

@@ -12,7 +12,7 @@
 #include <stdio.h>
 
 #include "ledger/home.h"
-#include "model/requirements.h"
+#include "model/request/requirements.h"
 #include "packages/bytecode.h"
 #include "packages/installer.h"
 #include "packages/workshop.h"

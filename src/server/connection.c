@@ -155,7 +155,7 @@ static void *work(void *context)
         bool is_known = routes_serve(connection->loop->server, peer);
         message_reset(&peer->message);
         /* A sandbox or a token may end just after the answer, which has told the client that it can ask again. */
-        stopper_reset(&peer->stopper);
+        cancellation_reset(&peer->cancellation);
         peer->is_closing |= connection->loop->server->is_stopping;
         goes_on = is_known && !peer->is_closing && await_next_head(peer);
     }
@@ -166,16 +166,16 @@ static void *work(void *context)
 /* `cancel` is an epoll descriptor, so the kernel itself makes it readable when the client hangs up. */
 static bool open_signals(struct peer *peer)
 {
-    peer->stopper.signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    peer->cancellation.signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     peer->cancel = epoll_create1(EPOLL_CLOEXEC);
     return epoll_ctl(peer->cancel, EPOLL_CTL_ADD, peer->socket, &(struct epoll_event){EPOLLRDHUP}) == 0 &&
-           epoll_ctl(peer->cancel, EPOLL_CTL_ADD, peer->stopper.signal, &(struct epoll_event){EPOLLIN}) == 0;
+           epoll_ctl(peer->cancel, EPOLL_CTL_ADD, peer->cancellation.signal, &(struct epoll_event){EPOLLIN}) == 0;
 }
 
 static void close_signals(struct peer *peer)
 {
     close_fd(&peer->cancel);
-    close_fd(&peer->stopper.signal);
+    close_fd(&peer->cancellation.signal);
 }
 
 static void hand_over(struct connection *connection)
@@ -305,7 +305,7 @@ static void on_timer(evutil_socket_t socket, short what, void *context)
         return;
     }
     for (struct connection *each = TAILQ_FIRST(&loop->working); each; each = TAILQ_NEXT(each, link)) {
-        stopper_stop(&each->peer.stopper, ERROR_UNAVAILABLE);
+        cancellation_request(&each->peer.cancellation, ERROR_UNAVAILABLE);
         if (loop->has_cancelled)
             shutdown(each->peer.socket, SHUT_RDWR);
     }

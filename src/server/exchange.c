@@ -85,7 +85,7 @@ static bool make_room(struct exchange *exchange, uint64_t size, uint64_t limit, 
 static bool receive(struct exchange *exchange, uint64_t deadline, struct error *error)
 {
     struct peer *peer = exchange->peer;
-    enum wait_result result = wait_for(peer->socket, POLLIN, (struct wait){deadline, peer->stopper.signal});
+    enum wait_result result = wait_for(peer->socket, POLLIN, (struct wait){deadline, peer->cancellation.signal});
     if (result == WAIT_CANCELLED)
         return fail(error, ERROR_CANCELLED, "the request was cancelled");
     if (result != WAIT_READY || clock_now() > deadline) {
@@ -123,7 +123,7 @@ void exchange_write_head(struct exchange *exchange, struct buffer *out, int stat
                          const char *framing)
 {
     struct peer *peer = exchange->peer;
-    peer->is_closing |= !peer->message.is_complete || !peer->message.keeps_alive || peer->stopper.reason ||
+    peer->is_closing |= !peer->message.is_complete || !peer->message.keeps_alive || peer->cancellation.reason ||
                         exchange->server->is_stopping;
     exchange->is_answered = true;
     metrics_count_answer(&exchange->server->metrics, status);
@@ -140,7 +140,7 @@ void exchange_write_head(struct exchange *exchange, struct buffer *out, int stat
 void exchange_leave_box(struct exchange *exchange)
 {
     if (exchange->box)
-        box_leave(exchange->box, &exchange->box_tether);
+        box_leave(exchange->box, &exchange->box_cancel_link);
     exchange->box = NULL;
 }
 
@@ -207,7 +207,7 @@ int status_of_error(enum error_type type)
 
 void exchange_explain(const struct exchange *exchange, struct error *error)
 {
-    enum error_type reason = exchange->peer->stopper.reason;
+    enum error_type reason = exchange->peer->cancellation.reason;
     if (reason && error->type == ERROR_CANCELLED)
         fail(error, reason, "%s",
              reason == ERROR_UNAUTHORIZED   ? "the token has been revoked, or has expired"

@@ -14,8 +14,8 @@ struct made {
 /* A connection, as a handler sees it. */
 struct peer {
     int socket;
-    int cancel; /* readable once the client has hung up, or the stopper has been used */
-    struct stopper stopper;
+    int cancel; /* readable once the client has hung up, or the cancellation has been used */
+    struct cancellation cancellation;
     struct message message;
     bool is_closing;
     bool is_broken; /* sending has failed, or the client has reset it */
@@ -29,12 +29,12 @@ struct exchange {
     struct slice query;
     struct slice parameters[2]; /* what the route's {names} matched, still percent-encoded */
     struct tenant *tenant;      /* NULL on a route that needs no token */
-    struct tether tether;
+    struct cancel_link cancel_link;
     const struct sign_in *sign_in; /* the operator's, on a route of the console's that needs it */
     bool is_visitor;               /* it has no tenant, but one of the console's places, so it is waited for */
     bool may_be_cached;            /* if the client asks each time whether it has changed */
     struct box *box;               /* on a route beneath a sandbox */
-    struct tether box_tether;
+    struct cancel_link box_cancel_link;
     struct buffer headers; /* more for the answer, each with its line end */
     struct slice body;
     uint64_t held; /* of RESOURCE_BODIES */

@@ -106,7 +106,7 @@ bool routes_admit(struct exchange *exchange, struct tenant *tenant, struct error
     if (exchange->is_counted)
         exchange->tenant = tenant;
     else if (tenant)
-        tenant_leave(tenant, &exchange->tether);
+        tenant_leave(tenant, &exchange->cancel_link);
     return exchange->tenant;
 }
 
@@ -124,7 +124,7 @@ static bool authenticate(struct exchange *exchange, bool is_checked_later, struc
         return with_hint(error, "send Authorization: Bearer TOKEN, with one from cloche token create");
     }
     struct tenant *tenant =
-        tenants_enter(&exchange->server->tenants, secret, is_checked_later, &exchange->tether, error);
+        tenants_enter(&exchange->server->tenants, secret, is_checked_later, &exchange->cancel_link, error);
     return routes_admit(exchange, tenant, error);
 }
 
@@ -132,7 +132,7 @@ bool routes_enter_sandbox(struct exchange *exchange, struct error *error)
 {
     struct server *server = exchange->server;
     exchange->box = sandboxes_enter(&server->sandboxes, &exchange->tenant->token, exchange->parameters[0], false,
-                                    &exchange->box_tether, error);
+                                    &exchange->box_cancel_link, error);
     if (!exchange->box)
         return false;
     const struct tenant *owner = exchange->box->owner;
@@ -183,7 +183,8 @@ static void refuse(struct exchange *exchange, const struct route *route, struct 
 
 bool routes_serve(struct server *server, struct peer *peer)
 {
-    struct exchange exchange = {server, peer, .tether = {&peer->stopper}, .box_tether = {&peer->stopper}};
+    struct exchange exchange = {server, peer, .cancel_link = {&peer->cancellation},
+                                .box_cancel_link = {&peer->cancellation}};
     struct error error = {0};
     const struct route *route = find_route(&exchange);
     if (!route && console_is_meant(&exchange))
@@ -199,6 +200,6 @@ bool routes_serve(struct server *server, struct peer *peer)
     if (exchange.held)
         admission_adjust(&exchange.tenant->party, RESOURCE_BODIES, exchange.held, 0);
     exchange_set_counted(&exchange, false);
-    tenant_leave(exchange.tenant, &exchange.tether);
+    tenant_leave(exchange.tenant, &exchange.cancel_link);
     return true;
 }

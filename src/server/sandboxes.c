@@ -24,15 +24,15 @@ static struct family *found_family(const struct tenant *owner, const struct live
     return family;
 }
 
-static void tie(struct box *box, struct tether *tether)
+static void tie(struct box *box, struct cancel_link *cancel_link)
 {
-    LIST_INSERT_HEAD(&box->calls, tether, link);
+    LIST_INSERT_HEAD(&box->calls, cancel_link, link);
     box->family->calls++;
 }
 
 struct box *sandboxes_add(struct sandboxes *sandboxes, struct tenant *owner, struct live *live,
                           const struct box *source, bool is_snapshot, const struct envelope *opening,
-                          struct tether *tether)
+                          struct cancel_link *cancel_link)
 {
     struct box *box = malloc(sizeof *box);
     struct family *family = !box ? NULL : source ? source->family : found_family(owner, live, opening);
@@ -48,7 +48,7 @@ struct box *sandboxes_add(struct sandboxes *sandboxes, struct tenant *owner, str
     SCOPED_LOCK(&sandboxes->lock);
     family->members++;
     family->open_sandboxes += !is_snapshot;
-    tie(box, tether);
+    tie(box, cancel_link);
     TAILQ_INSERT_TAIL(&sandboxes->all, box, link);
     return box;
 }
@@ -64,7 +64,7 @@ static void mark_closed(struct box *box)
     if (box->lease && box->leads_lease)
         box->lease->end = 0;
     box->family->open_sandboxes -= !box->is_snapshot;
-    tethers_stop(&box->calls, ERROR_SANDBOX_GONE);
+    cancel_links_cancel(&box->calls, ERROR_SANDBOX_GONE);
 }
 
 /* Closes it first, if its time has come. */
@@ -132,14 +132,14 @@ bool sandboxes_free_abandoned(struct sandboxes *sandboxes, const struct tenant *
 }
 
 struct box *sandboxes_enter(struct sandboxes *sandboxes, const struct token *token, struct slice id, bool is_snapshot,
-                            struct tether *tether, struct error *error)
+                            struct cancel_link *cancel_link, struct error *error)
 {
     SCOPED_LOCK(&sandboxes->lock);
     struct box *box = find(sandboxes, id);
     if (box && box->is_snapshot == is_snapshot && sees(token, box->owner->token.line) && is_open(box)) {
         box->is_known = true;
         box->abandoned_at = 0;
-        tie(box, tether);
+        tie(box, cancel_link);
         return box;
     }
     fail_absent(sandboxes, token, id, is_snapshot ? "snapshot" : "sandbox", error);
@@ -152,14 +152,14 @@ static bool is_named_by(struct box *box, const struct tenant *owner)
 }
 
 struct box *sandboxes_enter_named(struct sandboxes *sandboxes, const struct tenant *owner, struct slice name,
-                                  struct tether *tether)
+                                  struct cancel_link *cancel_link)
 {
     SCOPED_LOCK(&sandboxes->lock);
     struct box *box = TAILQ_FIRST(&sandboxes->all);
     while (box && !(slice_is(name, box->name) && is_named_by(box, owner)))
         box = TAILQ_NEXT(box, link);
     if (box)
-        tie(box, tether);
+        tie(box, cancel_link);
     return box;
 }
 
@@ -213,10 +213,10 @@ static bool can_free(const struct box *box)
     return box->is_closed && LIST_EMPTY(&box->calls) && !(box->family->shares_turn && box->family->calls);
 }
 
-void box_leave(struct box *box, struct tether *tether)
+void box_leave(struct box *box, struct cancel_link *cancel_link)
 {
     pthread_mutex_lock(&box->sandboxes->lock);
-    LIST_REMOVE(tether, link);
+    LIST_REMOVE(cancel_link, link);
     box->family->calls--;
     bool is_last = can_free(box);
     if (is_last)
@@ -235,12 +235,12 @@ void box_settle(struct box *box, enum state state, uint64_t held)
     admission_adjust(&box->owner->party, RESOURCE_PAUSED, atomic_exchange(&box->held, held), held);
 }
 
-void box_close(struct box *box, struct tether *tether, struct envelope *envelope)
+void box_close(struct box *box, struct cancel_link *cancel_link, struct envelope *envelope)
 {
     pthread_mutex_lock(&box->sandboxes->lock);
-    LIST_REMOVE(tether, link);
+    LIST_REMOVE(cancel_link, link);
     mark_closed(box);
-    LIST_INSERT_HEAD(&box->calls, tether, link);
+    LIST_INSERT_HEAD(&box->calls, cancel_link, link);
     pthread_mutex_unlock(&box->sandboxes->lock);
     live_close(box->live, envelope);
 }
@@ -248,14 +248,14 @@ void box_close(struct box *box, struct tether *tether, struct envelope *envelope
 void box_join_lease(struct box *box, struct lease *lease, bool leads)
 {
     SCOPED_LOCK(&box->sandboxes->lock);
-    lease->holders++;
+    lease->references++;
     box->lease = lease;
     box->leads_lease = leads;
 }
 
 void lease_release(struct lease *lease)
 {
-    if (--lease->holders == 0)
+    if (--lease->references == 0)
         lease->destroy(lease);
 }
 

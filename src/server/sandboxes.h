@@ -24,8 +24,8 @@ struct family {
 
 /* Ends a group of sandboxes together: at a set time, or as soon as its first is closed. */
 struct lease {
-    _Atomic uint64_t end;  /* on clock_now() */
-    atomic_size_t holders; /* its sandboxes, and whoever is making it */
+    _Atomic uint64_t end;     /* on clock_now() */
+    atomic_size_t references; /* its sandboxes, and whoever is making it */
     void (*destroy)(struct lease *lease);
 };
 
@@ -41,7 +41,7 @@ struct box {
     _Atomic uint64_t held; /* the memory that it is charged between calls */
 
     struct sandboxes *sandboxes;
-    struct tethers calls;
+    struct cancel_links calls;
     bool is_closed; /* it is freed once it has no calls */
     uint64_t last_used;
     bool is_known;                   /* a request has named it, so its id has reached someone */
@@ -69,7 +69,7 @@ void sandboxes_init(struct sandboxes *sandboxes);
  * of; without one, `opening` is its envelope. The caller is tied to it, as by sandboxes_enter(). */
 MUST_CHECK struct box *sandboxes_add(struct sandboxes *sandboxes, struct tenant *owner, struct live *live,
                                      const struct box *source, bool is_snapshot, const struct envelope *opening,
-                                     struct tether *tether);
+                                     struct cancel_link *cancel_link);
 
 /* The answer that gave this id seems not to have been read. Unless a request has named it, or does within two seconds,
  * it is closed, and meanwhile it is not listed. */
@@ -80,12 +80,12 @@ bool sandboxes_free_abandoned(struct sandboxes *sandboxes, const struct tenant *
 
 /* Ties a request to one that `token` sees: else `not_found`, or `sandbox_gone`. */
 MUST_CHECK struct box *sandboxes_enter(struct sandboxes *sandboxes, const struct token *token, struct slice id,
-                                       bool is_snapshot, struct tether *tether, struct error *error);
-void box_leave(struct box *box, struct tether *tether);
+                                       bool is_snapshot, struct cancel_link *cancel_link, struct error *error);
+void box_leave(struct box *box, struct cancel_link *cancel_link);
 
 /* The same, for the owner's own of this name that still has its state. NULL if there is none. */
 MUST_CHECK struct box *sandboxes_enter_named(struct sandboxes *sandboxes, const struct tenant *owner, struct slice name,
-                                             struct tether *tether);
+                                             struct cancel_link *cancel_link);
 
 /* Names a new one, unless another was quicker. Beyond MAX_NAMED_SANDBOXES it closes the owner's idlest. */
 MUST_CHECK bool box_take_name(struct box *box, struct slice name);
@@ -94,7 +94,7 @@ MUST_CHECK bool box_take_name(struct box *box, struct slice name);
 void box_settle(struct box *box, enum state state, uint64_t held);
 
 /* Stops its other calls and ends it. The envelope is the caller's to free. */
-void box_close(struct box *box, struct tether *tether, struct envelope *envelope);
+void box_close(struct box *box, struct cancel_link *cancel_link, struct envelope *envelope);
 
 /* For one that has just been added. */
 void box_join_lease(struct box *box, struct lease *lease, bool leads);

@@ -1,5 +1,5 @@
 /* The routes for tokens, and those that describe the server. */
-#include "authority/record.h"
+#include "authority/run_entry.h"
 #include "server/routes.h"
 
 __asm__(".pushsection .rodata\n"
@@ -32,7 +32,7 @@ bool serve_metrics(struct exchange *exchange, struct error *error)
 bool serve_key(struct exchange *exchange, struct error *error)
 {
     SCOPED_BUFFER struct buffer json = {0};
-    return record_write_key(exchange->server->supervisor->ledger, &json, error) &&
+    return run_entry_write_key(exchange->server->supervisor->ledger, &json, error) &&
            exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
 }
 

@@ -1,8 +1,8 @@
 /* The routes for runs and plans. */
-#include "authority/record.h"
+#include "authority/run_entry.h"
 #include "server/routes.h"
 #include "server/work.h"
-#include "supervisor/frozen.h"
+#include "supervisor/plans/plan.h"
 
 bool serve_run(struct exchange *exchange, struct error *error)
 {
@@ -25,7 +25,7 @@ bool serve_compile(struct exchange *exchange, struct error *error)
     return work_begin(&work, exchange, tenant, ticket, error) && work_compile(&work, &tenant->supervisor, error);
 }
 
-static bool serve_record(struct exchange *exchange, typeof(record_find_envelope) *find, struct error *error)
+static bool serve_record(struct exchange *exchange, typeof(run_entry_find_envelope) *find, struct error *error)
 {
     SCOPED_BUFFER struct buffer json = {0};
     return find(exchange->server->supervisor->ledger, &exchange->tenant->token, exchange->parameters[0], &json,
@@ -36,12 +36,12 @@ static bool serve_record(struct exchange *exchange, typeof(record_find_envelope)
 
 bool serve_envelope(struct exchange *exchange, struct error *error)
 {
-    return serve_record(exchange, record_find_envelope, error);
+    return serve_record(exchange, run_entry_find_envelope, error);
 }
 
 bool serve_receipt(struct exchange *exchange, struct error *error)
 {
-    return serve_record(exchange, record_find_receipt, error);
+    return serve_record(exchange, run_entry_find_receipt, error);
 }
 
 /* Freezing compiles, installs and copies, so it takes a slot as a run does. */
@@ -51,12 +51,12 @@ bool serve_freeze(struct exchange *exchange, struct error *error)
     if (!work_begin(&work, exchange, exchange->tenant, (struct ticket){0}, error))
         return false;
     SCOPED_BUFFER struct buffer json = {0};
-    bool is_made = frozen_make(&exchange->tenant->supervisor, exchange->body, &work.options, &json, error);
+    bool is_made = plan_freeze(&exchange->tenant->supervisor, exchange->body, &work.options, &json, error);
     work_end(&work);
     return is_made && exchange_answer_json(exchange, HTTP_STATUS_CREATED, &json);
 }
 
-static bool find_plan(const struct exchange *exchange, struct petition *plan, struct error *error)
+static bool find_plan(const struct exchange *exchange, struct approval_request *plan, struct error *error)
 {
     struct slice id = exchange->parameters[0];
     bool is_found = approval_find(exchange->server->supervisor->ledger, &exchange->tenant->token, id, plan, error);
@@ -67,7 +67,7 @@ static bool find_plan(const struct exchange *exchange, struct petition *plan, st
 
 bool serve_plan(struct exchange *exchange, struct error *error)
 {
-    __attribute__((cleanup(petition_free))) struct petition plan = {0};
+    __attribute__((cleanup(approval_request_free))) struct approval_request plan = {0};
     if (!find_plan(exchange, &plan, error))
         return false;
     SCOPED_BUFFER struct buffer json = {0};
@@ -86,6 +86,6 @@ bool serve_attempt(struct exchange *exchange, struct error *error)
         return false;
     SCOPED_BUFFER struct buffer json = {0};
     work_allow_stream(&work);
-    bool was_attempted = frozen_attempt(&tenant->supervisor, exchange->parameters[0], &work.options, &json, error);
+    bool was_attempted = plan_attempt(&tenant->supervisor, exchange->parameters[0], &work.options, &json, error);
     return work_answer_json(&work, was_attempted ? &json : NULL, error);
 }

@@ -31,7 +31,7 @@ static bool refuse_visit(struct exchange *exchange, const struct envelope *envel
     return true;
 }
 
-static bool visit(struct exchange *exchange, enum errand_kind kind, struct error *error)
+static bool visit(struct exchange *exchange, enum control_kind kind, struct error *error)
 {
     SCOPED_FREE char *path = decode_path(exchange->parameters[1], error);
     SCOPED_ENVELOPE struct envelope envelope = {0};
@@ -42,9 +42,9 @@ static bool visit(struct exchange *exchange, enum errand_kind kind, struct error
         buffer_format(&exchange->headers, "Cloche-Run-Id: %s\r\n", envelope.run_id);
     if (envelope.outcome.failure.type)
         return refuse_visit(exchange, &envelope, error);
-    if (kind == ERRAND_WRITE)
+    if (kind == CONTROL_WRITE)
         return exchange_answer(exchange, HTTP_STATUS_NO_CONTENT, NULL, (struct slice){0});
-    if (kind == ERRAND_READ)
+    if (kind == CONTROL_READ)
         return exchange_hold(exchange, smaller(data.length, exchange->server->settings.max_body), error) &&
                exchange_answer(exchange, HTTP_STATUS_OK, "application/octet-stream", buffer_slice(&data));
     buffer_format(&data, "{\"entries\":%s}", buffer_text(&envelope.outcome.result));
@@ -57,10 +57,10 @@ bool serve_read(struct exchange *exchange, struct error *error)
     bool is_listing = slice_is(exchange->query, "list=true");
     if (exchange->query.length && !is_listing && !slice_is(exchange->query, "list=false"))
         return fail(error, ERROR_INVALID_REQUEST, "the query may be list=true, not %.*s", SHOWN(exchange->query));
-    return visit(exchange, is_listing ? ERRAND_LIST : ERRAND_READ, error);
+    return visit(exchange, is_listing ? CONTROL_LIST : CONTROL_READ, error);
 }
 
 bool serve_write(struct exchange *exchange, struct error *error)
 {
-    return visit(exchange, ERRAND_WRITE, error);
+    return visit(exchange, CONTROL_WRITE, error);
 }

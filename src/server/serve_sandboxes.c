@@ -20,7 +20,8 @@ static bool begin_in(struct work *work, struct exchange *exchange, struct box *b
 }
 
 /* Registers what has just been made, and ends the work that made it. */
-static bool finish_making(struct work *work, struct box *box, struct tether *tether, uint64_t held, struct error *error)
+static bool finish_making(struct work *work, struct box *box, struct cancel_link *cancel_link, uint64_t held,
+                          struct error *error)
 {
     if (box)
         box_settle(box, STATE_KEPT, held);
@@ -31,8 +32,8 @@ static bool finish_making(struct work *work, struct box *box, struct tether *tet
         return true;
     /* Nobody would know its id. */
     SCOPED_ENVELOPE struct envelope closing;
-    box_close(box, tether, &closing);
-    box_leave(box, tether);
+    box_close(box, cancel_link, &closing);
+    box_leave(box, cancel_link);
     return fail(error, ERROR_CANCELLED, "the request was cancelled");
 }
 
@@ -44,12 +45,13 @@ static bool may_be_proxied(const struct exchange *exchange)
            message_header(message, "Forwarded").data || message_header(message, "X-Forwarded-For").data;
 }
 
-bool exchange_answer_made(struct exchange *exchange, struct box *box, struct tether *tether, const struct buffer *json)
+bool exchange_answer_made(struct exchange *exchange, struct box *box, struct cancel_link *cancel_link,
+                          const struct buffer *json)
 {
     struct peer *peer = exchange->peer;
     struct made made = {.at = clock_now()};
     memcpy(made.id, live_id(box->live), sizeof made.id);
-    box_leave(box, tether);
+    box_leave(box, cancel_link);
     exchange_answer_json(exchange, HTTP_STATUS_CREATED, json);
     if (json->failed || peer->is_broken)
         sandboxes_abandon(&exchange->server->sandboxes, made.id);
@@ -58,14 +60,14 @@ bool exchange_answer_made(struct exchange *exchange, struct box *box, struct tet
     return true;
 }
 
-static bool answer_made(struct exchange *exchange, struct box *box, struct tether *tether)
+static bool answer_made(struct exchange *exchange, struct box *box, struct cancel_link *cancel_link)
 {
     SCOPED_BUFFER struct buffer json = {0};
     if (box->is_snapshot)
         buffer_format(&json, "{\"snapshot_id\":\"%s\"}", live_id(box->live));
     else
         box_describe(box, &json);
-    return exchange_answer_made(exchange, box, tether, &json);
+    return exchange_answer_made(exchange, box, cancel_link, &json);
 }
 
 static bool take_room(struct exchange *exchange, struct tenant *owner, struct error *error)
@@ -81,7 +83,8 @@ static bool give_up(struct tenant *owner)
     return false;
 }
 
-bool exchange_open_box(struct exchange *exchange, struct box **box, struct tether *tether, struct error *error)
+bool exchange_open_box(struct exchange *exchange, struct box **box, struct cancel_link *cancel_link,
+                       struct error *error)
 {
     struct tenant *owner = exchange->tenant;
     struct work work;
@@ -97,16 +100,16 @@ bool exchange_open_box(struct exchange *exchange, struct box **box, struct tethe
         fail_as(&envelope, error);
         return give_up(owner);
     }
-    *box = sandboxes_add(&exchange->server->sandboxes, owner, live, NULL, false, &envelope, tether);
-    return finish_making(&work, *box, tether, envelope.held + overhead_of(*box), error);
+    *box = sandboxes_add(&exchange->server->sandboxes, owner, live, NULL, false, &envelope, cancel_link);
+    return finish_making(&work, *box, cancel_link, envelope.held + overhead_of(*box), error);
 }
 
 bool serve_open(struct exchange *exchange, struct error *error)
 {
     struct box *box = NULL;
-    struct tether tether = {&exchange->peer->stopper};
+    struct cancel_link cancel_link = {&exchange->peer->cancellation};
     exchange->body = exchange->body.length ? exchange->body : slice_of("{}");
-    return exchange_open_box(exchange, &box, &tether, error) && answer_made(exchange, box, &tether);
+    return exchange_open_box(exchange, &box, &cancel_link, error) && answer_made(exchange, box, &cancel_link);
 }
 
 bool serve_sandboxes(struct exchange *exchange, struct error *error)
@@ -127,7 +130,7 @@ bool serve_sandbox(struct exchange *exchange, struct error *error)
 
 void exchange_close_box(struct exchange *exchange, struct envelope *envelope)
 {
-    box_close(exchange->box, &exchange->box_tether, envelope);
+    box_close(exchange->box, &exchange->box_cancel_link, envelope);
     /* Its room, and that of its snapshots, is free by the time the client hears. */
     exchange_leave_box(exchange);
     sandboxes_sweep(&exchange->server->sandboxes, false);
@@ -202,9 +205,9 @@ static bool copy(struct exchange *exchange, bool as_snapshot, struct error *erro
         fail_as(&envelope, error);
         return give_up(owner);
     }
-    struct tether tether = {&exchange->peer->stopper};
-    struct box *box = sandboxes_add(&exchange->server->sandboxes, owner, live, source, as_snapshot, NULL, &tether);
-    return finish_making(&work, box, &tether, source->held, error) && answer_made(exchange, box, &tether);
+    struct cancel_link cancel_link = {&exchange->peer->cancellation};
+    struct box *box = sandboxes_add(&exchange->server->sandboxes, owner, live, source, as_snapshot, NULL, &cancel_link);
+    return finish_making(&work, box, &cancel_link, source->held, error) && answer_made(exchange, box, &cancel_link);
 }
 
 bool serve_snapshot(struct exchange *exchange, struct error *error)
@@ -219,26 +222,26 @@ bool serve_fork(struct exchange *exchange, struct error *error)
 
 bool serve_forget(struct exchange *exchange, struct error *error)
 {
-    struct tether tether = {&exchange->peer->stopper};
+    struct cancel_link cancel_link = {&exchange->peer->cancellation};
     struct box *snapshot = sandboxes_enter(&exchange->server->sandboxes, &exchange->tenant->token,
-                                           exchange->parameters[0], true, &tether, error);
+                                           exchange->parameters[0], true, &cancel_link, error);
     if (!snapshot)
         return false;
     SCOPED_ENVELOPE struct envelope envelope;
-    box_close(snapshot, &tether, &envelope);
-    box_leave(snapshot, &tether);
+    box_close(snapshot, &cancel_link, &envelope);
+    box_leave(snapshot, &cancel_link);
     return exchange_answer(exchange, HTTP_STATUS_NO_CONTENT, NULL, (struct slice){0});
 }
 
-static struct box *enter_snapshot(struct exchange *exchange, struct slice id, struct tether *tether,
+static struct box *enter_snapshot(struct exchange *exchange, struct slice id, struct cancel_link *cancel_link,
                                   struct error *error)
 {
     const struct box *box = exchange->box;
     struct box *snapshot =
-        sandboxes_enter(&exchange->server->sandboxes, &exchange->tenant->token, id, true, tether, error);
+        sandboxes_enter(&exchange->server->sandboxes, &exchange->tenant->token, id, true, cancel_link, error);
     if (!snapshot || snapshot->family == box->family)
         return snapshot;
-    box_leave(snapshot, tether);
+    box_leave(snapshot, cancel_link);
     fail(error, ERROR_INVALID_REQUEST, "the snapshot is of another sandbox, which may have other grants");
     return NULL;
 }
@@ -266,7 +269,7 @@ bool serve_restore(struct exchange *exchange, struct error *error)
         return false;
     if (yyjson_obj_size(root) != 1 || !yyjson_is_str(yyjson_obj_get(root, "snapshot_id")))
         return fail(error, ERROR_INVALID_REQUEST, "the body must be {\"snapshot_id\": \"...\"}");
-    struct tether second = {&exchange->peer->stopper};
+    struct cancel_link second = {&exchange->peer->cancellation};
     struct box *snapshot = enter_snapshot(exchange, json_member(root, "snapshot_id"), &second, error);
     if (!snapshot)
         return false;
@@ -275,7 +278,7 @@ bool serve_restore(struct exchange *exchange, struct error *error)
     return is_restored;
 }
 
-bool exchange_visit_box(struct exchange *exchange, enum errand_kind kind, const char *path, struct slice written,
+bool exchange_visit_box(struct exchange *exchange, enum control_kind kind, const char *path, struct slice written,
                         struct buffer *data, struct envelope *envelope, struct error *error)
 {
     struct box *box = exchange->box;

@@ -3,11 +3,11 @@
 
 #include <sys/eventfd.h>
 
-#include "authority/record.h"
+#include "authority/run_entry.h"
 #include "base/thread.h"
 #include "server/connection.h"
 #include "server/stream.h"
-#include "supervisor/frozen.h"
+#include "supervisor/plans/plan.h"
 
 static void check_tokens(struct server *server)
 {
@@ -25,13 +25,13 @@ static void tidy_records(struct server *server)
 {
     struct error error;
     activity_tidy(&server->activity);
-    if (!record_tidy(server->supervisor->ledger, &error))
+    if (!run_entry_tidy(server->supervisor->ledger, &error))
         server->settings.warn(&error);
 }
 
 static void tidy_plans(struct server *server)
 {
-    frozen_tidy(server->supervisor->ledger);
+    plan_tidy(server->supervisor->ledger);
 }
 
 /* Each has a thread, so that a slow one never delays a revocation. */

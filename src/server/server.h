@@ -4,7 +4,7 @@
 
 #include "server/console/console.h"
 #include "server/listener.h"
-#include "server/mcp/desk.h"
+#include "server/mcp/job_table.h"
 #include "server/metrics.h"
 #include "server/sandboxes.h"
 #include "supervisor/activity.h"
@@ -30,7 +30,7 @@ struct server {
     struct admission admission;
     struct tenants tenants;
     struct sandboxes sandboxes;
-    struct mcp_desk desk;
+    struct mcp_job_table job_table;
     struct console console;
     struct activity activity;
     struct metrics metrics;

@@ -9,23 +9,24 @@
 #define IDLE_TIME (300 * SECOND)
 #define CHECK_LASTS (100 * MILLISECOND)
 
-void stopper_stop(struct stopper *stopper, enum error_type reason)
+void cancellation_request(struct cancellation *cancellation, enum error_type reason)
 {
     enum error_type none = ERROR_NONE;
-    if (atomic_compare_exchange_strong(&stopper->reason, &none, reason))
-        eventfd_write(stopper->signal, 1);
+    if (atomic_compare_exchange_strong(&cancellation->reason, &none, reason))
+        eventfd_write(cancellation->signal, 1);
 }
 
-void stopper_reset(struct stopper *stopper)
+void cancellation_reset(struct cancellation *cancellation)
 {
-    if (stopper->reason && eventfd_read(stopper->signal, &(eventfd_t){0}) == 0)
-        stopper->reason = ERROR_NONE;
+    if (cancellation->reason && eventfd_read(cancellation->signal, &(eventfd_t){0}) == 0)
+        cancellation->reason = ERROR_NONE;
 }
 
-void tethers_stop(struct tethers *tethers, enum error_type reason)
+void cancel_links_cancel(struct cancel_links *cancel_links, enum error_type reason)
 {
-    for (struct tether *tether = LIST_FIRST(tethers); tether; tether = LIST_NEXT(tether, link))
-        stopper_stop(tether->stopper, reason);
+    for (struct cancel_link *cancel_link = LIST_FIRST(cancel_links); cancel_link;
+         cancel_link = LIST_NEXT(cancel_link, link))
+        cancellation_request(cancel_link->cancellation, reason);
 }
 
 void tenants_init(struct tenants *tenants, struct supervisor *parent, struct admission *admission)
@@ -80,7 +81,7 @@ static void tenant_close(struct tenant *tenant)
 /* `checked` is when the token was last seen to be good by the caller, or 0. `*fresh`, if there is one, is taken unless
  * another thread was quicker. */
 static struct tenant *tie(struct tenants *tenants, const struct digest *secret, uint64_t checked, struct tenant **fresh,
-                          struct tether *tether)
+                          struct cancel_link *cancel_link)
 {
     SCOPED_LOCK(&tenants->lock);
     struct tenant *tenant = TAILQ_FIRST(&tenants->all);
@@ -98,74 +99,74 @@ static struct tenant *tie(struct tenants *tenants, const struct digest *secret, 
         return NULL;
     }
     TAILQ_INSERT_HEAD(&tenants->all, tenant, link);
-    LIST_INSERT_HEAD(&tenant->requests, tether, link);
-    tenant->holders++;
+    LIST_INSERT_HEAD(&tenant->requests, cancel_link, link);
+    tenant->references++;
     tenant->last_checked = larger(tenant->last_checked, checked);
     return tenant;
 }
 
 static struct tenant *tie_or_open(struct tenants *tenants, const struct digest *secret, const char *id,
-                                  uint64_t checked, struct tether *tether, struct error *error)
+                                  uint64_t checked, struct cancel_link *cancel_link, struct error *error)
 {
-    struct tenant *tenant = tie(tenants, secret, checked, NULL, tether);
+    struct tenant *tenant = tie(tenants, secret, checked, NULL, cancel_link);
     if (tenant)
         return tenant;
     struct tenant *fresh = tenant_open(tenants, id, error);
-    tenant = fresh ? tie(tenants, secret, checked, &fresh, tether) : NULL;
+    tenant = fresh ? tie(tenants, secret, checked, &fresh, cancel_link) : NULL;
     if (fresh)
         tenant_close(fresh);
     return tenant;
 }
 
-struct tenant *tenants_enter(struct tenants *tenants, struct slice secret, bool is_checked_later, struct tether *tether,
-                             struct error *error)
+struct tenant *tenants_enter(struct tenants *tenants, struct slice secret, bool is_checked_later,
+                             struct cancel_link *cancel_link, struct error *error)
 {
     struct digest digest = digest_of(secret);
-    struct tenant *tenant = is_checked_later ? tie(tenants, &digest, 0, NULL, tether) : NULL;
+    struct tenant *tenant = is_checked_later ? tie(tenants, &digest, 0, NULL, cancel_link) : NULL;
     if (tenant)
         return tenant;
     char id[TOKEN_ID_LENGTH + 1];
     uint64_t now = clock_now();
     if (!token_identify(tenants->parent->ledger, secret, id, error))
         return NULL;
-    return tie_or_open(tenants, &digest, id, now, tether, error);
+    return tie_or_open(tenants, &digest, id, now, cancel_link, error);
 }
 
-struct tenant *tenants_enter_as_operator(struct tenants *tenants, const char *id, struct tether *tether,
+struct tenant *tenants_enter_as_operator(struct tenants *tenants, const char *id, struct cancel_link *cancel_link,
                                          struct error *error)
 {
     struct digest digest = {"operator"}; /* which is no secret's digest */
     uint64_t now = clock_now();
     if (id && !token_find_hash(tenants->parent->ledger, id, &digest, error))
         return NULL;
-    return tie_or_open(tenants, &digest, id, now, tether, error);
+    return tie_or_open(tenants, &digest, id, now, cancel_link, error);
 }
 
-void tenant_leave(struct tenant *tenant, struct tether *tether)
+void tenant_leave(struct tenant *tenant, struct cancel_link *cancel_link)
 {
     SCOPED_LOCK(&tenant->tenants->lock);
-    LIST_REMOVE(tether, link);
-    tenant->holders--;
+    LIST_REMOVE(cancel_link, link);
+    tenant->references--;
     tenant->last_used = clock_now();
 }
 
 void tenant_hold(struct tenant *tenant)
 {
     SCOPED_LOCK(&tenant->tenants->lock);
-    tenant->holders++;
+    tenant->references++;
 }
 
-void tenant_tie(struct tenant *tenant, struct tether *tether)
+void tenant_tie(struct tenant *tenant, struct cancel_link *cancel_link)
 {
     SCOPED_LOCK(&tenant->tenants->lock);
-    LIST_INSERT_HEAD(&tenant->requests, tether, link);
-    tenant->holders++;
+    LIST_INSERT_HEAD(&tenant->requests, cancel_link, link);
+    tenant->references++;
 }
 
 void tenant_release(struct tenant *tenant)
 {
     SCOPED_LOCK(&tenant->tenants->lock);
-    tenant->holders--;
+    tenant->references--;
 }
 
 /* An idle one is checked too, now and then, so that a revoked token's workers go. */
@@ -174,9 +175,9 @@ static size_t hold_those_due(struct tenants *tenants, uint64_t now, struct tenan
     SCOPED_LOCK(&tenants->lock);
     size_t count = 0;
     for (struct tenant *tenant = TAILQ_FIRST(&tenants->all); tenant; tenant = TAILQ_NEXT(tenant, link)) {
-        bool is_in_use = tenant->holders || tenant->last_used > tenant->last_checked;
+        bool is_in_use = tenant->references || tenant->last_used > tenant->last_checked;
         if (!tenant->is_revoked && (is_in_use || tenant->last_checked + SECOND < now)) {
-            tenant->holders++;
+            tenant->references++;
             due[count++] = tenant;
         }
     }
@@ -199,12 +200,12 @@ void tenants_check(struct tenants *tenants)
 
     SCOPED_LOCK(&tenants->lock);
     for (size_t i = 0; i < count; i++) {
-        due[i]->holders--;
+        due[i]->references--;
         if (is_known && is_good[i]) {
             due[i]->last_checked = larger(due[i]->last_checked, now);
         } else if (is_known) {
             due[i]->is_revoked = true;
-            tethers_stop(&due[i]->requests, ERROR_UNAUTHORIZED);
+            cancel_links_cancel(&due[i]->requests, ERROR_UNAUTHORIZED);
         }
     }
 }
@@ -214,8 +215,8 @@ static struct tenant *take_unwanted(struct tenants *tenants, bool is_final)
     SCOPED_LOCK(&tenants->lock);
     size_t idle = 0;
     for (struct tenant *tenant = TAILQ_FIRST(&tenants->all); tenant; tenant = TAILQ_NEXT(tenant, link)) {
-        if (!tenant->holders && (is_final || tenant->is_revoked || ++idle > MOST_IDLE_TENANTS ||
-                                 clock_now() - tenant->last_used > IDLE_TIME)) {
+        if (!tenant->references && (is_final || tenant->is_revoked || ++idle > MOST_IDLE_TENANTS ||
+                                    clock_now() - tenant->last_used > IDLE_TIME)) {
             TAILQ_REMOVE(&tenants->all, tenant, link);
             return tenant;
         }

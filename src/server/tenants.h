@@ -10,24 +10,24 @@
 #define MAX_TENANTS 1024
 
 /* A request's tie to a tenant or to a sandbox, by which either can stop it. */
-struct tether {
-    struct stopper *stopper;
-    LIST_ENTRY(tether) link;
+struct cancel_link {
+    struct cancellation *cancellation;
+    LIST_ENTRY(cancel_link) link;
 };
 
-LIST_HEAD(tethers, tether);
+LIST_HEAD(cancel_links, cancel_link);
 
-struct stopper {
+struct cancellation {
     int signal; /* an eventfd */
     _Atomic enum error_type reason;
 };
 
-void stopper_stop(struct stopper *stopper, enum error_type reason);
+void cancellation_request(struct cancellation *cancellation, enum error_type reason);
 
-/* For the connection's next request, once no tether leads to it. */
-void stopper_reset(struct stopper *stopper);
+/* For the connection's next request, once no cancel link leads to it. */
+void cancellation_reset(struct cancellation *cancellation);
 
-void tethers_stop(struct tethers *tethers, enum error_type reason);
+void cancel_links_cancel(struct cancel_links *cancel_links, enum error_type reason);
 
 struct tenant {
     struct token token;
@@ -37,8 +37,8 @@ struct tenant {
 
     struct tenants *tenants;
     struct digest secret;
-    struct tethers requests;
-    size_t holders; /* requests and sandboxes */
+    struct cancel_links requests;
+    size_t references; /* requests and sandboxes */
     uint64_t last_used;
     uint64_t last_checked;
     TAILQ_ENTRY(tenant) link;
@@ -67,16 +67,17 @@ void tenants_init(struct tenants *tenants, struct supervisor *parent, struct adm
 /* Finds the tenant whose token is `secret`, and ties a request to it. With `is_checked_later`, a check of the last
  * moments stands for asking the ledger now. */
 MUST_CHECK struct tenant *tenants_enter(struct tenants *tenants, struct slice secret, bool is_checked_later,
-                                        struct tether *tether, struct error *error);
+                                        struct cancel_link *cancel_link, struct error *error);
 
 /* For one who has signed in to the console: the tenant of the token with that id, or with NULL the operator's own. */
-MUST_CHECK struct tenant *tenants_enter_as_operator(struct tenants *tenants, const char *id, struct tether *tether,
-                                                    struct error *error);
-void tenant_leave(struct tenant *tenant, struct tether *tether);
+MUST_CHECK struct tenant *tenants_enter_as_operator(struct tenants *tenants, const char *id,
+                                                    struct cancel_link *cancel_link, struct error *error);
+void tenant_leave(struct tenant *tenant, struct cancel_link *cancel_link);
 
 /* Keeps a tenant that the caller already holds. */
 void tenant_hold(struct tenant *tenant);
-void tenant_tie(struct tenant *tenant, struct tether *tether); /* and ties a request to it, until tenant_leave() */
+void tenant_tie(struct tenant *tenant,
+                struct cancel_link *cancel_link); /* and ties a request to it, until tenant_leave() */
 void tenant_release(struct tenant *tenant);
 
 /* Asks the ledger about each token that is in use, and stops the requests of those that are no longer good. */

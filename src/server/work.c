@@ -35,15 +35,15 @@ static void on_output(void *context, int number, const char *bytes, size_t lengt
     stream_print(&((struct work *)context)->stream, number, (struct slice){bytes, length});
 }
 
-static void on_petition(void *context, const struct petition *petition)
+static void on_waiting(void *context, const struct approval_request *approval)
 {
     struct work *work = context;
     admission_park(&work->ticket);
     if (!work->is_streamed)
         return;
     SCOPED_BUFFER struct buffer json = {0};
-    buffer_format(&json, "{\"approval_id\":\"%s\",\"expires_at\":", petition->id);
-    ledger_write_time(&json, petition->expires_at);
+    buffer_format(&json, "{\"approval_id\":\"%s\",\"expires_at\":", approval->id);
+    ledger_write_time(&json, approval->expires_at);
     buffer_append_byte(&json, '}');
     if (!json.failed)
         stream_send(&work->stream, "approval", buffer_slice(&json));
@@ -59,7 +59,7 @@ bool work_begin(struct work *work, struct exchange *exchange, struct tenant *own
                                          .policy = &owner->token.policy,
                                          .token = tenant_token(owner),
                                          .is_from_console = exchange->sign_in,
-                                         .on_petition = on_petition};
+                                         .on_waiting = on_waiting};
     bool is_in = admission_enter(&work->ticket, work->options.cancel, error);
     work->start = clock_now();
     return is_in;

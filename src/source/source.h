@@ -1,7 +1,7 @@
 /* From a request's code or file to the text that runs: encoding, fence, language. */
 #pragma once
 
-#include "model/request.h"
+#include "model/request/request.h"
 
 struct source {
     enum language language;

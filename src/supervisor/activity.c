@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/thread.h"
-#include "model/scrub.h"
+#include "model/secrets/scrub.h"
 
 #define SECONDS_KEPT 60
 #define MOST_ENDED 64
@@ -36,13 +36,13 @@ struct seen_task {
     uint64_t duration;
 };
 
-struct sighting {
+struct active_run {
     struct activity *activity;
     char run_id[sizeof((struct envelope *)0)->run_id];
     char token_id[TOKEN_ID_LENGTH + 1];
     struct glimpse seen; /* but for its tasks */
     struct buffer tasks; /* of struct seen_task */
-    TAILQ_ENTRY(sighting) link;
+    TAILQ_ENTRY(active_run) link;
 };
 
 void activity_init(struct activity *activity)
@@ -59,12 +59,12 @@ void glimpse_free(struct glimpse *glimpse)
     buffer_free(&glimpse->denials);
 }
 
-static void forget(struct sightings *list, struct sighting *sighting)
+static void forget(struct active_runs *list, struct active_run *active_run)
 {
-    TAILQ_REMOVE(list, sighting, link);
-    glimpse_free(&sighting->seen);
-    buffer_free(&sighting->tasks);
-    free(sighting);
+    TAILQ_REMOVE(list, active_run, link);
+    glimpse_free(&active_run->seen);
+    buffer_free(&active_run->tasks);
+    free(active_run);
 }
 
 static void forget_meters(struct activity *activity, uint64_t now)
@@ -90,7 +90,7 @@ void activity_tidy(struct activity *activity)
 void activity_free(struct activity *activity)
 {
     forget_meters(activity, NEVER);
-    for (struct sighting *next = NULL, *each = TAILQ_FIRST(&activity->ended); each; each = next) {
+    for (struct active_run *next = NULL, *each = TAILQ_FIRST(&activity->ended); each; each = next) {
         next = TAILQ_NEXT(each, link);
         forget(&activity->ended, each);
     }
@@ -112,14 +112,14 @@ static struct meter **find_meter(struct activity *activity, const char *token_id
     return link;
 }
 
-static void count(const struct sighting *sighting, enum measure measure)
+static void count(const struct active_run *active_run, enum measure measure)
 {
-    if (!sighting->token_id[0])
+    if (!active_run->token_id[0])
         return;
     uint64_t now = clock_now() / SECOND;
-    struct meter **link = find_meter(sighting->activity, sighting->token_id, now);
+    struct meter **link = find_meter(active_run->activity, active_run->token_id, now);
     if (!*link && (*link = calloc(1, sizeof **link)))
-        memcpy((*link)->token_id, sighting->token_id, sizeof sighting->token_id);
+        memcpy((*link)->token_id, active_run->token_id, sizeof active_run->token_id);
     if (*link) {
         (*link)->second = (*link)->last_used = now;
         (*link)->counts[now % SECONDS_KEPT][measure]++;
@@ -142,24 +142,24 @@ void activity_write_last_minute(struct activity *activity, const char *token_id,
     buffer_append_byte(out, '}');
 }
 
-struct sighting *sighting_begin(struct activity *activity, const char *run_id, const struct token *token)
+struct active_run *active_run_begin(struct activity *activity, const char *run_id, const struct token *token)
 {
-    struct sighting *sighting = activity ? calloc(1, sizeof *sighting) : NULL;
-    if (!sighting)
+    struct active_run *active_run = activity ? calloc(1, sizeof *active_run) : NULL;
+    if (!active_run)
         return NULL;
-    sighting->activity = activity;
-    snprintf(sighting->run_id, sizeof sighting->run_id, "%s", run_id);
-    snprintf(sighting->token_id, sizeof sighting->token_id, "%s", token ? token->id : "");
+    active_run->activity = activity;
+    snprintf(active_run->run_id, sizeof active_run->run_id, "%s", run_id);
+    snprintf(active_run->token_id, sizeof active_run->token_id, "%s", token ? token->id : "");
     SCOPED_LOCK(&activity->lock);
-    TAILQ_INSERT_TAIL(&activity->running, sighting, link);
-    count(sighting, MEASURE_RUNS);
-    return sighting;
+    TAILQ_INSERT_TAIL(&activity->running, active_run, link);
+    count(active_run, MEASURE_RUNS);
+    return active_run;
 }
 
-void sighting_end(struct sighting **sighting)
+void active_run_end(struct active_run **active_run)
 {
-    struct sighting *ended = *sighting;
-    *sighting = NULL;
+    struct active_run *ended = *active_run;
+    *active_run = NULL;
     if (!ended)
         return;
     struct activity *activity = ended->activity;
@@ -195,38 +195,39 @@ static enum measure measure_of(const struct host_call *call)
     return call->tool->kind == TOOL_SQL ? MEASURE_DATABASE : MEASURE_TOOLS;
 }
 
-void sighting_add_call(struct sighting *sighting, const struct host_call *call)
+void active_run_add_call(struct active_run *active_run, const struct host_call *call)
 {
-    if (!sighting)
+    if (!active_run)
         return;
-    SCOPED_LOCK(&sighting->activity->lock);
+    SCOPED_LOCK(&active_run->activity->lock);
     if (call->host_requests.length) {
-        sighting->seen.host_calls++;
-        count(sighting, measure_of(call));
-        add_items(&sighting->seen.host_requests, &call->host_requests, call->broker->policy);
+        active_run->seen.host_calls++;
+        count(active_run, measure_of(call));
+        add_items(&active_run->seen.host_requests, &call->host_requests, call->broker->policy);
     }
     if (call->denials.length) {
-        sighting->seen.refusals++;
-        count(sighting, MEASURE_REFUSALS);
-        add_items(&sighting->seen.denials, &call->denials, call->broker->policy);
+        active_run->seen.refusals++;
+        count(active_run, MEASURE_REFUSALS);
+        add_items(&active_run->seen.denials, &call->denials, call->broker->policy);
     }
     if (call->payment.serial && !call->never_started)
-        count(sighting, MEASURE_PAYMENTS);
+        count(active_run, MEASURE_PAYMENTS);
 }
 
-static struct seen_task *tasks_of(const struct sighting *sighting, size_t *count)
+static struct seen_task *tasks_of(const struct active_run *active_run, size_t *count)
 {
-    *count = sighting->tasks.length / sizeof(struct seen_task);
-    return (struct seen_task *)sighting->tasks.data;
+    *count = active_run->tasks.length / sizeof(struct seen_task);
+    return (struct seen_task *)active_run->tasks.data;
 }
 
-void sighting_add_task(struct sighting *sighting, const struct envelope *task, const char *parent_id, bool has_ended)
+void active_run_add_task(struct active_run *active_run, const struct envelope *task, const char *parent_id,
+                         bool has_ended)
 {
-    if (!sighting)
+    if (!active_run)
         return;
-    SCOPED_LOCK(&sighting->activity->lock);
+    SCOPED_LOCK(&active_run->activity->lock);
     size_t count = 0;
-    struct seen_task *tasks = tasks_of(sighting, &count);
+    struct seen_task *tasks = tasks_of(active_run, &count);
     for (size_t i = 0; has_ended && i < count; i++) {
         if (strcmp(tasks[i].run_id, task->run_id) == 0) {
             tasks[i].failure = task->outcome.failure.type;
@@ -239,7 +240,7 @@ void sighting_add_task(struct sighting *sighting, const struct envelope *task, c
     memcpy(seen.run_id, task->run_id, sizeof seen.run_id);
     memcpy(seen.name, task->task_name, sizeof seen.name);
     snprintf(seen.parent_id, sizeof seen.parent_id, "%s", parent_id);
-    buffer_append(&sighting->tasks, (struct slice){(const char *)&seen, sizeof seen});
+    buffer_append(&active_run->tasks, (struct slice){(const char *)&seen, sizeof seen});
 }
 
 void glimpse_add_task(struct glimpse *glimpse, struct slice run_id, struct slice parent_id, struct slice name,
@@ -259,12 +260,12 @@ void glimpse_add_task(struct glimpse *glimpse, struct slice run_id, struct slice
     buffer_append_byte(out, '}');
 }
 
-static const struct sighting *find_sighting(const struct sightings *list, struct slice run_id)
+static const struct active_run *find_active_run(const struct active_runs *list, struct slice run_id)
 {
-    const struct sighting *sighting = TAILQ_FIRST(list);
-    while (sighting && !slice_is(run_id, sighting->run_id))
-        sighting = TAILQ_NEXT(sighting, link);
-    return sighting;
+    const struct active_run *active_run = TAILQ_FIRST(list);
+    while (active_run && !slice_is(run_id, active_run->run_id))
+        active_run = TAILQ_NEXT(active_run, link);
+    return active_run;
 }
 
 static void copy_list(struct buffer *copy, const struct buffer *list)
@@ -276,16 +277,16 @@ static void copy_list(struct buffer *copy, const struct buffer *list)
 bool activity_glimpse(struct activity *activity, struct slice run_id, bool in_full, struct glimpse *glimpse)
 {
     SCOPED_LOCK(&activity->lock);
-    const struct sighting *sighting = find_sighting(&activity->running, run_id);
-    if (!sighting && !(sighting = find_sighting(&activity->ended, run_id)))
+    const struct active_run *active_run = find_active_run(&activity->running, run_id);
+    if (!active_run && !(active_run = find_active_run(&activity->ended, run_id)))
         return false;
-    *glimpse = (struct glimpse){sighting->seen.host_calls, sighting->seen.refusals};
+    *glimpse = (struct glimpse){active_run->seen.host_calls, active_run->seen.refusals};
     if (!in_full)
         return true;
-    copy_list(&glimpse->host_requests, &sighting->seen.host_requests);
-    copy_list(&glimpse->denials, &sighting->seen.denials);
+    copy_list(&glimpse->host_requests, &active_run->seen.host_requests);
+    copy_list(&glimpse->denials, &active_run->seen.denials);
     size_t count = 0;
-    const struct seen_task *tasks = tasks_of(sighting, &count);
+    const struct seen_task *tasks = tasks_of(active_run, &count);
     for (size_t i = 0; i < count; i++)
         glimpse_add_task(glimpse, slice_of(tasks[i].run_id), slice_of(tasks[i].parent_id), slice_of(tasks[i].name),
                          slice_of(error_type_name(tasks[i].failure)), tasks[i].duration);

@@ -11,13 +11,13 @@
 #define METER_CHAINS 256
 
 /* One run, as it is seen. */
-struct sighting;
-TAILQ_HEAD(sightings, sighting);
+struct active_run;
+TAILQ_HEAD(active_runs, active_run);
 
 struct activity {
     pthread_mutex_t lock;
-    struct sightings running;
-    struct sightings ended; /* the latest that had tasks, since the run log is written a little later */
+    struct active_runs running;
+    struct active_runs ended; /* the latest that had tasks, since the run log is written a little later */
     size_t ended_count;
     struct meter *meters[METER_CHAINS];
 };
@@ -29,10 +29,11 @@ void activity_free(struct activity *activity);
 void activity_tidy(struct activity *activity);
 
 /* NULL without an activity, or without memory. The others then do nothing. */
-struct sighting *sighting_begin(struct activity *activity, const char *run_id, const struct token *token);
-void sighting_add_call(struct sighting *sighting, const struct host_call *call);
-void sighting_add_task(struct sighting *sighting, const struct envelope *task, const char *parent_id, bool has_ended);
-void sighting_end(struct sighting **sighting);
+struct active_run *active_run_begin(struct activity *activity, const char *run_id, const struct token *token);
+void active_run_add_call(struct active_run *active_run, const struct host_call *call);
+void active_run_add_task(struct active_run *active_run, const struct envelope *task, const char *parent_id,
+                         bool has_ended);
+void active_run_end(struct active_run **active_run);
 
 /* A copy of what has been seen of a run. The buffers hold the items of JSON lists. */
 struct glimpse {

@@ -3,10 +3,10 @@
 #include "broker/mount_server.h"
 #include "supervisor/calls.h"
 #include "supervisor/mount_writes.h"
-#include "supervisor/recorder.h"
+#include "supervisor/replay/recorder.h"
 #include "supervisor/residence.h"
 #include "supervisor/returned_files.h"
-#include "supervisor/tasks.h"
+#include "supervisor/tasks/tasks.h"
 #include "supervisor/verdict.h"
 #include "supervisor/watch.h"
 
@@ -14,16 +14,16 @@ struct attempt {
     struct job *job;
     const struct engine *engine;
     struct outcome *outcome;
-    struct sandbox *sandbox;
+    struct container *container;
     struct watch watch;
     struct frame_reader runner;
     struct claims claims;
     struct calls calls;
     struct mount_server *mounts;
     struct residence *residence; /* for a live sandbox */
-    struct reel *reel;           /* for a recorded run */
+    struct track *track;         /* for a recorded run */
     bool is_interrupted;
-    bool was_answered_late; /* a call outlasted the run's time, which the holder may not have noticed yet */
+    bool was_answered_late; /* a call outlasted the run's time, which the init may not have noticed yet */
     struct buffer state;    /* as it arrives */
     struct buffer *delegation;
     struct buffer changes; /* to mounts that are copies */
@@ -36,7 +36,7 @@ static bool send_frame(struct attempt *attempt, enum frame_type type, const stru
 {
     if (payload->failed)
         return fail_no_memory(&attempt->error);
-    return attempt->engine->send(attempt->sandbox, type, buffer_slice(payload)) ||
+    return attempt->engine->send(attempt->container, type, buffer_slice(payload)) ||
            fail(&attempt->error, ERROR_CRASHED, "the code calls the host without reading its replies");
 }
 
@@ -45,7 +45,7 @@ static bool send_frame(struct attempt *attempt, enum frame_type type, const stru
 static bool take_cancellation(struct attempt *attempt)
 {
     if (!attempt->residence || !(attempt->job->run->options->is_own ||
-                                 attempt->engine->send(attempt->sandbox, FRAME_INTERRUPT, (struct slice){0})))
+                                 attempt->engine->send(attempt->container, FRAME_INTERRUPT, (struct slice){0})))
         return fail(&attempt->error, ERROR_CANCELLED, "the run was cancelled");
     attempt->is_interrupted = true;
     watch_hurry(&attempt->watch);
@@ -85,7 +85,7 @@ static bool take_mount_call(struct attempt *attempt, struct slice payload)
 {
     SCOPED_BUFFER struct buffer reply = {0};
     if (!mount_server_answer(attempt->mounts, payload, &reply))
-        return fail(&attempt->error, ERROR_INTERNAL, "the sandbox's holder made a malformed call on a mount");
+        return fail(&attempt->error, ERROR_INTERNAL, "the sandbox's init made a malformed call on a mount");
     if (attempt->mounts->had_effect)
         move_forbid(attempt->job->run, OBSTACLE_WRITE);
     return send_frame(attempt, FRAME_MOUNT_REPLY, &reply);
@@ -119,8 +119,8 @@ static bool take_gap(struct attempt *attempt, struct frame *frame)
 static bool take_runner_frame(struct attempt *attempt, struct frame *frame)
 {
     struct job *job = attempt->job;
-    if (attempt->reel)
-        reel_take_frame(attempt->reel, frame);
+    if (attempt->track)
+        track_take_frame(attempt->track, frame);
     if (attempt->is_rerunning)
         return claims_refuse(&attempt->error);
     switch (attempt->claims.answered ? FRAME_NONE : frame->type) {
@@ -161,7 +161,7 @@ static bool take_runner_bytes(struct attempt *attempt, struct slice bytes)
 
 static bool send_code(struct attempt *attempt, struct slice frames)
 {
-    return attempt->engine->send(attempt->sandbox, FRAME_CHANNEL, frames) ||
+    return attempt->engine->send(attempt->container, FRAME_CHANNEL, frames) ||
            fail(&attempt->error, ERROR_INTERNAL, "the code could not be sent to its sandbox");
 }
 
@@ -171,14 +171,14 @@ static bool send_rerun(struct attempt *attempt)
     frame_put_raw(&record, FRAME_RERUN, attempt->job->record);
     attempt->is_rerunning = true;
     return send_frame(attempt, FRAME_CHANNEL, &record) &&
-           send_code(attempt, buffer_slice(&attempt->job->run->plan->run_frame));
+           send_code(attempt, buffer_slice(&attempt->job->run->spec->run_frame));
 }
 
 /* The task's arguments, and its grants, are kept from the sandbox until it has lost the top level's mounts. */
 static bool enter_task(struct attempt *attempt)
 {
     if (!attempt->is_rerunning)
-        return fail(&attempt->error, ERROR_INTERNAL, "the sandbox's holder broke the protocol");
+        return fail(&attempt->error, ERROR_INTERNAL, "the sandbox's init broke the protocol");
     attempt->is_rerunning = false;
     watch_enter_task(&attempt->watch);
     return send_code(attempt, attempt->job->run_frame);
@@ -187,8 +187,8 @@ static bool enter_task(struct attempt *attempt)
 /* False when the attempt is over. */
 static bool take_event(struct attempt *attempt, const struct event *event)
 {
-    if (attempt->reel)
-        reel_take_event(attempt->reel, event);
+    if (attempt->track)
+        track_take_event(attempt->track, event);
     switch (event->type) {
     case EVENT_STARTED:
         watch_start(&attempt->watch);
@@ -216,8 +216,8 @@ static bool take_event(struct attempt *attempt, const struct event *event)
         return take_cancellation(attempt);
     case EVENT_TAPE:
     case EVENT_DONE:
-        return (event->type == EVENT_TAPE && attempt->reel) ||
-               fail(&attempt->error, ERROR_INTERNAL, "the sandbox's holder broke the protocol");
+        return (event->type == EVENT_TAPE && attempt->track) ||
+               fail(&attempt->error, ERROR_INTERNAL, "the sandbox's init broke the protocol");
     case EVENT_ENDED:
     case EVENT_LOST:
     case EVENT_STALE:
@@ -239,7 +239,7 @@ static void follow(struct attempt *attempt, struct event *event)
         }
         struct wait wait = {smaller(release, watch_next_check(&attempt->watch)),
                             attempt->is_interrupted ? -1 : job->wait.cancel, attempt->calls.wake};
-        attempt->engine->next(attempt->sandbox, wait, event, &attempt->error);
+        attempt->engine->next(attempt->container, wait, event, &attempt->error);
     } while (take_event(attempt, event) && may_go_on(attempt));
 }
 
@@ -249,8 +249,8 @@ static void conclude(struct attempt *attempt, const struct event *last)
     const struct report *heard = last->type == EVENT_ENDED ? &last->report : NULL;
     uint64_t cpu = watch_finish(&attempt->watch, heard);
     envelope->cpu += cpu;
-    if (attempt->reel)
-        reel_end(attempt->reel, heard, cpu);
+    if (attempt->track)
+        track_end(attempt->track, heard, cpu);
     if (last->type == EVENT_ENDED) {
         envelope->fuel += last->report.fuel;
         envelope->ram = larger(envelope->ram, last->report.ram);
@@ -274,15 +274,15 @@ static void conclude(struct attempt *attempt, const struct event *last)
     }
 }
 
-/* True on evidence that it is gone. Of a copy that leaves others behind, that is the holder's report. */
+/* True on evidence that it is gone. Of a copy that leaves others behind, that is the init's report. */
 static bool put_away(struct attempt *attempt, const struct event *last)
 {
     struct residence *residence = attempt->residence;
     bool is_by_report = (residence && residence->residents > 1) ||
-                        (attempt->engine->ends_by_report && attempt->engine->ends_by_report(attempt->sandbox));
+                        (attempt->engine->ends_by_report && attempt->engine->ends_by_report(attempt->container));
     attempt->outcome->evidence = is_by_report ? "report" : "pidfd";
     if (!residence)
-        return attempt->engine->destroy(attempt->sandbox);
+        return attempt->engine->destroy(attempt->container);
     bool has_reported = last->type == EVENT_ENDED && last->report.ending != ENDING_FAULT;
     attempt->outcome->state = has_reported && last->report.is_kept ? STATE_KEPT : STATE_LOST;
     bool is_running = last->type != EVENT_ENDED && last->type != EVENT_LOST && last->type != EVENT_STALE;
@@ -295,7 +295,7 @@ static bool put_away(struct attempt *attempt, const struct event *last)
 static void collect_changes(struct attempt *attempt, struct event *last)
 {
     if (!attempt->engine->collect || attempt->outcome->failure.type ||
-        attempt->engine->collect(attempt->sandbox, attempt->job->wait.cancel, &attempt->changes, &attempt->error))
+        attempt->engine->collect(attempt->container, attempt->job->wait.cancel, &attempt->changes, &attempt->error))
         return;
     outcome_fail(attempt->outcome, &attempt->error);
     last->type = EVENT_LOST;
@@ -332,7 +332,7 @@ static void tear_down(struct attempt *attempt, const struct event *last)
     }
 }
 
-static struct sandbox *start(struct attempt *attempt)
+static struct container *start(struct attempt *attempt)
 {
     struct job *job = attempt->job;
     struct run *run = job->run;
@@ -351,23 +351,24 @@ static struct sandbox *start(struct attempt *attempt)
         fail(&attempt->error, ERROR_CANCELLED, "the run was cancelled");
         return NULL;
     }
-    if (run->recorder && !(attempt->reel = reel_begin(job, &launch))) {
+    if (run->recorder && !(attempt->track = track_begin(job, &launch))) {
         fail_no_memory(&attempt->error);
         return NULL;
     }
-    struct recipe recipe = run->plan->recipe;
+    struct recipe recipe = run->spec->recipe;
     recipe.is_rerun = job->record.length;
     recipe.rerun_mounts = recipe.is_rerun ? recipe.mounts : (struct mount_list){0};
     recipe.mounts = (struct mount_list){job->grants->mounts, job->grants->mount_count};
     struct residence *residence = attempt->residence;
     struct hold hold = residence ? residence->hold : (struct hold){0};
-    struct sandbox *sandbox = residence ? residence->sandbox : NULL;
-    if (sandbox)
-        attempt->engine->resume(sandbox, &launch);
+    struct container *container = residence ? residence->container : NULL;
+    if (container)
+        attempt->engine->resume(container, &launch);
     else
-        sandbox = attempt->engine->start(run->engine_state, &recipe, &launch, job->wait.cancel, &hold, &attempt->error);
+        container =
+            attempt->engine->start(run->engine_state, &recipe, &launch, job->wait.cancel, &hold, &attempt->error);
     if (residence) {
-        residence->sandbox = sandbox;
+        residence->container = container;
         residence->hold = hold;
         mount_server_begin_call(&residence->mounts, false);
     }
@@ -376,7 +377,7 @@ static struct sandbox *start(struct attempt *attempt)
     job->envelope->had_effect |= hold.may_write_unseen;
     attempt->outcome->isolation = hold.isolation;
     job->envelope->limits = hold.limits;
-    return sandbox;
+    return container;
 }
 
 /* False if the code never reached a sandbox, through no fault of its own, and should go to another. */
@@ -390,16 +391,16 @@ static bool try_sandbox(struct job *job, struct buffer *delegation, uint64_t *be
         job->run->engine,
         &job->envelope->outcome,
         .runner.limit = MAX_FRAME_FROM_RUNNER,
-        .claims.entry_due = job->parent || job->run->plan->request.entry.length,
+        .claims.entry_due = job->parent || job->run->spec->request.entry.length,
         .mounts = residence ? &residence->mounts : &mounts,
         .residence = residence,
         .delegation = delegation,
     };
     attempt.calls =
         (struct calls){job, send_reply, &attempt, .may_read_sources = !job->parent && !job->launch.module.length};
-    attempt.sandbox = start(&attempt);
-    attempt.watch.sandbox = attempt.sandbox;
-    if (!attempt.sandbox) {
+    attempt.container = start(&attempt);
+    attempt.watch.container = attempt.container;
+    if (!attempt.container) {
         job->run->has_lost_sandbox |= attempt.error.type == ERROR_TEARDOWN_FAILED;
         outcome_fail(attempt.outcome, &attempt.error);
         return true;

@@ -4,7 +4,7 @@
 
 #include "base/thread.h"
 #include "supervisor/activity.h"
-#include "supervisor/tasks.h"
+#include "supervisor/tasks/tasks.h"
 
 #define MAX_CALL_THREADS 32
 #define MAX_TASK_THREADS 16
@@ -56,7 +56,7 @@ static bool deliver(struct calls *calls, struct pending *pending, bool answers)
     envelope->had_effect |= call->had_effect;
     envelope_record(envelope, buffer_slice(&call->host_requests), buffer_slice(&call->denials),
                     call->had_effect || call->has_sent);
-    sighting_add_call(calls->job->run->sighting, call);
+    active_run_add_call(calls->job->run->active_run, call);
     if (answers)
         host_call_write_reply(call, &reply);
     calls->open_size -= pending->size;
@@ -97,7 +97,7 @@ static bool make_signals(struct calls *calls)
 
 static bool start_thread(struct calls *calls, struct pending *pending)
 {
-    uint64_t processes = calls->job->run->plan->request.limits.max_processes;
+    uint64_t processes = calls->job->run->spec->request.limits.max_processes;
     int most = pending->task ? (int)smaller(MAX_TASK_THREADS, processes - 1) : MAX_CALL_THREADS;
     if (++*threads_for(pending) <= most && make_signals(calls)) {
         pending->call.wait.cancel = calls->stop;

@@ -2,7 +2,7 @@
  * it is checked for form and size, and believed only about the code itself. */
 #pragma once
 
-#include "supervisor/gap.h"
+#include "supervisor/choice/gap.h"
 #include "wire/frame.h"
 
 struct claims {

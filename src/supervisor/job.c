@@ -3,11 +3,11 @@
 #include <sodium.h>
 #include <sys/random.h>
 
-#include "model/scrub.h"
+#include "model/secrets/scrub.h"
 #include "model/value.h"
 #include "supervisor/attempt.h"
-#include "supervisor/recorder.h"
-#include "supervisor/tasks.h"
+#include "supervisor/replay/recorder.h"
+#include "supervisor/tasks/tasks.h"
 
 uint64_t run_now(struct run *run)
 {
@@ -76,13 +76,13 @@ static bool attempt_here(struct job *job, uint64_t spent)
 {
     struct run *run = job->run;
     struct outcome *outcome = &job->envelope->outcome;
-    outcome->standard_output.limit = outcome->standard_error.limit = run->plan->request.limits.max_output;
+    outcome->standard_output.limit = outcome->standard_error.limit = run->spec->request.limits.max_output;
     if (!job->parent) {
         task_table_release(job->tasks);
         job->tasks = NULL;
-        job->launch = run->plan->launch;
+        job->launch = run->spec->launch;
         job->launch.timeout = larger(1, job->launch.timeout - smaller(job->launch.timeout, spent));
-        job->run_frame = buffer_slice(&run->plan->run_frame);
+        job->run_frame = buffer_slice(&run->spec->run_frame);
     }
     SCOPED_BUFFER struct buffer delegation = {0};
     uint64_t begun = 0;
@@ -224,11 +224,11 @@ void job_run(struct job *job)
 
 void job_run_top_level(struct run *run, struct envelope *envelope)
 {
-    const struct plan *plan = run->plan;
-    run->timeout = plan->launch.timeout;
-    run->cpu = plan->launch.cpu;
-    struct job job = {run, .envelope = envelope, .grants = &plan->grants,
-                      .max_retries = plan->request.limits.max_retries, .wait = {NEVER, run->options->cancel}};
+    const struct spec *spec = run->spec;
+    run->timeout = spec->launch.timeout;
+    run->cpu = spec->launch.cpu;
+    struct job job = {run, .envelope = envelope, .grants = &spec->grants,
+                      .max_retries = spec->request.limits.max_retries, .wait = {NEVER, run->options->cancel}};
     job_run(&job);
     buffer_free(&run->streaming.held);
     task_table_release(job.tasks);

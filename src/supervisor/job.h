@@ -2,10 +2,10 @@
  * sandboxes until it succeeds or may not be retried. */
 #pragma once
 
-#include "authority/record.h"
+#include "authority/run_entry.h"
 #include "broker/broker.h"
-#include "supervisor/move.h"
-#include "supervisor/plan.h"
+#include "supervisor/choice/move.h"
+#include "supervisor/spec.h"
 #include "supervisor/streaming.h"
 #include "supervisor/supervisor.h"
 
@@ -16,14 +16,14 @@ struct stay;
 struct run {
     struct supervisor *supervisor;
     const struct run_options *options;
-    struct plan *plan;
+    struct spec *spec;
     struct broker broker;
     const struct engine *engine;
     struct engine_state *engine_state;
     struct stay *stay; /* for a call to a live sandbox */
-    struct record record;
-    struct sighting *sighting; /* NULL unless a server is watching */
-    struct recorder *recorder; /* while it is being recorded */
+    struct run_entry entry;
+    struct active_run *active_run; /* NULL unless a server is watching */
+    struct recorder *recorder;     /* while it is being recorded */
     struct move move;
     struct streaming streaming;
 

@@ -7,7 +7,7 @@
 
 /* What a live sandbox was opened with, for it and all its copies. Only the atomic members change. */
 struct lineage {
-    atomic_size_t holders;
+    atomic_size_t references;
     atomic_uint_fast64_t copies_made;
     _Atomic pthread_t caller; /* on process: the thread that has the one residence's turn, or 0 */
     char id[33];              /* of the run that opened it */
@@ -16,7 +16,7 @@ struct lineage {
     const struct token *token;
     const struct engine *engine;
     struct engine_state *engine_state;
-    struct plan plan;
+    struct spec spec;
     yyjson_doc *defaults; /* for each call */
     yyjson_doc *no_code;  /* laid over a request that has none of its own */
 };
@@ -58,13 +58,13 @@ struct operation {
     char run_id[33];
     uint64_t began;
     struct buffer title; /* for the log */
-    struct record record;
+    struct run_entry entry;
 };
 
 /* Nothing may be done if this fails. `write` is NULL but for a file. Call operation_end() either way: it gives the
  * envelope the receipt's id, and fails it if the receipt cannot be written. */
 MUST_CHECK bool operation_begin(struct operation *operation, const struct lineage *lineage, const char *kind,
-                                const struct errand *write, struct error *error);
+                                const struct control *write, struct error *error);
 void operation_end(struct operation *operation, struct envelope *envelope);
 
 /* Makes a call of Cloche's own, with no code, though what earlier calls left may run in it. `kind` is for its receipt.

@@ -1,7 +1,7 @@
 /* A live sandbox's opening, its turns, its files and its end. */
 #include "base/text.h"
 #include "base/thread.h"
-#include "supervisor/choice.h"
+#include "supervisor/choice/choice.h"
 #include "supervisor/lineage.h"
 
 #define DEFAULT_IDLE_TIMEOUT (SECOND * 60 * 15)
@@ -11,10 +11,10 @@ static const char once[] = "id code file files stdin entry args packages languag
 
 static bool keep_defaults(struct lineage *lineage, struct error *error)
 {
-    const struct plan *plan = &lineage->plan;
+    const struct spec *spec = &lineage->spec;
     SCOPED_BUFFER struct buffer text = {0};
-    buffer_format(&text, "{\"language\":\"%s\"", language_name(plan->source.language));
-    yyjson_obj_iter members = yyjson_obj_iter_with(yyjson_doc_get_root(plan->request.document));
+    buffer_format(&text, "{\"language\":\"%s\"", language_name(spec->source.language));
+    yyjson_obj_iter members = yyjson_obj_iter_with(yyjson_doc_get_root(spec->request.document));
     for (yyjson_val *key = NULL; (key = yyjson_obj_iter_next(&members));) {
         if (slice_equals(json_text(key), text_nearest(json_text(key), once)))
             continue;
@@ -25,14 +25,14 @@ static bool keep_defaults(struct lineage *lineage, struct error *error)
     return (lineage->defaults = json_parse(buffer_slice(&text), "the settings", error));
 }
 
-static bool check_settings(const struct plan *plan, struct error *error)
+static bool check_settings(const struct spec *spec, struct error *error)
 {
-    yyjson_val *settings = yyjson_doc_get_root(plan->request.document);
-    if (plan->request.code.length || plan->request.command)
+    yyjson_val *settings = yyjson_doc_get_root(spec->request.document);
+    if (spec->request.code.length || spec->request.command)
         return fail(error, ERROR_INVALID_REQUEST, "a live sandbox is opened without code: give that to its run()");
-    if (plan->source.language == LANGUAGE_WASM || plan->source.language == LANGUAGE_RUST)
+    if (spec->source.language == LANGUAGE_WASM || spec->source.language == LANGUAGE_RUST)
         return fail(error, ERROR_INVALID_REQUEST, "a live sandbox is for python, javascript, typescript or shell");
-    if (plan->request.limits.max_retries && yyjson_obj_get(settings, "max_retries"))
+    if (spec->request.limits.max_retries && yyjson_obj_get(settings, "max_retries"))
         return fail(error, ERROR_INVALID_REQUEST,
                     "max_retries is not for a live sandbox, whose calls change its state");
     return true;
@@ -42,23 +42,23 @@ static bool start(struct live *live, struct run *run, struct slice settings, str
                   struct error *error)
 {
     struct lineage *lineage = live->lineage;
-    struct plan *plan = &lineage->plan;
+    struct spec *spec = &lineage->spec;
     struct body *body = &live->body;
-    if (!run_read(run, settings, envelope, error) || !check_settings(plan, error) || !keep_defaults(lineage, error) ||
-        !plan_grant(plan, lineage->policy, lineage->supervisor->folder, error) || !choice_make(run, error) ||
-        !run_provide_packages(run, plan->request.packages, &body->set, error))
+    if (!run_read(run, settings, envelope, error) || !check_settings(spec, error) || !keep_defaults(lineage, error) ||
+        !spec_grant(spec, lineage->policy, lineage->supervisor->folder, error) || !choice_make(run, error) ||
+        !run_provide_packages(run, spec->request.packages, &body->set, error))
         return false;
     lineage->engine = run->engine;
     lineage->engine_state = run->engine_state;
-    plan->request.idle_timeout = plan->request.idle_timeout ? plan->request.idle_timeout : DEFAULT_IDLE_TIMEOUT;
-    plan->recipe.packages = body->set.folder.length ? &body->set : NULL;
-    if (plan->recipe.packages)
-        json_write_value(&body->packages, plan->request.packages);
-    body->seed = plan->request.seed;
-    body->residence = residence_make(run->engine, plan, &lineage->supervisor->open_files);
+    spec->request.idle_timeout = spec->request.idle_timeout ? spec->request.idle_timeout : DEFAULT_IDLE_TIMEOUT;
+    spec->recipe.packages = body->set.folder.length ? &body->set : NULL;
+    if (spec->recipe.packages)
+        json_write_value(&body->packages, spec->request.packages);
+    body->seed = spec->request.seed;
+    body->residence = residence_make(run->engine, spec, &lineage->supervisor->open_files);
     if (!body->residence)
         return fail_no_memory(error);
-    *run->stay = (struct stay){body->residence, plan->request.idle_timeout};
+    *run->stay = (struct stay){body->residence, spec->request.idle_timeout};
     return run_execute(run, envelope, error);
 }
 
@@ -79,10 +79,10 @@ struct live *live_open(struct supervisor *supervisor, struct slice settings, con
     struct stay stay = {0};
     struct run_options opening = *options;
     opening.layers.defaults = yyjson_doc_get_root(lineage->no_code);
-    run_begin(&run, supervisor, &opening, &lineage->plan);
+    run_begin(&run, supervisor, &opening, &lineage->spec);
     run.stay = &stay;
     *live = (struct live){PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP, .lineage = lineage};
-    lineage->holders = 1;
+    lineage->references = 1;
     lineage->supervisor = supervisor;
     lineage->policy = run.broker.policy;
     lineage->token = options->token;
@@ -110,7 +110,7 @@ const char *live_id(const struct live *live)
 
 const struct request *live_settings(const struct live *live)
 {
-    return &live->lineage->plan.request;
+    return &live->lineage->spec.request;
 }
 
 static uint64_t size_of(yyjson_doc *document)
@@ -121,11 +121,11 @@ static uint64_t size_of(yyjson_doc *document)
 uint64_t live_settings_size(const struct live *live)
 {
     const struct lineage *lineage = live->lineage;
-    const struct plan *plan = &lineage->plan;
-    const struct request *request = &plan->request;
+    const struct spec *spec = &lineage->spec;
+    const struct request *request = &spec->request;
     return size_of(request->document) + size_of(lineage->defaults) + request->input.length + request->args.length +
-           request->standard_input.length + request->files.length + plan->arguments.length + plan->environment.length +
-           plan->run_frame.length;
+           request->standard_input.length + request->files.length + spec->arguments.length + spec->environment.length +
+           spec->run_frame.length;
 }
 
 bool body_end(struct body *body, bool is_there)
@@ -163,7 +163,7 @@ bool live_await_turn(struct live *live, int cancel, struct error *error)
 
 bool live_take(struct live *live, int cancel, struct error *error)
 {
-    uint64_t idle_timeout = live->lineage->plan.request.idle_timeout;
+    uint64_t idle_timeout = live->lineage->spec.request.idle_timeout;
     if (!live_await_turn(live, cancel, error))
         return false;
     if (!live->why_gone && !live->is_snapshot && clock_now() - live->last_used >= idle_timeout)
@@ -173,7 +173,7 @@ bool live_take(struct live *live, int cancel, struct error *error)
         pthread_mutex_unlock(&live->turn);
         return false;
     }
-    if (residence && !residence->sandbox) {
+    if (residence && !residence->container) {
         pthread_mutex_unlock(&residence->turn);
         lose(live, false, "ended with a copy that shared its process");
     }
@@ -191,7 +191,7 @@ bool live_take(struct live *live, int cancel, struct error *error)
 void live_let_go(struct live *live, bool is_kept)
 {
     struct residence *residence = live->body.residence;
-    is_kept = is_kept && (!residence || residence->sandbox);
+    is_kept = is_kept && (!residence || residence->container);
     live->lineage->caller = 0;
     if (residence)
         residence_let_go(residence);
@@ -207,7 +207,7 @@ void live_answer(const struct live *live, const struct error *error, struct enve
     *envelope = (struct envelope){0};
     if (!job_name(envelope, &unnamed) || error->type)
         outcome_fail(&envelope->outcome, error->type ? error : &unnamed);
-    envelope->language = live->lineage->plan.source.language;
+    envelope->language = live->lineage->spec.source.language;
     envelope->engine = live->lineage->engine->name;
     bool is_kept = !live->why_gone;
     envelope->outcome.state = is_kept ? STATE_KEPT : STATE_LOST;
@@ -231,10 +231,10 @@ static bool write_listing(struct slice fields, struct buffer *out)
     return !entries.broken;
 }
 
-static void describe_failure(enum errand_kind kind, const char *path, int status, struct envelope *envelope)
+static void describe_failure(enum control_kind kind, const char *path, int status, struct envelope *envelope)
 {
     struct error error;
-    const char *verb = kind == ERRAND_READ ? "read" : kind == ERRAND_WRITE ? "write" : "list";
+    const char *verb = kind == CONTROL_READ ? "read" : kind == CONTROL_WRITE ? "write" : "list";
     error_set(&error, ERROR_TASK, status, "cannot %s %.*s", verb, SHOWN(slice_of(path)));
     if (status == ENOSPC || status == EFBIG)
         error_set_hint(&error, "a file must fit in the sandbox's disk, and may take 256 MB");
@@ -242,7 +242,7 @@ static void describe_failure(enum errand_kind kind, const char *path, int status
     buffer_append(&envelope->outcome.failure.exception, slice_of(strerrorname_np(status)));
 }
 
-void live_visit(struct live *live, enum errand_kind kind, const char *path, struct slice written, struct buffer *data,
+void live_visit(struct live *live, enum control_kind kind, const char *path, struct slice written, struct buffer *data,
                 int cancel, struct envelope *envelope)
 {
     struct error error = {0};
@@ -254,19 +254,19 @@ void live_visit(struct live *live, enum errand_kind kind, const char *path, stru
                                                    : 0;
     struct operation operation = {0};
     if (live_take(live, cancel, &error)) {
-        struct errand errand = {kind, live->body.copy, buffer_slice(&whole), written};
-        bool may_go = !status && (kind != ERRAND_WRITE ||
-                                  operation_begin(&operation, live->lineage, "write_file", &errand, &error));
+        struct control control = {kind, live->body.copy, buffer_slice(&whole), written};
+        bool may_go = !status && (kind != CONTROL_WRITE ||
+                                  operation_begin(&operation, live->lineage, "write_file", &control, &error));
         live_let_go(live,
-                    !may_go || residence_send(live->body.residence, &errand, MAX_FILES_SIZE, data, &status, &error));
+                    !may_go || residence_send(live->body.residence, &control, MAX_FILES_SIZE, data, &status, &error));
     }
     live_answer(live, &error, envelope);
-    if (!error.type && !status && kind == ERRAND_LIST && !write_listing(buffer_slice(data), &envelope->outcome.result))
+    if (!error.type && !status && kind == CONTROL_LIST && !write_listing(buffer_slice(data), &envelope->outcome.result))
         status = EIO;
     if (!error.type && status)
         describe_failure(kind, path, status, envelope);
     operation_end(&operation, envelope);
-    if (kind != ERRAND_READ || envelope->outcome.failure.type)
+    if (kind != CONTROL_READ || envelope->outcome.failure.type)
         buffer_free(data);
 }
 
@@ -292,9 +292,9 @@ void live_free(struct live *live)
     struct lineage *lineage = live->lineage;
     body_end(&live->body, true);
     free(live);
-    if (--lineage->holders)
+    if (--lineage->references)
         return;
-    plan_free(&lineage->plan);
+    spec_free(&lineage->spec);
     json_free(&lineage->defaults);
     json_free(&lineage->no_code);
     free(lineage);

@@ -18,7 +18,7 @@ void live_run(struct live *live, struct slice request, bool is_exec, const struc
               struct envelope *envelope);
 
 /* Reads into `data`, writes it, or lists into the envelope's result. */
-void live_visit(struct live *live, enum errand_kind kind, const char *path, struct slice written, struct buffer *data,
+void live_visit(struct live *live, enum control_kind kind, const char *path, struct slice written, struct buffer *data,
                 int cancel, struct envelope *envelope);
 
 /* A snapshot is a live sandbox that is never called itself. NULL unless the envelope is a success. */

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "model/request/variables.h"
 #include "model/units.h"
-#include "model/variables.h"
 #include "supervisor/lineage.h"
 
 static const char *const fixed[] = {"engine", "python",       "disk",         "max_processes", "allowed_files",
@@ -13,7 +13,7 @@ struct call {
     const struct lineage *lineage;
     struct body *body;
     struct run_options options;
-    struct plan plan;
+    struct spec spec;
     struct run run;
     struct stay stay;
     struct buffer members;
@@ -27,7 +27,7 @@ static void call_begin(struct call *call, const struct lineage *lineage, struct 
     call->options.token = lineage->token;
     call->options.layers = (struct request_layers){has_code ? NULL : yyjson_doc_get_root(lineage->no_code),
                                                    yyjson_doc_get_root(lineage->defaults)};
-    run_begin(&call->run, lineage->supervisor, &call->options, &call->plan);
+    run_begin(&call->run, lineage->supervisor, &call->options, &call->spec);
     call->run.engine = lineage->engine;
     call->run.engine_state = lineage->engine_state;
     call->run.stay = &call->stay;
@@ -36,8 +36,8 @@ static void call_begin(struct call *call, const struct lineage *lineage, struct 
 static void call_end(struct call *call, struct envelope *envelope, const struct error *error)
 {
     run_end(&call->run, envelope, error);
-    call->plan.grants = (struct grants){0};
-    plan_free(&call->plan);
+    call->spec.grants = (struct grants){0};
+    spec_free(&call->spec);
     buffer_free(&call->members);
 }
 
@@ -48,48 +48,48 @@ static bool is_script(enum language language)
 
 static bool check_request(const struct call *call, struct error *error)
 {
-    yyjson_val *root = yyjson_doc_get_root(call->plan.request.document);
-    enum language language = call->lineage->plan.source.language;
+    yyjson_val *root = yyjson_doc_get_root(call->spec.request.document);
+    enum language language = call->lineage->spec.source.language;
     for (size_t i = 0; i < COUNT_OF(fixed); i++) {
         yyjson_val *value = yyjson_obj_get(root, fixed[i]);
         if (value && !yyjson_is_null(value))
             return fail(error, ERROR_INVALID_REQUEST,
                         "%s cannot be given to one call: it is set when the sandbox is opened", fixed[i]);
     }
-    if (call->plan.source.language != language && !(is_script(language) && is_script(call->plan.source.language)))
+    if (call->spec.source.language != language && !(is_script(language) && is_script(call->spec.source.language)))
         return fail(error, ERROR_INVALID_REQUEST, "the code is %s, but the sandbox was opened for %s",
-                    language_name(call->plan.source.language), language_name(language));
-    if (call->run.engine->is_machine && call->plan.request.limits.ram > call->lineage->plan.request.limits.ram)
+                    language_name(call->spec.source.language), language_name(language));
+    if (call->run.engine->is_machine && call->spec.request.limits.ram > call->lineage->spec.request.limits.ram)
         return fail(error, ERROR_INVALID_REQUEST,
                     "a call cannot have more ram than its virtual machine was opened with");
-    if (language == LANGUAGE_SHELL && call->plan.request.entry.length)
+    if (language == LANGUAGE_SHELL && call->spec.request.entry.length)
         return fail(error, ERROR_INVALID_REQUEST, "a shell script has no entry");
-    return call->run.engine->accepts(language, &call->plan.request.limits, error);
+    return call->run.engine->accepts(language, &call->spec.request.limits, error);
 }
 
 /* The mounts are those that were opened with the sandbox, and are only borrowed. */
 static bool call_read(struct call *call, struct slice request, struct envelope *envelope, struct error *error)
 {
-    const struct plan *base = &call->lineage->plan;
-    struct plan *plan = &call->plan;
+    const struct spec *base = &call->lineage->spec;
+    struct spec *spec = &call->spec;
     if (!run_read(&call->run, request, envelope, error) || !check_request(call, error))
         return false;
-    mount_wishes_free(&plan->request.mounts);
-    if (!plan_grant(plan, call->lineage->policy, call->lineage->supervisor->folder, error))
+    mount_wishes_free(&spec->request.mounts);
+    if (!spec_grant(spec, call->lineage->policy, call->lineage->supervisor->folder, error))
         return false;
-    plan->grants.mounts = base->grants.mounts;
-    plan->grants.mount_count = base->grants.mount_count;
-    buffer_append(&plan->mount_paths, buffer_slice(&base->mount_paths));
-    plan->recipe = base->recipe;
+    spec->grants.mounts = base->grants.mounts;
+    spec->grants.mount_count = base->grants.mount_count;
+    buffer_append(&spec->mount_paths, buffer_slice(&base->mount_paths));
+    spec->recipe = base->recipe;
     return true;
 }
 
 static bool call_make(struct call *call, struct slice state, struct envelope *envelope, struct error *error)
 {
     const struct body *body = call->body;
-    call->plan.recipe.packages = body->set.folder.length ? &body->set : NULL;
-    call->plan.request.seed = body->seed;
-    call->stay = (struct stay){body->residence, call->lineage->plan.request.idle_timeout, body->copy, state,
+    call->spec.recipe.packages = body->set.folder.length ? &body->set : NULL;
+    call->spec.request.seed = body->seed;
+    call->stay = (struct stay){body->residence, call->lineage->spec.request.idle_timeout, body->copy, state,
                                buffer_slice(&call->members)};
     return (!call->members.failed || fail_no_memory(error)) && run_execute(&call->run, envelope, error);
 }
@@ -104,9 +104,9 @@ bool body_call(const struct lineage *lineage, struct body *body, const char *kin
     struct operation operation;
     bool ran = operation_begin(&operation, lineage, kind, NULL, error) &&
                call_read(&call, slice_of("{\"timeout\":\"60s\",\"cpu\":\"60s\"}"), &envelope, error);
-    call.plan.request.limits.fuel = 0;
+    call.spec.request.limits.fuel = 0;
     /* An earlier call may have been given more than the settings' own. */
-    call.plan.request.limits.ram = larger(call.plan.request.limits.ram, body->most_ram);
+    call.spec.request.limits.ram = larger(call.spec.request.limits.ram, body->most_ram);
     ran = ran && call_make(&call, state, &envelope, error);
     call_end(&call, &envelope, ran ? &(struct error){0} : error);
     operation_end(&operation, &envelope);
@@ -161,7 +161,7 @@ static bool take_in(const struct lineage *lineage, struct body *body, struct bod
     char path[64];
     snprintf(path, sizeof path, LATE_PACKAGES "%" PRIu64, ++residence->last_number);
     buffer_format(&text, ",\"new_packages\":\"%s\"", path);
-    if (lineage->engine->attach(residence->sandbox, larger_body->set.folder.data, path, error))
+    if (lineage->engine->attach(residence->container, larger_body->set.folder.data, path, error))
         return body_call(lineage, body, "add_packages", buffer_text(&text), (struct slice){0}, cancel, is_kept, error);
     if (error->type == ERROR_SANDBOX_GONE)
         residence_destroy(residence);
@@ -172,9 +172,9 @@ static bool add_packages(struct call *call, bool *is_kept, struct error *error)
 {
     struct body *body = call->body;
     struct body grown = {.seed = body->seed + 1, .most_ram = body->most_ram};
-    if (!call->plan.request.packages)
+    if (!call->spec.request.packages)
         return true;
-    bool done = join_packages(body, call->plan.request.packages, &grown.packages, error);
+    bool done = join_packages(body, call->spec.request.packages, &grown.packages, error);
     SCOPED_JSON yyjson_doc *entries =
         done && grown.packages.length ? json_parse(buffer_slice(&grown.packages), "packages", error) : NULL;
     if (entries)
@@ -199,7 +199,7 @@ static bool add_packages(struct call *call, bool *is_kept, struct error *error)
 
 static bool add_command(struct call *call, bool is_exec, struct error *error)
 {
-    const struct request *request = &call->plan.request;
+    const struct request *request = &call->spec.request;
     if (!is_exec)
         return (!request->command && !request->cwd.length) ||
                fail(error, ERROR_INVALID_REQUEST, "command and cwd are for exec, not for run");
@@ -209,7 +209,7 @@ static bool add_command(struct call *call, bool is_exec, struct error *error)
         fail(error, ERROR_UNAVAILABLE, "the wasm engine runs no other programs");
         return with_hint(error, "open the sandbox with the process engine");
     }
-    if (call->run.engine->is_machine && is_script(call->plan.source.language)) {
+    if (call->run.engine->is_machine && is_script(call->spec.source.language)) {
         fail(error, ERROR_UNAVAILABLE, "on the vm engine, Deno may start no other program");
         return with_hint(error, "open the sandbox for python or shell");
     }
@@ -221,11 +221,11 @@ static bool add_command(struct call *call, bool is_exec, struct error *error)
         buffer_append_text(&call->members, ",\"cwd\":");
         json_write_string(&call->members, request->cwd);
     }
-    call->plan.source.name = slice_of("the command");
+    call->spec.source.name = slice_of("the command");
     /* Code keeps the variables of earlier calls, but a command starts afresh. */
     if (request_asks(request, "env_variables"))
-        variables_inherit(&call->plan.environment, buffer_slice(&call->lineage->plan.environment));
-    return variables_check_size(&call->plan.environment, error);
+        variables_inherit(&call->spec.environment, buffer_slice(&call->lineage->spec.environment));
+    return variables_check_size(&call->spec.environment, error);
 }
 
 /* The runner's result is the command's exit status. */
@@ -261,12 +261,12 @@ void live_run(struct live *live, struct slice request, bool is_exec, const struc
     }
     bool ran = call_read(&call, request, envelope, &error) && add_command(&call, is_exec, &error) &&
                add_packages(&call, &is_kept, &error);
-    live->body.most_ram = larger(live->body.most_ram, call.plan.request.limits.ram);
+    live->body.most_ram = larger(live->body.most_ram, call.spec.request.limits.ram);
     ran = ran && call_make(&call, (struct slice){0}, envelope, &error);
     if (ran && is_exec)
         take_status(&envelope->outcome);
     if (!envelope->outcome.state) {
-        is_kept = is_kept && live->body.residence->sandbox;
+        is_kept = is_kept && live->body.residence->container;
         envelope->outcome.state = is_kept ? STATE_KEPT : STATE_LOST;
         envelope->outcome.teardown = is_kept ? TEARDOWN_PENDING : TEARDOWN_NONE;
     }

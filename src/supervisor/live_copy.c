@@ -4,10 +4,10 @@
 
 bool body_export(const struct lineage *lineage, struct body *body, struct buffer *state, struct error *error)
 {
-    const struct limits *limits = &lineage->plan.request.limits;
+    const struct limits *limits = &lineage->spec.request.limits;
     uint64_t most = smaller(larger(limits->ram, body->most_ram) + limits->disk + 64 * MEGABYTE, GIGABYTE);
     int status = 0;
-    if (!residence_send(body->residence, &(struct errand){ERRAND_EXPORT}, most, state, &status, error))
+    if (!residence_send(body->residence, &(struct control){CONTROL_EXPORT}, most, state, &status, error))
         return false;
     if (status == ENOMEM)
         return fail(error, ERROR_MEMORY_LIMIT, "the sandbox holds too much to be copied; the limit is 1 GB");
@@ -19,7 +19,7 @@ bool body_start(const struct lineage *lineage, struct body *body, const char *ki
                 struct slice state, int cancel, struct error *error)
 {
     bool is_kept = false;
-    body->residence = residence_make(lineage->engine, &lineage->plan, &lineage->supervisor->open_files);
+    body->residence = residence_make(lineage->engine, &lineage->spec, &lineage->supervisor->open_files);
     return (body->residence || fail_no_memory(error)) &&
            body_call(lineage, body, kind, members, state, cancel, &is_kept, error);
 }
@@ -32,14 +32,14 @@ static bool fork_process(const struct lineage *lineage, struct body *body, struc
         fail(error, ERROR_UNAVAILABLE, "a virtual machine is never copied: each sandbox has one of its own");
         return with_hint(error, "snapshot and fork are for the wasm and process engines");
     }
-    if (lineage->plan.source.language != LANGUAGE_PYTHON) {
+    if (lineage->spec.source.language != LANGUAGE_PYTHON) {
         fail(error, ERROR_UNAVAILABLE, "%s cannot be copied",
-             lineage->plan.source.language == LANGUAGE_SHELL ? "a shell" : "Deno");
+             lineage->spec.source.language == LANGUAGE_SHELL ? "a shell" : "Deno");
         return with_hint(error, "snapshot and fork are for Python on wasm and process, and JavaScript on wasm");
     }
     SCOPED_BUFFER struct buffer answer = {0};
     int status = 0;
-    struct errand adoption = {ERRAND_ADOPT, ++residence->last_number};
+    struct control adoption = {CONTROL_ADOPT, ++residence->last_number};
     if (!body_call(lineage, body, "copy", ",\"fork\":true", (struct slice){0}, cancel, is_kept, error) ||
         !residence_send(residence, &adoption, 0, &answer, &status, error))
         return false;
@@ -59,7 +59,7 @@ static bool copy_body(struct live *live, bool as_snapshot, int cancel, struct bo
     struct body *body = &live->body;
     if (!live_take(live, cancel, error))
         return false;
-    *copy = (struct body){.seed = (lineage->plan.request.seed + ++lineage->copies_made) * UINT64_C(0x9E3779B97F4A7C15),
+    *copy = (struct body){.seed = (lineage->spec.request.seed + ++lineage->copies_made) * UINT64_C(0x9E3779B97F4A7C15),
                           .most_ram = body->most_ram};
     buffer_append(&copy->packages, buffer_slice(&body->packages));
     buffer_append(&copy->set.folder, buffer_slice(&body->set.folder));
@@ -92,7 +92,7 @@ struct live *live_copy(struct live *live, bool as_snapshot, int cancel, struct e
         free(copy);
         return NULL;
     }
-    live->lineage->holders++;
+    live->lineage->references++;
     *copy = (struct live){PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP, .lineage = live->lineage, body, as_snapshot,
                           .last_used = clock_now()};
     memcpy(copy->id, envelope->run_id, sizeof copy->id);

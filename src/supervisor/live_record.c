@@ -4,14 +4,14 @@
 
 static bool can_change_host(const struct lineage *lineage)
 {
-    const struct grants *grants = &lineage->plan.grants;
+    const struct grants *grants = &lineage->spec.grants;
     for (size_t i = 0; i < grants->mount_count; i++)
         if (grants->mounts[i].is_writable)
             return true;
     return false;
 }
 
-static void describe(struct buffer *out, const struct lineage *lineage, const char *kind, const struct errand *write)
+static void describe(struct buffer *out, const struct lineage *lineage, const char *kind, const struct control *write)
 {
     buffer_format(out, "{\"kind\":\"%s\",\"sandbox\":\"%s\"", kind, lineage->id);
     if (write) {
@@ -22,7 +22,7 @@ static void describe(struct buffer *out, const struct lineage *lineage, const ch
 }
 
 bool operation_begin(struct operation *operation, const struct lineage *lineage, const char *kind,
-                     const struct errand *write, struct error *error)
+                     const struct control *write, struct error *error)
 {
     *operation = (struct operation){.began = clock_now()};
     if (!can_change_host(lineage))
@@ -39,15 +39,15 @@ bool operation_begin(struct operation *operation, const struct lineage *lineage,
         return true;
 
     SCOPED_BUFFER struct buffer description = {0};
-    struct record *record = &operation->record;
+    struct run_entry *entry = &operation->entry;
     describe(&description, lineage, kind, write);
-    *record = (struct record){.token = lineage->token,
-                              .request = digest_of(buffer_slice(&description)),
-                              .source = digest_of((struct slice){"", 0}),
-                              .policy = lineage->policy->digest};
-    buffer_format(&record->opening, "\"operation\":%s", buffer_text(&description));
+    *entry = (struct run_entry){.token = lineage->token,
+                                .request = digest_of(buffer_slice(&description)),
+                                .source = digest_of((struct slice){"", 0}),
+                                .policy = lineage->policy->digest};
+    buffer_format(&entry->opening, "\"operation\":%s", buffer_text(&description));
     return (!description.failed || fail_no_memory(error)) &&
-           record_begin(lineage->supervisor->ledger, record, operation->run_id, error);
+           run_entry_begin(lineage->supervisor->ledger, entry, operation->run_id, error);
 }
 
 void operation_end(struct operation *operation, struct envelope *envelope)
@@ -56,11 +56,11 @@ void operation_end(struct operation *operation, struct envelope *envelope)
     struct error unrecorded;
     if (supervisor) {
         memcpy(envelope->run_id, operation->run_id, sizeof envelope->run_id);
-        envelope->duration = operation->lineage->plan.request.seeded ? 0 : clock_now() - operation->began;
-        if (operation->record.has_begun && !record_end(supervisor->ledger, &operation->record, envelope, &unrecorded))
+        envelope->duration = operation->lineage->spec.request.seeded ? 0 : clock_now() - operation->began;
+        if (operation->entry.has_begun && !run_entry_end(supervisor->ledger, &operation->entry, envelope, &unrecorded))
             outcome_fail(&envelope->outcome, &unrecorded);
         run_log_add(supervisor->log, envelope, NULL, buffer_slice(&operation->title));
     }
-    record_free(&operation->record);
+    run_entry_free(&operation->entry);
     buffer_free(&operation->title);
 }

@@ -5,8 +5,8 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "broker/grants.h"
-#include "broker/mcp.h"
-#include "model/ceiling.h"
+#include "broker/mcp/client.h"
+#include "model/policy/ceiling.h"
 #include "supervisor/toml.h"
 
 static void from_folder(struct buffer *path, const struct policy *policy)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/policy.h"
+#include "model/policy/policy.h"
 
 /* Reads a policy file into an empty policy, finds its programs and takes its secrets from the environment.
  * An error gives the file and the line. Free the policy either way. */

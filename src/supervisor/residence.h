@@ -5,13 +5,13 @@
 #include <pthread.h>
 
 #include "broker/mount_server.h"
-#include "supervisor/plan.h"
+#include "supervisor/spec.h"
 
 struct residence {
-    pthread_mutex_t turn; /* held for each call and errand; it guards all but `residents` */
+    pthread_mutex_t turn; /* held for each call and control request; it guards all but `residents` */
     atomic_size_t residents;
     const struct engine *engine;
-    struct sandbox *sandbox; /* NULL before the first call, and once destroyed */
+    struct container *container; /* NULL before the first call, and once destroyed */
     struct hold hold;
     struct mount_usage mount_usage;
     struct mount_server mounts;
@@ -31,13 +31,13 @@ struct stay {
 };
 
 /* With one resident. NULL without memory. */
-MUST_CHECK struct residence *residence_make(const struct engine *engine, const struct plan *plan,
+MUST_CHECK struct residence *residence_make(const struct engine *engine, const struct spec *spec,
                                             struct open_files *open_files);
 
 /* Destroys the sandbox, with every copy in it. True on evidence that it is gone. */
 bool residence_destroy(struct residence *residence);
 
-/* Ends a copy in the middle of its call, and spares the others if the holder can. True as above. */
+/* Ends a copy in the middle of its call, and spares the others if the init can. True as above. */
 bool residence_abandon(struct residence *residence, uint64_t copy);
 
 /* Gives back the turn. */
@@ -46,7 +46,7 @@ void residence_let_go(struct residence *residence);
 /* Ends one resident's copy, and frees the residence after the last. The caller does not hold the turn. */
 bool residence_leave(struct residence *residence, uint64_t copy, bool is_there);
 
-/* Appends the errand's answer, or for ERRAND_EXPORT the state, of `most` bytes at most. `*status` is its errno. False
- * if the sandbox has gone. */
-MUST_CHECK bool residence_send(struct residence *residence, const struct errand *errand, uint64_t most,
+/* Appends the control request's answer, or for CONTROL_EXPORT the state, of `most` bytes at most. `*status` is its
+ * errno. False if the sandbox has gone. */
+MUST_CHECK bool residence_send(struct residence *residence, const struct control *control, uint64_t most,
                                struct buffer *answer, int *status, struct error *error);

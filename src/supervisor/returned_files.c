@@ -61,6 +61,6 @@ bool returned_files_take(struct returned_files *files, const struct job *job, st
     /* An omitted name is only shown, and one more than the limit stands for all the rest. */
     bool is_sound = is_omitted ? name.length < MAX_PATH_LENGTH : value_is_file_name(name);
     if (!is_sound || !frame_is_spent(&frame) || ++files->count > (uint64_t)MAX_FILES_COUNT + is_omitted)
-        return fail(error, ERROR_INTERNAL, "the sandbox's holder sent a file that it should not have");
+        return fail(error, ERROR_INTERNAL, "the sandbox's init sent a file that it should not have");
     return is_omitted ? add_omission(job, name, size, error) : add_file(files, job, name, contents, error);
 }

@@ -1,4 +1,4 @@
-/* Takes the files that a holder sends into the outcome's `files` and `files_omitted`. */
+/* Takes the files that an init sends into the outcome's `files` and `files_omitted`. */
 #pragma once
 
 #include "supervisor/job.h"

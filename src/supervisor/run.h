@@ -4,7 +4,7 @@
 #include "supervisor/job.h"
 
 /* `run` must not move afterwards. */
-void run_begin(struct run *run, struct supervisor *supervisor, const struct run_options *options, struct plan *plan);
+void run_begin(struct run *run, struct supervisor *supervisor, const struct run_options *options, struct spec *spec);
 
 /* Anything that can spend, or needs a person, is in the ledger. So is all that a token does. */
 bool run_is_recorded(const struct run_options *options);

@@ -42,7 +42,7 @@ static size_t list_wasm_parts(const struct recipe *recipe, const char *folder, s
 static size_t list_native_parts(const struct recipe *recipe, const char *folder, struct part *parts)
 {
     size_t count = 0;
-    parts[count++] = (struct part){"nursery", {folder, "/cloche-nursery", ""}};
+    parts[count++] = (struct part){"zygote", {folder, "/cloche-nursery", ""}};
     if (recipe->language == LANGUAGE_PYTHON) {
         parts[count++] = (struct part){"runner", {folder, "/python", ""}, true};
     } else if (recipe->language == LANGUAGE_SHELL) {
@@ -73,7 +73,7 @@ static size_t list_machine_parts(const struct recipe *recipe, struct part *parts
 
 static size_t list_parts(const struct run *run, struct part *parts)
 {
-    const struct recipe *recipe = &run->plan->recipe;
+    const struct recipe *recipe = &run->spec->recipe;
     const char *folder = run->supervisor->folder;
     size_t count = run->engine->is_machine
                        ? list_machine_parts(recipe, parts)
@@ -146,7 +146,7 @@ static struct runtime *find_or_add(struct runtimes *known, struct slice key)
 
 static bool describe(const struct run *run, bool is_afresh, struct buffer *json, struct error *error)
 {
-    const struct recipe *recipe = &run->plan->recipe;
+    const struct recipe *recipe = &run->spec->recipe;
     struct runtimes *known = &run->supervisor->runtimes;
     SCOPED_BUFFER struct buffer key = {0};
     frame_put_number(&key, recipe->language);
@@ -169,7 +169,7 @@ static bool describe(const struct run *run, bool is_afresh, struct buffer *json,
 
 bool runtime_describe(const struct run *run, struct buffer *json, struct error *error)
 {
-    const struct frozen_parts *frozen = run->plan->request.frozen;
+    const struct plan_parts *frozen = run->spec->request.frozen;
     size_t start = json->length;
     if (!describe(run, frozen, json, error))
         return false;

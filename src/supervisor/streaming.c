@@ -20,7 +20,7 @@ static void show(struct run *run, int stream, struct slice bytes)
 /* Which test's output the envelope will hold is known only at the end. */
 static bool is_streamed(const struct run *run)
 {
-    return run->options->on_output && !run->plan->request.tests;
+    return run->options->on_output && !run->spec->request.tests;
 }
 
 void streaming_reset(struct run *run)

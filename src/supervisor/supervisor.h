@@ -7,7 +7,7 @@
 #include "engine/engine.h"
 #include "engine/interpreter.h"
 #include "ledger/run_log.h"
-#include "model/policy.h"
+#include "model/policy/policy.h"
 #include "source/rust.h"
 #include "supervisor/runtime.h"
 
@@ -49,12 +49,12 @@ struct run_options {
     output_handler *on_output;
     task_handler *on_task;
     void *context;
-    const struct policy *policy; /* may be NULL */
-    bool is_own;                 /* Cloche's own code, which is not recorded, and so reaches no tool or host */
-    const struct token *token;   /* whose policy that is; NULL for a local caller */
-    const struct petition *plan; /* if this is its attempt */
-    bool is_from_console;        /* the operator's, which is recorded even without a token */
-    petition_handler *on_petition;
+    const struct policy *policy;         /* may be NULL */
+    bool is_own;                         /* Cloche's own code, which is not recorded, and so reaches no tool or host */
+    const struct token *token;           /* whose policy that is; NULL for a local caller */
+    const struct approval_request *plan; /* if this is its attempt */
+    bool is_from_console;                /* the operator's, which is recorded even without a token */
+    waiting_handler *on_waiting;
     struct slice cell; /* JSON, for a live Python call that is a notebook's cell: see docs/protocol.md */
 };
 

@@ -6,7 +6,7 @@
 
 static struct slice name_of(const struct job *job)
 {
-    return job->parent ? slice_of(job->envelope->task_name) : job->run->plan->source.name;
+    return job->parent ? slice_of(job->envelope->task_name) : job->run->spec->source.name;
 }
 
 bool verdict_on_limit(const struct job *job, enum ending ending, struct error *error)
@@ -76,7 +76,7 @@ void verdict_on_report(const struct job *job, const struct report *report, const
     /* Rust's runner can end only by exiting. */
     bool has_finished =
         report->ending == ENDING_FINISHED || (report->ending == ENDING_EXITED && report->exit_status == 0 &&
-                                              job->run->plan->source.language == LANGUAGE_RUST);
+                                              job->run->spec->source.language == LANGUAGE_RUST);
     if (has_finished && claims->answered) {
         if (outcome->failure.type == ERROR_MEMORY_LIMIT)
             name_memory_limit(job, &outcome->failure);
@@ -108,7 +108,7 @@ void verdict_on_report(const struct job *job, const struct report *report, const
         fail(&error, ERROR_TASK, "%.*s", length, detail);
         break;
     case ENDING_FAULT:
-        fail(&error, ERROR_INTERNAL, "the sandbox's holder failed: %.*s", length, detail);
+        fail(&error, ERROR_INTERNAL, "the sandbox's init failed: %.*s", length, detail);
         break;
     default:
         verdict_on_limit(job, report->ending, &error);

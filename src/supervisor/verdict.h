@@ -1,4 +1,4 @@
-/* How an attempt ended. What the holder saw from outside wins over what the runner claimed. */
+/* How an attempt ended. What the init saw from outside wins over what the runner claimed. */
 #pragma once
 
 #include "supervisor/claims.h"

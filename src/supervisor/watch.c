@@ -26,7 +26,7 @@ static uint64_t grace(const struct watch *watch)
 
 static uint64_t cpu_clock(const struct watch *watch)
 {
-    return watch->job->run->engine->cpu_clock(watch->sandbox);
+    return watch->job->run->engine->cpu_clock(watch->container);
 }
 
 void watch_start(struct watch *watch)
@@ -56,7 +56,7 @@ void watch_wind_down(struct watch *watch)
     watch->next_cpu_check = NEVER;
 }
 
-/* While a slow reader holds this thread, the holder's word that it ended in time waits unread. */
+/* While a slow reader holds this thread, the init's word that it ended in time waits unread. */
 uint64_t watch_deadline_for_calls(const struct watch *watch)
 {
     return watch->deadline + (watch->job->run->reader_time - watch->reader_time);
@@ -93,7 +93,7 @@ bool watch_check(struct watch *watch, struct error *error)
         return verdict_on_limit(job, ENDING_TIMEOUT, error);
     if (watch->must_call_time && run_time >= watch_deadline_for_calls(watch)) {
         watch->must_call_time = false;
-        if (!run->engine->send(watch->sandbox, FRAME_TIME_UP, (struct slice){0}))
+        if (!run->engine->send(watch->container, FRAME_TIME_UP, (struct slice){0}))
             return verdict_on_limit(job, ENDING_TIMEOUT, error);
     }
     if (now >= watch->next_cpu_check) {
@@ -101,7 +101,7 @@ bool watch_check(struct watch *watch, struct error *error)
         uint64_t left = run->cpu + GRACE - smaller(run->cpu, run->cpu_spent);
         watch->next_cpu_check = now + (job->tasks ? TREE_TICK : smaller(left, GRACE));
     }
-    /* Alone, the holder is about to stop the code itself. */
+    /* Alone, the init is about to stop the code itself. */
     uint64_t spent = run->cpu_spent;
     bool is_alone = spent == watch->cpu_charged;
     return !watch->is_counting || spent < run->cpu + (is_alone ? grace(watch) : 0) ||

@@ -1,9 +1,9 @@
 /* An attempt's time limits, by the supervisor's own clocks.
  *
- * The holder keeps them itself, to a fraction of a millisecond. The supervisor does not rely on that: it kills a
- * holder that overruns. It alone can hold the CPU time of a whole tree of tasks.
+ * The init keeps them itself, to a fraction of a millisecond. The supervisor does not rely on that: it kills an
+ * init that overruns. It alone can hold the CPU time of a whole tree of tasks.
  *
- * Only the supervisor knows when a run is parked. So it keeps the timeout of one that may be, and tells the holder when
+ * Only the supervisor knows when a run is parked. So it keeps the timeout of one that may be, and tells the init when
  * that is up. */
 #pragma once
 
@@ -11,10 +11,10 @@
 
 struct watch {
     struct job *job;
-    struct sandbox *sandbox;
+    struct container *container;
     uint64_t timeout;
     bool is_counting;
-    bool must_call_time;  /* the holder has no deadline, and has not been told that its time is up */
+    bool must_call_time;  /* the init has no deadline, and has not been told that its time is up */
     uint64_t deadline;    /* the limit itself, on run_now(); the kill comes a little later */
     uint64_t reader_time; /* the run's, when the deadline was set */
     uint64_t cpu_start;
@@ -42,5 +42,5 @@ uint64_t watch_deadline_for_calls(const struct watch *watch);
 /* False, with the limit's error, if the sandbox is to be killed. */
 MUST_CHECK bool watch_check(struct watch *watch, struct error *error);
 
-/* Returns the CPU time used: by the holder's report, if there is one. */
+/* Returns the CPU time used: by the init's report, if there is one. */
 uint64_t watch_finish(struct watch *watch, const struct report *report);

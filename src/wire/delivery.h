@@ -1,6 +1,6 @@
 /* Which of the files that a guest has left go back to the supervisor, the same on every engine.
  *
- * A holder adds what it finds, first in output/ and then in the rest of the working folder. Each is then sent, or named
+ * An init adds what it finds, first in output/ and then in the rest of the working folder. Each is then sent, or named
  * as omitted. */
 #pragma once
 
@@ -10,7 +10,7 @@ struct found_file {
     struct found_file *next;
     struct slice name; /* as in the envelope; it ends in a NUL */
     uint64_t size;
-    const void *source; /* the holder's own */
+    const void *source; /* the init's own */
     bool is_output;
     bool is_omitted;
 };

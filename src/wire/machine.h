@@ -1,4 +1,4 @@
-/* What the supervisor and the init of a virtual machine say besides a holder's frames, which pass through the init.
+/* What the supervisor and the init of a virtual machine say besides an init's frames, which pass through the init.
  * docs/protocol.md has their order. */
 #pragma once
 

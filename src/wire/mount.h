@@ -1,4 +1,4 @@
-/* A call on a mounted folder, from a holder that opens no host path to the broker that does. */
+/* A call on a mounted folder, from an init that opens no host path to the broker that does. */
 #pragma once
 
 #include "wire/frame.h"

@@ -9,9 +9,9 @@
 #define HELPER_CHANNEL_FD 3
 #define HELPER_LIFELINE_FD 4
 
-/* The descriptors of a runner: its channel and, where it is a process, its line to the holder. */
+/* The descriptors of a runner: its channel and, where it is a process, its line to the init. */
 #define RUNNER_CHANNEL_FD 6
-#define RUNNER_HOLDER_FD 7
+#define RUNNER_INIT_FD 7
 
 /* What a runner says on that line, a byte each. */
 enum runner_word {
@@ -66,7 +66,7 @@ enum frame_type {
     FRAME_READY = 32,
     FRAME_UNAVAILABLE = 33,
 
-    /* Between the supervisor and the holder of a sandbox. */
+    /* Between the supervisor and the init of a sandbox. */
     FRAME_START = 40,
     FRAME_STARTED = 41,
     FRAME_STDOUT = 42,
@@ -80,8 +80,8 @@ enum frame_type {
     FRAME_ENTERED = 50,
     FRAME_USAGE = 51,
     FRAME_INTERRUPT = 52,
-    FRAME_ERRAND = 53,
-    FRAME_ERRAND_DONE = 54,
+    FRAME_CONTROL = 53,
+    FRAME_CONTROL_DONE = 54,
     FRAME_ABANDON = 55,
     FRAME_TIME_UP = 56,
     FRAME_TAPE = 57,
@@ -98,11 +98,11 @@ enum frame_type {
     FRAME_QUERY_FAILED = 74,
     FRAME_QUERY_DENIED = 75,
 
-    /* Between the supervisor, a nursery and its template. These carry descriptors. */
+    /* Between the supervisor, a zygote and its template. These carry descriptors. */
     FRAME_BLUEPRINT = 80,
     FRAME_ORDER = 81,
     FRAME_TREES = 82,
-    FRAME_CRADLE = 83,
+    FRAME_FORK = 83,
 
     /* Between the supervisor and the init of a virtual machine. */
     FRAME_WAKE = 96,
@@ -128,7 +128,7 @@ enum isolation {
     ISOLATION_WORKER = 1 << 8, /* a browser's */
 };
 
-/* Why a sandbox ended, as its holder saw it. Recordings hold these numbers. */
+/* Why a sandbox ended, as its init saw it. Recordings hold these numbers. */
 enum ending {
     ENDING_NONE,
     ENDING_FINISHED, /* the program came to its end */
@@ -141,7 +141,7 @@ enum ending {
     ENDING_FILES,       /* it left too much in output/ */
     ENDING_REJECTED,    /* the module does not compile or link */
     ENDING_NO_ENTRY,    /* it lacks the entry, or the arguments do not fit that */
-    ENDING_FAULT,       /* the holder failed */
+    ENDING_FAULT,       /* the init failed */
     ENDING_DISK,        /* it wrote too much where the kernel could not refuse that */
     ENDING_PROCESSES,   /* the same, for its threads */
     ENDING_BROKE_RULE,  /* the detail says which */

@@ -11,8 +11,8 @@ foreach(source ${sources})
 endforeach()
 
 # Only its bookkeeping is used, and the linker drops the rest.
-set(nursery ${PROJECT_SOURCE_DIR}/src/engine/process/nursery)
-target_sources(test_copies PRIVATE ${nursery}/copies.c ${nursery}/meter.c)
+set(zygote ${PROJECT_SOURCE_DIR}/src/engine/process/zygote)
+target_sources(test_copies PRIVATE ${zygote}/init/copies.c ${zygote}/init/meter.c)
 
 # The sanitized command preloads the plain build's.
 if(NOT CLOCHE_SANITIZE)

@@ -1,8 +1,8 @@
-/* The holder's account of which processes are parked. To have the kernel give an id out again would take as many
+/* The init's account of which processes are parked. To have the kernel give an id out again would take as many
  * forks as it has ids, so the ids here are made up, and nothing is signalled. */
 #include "testing.h"
 
-#include "engine/process/nursery/copies.h"
+#include "engine/process/zygote/init/copies.h"
 
 /* A new process with that id is the active copy's: it must be woken, metered and killed with that. */
 TEST(the_id_of_a_parked_process_that_has_died_is_parked_no_more)

@@ -1,6 +1,6 @@
 #include "testing.h"
 
-#include "model/echoes.h"
+#include "model/secrets/echoes.h"
 
 /* It is longer than a word of the masks, and starts as "\n" ends. */
 #define SECRET "npm_0123456789 \\n%41&amp;\xC3\xA9\xF0\x9F\x94\x91+abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"

@@ -1,7 +1,7 @@
 /* The classification of addresses and the matching of entries, as pure functions: nothing is contacted. */
 #include "testing.h"
 
-#include "model/hosts.h"
+#include "model/request/hosts.h"
 
 static bool is_public(const char *text)
 {

@@ -1,6 +1,6 @@
 #include "testing.h"
 
-#include "model/money.h"
+#include "model/policy/money.h"
 
 TEST(an_amount_is_read_exactly)
 {

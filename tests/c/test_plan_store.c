@@ -6,7 +6,7 @@
 #include "authority/approval.h"
 #include "base/tree.h"
 #include "ledger/home.h"
-#include "supervisor/frozen.h"
+#include "supervisor/plans/plan.h"
 
 #define PLANS 8
 
@@ -53,13 +53,13 @@ static int count_subjects(unsigned event, void *context, void *statement, void *
 static void add_plan(struct ledger *ledger, int number, int parts)
 {
     struct error error;
-    struct petition plan = {.is_plan = true};
+    struct approval_request plan = {.is_plan = true};
     buffer_append_text(&plan.subject, "{\"input\":{\"stored\":{\"leftover\":1}},\"stored\":{");
     for (int part = 0; part < parts; part++)
         buffer_format(&plan.subject, "%s\"%d-%d\":1", part ? "," : "", number, part);
     buffer_append_text(&plan.subject, "}}");
     assert_true(approval_ask(ledger, NULL, 600 * SECOND, &plan, &error));
-    petition_free(&plan);
+    approval_request_free(&plan);
 }
 
 /* What a sweep asks of the ledger, when each plan that is waiting has so many parts in the store. */
@@ -80,7 +80,7 @@ static struct work sweep_with(int parts)
 
     sqlite3_progress_handler(home.ledger.database.connection, 1, count_step, &work);
     sqlite3_trace_v2(home.ledger.database.connection, SQLITE_TRACE_STMT, count_subjects, &work);
-    frozen_tidy(&home.ledger);
+    plan_tidy(&home.ledger);
     for (size_t i = 0; i < COUNT_OF(names); i++)
         assert_int_equal(faccessat(store, names[i], F_OK, 0) == 0, i > 0);
     home_close(&home);
@@ -95,7 +95,7 @@ TEST(a_sweep_holds_the_ledger_for_one_plan_at_a_time_and_parses_outside)
     assert_int_equal(many.most_subjects, 1);
 }
 
-static bool use(struct ledger *ledger, const struct petition *plan, const char *run_id, struct error *error)
+static bool use(struct ledger *ledger, const struct approval_request *plan, const char *run_id, struct error *error)
 {
     assert_true(ledger_begin(ledger, LEDGER_WRITE, error));
     return ledger_end(ledger, approval_use(ledger, plan, run_id, error), error);
@@ -106,14 +106,14 @@ TEST(of_two_attempts_that_saw_an_approval_only_one_uses_it)
 {
     struct home home;
     struct error error;
-    struct petition plan = {.is_plan = true};
+    struct approval_request plan = {.is_plan = true};
     home_open(&home);
     buffer_append_text(&plan.subject, "{}");
     assert_true(approval_ask(&home.ledger, NULL, 600 * SECOND, &plan, &error));
     assert_true(approval_answer(&home.ledger, &plan, true, &error));
     bool first = use(&home.ledger, &plan, "first", &error);
     bool second = use(&home.ledger, &plan, "second", &error);
-    petition_free(&plan);
+    approval_request_free(&plan);
     home_close(&home);
     assert_true(first);
     assert_false(second);

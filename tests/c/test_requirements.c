@@ -1,6 +1,6 @@
 #include "testing.h"
 
-#include "model/requirements.h"
+#include "model/request/requirements.h"
 
 static bool normalise(const char *entries, struct buffer *out)
 {

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include "wire/channel.h"
-#include "wire/holder.h"
+#include "wire/init.h"
 
 TEST(a_frame_is_whole_only_at_its_last_byte)
 {

@@ -1,4 +1,4 @@
-/* What a guest may do to the host's folders: a holder's calls on a mount, and a virtual machine's changes. Each input
+/* What a guest may do to the host's folders: an init's calls on a mount, and a virtual machine's changes. Each input
  * gets a writable mount that has links leading out, beside a read-only one and a folder that is not mounted. */
 #include <fcntl.h>
 #include <stdio.h>

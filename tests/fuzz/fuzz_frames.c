@@ -4,14 +4,14 @@
 #include "fuzzing.h"
 #include "model/value.h"
 #include "server/mcp/result.h"
-#include "supervisor/recording.h"
+#include "supervisor/replay/recording.h"
 #include "supervisor/supervisor.h"
 
 /* With one process, tasks run in turn, and so can share the lines of the input. */
 #define REQUEST "{\"code\":\"\",\"engine\":\"wasm\",\"max_output\":300,\"max_retries\":1,\"max_processes\":1,\"seed\":1"
 #define POLICY "{\"max_retries\":1,\"secrets\":{\"KEY\":{\"from_env\":\"KEY\",\"hosts\":[]}}}"
 
-struct sandbox {
+struct container {
     struct frame_reader in;
     bool has_spoken;
 };
@@ -22,18 +22,18 @@ static struct slice lines;
 static bool is_native;
 static int sandboxes;
 
-static struct sandbox *start(struct engine_state *state, const struct recipe *recipe, const struct launch *launch,
-                             int cancel, struct hold *hold, struct error *error)
+static struct container *start(struct engine_state *state, const struct recipe *recipe, const struct launch *launch,
+                               int cancel, struct hold *hold, struct error *error)
 {
     (void)state, (void)recipe, (void)cancel, (void)hold, (void)error;
     CHECK(launch->ram <= 512 * MEGABYTE && launch->timeout <= 30 * SECOND && launch->mounts.length == 0);
     /* Only now, so that no Python is looked for. */
     engine.is_native = is_native;
     sandboxes++;
-    return calloc(1, sizeof(struct sandbox));
+    return calloc(1, sizeof(struct container));
 }
 
-static bool check_sent(struct sandbox *sandbox, enum frame_type type, struct slice bytes)
+static bool check_sent(struct container *sandbox, enum frame_type type, struct slice bytes)
 {
     (void)sandbox;
     struct frame_reader reader = {{(char *)bytes.data, bytes.length}, .limit = SIZE_MAX};
@@ -48,8 +48,8 @@ static bool check_sent(struct sandbox *sandbox, enum frame_type type, struct sli
     return true;
 }
 
-/* A runner's frame is wrapped as its holder would. Any other bytes of its can be given in a FRAME_CHANNEL. */
-static void next(struct sandbox *sandbox, struct wait wait, struct event *event, struct error *error)
+/* A runner's frame is wrapped as its init would. Any other bytes of its can be given in a FRAME_CHANNEL. */
+static void next(struct container *sandbox, struct wait wait, struct event *event, struct error *error)
 {
     event->type = EVENT_WOKEN;
     if (wait.wake && poll(&(struct pollfd){wait.wake, POLLIN}, 1, 0) > 0)
@@ -67,18 +67,18 @@ static void next(struct sandbox *sandbox, struct wait wait, struct event *event,
     CHECK(frame_reader_next(&sandbox->in, &frame) == FRAME_WHOLE);
     if (!line.length || !event_read(&frame, !sandbox->has_spoken, event)) {
         event->type = EVENT_LOST;
-        fail(error, ERROR_INTERNAL, "the holder broke the protocol");
+        fail(error, ERROR_INTERNAL, "the init broke the protocol");
     }
     sandbox->has_spoken = true;
 }
 
-static uint64_t cpu_clock(struct sandbox *sandbox)
+static uint64_t cpu_clock(struct container *sandbox)
 {
     (void)sandbox;
     return 0;
 }
 
-static bool destroy(struct sandbox *sandbox)
+static bool destroy(struct container *sandbox)
 {
     buffer_free(&sandbox->in.bytes);
     free(sandbox);

@@ -1,5 +1,5 @@
 /* MCP's messages: a client's, to Cloche's server; and a server's, to a guest's call of its tool. */
-#include "broker/mcp.h"
+#include "broker/mcp/client.h"
 #include "fuzzing.h"
 #include "network.h"
 #include "server/mcp/mcp.h"
@@ -30,22 +30,22 @@ static void stop(struct mcp_job *job)
 static bool answer(struct slice message, const struct rpc_headers *headers)
 {
     static const struct mcp_transport transport = {execute, .stop = stop};
-    static struct mcp_desk desk;
+    static struct mcp_job_table job_table;
     static struct policy policy;
     if (!policy.document)
         must_read_policy(&policy, "{\"engines\":[\"wasm\"]}");
-    struct mcp_job job = {.transport = &transport, .desk = &desk, .policy = &policy, .cancel = -1};
+    struct mcp_job job = {.transport = &transport, .job_table = &job_table, .policy = &policy, .cancel = -1};
     bool is_read = rpc_read(&job.rpc, message, headers);
     if (is_read && !job.rpc.id) {
-        desk_hear(&job);
+        job_table_hear(&job);
         rpc_free(&job.rpc);
         return true;
     }
     SCOPED_BUFFER struct buffer text = {0};
     job.can_prompt = is_read && rpc_client_prompts(&job.rpc);
-    desk_enter(&job);
+    job_table_enter(&job);
     mcp_answer(&job, &text);
-    CHECK(desk_leave(&job));
+    CHECK(job_table_leave(&job));
     SCOPED_JSON yyjson_doc *document = must_parse(&text);
     yyjson_val *root = yyjson_doc_get_root(document);
     bool has_result = yyjson_obj_get(root, "result");

@@ -1,6 +1,6 @@
 /* Policies, a line of children beneath one, and a request under the last of them. Each is a line of JSON. */
 #include "fuzzing.h"
-#include "model/ceiling.h"
+#include "model/policy/ceiling.h"
 
 #define MAX_GENERATIONS 4
 

@@ -1,7 +1,7 @@
 /* The scrubbing of secrets: any text, and a secret in any spelling within any text. */
 #include "base/text.h"
 #include "fuzzing.h"
-#include "model/scrub.h"
+#include "model/secrets/scrub.h"
 
 #define PLACEHOLDER "cloche-secret-KEY-placeholder"
 /* Each character that an escape can start with, text that looks escaped, and more than ASCII. */

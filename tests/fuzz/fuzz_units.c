@@ -1,7 +1,7 @@
 /* Sizes, durations, counts, money, requirements and mount strings. */
 #include "base/text.h"
 #include "fuzzing.h"
-#include "model/requirements.h"
+#include "model/request/requirements.h"
 #include "model/units.h"
 
 /* Whether libc reads the number at the start of `text` as about `amount` over `scale`. */

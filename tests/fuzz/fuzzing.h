@@ -2,7 +2,7 @@
  * first letter counts, and the rest is that part's. */
 #pragma once
 
-#include "model/policy.h"
+#include "model/policy/policy.h"
 #include "wire/frame.h"
 
 struct part {

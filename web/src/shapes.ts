@@ -122,7 +122,7 @@ export interface Plan {
   subject: { pure?: boolean; allowed_imports?: string[] };
 }
 
-export interface Petition extends Waiting {
+export interface ApprovalRequest extends Waiting {
   state: string;
   gate: Gate | null;
   plan: Plan | null;

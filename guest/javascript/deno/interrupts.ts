@@ -5,10 +5,10 @@
  */
 import { ignoreInterrupts } from "./system";
 
-/** In milliseconds. The holder allows a second in all. */
+/** In milliseconds. The init allows a second in all. */
 const PATIENCE = 150;
 const LOOK_EVERY = 50;
-/** A signal that is heard this early may have been meant for the call before. If it was not, the holder sends another. */
+/** A signal that is heard this early may have been meant for the call before. If it was not, the init sends another. */
 const TOO_EARLY = 30;
 const MOST_TO_START = 5000;
 

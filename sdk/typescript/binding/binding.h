@@ -29,7 +29,7 @@ struct tool {
 /* A run, or a sandbox with its copies and snapshots, shares one. The first job that has it builds it. */
 struct policy {
     struct host *host;
-    size_t holders;
+    size_t references;
     cloche_policy *built;
     char *path;
     size_t tool_count;
@@ -40,7 +40,7 @@ struct policy {
 struct handle {
     LIST_ENTRY(handle) link;
     struct host *host; /* NULL once what it held is freed */
-    size_t holders;
+    size_t references;
     struct policy *policy;
     cloche_sandbox *sandbox;
     cloche_snapshot *snapshot;

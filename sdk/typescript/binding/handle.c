@@ -3,7 +3,7 @@
 
 void policy_release(struct policy *policy)
 {
-    if (!policy || --policy->holders)
+    if (!policy || --policy->references)
         return;
     policy->host->library.policy_free(policy->built);
     for (size_t i = 0; i < policy->tool_count; i++) {
@@ -35,12 +35,12 @@ void handle_empty(struct handle *handle)
     handle->host->library.sandbox_free(handle->sandbox);
     policy_release(handle->policy);
     LIST_REMOVE(handle, link);
-    *handle = (struct handle){.holders = handle->holders};
+    *handle = (struct handle){.references = handle->references};
 }
 
 void handle_release(struct handle *handle)
 {
-    if (!handle || --handle->holders)
+    if (!handle || --handle->references)
         return;
     struct job *job = handle->host ? job_new(handle->host, FREE) : NULL;
     if (job) {

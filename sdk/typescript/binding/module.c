@@ -57,7 +57,7 @@ static struct handle *hold(napi_env env, napi_value value)
     struct handle **slot = (struct handle **)read_external(env, value);
     if (!slot || !*slot)
         return NULL;
-    (*slot)->holders++;
+    (*slot)->references++;
     return *slot;
 }
 
@@ -87,7 +87,7 @@ static bool read_operands(napi_env env, napi_value subject, napi_value operand, 
     if (!(job->subject = hold(env, subject)) || !job->subject->sandbox)
         return false;
     if ((job->policy = job->subject->policy))
-        job->policy->holders++;
+        job->policy->references++;
     if (job->operation == RESTORE)
         return (job->snapshot = hold(env, operand)) && job->snapshot->snapshot;
     return job->operation != WRITE_FILE ||

@@ -2,7 +2,7 @@
 
 import { Unsupported } from "./binary";
 import { type Bytes, Fields } from "./frames";
-import type { Holder } from "./holder";
+import type { Init } from "./init";
 import { Ending } from "./host";
 import { jspi, type Launch } from "./messages";
 import { fit, type Fitted, MOST_PAGES, PAGE_SIZE, REFUSED, type Signature } from "./module";
@@ -31,7 +31,7 @@ export abstract class Guest {
   warmPages = 0;
   protected exports: WebAssembly.Exports | undefined;
 
-  constructor(protected readonly holder: Holder) {}
+  constructor(protected readonly init: Init) {}
 
   get wasRefusedMemory(): boolean {
     return !!(this.exports?.[REFUSED] as WebAssembly.Global | undefined)?.value;
@@ -52,12 +52,12 @@ export class Interpreter extends Guest {
   #ram = 0;
 
   constructor(
-    holder: Holder,
+    init: Init,
     readonly module: WebAssembly.Module,
     readonly image: Bytes,
     readonly language: keyof typeof DEPTHS,
   ) {
-    super(holder);
+    super(init);
   }
 
   /** A memory's cap is fixed as it is made, so a spare is made for the default. */
@@ -73,7 +73,7 @@ export class Interpreter extends Guest {
       const address = stretches.number();
       bytes.set(stretches.bytes(), address);
     }
-    this.exports = (await WebAssembly.instantiate(this.module, this.holder.importsFor(memory))).exports;
+    this.exports = (await WebAssembly.instantiate(this.module, this.init.importsFor(memory))).exports;
     this.#ram = ram;
   }
 
@@ -126,7 +126,7 @@ export class Module extends Guest {
       throw new Refusal(Ending.Rejected, `the module is not valid: ${cause}`);
     }
     for (const { from, name, signature } of this.#fitted.imports) {
-      if (this.holder.offers(from, name, signature)) continue;
+      if (this.init.offers(from, name, signature)) continue;
       throw new Refusal(Ending.Rejected, `the module imports more than WASI preview 1: ${from}::${name}`);
     }
   }
@@ -148,7 +148,7 @@ export class Module extends Guest {
     const maximum = Math.min(most, Math.floor(ram / PAGE_SIZE));
     if (initial > maximum) throw new Refusal(Ending.Memory);
     // A module may have a start function, which is the user's code like any other.
-    const imports = this.holder.importsFor(new WebAssembly.Memory({ initial, maximum }));
+    const imports = this.init.importsFor(new WebAssembly.Memory({ initial, maximum }));
     this.exports = (await WebAssembly.instantiate(this.#compiled, imports)).exports;
     if (!entry) {
       await this.#callPlain("_start");
@@ -160,7 +160,7 @@ export class Module extends Guest {
     if (this.#fitted.exports.has("_initialize")) await this.#callPlain("_initialize");
     const returned = [await this.call(entry, ...values)].flat() as (number | bigint)[];
     const results = Array.from(signature.results, (type, index) => writeNumber(returned[index], type));
-    this.holder.return(results.length > 1 ? `[${results.join()}]` : (results[0] ?? "null"));
+    this.init.return(results.length > 1 ? `[${results.join()}]` : (results[0] ?? "null"));
     return Ending.Finished;
   }
 }

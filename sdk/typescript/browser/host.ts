@@ -1,4 +1,4 @@
-/** An instance of Cloche's own C, as a run's supervisor or a sandbox's holder. src/browser/page.h is the other side. */
+/** An instance of Cloche's own C, as a run's supervisor or a sandbox's init. src/browser/page.h is the other side. */
 
 import { type Bytes, Fields, textOf } from "./frames";
 
@@ -44,12 +44,12 @@ interface Exports {
   run_answer(call: number, answer: Answer): void;
   run_hear(): void;
   run_stop(ending: Ending): void;
-  holder_open(hasRunner: boolean): number;
-  holder_start(): void;
-  holder_arguments(): number;
-  holder_call: (call: number, guestPages: number) => number;
-  holder_return(): void;
-  holder_end(ending: Ending, guestPages: number): void;
+  init_open(hasRunner: boolean): number;
+  init_start(): void;
+  init_arguments(): number;
+  init_call: (call: number, guestPages: number) => number;
+  init_return(): void;
+  init_end(ending: Ending, guestPages: number): void;
 }
 
 const MOST_RANDOM = 65536;

@@ -8,9 +8,9 @@ import { report, sleep } from "./outlet";
 type Piece = Uint8Array | undefined;
 
 export interface Inlet {
-  /** Returns a promise only to a holder that suspends. */
+  /** Returns a promise only to an init that suspends. */
   wait(milliseconds: number): Piece | Promise<Piece>;
-  /** It is shown all that the holder sends while the guest runs. */
+  /** It is shown all that the init sends while the guest runs. */
   overhear?(frames: Bytes): void;
 }
 

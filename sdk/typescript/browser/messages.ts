@@ -40,7 +40,7 @@ export interface Provisions {
   compiled: Map<string, Compiled>;
 }
 
-/** The second message. Any later one is a piece of the frames for the holder. */
+/** The second message. Any later one is a piece of the frames for the init. */
 export interface Order extends Launch {
   shared: Shared | undefined;
   provisions: Provisions | undefined;
@@ -49,7 +49,7 @@ export interface Order extends Launch {
 /** On a page that is cross-origin isolated. */
 export interface Shared {
   counts: Int32Array;
-  /** One piece of the frames for the holder. */
+  /** One piece of the frames for the init. */
   mailbox: Uint8Array;
   /** Frames that the Worker has gathered and not yet posted, which the page takes if it has to terminate it. */
   gathered: Uint8Array;
@@ -61,8 +61,11 @@ export enum Count {
   Posts,
 }
 
-/** "taken" asks for the next piece, and "ending" says that the guest has stopped and its files are coming. */
-export type Report = Bytes | "ready" | "started" | "taken" | "ending" | { fault: string };
+/**
+ * "taken" asks for the next piece, and "ending" says that the guest has stopped and its files are coming. From "asleep"
+ * to "awake" no code of the guest's runs.
+ */
+export type Report = Bytes | "ready" | "started" | "asleep" | "awake" | "taken" | "ending" | { fault: string };
 
 export const PIECE_SIZE = 1 << 20;
 export const GATHER_SIZE = 1 << 16;

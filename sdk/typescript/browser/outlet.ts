@@ -1,5 +1,5 @@
 /**
- * The holder's frames, on their way to the page.
+ * The init's frames, on their way to the page.
  *
  * A guest that computes cannot be interrupted, so what it writes is posted at once. But nothing slows a Worker's
  * messages to what the page can take, so a flood is gathered into a few, and the guest is held to a pace.

@@ -19,6 +19,8 @@ import {
 const SET_UP_TIME = 60_000;
 /** The Worker ends a guest that calls it. One that stays silent for this long past its time is terminated. */
 const SILENCE = 50;
+/** A guest that sleeps does nothing past its time, so its Worker has longer to wake and report the end. */
+const WAKING_TIME = 2000;
 const LONGEST_TIMER = 2 ** 31 - 1;
 
 export const canWait = (): boolean => globalThis.crossOriginIsolated || !!jspi.Suspending;
@@ -48,6 +50,7 @@ export class Sandbox {
   #posts = 0;
   #timer: Timer | undefined;
   #isLate = false;
+  #isAsleep = false;
 
   constructor(
     readonly worker: Worker,
@@ -70,7 +73,7 @@ export class Sandbox {
     clearTimeout(this.#timer);
     this.#isLate = isLate;
     this.#timer = after(milliseconds, () => {
-      if (!isLate) return this.#allow(SILENCE, true);
+      if (!isLate) return this.#allow(this.#isAsleep ? WAKING_TIME : SILENCE, true);
       this.salvage();
       this.watcher.timeUp();
     });
@@ -78,7 +81,9 @@ export class Sandbox {
 
   #take(report: Report): void {
     if (this.#isLate) this.#allow(SILENCE, true);
-    if (report instanceof Uint8Array) {
+    if (report === "asleep" || report === "awake") {
+      this.#isAsleep = report === "asleep";
+    } else if (report instanceof Uint8Array) {
       this.#posts++;
       this.watcher.hear(report);
     } else if (report === "taken") {
@@ -87,7 +92,7 @@ export class Sandbox {
     } else if (typeof report === "string") {
       this.#allow(report === "started" ? this.timeout : SET_UP_TIME);
     } else {
-      this.watcher.fail("internal", `the sandbox's holder failed: ${report.fault}`);
+      this.watcher.fail("internal", `the sandbox's init failed: ${report.fault}`);
     }
   }
 

@@ -2,7 +2,7 @@
 
 import type { Bytes } from "./frames";
 import { type Guest, Interpreter, Module, Refusal } from "./guests";
-import { Fault, Holder, STOP } from "./holder";
+import { Fault, Init, STOP } from "./init";
 import { Ending } from "./host";
 import { openInlet } from "./inlets";
 import { jspi, type Order, type Setup } from "./messages";
@@ -23,27 +23,27 @@ function judge(error: unknown, guest: Guest): [Ending, string] {
 
 async function serve(): Promise<void> {
   const { kind, host, snapshot } = await nextMessage<Setup>();
-  const holder = new Holder(!self.crossOriginIsolated && !!jspi.Suspending);
-  await holder.open(host, snapshot && (await read(snapshot.pack)), kind !== "wasm");
+  const init = new Init(!self.crossOriginIsolated && !!jspi.Suspending);
+  await init.open(host, snapshot && (await read(snapshot.pack)), kind !== "wasm");
   const guest = snapshot
-    ? new Interpreter(holder, snapshot.module, await read(snapshot.image), snapshot.language)
-    : new Module(holder);
+    ? new Interpreter(init, snapshot.module, await read(snapshot.image), snapshot.language)
+    : new Module(init);
   if (guest instanceof Interpreter) await guest.load();
   report("ready");
 
   const order = await nextMessage<Order>();
-  holder.outlet = new Outlet(order.shared);
-  holder.inlet = await openInlet(host, order);
+  init.outlet = new Outlet(order.shared);
+  init.inlet = await openInlet(host, order);
   const refusal = await guest.load(order).catch((error: unknown) => {
     if (error instanceof Refusal) return error;
     throw error;
   });
-  holder.start(order.frames);
+  init.start(order.frames);
   const [ending, detail] = await (refusal ? Promise.reject(refusal) : guest.run(order)).then(
     (ending): [Ending, string] => [ending, ""],
     (error: unknown) => judge(error, guest),
   );
-  holder.end(ending, detail, holder.pages - guest.warmPages);
+  init.end(ending, detail, init.pages - guest.warmPages);
 }
 
 serve()

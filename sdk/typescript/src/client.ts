@@ -18,7 +18,7 @@ import { member, readRun, readSandbox, Remote, segment } from "./remote";
 import {
   ATTEMPT,
   envelopeOf,
-  ERRAND,
+  CANCEL_ONLY,
   isRecord,
   PLAN,
   splitArguments,
@@ -131,7 +131,7 @@ export class Client {
   }
 
   #get<Result>(owner: string, path: string, options: CancelOptions, read: (body: Buffer) => Result): Promise<Result> {
-    writeRequest(owner, ERRAND, options);
+    writeRequest(owner, CANCEL_ONLY, options);
     return this.#ask({ method: "GET", path }, options, read);
   }
 
@@ -200,7 +200,7 @@ export class Client {
 
   /** Revokes this client's token or a descendant, with all beneath it, and gives how many that was. */
   async revokeToken(tokenId: string, options: CancelOptions = {}): Promise<number> {
-    writeRequest("revokeToken()", ERRAND, options);
+    writeRequest("revokeToken()", CANCEL_ONLY, options);
     const path = `tokens/${segment(tokenId)}`;
     return await this.#ask({ method: "DELETE", path }, options, (body) => member(body, "revoked") as number);
   }

@@ -9,7 +9,7 @@ import type { CallOptions, CancelOptions, Content, ExecOptions, RunOptions, Sand
 import {
   CALL,
   envelopeOf,
-  ERRAND,
+  CANCEL_ONLY,
   EXEC,
   isRecord,
   OPEN,
@@ -148,8 +148,8 @@ export class Sandbox {
   }
 
   /** For a call that gives no envelope, and so throws. */
-  async #errand(operation: Operation, path: string, options: CancelOptions, operand?: Operand): Promise<Answer> {
-    writeRequest(`${Operation[operation].replace(/^./, (first) => first.toLowerCase())}()`, ERRAND, options);
+  async #perform(operation: Operation, path: string, options: CancelOptions, operand?: Operand): Promise<Answer> {
+    writeRequest(`${Operation[operation].replace(/^./, (first) => first.toLowerCase())}()`, CANCEL_ONLY, options);
     const answer = await this.#call(operation, path, options, operand);
     const { envelope } = answer;
     if (envelope.success) return answer;
@@ -178,7 +178,7 @@ export class Sandbox {
   async readFile(path: string, options: Encoding | (CancelOptions & { encoding?: Encoding }) = {}): Promise<unknown> {
     const { encoding, ...rest } = typeof options === "string" ? { encoding: options } : options;
     if (encoding != null && !Buffer.isEncoding(encoding)) throw wrong("encoding", 'one such as "utf8"', encoding);
-    const bytes = (await this.#errand(Operation.ReadFile, readPath(path, "path"), rest)).made as Buffer;
+    const bytes = (await this.#perform(Operation.ReadFile, readPath(path, "path"), rest)).made as Buffer;
     return encoding ? bytes.toString(encoding) : bytes;
   }
 
@@ -186,33 +186,33 @@ export class Sandbox {
   async writeFile(path: string, content: Content, options: CancelOptions = {}): Promise<void> {
     const bytes = typeof content === "string" ? Buffer.from(content) : bytesOf(content);
     if (!bytes) throw wrong("a file's content", "text or bytes", content);
-    await this.#errand(Operation.WriteFile, readPath(path, "path"), options, bytes);
+    await this.#perform(Operation.WriteFile, readPath(path, "path"), options, bytes);
   }
 
   async listFiles(path = ".", options: CancelOptions = {}): Promise<FileEntry[]> {
-    return (await this.#errand(Operation.ListFiles, readPath(path, "path"), options)).envelope.result as FileEntry[];
+    return (await this.#perform(Operation.ListFiles, readPath(path, "path"), options)).envelope.result as FileEntry[];
   }
 
   /** Saves the memory and the scratch files. */
   async snapshot(options: CancelOptions = {}): Promise<Snapshot> {
-    return new Snapshot(this.#transport, (await this.#errand(Operation.Snapshot, "", options)).made as Handle);
+    return new Snapshot(this.#transport, (await this.#perform(Operation.Snapshot, "", options)).made as Handle);
   }
 
   /** Goes back to a snapshot of this sandbox or of a copy, even after the state was lost. */
   async restore(snapshot: Snapshot, options: CancelOptions = {}): Promise<void> {
-    await Snapshot.lend(snapshot, this.#transport, (handle) => this.#errand(Operation.Restore, "", options, handle));
+    await Snapshot.lend(snapshot, this.#transport, (handle) => this.#perform(Operation.Restore, "", options, handle));
   }
 
   /** A live copy with its own memory and scratch files, and the same tools and grants. */
   async fork(options: CancelOptions = {}): Promise<Sandbox> {
-    const answer = await this.#errand(Operation.Fork, "", options);
+    const answer = await this.#perform(Operation.Fork, "", options);
     return new Sandbox(origin(this.#transport, answer));
   }
 
   /** Waits for the calls made so far, and ends the sandbox. Its copies go on. */
   async close(): Promise<void> {
     try {
-      await this.#errand(Operation.Close, "", {});
+      await this.#perform(Operation.Close, "", {});
     } catch (error) {
       const isGone = error instanceof RunError && (error.code === "sandbox_gone" || !this.#opened?.made);
       if (!isGone) throw error;

@@ -6,9 +6,9 @@
 
 #include "base/file.h"
 #include "engine/interpreter.h"
-#include "model/libraries.h"
+#include "model/request/libraries.h"
 #include "packages/packages.h"
-#include "wire/nursery.h"
+#include "wire/zygote.h"
 
 #define BASH "/bin/bash"
 /* Numerical libraries start a thread for each processor, and fail if they cannot. They get this part of the limit. */
@@ -125,7 +125,7 @@ bool blueprint_draw(const struct recipe *recipe, const char *folder, bool has_cg
                                                                    : TEMPLATE_PROGRAM;
     add_words(&lists.environment, slice_of("HOME=/sandbox LANG=C.UTF-8"), ' ');
     offer_python(&lists, recipe);
-    if (recipe->is_frozen && kind != TEMPLATE_SHELL)
+    if (recipe->is_cloned && kind != TEMPLATE_SHELL)
         add(&lists.environment, "CLOCHE_FROZEN=1");
     if (kind == TEMPLATE_FORKING)
         list_python(&lists, recipe, folder);

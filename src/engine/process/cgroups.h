@@ -6,7 +6,7 @@
 #include <pthread.h>
 
 #include "base/error.h"
-#include "wire/nursery.h"
+#include "wire/zygote.h"
 
 struct hierarchy {
     int folder; /* ours, and locked for as long as it is in use */

@@ -1,4 +1,4 @@
-/* The supervisor's side of the process engine. nursery/nursery.h has the other. */
+/* The supervisor's side of the process engine. zygote/zygote.h has the other. */
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -28,12 +28,12 @@ struct engine_state {
     atomic_uint_fast64_t next_trial; /* of whether it has them */
 };
 
-struct sandbox {
+struct container {
     struct templates *templates;
     struct template *template;
-    struct berth berth;
+    struct allocation allocation;
     struct channel link;
-    int holder;      /* its pidfd: process 1 ends only after all others in its namespace */
+    int init;        /* its pidfd: process 1 ends only after all others in its namespace */
     int guest;       /* a pidfd, where there is no such namespace */
     bool heard_from; /* in this call */
     bool has_served;
@@ -106,142 +106,142 @@ static void kill_process(int pidfd)
         syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0);
 }
 
-static bool release(struct sandbox *sandbox, bool template_has_failed)
+static bool release(struct container *container, bool template_has_failed)
 {
-    /* Without namespaces the holder has scratch space to remove, and a guest that would outlive it. */
-    shutdown(sandbox->link.socket, SHUT_RDWR);
-    channel_close(&sandbox->link);
-    kill_process(sandbox->guest);
-    if (sandbox->guest >= 0)
-        has_ended(sandbox->holder, PARTING_TIME);
-    kill_process(sandbox->holder);
-    bool gone = has_ended(sandbox->holder, DEATH_TIME) && has_ended(sandbox->guest, DEATH_TIME);
-    cgroups_give(&sandbox->templates->cgroups, sandbox->berth.cgroup, gone && sandbox->holder >= 0);
-    close_fd(&sandbox->holder);
-    close_fd(&sandbox->guest);
+    /* Without namespaces the init has scratch space to remove, and a guest that would outlive it. */
+    shutdown(container->link.socket, SHUT_RDWR);
+    channel_close(&container->link);
+    kill_process(container->guest);
+    if (container->guest >= 0)
+        has_ended(container->init, PARTING_TIME);
+    kill_process(container->init);
+    bool gone = has_ended(container->init, DEATH_TIME) && has_ended(container->guest, DEATH_TIME);
+    cgroups_give(&container->templates->cgroups, container->allocation.cgroup, gone && container->init >= 0);
+    close_fd(&container->init);
+    close_fd(&container->guest);
     /* Only now, so that a run does not share the processors with the making of its successor. */
-    if (sandbox->heard_from || sandbox->has_served)
-        template_restock(sandbox->templates, sandbox->template);
-    template_give(sandbox->templates, sandbox->template, template_has_failed);
+    if (container->heard_from || container->has_served)
+        template_restock(container->templates, container->template);
+    template_give(container->templates, container->template, template_has_failed);
     return gone;
 }
 
-static bool order_sandbox(struct sandbox *sandbox, const struct recipe *recipe, int cancel, struct error *error)
+static bool order_sandbox(struct container *container, const struct recipe *recipe, int cancel, struct error *error)
 {
     struct order order = {.link = -1, .is_rerun = recipe->is_rerun};
-    bool is_apart = sandbox->template->nursery->isolation & ISOLATION_NAMESPACES;
+    bool is_apart = container->template->zygote->isolation & ISOLATION_NAMESPACES;
     bool has_mounts = recipe->mounts.count || recipe->rerun_mounts.count;
     if (has_mounts && !is_apart) {
         fail(error, ERROR_UNAVAILABLE, "the process engine can mount a folder only where it has namespaces");
         return with_hint(error, "pass the files with --copy, or see cloche doctor");
     }
-    if ((has_mounts && !trees_fetch(buffer_text(&sandbox->templates->program), recipe, cancel, &order, error)) ||
-        !template_order(sandbox->templates, sandbox->template, &order, &sandbox->berth, error))
+    if ((has_mounts && !trees_fetch(buffer_text(&container->templates->program), recipe, cancel, &order, error)) ||
+        !template_order(container->templates, container->template, &order, &container->allocation, error))
         return false;
-    sandbox->link.socket = sandbox->berth.link;
+    container->link.socket = container->allocation.link;
     SCOPED_PARCEL struct parcel greeting;
-    if (!answer_await(sandbox->link.socket, FRAME_READY, cancel, &greeting, error))
+    if (!answer_await(container->link.socket, FRAME_READY, cancel, &greeting, error))
         return false;
-    sandbox->holder = parcel_take_fd(&greeting);
-    sandbox->guest = is_apart ? -1 : parcel_take_fd(&greeting);
-    return frame_is_spent(&greeting.frame) || fail(error, ERROR_INTERNAL, "a sandbox's holder broke the protocol");
+    container->init = parcel_take_fd(&greeting);
+    container->guest = is_apart ? -1 : parcel_take_fd(&greeting);
+    return frame_is_spent(&greeting.frame) || fail(error, ERROR_INTERNAL, "a sandbox's init broke the protocol");
 }
 
-static bool obtain(struct engine_state *state, struct sandbox *sandbox, const struct recipe *recipe, int cancel,
+static bool obtain(struct engine_state *state, struct container *container, const struct recipe *recipe, int cancel,
                    struct error *error)
 {
     for (int tries = 1;; tries++) {
         *error = (struct error){0};
-        *sandbox = (struct sandbox){&state->templates, take_template(state, recipe, cancel, error),
-                                    .link = channel_make(-1, MAX_FRAME_FROM_HELPER), .holder = -1, .guest = -1};
-        if (!sandbox->template)
+        *container = (struct container){&state->templates, take_template(state, recipe, cancel, error),
+                                        .link = channel_make(-1, MAX_FRAME_FROM_HELPER), .init = -1, .guest = -1};
+        if (!container->template)
             return false;
-        if (order_sandbox(sandbox, recipe, cancel, error))
+        if (order_sandbox(container, recipe, cancel, error))
             return true;
-        release(sandbox, error->type == ERROR_INTERNAL);
+        release(container, error->type == ERROR_INTERNAL);
         if (error->type != ERROR_INTERNAL || tries == MOST_TRIES)
             return false;
     }
 }
 
-static struct hold describe(const struct sandbox *sandbox, const struct recipe *recipe)
+static struct hold describe(const struct container *container, const struct recipe *recipe)
 {
     static const char *const limits[][3] = {
         {LIMITS("sampled", "exact", "exact"), LIMITS("sampled", "sampled", "exact"),
          LIMITS("exact", "sampled", "sampled")},
         {LIMITS("exact", "exact", "exact"), LIMITS("exact", "sampled", "exact"), LIMITS("exact", "sampled", "sampled")},
     };
-    bool has_cgroup = sandbox->berth.cgroup;
+    bool has_cgroup = container->allocation.cgroup;
     bool writes_to_host = false;
     for (size_t i = 0; i < recipe->mounts.count; i++)
         writes_to_host |= recipe->mounts.items[i].is_writable;
-    return (struct hold){sandbox->template->nursery->isolation | (has_cgroup ? ISOLATION_CGROUP : 0U),
-                         limits[has_cgroup][sandbox->guest >= 0 ? 2 : writes_to_host], writes_to_host};
+    return (struct hold){container->template->zygote->isolation | (has_cgroup ? ISOLATION_CGROUP : 0U),
+                         limits[has_cgroup][container->guest >= 0 ? 2 : writes_to_host], writes_to_host};
 }
 
-static bool process_destroy(struct sandbox *sandbox)
+static bool process_destroy(struct container *container)
 {
-    bool gone = release(sandbox, false);
-    free(sandbox);
+    bool gone = release(container, false);
+    free(container);
     return gone;
 }
 
-static struct sandbox *process_start(struct engine_state *state, const struct recipe *recipe,
-                                     const struct launch *launch, int cancel, struct hold *hold, struct error *error)
+static struct container *process_start(struct engine_state *state, const struct recipe *recipe,
+                                       const struct launch *launch, int cancel, struct hold *hold, struct error *error)
 {
     if (!engine_check_files(recipe, launch, error))
         return NULL;
-    struct sandbox *sandbox = malloc(sizeof *sandbox);
-    if (!sandbox || !obtain(state, sandbox, recipe, cancel, error)) {
-        if (!sandbox)
+    struct container *container = malloc(sizeof *container);
+    if (!container || !obtain(state, container, recipe, cancel, error)) {
+        if (!container)
             fail_no_memory(error);
-        free(sandbox);
+        free(container);
         return NULL;
     }
-    launch_write(&sandbox->link.out, launch);
-    sandbox->launch_size = sandbox->link.out.length;
-    *hold = describe(sandbox, recipe);
-    return sandbox;
+    launch_write(&container->link.out, launch);
+    container->launch_size = container->link.out.length;
+    *hold = describe(container, recipe);
+    return container;
 }
 
-static bool process_send(struct sandbox *sandbox, enum frame_type type, struct slice bytes)
+static bool process_send(struct container *container, enum frame_type type, struct slice bytes)
 {
-    if (sandbox->link.out.length > sandbox->launch_size + MAX_UNREAD + (sandbox->heard_from ? 0 : GIGABYTE))
+    if (container->link.out.length > container->launch_size + MAX_UNREAD + (container->heard_from ? 0 : GIGABYTE))
         return false;
-    frame_put_raw(&sandbox->link.out, type, bytes);
+    frame_put_raw(&container->link.out, type, bytes);
     return true;
 }
 
-static void process_resume(struct sandbox *sandbox, const struct launch *launch)
+static void process_resume(struct container *container, const struct launch *launch)
 {
-    launch_write(&sandbox->link.out, launch);
-    sandbox->launch_size = sandbox->link.out.length;
-    sandbox->heard_from = false;
-    sandbox->has_served = true;
-    sandbox->cpu = 0;
+    launch_write(&container->link.out, launch);
+    container->launch_size = container->link.out.length;
+    container->heard_from = false;
+    container->has_served = true;
+    container->cpu = 0;
 }
 
-static void process_errand(struct sandbox *sandbox, const struct errand *errand)
+static void process_control(struct container *container, const struct control *control)
 {
-    errand_write(&sandbox->link.out, errand);
+    control_write(&container->link.out, control);
 }
 
-static void process_rest(struct sandbox *sandbox)
+static void process_rest(struct container *container)
 {
-    frame_reader_compact(&sandbox->link.in);
+    frame_reader_compact(&container->link.in);
 }
 
-static bool await_errand(struct sandbox *sandbox)
+static bool await_control(struct container *container)
 {
     struct frame frame;
-    enum wait_result result = channel_receive(&sandbox->link, (struct wait){clock_now() + DEATH_TIME, -1}, &frame);
-    errno = result == WAIT_READY && frame.type == FRAME_ERRAND_DONE ? (int)frame_take_number(&frame) : EPIPE;
+    enum wait_result result = channel_receive(&container->link, (struct wait){clock_now() + DEATH_TIME, -1}, &frame);
+    errno = result == WAIT_READY && frame.type == FRAME_CONTROL_DONE ? (int)frame_take_number(&frame) : EPIPE;
     return errno == 0;
 }
 
-static bool process_attach(struct sandbox *sandbox, const char *folder, const char *path, struct error *error)
+static bool process_attach(struct container *container, const char *folder, const char *path, struct error *error)
 {
-    if (sandbox->guest >= 0) {
+    if (container->guest >= 0) {
         fail(error, ERROR_UNAVAILABLE, "without namespaces, packages cannot be added to a live sandbox");
         return with_hint(error, "name them when it is opened");
     }
@@ -253,48 +253,48 @@ static bool process_attach(struct sandbox *sandbox, const char *folder, const ch
     frame_put_raw(&frame, FRAME_TREES, (struct slice){0});
     if (opened < 0)
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot open %s", folder);
-    if (!trees_fetch(buffer_text(&sandbox->templates->program),
+    if (!trees_fetch(buffer_text(&container->templates->program),
                      &(struct recipe){.mounts = {&(struct mount){host, .folder = opened}, 1}}, -1, &order, error))
         return false;
     SCOPED_FD int tree = order.mounts[0].tree;
-    process_errand(sandbox, &(struct errand){ERRAND_ATTACH, .path = slice_of(path)});
-    if (await_errand(sandbox) && parcel_send(sandbox->link.socket, &frame, &tree, 1) && await_errand(sandbox))
+    process_control(container, &(struct control){CONTROL_ATTACH, .path = slice_of(path)});
+    if (await_control(container) && parcel_send(container->link.socket, &frame, &tree, 1) && await_control(container))
         return true;
     return errno == EPIPE ? fail(error, ERROR_SANDBOX_GONE, "the sandbox has died")
                           : fail_errno(error, ERROR_INTERNAL, "cannot show the packages in the sandbox");
 }
 
-static enum event_type explain_loss(const struct sandbox *sandbox, struct error *error)
+static enum event_type explain_loss(const struct container *container, struct error *error)
 {
-    if (!sandbox->heard_from && sandbox->berth.was_spare)
+    if (!container->heard_from && container->allocation.was_spare)
         return EVENT_STALE;
-    fail(error, ERROR_INTERNAL, "the sandbox's holder died during the run");
+    fail(error, ERROR_INTERNAL, "the sandbox's init died during the run");
     error_set_hint(error, "run again, or set --retries");
     return EVENT_LOST;
 }
 
-static void process_next(struct sandbox *sandbox, struct wait wait, struct event *event, struct error *error)
+static void process_next(struct container *container, struct wait wait, struct event *event, struct error *error)
 {
     struct frame frame;
-    enum wait_result result = channel_receive(&sandbox->link, wait, &frame);
+    enum wait_result result = channel_receive(&container->link, wait, &frame);
     if (result != WAIT_READY) {
-        event->type = result == WAIT_FAILED ? explain_loss(sandbox, error) : event_of_wait(result);
+        event->type = result == WAIT_FAILED ? explain_loss(container, error) : event_of_wait(result);
         return;
     }
-    bool is_first = !sandbox->heard_from;
-    sandbox->heard_from = true;
+    bool is_first = !container->heard_from;
+    container->heard_from = true;
     if (frame.type == FRAME_USAGE) {
-        sandbox->cpu = frame_take_number(&frame);
+        container->cpu = frame_take_number(&frame);
         event->type = EVENT_DEADLINE;
     } else if (frame.type == FRAME_MOUNT_CALL || frame.type == FRAME_STATE || !event_read(&frame, is_first, event)) {
         event->type = EVENT_LOST;
-        fail(error, ERROR_INTERNAL, "the sandbox's holder broke the protocol");
+        fail(error, ERROR_INTERNAL, "the sandbox's init broke the protocol");
     }
 }
 
-static uint64_t process_cpu_clock(struct sandbox *sandbox)
+static uint64_t process_cpu_clock(struct container *container)
 {
-    return sandbox->cpu;
+    return container->cpu;
 }
 
 const struct engine process_engine = {
@@ -311,7 +311,7 @@ const struct engine process_engine = {
     .cpu_clock = process_cpu_clock,
     .destroy = process_destroy,
     .resume = process_resume,
-    .errand = process_errand,
+    .control = process_control,
     .rest = process_rest,
     .attach = process_attach,
 };

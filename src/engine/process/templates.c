@@ -25,7 +25,7 @@ static void template_free(struct templates *templates, struct template *template
 {
     for (size_t i = 0; i < template->spare_count; i++)
         close_fd(&template->spares[i].link);
-    helper_free(template->nursery);
+    helper_free(template->zygote);
     for (size_t i = 0; i < template->spare_count; i++)
         cgroups_give(&templates->cgroups, template->spares[i].cgroup, false);
     buffer_free(&template->blueprint);
@@ -89,35 +89,35 @@ static struct template *find(struct templates *templates, struct slice blueprint
 
 static bool start(const struct templates *templates, struct template *template, struct error *error)
 {
-    template->nursery = helper_spawn((char *[]){(char *)buffer_text(&templates->program), NULL}, error);
-    if (!template->nursery)
+    template->zygote = helper_spawn((char *[]){(char *)buffer_text(&templates->program), NULL}, error);
+    if (!template->zygote)
         return false;
-    template->nursery->has_child = true;
-    int socket = template->nursery->channel.socket;
+    template->zygote->has_child = true;
+    int socket = template->zygote->channel.socket;
     struct timeval patience = {ORDER_TIME_SECONDS};
     return (setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0 &&
             parcel_send(socket, &template->blueprint, NULL, 0)) ||
            fail_errno(error, ERROR_INTERNAL, "cannot start a template");
 }
 
-/* With the lock: listens to the nursery for a moment, unless it is ready. False if it has failed. */
+/* With the lock: listens to the zygote for a moment, unless it is ready. False if it has failed. */
 static bool advance(const struct templates *templates, struct template *template, int cancel, struct error *error)
 {
     if (template->is_warm)
         return true;
-    if (template->nursery || start(templates, template, error)) {
+    if (template->zygote || start(templates, template, error)) {
         struct frame frame;
         enum wait_result result =
-            channel_receive(&template->nursery->channel, (struct wait){clock_now() + WARMING_TICK, cancel}, &frame);
+            channel_receive(&template->zygote->channel, (struct wait){clock_now() + WARMING_TICK, cancel}, &frame);
         if (result == WAIT_DEADLINE || result == WAIT_CANCELLED)
             return true;
         bool is_news = result == WAIT_READY && frame.type == FRAME_USAGE;
         template->stalled = is_news ? frame_take_number(&frame) : 0;
-        if (is_news || (template->is_warm = helper_take_greeting(template->nursery, result, &frame, error)))
+        if (is_news || (template->is_warm = helper_take_greeting(template->zygote, result, &frame, error)))
             return true;
     }
-    helper_free(template->nursery);
-    template->nursery = NULL;
+    helper_free(template->zygote);
+    template->zygote = NULL;
     return false;
 }
 
@@ -167,7 +167,7 @@ struct template *template_take(struct templates *templates, struct slice bluepri
         return NULL;
     }
     if (warm(templates, template, timeout, cancel, error) &&
-        helper_await(template->nursery, allow_weaker, cancel, error))
+        helper_await(template->zygote, allow_weaker, cancel, error))
         return template;
     template_give(templates, template, error->type != ERROR_CANCELLED);
     return NULL;
@@ -195,39 +195,39 @@ void template_give(struct templates *templates, struct template *template, bool 
 }
 
 static bool place_order(struct templates *templates, struct template *template, struct order *order,
-                        struct berth *berth, struct error *error)
+                        struct allocation *allocation, struct error *error)
 {
     int ends[2] = {-1, -1};
-    *berth = (struct berth){.link = -1};
-    bool placed = cgroups_take(&templates->cgroups, order, &berth->cgroup, error);
+    *allocation = (struct allocation){.link = -1};
+    bool placed = cgroups_take(&templates->cgroups, order, &allocation->cgroup, error);
     if (placed && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
         placed = fail_errno(error, ERROR_UNAVAILABLE, "cannot make a socket for a sandbox");
         error_set_hint(error, "run fewer at once, or raise the limit on open files (ulimit -n)");
     }
     order->link = ends[1];
-    placed = placed && (order_send(template->nursery->channel.socket, order) ||
+    placed = placed && (order_send(template->zygote->channel.socket, order) ||
                         fail_errno(error, ERROR_INTERNAL, "the template has gone"));
     order_close(order);
     if (placed)
-        berth->link = take_fd(&ends[0]);
+        allocation->link = take_fd(&ends[0]);
     else
-        cgroups_give(&templates->cgroups, berth->cgroup, false);
+        cgroups_give(&templates->cgroups, allocation->cgroup, false);
     close_fd(&ends[0]);
     return placed;
 }
 
-bool template_order(struct templates *templates, struct template *template, struct order *order, struct berth *berth,
-                    struct error *error)
+bool template_order(struct templates *templates, struct template *template, struct order *order,
+                    struct allocation *allocation, struct error *error)
 {
     bool placed = true;
     pthread_mutex_lock(&template->lock);
     template->served += order->mount_count == 0;
     if (order->mount_count || template->spare_count == 0) {
-        placed = place_order(templates, template, order, berth, error);
+        placed = place_order(templates, template, order, allocation, error);
     } else {
-        *berth = template->spares[0];
-        berth->was_spare = true;
-        memmove(template->spares, template->spares + 1, --template->spare_count * sizeof *berth);
+        *allocation = template->spares[0];
+        allocation->was_spare = true;
+        memmove(template->spares, template->spares + 1, --template->spare_count * sizeof *allocation);
     }
     pthread_mutex_unlock(&template->lock);
     return placed;

@@ -1,4 +1,4 @@
-/* The templates that are warm, each in its nursery, and the sandboxes that have been ordered from them ahead of need.
+/* The templates that are warm, each in its zygote, and the sandboxes that have been ordered from them ahead of need.
  * Safe to use from many threads. */
 #pragma once
 
@@ -10,7 +10,7 @@
 #define SPARE_COUNT 2
 
 /* A sandbox that has been ordered. */
-struct berth {
+struct allocation {
     int link;
     uint64_t cgroup;
     bool was_spare; /* it may have died unnoticed */
@@ -24,12 +24,12 @@ struct template
     size_t users;
     bool is_retired;
     atomic_bool is_warm;
-    _Atomic uint64_t stalled; /* while it starts: for how long it has made no progress, as its nursery last said */
+    _Atomic uint64_t stalled; /* while it starts: for how long it has made no progress, as its zygote last said */
 
     pthread_mutex_t lock;
-    struct helper *nursery;
+    struct helper *zygote;
     uint64_t served;
-    struct berth spares[SPARE_COUNT]; /* oldest first */
+    struct allocation spares[SPARE_COUNT]; /* oldest first */
     size_t spare_count;
 };
 
@@ -55,7 +55,7 @@ void template_give(struct templates *templates, struct template *template, bool 
 
 /* A spare, if there is one and the order has no mounts. The order's descriptors are closed. */
 MUST_CHECK bool template_order(struct templates *templates, struct template *template, struct order *order,
-                               struct berth *berth, struct error *error);
+                               struct allocation *allocation, struct error *error);
 
 /* Orders spares, once the template has shown that it will be used more than once. */
 void template_restock(struct templates *templates, struct template *template);

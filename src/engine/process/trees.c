@@ -42,14 +42,14 @@ bool trees_fetch(const char *program, const struct recipe *recipe, int cancel, s
     list(recipe->mounts, false, order, &out, folders);
     frame_end(&out, mark);
 
-    struct helper *porter = helper_spawn((char *[]){(char *)program, "porter", NULL}, error);
-    if (!porter)
+    struct helper *mount_cloner = helper_spawn((char *[]){(char *)program, "clone-mounts", NULL}, error);
+    if (!mount_cloner)
         return false;
     SCOPED_PARCEL struct parcel answer = {0};
-    bool done = (parcel_send(porter->channel.socket, &out, folders, order->mount_count) ||
+    bool done = (parcel_send(mount_cloner->channel.socket, &out, folders, order->mount_count) ||
                  fail_errno(error, ERROR_INTERNAL, "cannot hand over the mounts")) &&
-                answer_await(porter->channel.socket, FRAME_TREES, cancel, &answer, error);
-    helper_free(porter);
+                answer_await(mount_cloner->channel.socket, FRAME_TREES, cancel, &answer, error);
+    helper_free(mount_cloner);
     for (size_t i = 0; done && i < order->mount_count; i++)
         order->mounts[i].tree = parcel_take_fd(&answer);
     return done;

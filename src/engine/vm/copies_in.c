@@ -5,7 +5,7 @@
 #include "engine/mount_table.h"
 #include "engine/vm/copies.h"
 #include "wire/machine.h"
-#include "wire/nursery.h"
+#include "wire/zygote.h"
 
 #define PAGE (4 * KILOBYTE)
 #define STALL_TIME (60 * SECOND)

@@ -3,7 +3,7 @@
  * included. */
 
 #include "engine/vm/copies.h"
-#include "engine/vm/stock.h"
+#include "engine/vm/spares.h"
 #include "engine/vm/vm.h"
 #include "model/units.h"
 #include "packages/packages.h"
@@ -27,12 +27,12 @@ struct engine_state {
     struct image image;
     struct error no_kvm;
     bool has_image;
-    struct stock stock;
+    struct spares spares;
 };
 
-struct sandbox {
+struct container {
     struct engine_state *state;
-    struct shelf *shelf;
+    struct spare_pool *pool;
     struct monitor monitor;
     struct recipe recipe; /* only its mounts last */
     struct launch limits; /* of this call; only its numbers */
@@ -48,13 +48,13 @@ static struct engine_state *vm_open(const char *folder)
 {
     struct engine_state *state = malloc(sizeof *state);
     if (state)
-        *state = (struct engine_state){folder, PTHREAD_MUTEX_INITIALIZER, .stock.lock = PTHREAD_MUTEX_INITIALIZER};
+        *state = (struct engine_state){folder, PTHREAD_MUTEX_INITIALIZER, .spares.lock = PTHREAD_MUTEX_INITIALIZER};
     return state;
 }
 
 static void vm_close(struct engine_state *state)
 {
-    stock_free(&state->stock);
+    spares_free(&state->spares);
     image_free(&state->image);
     free(state);
 }
@@ -84,7 +84,7 @@ static bool choose_memory(const struct recipe *recipe, const struct launch *laun
     if (!copies_measure(recipe, cancel, &copies, error))
         return false;
     uint64_t needed = OWN_MEMORY + launch->ram + launch->disk;
-    /* The init and the holder each have what is sent, for a moment. */
+    /* The init and the init each have what is sent, for a moment. */
     needed += launch->files.length + launch->standard_input.length > OWN_MEMORY / 8
                   ? 4 * (launch->files.length + launch->standard_input.length)
                   : 0;
@@ -100,8 +100,8 @@ static bool choose_memory(const struct recipe *recipe, const struct launch *laun
 }
 
 /* Making a snapshot under KVM is the probe of whether that works. */
-static struct shelf *take_shelf(struct engine_state *state, const struct recipe *recipe, uint64_t memory, int cancel,
-                                struct error *error)
+static struct spare_pool *take_pool(struct engine_state *state, const struct recipe *recipe, uint64_t memory,
+                                    int cancel, struct error *error)
 {
     struct snapshot_order order = {state->folder,
                                    {recipe->image, false, memory},
@@ -113,9 +113,9 @@ static struct shelf *take_shelf(struct engine_state *state, const struct recipe 
     pthread_mutex_lock(&state->lock);
     *error = state->no_kvm;
     pthread_mutex_unlock(&state->lock);
-    struct shelf *shelf = error->type ? NULL : stock_take(&state->stock, &order, cancel, error);
-    if (shelf || error->type != ERROR_UNAVAILABLE)
-        return shelf;
+    struct spare_pool *pool = error->type ? NULL : spares_take(&state->spares, &order, cancel, error);
+    if (pool || error->type != ERROR_UNAVAILABLE)
+        return pool;
     struct error no_kvm = *error;
     if (!recipe->allow_weaker) {
         fail(error, ERROR_UNAVAILABLE, "the vm engine needs KVM: %s", no_kvm.message);
@@ -125,22 +125,22 @@ static struct shelf *take_shelf(struct engine_state *state, const struct recipe 
     }
     *error = (struct error){0};
     order.hardware.is_emulated = true;
-    shelf = stock_take(&state->stock, &order, cancel, error);
+    pool = spares_take(&state->spares, &order, cancel, error);
     /* Only if emulation has worked was the fault KVM's. */
     pthread_mutex_lock(&state->lock);
-    state->no_kvm = shelf ? no_kvm : state->no_kvm;
+    state->no_kvm = pool ? no_kvm : state->no_kvm;
     pthread_mutex_unlock(&state->lock);
-    return shelf;
+    return pool;
 }
 
 /* A spare may have died unnoticed. A new machine is not waited for, unless it has a sandbox to make for the mounts. */
-static bool obtain(struct sandbox *sandbox, const struct recipe *recipe, int cancel, struct error *error)
+static bool obtain(struct container *container, const struct recipe *recipe, int cancel, struct error *error)
 {
-    struct monitor *monitor = &sandbox->monitor;
+    struct monitor *monitor = &container->monitor;
     for (bool was_spare = true; was_spare;) {
         monitor_close(monitor);
         *error = (struct error){0};
-        if (!shelf_take(sandbox->shelf, monitor, &was_spare, error))
+        if (!spare_pool_take(container->pool, monitor, &was_spare, error))
             return false;
         if (was_spare &&
             monitor_await(monitor, recipe->allow_weaker, (struct wait){clock_now() + START_TIME, cancel}, error))
@@ -148,47 +148,47 @@ static bool obtain(struct sandbox *sandbox, const struct recipe *recipe, int can
         if (error->type == ERROR_CANCELLED)
             return false;
     }
-    sandbox->awaits_assignment = !recipe->mounts.count && !recipe->rerun_mounts.count;
+    container->awaits_assignment = !recipe->mounts.count && !recipe->rerun_mounts.count;
     return helper_await(monitor->qemu, recipe->allow_weaker, cancel, error) && monitor_wake(monitor, error) &&
            copies_send(monitor, recipe, cancel, error) &&
-           (sandbox->awaits_assignment ||
+           (container->awaits_assignment ||
             monitor_await(monitor, recipe->allow_weaker, (struct wait){clock_now() + START_TIME, cancel}, error));
 }
 
-static bool vm_destroy(struct sandbox *sandbox)
+static bool vm_destroy(struct container *container)
 {
-    bool gone = monitor_close(&sandbox->monitor);
+    bool gone = monitor_close(&container->monitor);
     /* Only now, so that a run does not share the processors with the making of its successor. */
-    if (sandbox->calls || sandbox->has_started)
-        shelf_restock(sandbox->shelf);
-    stock_give(&sandbox->state->stock, sandbox->shelf);
-    buffer_free(&sandbox->detail);
-    free(sandbox);
+    if (container->calls || container->has_started)
+        spare_pool_restock(container->pool);
+    spares_give(&container->state->spares, container->pool);
+    buffer_free(&container->detail);
+    free(container);
     return gone;
 }
 
-static uint64_t vm_cpu_clock(struct sandbox *sandbox)
+static uint64_t vm_cpu_clock(struct container *container)
 {
-    return clock_read(sandbox->monitor.qemu->cpu_clock);
+    return clock_read(container->monitor.qemu->cpu_clock);
 }
 
 /* Between calls nothing watches a live machine, so the host's kernel ends one that keeps running. */
-static bool limit_cpu(struct sandbox *sandbox, uint64_t more)
+static bool limit_cpu(struct container *container, uint64_t more)
 {
-    return monitor_limit_cpu(&sandbox->monitor, more == NEVER ? NEVER : (vm_cpu_clock(sandbox) + more) / SECOND);
+    return monitor_limit_cpu(&container->monitor, more == NEVER ? NEVER : (vm_cpu_clock(container) + more) / SECOND);
 }
 
-static bool rest(struct sandbox *sandbox)
+static bool rest(struct container *container)
 {
-    return limit_cpu(sandbox, IDLE_ALLOWANCE + sandbox->limits.idle_timeout / 100);
+    return limit_cpu(container, IDLE_ALLOWANCE + container->limits.idle_timeout / 100);
 }
 
-static void queue_call(struct sandbox *sandbox, const struct launch *launch)
+static void queue_call(struct container *container, const struct launch *launch)
 {
-    launch_write(&sandbox->monitor.port.out, launch);
-    sandbox->launch_size = sandbox->monitor.port.out.length;
-    sandbox->limits = *launch;
-    sandbox->has_started = false;
+    launch_write(&container->monitor.port.out, launch);
+    container->launch_size = container->monitor.port.out.length;
+    container->limits = *launch;
+    container->has_started = false;
 }
 
 static bool writes_to_mounts(const struct recipe *recipe)
@@ -199,60 +199,60 @@ static bool writes_to_mounts(const struct recipe *recipe)
     return writes;
 }
 
-static struct sandbox *vm_start(struct engine_state *state, const struct recipe *recipe, const struct launch *launch,
-                                int cancel, struct hold *hold, struct error *error)
+static struct container *vm_start(struct engine_state *state, const struct recipe *recipe, const struct launch *launch,
+                                  int cancel, struct hold *hold, struct error *error)
 {
     uint64_t memory = 0;
-    struct shelf *shelf =
+    struct spare_pool *pool =
         engine_check_files(recipe, launch, error) && choose_memory(recipe, launch, cancel, &memory, error)
-            ? take_shelf(state, recipe, memory, cancel, error)
+            ? take_pool(state, recipe, memory, cancel, error)
             : NULL;
-    struct sandbox *sandbox = shelf ? malloc(sizeof *sandbox) : NULL;
-    if (!sandbox) {
-        if (shelf && !fail_no_memory(error))
-            stock_give(&state->stock, shelf);
+    struct container *container = pool ? malloc(sizeof *container) : NULL;
+    if (!container) {
+        if (pool && !fail_no_memory(error))
+            spares_give(&state->spares, pool);
         return NULL;
     }
-    *sandbox = (struct sandbox){state, shelf, MONITOR_NONE, *recipe};
-    if (!obtain(sandbox, recipe, cancel, error)) {
-        if (!vm_destroy(sandbox))
+    *container = (struct container){state, pool, MONITOR_NONE, *recipe};
+    if (!obtain(container, recipe, cancel, error)) {
+        if (!vm_destroy(container))
             fail(error, ERROR_TEARDOWN_FAILED, "QEMU was killed, but was not seen to go");
         return NULL;
     }
-    queue_call(sandbox, launch);
-    unsigned machine = ISOLATION_VM | (shelf->snapshot.hardware.is_emulated ? ISOLATION_EMULATION : ISOLATION_KVM);
-    *hold = (struct hold){sandbox->monitor.qemu->isolation | machine,
+    queue_call(container, launch);
+    unsigned machine = ISOLATION_VM | (pool->snapshot.hardware.is_emulated ? ISOLATION_EMULATION : ISOLATION_KVM);
+    *hold = (struct hold){container->monitor.qemu->isolation | machine,
                           writes_to_mounts(recipe) ? LIMITS("sampled") : LIMITS("exact")};
-    return sandbox;
+    return container;
 }
 
-static bool vm_send(struct sandbox *sandbox, enum frame_type type, struct slice bytes)
+static bool vm_send(struct container *container, enum frame_type type, struct slice bytes)
 {
-    struct buffer *out = &sandbox->monitor.port.out;
-    if (out->length > sandbox->launch_size + MAX_UNREAD + (sandbox->has_started ? 0 : GIGABYTE))
+    struct buffer *out = &container->monitor.port.out;
+    if (out->length > container->launch_size + MAX_UNREAD + (container->has_started ? 0 : GIGABYTE))
         return false;
     frame_put_raw(out, type, bytes);
     return true;
 }
 
-static void vm_resume(struct sandbox *sandbox, const struct launch *launch)
+static void vm_resume(struct container *container, const struct launch *launch)
 {
-    sandbox->monitor.port.out.failed |=
-        sandbox->monitor.qemu->pidfd >= 0 && !limit_cpu(sandbox, NEVER) && errno != ESRCH;
-    queue_call(sandbox, launch);
+    container->monitor.port.out.failed |=
+        container->monitor.qemu->pidfd >= 0 && !limit_cpu(container, NEVER) && errno != ESRCH;
+    queue_call(container, launch);
 }
 
-/* An errand is the holder's work and is bounded by its time, as is the CPU that it may take. */
-static void vm_errand(struct sandbox *sandbox, const struct errand *errand)
+/* A control request is the init's work and is bounded by its time, as is the CPU that it may take. */
+static void vm_control(struct container *container, const struct control *control)
 {
-    if (sandbox->monitor.qemu->pidfd >= 0)
-        (void)limit_cpu(sandbox, NEVER);
-    errand_write(&sandbox->monitor.port.out, errand);
+    if (container->monitor.qemu->pidfd >= 0)
+        (void)limit_cpu(container, NEVER);
+    control_write(&container->monitor.port.out, control);
 }
 
-static void vm_rest(struct sandbox *sandbox)
+static void vm_rest(struct container *container)
 {
-    frame_reader_compact(&sandbox->monitor.port.in);
+    frame_reader_compact(&container->monitor.port.in);
 }
 
 static bool fail_protocol(struct error *error)
@@ -261,68 +261,68 @@ static bool fail_protocol(struct error *error)
 }
 
 /* A report counts only with the init's seal straight after it, and what can be measured from outside is. */
-static bool take_report(struct sandbox *sandbox, struct report *report, struct error *error)
+static bool take_report(struct container *container, struct report *report, struct error *error)
 {
     struct frame seal;
-    buffer_clear(&sandbox->detail);
-    buffer_append(&sandbox->detail, slice_first(report->detail, KILOBYTE));
-    report->detail = buffer_slice(&sandbox->detail);
-    report->cpu = vm_cpu_clock(sandbox) - smaller(sandbox->cpu_start, vm_cpu_clock(sandbox));
-    report->ram = smaller(report->ram, sandbox->limits.ram);
+    buffer_clear(&container->detail);
+    buffer_append(&container->detail, slice_first(report->detail, KILOBYTE));
+    report->detail = buffer_slice(&container->detail);
+    report->cpu = vm_cpu_clock(container) - smaller(container->cpu_start, vm_cpu_clock(container));
+    report->ram = smaller(report->ram, container->limits.ram);
     report->fuel = 0;
-    report->held = sandbox->limits.ram + sandbox->limits.disk;
+    report->held = container->limits.ram + container->limits.disk;
     enum wait_result result =
-        channel_receive(&sandbox->monitor.port, (struct wait){clock_now() + SEAL_TIME, -1}, &seal);
+        channel_receive(&container->monitor.port, (struct wait){clock_now() + SEAL_TIME, -1}, &seal);
     if (result == WAIT_FAILED)
-        return monitor_explain(&sandbox->monitor, error);
-    if (result != WAIT_READY || seal.type != FRAME_SEAL || frame_take_number(&seal) != ++sandbox->calls ||
-        !frame_is_spent(&seal) || (report->is_kept && !sandbox->limits.idle_timeout))
+        return monitor_explain(&container->monitor, error);
+    if (result != WAIT_READY || seal.type != FRAME_SEAL || frame_take_number(&seal) != ++container->calls ||
+        !frame_is_spent(&seal) || (report->is_kept && !container->limits.idle_timeout))
         return fail_protocol(error);
-    return !report->is_kept || rest(sandbox) ||
+    return !report->is_kept || rest(container) ||
            fail_errno(error, ERROR_INTERNAL, "cannot limit a paused virtual machine");
 }
 
-static bool translate(struct sandbox *sandbox, struct frame *frame, struct event *event, struct error *error)
+static bool translate(struct container *container, struct frame *frame, struct event *event, struct error *error)
 {
     event->type = EVENT_DEADLINE;
-    if (sandbox->awaits_assignment) {
-        sandbox->awaits_assignment = false;
+    if (container->awaits_assignment) {
+        container->awaits_assignment = false;
         return frame->type == FRAME_READY || fail_protocol(error);
     }
     if (frame->type == FRAME_USAGE)
         return true;
     if (frame->type == FRAME_GONE)
-        return fail(error, ERROR_CRASHED, "the sandbox's holder died inside the virtual machine");
-    bool is_first = !sandbox->has_started;
-    sandbox->has_started = true;
+        return fail(error, ERROR_CRASHED, "the sandbox's init died inside the virtual machine");
+    bool is_first = !container->has_started;
+    container->has_started = true;
     if (frame->type == FRAME_MOUNT_CALL || frame->type == FRAME_STATE || !event_read(frame, is_first, event))
         return fail_protocol(error);
     if (event->type == EVENT_STARTED)
-        sandbox->cpu_start = vm_cpu_clock(sandbox);
+        container->cpu_start = vm_cpu_clock(container);
     if (event->type == EVENT_DONE)
-        return (sandbox->calls && rest(sandbox)) || fail_protocol(error);
-    return event->type != EVENT_ENDED || take_report(sandbox, &event->report, error);
+        return (container->calls && rest(container)) || fail_protocol(error);
+    return event->type != EVENT_ENDED || take_report(container, &event->report, error);
 }
 
-static void vm_next(struct sandbox *sandbox, struct wait wait, struct event *event, struct error *error)
+static void vm_next(struct container *container, struct wait wait, struct event *event, struct error *error)
 {
     struct frame frame;
-    enum wait_result result = channel_receive(&sandbox->monitor.port, wait, &frame);
+    enum wait_result result = channel_receive(&container->monitor.port, wait, &frame);
     if (result != WAIT_READY && result != WAIT_FAILED)
         event->type = event_of_wait(result);
-    else if (!(result == WAIT_READY ? translate(sandbox, &frame, event, error)
-                                    : monitor_explain(&sandbox->monitor, error)))
+    else if (!(result == WAIT_READY ? translate(container, &frame, event, error)
+                                    : monitor_explain(&container->monitor, error)))
         event->type = EVENT_LOST;
 }
 
-static bool vm_collect(struct sandbox *sandbox, int cancel, struct buffer *changes, struct error *error)
+static bool vm_collect(struct container *container, int cancel, struct buffer *changes, struct error *error)
 {
-    if (!writes_to_mounts(&sandbox->recipe))
+    if (!writes_to_mounts(&container->recipe))
         return true;
     *error = (struct error){0};
-    return (limit_cpu(sandbox, NEVER) || monitor_explain(&sandbox->monitor, error)) &&
-           copies_collect(&sandbox->monitor, &sandbox->recipe, sandbox->limits.disk, cancel, changes, error) &&
-           (rest(sandbox) || monitor_explain(&sandbox->monitor, error));
+    return (limit_cpu(container, NEVER) || monitor_explain(&container->monitor, error)) &&
+           copies_collect(&container->monitor, &container->recipe, container->limits.disk, cancel, changes, error) &&
+           (rest(container) || monitor_explain(&container->monitor, error));
 }
 
 const struct engine vm_engine = {
@@ -338,7 +338,7 @@ const struct engine vm_engine = {
     .cpu_clock = vm_cpu_clock,
     .destroy = vm_destroy,
     .resume = vm_resume,
-    .errand = vm_errand,
+    .control = vm_control,
     .rest = vm_rest,
     .collect = vm_collect,
     .apply = copies_apply,

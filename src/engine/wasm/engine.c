@@ -26,7 +26,7 @@ struct engine_state {
     struct set_pools set_pools;
 };
 
-struct sandbox {
+struct container {
     struct engine_state *state;
     struct pool *pool;
     struct helper *worker;
@@ -105,8 +105,8 @@ static void wasm_expect(struct engine_state *state, const struct recipe *recipe)
     return_pool(state, pool);
 }
 
-static struct sandbox *wasm_start(struct engine_state *state, const struct recipe *recipe, const struct launch *launch,
-                                  int cancel, struct hold *hold, struct error *error)
+static struct container *wasm_start(struct engine_state *state, const struct recipe *recipe,
+                                    const struct launch *launch, int cancel, struct hold *hold, struct error *error)
 {
     struct pool *pool = borrow_pool(state, recipe, error);
     if (!pool)
@@ -120,66 +120,66 @@ static struct sandbox *wasm_start(struct engine_state *state, const struct recip
         return_pool(state, pool);
         return NULL;
     }
-    struct sandbox *sandbox = malloc(sizeof *sandbox);
+    struct container *container = malloc(sizeof *container);
     struct launch sent = *launch;
     sent.module = worker->has_served ? (struct slice){0} : sent.module;
     launch_write(&worker->channel.out, &sent);
-    if (!sandbox || worker->channel.out.failed) {
-        free(sandbox);
+    if (!container || worker->channel.out.failed) {
+        free(container);
         helper_free(worker);
         return_pool(state, pool);
         fail_no_memory(error);
         return NULL;
     }
-    *sandbox = (struct sandbox){
+    *container = (struct container){
         state, pool, worker, sent.module.length > 0, serves_once, .launch_size = worker->channel.out.length};
     *hold = (struct hold){worker->isolation, LIMITS};
-    return sandbox;
+    return container;
 }
 
-static bool wasm_send(struct sandbox *sandbox, enum frame_type type, struct slice bytes)
+static bool wasm_send(struct container *container, enum frame_type type, struct slice bytes)
 {
-    struct channel *channel = &sandbox->worker->channel;
-    if (channel->out.length > sandbox->launch_size + MAX_UNREAD)
+    struct channel *channel = &container->worker->channel;
+    if (channel->out.length > container->launch_size + MAX_UNREAD)
         return false;
-    channel->spin = sandbox->heard_from ? 40 * MICROSECOND : 0;
+    channel->spin = container->heard_from ? 40 * MICROSECOND : 0;
     frame_put_raw(&channel->out, type, bytes);
     return true;
 }
 
-static void note_queued(struct sandbox *sandbox, bool is_dropping)
+static void note_queued(struct container *container, bool is_dropping)
 {
-    sandbox->launch_size = sandbox->worker->channel.out.length;
-    sandbox->is_dropping = is_dropping;
-    sandbox->is_destroyed = false;
+    container->launch_size = container->worker->channel.out.length;
+    container->is_dropping = is_dropping;
+    container->is_destroyed = false;
 }
 
-/* Here and for an errand, a lack of memory fails the channel, which the next event reports. */
-static void wasm_resume(struct sandbox *sandbox, const struct launch *launch)
+/* Here and for a control request, a lack of memory fails the channel, which the next event reports. */
+static void wasm_resume(struct container *container, const struct launch *launch)
 {
-    launch_write(&sandbox->worker->channel.out, launch);
-    sandbox->has_started = false;
-    note_queued(sandbox, false);
+    launch_write(&container->worker->channel.out, launch);
+    container->has_started = false;
+    note_queued(container, false);
 }
 
-static void wasm_errand(struct sandbox *sandbox, const struct errand *errand)
+static void wasm_control(struct container *container, const struct control *control)
 {
-    errand_write(&sandbox->worker->channel.out, errand);
-    note_queued(sandbox, errand->kind == ERRAND_DROP);
+    control_write(&container->worker->channel.out, control);
+    note_queued(container, control->kind == CONTROL_DROP);
 }
 
-static void wasm_rest(struct sandbox *sandbox)
+static void wasm_rest(struct container *container)
 {
-    frame_reader_compact(&sandbox->worker->channel.in);
+    frame_reader_compact(&container->worker->channel.in);
 }
 
-static enum event_type explain_loss(struct sandbox *sandbox, struct error *error)
+static enum event_type explain_loss(struct container *container, struct error *error)
 {
-    struct helper *worker = sandbox->worker;
-    if (!sandbox->heard_from && helper_died_idle(worker))
+    struct helper *worker = container->worker;
+    if (!container->heard_from && helper_died_idle(worker))
         return EVENT_STALE;
     int signal = helper_kill(worker) ? worker->death_signal : 0;
-    if (sandbox->compiles && !sandbox->heard_from && signal && signal != SIGKILL) {
+    if (container->compiles && !container->heard_from && signal && signal != SIGKILL) {
         fail(error, ERROR_CRASHED, "the compiler died on this module");
         error_set_hint(error, "the module may be too large for the compiler's 2 GB of memory");
     } else {
@@ -189,60 +189,60 @@ static enum event_type explain_loss(struct sandbox *sandbox, struct error *error
     return EVENT_LOST;
 }
 
-static bool translate(struct sandbox *sandbox, struct frame *frame, struct event *event)
+static bool translate(struct container *container, struct frame *frame, struct event *event)
 {
-    bool is_first = !sandbox->has_started;
-    sandbox->heard_from = sandbox->has_started = true;
+    bool is_first = !container->has_started;
+    container->heard_from = container->has_started = true;
     if (!event_read(frame, is_first, event))
         return false;
     if (event->type == EVENT_ENDED)
-        sandbox->is_destroyed =
+        container->is_destroyed =
             !event->report.is_kept && event->report.ending != ENDING_FAULT && event->report.ending != ENDING_REJECTED;
-    if (event->type == EVENT_DONE && sandbox->is_dropping)
-        sandbox->is_destroyed = frame_take_number(frame) == 0 && frame_is_spent(frame);
+    if (event->type == EVENT_DONE && container->is_dropping)
+        container->is_destroyed = frame_take_number(frame) == 0 && frame_is_spent(frame);
     return true;
 }
 
-static void wasm_next(struct sandbox *sandbox, struct wait wait, struct event *event, struct error *error)
+static void wasm_next(struct container *container, struct wait wait, struct event *event, struct error *error)
 {
     struct frame frame;
-    enum wait_result result = channel_receive(&sandbox->worker->channel, wait, &frame);
+    enum wait_result result = channel_receive(&container->worker->channel, wait, &frame);
     if (result != WAIT_READY) {
-        event->type = result == WAIT_FAILED ? explain_loss(sandbox, error) : event_of_wait(result);
-    } else if (!translate(sandbox, &frame, event)) {
+        event->type = result == WAIT_FAILED ? explain_loss(container, error) : event_of_wait(result);
+    } else if (!translate(container, &frame, event)) {
         event->type = EVENT_LOST;
         fail(error, ERROR_INTERNAL, "the worker broke the protocol");
     }
 }
 
-static uint64_t wasm_cpu_clock(struct sandbox *sandbox)
+static uint64_t wasm_cpu_clock(struct container *container)
 {
-    return clock_read(sandbox->worker->cpu_clock);
+    return clock_read(container->worker->cpu_clock);
 }
 
 /* The evidence is the worker's word that the instance is destroyed or, without that, its pidfd. A worker that has
  * compiled a module that the user brought, or held a sensitive run, is killed even so. */
-static bool wasm_ends_by_report(const struct sandbox *sandbox)
+static bool wasm_ends_by_report(const struct container *container)
 {
-    const struct channel *channel = &sandbox->worker->channel;
+    const struct channel *channel = &container->worker->channel;
     bool is_quiet = channel_unsent(channel) == 0 && frame_reader_is_empty(&channel->in);
-    return sandbox->is_destroyed && is_quiet && !sandbox->serves_once;
+    return container->is_destroyed && is_quiet && !container->serves_once;
 }
 
-static bool wasm_destroy(struct sandbox *sandbox)
+static bool wasm_destroy(struct container *container)
 {
-    struct helper *worker = sandbox->worker;
+    struct helper *worker = container->worker;
     bool gone = true;
-    if (wasm_ends_by_report(sandbox)) {
-        pool_give(sandbox->pool, worker);
+    if (wasm_ends_by_report(container)) {
+        pool_give(container->pool, worker);
     } else {
         gone = helper_kill(worker);
         helper_free(worker);
-        (sandbox->serves_once || sandbox->pool == &sandbox->state->pools[KIND_RUST] ? pool_warm_unused
-                                                                                    : pool_warm)(sandbox->pool);
+        (container->serves_once || container->pool == &container->state->pools[KIND_RUST] ? pool_warm_unused
+                                                                                          : pool_warm)(container->pool);
     }
-    return_pool(sandbox->state, sandbox->pool);
-    free(sandbox);
+    return_pool(container->state, container->pool);
+    free(container);
     return gone;
 }
 
@@ -260,6 +260,6 @@ const struct engine wasm_engine = {
     .destroy = wasm_destroy,
     .ends_by_report = wasm_ends_by_report,
     .resume = wasm_resume,
-    .errand = wasm_errand,
+    .control = wasm_control,
     .rest = wasm_rest,
 };

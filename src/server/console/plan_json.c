@@ -1,8 +1,8 @@
 #include "server/console/plan_json.h"
 
 #include "model/value.h"
-#include "supervisor/frozen_subject.h"
-#include "supervisor/frozen_tree.h"
+#include "supervisor/plans/subject.h"
+#include "supervisor/plans/tree.h"
 
 struct view {
     struct buffer *out;
@@ -42,7 +42,7 @@ static bool put_part(struct view *view, const char *key, struct error *error)
 {
     SCOPED_BUFFER struct buffer bytes = {0};
     bool is_code = strcmp(key, "code") == 0;
-    if (!frozen_store_get(yyjson_obj_get(view->subject, key), &bytes, error))
+    if (!plan_store_get(yyjson_obj_get(view->subject, key), &bytes, error))
         return false;
     json_next(view->out, key);
     if (!bytes.length && !is_code) {
@@ -52,7 +52,7 @@ static bool put_part(struct view *view, const char *key, struct error *error)
     buffer_append_byte(view->out, '{');
     put_contents(view, buffer_slice(&bytes),
                  is_code ? view->language != LANGUAGE_WASM
-                         : strcmp(key, "stdin") != 0 || frozen_is_shown(buffer_slice(&bytes), LANGUAGE_UNKNOWN));
+                         : strcmp(key, "stdin") != 0 || plan_is_shown(buffer_slice(&bytes), LANGUAGE_UNKNOWN));
     buffer_append_byte(view->out, '}');
     return true;
 }
@@ -61,7 +61,7 @@ static bool put_part(struct view *view, const char *key, struct error *error)
 static bool put_files(struct view *view, const char *key, enum language language, struct error *error)
 {
     SCOPED_BUFFER struct buffer json = {0};
-    if (!frozen_store_get(yyjson_obj_get(view->subject, key), &json, error))
+    if (!plan_store_get(yyjson_obj_get(view->subject, key), &json, error))
         return false;
     SCOPED_JSON yyjson_doc *document = json.length ? json_parse(buffer_slice(&json), "the plan's files", error) : NULL;
     json_next(view->out, key);
@@ -71,21 +71,21 @@ static bool put_files(struct view *view, const char *key, enum language language
         SCOPED_BUFFER struct buffer bytes = {0};
         if (!value_read_bytes(yyjson_obj_iter_get_val(name), &bytes) || bytes.failed)
             return fail_no_memory(error);
-        enum language named = frozen_language_of_file(json_text(name));
+        enum language named = plan_language_of_file(json_text(name));
         json_next(view->out, NULL);
         buffer_append_byte(view->out, '{');
         json_put_text(view->out, "name", json_text(name));
-        put_contents(view, buffer_slice(&bytes), frozen_is_shown(buffer_slice(&bytes), named ? named : language));
+        put_contents(view, buffer_slice(&bytes), plan_is_shown(buffer_slice(&bytes), named ? named : language));
         buffer_append_byte(view->out, '}');
     }
     buffer_append_byte(view->out, ']');
     return document || json.length == 0;
 }
 
-static void write_entry(struct view *view, struct frozen_entry entry)
+static void write_entry(struct view *view, struct plan_entry entry)
 {
     json_next(view->out, NULL);
-    buffer_format(view->out, "{\"kind\":\"%s\",\"size\":%.*s", frozen_entry_kind(entry), SHOWN(entry.size));
+    buffer_format(view->out, "{\"kind\":\"%s\",\"size\":%.*s", plan_entry_kind(entry), SHOWN(entry.size));
     json_put_text(view->out, "path", entry.path);
     json_put_text(view->out, "target", entry.kind == 'l' ? entry.detail : (struct slice){0});
     buffer_append_byte(view->out, '}');
@@ -99,7 +99,7 @@ static bool put_mounts(struct view *view, int cancel, struct error *error)
     for (yyjson_val *mount = NULL; (mount = yyjson_arr_iter_next(&items));) {
         SCOPED_BUFFER struct buffer path = {0};
         SCOPED_BUFFER struct buffer listing = {0};
-        if (!frozen_store_get_tree(mount, cancel, &path, &listing, error))
+        if (!plan_store_get_tree(mount, cancel, &path, &listing, error))
             return false;
         json_next(view->out, NULL);
         buffer_append_byte(view->out, '{');
@@ -108,7 +108,7 @@ static bool put_mounts(struct view *view, int cancel, struct error *error)
         json_put_text(view->out, "copy", buffer_slice(&path));
         buffer_append_text(view->out, ",\"entries\":[");
         for (struct slice rest = buffer_slice(&listing); rest.length;)
-            write_entry(view, frozen_tree_next(&rest));
+            write_entry(view, plan_tree_next(&rest));
         buffer_append_text(view->out, "]}");
     }
     buffer_append_byte(view->out, ']');
@@ -121,7 +121,7 @@ bool plan_json_write(struct buffer *out, yyjson_val *subject, int cancel, struct
     static const char *const values[] = {"id", "seed", "task_defaults"};
     static const char *const parts[] = {"code", "stdin", "input", "args", "tests"};
     struct view view = {out, subject, language_from_word(json_member(subject, "language"))};
-    if (!frozen_subject_check(subject, error))
+    if (!plan_subject_check(subject, error))
         return false;
     buffer_append_text(out, "{\"subject\":");
     json_write_value(out, subject);

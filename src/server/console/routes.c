@@ -85,9 +85,9 @@ static bool admit_operator(struct exchange *exchange, bool as_token, struct sign
         return false;
     exchange->sign_in = session;
     return (!as_token || routes_read_token_id(exchange, id, error)) &&
-           routes_admit(exchange,
-                        tenants_enter_as_operator(&server->tenants, as_token ? id : NULL, &exchange->tether, error),
-                        error);
+           routes_admit(
+               exchange,
+               tenants_enter_as_operator(&server->tenants, as_token ? id : NULL, &exchange->cancel_link, error), error);
 }
 
 static bool serve(struct exchange *exchange, struct sign_in *session, struct error *error)

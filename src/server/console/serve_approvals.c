@@ -6,7 +6,7 @@
 #include "server/console/plan_json.h"
 #include "server/console/routes.h"
 
-#define SCOPED_PETITION __attribute__((cleanup(petition_free)))
+#define SCOPED_APPROVAL __attribute__((cleanup(approval_request_free)))
 
 #define WAITING                                                                                                        \
     "SELECT a.id, iif(is_plan, 'plan', 'gate') AS kind, digest, t.id AS token_id, t.name AS token_name,"               \
@@ -69,9 +69,9 @@ bool console_approvals(struct exchange *exchange, struct error *error)
     return ledger_end(ledger, true, error) && exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
 }
 
-static bool find(const struct exchange *exchange, struct petition *petition, struct error *error)
+static bool find(const struct exchange *exchange, struct approval_request *approval, struct error *error)
 {
-    return approval_find(ledger_of(exchange), NULL, exchange->parameters[0], petition, error) ||
+    return approval_find(ledger_of(exchange), NULL, exchange->parameters[0], approval, error) ||
            (error->type == ERROR_NOT_FOUND && fail(error, ERROR_NOT_FOUND, "there is no such plan or call"));
 }
 
@@ -95,30 +95,31 @@ static void write_gate(struct buffer *out, yyjson_val *subject)
     buffer_append_byte(out, '}');
 }
 
-static bool write_asker(struct buffer *out, struct ledger *ledger, const struct petition *petition, struct error *error)
+static bool write_asker(struct buffer *out, struct ledger *ledger, const struct approval_request *approval,
+                        struct error *error)
 {
     if (!ledger_begin(ledger, LEDGER_READ, error))
         return false;
     sqlite3_stmt *row =
-        ledger_row(ledger, WAITING "a.id = ? AND digest = ?", CELLS(TEXT(petition->id), TEXT(petition->digest.hex)));
+        ledger_row(ledger, WAITING "a.id = ? AND digest = ?", CELLS(TEXT(approval->id), TEXT(approval->digest.hex)));
     if (row)
         write_waiting(out, row);
-    return ledger_end(ledger, row || fail(error, ERROR_CONFLICT, "%.12s has changed in the ledger", petition->id),
+    return ledger_end(ledger, row || fail(error, ERROR_CONFLICT, "%.12s has changed in the ledger", approval->id),
                       error);
 }
 
 bool console_approval(struct exchange *exchange, struct error *error)
 {
-    SCOPED_PETITION struct petition petition = {0};
+    SCOPED_APPROVAL struct approval_request approval = {0};
     SCOPED_BUFFER struct buffer json = {0};
-    if (!find(exchange, &petition, error) || !write_asker(&json, ledger_of(exchange), &petition, error))
+    if (!find(exchange, &approval, error) || !write_asker(&json, ledger_of(exchange), &approval, error))
         return false;
-    SCOPED_JSON yyjson_doc *subject = json_parse(buffer_slice(&petition.subject), "the request", error);
+    SCOPED_JSON yyjson_doc *subject = json_parse(buffer_slice(&approval.subject), "the request", error);
     if (!subject)
         return false;
-    buffer_format(&json, ",\"state\":\"%s\",%s", petition.state,
-                  petition.is_plan ? "\"gate\":null,\"plan\":" : "\"plan\":null,\"gate\":");
-    if (!petition.is_plan)
+    buffer_format(&json, ",\"state\":\"%s\",%s", approval.state,
+                  approval.is_plan ? "\"gate\":null,\"plan\":" : "\"plan\":null,\"gate\":");
+    if (!approval.is_plan)
         write_gate(&json, yyjson_doc_get_root(subject));
     else if (!plan_json_write(&json, yyjson_doc_get_root(subject), exchange->peer->cancel, error))
         return false;
@@ -127,23 +128,23 @@ bool console_approval(struct exchange *exchange, struct error *error)
 }
 
 /* The page says what it showed, so that nothing else is signed. */
-static bool find_shown(const struct exchange *exchange, yyjson_val *body, struct petition *petition,
+static bool find_shown(const struct exchange *exchange, yyjson_val *body, struct approval_request *approval,
                        struct error *error)
 {
-    return body && find(exchange, petition, error) &&
-           (slice_is(json_member(body, "digest"), petition->digest.hex) ||
-            fail(error, ERROR_CONFLICT, "that is not the digest of %.12s: look at it again", petition->id));
+    return body && find(exchange, approval, error) &&
+           (slice_is(json_member(body, "digest"), approval->digest.hex) ||
+            fail(error, ERROR_CONFLICT, "that is not the digest of %.12s: look at it again", approval->id));
 }
 
 bool console_approval_challenge(struct exchange *exchange, struct error *error)
 {
-    SCOPED_PETITION struct petition petition = {0};
+    SCOPED_APPROVAL struct approval_request approval = {0};
     SCOPED_BUFFER struct buffer challenge = {0};
     SCOPED_BUFFER struct buffer json = {0};
     SCOPED_JSON yyjson_doc *body = console_read_body(exchange, error);
     uint64_t good_until = 0;
-    if (!find_shown(exchange, yyjson_doc_get_root(body), &petition, error) ||
-        !approval_challenge(ledger_of(exchange), &petition, &good_until, &challenge, error))
+    if (!find_shown(exchange, yyjson_doc_get_root(body), &approval, error) ||
+        !approval_challenge(ledger_of(exchange), &approval, &good_until, &challenge, error))
         return false;
     buffer_format(&json, "{\"good_until\":%" PRIu64, good_until);
     if (!console_put_request_options(exchange, slice_of(exchange->sign_in->origin), &challenge, &json, error))
@@ -154,22 +155,22 @@ bool console_approval_challenge(struct exchange *exchange, struct error *error)
 
 bool console_approve(struct exchange *exchange, struct error *error)
 {
-    SCOPED_PETITION struct petition petition = {0};
+    SCOPED_APPROVAL struct approval_request approval = {0};
     __attribute__((cleanup(assertion_free))) struct assertion assertion = {0};
     SCOPED_JSON yyjson_doc *document = console_read_body(exchange, error);
     yyjson_val *body = yyjson_doc_get_root(document);
     uint64_t good_until = 0;
-    return find_shown(exchange, body, &petition, error) &&
+    return find_shown(exchange, body, &approval, error) &&
            (units_parse_count(json_word(yyjson_obj_get(body, "good_until")), &good_until) ||
             fail(error, ERROR_INVALID_REQUEST, "good_until must be the number that came with the challenge")) &&
            assertion_read(&assertion, yyjson_obj_get(body, "credential"), slice_of(exchange->sign_in->origin), error) &&
-           approval_accept(ledger_of(exchange), &petition, good_until, &assertion, error) &&
+           approval_accept(ledger_of(exchange), &approval, good_until, &assertion, error) &&
            exchange_answer(exchange, HTTP_STATUS_OK, "application/json", slice_of("{\"state\":\"approved\"}"));
 }
 
 bool console_deny(struct exchange *exchange, struct error *error)
 {
-    SCOPED_PETITION struct petition petition = {0};
-    return find(exchange, &petition, error) && approval_decide(ledger_of(exchange), &petition, NULL, error) &&
+    SCOPED_APPROVAL struct approval_request approval = {0};
+    return find(exchange, &approval, error) && approval_decide(ledger_of(exchange), &approval, NULL, error) &&
            exchange_answer(exchange, HTTP_STATUS_OK, "application/json", slice_of("{\"state\":\"denied\"}"));
 }

@@ -1,6 +1,6 @@
 /* The routes that show runs: from the ledger, with what the server has seen of those that have not ended. */
 #include "authority/audit.h"
-#include "authority/record.h"
+#include "authority/run_entry.h"
 #include "ledger/store.h"
 #include "model/units.h"
 #include "server/console/routes.h"
@@ -201,7 +201,7 @@ static bool put_receipt(struct buffer *out, struct ledger *ledger, struct slice 
                         struct slice envelope, struct error *error)
 {
     SCOPED_BUFFER struct buffer receipt = {0};
-    if (!record_find_receipt(ledger, NULL, id, &receipt, error))
+    if (!run_entry_find_receipt(ledger, NULL, id, &receipt, error))
         return false;
     __attribute__((cleanup(audit_free))) struct audit audit = {signature_public_key(ledger->signing_key)};
     struct error problem = {0};

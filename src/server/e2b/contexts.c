@@ -88,18 +88,18 @@ void context_write_cell(struct session *session, const struct place *place, stru
     buffer_append_text(out, "]}");
 }
 
-static struct box *enter(struct exchange *exchange, const char *id, struct tether *tether)
+static struct box *enter(struct exchange *exchange, const char *id, struct cancel_link *cancel_link)
 {
     struct error ignored;
-    return sandboxes_enter(&exchange->server->sandboxes, &exchange->tenant->token, slice_of(id), false, tether,
+    return sandboxes_enter(&exchange->server->sandboxes, &exchange->tenant->token, slice_of(id), false, cancel_link,
                            &ignored);
 }
 
-static void discard(struct box *box, struct tether *tether)
+static void discard(struct box *box, struct cancel_link *cancel_link)
 {
     SCOPED_ENVELOPE struct envelope closing;
-    box_close(box, tether, &closing);
-    box_leave(box, tether);
+    box_close(box, cancel_link, &closing);
+    box_leave(box, cancel_link);
 }
 
 /* If the context's sandbox is still `id`, it becomes `next`. Either way `id` is set to what it then is. */
@@ -117,21 +117,21 @@ static bool swap_box(struct session *session, uint64_t number, char *id, const c
     return fail(error, ERROR_NOT_FOUND, "the context has been restarted or removed");
 }
 
-struct box *context_enter_box(struct exchange *exchange, const struct place *place, struct tether *tether,
+struct box *context_enter_box(struct exchange *exchange, const struct place *place, struct cancel_link *cancel_link,
                               struct error *error)
 {
     struct session *session = session_of(exchange->box);
     char id[sizeof session->contexts->box_id] = "";
     /* It goes round again only if another request opened one first. */
     while (swap_box(session, place->number, id, NULL, error)) {
-        struct box *box = enter(exchange, id, tether);
+        struct box *box = enter(exchange, id, cancel_link);
         if (box)
             return box;
-        if (!session_open_box(session, exchange, place->language, &box, tether, error))
+        if (!session_open_box(session, exchange, place->language, &box, cancel_link, error))
             return NULL;
         if (swap_box(session, place->number, id, live_id(box->live), error) && strcmp(id, live_id(box->live)) == 0)
             return box;
-        discard(box, tether);
+        discard(box, cancel_link);
     }
     return NULL;
 }
@@ -153,7 +153,7 @@ static bool check_folder(struct exchange *exchange, enum language language, cons
         return true;
     if (language_has_own_box(language))
         return fail_unserved(exchange, error, "cwd for %s", language_name(language));
-    if (!exchange_visit_box(exchange, ERRAND_LIST, cwd, (struct slice){0}, &data, &envelope, error))
+    if (!exchange_visit_box(exchange, CONTROL_LIST, cwd, (struct slice){0}, &data, &envelope, error))
         return false;
     if (envelope.outcome.failure.type != ERROR_TASK)
         return !envelope.outcome.failure.type || fail_as(&envelope, error);
@@ -221,10 +221,10 @@ static bool reset(struct exchange *exchange, bool is_kept, struct error *error)
         *context = (struct context){0};
     }
     pthread_mutex_unlock(&session->lock);
-    struct tether tether = {&exchange->peer->stopper};
-    struct box *box = old.box_id[0] ? enter(exchange, old.box_id, &tether) : NULL;
+    struct cancel_link cancel_link = {&exchange->peer->cancellation};
+    struct box *box = old.box_id[0] ? enter(exchange, old.box_id, &cancel_link) : NULL;
     if (box)
-        discard(box, &tether);
+        discard(box, &cancel_link);
     return context && exchange_answer(exchange, HTTP_STATUS_NO_CONTENT, NULL, (struct slice){0});
 }
 

@@ -74,7 +74,7 @@ static bool enter_by_key(struct exchange *exchange, struct error *error)
         fail(error, ERROR_UNAUTHORIZED, "the request has no X-API-Key");
         return with_hint(error, "set E2B_API_KEY to a token from cloche token create");
     }
-    return routes_admit(exchange, tenants_enter(&exchange->server->tenants, key, false, &exchange->tether, error),
+    return routes_admit(exchange, tenants_enter(&exchange->server->tenants, key, false, &exchange->cancel_link, error),
                         error);
 }
 
@@ -90,12 +90,12 @@ static bool enter_by_secret(struct exchange *exchange, struct error *error)
         fail(error, ERROR_UNAUTHORIZED, "the request lacks E2b-Sandbox-Id or X-Access-Token");
         return with_hint(error, "send the sandboxID and envdAccessToken that creating the sandbox gave");
     }
-    struct tenant *owner = session_tie_owner(&server->sandboxes, id, secret, &exchange->tether);
+    struct tenant *owner = session_tie_owner(&server->sandboxes, id, secret, &exchange->cancel_link);
     if (!owner)
         return fail(error, ERROR_SANDBOX_GONE, "it has ended, or the access token is not its own");
     if (!routes_admit(exchange, owner, error) || !token_check(server->supervisor->ledger, owner->token.id, error))
         return false;
-    exchange->box = sandboxes_enter(&server->sandboxes, &owner->token, id, false, &exchange->box_tether, error);
+    exchange->box = sandboxes_enter(&server->sandboxes, &owner->token, id, false, &exchange->box_cancel_link, error);
     return exchange->box;
 }
 

@@ -71,7 +71,7 @@ static void on_output(void *context, int number, const char *bytes, size_t lengt
 
 /* The head goes at once, since the JavaScript client starts the cell's timeout from it. Nothing keeps the stream
  * alive, since any byte would restart the Python client's. */
-static bool run(struct execution *cell, struct exchange *exchange, struct box *box, struct tether *tether,
+static bool run(struct execution *cell, struct exchange *exchange, struct box *box, struct cancel_link *cancel_link,
                 struct error *error)
 {
     struct work *work = &cell->work;
@@ -93,7 +93,7 @@ static bool run(struct execution *cell, struct exchange *exchange, struct box *b
     buffer_clear(&lines);
 
     struct envelope envelope;
-    session_call(work, box, tether, cell->place.language == LANGUAGE_SHELL, &envelope);
+    session_call(work, box, cancel_link, cell->place.language == LANGUAGE_SHELL, &envelope);
     for (int number = 1; number <= 2; number++)
         events_write_output(&lines, number, buffer_slice(&work->stream.cut[number - 1]));
     events_write_outcome(&lines, &envelope);
@@ -111,12 +111,12 @@ bool e2b_execute(struct exchange *exchange, struct error *error)
     if (!read_cell(&cell, exchange, error))
         return false;
     if (!language_has_own_box(cell.place.language))
-        return run(&cell, exchange, exchange->box, &exchange->box_tether, error);
-    struct tether tether = {&exchange->peer->stopper};
-    struct box *box = context_enter_box(exchange, &cell.place, &tether, error);
+        return run(&cell, exchange, exchange->box, &exchange->box_cancel_link, error);
+    struct cancel_link cancel_link = {&exchange->peer->cancellation};
+    struct box *box = context_enter_box(exchange, &cell.place, &cancel_link, error);
     if (!box)
         return false;
-    bool is_answered = run(&cell, exchange, box, &tether, error);
-    box_leave(box, &tether);
+    bool is_answered = run(&cell, exchange, box, &cancel_link, error);
+    box_leave(box, &cancel_link);
     return is_answered;
 }

@@ -103,7 +103,7 @@ static void write_ending(struct buffer *out, const struct exchange *exchange, co
     struct error error;
     if (!type || (type == ERROR_TASK && outcome->ended == ENDED_EXITED)) {
         write_exit(out, outcome->exit_code, true, buffer_slice(&outcome->failure.message));
-    } else if (type == ERROR_CANCELLED && exchange->peer->stopper.reason == ERROR_CANCELLED) {
+    } else if (type == ERROR_CANCELLED && exchange->peer->cancellation.reason == ERROR_CANCELLED) {
         write_exit(out, KILLED_STATUS, false, slice_of("the command was killed"));
     } else {
         fail_as(envelope, &error);
@@ -130,7 +130,7 @@ static void run(struct work *work, struct command *command)
     buffer_clear(&frames);
     work->options.on_output = on_output;
     SCOPED_ENVELOPE struct envelope envelope;
-    session_call(work, exchange->box, &exchange->box_tether, true, &envelope);
+    session_call(work, exchange->box, &exchange->box_cancel_link, true, &envelope);
 
     pthread_mutex_lock(&session->lock);
     LIST_REMOVE(command, link);
@@ -153,7 +153,7 @@ bool e2b_start_command(struct exchange *exchange, struct error *error)
     exchange->body = buffer_slice(&request);
     if (!work_begin_call(&work, exchange, exchange->box, error))
         return false;
-    run(&work, &(struct command){.stopper = &exchange->peer->stopper, .config = buffer_slice(&config)});
+    run(&work, &(struct command){.cancellation = &exchange->peer->cancellation, .config = buffer_slice(&config)});
     return true;
 }
 
@@ -180,7 +180,7 @@ static bool stop(struct session *session, uint64_t pid, struct error *error)
     SCOPED_LOCK(&session->lock);
     for (struct command *command = LIST_FIRST(&session->commands); command; command = LIST_NEXT(command, link)) {
         if (command->pid == pid) {
-            stopper_stop(command->stopper, ERROR_CANCELLED);
+            cancellation_request(command->cancellation, ERROR_CANCELLED);
             return true;
         }
     }

@@ -70,7 +70,7 @@ bool e2b_serve_entries(struct exchange *exchange, struct error *error)
         return false;
     SCOPED_ENVELOPE struct envelope envelope;
     work.options.cell = slice_of("{}");
-    session_call(&work, exchange->box, &exchange->box_tether, false, &envelope);
+    session_call(&work, exchange->box, &exchange->box_cancel_link, false, &envelope);
     return envelope.outcome.failure.type ? fail_as_raised(&envelope, error)
                                          : exchange_answer_json(exchange, HTTP_STATUS_OK, &envelope.outcome.result);
 }

@@ -6,20 +6,20 @@
 
 #define MAX_PARTS 1000
 
-static bool visit(struct exchange *exchange, enum errand_kind kind, const struct buffer *path, struct slice written,
+static bool visit(struct exchange *exchange, enum control_kind kind, const struct buffer *path, struct slice written,
                   struct buffer *data, struct error *error)
 {
     SCOPED_ENVELOPE struct envelope envelope = {0};
     if (!exchange_visit_box(exchange, kind, buffer_text(path), written, data, &envelope, error))
         return false;
-    session_settle(exchange->box, &exchange->box_tether);
+    session_settle(exchange->box, &exchange->box_cancel_link);
     if (!envelope.outcome.failure.type)
         return true;
     struct slice cause = buffer_slice(&envelope.outcome.failure.exception);
     fail_as(&envelope, error);
     if (error->type != ERROR_TASK)
         return false;
-    error->type = slice_is(cause, "ENOENT") && kind == ERRAND_READ ? ERROR_NOT_FOUND : ERROR_INVALID_REQUEST;
+    error->type = slice_is(cause, "ENOENT") && kind == CONTROL_READ ? ERROR_NOT_FOUND : ERROR_INVALID_REQUEST;
     if (slice_is(cause, "ENOSPC") || slice_is(cause, "EFBIG"))
         exchange->status = HTTP_STATUS_INSUFFICIENT_STORAGE;
     return false;
@@ -37,7 +37,7 @@ bool e2b_read_file(struct exchange *exchange, struct error *error)
     SCOPED_BUFFER struct buffer data = {0};
     read_parameter(exchange->query, "path", &given);
     return read_file_path(buffer_slice(&given), &path, error) &&
-           visit(exchange, ERRAND_READ, &path, (struct slice){0}, &data, error) &&
+           visit(exchange, CONTROL_READ, &path, (struct slice){0}, &data, error) &&
            exchange_hold(exchange, smaller(data.length, exchange->server->settings.max_body), error) &&
            exchange_answer(exchange, HTTP_STATUS_OK, "application/octet-stream", buffer_slice(&data));
 }
@@ -47,7 +47,7 @@ static bool write_file(struct exchange *exchange, struct slice given, struct sli
 {
     SCOPED_BUFFER struct buffer path = {0};
     SCOPED_BUFFER struct buffer data = {0};
-    if (!read_file_path(given, &path, error) || !visit(exchange, ERRAND_WRITE, &path, contents, &data, error))
+    if (!read_file_path(given, &path, error) || !visit(exchange, CONTROL_WRITE, &path, contents, &data, error))
         return false;
     json_next(json, NULL);
     buffer_append_text(json, "{\"type\":\"file\"");

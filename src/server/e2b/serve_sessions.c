@@ -79,15 +79,15 @@ static bool create(struct session *session, struct exchange *exchange, struct er
     };
     uint64_t life = 0;
     struct box *box = NULL;
-    struct tether tether = {&exchange->peer->stopper};
+    struct cancel_link cancel_link = {&exchange->peer->cancellation};
     if (!(session->creation = read_body(exchange, members, error)) ||
         !read_life(yyjson_doc_get_root(session->creation), &life, error) || !read_settings(session, exchange, error) ||
-        !session_open_box(session, exchange, LANGUAGE_PYTHON, &box, &tether, error))
+        !session_open_box(session, exchange, LANGUAGE_PYTHON, &box, &cancel_link, error))
         return false;
     SCOPED_BUFFER struct buffer json = {0};
     session->lease.end = clock_now() + life;
     write_sandbox(box, true, &json);
-    return exchange_answer_made(exchange, box, &tether, &json);
+    return exchange_answer_made(exchange, box, &cancel_link, &json);
 }
 
 bool e2b_create(struct exchange *exchange, struct error *error)

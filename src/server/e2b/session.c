@@ -28,7 +28,7 @@ struct session *session_make(void)
 }
 
 bool session_open_box(struct session *session, struct exchange *exchange, enum language language, struct box **box,
-                      struct tether *tether, struct error *error)
+                      struct cancel_link *cancel_link, struct error *error)
 {
     SCOPED_BUFFER struct buffer settings = {0};
     buffer_format(&settings, "{\"language\":\"%s\",\"idle_timeout\":\"%s\"%s}", language_name(language),
@@ -36,7 +36,7 @@ bool session_open_box(struct session *session, struct exchange *exchange, enum l
     if (settings.failed)
         return fail_no_memory(error);
     exchange->body = buffer_slice(&settings);
-    bool is_open = exchange_open_box(exchange, box, tether, error);
+    bool is_open = exchange_open_box(exchange, box, cancel_link, error);
     exchange->body = (struct slice){0};
     if (is_open)
         box_join_lease(*box, &session->lease, language == LANGUAGE_PYTHON);
@@ -46,7 +46,7 @@ bool session_open_box(struct session *session, struct exchange *exchange, enum l
 struct search {
     struct slice id;
     struct slice secret;
-    struct tether *tether;
+    struct cancel_link *cancel_link;
     struct tenant *owner;
 };
 
@@ -57,14 +57,14 @@ static void tie_if_sought(struct box *box, void *context)
     if (slice_is(search->id, live_id(box->live)) && search->secret.length == strlen(secret) &&
         sodium_memcmp(search->secret.data, secret, search->secret.length) == 0) {
         search->owner = box->owner;
-        tenant_tie(box->owner, search->tether);
+        tenant_tie(box->owner, search->cancel_link);
     }
 }
 
 struct tenant *session_tie_owner(struct sandboxes *sandboxes, struct slice id, struct slice secret,
-                                 struct tether *tether)
+                                 struct cancel_link *cancel_link)
 {
-    struct search search = {id, secret, tether};
+    struct search search = {id, secret, cancel_link};
     sandboxes_show_leased(sandboxes, tie_if_sought, &search);
     return search.owner;
 }
@@ -78,18 +78,19 @@ bool session_put_variables(const struct session *session, yyjson_val *own, struc
     return are_sound;
 }
 
-void session_settle(struct box *box, struct tether *tether)
+void session_settle(struct box *box, struct cancel_link *cancel_link)
 {
     SCOPED_ENVELOPE struct envelope closing = {0};
     if (box->is_lost)
-        box_close(box, tether, &closing);
+        box_close(box, cancel_link, &closing);
 }
 
-void session_call(struct work *work, struct box *box, struct tether *tether, bool is_exec, struct envelope *envelope)
+void session_call(struct work *work, struct box *box, struct cancel_link *cancel_link, bool is_exec,
+                  struct envelope *envelope)
 {
     work_call(work, box, is_exec, envelope);
     if (envelope->was_attempted)
         metrics_count_run(&work->exchange->server->metrics, envelope->outcome.failure.type, clock_now() - work->start);
     work_end(work);
-    session_settle(box, tether);
+    session_settle(box, cancel_link);
 }

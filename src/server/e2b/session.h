@@ -21,7 +21,7 @@ struct context {
 
 struct command {
     uint32_t pid;
-    struct stopper *stopper;
+    struct cancellation *cancellation;
     struct slice config; /* JSON */
     LIST_ENTRY(command) link;
 };
@@ -51,18 +51,19 @@ MUST_CHECK struct session *session_make(void);
 
 /* Opens a live sandbox under its lease, as exchange_open_box() does. The one for Python leads. */
 MUST_CHECK bool session_open_box(struct session *session, struct exchange *exchange, enum language language,
-                                 struct box **box, struct tether *tether, struct error *error);
+                                 struct box **box, struct cancel_link *cancel_link, struct error *error);
 
 /* Ties a request to the token that opened the sandbox, if `secret` is the sandbox's. Else NULL. */
 MUST_CHECK struct tenant *session_tie_owner(struct sandboxes *sandboxes, struct slice id, struct slice secret,
-                                            struct tether *tether);
+                                            struct cancel_link *cancel_link);
 
 /* Writes the member "env_variables" of a request, with those of `own` last. */
 MUST_CHECK bool session_put_variables(const struct session *session, yyjson_val *own, struct buffer *request,
                                       struct error *error);
 
 /* After a call or a visit, whose work has ended: closes a sandbox that has lost its state. */
-void session_settle(struct box *box, struct tether *tether);
+void session_settle(struct box *box, struct cancel_link *cancel_link);
 
 /* Makes the call whose work has begun, counts it, ends the work and settles. */
-void session_call(struct work *work, struct box *box, struct tether *tether, bool is_exec, struct envelope *envelope);
+void session_call(struct work *work, struct box *box, struct cancel_link *cancel_link, bool is_exec,
+                  struct envelope *envelope);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/envelope.h"
-#include "model/policy.h"
+#include "model/policy/policy.h"
 
 /* For one token, or one `cloche mcp`. No tool closes a sandbox, so one more closes that which has been idle longest. */
 #define MAX_NAMED_SANDBOXES 16

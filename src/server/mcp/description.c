@@ -4,10 +4,10 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "broker/mcp.h"
+#include "broker/mcp/client.h"
 #include "model/units.h"
 #include "server/mcp/result.h"
-#include "supervisor/rust_plan.h"
+#include "supervisor/rust_spec.h"
 
 /* A model reads all of this in every conversation. Past the first size a tool is only named, and past the second not.
  */

@@ -75,7 +75,7 @@ static void answer_early(struct mcp_job *job, const struct buffer *json)
 
 static void stop(struct mcp_job *job)
 {
-    stopper_stop(&((struct post *)job)->exchange->peer->stopper, ERROR_CANCELLED);
+    cancellation_request(&((struct post *)job)->exchange->peer->cancellation, ERROR_CANCELLED);
 }
 
 static const struct mcp_transport transport = {execute, send_ahead, answer_early, stop};
@@ -121,7 +121,7 @@ bool serve_mcp(struct exchange *exchange, struct error *error)
 {
     (void)error;
     struct post post = {{.transport = &transport,
-                         .desk = &exchange->server->desk,
+                         .job_table = &exchange->server->job_table,
                          .supervisor = &exchange->tenant->supervisor,
                          .policy = &exchange->tenant->token.policy,
                          .session = message_header(&exchange->peer->message, "Mcp-Session-Id"),
@@ -134,11 +134,11 @@ bool serve_mcp(struct exchange *exchange, struct error *error)
         finish(&post, &json);
     } else if (job->rpc.id) {
         prepare(&post);
-        desk_enter(job);
+        job_table_enter(job);
         mcp_answer(job, &json);
-        finish(&post, desk_leave(job) ? &json : NULL);
+        finish(&post, job_table_leave(job) ? &json : NULL);
     } else {
-        desk_hear(job);
+        job_table_hear(job);
         exchange_answer(exchange, HTTP_STATUS_ACCEPTED, NULL, (struct slice){0});
     }
     rpc_free(&job->rpc);

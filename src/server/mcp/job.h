@@ -27,7 +27,7 @@ struct mcp_transport {
 struct mcp_job {
     struct rpc rpc;
     const struct mcp_transport *transport;
-    struct mcp_desk *desk;
+    struct mcp_job_table *job_table;
     struct supervisor *supervisor;
     const struct policy *policy; /* a ceiling; jobs under different ones never meet */
     struct slice session;        /* within which its id is its own */
@@ -46,7 +46,7 @@ struct mcp_job {
         bool has_begun; /* the job was answered early, so its result is for a retry */
         unsigned rounds;
         char state[33];  /* what that retry must bring; empty once one has */
-        char untold[33]; /* a petition that the person is still to be told of */
+        char untold[33]; /* an approval request that the person is still to be told of */
         const struct mcp_job *heir;
         const struct buffer *result;
     } relay;

@@ -93,8 +93,8 @@ static bool call_tool(struct mcp_job *job, struct result *result)
         return true;
     }
     if (state && !yyjson_is_null(state))
-        return desk_collect(job, &call, &result->type, &result->members);
-    desk_execute(job, &call, &result->members);
+        return job_table_collect(job, &call, &result->type, &result->members);
+    job_table_execute(job, &call, &result->members);
     return true;
 }
 

@@ -1,7 +1,7 @@
 /* The MCP server's methods, for either transport. */
 #pragma once
 
-#include "server/mcp/desk.h"
+#include "server/mcp/job_table.h"
 
 /* Answers a request that is on the desk, or any message that has a fault, into an empty buffer. It may give the message
  * a fault. */

@@ -44,7 +44,7 @@ def build_crates(rustc: list[str], version: str, folder: Path) -> dict[str, str]
     for name, kind, root in ("cloche", "rlib", "lib"), ("pure", "rlib", "pure"), ("runtime", "staticlib", "runtime"):
         crate = [f"--crate-name={name}", f"--crate-type={kind}", str(HERE / f"{root}.rs")]
         output_of(*rustc, *flags, *crate, env={"RUSTC_VERSION": version})
-    shutil.copyfile(HERE / "blinkers.so", folder / "blinkers.so")
+    shutil.copyfile(HERE / "hide_paths.so", folder / "hide_paths.so")
     digests = {}
     for file in sorted(folder.iterdir()):
         with open(file, "rb") as written:

@@ -125,7 +125,7 @@ static void add_path(struct stage *stage, const char *before, const char *folder
 static bool run_rustc(struct job *job, struct stage *stage, const char *edition, bool is_pure)
 {
     add_listed(stage, job, "loader");
-    add_words(stage, "--preload blinkers.so");
+    add_words(stage, "--preload hide_paths.so");
     add_listed(stage, job, "rustc");
     add_words(stage, edition);
     add_words(stage, "--crate-name=main --crate-type=bin --error-format=json -Awarnings -Copt-level=2 "
@@ -195,7 +195,7 @@ int main(int argc, char **argv)
     struct frame frame;
     if (argc != 3)
         return 2;
-    /* rustc resolves links, and then blinkers.c must still know the folder. */
+    /* rustc resolves links, and then hide_paths.c must still know the folder. */
     job.crates = realpath(argv[1], NULL) ?: argv[1];
     bool is_ready = set_up(&job, argv[2], error);
     if (!helper_announce(&channel, ISOLATION_SECCOMP | ISOLATION_LANDLOCK, error) || !is_ready ||

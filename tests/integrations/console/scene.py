@@ -4,7 +4,7 @@ import contextlib
 import sqlite3
 from pathlib import Path
 
-from authority import await_petition, create_token, shop
+from authority import await_approval, create_token, shop
 from serving import Client
 
 WALLET = 'max_per_tx = "10.00"\ndaily_cap = "50.00"\nask_above = "5.00"\nmerchants = ["acme", "globex", "initech"]'
@@ -48,7 +48,7 @@ def folder(name):
 def parked(agent, code):
     """A run that waits at a gate: its connection, and the gate's id."""
     with agent.send("POST", "/v1/runs", {"code": code}) as connection:
-        yield connection, await_petition()["id"]
+        yield connection, await_approval()["id"]
 
 
 def plan(agent, code, **fields):

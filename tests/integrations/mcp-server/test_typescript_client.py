@@ -13,9 +13,9 @@ def test_a_conversation(target, revision):
     command = ["node", Path(__file__).with_name("client.mjs")]
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as client:
         try:
-            petition = client.stdout.readline().strip()
-            assert (len(petition), calls()) == (12, [])
-            approve(petition)
+            approval = client.stdout.readline().strip()
+            assert (len(approval), calls()) == (12, [])
+            approve(approval)
             assert client.wait(PATIENCE) == 0
         finally:
             client.kill()

@@ -15,7 +15,7 @@ import pytest
 import ray
 
 import cloche
-from authority import approve, ask_json, await_petition, calls, enrol, pay, shop
+from authority import approve, ask_json, await_approval, calls, enrol, pay, shop
 from manual import blocks_under
 from support import PATIENCE, ask, descendants, is_gone, lines_of, started
 from support import cloche as command
@@ -168,7 +168,7 @@ def test_an_approval_is_asked_for_once(server):
     client = cloche.Client(server.address, server.client(shop(tool="")).token)
     with ThreadPoolExecutor() as pool:
         answers = pool.submit(list, cloche.ray.map([{"code": "1"}, {"code": pay(3)}, {"code": "2"}], supervisor=client))
-        approve(await_petition()["id"])
+        approve(await_approval()["id"])
         assert kinds(answers.result(PATIENCE)) == [None] * 3
     assert calls() == [{"amount": 3, "merchant": "acme"}]
 

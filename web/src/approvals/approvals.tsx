@@ -3,7 +3,7 @@ import { fromNow } from "../format";
 import { Empty, Row, Split } from "../parts/layout";
 import { TokenName } from "../parts/token_name";
 import type { Waiting } from "../shapes";
-import { PetitionView, titleOf } from "./petition";
+import { ApprovalView, titleOf } from "./request";
 
 function Item({ item, isCurrent }: { item: Waiting; isCurrent: boolean }) {
   const aside = <span class="note">{fromNow(item.asked_at)}</span>;
@@ -27,7 +27,7 @@ export function Approvals({ waiting, id }: { waiting?: Waiting[]; id?: string })
   return (
     <Split title="Approvals" view="approvals" isOpen={!!id} note="Oldest first" list={list}>
       {id ? (
-        <PetitionView key={id} id={id} isListed={waiting?.some((item) => item.id === id) ?? false} />
+        <ApprovalView key={id} id={id} isListed={waiting?.some((item) => item.id === id) ?? false} />
       ) : (
         <Empty title="Read it, then decide">Your passkey signs the digest of exactly what is shown, for one use.</Empty>
       )}

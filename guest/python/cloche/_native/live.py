@@ -52,7 +52,7 @@ def _count_descriptors() -> int:
 
 
 def _finish_and_await_pause() -> None:
-    """The holder drops what is unread once it has stopped us. A read before that could take half of a late reply."""
+    """The init drops what is unread once it has stopped us. A read before that could take half of a late reply."""
     continued: list[object] = []
     previous = _signal.signal(_signal.SIGCONT, lambda *_: continued.append(None))
     os.write(guest.INIT, b"F")

@@ -13,7 +13,7 @@ MUST_CHECK int files_write(struct wasi *wasi, struct slice path, struct slice co
 /* The same for one of a request's files, under /sandbox. It may hide a file of a mount, but never changes one. */
 MUST_CHECK int files_place(struct wasi *wasi, struct slice name, struct slice contents);
 
-/* Appends the answer to ERRAND_LIST. */
+/* Appends the answer to CONTROL_LIST. */
 MUST_CHECK int files_list(struct wasi *wasi, struct slice path, struct buffer *listing);
 
 int files_host_errno(enum wasi_errno status);

@@ -1,4 +1,4 @@
-/* cloche-worker FOLDER KIND: the holder of wasm sandboxes, one at a time.
+/* cloche-worker FOLDER KIND: the init of wasm sandboxes, one at a time.
  *
  * It loads its interpreter from FOLDER, confines itself for good, and only then reads a request. A worker of
  * the kind "wasm" has no interpreter: it compiles one module of the user's, runs it, and is killed. One of the kind
@@ -10,7 +10,7 @@
 
 #include "confine/confine.h"
 #include "confine/helper.h"
-#include "engine/wasm/worker/errand.h"
+#include "engine/wasm/worker/control.h"
 #include "engine/wasm/worker/module_entry.h"
 #include "engine/wasm/worker/scratch.h"
 
@@ -111,7 +111,8 @@ static void run(struct instance *instance, struct channel *channel, const struct
         seam->ending = ENDING_OFF_TAPE;
 }
 
-/* Does errands for a paused sandbox, until its next call or the errand to drop it. False if the worker must exit. */
+/* Does control requests for a paused sandbox, until its next call or the control request to drop it. False if the
+ * worker must exit. */
 static bool stay_paused(struct instance *instance, struct channel *channel, struct launch *launch, bool *is_dropped)
 {
     seam_pause(&instance->seam);
@@ -122,17 +123,17 @@ static bool stay_paused(struct instance *instance, struct channel *channel, stru
     instance_drop_input(instance);
     for (;;) {
         struct frame frame;
-        struct errand errand;
+        struct control control;
         if (!await_order(channel, add_saturating(clock_now(), launch->idle_timeout), &frame))
             return false;
         if (frame.type == FRAME_START)
             return launch_read(&frame, launch) && launch->idle_timeout;
-        if (!errand_read(&frame, &errand))
+        if (!control_read(&frame, &control))
             return false;
-        *is_dropped = errand.kind == ERRAND_DROP;
+        *is_dropped = control.kind == CONTROL_DROP;
         if (*is_dropped)
             return true;
-        if (!errand_run(&instance->machine->wasi, &errand))
+        if (!control_run(&instance->machine->wasi, &control))
             return false;
     }
 }
@@ -162,7 +163,7 @@ static bool serve_one(struct machine *machine, struct channel *channel)
     }
     instance_destroy(&instance);
     if (is_dropped)
-        errand_answer(&channel->out, 0, (struct slice){0});
+        control_answer(&channel->out, 0, (struct slice){0});
     else
         report_write(&channel->out, &report);
     return channel_flush(channel) && instance_clear_away(&instance);

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "engine/wasm/worker/tree.h"
 #include "wire/channel.h"
-#include "wire/holder.h"
+#include "wire/init.h"
 
 /* Outside a live sandbox, a tree counts calls only to tell whose work a file is. */
 enum author {

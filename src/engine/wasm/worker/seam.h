@@ -4,7 +4,7 @@
 #pragma once
 
 #include "wire/channel.h"
-#include "wire/holder.h"
+#include "wire/init.h"
 #include "wire/mount.h"
 
 enum seam_clock {

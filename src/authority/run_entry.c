@@ -1,0 +1,238 @@
+#include "authority/run_entry.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "authority/receipt.h"
+#include "authority/wallet.h"
+
+#define MAX_KEPT_ENVELOPES GIGABYTE
+/* Writing one holds up every other run. */
+#define MAX_KEPT_ENVELOPE (64 * MEGABYTE)
+
+static struct slice line_of(const struct run_entry *entry)
+{
+    return slice_of(entry->token ? entry->token->line : "");
+}
+
+static void write_opening(struct run_entry *entry, const char *run_id)
+{
+    struct buffer *out = &entry->opening;
+    json_put_text(out, "run_id", slice_of(run_id));
+    json_put_text(out, "token_id", slice_of(entry->token ? entry->token->id : NULL));
+    buffer_append_text(out, entry->is_from_console ? ",\"from_console\":true" : "");
+    json_next(out, "started_at");
+    ledger_write_time(out, ledger_now());
+    if (entry->plan)
+        buffer_format(out, ",\"plan\":{\"id\":\"%s\",\"digest\":\"%s\"}", entry->plan->id, entry->plan->digest.hex);
+    else
+        buffer_format(out, ",\"plan\":{\"id\":null,\"digest\":\"%s\"}", entry->request.hex);
+    json_put_text(out, "source", slice_of(entry->source.hex));
+    json_put_text(out, "policy", slice_of(entry->policy.hex));
+    json_next(out, "runtime");
+    buffer_append(out, entry->runtime.length ? buffer_slice(&entry->runtime) : slice_of("null"));
+}
+
+bool run_entry_begin(struct ledger *ledger, struct run_entry *entry, const char *run_id, struct error *error)
+{
+    write_opening(entry, run_id);
+    if (entry->opening.failed || entry->runtime.failed)
+        return fail_no_memory(error);
+    if (!ledger_begin(ledger, entry->plan ? LEDGER_DURABLE : LEDGER_WRITE, error))
+        return false;
+    bool may_run = ledger_has_room(ledger, 0, error) &&
+                   (!entry->token || token_is_good(ledger, entry->token->id, error)) &&
+                   (!entry->plan || approval_use(ledger, entry->plan, run_id, error));
+    if (may_run)
+        ledger_change(
+            ledger, "INSERT INTO running VALUES (?, ?, ?, ?)",
+            CELLS(TEXT(run_id), SLICE(line_of(entry)), NUMBER(ledger->owner), SLICE(buffer_slice(&entry->opening))));
+    return (entry->has_begun = ledger_end(ledger, may_run, error));
+}
+
+bool run_entry_change_runtime(struct ledger *ledger, struct run_entry *entry, const char *run_id,
+                              struct buffer *runtime, struct error *error)
+{
+    /* It is the opening's last member. */
+    buffer_truncate(&entry->opening, entry->opening.length - entry->runtime.length);
+    buffer_append(&entry->opening, buffer_slice(runtime));
+    buffer_free(&entry->runtime);
+    entry->runtime = *runtime;
+    *runtime = (struct buffer){0};
+    if (entry->opening.failed)
+        return fail_no_memory(error);
+    if (!ledger_begin(ledger, LEDGER_WRITE, error))
+        return false;
+    ledger_change(ledger, "UPDATE running SET opening = ? WHERE run_id = ?",
+                  CELLS(SLICE(buffer_slice(&entry->opening)), TEXT(run_id)));
+    return ledger_end(ledger, true, error);
+}
+
+/* Inside a transaction: moves a run from `running` to `runs`, with the next receipt of its chain. */
+static bool file_run(struct ledger *ledger, struct receipt *receipt, struct slice line, struct slice kept,
+                     struct error *error)
+{
+    struct slice chain = line.length ? slice_first(line, TOKEN_ID_LENGTH) : slice_of("local");
+    struct signature signature;
+    buffer_append_text(&receipt->statement, ",\"approvals\":[");
+    approval_write_evidence(ledger, receipt->run_id, &receipt->statement);
+    buffer_append_text(&receipt->statement, "],\"payments\":[");
+    wallet_close_run(ledger, receipt->run_id, &receipt->statement);
+    buffer_append_byte(&receipt->statement, ']');
+    sqlite3_stmt *last = ledger_row(ledger, "SELECT sequence, head FROM chains WHERE name = ?", CELLS(SLICE(chain)));
+    uint64_t sequence = last ? row_number(last, 0) + 1 : 1;
+    receipt_finish(receipt, ledger->key_id, chain, sequence, last ? row_text(last, 1) : (struct slice){0});
+    struct slice statement = buffer_slice(&receipt->statement);
+    if (receipt->statement.failed || !signature_make(ledger->signing_key, RECEIPT_TYPE, statement, &signature))
+        return fail_no_memory(error);
+    struct digest head = digest_of(statement);
+    ledger_change(ledger, "REPLACE INTO chains VALUES (?, ?, ?)",
+                  CELLS(SLICE(chain), NUMBER(sequence), TEXT(head.hex)));
+    ledger_change(ledger, "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?)",
+                  CELLS(SLICE(receipt->run_id), SLICE(line), TEXT(signature.hex), SLICE(statement)));
+    if (kept.length)
+        ledger_change(ledger,
+                      "INSERT INTO envelopes VALUES (last_insert_rowid(), ? + coalesce((SELECT running_total FROM"
+                      " envelopes ORDER BY serial DESC LIMIT 1), 0), ?)",
+                      CELLS(NUMBER(kept.length), SLICE(kept)));
+    return ledger_change(ledger, "DELETE FROM running WHERE run_id = ?", CELLS(SLICE(receipt->run_id))) ||
+           fail(error, ERROR_INTERNAL, "the ledger has lost the start of this run");
+}
+
+static bool try_to_file(struct ledger *ledger, const struct run_entry *entry, const struct envelope *envelope,
+                        bool keeps_envelope, struct error *error)
+{
+    __attribute__((cleanup(receipt_free))) struct receipt receipt = {0};
+    struct slice kept = keeps_envelope ? buffer_slice(&envelope->written) : (struct slice){0};
+    receipt_start(&receipt, buffer_slice(&entry->opening), envelope, false);
+    return ledger_begin(ledger, entry->plan ? LEDGER_DURABLE : LEDGER_WRITE, error) &&
+           ledger_end(ledger, file_run(ledger, &receipt, line_of(entry), kept, error), error);
+}
+
+static bool write_out(struct envelope *envelope, struct error *error)
+{
+    struct buffer written = {0};
+    envelope_write(&written, envelope);
+    envelope->written = written;
+    return !written.failed || fail_no_memory(error);
+}
+
+bool run_entry_end(struct ledger *ledger, const struct run_entry *entry, struct envelope *envelope, struct error *error)
+{
+    if (write_out(envelope, error)) {
+        /* On a disk that is nearly full, the receipt matters more than the copy. */
+        bool keeps_envelope = entry->plan || envelope->written.length <= MAX_KEPT_ENVELOPE;
+        if ((keeps_envelope && try_to_file(ledger, entry, envelope, true, error)) ||
+            try_to_file(ledger, entry, envelope, false, error))
+            return true;
+    }
+    buffer_free(&envelope->written);
+    struct error cause = *error;
+    fail(error, cause.type, "the code ran, but its end could not be recorded: %s", cause.message);
+    return with_hint(error, "%s", cause.hint);
+}
+
+void run_entry_free(struct run_entry *entry)
+{
+    buffer_free(&entry->runtime);
+    buffer_free(&entry->opening);
+}
+
+/* Its serial, signature and statement. */
+static sqlite3_stmt *find_run(struct ledger *ledger, const struct token *token, struct slice run_id,
+                              struct error *error)
+{
+    sqlite3_stmt *row = ledger_row(ledger, "SELECT serial, signature, statement, line FROM runs WHERE run_id = ?",
+                                   CELLS(SLICE(run_id)));
+    if (row && (!token || token_sees(token, row_text(row, 3))))
+        return row;
+    row = ledger_row(ledger, "SELECT line FROM running WHERE run_id = ?", CELLS(SLICE(run_id)));
+    if (row && (!token || token_sees(token, row_text(row, 0))))
+        fail(error, ERROR_CONFLICT, "the run has not ended");
+    else
+        fail(error, ERROR_NOT_FOUND, "there is no such run");
+    return NULL;
+}
+
+bool run_entry_find_envelope(struct ledger *ledger, const struct token *token, struct slice run_id, struct buffer *out,
+                             struct error *error)
+{
+    if (!ledger_begin(ledger, LEDGER_READ, error))
+        return false;
+    sqlite3_stmt *run = find_run(ledger, token, run_id, error);
+    sqlite3_stmt *row =
+        run ? ledger_row(ledger, "SELECT body FROM envelopes WHERE serial = ?", CELLS(NUMBER(row_number(run, 0))))
+            : NULL;
+    if (row)
+        buffer_append(out, row_text(row, 0));
+    else if (run)
+        fail(error, ERROR_SANDBOX_GONE, "the run's envelope is no longer kept, though its receipt is");
+    return ledger_end(ledger, row, error);
+}
+
+bool run_entry_find_receipt(struct ledger *ledger, const struct token *token, struct slice run_id, struct buffer *out,
+                            struct error *error)
+{
+    if (!ledger_begin(ledger, LEDGER_READ, error))
+        return false;
+    sqlite3_stmt *run = find_run(ledger, token, run_id, error);
+    if (run)
+        signature_write_envelope(out, RECEIPT_TYPE, row_text(run, 2), ledger->key_id, row_text(run, 1));
+    return ledger_end(ledger, run, error);
+}
+
+bool run_entry_write_key(struct ledger *ledger, struct buffer *out, struct error *error)
+{
+    if (!ledger_begin(ledger, LEDGER_READ, error))
+        return false;
+    signature_write_key(out, slice_of(signature_public_key(ledger->signing_key).hex));
+    return ledger_end(ledger, true, error);
+}
+
+/* Nobody saw its sandbox go, so it claims no teardown. */
+static bool settle_run(struct ledger *ledger, sqlite3_stmt *row, struct error *error)
+{
+    __attribute__((cleanup(envelope_free))) struct envelope envelope = {0};
+    __attribute__((cleanup(receipt_free))) struct receipt receipt = {0};
+    SCOPED_BUFFER struct buffer line = {0};
+    struct error interruption;
+    fail(&interruption, ERROR_INTERNAL, "the run was interrupted: its supervisor stopped before it ended");
+    error_set_hint(&interruption, "it is not run again; its receipt lists any payments, which stay counted");
+    outcome_fail(&envelope.outcome, &interruption);
+    snprintf(envelope.run_id, sizeof envelope.run_id, "%s", row_text(row, 0).data);
+    buffer_format(&line, "%s", row_text(row, 1).data);
+    if (!write_out(&envelope, error))
+        return false;
+    receipt_start(&receipt, row_text(row, 2), &envelope, true);
+    return file_run(ledger, &receipt, (struct slice){buffer_text(&line), line.length}, buffer_slice(&envelope.written),
+                    error);
+}
+
+static bool settle_runs(struct ledger *ledger, struct error *error)
+{
+    for (uint64_t owner = 0;
+         (owner = ledger_number(ledger, "SELECT min(owner) FROM running WHERE owner > ?", CELLS(NUMBER(owner))));) {
+        sqlite3_stmt *row = NULL;
+        while (!ledger_is_alive(ledger, owner) &&
+               (row = ledger_row(ledger, "SELECT run_id, line, opening FROM running WHERE owner = ?",
+                                 CELLS(NUMBER(owner)))))
+            if (!settle_run(ledger, row, error))
+                return false;
+    }
+    return true;
+}
+
+bool run_entry_tidy(struct ledger *ledger, struct error *error)
+{
+    if (!ledger_begin(ledger, LEDGER_DURABLE, error))
+        return false;
+    token_apply_revocations(ledger);
+    approval_sweep(ledger);
+    ledger_change(ledger, "UPDATE tokens SET state = 'expired' WHERE state = 'active' AND expires_at <= ?",
+                  CELLS(NUMBER(ledger_now())));
+    ledger_change(ledger,
+                  "DELETE FROM envelopes WHERE serial < (SELECT serial FROM envelopes WHERE running_total + ? >"
+                  " (SELECT running_total FROM envelopes ORDER BY serial DESC LIMIT 1) ORDER BY serial LIMIT 1)",
+                  CELLS(NUMBER(MAX_KEPT_ENVELOPES)));
+    return ledger_end(ledger, settle_runs(ledger, error), error);
+}

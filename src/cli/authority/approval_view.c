@@ -1,0 +1,92 @@
+#include "cli/authority/approval_view.h"
+
+#include "cli/authority/plan_view.h"
+#include "cli/terminal.h"
+
+static struct slice token_of(const struct approval_request *approval)
+{
+    return slice_first(slice_last(slice_of(approval->line), TOKEN_ID_LENGTH + 1), TOKEN_ID_LENGTH);
+}
+
+/* As JSON, so that "5" is not taken for 5, nor a line of one argument for another argument. */
+static void write_gate(struct buffer *out, yyjson_val *subject)
+{
+    yyjson_val *payment = yyjson_obj_get(subject, "payment");
+    yyjson_obj_iter arguments = yyjson_obj_iter_with(yyjson_obj_get(subject, "arguments"));
+    buffer_append_text(out, "arguments:\n");
+    for (yyjson_val *key = NULL; (key = yyjson_obj_iter_next(&arguments));) {
+        SCOPED_BUFFER struct buffer text = {0};
+        json_write_value(&text, key);
+        buffer_append_text(&text, ": ");
+        json_write_value(&text, yyjson_obj_iter_get_val(key));
+        terminal_append_visible(out, buffer_slice(&text), "  | ");
+        out->failed |= text.failed;
+    }
+    buffer_format(out, "tool:     %s\nrun:      %s\n", json_member(subject, "tool").data,
+                  json_member(subject, "run_id").data);
+    if (!yyjson_is_obj(payment))
+        return;
+    buffer_format(out, "pays:     %s %s from the wallet %s\n", json_member(payment, "amount").data,
+                  json_member(payment, "currency").data, json_member(payment, "wallet").data);
+    if (json_member(payment, "merchant").length) {
+        buffer_append_text(out, "to:\n");
+        terminal_append_visible(out, json_member(payment, "merchant"), "  | ");
+    }
+}
+
+/* A child's name is its maker's, which may be an agent. A root's is the operator's. */
+static bool write_asker(struct buffer *out, struct ledger *ledger, const struct approval_request *approval,
+                        struct error *error)
+{
+    if (!approval->line[0]) {
+        buffer_append_text(out, "asked by: a local run\n");
+        return true;
+    }
+    if (!ledger_begin(ledger, LEDGER_READ, error))
+        return false;
+    struct slice root = slice_first(slice_of(approval->line), TOKEN_ID_LENGTH);
+    sqlite3_stmt *row = ledger_row(ledger, "SELECT name FROM tokens WHERE id = ?", CELLS(SLICE(root)));
+    buffer_format(out, "asked by: the token %.*s", SHOWN(token_of(approval)));
+    if (!slice_equals(root, token_of(approval)))
+        buffer_format(out, ", beneath %.*s", SHOWN(root));
+    buffer_append_byte(out, ' ');
+    terminal_append_line(out, row ? row_text(row, 0) : (struct slice){0});
+    buffer_append_byte(out, '\n');
+    return ledger_end(ledger, true, error);
+}
+
+bool approval_view_write(struct buffer *out, struct ledger *ledger, const struct approval_request *approval,
+                         struct error *error)
+{
+    SCOPED_JSON yyjson_doc *subject = json_parse(buffer_slice(&approval->subject), "the request", error);
+    if (!subject)
+        return false;
+    buffer_format(out, "\n== %s %s ==\n", approval->is_plan ? "The plan" : "The call", approval->id);
+    if (!approval->is_plan)
+        write_gate(out, yyjson_doc_get_root(subject));
+    else if (!plan_view_write(out, yyjson_doc_get_root(subject), error))
+        return false;
+    buffer_format(out, "digest:   %s\n", approval->digest.hex);
+    return write_asker(out, ledger, approval, error);
+}
+
+void approval_view_list(struct buffer *out, const struct approval_request *approval, bool as_json)
+{
+    struct error error;
+    const char *kind = approval->is_plan ? "plan" : "gate";
+    if (as_json) {
+        json_next(out, NULL);
+        buffer_format(out, "{\"id\":\"%s\",\"kind\":\"%s\",\"digest\":\"%s\"", approval->id, kind,
+                      approval->digest.hex);
+        json_put_text(out, "token_id", token_of(approval));
+        json_next(out, "expires_at");
+        ledger_write_time(out, approval->expires_at);
+        buffer_format(out, ",\"subject\":%s}", buffer_text(&approval->subject));
+        return;
+    }
+    SCOPED_JSON yyjson_doc *subject = json_parse(buffer_slice(&approval->subject), "the request", &error);
+    buffer_format(out, "%.12s  %s  %-16.*s  expires ", approval->id, kind,
+                  SHOWN(approval->line[0] ? token_of(approval) : slice_of("local")));
+    terminal_append_time(out, approval->expires_at);
+    buffer_format(out, "  %s\n", json_member(yyjson_doc_get_root(subject), "tool").data);
+}

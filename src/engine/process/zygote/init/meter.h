@@ -1,0 +1,81 @@
+/* What a sandbox's processes use, all together, by the kernel's word: a cgroup's if there is one, else that of /proc.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/clock.h"
+#include "wire/zygote.h"
+
+#define MAX_COUNTERS 32
+
+struct meter {
+    int proc;
+    int scratch;   /* the tmpfs, whose pages are not to count as memory; or -1 */
+    bool is_alone; /* `proc` is the host's, and only `guest` is the sandbox's */
+    const struct order *order;
+    pid_t guest;
+
+    struct slice parked; /* the ids of processes that belong to other copies */
+    uint64_t parked_ram; /* the sum of their limits */
+    size_t copy_count;
+    bool has_started;
+
+    clockid_t clock;
+    int status; /* the guest's, in /proc */
+    int counters[MAX_COUNTERS];
+    size_t counter_count;
+
+    /* What the warm interpreter had. */
+    uint64_t threads;
+    uint64_t anonymous;
+    uint64_t charged;
+    uint64_t kills;
+    uint64_t cpu_before[2];
+
+    uint64_t highest_sum;
+    uint64_t lost;
+    uint64_t last_reading;
+    bool has_run; /* between the last two readings of CPU time */
+    uint64_t cpu;
+    uint64_t peak;
+    uint64_t latest; /* the memory at the last sample */
+};
+
+struct load {
+    uint64_t memory;
+    uint64_t threads; /* known only for a guest that is alone */
+    bool was_killed;  /* by the kernel, for want of memory */
+};
+
+/* Takes the baselines, once the guest is warm. The members up to `guest` must be set. Sets errno on failure. */
+MUST_CHECK bool meter_open(struct meter *meter);
+
+/* Has the cgroup, if there is one, refuse memory beyond `bytes` on top of the warm interpreter; 0 for no bound. */
+MUST_CHECK bool meter_bound(const struct meter *meter, uint64_t bytes);
+
+/* Another copy's first process is now the guest. */
+void meter_follow(struct meter *meter, pid_t guest);
+bool meter_is_parked(const struct meter *meter, pid_t process);
+uint64_t meter_scratch_used(const struct meter *meter);
+
+/* CPU time counts from here. */
+void meter_start(struct meter *meter);
+
+uint64_t meter_cpu(struct meter *meter);
+struct load meter_load(struct meter *meter);
+bool meter_was_killed(const struct meter *meter);
+
+/* The space on the host's disks of the guest's files that have no name. */
+struct unnamed_files {
+    uint64_t held;   /* by a descriptor */
+    uint64_t hidden; /* all that the guest has written, if it is seen to hold one in another way; else a share */
+};
+
+struct unnamed_files meter_unnamed_files(const struct meter *meter);
+
+/* Adds the guest's own high-water mark, which no sample may have met, to `peak`. Returns the memory in use now. */
+uint64_t meter_note_peak(struct meter *meter);
+
+/* The kernel takes many milliseconds to open a first counter of CPU time. This keeps one open. */
+void meter_keep_counters_ready(void);

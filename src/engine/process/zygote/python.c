@@ -1,0 +1,69 @@
+/* libcloche-template: what turns the user's own Python into a template. guest/python/template.py loads it. */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <signal.h>
+
+#include "base/file.h"
+#include "engine/process/zygote/fork_server.h"
+#include "engine/process/zygote/hot_pages.h"
+#include "wire/protocol.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+enum role {
+    ROLE_GUEST,
+    ROLE_NONE, /* this is no CPython */
+    ROLE_REHEARSAL,
+};
+
+/* Returns in a fork that is to rehearse and then call cloche_template_rehearsed(), and later in each guest. */
+EXPORTED enum role cloche_template_serve(void);
+EXPORTED void cloche_template_rehearsed(void);
+
+/* For a guest that has said that it is ready: gets readier, until its first frame comes. */
+EXPORTED void cloche_template_prepare(void);
+
+static struct buffer hot_pages;
+static int rehearsal[2];
+
+/* True in the rehearsal. A template that cannot have one is only slower. */
+static bool rehearse(void)
+{
+    struct error ignored;
+    pid_t child = pipe2(rehearsal, O_CLOEXEC) == 0 ? fork() : -1;
+    if (child <= 0)
+        return child == 0;
+    close(rehearsal[1]);
+    (void)file_read_from(rehearsal[0], "the rehearsal", MEGABYTE, -1, &hot_pages, &ignored);
+    close(rehearsal[0]);
+    return false;
+}
+
+enum role cloche_template_serve(void)
+{
+    void (*before)(void) = dlsym(RTLD_DEFAULT, "PyOS_BeforeFork");
+    void (*after)(void) = dlsym(RTLD_DEFAULT, "PyOS_AfterFork_Child");
+    if (!before || !after)
+        return ROLE_NONE;
+    /* The template never runs Python again, so what comes before a fork is done once for all of them. */
+    before();
+    malloc_trim(0);
+    signal(SIGCHLD, SIG_IGN);
+    enum role role = rehearse() ? ROLE_REHEARSAL : ROLE_GUEST;
+    if (role == ROLE_GUEST)
+        fork_server_run();
+    after();
+    return role;
+}
+
+void cloche_template_rehearsed(void)
+{
+    hot_pages_find(&hot_pages);
+    _exit(!file_write_all(rehearsal[1], buffer_slice(&hot_pages)));
+}
+
+void cloche_template_prepare(void)
+{
+    hot_pages_load(buffer_slice(&hot_pages), RUNNER_CHANNEL_FD);
+}

@@ -1,0 +1,58 @@
+/* The entries of `allowed_hosts`, and what each allows. */
+#pragma once
+
+#include "model/json.h"
+#include "model/request/address.h"
+
+#define MAX_HOST_LENGTH 255
+
+enum scheme {
+    SCHEME_ANY,
+    SCHEME_HTTP,
+    SCHEME_HTTPS,
+};
+
+struct host_rule {
+    char method[16]; /* empty for any */
+    enum scheme scheme;
+    char host[MAX_HOST_LENGTH + 1]; /* in lower case; "*" or "*.a.com" for a pattern */
+    uint16_t port;                  /* 0 for 80 and 443, or with "*" for any */
+    char path[512];                 /* what a path must start with; empty for any */
+};
+
+struct host_rules {
+    struct host_rule *items;
+    size_t count;
+};
+
+/* Where a request is going, from its parsed URL. */
+struct target {
+    const char *method;
+    enum scheme scheme;
+    char host[MAX_HOST_LENGTH + 1];
+    uint16_t port;
+    const char *path;
+};
+
+/* Reads an array of entries. `field` is for messages. Free `rules->items` either way. */
+MUST_CHECK bool host_rules_read(yyjson_val *entries, const char *field, struct host_rules *rules, struct error *error);
+MUST_CHECK bool host_rule_parse(struct slice text, struct host_rule *rule);
+
+/* Copies a name or an address in lower case, without a final dot. False if it is neither. */
+MUST_CHECK bool host_copy(struct slice host, char *out);
+
+bool host_rules_allow(const struct host_rules *rules, const struct target *target);
+
+/* Whether some entry is for this host, whatever its method, port and path. */
+bool host_rules_name(const struct host_rules *rules, const char *host);
+
+/* Whether the target may be reached at the address that its name led to. One that is not public must be spelt
+ * out by an entry. */
+bool host_rules_allow_address(const struct host_rules *rules, const struct target *target,
+                              const struct in6_addr *address);
+
+/* Whether some entry allows all that `inner` does. */
+bool host_rules_cover(const struct host_rules *rules, const struct host_rule *inner);
+
+/* False for an entry that spells out a loopback or private address. */
+bool host_rule_is_public(const struct host_rule *rule);

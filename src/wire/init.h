@@ -1,0 +1,92 @@
+/* The first and the last frame of a sandbox's life, written and read in one place. */
+#pragma once
+
+#include "wire/frame.h"
+#include "wire/tape.h"
+
+/* Paths that lead to the working folder unless something is mounted there: a folder of the root, and a link in it. */
+#define WORKING_FOLDER_ALIASES {{"home", "user"}, {"mnt", "data"}}
+
+/* Which files come back. Recordings hold these numbers. */
+enum returns {
+    RETURNS_OUTPUT,       /* those in output/ */
+    RETURNS_CHANGES,      /* and the others that the code has made or changed, a task's top level included */
+    RETURNS_TASK_CHANGES, /* the same, but not what a task's top level did */
+};
+
+/* FRAME_START. The lists are series of fields: a name and contents for each file, NAME=value for each variable. */
+struct launch {
+    uint64_t timeout; /* NEVER if the supervisor keeps it, and will send FRAME_TIME_UP */
+    uint64_t cpu;
+    uint64_t fuel; /* 0 for no cap */
+    uint64_t ram;
+    uint64_t disk;
+    uint64_t max_processes;
+    uint64_t rerun_time; /* if not 0, the top level runs again first, for this long at most, and `timeout` after that */
+    uint64_t idle_timeout; /* if not 0, the sandbox is live: it is kept after the call, for this long without another */
+    uint64_t copy;         /* which of an init's copies is called; the first is 0 */
+    bool seeded;
+    uint64_t seed;
+    enum taping taping;
+    uint64_t epoch; /* with a tape: the real time at which it starts */
+    enum returns returns;
+    struct slice standard_input;
+    struct slice files;
+    struct slice arguments;
+    struct slice environment;
+    struct slice module; /* a program of the user's, in place of a runner */
+    struct slice entry;  /* the export of `module` to call */
+    struct slice mounts; /* the path in the guest of each, shortest first */
+    struct slice state;  /* what another sandbox exported, to start from in place of the snapshot */
+    struct slice tape;   /* to play */
+};
+
+/* FRAME_ENDED. The init sends it once the sandbox is destroyed, or paused. */
+struct report {
+    enum ending ending;
+    uint32_t exit_status;
+    uint64_t cpu;
+    uint64_t ram;
+    uint64_t fuel;
+    struct slice detail;
+    bool is_kept;  /* a live sandbox has come through the call, and is paused */
+    uint64_t held; /* by such a sandbox now: its memory and its scratch files */
+};
+
+enum control_kind {
+    CONTROL_READ,
+    CONTROL_WRITE,
+    CONTROL_LIST,   /* the answer has a name, an enum entry_kind and a size for each entry, as fields */
+    CONTROL_EXPORT, /* the answer follows the sandbox's FRAME_STATE */
+    CONTROL_ADOPT,  /* make a copy, with this number, of the process that the last call forked */
+    CONTROL_ATTACH, /* show a folder at `path`: its descriptor follows a first answer, and a second follows that */
+    CONTROL_DROP,   /* destroy the sandbox, or this copy */
+    CONTROL_KIND_COUNT,
+};
+
+enum entry_kind {
+    ENTRY_FILE,
+    ENTRY_FOLDER,
+    ENTRY_LINK,
+    ENTRY_OTHER,
+};
+
+/* FRAME_CONTROL: what the init of a paused sandbox does by itself. `path` is absolute, and has no NUL. */
+struct control {
+    enum control_kind kind;
+    uint64_t copy;
+    struct slice path;
+    struct slice data;
+};
+
+void launch_write(struct buffer *out, const struct launch *launch);
+MUST_CHECK bool launch_read(struct frame *frame, struct launch *launch);
+
+void report_write(struct buffer *out, const struct report *report);
+MUST_CHECK bool report_read(struct frame *frame, struct report *report);
+
+void control_write(struct buffer *out, const struct control *control);
+MUST_CHECK bool control_read(struct frame *frame, struct control *control);
+
+/* FRAME_CONTROL_DONE: the host's errno or 0 as a number, and then the answer's raw bytes. */
+void control_answer(struct buffer *out, int status, struct slice answer);

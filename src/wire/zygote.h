@@ -1,0 +1,61 @@
+/* What the supervisor tells a zygote: the helper that keeps one template, and makes sandboxes from it. */
+#pragma once
+
+#include "wire/parcel.h"
+
+#define MAX_ORDERED_MOUNTS 64
+
+enum template_kind {
+    TEMPLATE_FORKING, /* the program itself is forked for each sandbox, through libcloche-template */
+    TEMPLATE_PROGRAM, /* the program is started in each sandbox */
+    TEMPLATE_SHELL,
+};
+
+/* FRAME_BLUEPRINT, a zygote's first. The lists are series of fields. */
+struct blueprint {
+    enum template_kind kind;
+    bool allow_weaker;
+    bool has_cgroups;
+    struct slice arguments;
+    struct slice environment;
+    struct slice folders;   /* shown read-only, besides the system's */
+    struct slice temporary; /* where scratch space goes if there are no namespaces */
+};
+
+/* The open files of a sandbox's cgroup. */
+enum cgroup_file {
+    CGROUP_JOIN,
+    CGROUP_JOIN_CPU, /* under version 1, where CPU time has a hierarchy of its own */
+    CGROUP_LIMIT,
+    CGROUP_MEMORY,
+    CGROUP_KILLS,
+    CGROUP_CPU,
+    CGROUP_FILE_COUNT,
+};
+
+struct ordered_mount {
+    int tree; /* detached */
+    struct slice host;
+    struct slice guest;
+    bool is_writable;
+    bool is_for_rerun; /* so its tree is read-only, and what is written to it is thrown away */
+};
+
+/* FRAME_ORDER: make a sandbox, whose init is to greet the supervisor on `link`. */
+struct order {
+    int link;
+    uint64_t cgroup_version; /* 0 for none */
+    int cgroup[CGROUP_FILE_COUNT];
+    struct ordered_mount mounts[MAX_ORDERED_MOUNTS];
+    size_t mount_count;
+    bool is_rerun; /* so the mounts that are not for the rerun wait until that is over */
+};
+
+void blueprint_write(struct buffer *out, const struct blueprint *blueprint);
+MUST_CHECK bool blueprint_read(struct frame *frame, struct blueprint *blueprint);
+
+MUST_CHECK bool order_send(int socket, const struct order *order);
+
+/* The order borrows the parcel's bytes, and takes its descriptors. */
+MUST_CHECK bool order_read(struct parcel *parcel, struct order *order);
+void order_close(struct order *order);
