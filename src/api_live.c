@@ -1,12 +1,12 @@
-/* The live sandboxes of include/cloche.h. A sandbox and a snapshot are each a struct live. */
+/* The live sandboxes of include/cloche.h. A sandbox and a snapshot are each a struct sandbox. */
 #include "api_types.h"
-#include "supervisor/live.h"
+#include "supervisor/sandbox/sandbox.h"
 
-static cloche_envelope *answer_with(struct live **made, struct envelope *envelope)
+static cloche_envelope *answer_with(struct sandbox **made, struct envelope *envelope)
 {
     cloche_envelope *answer = api_answer(envelope);
     if (!answer && *made) {
-        live_free(*made);
+        sandbox_free(*made);
         *made = NULL;
     }
     return answer;
@@ -16,8 +16,8 @@ cloche_envelope *cloche_sandbox_open(cloche_runtime *runtime, const char *settin
                                      const cloche_control *control, cloche_sandbox **sandbox)
 {
     struct envelope envelope;
-    struct live *live =
-        live_open(&runtime->supervisor, (struct slice){settings, length}, api_options(control), &envelope);
+    struct sandbox *live =
+        sandbox_open(&runtime->supervisor, (struct slice){settings, length}, api_options(control), &envelope);
     cloche_envelope *answer = answer_with(&live, &envelope);
     *sandbox = (cloche_sandbox *)live;
     return answer;
@@ -25,14 +25,14 @@ cloche_envelope *cloche_sandbox_open(cloche_runtime *runtime, const char *settin
 
 const char *cloche_sandbox_id(const cloche_sandbox *sandbox)
 {
-    return live_id((const struct live *)sandbox);
+    return sandbox_id((const struct sandbox *)sandbox);
 }
 
 cloche_envelope *cloche_sandbox_run(cloche_sandbox *sandbox, const char *request, size_t length,
                                     const cloche_control *control)
 {
     struct envelope envelope;
-    live_run((struct live *)sandbox, (struct slice){request, length}, false, api_options(control), &envelope);
+    sandbox_run((struct sandbox *)sandbox, (struct slice){request, length}, false, api_options(control), &envelope);
     return api_answer(&envelope);
 }
 
@@ -40,7 +40,7 @@ cloche_envelope *cloche_sandbox_exec(cloche_sandbox *sandbox, const char *reques
                                      const cloche_control *control)
 {
     struct envelope envelope;
-    live_run((struct live *)sandbox, (struct slice){request, length}, true, api_options(control), &envelope);
+    sandbox_run((struct sandbox *)sandbox, (struct slice){request, length}, true, api_options(control), &envelope);
     return api_answer(&envelope);
 }
 
@@ -49,7 +49,7 @@ static cloche_envelope *visit(cloche_sandbox *sandbox, enum control_kind kind, c
 {
     struct envelope envelope;
     struct buffer data = {0};
-    live_visit((struct live *)sandbox, kind, path, written, &data, api_options(control)->cancel, &envelope);
+    sandbox_visit((struct sandbox *)sandbox, kind, path, written, &data, api_options(control)->cancel, &envelope);
     cloche_envelope *answer = api_answer(&envelope);
     if (answer)
         answer->data = data;
@@ -77,7 +77,7 @@ cloche_envelope *cloche_sandbox_list_files(cloche_sandbox *sandbox, const char *
 cloche_envelope *cloche_sandbox_fork(cloche_sandbox *sandbox, const cloche_control *control, cloche_sandbox **copy)
 {
     struct envelope envelope;
-    struct live *live = live_copy((struct live *)sandbox, false, api_options(control)->cancel, &envelope);
+    struct sandbox *live = sandbox_copy((struct sandbox *)sandbox, false, api_options(control)->cancel, &envelope);
     cloche_envelope *answer = answer_with(&live, &envelope);
     *copy = (cloche_sandbox *)live;
     return answer;
@@ -87,7 +87,7 @@ cloche_envelope *cloche_sandbox_snapshot(cloche_sandbox *sandbox, const cloche_c
                                          cloche_snapshot **snapshot)
 {
     struct envelope envelope;
-    struct live *live = live_copy((struct live *)sandbox, true, api_options(control)->cancel, &envelope);
+    struct sandbox *live = sandbox_copy((struct sandbox *)sandbox, true, api_options(control)->cancel, &envelope);
     cloche_envelope *answer = answer_with(&live, &envelope);
     *snapshot = (cloche_snapshot *)live;
     return answer;
@@ -97,21 +97,21 @@ cloche_envelope *cloche_sandbox_restore(cloche_sandbox *sandbox, const cloche_sn
                                         const cloche_control *control)
 {
     struct envelope envelope;
-    live_restore((struct live *)sandbox, (struct live *)snapshot, api_options(control)->cancel, &envelope);
+    sandbox_restore((struct sandbox *)sandbox, (struct sandbox *)snapshot, api_options(control)->cancel, &envelope);
     return api_answer(&envelope);
 }
 
 cloche_envelope *cloche_sandbox_close(cloche_sandbox *sandbox)
 {
     struct envelope envelope;
-    live_close((struct live *)sandbox, &envelope);
+    sandbox_close((struct sandbox *)sandbox, &envelope);
     return api_answer(&envelope);
 }
 
 void cloche_sandbox_free(cloche_sandbox *sandbox)
 {
     if (sandbox)
-        live_free((struct live *)sandbox);
+        sandbox_free((struct sandbox *)sandbox);
 }
 
 void cloche_snapshot_free(cloche_snapshot *snapshot)

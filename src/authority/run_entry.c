@@ -19,6 +19,7 @@ static void write_opening(struct run_entry *entry, const char *run_id)
 {
     struct buffer *out = &entry->opening;
     json_put_text(out, "run_id", slice_of(run_id));
+    json_put_text(out, "sandbox_id", slice_of(entry->sandbox ? entry->sandbox : run_id));
     json_put_text(out, "token_id", slice_of(entry->token ? entry->token->id : NULL));
     buffer_append_text(out, entry->is_from_console ? ",\"from_console\":true" : "");
     json_next(out, "started_at");

@@ -8,6 +8,7 @@
 struct run_entry {
     const struct token *token;           /* NULL for a local run */
     const struct approval_request *plan; /* NULL unless this is a plan's attempt */
+    const char *sandbox;                 /* the id of a live one, or NULL */
     struct digest request;               /* of the request's text */
     struct digest source;
     struct digest policy;

@@ -143,7 +143,14 @@ void host_call_free(struct host_call *call)
     buffer_free(&call->denials);
 }
 
-void broker_close(struct broker *broker)
+void broker_session_inherit(struct broker_session *copy, const struct broker_session *session)
 {
-    http_close(broker);
+    copy->requests = session->requests;
+    copy->sent = session->sent;
+    copy->received = session->received;
+}
+
+void broker_session_close(struct broker_session *session)
+{
+    http_close(session);
 }

@@ -19,6 +19,15 @@ typedef bool broker_service(void *context, const char *language, const char *cod
 /* Told that a run has begun to wait for a person; from any thread. */
 typedef void waiting_handler(void *context, const struct approval_request *approval);
 
+/* What lasts as long as a live sandbox, or as a one-shot run with its tasks. It starts zeroed. */
+struct broker_session {
+    atomic_uint_fast64_t requests;
+    atomic_uint_fast64_t sent;
+    atomic_uint_fast64_t received;
+    atomic_uint_fast64_t next_request_time;
+    _Atomic(void *) connections; /* kept open between requests */
+};
+
 /* What all the sandboxes of one run share, over all its attempts. Safe to use from many threads. */
 struct broker {
     const struct policy *policy;
@@ -34,16 +43,11 @@ struct broker {
     const char *run_id;
     waiting_handler *on_waiting;
     void *waiting_context;
+    struct broker_session *session;
     bool is_shut; /* no tool or host may be reached */
 
     struct park park;
     atomic_int refusals; /* at its gates */
-    atomic_uint_fast64_t requests;
-    atomic_uint_fast64_t sent;
-    atomic_uint_fast64_t received;
-    atomic_uint_fast64_t next_request_time;
-    struct mount_usage mount_usage;
-    _Atomic(void *) connections; /* kept open between requests */
 };
 
 /* One call. Its owner sets the first group, and takes the answer from the rest. */
@@ -92,4 +96,6 @@ void host_call_free(struct host_call *call);
 void host_call_record(struct host_call *call, const char *kind, const char *key, struct slice target,
                       struct slice members);
 
-void broker_close(struct broker *broker);
+/* A copy of a sandbox has what the original has left of its budgets. */
+void broker_session_inherit(struct broker_session *copy, const struct broker_session *session);
+void broker_session_close(struct broker_session *session);

@@ -172,24 +172,24 @@ static bool take_turn(struct exchange *exchange, uint64_t size, const char *show
 {
     struct broker *broker = exchange->call->broker;
     const struct limits *limits = &broker->request->limits;
-    if (atomic_fetch_add(&broker->requests, 1) >= limits->max_requests) {
+    if (atomic_fetch_add(&broker->session->requests, 1) >= limits->max_requests) {
         fail(error, ERROR_DENIED, "%s was refused: the run has made its limit of %" PRIu64 " requests", shown,
              limits->max_requests);
         return with_hint(error, "raise the limit with --max-requests");
     }
-    if (atomic_fetch_add(&broker->sent, size) + size > limits->max_sent) {
-        atomic_fetch_sub(&broker->sent, size);
+    if (atomic_fetch_add(&broker->session->sent, size) + size > limits->max_sent) {
+        atomic_fetch_sub(&broker->session->sent, size);
         fail(error, ERROR_DENIED, "%s was refused: it would pass the run's limit of %s sent", shown,
              units_show_size(limits->max_sent).text);
         return with_hint(error, "raise the limit with --max-sent");
     }
     uint64_t spacing = SECOND / limits->requests_per_second;
     uint64_t burst = larger(100 * MILLISECOND, spacing) - spacing;
-    uint64_t seen = atomic_load(&broker->next_request_time);
+    uint64_t seen = atomic_load(&broker->session->next_request_time);
     uint64_t turn = 0;
     do
         turn = larger(seen, clock_now() - burst);
-    while (!atomic_compare_exchange_weak(&broker->next_request_time, &seen, turn + spacing));
+    while (!atomic_compare_exchange_weak(&broker->session->next_request_time, &seen, turn + spacing));
     if (wait_for(-1, 0, (struct wait){smaller(turn, exchange->wait.deadline), exchange->wait.cancel}) ==
             WAIT_DEADLINE &&
         clock_now() < exchange->wait.deadline)

@@ -52,4 +52,4 @@ void http_drop_headers(struct buffer *headers, const char *names);
 /* One hop, with `lines` as its headers. It sets the response's members, or the call's error. */
 MUST_CHECK bool transfer_perform(struct exchange *exchange, struct curl_slist *lines);
 
-void http_close(struct broker *broker);
+void http_close(struct broker_session *session);

@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "base/thread.h"
 
 /* A call, checked. An operation returns false with errno set. */
 struct operation {
@@ -39,8 +40,7 @@ static bool has_room(const struct operation *operation, uint64_t growth, uint64_
 {
     const struct mount_server *server = operation->server;
     int64_t disk = (int64_t)smaller(server->disk, INT64_MAX / 2);
-    if (fits(growth, disk + server->earlier_growth - server->usage->growth) &&
-        fits(filled, disk + server->earlier_filled - server->usage->filled))
+    if (fits(growth, disk - server->usage->growth) && fits(filled, disk - server->usage->filled))
         return true;
     server->usage->was_refused = true;
     return refuse(ENOSPC);
@@ -438,10 +438,7 @@ bool mount_server_answer(struct mount_server *server, struct slice payload, stru
 
 void mount_server_begin_call(struct mount_server *server, bool is_control)
 {
-    int64_t growth = server->usage->growth;
-    int64_t filled = server->usage->filled;
-    server->earlier_growth = growth > 0 ? growth : 0;
-    server->earlier_filled = filled > 0 ? filled : 0;
+    SCOPED_LOCK(&server->usage->lock);
     server->is_control = is_control;
     server->usage->written[0] = '\0';
     server->usage->was_refused = false;

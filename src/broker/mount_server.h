@@ -24,16 +24,13 @@ struct mount_server {
     uint64_t disk;
     struct mount_usage *usage;
     struct open_files *open_files;
-    int64_t earlier_growth; /* by a live sandbox's earlier calls */
-    int64_t earlier_filled;
     bool is_control; /* the caller's own write, which must not stop halfway through the old file */
     struct mount_handle *handles;
     bool awaits_refunds;
     bool had_effect;
 };
 
-/* For a live sandbox, each of whose calls and file operations may add `disk`. What it has freed of the files that were
- * there at first stays to its credit, so one call can empty a file and the next fill it. */
+/* Forgets what an earlier call of a live sandbox wrote, or was refused. What it added still counts against `disk`. */
 void mount_server_begin_call(struct mount_server *server, bool is_control);
 
 /* Answers the payload of a FRAME_MOUNT_CALL with that of a FRAME_MOUNT_REPLY. False if the call is malformed. */

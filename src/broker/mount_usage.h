@@ -12,7 +12,7 @@
 /* What a file or a folder counts for, besides its contents. */
 #define NODE_CHARGE 4096
 
-/* Of one run with its tasks, or of one live sandbox. It starts zeroed. */
+/* Of one run with its tasks, or of a live sandbox with its copies. It starts zeroed. */
 struct mount_usage {
     pthread_mutex_t lock; /* held for each operation that may change a mount */
     /* `disk` bounds both. By sizes alone a sparse file would be free to fill, and earn more than its removal frees. */

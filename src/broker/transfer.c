@@ -53,7 +53,7 @@ static bool count_received(struct exchange *exchange, size_t count)
     struct broker *broker = exchange->call->broker;
     struct error *error = &exchange->call->error;
     uint64_t limit = broker->request->limits.max_received;
-    if (atomic_fetch_add(&broker->received, count) + count > limit) {
+    if (atomic_fetch_add(&broker->session->received, count) + count > limit) {
         fail(error, ERROR_DENIED, "the response from %s was refused: the run has received its limit of %s",
              exchange->target.host, units_show_size(limit).text);
         return with_hint(error, "raise the limit with --max-received");
@@ -152,7 +152,7 @@ bool transfer_perform(struct exchange *exchange, struct curl_slist *lines)
     if (is_address && !check_address(exchange, &address))
         return false;
     bool keeps = may_keep_connection(exchange, is_address);
-    CURLM *multi = keeps ? atomic_exchange(&call->broker->connections, NULL) : NULL;
+    CURLM *multi = keeps ? atomic_exchange(&call->broker->session->connections, NULL) : NULL;
     multi = multi ? multi : curl->multi_init();
     CURL *easy = curl->easy_init();
     CURLcode outcome = CURLE_FAILED_INIT;
@@ -163,7 +163,7 @@ bool transfer_perform(struct exchange *exchange, struct curl_slist *lines)
         curl->multi_remove_handle(multi, easy);
     }
     curl->easy_cleanup(easy);
-    curl->multi_cleanup(keeps ? atomic_exchange(&call->broker->connections, multi) : multi);
+    curl->multi_cleanup(keeps ? atomic_exchange(&call->broker->session->connections, multi) : multi);
 
     if (result == WAIT_READY && outcome == CURLE_OK) {
         call->error = (struct error){0};
@@ -179,10 +179,10 @@ bool transfer_perform(struct exchange *exchange, struct curl_slist *lines)
     return fail(&call->error, ERROR_TASK, "the request to %s failed: %s", exchange->target.host, cause);
 }
 
-void http_close(struct broker *broker)
+void http_close(struct broker_session *session)
 {
     struct error error;
-    CURLM *multi = atomic_exchange(&broker->connections, NULL);
+    CURLM *multi = atomic_exchange(&session->connections, NULL);
     const struct curl *curl = multi ? curl_load(&error) : NULL;
     if (curl)
         curl->multi_cleanup(multi);

@@ -10,6 +10,7 @@
 #include "base/wait.h"
 #include "model/request/request.h"
 #include "wire/init.h"
+#include "wire/stream.h"
 
 /* An engine's own types. The state (pools, templates) is shared by threads; a sandbox has one user at a time. */
 struct engine_state;
@@ -73,13 +74,24 @@ struct event {
     struct report report;
 };
 
+/* A copy that an engine is to make by forking. */
+struct fork_order {
+    enum language language;
+    uint64_t copy; /* its number */
+    /* Makes a call with no code, whose job also has these members. */
+    bool (*call_runner)(void *context, const char *members, struct error *error);
+    void *context;
+};
+
+/* What an engine cannot do is a missing entry. */
 struct engine {
     const char *name;
     bool counts_fuel;
-    /* Its guests are programs of the host's kind: they use the user's Python, and a task starts by a rerun. */
-    bool is_native;
-    /* And they run in a machine that has its own Python, and none of the host's files. */
-    bool is_machine;
+    bool can_record;
+    bool reports_gaps;
+    bool runs_processes; /* so its runner applies some settings itself, and a task starts by a rerun */
+    bool uses_host_python;
+    bool has_fixed_ram; /* a call cannot have more than its sandbox was opened with */
 
     /* Starts no process. `folder` holds the engine's programs and must outlast the state. NULL without memory. */
     struct engine_state *(*open)(const char *folder);
@@ -90,6 +102,9 @@ struct engine {
 
     /* Refuses a language or a limit that the engine cannot hold. */
     bool (*accepts)(enum language language, const struct limits *limits, struct error *error);
+
+    /* For an engine whose guests have a system of their own, and none of the host's files. */
+    const struct image *(*find_image)(struct engine_state *state, struct error *error);
 
     /* Whether this machine can give such a sandbox at all. May be NULL if every machine can. */
     bool (*is_available)(struct engine_state *state, const struct recipe *recipe);
@@ -120,6 +135,18 @@ struct engine {
     void (*resume)(struct container *container, const struct launch *launch);
     void (*control)(struct container *container, const struct control *control);
 
+    /* Returns a socket that leads to a live sandbox's init, or -1. Any thread may call it, while another has the main
+     * link, but not during `destroy`. */
+    int (*open_stream)(struct container *container, const struct stream_header *header, struct error *error);
+
+    /* The two ways to copy a paused sandbox: in the same container, or by appending a state of at most `most` bytes,
+     * from which another can start. Here and below, `sandbox_gone` says that the container is to be destroyed. */
+    bool (*fork)(struct container *container, const struct fork_order *order, struct error *error);
+    bool (*save)(struct container *container, uint64_t most, struct buffer *state, struct error *error);
+
+    /* Gives a copy a new interpreter, in place of any that it has. */
+    bool (*restart)(struct container *container, uint64_t copy, struct error *error);
+
     /* Gives back the memory of its last event, for a live sandbox that may now stay paused for long. */
     void (*rest)(struct container *container);
 
@@ -140,6 +167,20 @@ extern const struct engine vm_engine;
 MUST_CHECK bool engine_accepts_native(const char *name, enum language language, const struct limits *limits,
                                       struct error *error);
 MUST_CHECK bool engine_check_files(const struct recipe *recipe, const struct launch *launch, struct error *error);
+
+/* A control request and its answer. Set what is needed of the first five members. */
+struct control_call {
+    const struct control *control;
+    uint64_t most;
+    struct buffer *answer;
+    bool (*serve_mount)(void *context, struct slice call);
+    void *context;
+    int status; /* the answer's errno */
+};
+
+/* False, with `sandbox_gone`, if there is no answer. */
+MUST_CHECK bool engine_request(const struct engine *engine, struct container *container, struct control_call *call,
+                               struct error *error);
 
 /* For engines: the event that an init's frame stands for. False if it is malformed or out of turn. */
 MUST_CHECK bool event_read(struct frame *frame, bool is_first, struct event *event);

@@ -11,16 +11,17 @@ void sandboxes_init(struct sandboxes *sandboxes)
     TAILQ_INIT(&sandboxes->all);
 }
 
-static struct family *found_family(const struct tenant *owner, const struct live *live, const struct envelope *opening)
+static struct family *found_family(const struct tenant *owner, const struct sandbox *live,
+                                   const struct envelope *opening)
 {
-    const struct request *settings = live_settings(live);
+    const struct request *settings = sandbox_settings(live);
     struct family *family = calloc(1, sizeof *family);
     if (!family)
         return NULL;
     const struct engine *engine = owner->supervisor.engines[engine_from_word(slice_of(opening->engine))];
-    *family =
-        (struct family){opening->language, engine->name, settings->limits, settings->idle_timeout, engine->is_native};
-    family->settings_size = live_settings_size(live) / MEGABYTE * MEGABYTE;
+    *family = (struct family){opening->language, engine->name, settings->limits, settings->idle_timeout,
+                              engine->runs_processes};
+    family->settings_size = sandbox_settings_size(live) / MEGABYTE * MEGABYTE;
     return family;
 }
 
@@ -30,7 +31,7 @@ static void tie(struct box *box, struct cancel_link *cancel_link)
     box->family->calls++;
 }
 
-struct box *sandboxes_add(struct sandboxes *sandboxes, struct tenant *owner, struct live *live,
+struct box *sandboxes_add(struct sandboxes *sandboxes, struct tenant *owner, struct sandbox *live,
                           const struct box *source, bool is_snapshot, const struct envelope *opening,
                           struct cancel_link *cancel_link)
 {
@@ -38,7 +39,7 @@ struct box *sandboxes_add(struct sandboxes *sandboxes, struct tenant *owner, str
     struct family *family = !box ? NULL : source ? source->family : found_family(owner, live, opening);
     if (!family) {
         free(box);
-        live_free(live);
+        sandbox_free(live);
         admission_adjust(&owner->party, RESOURCE_SANDBOXES, 1, 0);
         return NULL;
     }
@@ -58,7 +59,7 @@ static void mark_closed(struct box *box)
     if (box->is_closed)
         return;
     struct grave *grave = &box->sandboxes->graves[box->sandboxes->grave_count++ % MAX_GRAVES];
-    memcpy(grave->id, live_id(box->live), sizeof grave->id);
+    memcpy(grave->id, sandbox_id(box->live), sizeof grave->id);
     memcpy(grave->line, box->owner->token.line, sizeof grave->line);
     box->is_closed = true;
     if (box->lease && box->leads_lease)
@@ -102,7 +103,7 @@ static bool fail_absent(const struct sandboxes *sandboxes, const struct token *t
 static struct box *find(const struct sandboxes *sandboxes, struct slice id)
 {
     struct box *box = TAILQ_FIRST(&sandboxes->all);
-    while (box && !slice_is(id, live_id(box->live)))
+    while (box && !slice_is(id, sandbox_id(box->live)))
         box = TAILQ_NEXT(box, link);
     return box;
 }
@@ -199,7 +200,7 @@ static void unlist(struct box *box)
 
 static void box_free(struct box *box)
 {
-    live_free(box->live);
+    sandbox_free(box->live);
     discharge(box);
     if (box->lease)
         lease_release(box->lease);
@@ -242,7 +243,7 @@ void box_close(struct box *box, struct cancel_link *cancel_link, struct envelope
     mark_closed(box);
     LIST_INSERT_HEAD(&box->calls, cancel_link, link);
     pthread_mutex_unlock(&box->sandboxes->lock);
-    live_close(box->live, envelope);
+    sandbox_close(box->live, envelope);
 }
 
 void box_join_lease(struct box *box, struct lease *lease, bool leads)
@@ -271,7 +272,8 @@ void box_describe(const struct box *box, struct buffer *out)
 {
     const struct family *family = box->family;
     buffer_format(out, "{\"sandbox_id\":\"%s\",\"language\":\"%s\",\"engine\":\"%s\",\"state\":\"%s\"",
-                  live_id(box->live), language_name(family->language), family->engine, box->is_lost ? "lost" : "kept");
+                  sandbox_id(box->live), language_name(family->language), family->engine,
+                  box->is_lost ? "lost" : "kept");
     json_next(out, "idle_timeout_ms");
     buffer_append_number(out, family->idle_timeout / MILLISECOND);
     buffer_append_byte(out, '}');

@@ -3,7 +3,7 @@
 
 #include "server/mcp/call.h"
 #include "server/tenants.h"
-#include "supervisor/live.h"
+#include "supervisor/sandbox/sandbox.h"
 
 /* How many closed ones are remembered, so as to be `sandbox_gone` rather than `not_found`. */
 #define MAX_GRAVES 4096
@@ -30,7 +30,7 @@ struct lease {
 };
 
 struct box {
-    struct live *live;
+    struct sandbox *live;
     struct tenant *owner;
     struct family *family;
     struct lease *lease; /* may be NULL */
@@ -67,7 +67,7 @@ void sandboxes_init(struct sandboxes *sandboxes);
 
 /* Takes `live`, and the RESOURCE_SANDBOXES that the caller took for it, even if it fails. `source` is what it is a copy
  * of; without one, `opening` is its envelope. The caller is tied to it, as by sandboxes_enter(). */
-MUST_CHECK struct box *sandboxes_add(struct sandboxes *sandboxes, struct tenant *owner, struct live *live,
+MUST_CHECK struct box *sandboxes_add(struct sandboxes *sandboxes, struct tenant *owner, struct sandbox *live,
                                      const struct box *source, bool is_snapshot, const struct envelope *opening,
                                      struct cancel_link *cancel_link);
 

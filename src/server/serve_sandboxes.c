@@ -50,7 +50,7 @@ bool exchange_answer_made(struct exchange *exchange, struct box *box, struct can
 {
     struct peer *peer = exchange->peer;
     struct made made = {.at = clock_now()};
-    memcpy(made.id, live_id(box->live), sizeof made.id);
+    memcpy(made.id, sandbox_id(box->live), sizeof made.id);
     box_leave(box, cancel_link);
     exchange_answer_json(exchange, HTTP_STATUS_CREATED, json);
     if (json->failed || peer->is_broken)
@@ -64,7 +64,7 @@ static bool answer_made(struct exchange *exchange, struct box *box, struct cance
 {
     SCOPED_BUFFER struct buffer json = {0};
     if (box->is_snapshot)
-        buffer_format(&json, "{\"snapshot_id\":\"%s\"}", live_id(box->live));
+        buffer_format(&json, "{\"snapshot_id\":\"%s\"}", sandbox_id(box->live));
     else
         box_describe(box, &json);
     return exchange_answer_made(exchange, box, cancel_link, &json);
@@ -94,7 +94,7 @@ bool exchange_open_box(struct exchange *exchange, struct box **box, struct cance
     if (!work_begin(&work, exchange, owner, (struct ticket){.memory = memory}, error))
         return give_up(owner);
     SCOPED_ENVELOPE struct envelope envelope;
-    struct live *live = live_open(&owner->supervisor, exchange->body, &work.options, &envelope);
+    struct sandbox *live = sandbox_open(&owner->supervisor, exchange->body, &work.options, &envelope);
     if (!live) {
         work_end(&work);
         fail_as(&envelope, error);
@@ -154,7 +154,7 @@ bool work_begin_call(struct work *work, struct exchange *exchange, struct box *b
 
 void work_call(struct work *work, struct box *box, bool is_exec, struct envelope *envelope)
 {
-    live_run(box->live, work->exchange->body, is_exec, &work->options, envelope);
+    sandbox_run(box->live, work->exchange->body, is_exec, &work->options, envelope);
     box_settle(box, envelope->outcome.state, envelope->outcome.ended ? envelope->held + overhead_of(box) : box->held);
 }
 
@@ -198,7 +198,7 @@ static bool copy(struct exchange *exchange, bool as_snapshot, struct error *erro
     if (!begin_in(&work, exchange, source, source->held, false, error))
         return give_up(owner);
     SCOPED_ENVELOPE struct envelope envelope;
-    struct live *live = live_copy(source->live, as_snapshot, work.options.cancel, &envelope);
+    struct sandbox *live = sandbox_copy(source->live, as_snapshot, work.options.cancel, &envelope);
     box_settle(source, envelope.outcome.state, source->held);
     if (!live) {
         work_end(&work);
@@ -254,7 +254,7 @@ static bool restore(struct exchange *exchange, struct box *snapshot, struct erro
     if (!begin_in(&work, exchange, box, held, true, error))
         return false;
     SCOPED_ENVELOPE struct envelope envelope;
-    live_restore(box->live, snapshot->live, work.options.cancel, &envelope);
+    sandbox_restore(box->live, snapshot->live, work.options.cancel, &envelope);
     bool is_restored = !envelope.outcome.failure.type;
     box_settle(box, envelope.outcome.state, is_restored ? held : box->held);
     work_end(&work);
@@ -287,7 +287,7 @@ bool exchange_visit_box(struct exchange *exchange, enum control_kind kind, const
     uint64_t added = smaller(written.length, disk);
     if (!begin_in(&work, exchange, box, added, false, error))
         return false;
-    live_visit(box->live, kind, path, written, data, work.options.cancel, envelope);
+    sandbox_visit(box->live, kind, path, written, data, work.options.cancel, envelope);
     /* A file may have replaced another. The next call measures. */
     box_settle(box, envelope->outcome.state,
                smaller(box->held + added, tenant_ceiling(box->owner)->ram + disk + overhead_of(box)));

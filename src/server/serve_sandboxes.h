@@ -13,7 +13,7 @@ MUST_CHECK bool exchange_open_box(struct exchange *exchange, struct box **box, s
 /* Closes and leaves the exchange's own. */
 void exchange_close_box(struct exchange *exchange, struct envelope *envelope);
 
-/* As live_visit(), on the exchange's own. False, with the envelope untouched, if it was not let in. */
+/* As sandbox_visit(), on the exchange's own. False, with the envelope untouched, if it was not let in. */
 MUST_CHECK bool exchange_visit_box(struct exchange *exchange, enum control_kind kind, const char *path,
                                    struct slice written, struct buffer *data, struct envelope *envelope,
                                    struct error *error);

@@ -4,8 +4,8 @@
 #include "supervisor/calls.h"
 #include "supervisor/mount_writes.h"
 #include "supervisor/replay/recorder.h"
-#include "supervisor/residence.h"
 #include "supervisor/returned_files.h"
+#include "supervisor/sandbox/state.h"
 #include "supervisor/tasks/tasks.h"
 #include "supervisor/verdict.h"
 #include "supervisor/watch.h"
@@ -19,9 +19,9 @@ struct attempt {
     struct frame_reader runner;
     struct claims claims;
     struct calls calls;
-    struct mount_server *mounts;
-    struct residence *residence; /* for a live sandbox */
-    struct track *track;         /* for a recorded run */
+    struct pod *pod;
+    struct sandbox *live; /* NULL for a one-shot run */
+    struct track *track;  /* for a recorded run */
     bool is_interrupted;
     bool was_answered_late; /* a call outlasted the run's time, which the init may not have noticed yet */
     struct buffer state;    /* as it arrives */
@@ -44,8 +44,8 @@ static bool send_frame(struct attempt *attempt, enum frame_type type, const stru
  * interrupted, since a fork that is half made belongs to nobody. */
 static bool take_cancellation(struct attempt *attempt)
 {
-    if (!attempt->residence || !(attempt->job->run->options->is_own ||
-                                 attempt->engine->send(attempt->container, FRAME_INTERRUPT, (struct slice){0})))
+    if (!attempt->live || !(attempt->job->run->options->is_own ||
+                            attempt->engine->send(attempt->container, FRAME_INTERRUPT, (struct slice){0})))
         return fail(&attempt->error, ERROR_CANCELLED, "the run was cancelled");
     attempt->is_interrupted = true;
     watch_hurry(&attempt->watch);
@@ -84,9 +84,9 @@ static bool take_file(struct attempt *attempt, const struct event *event)
 static bool take_mount_call(struct attempt *attempt, struct slice payload)
 {
     SCOPED_BUFFER struct buffer reply = {0};
-    if (!mount_server_answer(attempt->mounts, payload, &reply))
+    if (!mount_server_answer(&attempt->pod->mounts, payload, &reply))
         return fail(&attempt->error, ERROR_INTERNAL, "the sandbox's init made a malformed call on a mount");
-    if (attempt->mounts->had_effect)
+    if (attempt->pod->mounts.had_effect)
         move_forbid(attempt->job->run, OBSTACLE_WRITE);
     return send_frame(attempt, FRAME_MOUNT_REPLY, &reply);
 }
@@ -94,7 +94,7 @@ static bool take_mount_call(struct attempt *attempt, struct slice payload)
 static bool take_state(struct attempt *attempt, struct slice bytes)
 {
     struct job *job = attempt->job;
-    if (attempt->residence)
+    if (attempt->live)
         return claims_refuse(&attempt->error);
     uint64_t most = smaller(job->launch.ram + job->launch.disk + 64 * MEGABYTE, GIGABYTE);
     if (job->parent || attempt->state.length + bytes.length > most || job->run->state_size > 2 * most) {
@@ -108,7 +108,7 @@ static bool take_state(struct attempt *attempt, struct slice bytes)
 static bool take_gap(struct attempt *attempt, struct frame *frame)
 {
     struct gap gap;
-    if (attempt->engine->is_native || !gap_read(frame->rest, &gap))
+    if (!attempt->engine->reports_gaps || !gap_read(frame->rest, &gap))
         return claims_refuse(&attempt->error);
     if (move_ask(attempt->job, &gap))
         return move_check(attempt->job->run, &attempt->error);
@@ -125,7 +125,7 @@ static bool take_runner_frame(struct attempt *attempt, struct frame *frame)
         return claims_refuse(&attempt->error);
     switch (attempt->claims.answered ? FRAME_NONE : frame->type) {
     case FRAME_RECORD:
-        return attempt->engine->is_native ? take_state(attempt, frame->rest) : claims_refuse(&attempt->error);
+        return attempt->engine->runs_processes ? take_state(attempt, frame->rest) : claims_refuse(&attempt->error);
     case FRAME_CALL:
         return calls_start(&attempt->calls, frame, watch_deadline_for_calls(&attempt->watch), &attempt->error);
     case FRAME_GAP:
@@ -274,21 +274,49 @@ static void conclude(struct attempt *attempt, const struct event *last)
     }
 }
 
-/* True on evidence that it is gone. Of a copy that leaves others behind, that is the init's report. */
+/* What a live sandbox has left after a call. A guest that is still running loses only its interpreter, if it can. */
+static void settle(struct attempt *attempt, const struct event *last)
+{
+    struct sandbox *sandbox = attempt->live;
+    struct pod *pod = attempt->pod;
+    struct report report = last->report;
+    bool is_running = last->type != EVENT_ENDED && last->type != EVENT_LOST && last->type != EVENT_STALE;
+    bool has_reported = is_running ? (pod->members > 1 || pod->engine->restart) && pod_abandon(pod, &report)
+                                   : last->type == EVENT_ENDED && report.ending != ENDING_FAULT;
+    if (has_reported && report.is_kept && !is_running)
+        return;
+    /* An abandoned call may have ended by itself first. */
+    if (has_reported && pod->engine->restart && (report.stays || report.is_kept)) {
+        sandbox->has_lost_interpreter = true;
+        return;
+    }
+    if (!has_reported || pod->members == 1) {
+        pod_destroy(pod);
+    } else if (!report.is_kept) {
+        sandbox->contents.is_in_pod = false;
+        pod->members--;
+    }
+    /* A spare that died before its first call is replaced. */
+    if (last->type != EVENT_STALE)
+        sandbox_lose(sandbox, "lost its state in an earlier call");
+}
+
+/* False if it has ended without evidence. Of a copy that leaves others behind, that is the init's report. */
 static bool put_away(struct attempt *attempt, const struct event *last)
 {
-    struct residence *residence = attempt->residence;
-    bool is_by_report = (residence && residence->residents > 1) ||
+    struct outcome *outcome = attempt->outcome;
+    bool is_by_report = attempt->pod->members > 1 ||
                         (attempt->engine->ends_by_report && attempt->engine->ends_by_report(attempt->container));
-    attempt->outcome->evidence = is_by_report ? "report" : "pidfd";
-    if (!residence)
-        return attempt->engine->destroy(attempt->container);
-    bool has_reported = last->type == EVENT_ENDED && last->report.ending != ENDING_FAULT;
-    attempt->outcome->state = has_reported && last->report.is_kept ? STATE_KEPT : STATE_LOST;
-    bool is_running = last->type != EVENT_ENDED && last->type != EVENT_LOST && last->type != EVENT_STALE;
-    if (is_running && residence->residents > 1)
-        return residence_abandon(residence, attempt->job->launch.copy);
-    return (has_reported && (last->report.is_kept || residence->residents > 1)) || residence_destroy(residence);
+    outcome->evidence = is_by_report ? "report" : "pidfd";
+    if (attempt->live) {
+        settle(attempt, last);
+        sandbox_describe(attempt->live, outcome);
+    } else {
+        pod_destroy(attempt->pod);
+    }
+    if (!attempt->live || attempt->live->why_gone)
+        outcome->teardown = attempt->pod->was_not_seen_to_go ? TEARDOWN_FAILED : TEARDOWN_VERIFIED;
+    return !attempt->pod->was_not_seen_to_go;
 }
 
 /* A machine that cannot give its changes may be anywhere in the middle of them, so a live one is not kept. */
@@ -318,14 +346,9 @@ static void tear_down(struct attempt *attempt, const struct event *last)
     struct job *job = attempt->job;
     bool gone = put_away(attempt, last);
     calls_end(&attempt->calls);
-    if (!attempt->residence)
-        mount_server_close(attempt->mounts);
-    job->envelope->had_effect |= attempt->mounts->had_effect;
+    job->envelope->had_effect |= attempt->pod->mounts.had_effect;
     buffer_free(&attempt->runner.bytes);
     buffer_free(&attempt->state);
-    attempt->outcome->teardown = attempt->outcome->state == STATE_KEPT ? TEARDOWN_PENDING
-                                 : gone                                ? TEARDOWN_VERIFIED
-                                                                       : TEARDOWN_FAILED;
     if (!gone) {
         job->run->has_lost_sandbox = true;
         attempt->outcome->failure.type = ERROR_TEARDOWN_FAILED;
@@ -359,41 +382,39 @@ static struct container *start(struct attempt *attempt)
     recipe.is_rerun = job->record.length;
     recipe.rerun_mounts = recipe.is_rerun ? recipe.mounts : (struct mount_list){0};
     recipe.mounts = (struct mount_list){job->grants->mounts, job->grants->mount_count};
-    struct residence *residence = attempt->residence;
-    struct hold hold = residence ? residence->hold : (struct hold){0};
-    struct container *container = residence ? residence->container : NULL;
-    if (container)
-        attempt->engine->resume(container, &launch);
+    struct pod *pod = attempt->pod;
+    if (pod->container)
+        attempt->engine->resume(pod->container, &launch);
     else
-        container =
-            attempt->engine->start(run->engine_state, &recipe, &launch, job->wait.cancel, &hold, &attempt->error);
-    if (residence) {
-        residence->container = container;
-        residence->hold = hold;
-        mount_server_begin_call(&residence->mounts, false);
-    }
+        pod->container =
+            attempt->engine->start(run->engine_state, &recipe, &launch, job->wait.cancel, &pod->hold, &attempt->error);
+    if (attempt->live)
+        mount_server_begin_call(&pod->mounts, false);
     /* Only now, since a template may have taken long to warm. */
     attempt->watch = watch_make(job, timeout);
-    job->envelope->had_effect |= hold.may_write_unseen;
-    attempt->outcome->isolation = hold.isolation;
-    job->envelope->limits = hold.limits;
-    return container;
+    job->envelope->had_effect |= pod->hold.may_write_unseen;
+    attempt->outcome->isolation = pod->hold.isolation;
+    job->envelope->limits = pod->hold.limits;
+    return pod->container;
 }
 
 /* False if the code never reached a sandbox, through no fault of its own, and should go to another. */
 static bool try_sandbox(struct job *job, struct buffer *delegation, uint64_t *begun)
 {
-    struct mount_server mounts = {job->grants, job->launch.disk, &job->run->broker.mount_usage,
-                                  &job->run->supervisor->open_files};
-    struct residence *residence = job->run->stay ? job->run->stay->residence : NULL;
+    struct sandbox *live = job->run->sandbox;
+    struct pod own = {job->run->engine,
+                      {job->grants, job->launch.disk, &job->run->mount_usage, &job->run->supervisor->open_files},
+                      PTHREAD_MUTEX_INITIALIZER,
+                      .members = 1};
+    struct pod *pod = live ? live->contents.pod : &own;
     struct attempt attempt = {
         job,
         job->run->engine,
         &job->envelope->outcome,
         .runner.limit = MAX_FRAME_FROM_RUNNER,
         .claims.entry_due = job->parent || job->run->spec->request.entry.length,
-        .mounts = residence ? &residence->mounts : &mounts,
-        .residence = residence,
+        .pod = pod,
+        .live = live,
         .delegation = delegation,
     };
     attempt.calls =
@@ -409,8 +430,7 @@ static bool try_sandbox(struct job *job, struct buffer *delegation, uint64_t *be
     struct timespec since = clock_timespec(clock_read(CLOCK_REALTIME_COARSE));
     struct event last = {.type = EVENT_LOST};
     follow(&attempt, &last);
-    if (residence && residence->has_started &&
-        (last.type == EVENT_STALE || (last.type == EVENT_LOST && !attempt.watch.is_counting))) {
+    if (pod->has_started && (last.type == EVENT_STALE || (last.type == EVENT_LOST && !attempt.watch.is_counting))) {
         last.type = EVENT_LOST;
         fail(&attempt.error, ERROR_SANDBOX_GONE, "the sandbox has died since its last call");
     }
@@ -419,10 +439,9 @@ static bool try_sandbox(struct job *job, struct buffer *delegation, uint64_t *be
         collect_changes(&attempt, &last);
     }
     tear_down(&attempt, &last);
-    mount_writes_explain(job, attempt.mounts->usage, since);
+    mount_writes_explain(job, pod->mounts.usage, since);
     apply_changes(&attempt);
-    if (residence)
-        residence->has_started |= last.type != EVENT_STALE;
+    pod->has_started |= last.type != EVENT_STALE;
     return last.type != EVENT_STALE || attempt.outcome->failure.type;
 }
 

@@ -10,7 +10,7 @@
 #include "supervisor/supervisor.h"
 
 struct recorder;
-struct stay;
+struct sandbox;
 
 /* What the jobs of one run share. */
 struct run {
@@ -20,7 +20,9 @@ struct run {
     struct broker broker;
     const struct engine *engine;
     struct engine_state *engine_state;
-    struct stay *stay; /* for a call to a live sandbox */
+    struct sandbox *sandbox; /* for a call to a live one, which has its own of the next two */
+    struct broker_session session;
+    struct mount_usage mount_usage;
     struct run_entry entry;
     struct active_run *active_run; /* NULL unless a server is watching */
     struct recorder *recorder;     /* while it is being recorded */

@@ -53,10 +53,10 @@ static void explain_unseen(const struct job *job, struct timespec since, struct 
     const struct mount *suspect = NULL;
     for (size_t i = 0; i < job->grants->mount_count && !search.has_found; i++) {
         const struct mount *mount = &job->grants->mounts[i];
-        if (mount->is_writable && (job->run->engine->is_machine || may_have_changed(mount, &search)))
+        if (mount->is_writable && (job->run->engine->collect || may_have_changed(mount, &search)))
             suspect = !suspect || search.has_found ? mount : suspect;
     }
-    if (suspect && job->run->engine->is_machine)
+    if (suspect && job->run->engine->collect)
         buffer_append_text(message, "; whatever it had written to a mount has not been copied back");
     else if (suspect)
         say_written(message, suspect->guest, search.has_found);
@@ -72,6 +72,6 @@ void mount_writes_explain(const struct job *job, struct mount_usage *usage, stru
     if (is_due && usage->written[0])
         say_written(&failure->message, slice_of(usage->written), true);
     pthread_mutex_unlock(&usage->lock);
-    if (is_due && job->run->engine->is_native)
+    if (is_due && job->run->engine->runs_processes)
         explain_unseen(job, since, &failure->message);
 }

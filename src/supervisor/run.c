@@ -7,8 +7,8 @@
 #include "supervisor/activity.h"
 #include "supervisor/choice/choice.h"
 #include "supervisor/plans/plan.h"
-#include "supervisor/residence.h"
 #include "supervisor/rust_spec.h"
+#include "supervisor/sandbox/state.h"
 #include "supervisor/scoring/scoring.h"
 
 /* A short timeout is meant for the code, not for its compiler. */
@@ -29,7 +29,7 @@ static bool serve_broker(void *context, const char *language, const char *code, 
 bool run_provide_packages(struct run *run, yyjson_val *entries, struct package_set *set, struct error *error)
 {
     struct spec *spec = run->spec;
-    const struct interpreter *python = run->engine->is_native ? spec->recipe.python : NULL;
+    const struct interpreter *python = run->engine->runs_processes ? spec->recipe.python : NULL;
     if (!entries)
         return true;
     if (spec->source.language != LANGUAGE_PYTHON && spec->source.language != LANGUAGE_SHELL) {
@@ -41,7 +41,7 @@ bool run_provide_packages(struct run *run, yyjson_val *entries, struct package_s
     }
     struct package_target target = {
         python ? python->path : NULL, python ? python->tag : NULL, spec->request.allow_weaker, serve_broker, run,
-        run->engine->is_machine};
+        spec->recipe.image != NULL};
     return packages_provide(entries, target, run->supervisor->folder, run->options->cancel, set, error);
 }
 
@@ -55,9 +55,9 @@ static bool compile(struct run *run, struct error *error)
         return rust_spec_compile(run, wait, error);
     if (spec->source.language != LANGUAGE_TYPESCRIPT)
         return true;
-    if (run->stay && spec->source.text.length == 0)
+    if (run->sandbox && spec->source.text.length == 0)
         return true;
-    if (run->engine->expect && !run->stay)
+    if (run->engine->expect && !run->sandbox)
         run->engine->expect(run->engine_state, &spec->recipe);
     return typescript_compile(&supervisor->compilers, spec->source.name, spec->source.text, spec->request.allow_weaker,
                               wait, &spec->compiled, error);
@@ -93,7 +93,7 @@ static bool check_planned(const struct run *run, struct error *error)
 static struct digest digest_request(const struct run *run, struct slice text)
 {
     const struct request_layers *flags = &run->options->layers;
-    if (run->stay || (!flags->overrides && !flags->defaults))
+    if (run->sandbox || (!flags->overrides && !flags->defaults))
         return digest_of(text);
     SCOPED_BUFFER struct buffer whole = {0};
     buffer_append(&whole, text);
@@ -111,15 +111,15 @@ bool run_read(struct run *run, struct slice text, struct envelope *envelope, str
     bool parsed = request_parse(&spec->request, text, layers, error);
     if (spec->request.id)
         json_write_value(&envelope->id, spec->request.id);
-    if (parsed && run->stay && spec->request.record) {
+    if (parsed && run->sandbox && spec->request.record) {
         fail(error, ERROR_INVALID_REQUEST, "a live sandbox cannot be recorded");
         return with_hint(error, "leave out record, or set it to false if the policy has it");
     }
-    if (parsed && run->stay && spec->request.tests) {
+    if (parsed && run->sandbox && spec->request.tests) {
         fail(error, ERROR_INVALID_REQUEST, "a live sandbox cannot have tests: each needs a fresh one");
         return with_hint(error, "give them to a run of its own");
     }
-    if (parsed && run->stay && spec->request.pure) {
+    if (parsed && run->sandbox && spec->request.pure) {
         fail(error, ERROR_INVALID_REQUEST, "a live sandbox cannot be pure: it keeps state and files between calls");
         return with_hint(error, "give pure code a run of its own");
     }
@@ -138,20 +138,18 @@ bool run_read(struct run *run, struct slice text, struct envelope *envelope, str
 static bool complete(struct run *run, struct error *error)
 {
     struct spec *spec = run->spec;
-    const struct stay *stay = run->stay;
-    if (stay) {
+    const struct sandbox *sandbox = run->sandbox;
+    if (sandbox)
         spec->request.limits.max_retries = 0;
-        spec->live_members = stay->members;
-    }
     const struct policy *policy = run->broker.policy;
     spec->recipe.is_sensitive =
         policy->secret_count || policy->wallet.name.length || policy->has_gates || run->options->plan;
-    if (!compile(run, error) || !spec_complete(spec, run->engine->is_native, error))
+    if (!compile(run, error) || !spec_complete(spec, run->engine->runs_processes, error))
         return false;
-    if (stay) {
-        spec->launch.idle_timeout = add_saturating(stay->idle_timeout, IDLE_GRACE);
-        spec->launch.copy = stay->copy;
-        spec->launch.state = stay->state;
+    if (sandbox) {
+        spec->launch.idle_timeout = add_saturating(sandbox->group->spec.request.idle_timeout, IDLE_GRACE);
+        spec->launch.copy = sandbox->contents.copy;
+        spec->launch.state = spec->saved;
     }
     return true;
 }
@@ -187,7 +185,7 @@ bool run_execute(struct run *run, struct envelope *envelope, struct error *error
     if (run->broker.gathering && spec->source.language == LANGUAGE_RUST)
         return true;
     (spec->request.tests ? scoring_run : job_run_top_level)(run, envelope);
-    broker_close(&run->broker);
+    broker_session_close(&run->session);
     return true;
 }
 
@@ -206,9 +204,17 @@ void run_begin(struct run *run, struct supervisor *supervisor, const struct run_
                                   .on_waiting = options->on_waiting,
                                   .waiting_context = options->context,
                                   .is_shut = options->is_own,
+                                  .session = &run->session,
                                   .park.may_park = options->policy && options->policy->has_gates};
     if (!options->is_own)
         run_log_expect(supervisor->log);
+}
+
+void run_enter_sandbox(struct run *run, struct sandbox *sandbox)
+{
+    run->sandbox = sandbox;
+    run->broker.session = &sandbox->session;
+    run->entry.sandbox = sandbox->id;
 }
 
 void run_end(struct run *run, struct envelope *envelope, const struct error *error)

@@ -6,6 +6,9 @@
 /* `run` must not move afterwards. */
 void run_begin(struct run *run, struct supervisor *supervisor, const struct run_options *options, struct spec *spec);
 
+/* Makes it a call to a live sandbox, whose budgets it then spends. */
+void run_enter_sandbox(struct run *run, struct sandbox *sandbox);
+
 /* Anything that can spend, or needs a person, is in the ledger. So is all that a token does. */
 bool run_is_recorded(const struct run_options *options);
 

@@ -75,9 +75,9 @@ static size_t list_parts(const struct run *run, struct part *parts)
 {
     const struct recipe *recipe = &run->spec->recipe;
     const char *folder = run->supervisor->folder;
-    size_t count = run->engine->is_machine
+    size_t count = recipe->image
                        ? list_machine_parts(recipe, parts)
-                       : (run->engine->is_native ? list_native_parts : list_wasm_parts)(recipe, folder, parts);
+                       : (run->engine->runs_processes ? list_native_parts : list_wasm_parts)(recipe, folder, parts);
     if (recipe->language == LANGUAGE_TYPESCRIPT) {
         parts[count++] = (struct part){"compiler", {folder, "/cloche-compiler", ""}};
         parts[count++] = (struct part){"esbuild", {folder, "/esbuild", ""}};

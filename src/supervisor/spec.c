@@ -89,7 +89,7 @@ static void put_settings(struct buffer *job, const struct launch *launch)
 }
 
 /* Nothing in it may vary between runs of one request, or a seeded run would not repeat. */
-static void write_job(struct buffer *job, const struct spec *spec, bool is_native)
+static void write_job(struct buffer *job, const struct spec *spec, bool runs_processes)
 {
     buffer_append_text(job, "{\"name\":");
     json_write_string(job, spec->source.name);
@@ -114,17 +114,17 @@ static void write_job(struct buffer *job, const struct spec *spec, bool is_nativ
         json_write_value(job, spec->request.allowed_imports);
     }
     buffer_append(job, spec->live_members);
-    if (is_native)
+    if (runs_processes)
         put_settings(job, &spec->launch);
     put_strings(job, "argv", &spec->arguments, 1);
     put_strings(job, "env", &spec->environment, 0);
     buffer_append_byte(job, '}');
 }
 
-static void write_run_frame(struct spec *spec, bool is_native)
+static void write_run_frame(struct spec *spec, bool runs_processes)
 {
     SCOPED_BUFFER struct buffer job = {0};
-    write_job(&job, spec, is_native);
+    write_job(&job, spec, runs_processes);
     struct slice code = spec->source.text;
     if (spec->source.language == LANGUAGE_TYPESCRIPT || language_is_module(spec->source.language))
         code = buffer_slice(&spec->compiled.text);
@@ -136,7 +136,7 @@ static void write_run_frame(struct spec *spec, bool is_native)
     frame_put_bytes(out, spec->source.language == LANGUAGE_TYPESCRIPT ? spec->source.text : (struct slice){0});
     frame_put_bytes(out, buffer_slice(&spec->request.input));
     frame_put_bytes(out, buffer_slice(&spec->request.args));
-    if (spec->recipe.is_live && is_native) {
+    if (spec->recipe.is_live && runs_processes) {
         frame_put_bytes(out, spec->launch.standard_input);
         spec->launch.standard_input = (struct slice){0};
     }
@@ -200,7 +200,7 @@ static struct slice list_files(struct spec *spec)
     return buffer_slice(&spec->files);
 }
 
-bool spec_complete(struct spec *spec, bool is_native, struct error *error)
+bool spec_complete(struct spec *spec, bool runs_processes, struct error *error)
 {
     const struct request *request = &spec->request;
     buffer_clear(&spec->arguments);
@@ -220,7 +220,7 @@ bool spec_complete(struct spec *spec, bool is_native, struct error *error)
         .files = list_files(spec),
         .mounts = buffer_slice(&spec->mount_paths),
     };
-    write_run_frame(spec, is_native);
+    write_run_frame(spec, runs_processes);
     if (language_is_module(spec->source.language)) {
         spec->launch.module = spec->rust.module.length ? buffer_slice(&spec->rust.module) : spec->source.text;
         spec->launch.entry = request->entry;

@@ -20,6 +20,7 @@ struct spec {
     struct recipe recipe;
     struct package_set packages;
     struct slice live_members; /* more of a live call's job */
+    struct slice saved;        /* the state that a live sandbox's first call starts from */
     struct buffer environment;
     struct buffer mount_paths;
     struct buffer arguments;
@@ -33,7 +34,7 @@ MUST_CHECK bool spec_grant(struct spec *spec, const struct policy *policy, const
                            struct error *error);
 
 /* Fills in the rest, from the members that come before `arguments`. Each test of a run does so again. */
-MUST_CHECK bool spec_complete(struct spec *spec, bool is_native, struct error *error);
+MUST_CHECK bool spec_complete(struct spec *spec, bool runs_processes, struct error *error);
 void spec_write_task_frame(struct buffer *out, const struct spec *spec, struct slice task, const struct launch *launch,
                            const struct buffer *environment, bool has_mounts, struct slice arguments);
 /* Adds where the compiler stopped to its message. */

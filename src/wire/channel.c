@@ -79,7 +79,7 @@ static enum wait_result exchange(struct channel *channel, struct wait wait)
     bool only_reading = channel_unsent(channel) == 0;
     if (only_reading && channel->spin && spin(channel))
         return WAIT_READY;
-    bool blocking = only_reading && wait.deadline == NEVER && wait.cancel < 0;
+    bool blocking = only_reading && wait.deadline == NEVER && wait.cancel < 0 && !wait.wake;
     enum wait_result result =
         blocking ? WAIT_READY : wait_for(channel->socket, only_reading ? POLLIN : POLLIN | POLLOUT, wait);
     if (result == WAIT_FAILED)

@@ -48,8 +48,9 @@ bool launch_read(struct frame *frame, struct launch *launch)
 void report_write(struct buffer *out, const struct report *report)
 {
     size_t mark = frame_begin(out, FRAME_ENDED);
-    const uint64_t numbers[] = {report->ending, report->exit_status, report->cpu, report->ram,
-                                report->fuel,   report->is_kept,     report->held};
+    const uint64_t numbers[] = {report->ending, report->exit_status, report->cpu,
+                                report->ram,    report->fuel,        report->is_kept ? 1 : report->stays ? 2 : 0,
+                                report->held};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         frame_put_number(out, numbers[i]);
     frame_put_bytes(out, report->detail);
@@ -64,7 +65,9 @@ bool report_read(struct frame *frame, struct report *report)
     report->cpu = frame_take_number(frame);
     report->ram = frame_take_number(frame);
     report->fuel = frame_take_number(frame);
-    report->is_kept = frame_take_number(frame) != 0;
+    uint64_t fate = frame_take_number(frame);
+    report->is_kept = fate == 1;
+    report->stays = fate == 2;
     report->held = frame_take_number(frame);
     report->detail = frame_take_bytes(frame);
     return frame->type == FRAME_ENDED && report->ending != ENDING_NONE && frame_is_spent(frame);

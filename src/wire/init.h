@@ -50,6 +50,7 @@ struct report {
     uint64_t fuel;
     struct slice detail;
     bool is_kept;  /* a live sandbox has come through the call, and is paused */
+    bool stays;    /* it has lost its interpreter, but not its files or its other processes */
     uint64_t held; /* by such a sandbox now: its memory and its scratch files */
 };
 

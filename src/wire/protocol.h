@@ -104,6 +104,15 @@ enum frame_type {
     FRAME_TREES = 82,
     FRAME_FORK = 83,
 
+    /* Opens an operation's stream to an init. What follows is on that stream. */
+    FRAME_STREAM = 112,
+
+    /* On a STREAM_PROCESS, from 120. */
+
+    /* On a STREAM_FILE, from 140. */
+
+    /* On a STREAM_PORT, from 160. */
+
     /* Between the supervisor and the init of a virtual machine. */
     FRAME_WAKE = 96,
     FRAME_PREPARE = 97,

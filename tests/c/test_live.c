@@ -8,7 +8,7 @@
 
 #include "base/slice.h"
 #include "cloche.h"
-#include "supervisor/lineage.h"
+#include "supervisor/sandbox/operation.h"
 
 #define THREADS 4
 
@@ -167,17 +167,24 @@ static void lose_patience(int number)
     cloche_control_cancel(patience); /* NOLINT(bugprone-signal-handler,cert-sig30-c,cert-msc54-cpp): it is safe */
 }
 
-/* The other thread takes the copy's turn, and then waits for the residence, which this one has. */
+static size_t count_operations(struct sandbox_group *group)
+{
+    size_t count = 0;
+    pthread_mutex_lock(&group->lock);
+    for (struct operation *operation = TAILQ_FIRST(&group->queue); operation; operation = TAILQ_NEXT(operation, link))
+        count++;
+    pthread_mutex_unlock(&group->lock);
+    return count;
+}
+
+/* The other thread is first in the queue for the copy, and waits for this one's call. */
 static void call_a_busy_copy(void *context, cloche_call *call, const char *arguments, size_t length)
 {
     (void)arguments, (void)length;
     struct family *family = context;
-    pthread_mutex_t *turn = &((struct live *)family->copy)->turn;
     assert_int_equal(pthread_create(&family->other_caller, NULL, read_x, family->copy), 0);
-    while (pthread_mutex_trylock(turn) == 0) {
-        pthread_mutex_unlock(turn);
+    while (count_operations(((struct sandbox *)family->copy)->group) < 2)
         usleep(1000);
-    }
     const char *request = "{\"code\":\"1\"}";
     alarm(5);
     bool is_busy = has(cloche_sandbox_run(family->copy, request, strlen(request), patience), "\"busy\"");

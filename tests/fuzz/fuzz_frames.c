@@ -28,7 +28,8 @@ static struct container *start(struct engine_state *state, const struct recipe *
     (void)state, (void)recipe, (void)cancel, (void)hold, (void)error;
     CHECK(launch->ram <= 512 * MEGABYTE && launch->timeout <= 30 * SECOND && launch->mounts.length == 0);
     /* Only now, so that no Python is looked for. */
-    engine.is_native = is_native;
+    engine.runs_processes = is_native;
+    engine.reports_gaps = !is_native;
     sandboxes++;
     return calloc(1, sizeof(struct container));
 }
@@ -114,6 +115,8 @@ static void set_up(struct supervisor *supervisor, struct policy *policy)
     CHECK(supervisor_open(supervisor));
     engine = (struct engine){"wasm",
                              true,
+                             .can_record = true,
+                             .reports_gaps = true,
                              .accepts = wasm_engine.accepts,
                              .start = start,
                              .send = check_sent,
@@ -122,7 +125,8 @@ static void set_up(struct supervisor *supervisor, struct policy *policy)
                              .destroy = destroy};
     supervisor->engines[ENGINE_WASM] = &engine;
     native_engine = engine;
-    native_engine.is_native = true;
+    native_engine.runs_processes = native_engine.uses_host_python = true;
+    native_engine.reports_gaps = native_engine.can_record = false;
     native_engine.is_available = is_available;
     supervisor->engines[ENGINE_PROCESS] = &native_engine;
 }
@@ -157,7 +161,8 @@ static bool run(struct slice input, const char *request, bool natively)
         set_up(&supervisor, &policy);
     lines = input;
     is_native = natively;
-    engine.is_native = false;
+    engine.runs_processes = false;
+    engine.reports_gaps = true;
     __attribute__((cleanup(envelope_free))) struct envelope envelope;
     SCOPED_BUFFER struct buffer streamed = {0};
     struct run_options options = {.cancel = -1, .on_output = collect, .context = &streamed, .policy = &policy};

@@ -169,7 +169,8 @@ enum wait_result __wrap_wait_for(int fd, short events, struct wait wait)
 
 bool network_call(const struct policy *policy, struct slice fields, struct buffer *reply)
 {
-    struct broker broker = {policy, &policy->granted, LANGUAGE_PYTHON};
+    struct broker_session session = {0};
+    struct broker broker = {policy, &policy->granted, LANGUAGE_PYTHON, .session = &session};
     struct grants grants = {&policy->granted.hosts, UINT64_MAX};
     __attribute__((cleanup(host_call_free))) struct host_call call = {&broker, &grants, false, WAIT_FOREVER};
     SCOPED_BUFFER struct buffer payload = {0};
@@ -183,7 +184,7 @@ bool network_call(const struct policy *policy, struct slice fields, struct buffe
     if (!host_call_begin(&call))
         host_call_finish(&call);
     host_call_write_reply(&call, reply);
-    broker_close(&broker);
+    broker_session_close(&session);
 
     SCOPED_BUFFER struct buffer json = {0};
     struct frame frame = {.rest = slice_after(buffer_slice(reply), FRAME_HEADER_SIZE)};

@@ -1,16 +1,16 @@
 #include "cli/mcp/boxes.h"
 
 #include "base/thread.h"
-#include "supervisor/live.h"
+#include "supervisor/sandbox/sandbox.h"
 
-static struct live *remove_at(struct mcp_boxes *boxes, size_t index)
+static struct sandbox *remove_at(struct mcp_boxes *boxes, size_t index)
 {
-    struct live *live = boxes->idle[index].live;
+    struct sandbox *live = boxes->idle[index].live;
     memmove(&boxes->idle[index], &boxes->idle[index + 1], (--boxes->count - index) * sizeof *boxes->idle);
     return live;
 }
 
-static struct live *take(struct mcp_boxes *boxes, struct slice name)
+static struct sandbox *take(struct mcp_boxes *boxes, struct slice name)
 {
     SCOPED_LOCK(&boxes->lock);
     for (size_t i = 0; i < boxes->count; i++)
@@ -20,10 +20,10 @@ static struct live *take(struct mcp_boxes *boxes, struct slice name)
 }
 
 /* Returns the one that had to make room, or NULL. */
-static struct live *keep(struct mcp_boxes *boxes, struct slice name, struct live *live)
+static struct sandbox *keep(struct mcp_boxes *boxes, struct slice name, struct sandbox *live)
 {
     SCOPED_LOCK(&boxes->lock);
-    struct live *idlest = boxes->count == MAX_NAMED_SANDBOXES ? remove_at(boxes, 0) : NULL;
+    struct sandbox *idlest = boxes->count == MAX_NAMED_SANDBOXES ? remove_at(boxes, 0) : NULL;
     struct mcp_box *box = &boxes->idle[boxes->count++];
     *box = (struct mcp_box){.live = live};
     memcpy(box->name, name.data, smaller(name.length, MAX_SANDBOX_NAME));
@@ -33,18 +33,18 @@ static struct live *keep(struct mcp_boxes *boxes, struct slice name, struct live
 static void run_once(struct mcp_boxes *boxes, struct supervisor *supervisor, struct mcp_call *call,
                      const struct run_options *options, struct envelope *envelope)
 {
-    struct live *live = take(boxes, call->sandbox);
+    struct sandbox *live = take(boxes, call->sandbox);
     call->has_opened = !live;
     if (!live) {
-        live = live_open(supervisor, buffer_slice(&call->settings), options, envelope);
+        live = sandbox_open(supervisor, buffer_slice(&call->settings), options, envelope);
         if (!live)
             return;
         envelope_free(envelope);
     }
-    live_run(live, buffer_slice(&call->request), false, options, envelope);
-    struct live *unwanted = envelope->outcome.state == STATE_KEPT ? keep(boxes, call->sandbox, live) : live;
+    sandbox_run(live, buffer_slice(&call->request), false, options, envelope);
+    struct sandbox *unwanted = envelope->outcome.state == STATE_KEPT ? keep(boxes, call->sandbox, live) : live;
     if (unwanted)
-        live_free(unwanted);
+        sandbox_free(unwanted);
 }
 
 void mcp_boxes_run(struct mcp_boxes *boxes, struct supervisor *supervisor, struct mcp_call *call,
@@ -60,5 +60,5 @@ void mcp_boxes_run(struct mcp_boxes *boxes, struct supervisor *supervisor, struc
 void mcp_boxes_free(struct mcp_boxes *boxes)
 {
     while (boxes->count)
-        live_free(boxes->idle[--boxes->count].live);
+        sandbox_free(boxes->idle[--boxes->count].live);
 }

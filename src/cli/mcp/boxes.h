@@ -9,7 +9,7 @@ struct mcp_boxes {
     size_t count;
     struct mcp_box {
         char name[MAX_SANDBOX_NAME + 1];
-        struct live *live;
+        struct sandbox *live;
     } idle[MAX_NAMED_SANDBOXES]; /* the idlest first; one that is in a call is not here */
 };
 

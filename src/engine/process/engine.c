@@ -33,6 +33,7 @@ struct container {
     struct template *template;
     struct allocation allocation;
     struct channel link;
+    int listener;    /* on which its init takes streams */
     int init;        /* its pidfd: process 1 ends only after all others in its namespace */
     int guest;       /* a pidfd, where there is no such namespace */
     bool heard_from; /* in this call */
@@ -111,6 +112,7 @@ static bool release(struct container *container, bool template_has_failed)
     /* Without namespaces the init has scratch space to remove, and a guest that would outlive it. */
     shutdown(container->link.socket, SHUT_RDWR);
     channel_close(&container->link);
+    close_fd(&container->listener);
     kill_process(container->guest);
     if (container->guest >= 0)
         has_ended(container->init, PARTING_TIME);
@@ -143,6 +145,7 @@ static bool order_sandbox(struct container *container, const struct recipe *reci
     if (!answer_await(container->link.socket, FRAME_READY, cancel, &greeting, error))
         return false;
     container->init = parcel_take_fd(&greeting);
+    container->listener = parcel_take_fd(&greeting);
     container->guest = is_apart ? -1 : parcel_take_fd(&greeting);
     return frame_is_spent(&greeting.frame) || fail(error, ERROR_INTERNAL, "a sandbox's init broke the protocol");
 }
@@ -152,8 +155,12 @@ static bool obtain(struct engine_state *state, struct container *container, cons
 {
     for (int tries = 1;; tries++) {
         *error = (struct error){0};
-        *container = (struct container){&state->templates, take_template(state, recipe, cancel, error),
-                                        .link = channel_make(-1, MAX_FRAME_FROM_HELPER), .init = -1, .guest = -1};
+        *container = (struct container){&state->templates,
+                                        take_template(state, recipe, cancel, error),
+                                        .link = channel_make(-1, MAX_FRAME_FROM_HELPER),
+                                        .listener = -1,
+                                        .init = -1,
+                                        .guest = -1};
         if (!container->template)
             return false;
         if (order_sandbox(container, recipe, cancel, error))
@@ -224,6 +231,31 @@ static void process_resume(struct container *container, const struct launch *lau
 static void process_control(struct container *container, const struct control *control)
 {
     control_write(&container->link.out, control);
+}
+
+static int process_open_stream(struct container *container, const struct stream_header *header, struct error *error)
+{
+    int stream = stream_connect(container->listener, header);
+    if (stream < 0 && (errno == EPIPE || errno == ECONNRESET))
+        fail(error, ERROR_SANDBOX_GONE, "the sandbox has died");
+    else if (stream < 0)
+        fail_errno(error, ERROR_UNAVAILABLE, "cannot reach the sandbox");
+    return stream;
+}
+
+/* The runner forks, and the init adopts the new process. */
+static bool process_fork(struct container *container, const struct fork_order *order, struct error *error)
+{
+    if (order->language != LANGUAGE_PYTHON) {
+        fail(error, ERROR_UNAVAILABLE, "%s cannot be copied", order->language == LANGUAGE_SHELL ? "a shell" : "Deno");
+        return with_hint(error, "snapshot and fork are for Python on wasm and process, and JavaScript on wasm");
+    }
+    struct control_call call = {&(struct control){CONTROL_ADOPT, order->copy}};
+    if (!order->call_runner(order->context, ",\"fork\":true", error) ||
+        !engine_request(&process_engine, container, &call, error))
+        return false;
+    errno = call.status;
+    return !call.status || fail_errno(error, ERROR_TASK, "the sandbox cannot be copied");
 }
 
 static void process_rest(struct container *container)
@@ -299,7 +331,8 @@ static uint64_t process_cpu_clock(struct container *container)
 
 const struct engine process_engine = {
     .name = "process",
-    .is_native = true,
+    .runs_processes = true,
+    .uses_host_python = true,
     .open = process_open,
     .close = process_close,
     .claim = process_claim,
@@ -312,6 +345,8 @@ const struct engine process_engine = {
     .destroy = process_destroy,
     .resume = process_resume,
     .control = process_control,
+    .open_stream = process_open_stream,
+    .fork = process_fork,
     .rest = process_rest,
     .attach = process_attach,
 };

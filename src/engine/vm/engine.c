@@ -4,7 +4,6 @@
 
 #include "engine/vm/copies.h"
 #include "engine/vm/spares.h"
-#include "engine/vm/vm.h"
 #include "model/units.h"
 #include "packages/packages.h"
 
@@ -64,7 +63,7 @@ static bool vm_accepts(enum language language, const struct limits *limits, stru
     return engine_accepts_native("vm", language, limits, error);
 }
 
-const struct image *vm_find_image(struct engine_state *state, struct error *error)
+static const struct image *vm_find_image(struct engine_state *state, struct error *error)
 {
     pthread_mutex_lock(&state->lock);
     if (!state->has_image) {
@@ -327,11 +326,12 @@ static bool vm_collect(struct container *container, int cancel, struct buffer *c
 
 const struct engine vm_engine = {
     .name = "vm",
-    .is_native = true,
-    .is_machine = true,
+    .runs_processes = true,
+    .has_fixed_ram = true,
     .open = vm_open,
     .close = vm_close,
     .accepts = vm_accepts,
+    .find_image = vm_find_image,
     .start = vm_start,
     .send = vm_send,
     .next = vm_next,

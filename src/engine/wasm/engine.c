@@ -168,6 +168,17 @@ static void wasm_control(struct container *container, const struct control *cont
     note_queued(container, control->kind == CONTROL_DROP);
 }
 
+static bool wasm_save(struct container *container, uint64_t most, struct buffer *state, struct error *error)
+{
+    struct control_call call = {&(struct control){CONTROL_EXPORT}, most, state};
+    if (!engine_request(&wasm_engine, container, &call, error))
+        return false;
+    if (call.status == ENOMEM)
+        return fail(error, ERROR_MEMORY_LIMIT, "the sandbox holds too much to be copied; the limit is 1 GB");
+    errno = call.status;
+    return !call.status || fail_errno(error, ERROR_TASK, "the sandbox cannot be copied");
+}
+
 static void wasm_rest(struct container *container)
 {
     frame_reader_compact(&container->worker->channel.in);
@@ -249,6 +260,8 @@ static bool wasm_destroy(struct container *container)
 const struct engine wasm_engine = {
     .name = "wasm",
     .counts_fuel = true,
+    .can_record = true,
+    .reports_gaps = true,
     .open = wasm_open,
     .close = wasm_close,
     .accepts = wasm_accepts,
@@ -261,5 +274,6 @@ const struct engine wasm_engine = {
     .ends_by_report = wasm_ends_by_report,
     .resume = wasm_resume,
     .control = wasm_control,
+    .save = wasm_save,
     .rest = wasm_rest,
 };

@@ -129,7 +129,8 @@ struct box *context_enter_box(struct exchange *exchange, const struct place *pla
             return box;
         if (!session_open_box(session, exchange, place->language, &box, cancel_link, error))
             return NULL;
-        if (swap_box(session, place->number, id, live_id(box->live), error) && strcmp(id, live_id(box->live)) == 0)
+        if (swap_box(session, place->number, id, sandbox_id(box->live), error) &&
+            strcmp(id, sandbox_id(box->live)) == 0)
             return box;
         discard(box, cancel_link);
     }

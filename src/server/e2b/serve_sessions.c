@@ -26,7 +26,7 @@ static void write_sandbox(const struct box *box, bool has_secret, struct buffer 
     yyjson_val *creation = yyjson_doc_get_root(session->creation);
     uint64_t end = session->lease.end;
     buffer_format(out, "{\"sandboxID\":\"%s\",\"clientID\":\"cloche\",\"envdVersion\":\"" ENVD_VERSION "\"",
-                  live_id(box->live));
+                  sandbox_id(box->live));
     json_put_text(out, "templateID", json_member(creation, "templateID"));
     /* No name under it resolves, so a URL that a client builds for a port leads nowhere, and not to E2B. */
     json_put_text(out, "domain", slice_of("cloche.invalid"));

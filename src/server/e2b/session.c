@@ -54,7 +54,7 @@ static void tie_if_sought(struct box *box, void *context)
 {
     struct search *search = context;
     const char *secret = session_of(box)->secret;
-    if (slice_is(search->id, live_id(box->live)) && search->secret.length == strlen(secret) &&
+    if (slice_is(search->id, sandbox_id(box->live)) && search->secret.length == strlen(secret) &&
         sodium_memcmp(search->secret.data, secret, search->secret.length) == 0) {
         search->owner = box->owner;
         tenant_tie(box->owner, search->cancel_link);

@@ -1,7 +1,6 @@
 /* Which engine a run gets, and which Python: before anything runs, and if it moves. */
 #include "supervisor/choice/choice.h"
 
-#include "engine/vm/vm.h"
 #include "model/request/libraries.h"
 #include "supervisor/choice/needs.h"
 #include "supervisor/rust_spec.h"
@@ -13,7 +12,7 @@ static bool use_engine(struct run *run, enum engine_name name, struct error *err
              engine_word(name));
         return with_hint(error, "add \"%s\" to engines in the policy", engine_word(name));
     }
-    if (run->spec->request.record && name != ENGINE_WASM) {
+    if (run->spec->request.record && !run->supervisor->engines[name]->can_record) {
         fail(error, ERROR_INVALID_REQUEST, "only the wasm engine can record a run, and this one needs the %s engine",
              engine_word(name));
         return with_hint(error, "leave out --record, or use --engine wasm");
@@ -84,7 +83,7 @@ static enum engine_name choose(struct run *run, enum need need)
         return ENGINE_PROCESS;
     /* What is imported may be among the packages, and those may all be pure. A live sandbox's imports are still to
      * come. */
-    if (language == LANGUAGE_PYTHON && (request->packages || run->stay))
+    if (language == LANGUAGE_PYTHON && (request->packages || run->sandbox))
         need = NEED_WISH;
     if (need != NEED_WISH)
         return need == NEED_NATIVE ? ENGINE_PROCESS : ENGINE_WASM;
@@ -97,7 +96,7 @@ static enum engine_name choose(struct run *run, enum need need)
 static bool check_fields(const struct run *run, struct error *error)
 {
     const struct request *request = &run->spec->request;
-    if (!run->stay && (request->idle_timeout || request->command || request->cwd.length))
+    if (!run->sandbox && (request->idle_timeout || request->command || request->cwd.length))
         return fail(error, ERROR_INVALID_REQUEST, "idle_timeout, command and cwd are only for a live sandbox");
     if (run->spec->source.language == LANGUAGE_SHELL && request->entry.length) {
         fail(error, ERROR_INVALID_REQUEST, "a shell script has no entry");
@@ -123,8 +122,8 @@ bool choice_make(struct run *run, struct error *error)
     struct needs needs = is_plain ? (struct needs){0} : needs_find(&spec->request, &spec->source);
     spec->recipe = (struct recipe){spec->source.language,
                                    spec->request.allow_weaker,
-                                   run->stay != NULL,
-                                   .libraries = run->stay ? libraries_add(0, slice_of("typing")) : needs.libraries,
+                                   run->sandbox != NULL,
+                                   .libraries = run->sandbox ? libraries_add(0, slice_of("typing")) : needs.libraries,
                                    .max_processes = spec->request.limits.max_processes,
                                    .timeout = spec->request.limits.timeout,
                                    .mounts = {spec->grants.mounts, spec->grants.mount_count}};
@@ -132,9 +131,9 @@ bool choice_make(struct run *run, struct error *error)
         return false;
     if (spec->source.language == LANGUAGE_RUST)
         return rust_spec_check(spec, error);
-    if (run->engine->is_machine)
-        return (spec->recipe.image = vm_find_image(run->engine_state, error));
-    return !run->engine->is_native ||
+    if (run->engine->find_image)
+        return (spec->recipe.image = run->engine->find_image(run->engine_state, error));
+    return !run->engine->uses_host_python ||
            (find_python(run, error) && (!spec->recipe.python || check_unchangeable(spec, spec->recipe.python, error)));
 }
 
@@ -167,5 +166,5 @@ bool choice_move(struct run *run, enum engine_name name, const struct gap *gap, 
 {
     run->spec->recipe.python = NULL;
     return use_engine(run, name, error) &&
-           (!run->engine->is_native || find_python_for(run, gap, &run->spec->recipe, error));
+           (!run->engine->uses_host_python || find_python_for(run, gap, &run->spec->recipe, error));
 }

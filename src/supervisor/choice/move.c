@@ -7,7 +7,7 @@
 static enum obstacle find_obstacle(const struct run *run)
 {
     const struct request *request = &run->spec->request;
-    if (run->engine->is_native || language_is_module(run->spec->source.language))
+    if (!run->engine->reports_gaps || language_is_module(run->spec->source.language))
         return OBSTACLE_ENGINE;
     if (!policy_allows_engine(run->broker.policy, ENGINE_PROCESS))
         return OBSTACLE_POLICY;
@@ -15,7 +15,7 @@ static enum obstacle find_obstacle(const struct run *run)
         return OBSTACLE_COMPUTE;
     if (request->record)
         return OBSTACLE_RECORD;
-    if (run->stay)
+    if (run->sandbox)
         return OBSTACLE_LIVE;
     if (run->options->plan)
         return OBSTACLE_PLAN;
@@ -61,7 +61,7 @@ bool move_check(struct run *run, struct error *error)
 
 bool move_to(struct run *run, enum engine_name name, struct error *error)
 {
-    if (!choice_move(run, name, &run->move.gap, error) || !spec_complete(run->spec, run->engine->is_native, error))
+    if (!choice_move(run, name, &run->move.gap, error) || !spec_complete(run->spec, run->engine->runs_processes, error))
         return false;
     SCOPED_BUFFER struct buffer runtime = {0};
     return !run->entry.has_begun ||

@@ -47,7 +47,7 @@ static void recorder_free(struct recorder *recorder)
 
 bool recorder_open(struct run *run, struct error *error)
 {
-    if (run->stay || run->engine->is_native || run->spec->request.tests ||
+    if (run->sandbox || !run->engine->can_record || run->spec->request.tests ||
         !(run->spec->request.record || run->options->plan))
         return true;
     struct recorder *recorder = malloc(sizeof *recorder);

@@ -62,7 +62,7 @@ static bool attempt(const struct scoring *scoring, const struct test *test, uint
     }
     request->limits.timeout = smaller(own.limits.timeout, time_left);
     request->limits.cpu = smaller(own.limits.cpu, scoring->cpu - scoring->envelope->cpu);
-    bool is_planned = spec_complete(spec, run->engine->is_native, error);
+    bool is_planned = spec_complete(spec, run->engine->runs_processes, error);
     if (is_planned)
         job_run_top_level(run, trial);
     *request = own;

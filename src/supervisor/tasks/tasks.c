@@ -117,7 +117,7 @@ static bool prepare_task(struct task_call *task, struct slice name, struct slice
         .mounts = buffer_slice(&asks->mount_paths),
         .state = buffer_slice(&job->tasks->state),
     };
-    if (job->run->engine->is_native) {
+    if (job->run->engine->runs_processes) {
         job->record = job->launch.state;
         job->launch.state = (struct slice){0};
         job->launch.rerun_time = larger(1, job_time_left(job));
@@ -191,7 +191,7 @@ void task_call_end(struct task_call *task, struct host_call *call)
     if (task->job.run->spec->launch.seeded) {
         envelope->duration = envelope->cpu = 0;
         envelope->run_id[0] = '\0';
-        envelope->ram = task->job.run->engine->is_native ? 0 : envelope->ram;
+        envelope->ram = task->job.run->engine->runs_processes ? 0 : envelope->ram;
     }
     envelope_write(&call->reply_body, envelope);
     release(task);

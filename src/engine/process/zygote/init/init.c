@@ -102,13 +102,14 @@ static bool open_meter(struct init *init)
            fail_errno(&init->error, ERROR_INTERNAL, "cannot measure the guest");
 }
 
-/* With the pidfds that will show the sandbox gone. */
+/* With the pidfds that will show the sandbox gone, and the socket on which it takes streams. */
 static bool greet(struct init *init)
 {
     SCOPED_BUFFER struct buffer out = {0};
     SCOPED_FD int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
+    SCOPED_FD int listener = streams_open(&init->streams);
     frame_put_raw(&out, FRAME_READY, (struct slice){0});
-    return self >= 0 && parcel_send(init->link.socket, &out, (int[]){self, init->guest}, 2);
+    return self >= 0 && listener >= 0 && parcel_send(init->link.socket, &out, (int[]){self, listener, init->guest}, 3);
 }
 
 /* A guest that dies meanwhile takes the init with it, and the supervisor orders another. */

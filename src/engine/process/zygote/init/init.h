@@ -7,6 +7,7 @@
 #include "engine/process/zygote/init/growth.h"
 #include "engine/process/zygote/init/meter.h"
 #include "engine/process/zygote/init/space.h"
+#include "engine/process/zygote/init/streams.h"
 #include "engine/process/zygote/init/working_files.h"
 #include "wire/channel.h"
 #include "wire/init.h"
@@ -25,6 +26,7 @@ struct init {
     struct meter meter;
     struct growth growth;
     struct copies copies;
+    struct streams streams;
     pid_t newborn;  /* forked by the last call, to become a copy */
     uint64_t bound; /* that the cgroup has */
 

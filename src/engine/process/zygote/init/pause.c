@@ -106,9 +106,12 @@ bool pause_await_call(struct init *init, struct launch *launch)
     uint64_t allowed = init->meter.cpu + STOPPING_CPU;
     for (uint64_t interval = FIRST_CHECK; clock_now() < expiry;) {
         struct frame frame;
-        enum wait_result result =
-            channel_receive(&init->link, (struct wait){smaller(expiry, clock_now() + interval), -1}, &frame);
-        if (result == WAIT_DEADLINE) {
+        struct wait wait = {smaller(expiry, clock_now() + interval), -1, init->streams.events};
+        enum wait_result result = channel_receive(&init->link, wait, &frame);
+        if (result == WAIT_WOKEN) {
+            streams_serve(init);
+            expiry = add_saturating(clock_now(), init->limits.idle_timeout);
+        } else if (result == WAIT_DEADLINE) {
             interval = smaller(2 * interval, LONGEST_CHECK);
             if (!has_stayed_still(init, allowed))
                 return false;

@@ -27,6 +27,7 @@ enum {
     STDERR,
     LINE,
     DEATHS,
+    STREAMS,
     WATCHED_COUNT
 };
 
@@ -258,6 +259,7 @@ static bool wait_for_work(const struct init *init, const struct pace *pace, stru
     watched[STDERR] = (struct pollfd){reads_output ? init->output[1] : -1, POLLIN};
     watched[LINE] = (struct pollfd){init->line, POLLIN};
     watched[DEATHS] = (struct pollfd){init->deaths, POLLIN};
+    watched[STREAMS] = (struct pollfd){init->limits.idle_timeout ? init->streams.events : -1, POLLIN};
     uint64_t until = smaller(smaller(init->deadline, pace->next_tick), now < pace->next_read ? pace->next_read : NEVER);
     struct timespec left = clock_timespec(until - smaller(until, now));
     return ppoll(watched, WATCHED_COUNT, &left, NULL) >= 0 || errno == EINTR;
@@ -282,6 +284,8 @@ static bool turn(struct init *init, struct pace *pace)
         pace->next_read = carry_output(init) < READ_SIZE / 4 ? now + GATHERING_TIME : 0;
     if (has_call && carry(init, init->runner.socket, FRAME_CHANNEL) == 0)
         pace->runner_is_done = true;
+    if (watched[STREAMS].revents)
+        streams_serve(init);
     if (watched[LINE].revents)
         take_word(init);
     if (watched[DEATHS].revents && init->report.ending == ENDING_NONE)

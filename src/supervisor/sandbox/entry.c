@@ -1,19 +1,19 @@
-/* What can change a writable mount outside a call is in the ledger and the log, as a call is. That is a file that the
- * caller writes, and each of Cloche's own calls, in which whatever earlier calls left may run. */
-#include "supervisor/lineage.h"
+#include "supervisor/sandbox/entry.h"
 
-static bool can_change_host(const struct lineage *lineage)
+#include "supervisor/run.h"
+
+static bool can_change_host(const struct sandbox_group *group)
 {
-    const struct grants *grants = &lineage->spec.grants;
+    const struct grants *grants = &group->spec.grants;
     for (size_t i = 0; i < grants->mount_count; i++)
         if (grants->mounts[i].is_writable)
             return true;
     return false;
 }
 
-static void describe(struct buffer *out, const struct lineage *lineage, const char *kind, const struct control *write)
+static void describe(struct buffer *out, const struct sandbox *sandbox, const char *kind, const struct control *write)
 {
-    buffer_format(out, "{\"kind\":\"%s\",\"sandbox\":\"%s\"", kind, lineage->id);
+    buffer_format(out, "{\"kind\":\"%s\",\"sandbox\":\"%s\"", kind, sandbox->id);
     if (write) {
         json_put_text(out, "path", write->path);
         buffer_format(out, ",\"size\":%zu,\"sha256\":\"%s\"", write->data.length, digest_of(write->data).hex);
@@ -21,11 +21,12 @@ static void describe(struct buffer *out, const struct lineage *lineage, const ch
     buffer_append_byte(out, '}');
 }
 
-bool operation_begin(struct operation *operation, const struct lineage *lineage, const char *kind,
-                     const struct control *write, struct error *error)
+bool operation_entry_begin(struct operation_entry *operation, const struct sandbox *sandbox, const char *kind,
+                           const struct control *write, struct error *error)
 {
-    *operation = (struct operation){.began = clock_now()};
-    if (!can_change_host(lineage))
+    const struct sandbox_group *group = sandbox->group;
+    *operation = (struct operation_entry){.began = clock_now()};
+    if (!can_change_host(group))
         return true;
     struct envelope named = {0};
     if (!job_name(&named, error))
@@ -34,29 +35,30 @@ bool operation_begin(struct operation *operation, const struct lineage *lineage,
     buffer_append_text(&operation->title, kind);
     if (write)
         buffer_format(&operation->title, " %.*s", (int)write->path.length, write->path.data);
-    operation->lineage = lineage;
-    if (!run_is_recorded(&(struct run_options){.policy = lineage->policy, .token = lineage->token}))
+    operation->sandbox = sandbox;
+    if (!run_is_recorded(&(struct run_options){.policy = group->policy, .token = group->token}))
         return true;
 
     SCOPED_BUFFER struct buffer description = {0};
     struct run_entry *entry = &operation->entry;
-    describe(&description, lineage, kind, write);
-    *entry = (struct run_entry){.token = lineage->token,
+    describe(&description, sandbox, kind, write);
+    *entry = (struct run_entry){.token = group->token,
+                                .sandbox = sandbox->id,
                                 .request = digest_of(buffer_slice(&description)),
                                 .source = digest_of((struct slice){"", 0}),
-                                .policy = lineage->policy->digest};
+                                .policy = group->policy->digest};
     buffer_format(&entry->opening, "\"operation\":%s", buffer_text(&description));
     return (!description.failed || fail_no_memory(error)) &&
-           run_entry_begin(lineage->supervisor->ledger, entry, operation->run_id, error);
+           run_entry_begin(group->supervisor->ledger, entry, operation->run_id, error);
 }
 
-void operation_end(struct operation *operation, struct envelope *envelope)
+void operation_entry_end(struct operation_entry *operation, struct envelope *envelope)
 {
-    struct supervisor *supervisor = operation->lineage ? operation->lineage->supervisor : NULL;
+    struct supervisor *supervisor = operation->sandbox ? operation->sandbox->group->supervisor : NULL;
     struct error unrecorded;
     if (supervisor) {
         memcpy(envelope->run_id, operation->run_id, sizeof envelope->run_id);
-        envelope->duration = operation->lineage->spec.request.seeded ? 0 : clock_now() - operation->began;
+        envelope->duration = operation->sandbox->group->spec.request.seeded ? 0 : clock_now() - operation->began;
         if (operation->entry.has_begun && !run_entry_end(supervisor->ledger, &operation->entry, envelope, &unrecorded))
             outcome_fail(&envelope->outcome, &unrecorded);
         run_log_add(supervisor->log, envelope, NULL, buffer_slice(&operation->title));

@@ -1,0 +1,196 @@
+#include "supervisor/sandbox/call.h"
+
+#include <inttypes.h>
+
+#include "model/request/variables.h"
+#include "model/units.h"
+#include "supervisor/sandbox/entry.h"
+#include "supervisor/sandbox/operation.h"
+#include "supervisor/sandbox/packages.h"
+
+static const char *const fixed[] = {"engine", "python",       "disk",         "max_processes", "allowed_files",
+                                    "seed",   "allow_weaker", "idle_timeout", "max_retries"};
+
+void call_begin(struct call *call, struct sandbox *sandbox, const struct run_options *options, bool has_code)
+{
+    const struct sandbox_group *group = sandbox->group;
+    *call = (struct call){sandbox, *options};
+    call->options.policy = group->policy;
+    call->options.token = group->token;
+    call->options.layers = (struct request_layers){has_code ? NULL : yyjson_doc_get_root(group->no_code),
+                                                   yyjson_doc_get_root(group->defaults)};
+    run_begin(&call->run, group->supervisor, &call->options, &call->spec);
+    call->run.engine = group->engine;
+    call->run.engine_state = group->engine_state;
+    run_enter_sandbox(&call->run, sandbox);
+}
+
+void call_end(struct call *call, struct envelope *envelope, const struct error *error)
+{
+    run_end(&call->run, envelope, error);
+    call->spec.grants = (struct grants){0};
+    spec_free(&call->spec);
+    buffer_free(&call->members);
+}
+
+static bool is_script(enum language language)
+{
+    return language == LANGUAGE_JAVASCRIPT || language == LANGUAGE_TYPESCRIPT;
+}
+
+static bool check_request(const struct call *call, struct error *error)
+{
+    yyjson_val *root = yyjson_doc_get_root(call->spec.request.document);
+    enum language language = call->sandbox->group->spec.source.language;
+    for (size_t i = 0; i < COUNT_OF(fixed); i++) {
+        yyjson_val *value = yyjson_obj_get(root, fixed[i]);
+        if (value && !yyjson_is_null(value))
+            return fail(error, ERROR_INVALID_REQUEST,
+                        "%s cannot be given to one call: it is set when the sandbox is opened", fixed[i]);
+    }
+    if (call->spec.source.language != language && !(is_script(language) && is_script(call->spec.source.language)))
+        return fail(error, ERROR_INVALID_REQUEST, "the code is %s, but the sandbox was opened for %s",
+                    language_name(call->spec.source.language), language_name(language));
+    if (call->run.engine->has_fixed_ram &&
+        call->spec.request.limits.ram > call->sandbox->group->spec.request.limits.ram)
+        return fail(error, ERROR_INVALID_REQUEST,
+                    "a call cannot have more ram than its virtual machine was opened with");
+    if (language == LANGUAGE_SHELL && call->spec.request.entry.length)
+        return fail(error, ERROR_INVALID_REQUEST, "a shell script has no entry");
+    return call->run.engine->accepts(language, &call->spec.request.limits, error);
+}
+
+/* The mounts are those that were opened with the sandbox, and are only borrowed. */
+bool call_read(struct call *call, struct slice request, struct envelope *envelope, struct error *error)
+{
+    const struct spec *base = &call->sandbox->group->spec;
+    struct spec *spec = &call->spec;
+    if (!run_read(&call->run, request, envelope, error) || !check_request(call, error))
+        return false;
+    mount_wishes_free(&spec->request.mounts);
+    if (!spec_grant(spec, call->sandbox->group->policy, call->sandbox->group->supervisor->folder, error))
+        return false;
+    spec->grants.mounts = base->grants.mounts;
+    spec->grants.mount_count = base->grants.mount_count;
+    buffer_append(&spec->mount_paths, buffer_slice(&base->mount_paths));
+    spec->recipe = base->recipe;
+    return true;
+}
+
+bool call_make_pod(struct sandbox *sandbox, struct error *error)
+{
+    struct sandbox_group *group = sandbox->group;
+    struct mount_server mounts = {&group->spec.grants, group->spec.request.limits.disk, &group->mount_usage,
+                                  &group->supervisor->open_files};
+    sandbox->contents.pod = pod_make(group->engine, mounts);
+    return (sandbox->contents.is_in_pod = sandbox->contents.pod) || fail_no_memory(error);
+}
+
+static bool call_execute(struct call *call, struct envelope *envelope, struct error *error)
+{
+    const struct contents *contents = &call->sandbox->contents;
+    call->spec.recipe.packages = contents->set.folder.length ? &contents->set : NULL;
+    call->spec.request.seed = contents->seed;
+    call->spec.live_members = buffer_slice(&call->members);
+    return (!call->members.failed || fail_no_memory(error)) && run_execute(&call->run, envelope, error);
+}
+
+bool call_own(struct sandbox *sandbox, const char *kind, const char *members, struct slice saved, int cancel,
+              struct error *error)
+{
+    struct call call;
+    struct operation_entry entry;
+    __attribute__((cleanup(envelope_free))) struct envelope envelope = {0};
+    call_begin(&call, sandbox, &(struct run_options){.cancel = cancel, .is_own = true}, false);
+    buffer_append_text(&call.members, members);
+    bool ran = operation_entry_begin(&entry, sandbox, kind, NULL, error) &&
+               (sandbox->contents.pod || call_make_pod(sandbox, error)) &&
+               call_read(&call, slice_of("{\"timeout\":\"60s\",\"cpu\":\"60s\"}"), &envelope, error);
+    call.spec.saved = saved;
+    call.spec.request.limits.fuel = 0;
+    /* An earlier call may have been given more than the settings' own. */
+    call.spec.request.limits.ram = larger(call.spec.request.limits.ram, sandbox->contents.most_ram);
+    ran = ran && call_execute(&call, &envelope, error);
+    call_end(&call, &envelope, ran ? &(struct error){0} : error);
+    operation_entry_end(&entry, &envelope);
+    const struct failure *failure = &envelope.outcome.failure;
+    if (!failure->type)
+        return true;
+    fail(error, failure->type, "%s", buffer_text(&failure->message));
+    return with_hint(error, "%s", buffer_text(&failure->hint));
+}
+
+static bool add_command(struct call *call, bool is_exec, struct error *error)
+{
+    const struct request *request = &call->spec.request;
+    if (!is_exec)
+        return (!request->command && !request->cwd.length) ||
+               fail(error, ERROR_INVALID_REQUEST, "command and cwd are for exec, not for run");
+    if (!request->command)
+        return fail(error, ERROR_INVALID_REQUEST, "exec needs a command: an array of arguments, or a line for bash");
+    if (!call->run.engine->runs_processes) {
+        fail(error, ERROR_UNAVAILABLE, "the wasm engine runs no other programs");
+        return with_hint(error, "open the sandbox with the process engine");
+    }
+    if (call->run.engine->find_image && is_script(call->spec.source.language)) {
+        fail(error, ERROR_UNAVAILABLE, "on the vm engine, Deno may start no other program");
+        return with_hint(error, "open the sandbox for python or shell");
+    }
+    bool is_line = yyjson_is_str(request->command);
+    buffer_append_text(&call->members, is_line ? ",\"command\":[\"bash\",\"-c\"," : ",\"command\":");
+    json_write_value(&call->members, request->command);
+    buffer_append_text(&call->members, is_line ? "]" : "");
+    if (request->cwd.length) {
+        buffer_append_text(&call->members, ",\"cwd\":");
+        json_write_string(&call->members, request->cwd);
+    }
+    call->spec.source.name = slice_of("the command");
+    /* Code keeps the variables of earlier calls, but a command starts afresh. */
+    if (request_asks(request, "env_variables"))
+        variables_inherit(&call->spec.environment, buffer_slice(&call->sandbox->group->spec.environment));
+    return variables_check_size(&call->spec.environment, error);
+}
+
+/* The runner's result is the command's exit status. */
+static void take_status(struct outcome *outcome)
+{
+    uint64_t status = 0;
+    if (outcome->failure.type || !units_parse_count(buffer_slice(&outcome->result), &status))
+        return;
+    buffer_clear(&outcome->result);
+    outcome->ended = ENDED_EXITED;
+    outcome->exit_code = (uint32_t)smaller(status, UINT8_MAX);
+    struct error error;
+    fail(&error, ERROR_TASK, "the command exited with status %" PRIu32, outcome->exit_code);
+    if (status)
+        outcome_fail(outcome, &error);
+}
+
+void sandbox_run(struct sandbox *sandbox, struct slice request, bool is_exec, const struct run_options *options,
+                 struct envelope *envelope)
+{
+    struct error error = {0};
+    SCOPED_OPERATION struct operation operation = {sandbox, ACCESS_RUNNER};
+    if (!operation_await_turn(&operation, options->cancel, &error) || !operation_check(sandbox, true, &error)) {
+        sandbox_answer(sandbox, &error, envelope);
+        return;
+    }
+    struct call call;
+    *envelope = (struct envelope){.engine = sandbox->group->engine->name};
+    call_begin(&call, sandbox, options, !is_exec);
+    if (options->cell.length) {
+        buffer_append_text(&call.members, ",\"cell\":");
+        buffer_append(&call.members, options->cell);
+    }
+    bool ran = call_read(&call, request, envelope, &error) && add_command(&call, is_exec, &error) &&
+               call_add_packages(&call, &error);
+    sandbox->contents.most_ram = larger(sandbox->contents.most_ram, call.spec.request.limits.ram);
+    ran = ran && call_execute(&call, envelope, &error);
+    if (ran && is_exec)
+        take_status(&envelope->outcome);
+    if (!sandbox->contents.pod->container)
+        sandbox_lose(sandbox, "lost its state in an earlier call");
+    if (!envelope->outcome.state)
+        sandbox_describe(sandbox, &envelope->outcome);
+    call_end(&call, envelope, ran ? &(struct error){0} : &error);
+}

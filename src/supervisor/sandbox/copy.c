@@ -1,0 +1,143 @@
+#include "supervisor/sandbox/copy.h"
+
+#include "supervisor/sandbox/call.h"
+#include "supervisor/sandbox/operation.h"
+
+bool copy_save(struct sandbox *sandbox, struct buffer *saved, struct error *error)
+{
+    const struct limits *limits = &sandbox->group->spec.request.limits;
+    struct pod *pod = sandbox->contents.pod;
+    uint64_t most = smaller(larger(limits->ram, sandbox->contents.most_ram) + limits->disk + 64 * MEGABYTE, GIGABYTE);
+    return pod_check(pod, pod->engine->save(pod->container, most, saved, error), error);
+}
+
+static bool copy_by_saving(struct sandbox *sandbox, struct sandbox *copy, int cancel, struct error *error)
+{
+    if (copy->is_snapshot)
+        return copy_save(sandbox, &copy->contents.saved, error);
+    SCOPED_BUFFER struct buffer saved = {0};
+    return (sandbox->is_snapshot || copy_save(sandbox, &saved, error)) &&
+           call_own(copy, "copy", ",\"is_copy\":true",
+                    buffer_slice(sandbox->is_snapshot ? &sandbox->contents.saved : &saved), cancel, error);
+}
+
+struct forking {
+    struct sandbox *sandbox;
+    int cancel;
+};
+
+static bool call_runner(void *context, const char *members, struct error *error)
+{
+    const struct forking *forking = context;
+    return call_own(forking->sandbox, "copy", members, (struct slice){0}, forking->cancel, error);
+}
+
+static bool copy_by_forking(struct sandbox *sandbox, struct sandbox *copy, int cancel, struct error *error)
+{
+    struct pod *pod = sandbox->contents.pod;
+    struct fork_order order = {sandbox->group->spec.source.language, ++pod->last_number, call_runner,
+                               &(struct forking){sandbox, cancel}};
+    if (!pod->engine->fork(pod->container, &order, error))
+        /* If it was the runner's call that failed, the pod's other copies may be whole. */
+        return !sandbox->why_gone && pod_check(pod, false, error);
+    pod->members++;
+    pod->references++;
+    copy->contents.pod = pod;
+    copy->contents.copy = order.copy;
+    copy->contents.is_in_pod = true;
+    return true;
+}
+
+/* Fills an empty sandbox from one that the caller has to itself. After a failure `copy` is still to be emptied. */
+static bool fill(struct sandbox *sandbox, struct sandbox *copy, int cancel, struct error *error)
+{
+    struct sandbox_group *group = sandbox->group;
+    const struct contents *from = &sandbox->contents;
+    struct contents *to = &copy->contents;
+    if (!operation_check(sandbox, true, error))
+        return false;
+    if (!group->engine->fork && !group->engine->save) {
+        fail(error, ERROR_UNAVAILABLE, "a virtual machine is never copied: each sandbox has one of its own");
+        return with_hint(error, "snapshot and fork are for the wasm and process engines");
+    }
+    to->seed = (group->spec.request.seed + ++group->copies_made) * UINT64_C(0x9E3779B97F4A7C15);
+    to->most_ram = from->most_ram;
+    buffer_append(&to->packages, buffer_slice(&from->packages));
+    buffer_append(&to->set.folder, buffer_slice(&from->set.folder));
+    buffer_append(&to->set.pack, buffer_slice(&from->set.pack));
+    if (to->packages.failed || to->set.folder.failed || to->set.pack.failed)
+        return fail_no_memory(error);
+    return (group->engine->fork ? copy_by_forking : copy_by_saving)(sandbox, copy, cancel, error);
+}
+
+struct sandbox *sandbox_copy(struct sandbox *sandbox, bool as_snapshot, int cancel, struct envelope *envelope)
+{
+    struct error error = {0};
+    struct envelope named = {0};
+    struct sandbox *copy = sandbox_make(sandbox->group);
+    struct operation operation = {sandbox, ACCESS_ALONE};
+    bool done = (copy || fail_no_memory(&error)) && job_name(&named, &error);
+    if (copy) {
+        memcpy(copy->id, named.run_id, sizeof copy->id);
+        copy->is_snapshot = as_snapshot;
+        done = done && operation_await_turn(&operation, cancel, &error) && fill(sandbox, copy, cancel, &error);
+        broker_session_inherit(&copy->session, &sandbox->session);
+        copy->last_used = clock_now();
+    }
+    if (copy && !done) {
+        sandbox_empty(copy);
+        sandbox_release(copy);
+    }
+    operation_end(&operation);
+    sandbox_answer(sandbox, done ? &(struct error){0} : &error, envelope);
+    if (!done)
+        return NULL;
+    memcpy(envelope->run_id, copy->id, sizeof envelope->run_id);
+    return copy;
+}
+
+/* In a shared pod, what is to be replaced may have used up what the copy needs, such as max_processes. */
+static bool fill_in_place_of(struct sandbox *sandbox, struct sandbox *snapshot, struct sandbox *copy, int cancel,
+                             struct error *error)
+{
+    if (fill(snapshot, copy, cancel, error))
+        return true;
+    if (!sandbox->group->engine->fork || sandbox->why_gone || snapshot->why_gone || error->type == ERROR_CANCELLED)
+        return false;
+    sandbox_empty(copy);
+    sandbox_lose(sandbox, "lost its state in a restore that failed");
+    *error = (struct error){0};
+    return fill(snapshot, copy, cancel, error);
+}
+
+static bool restore(struct sandbox *sandbox, struct sandbox *snapshot, int cancel, struct error *error)
+{
+    SCOPED_OPERATION struct operation operation = {sandbox, ACCESS_ALONE, snapshot};
+    if (sandbox->group != snapshot->group)
+        return fail(error, ERROR_INVALID_REQUEST, "the snapshot is of another sandbox, which may have other grants");
+    if (!operation_await_turn(&operation, cancel, error))
+        return false;
+    if (sandbox->is_closed)
+        return fail(error, ERROR_SANDBOX_GONE, "the sandbox has been closed");
+    struct sandbox *copy = sandbox_make(sandbox->group);
+    if (!copy)
+        return fail_no_memory(error);
+    memcpy(copy->id, sandbox->id, sizeof copy->id);
+    bool done = fill_in_place_of(sandbox, snapshot, copy, cancel, error);
+    if (done) {
+        sandbox_swap_contents(sandbox, copy);
+        sandbox->why_gone = NULL;
+        sandbox->has_lost_interpreter = false;
+    }
+    if (!sandbox_empty(copy))
+        sandbox->was_not_seen_to_go = true;
+    sandbox_release(copy);
+    return done;
+}
+
+void sandbox_restore(struct sandbox *sandbox, struct sandbox *snapshot, int cancel, struct envelope *envelope)
+{
+    struct error error = {0};
+    bool done = restore(sandbox, snapshot, cancel, &error);
+    sandbox_answer(sandbox, done ? &(struct error){0} : &error, envelope);
+}

@@ -1,0 +1,20 @@
+/* What can change a writable mount outside a call is in the ledger and the log, as a call is. That is a file operation,
+ * and each of Cloche's own calls, in which whatever earlier calls left may run. */
+#pragma once
+
+#include "authority/run_entry.h"
+#include "supervisor/sandbox/state.h"
+
+struct operation_entry {
+    const struct sandbox *sandbox; /* NULL if it cannot change the host, and so is not recorded */
+    char run_id[33];
+    uint64_t began;
+    struct buffer title; /* for the log */
+    struct run_entry entry;
+};
+
+/* Nothing may be done if this fails. `write` is NULL but for a file. Call operation_entry_end() either way: it gives
+ * the envelope the receipt's id, and fails it if the receipt cannot be written. */
+MUST_CHECK bool operation_entry_begin(struct operation_entry *entry, const struct sandbox *sandbox, const char *kind,
+                                      const struct control *write, struct error *error);
+void operation_entry_end(struct operation_entry *entry, struct envelope *envelope);

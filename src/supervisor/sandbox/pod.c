@@ -1,0 +1,104 @@
+#include "supervisor/sandbox/pod.h"
+
+#include "base/thread.h"
+
+/* For a pod that others would be lost with, and for any other. */
+#define SHARED_ABANDON_TIME (10 * SECOND)
+#define ABANDON_TIME (2 * SECOND)
+
+struct pod *pod_make(const struct engine *engine, struct mount_server mounts)
+{
+    struct pod *pod = malloc(sizeof *pod);
+    if (pod)
+        *pod = (struct pod){engine, mounts, PTHREAD_MUTEX_INITIALIZER, .references = 1, .members = 1};
+    return pod;
+}
+
+void pod_release(struct pod *pod)
+{
+    if (!pod || --pod->references)
+        return;
+    buffer_free(&pod->dropped);
+    free(pod);
+}
+
+bool pod_destroy(struct pod *pod)
+{
+    SCOPED_LOCK(&pod->lock);
+    struct container *container = atomic_exchange(&pod->container, NULL);
+    if (container)
+        pod->was_not_seen_to_go = !pod->engine->destroy(container);
+    mount_server_close(&pod->mounts);
+    return !pod->was_not_seen_to_go;
+}
+
+bool pod_check(struct pod *pod, bool is_done, const struct error *error)
+{
+    if (!is_done && error->type == ERROR_SANDBOX_GONE)
+        pod_destroy(pod);
+    return is_done;
+}
+
+bool pod_abandon(struct pod *pod, struct report *report)
+{
+    struct wait wait = {clock_now() + (pod->members > 1 ? SHARED_ABANDON_TIME : ABANDON_TIME), -1};
+    struct event event = {.type = EVENT_DEADLINE};
+    struct error ignored;
+    bool was_sent = pod->engine->send(pod->container, FRAME_ABANDON, (struct slice){0});
+    while (was_sent && event.type != EVENT_ENDED && event.type != EVENT_LOST && event.type != EVENT_STALE &&
+           clock_now() < wait.deadline)
+        pod->engine->next(pod->container, wait, &event, &ignored);
+    *report = event.report;
+    return event.type == EVENT_ENDED && report->ending != ENDING_FAULT;
+}
+
+void pod_drop(struct pod *pod, uint64_t copy)
+{
+    SCOPED_BUFFER struct buffer answer = {0};
+    struct error ignored = {0};
+    int status = 0;
+    if (pod->container && pod_request(pod, &(struct control){CONTROL_DROP, copy}, 0, &answer, &status, &ignored) &&
+        status)
+        pod_destroy(pod);
+}
+
+bool pod_leave(struct pod *pod, uint64_t copy)
+{
+    bool is_last = --pod->members == 0;
+    /* A worker that has reported its instance gone can serve another. */
+    if (!is_last || pod->engine->ends_by_report)
+        pod_drop(pod, copy);
+    return is_last ? pod_destroy(pod) : !pod->was_not_seen_to_go;
+}
+
+static bool serve_mount(void *context, struct slice call)
+{
+    struct pod *pod = context;
+    SCOPED_BUFFER struct buffer reply = {0};
+    return mount_server_answer(&pod->mounts, call, &reply) && !reply.failed &&
+           pod->engine->send(pod->container, FRAME_MOUNT_REPLY, buffer_slice(&reply));
+}
+
+/* In a machine, a file has been written only to the copy of its mount, and there may be no later call to bring it. */
+static bool copy_back(struct pod *pod, struct error *error)
+{
+    const struct engine *engine = pod->engine;
+    const struct grants *grants = pod->mounts.grants;
+    SCOPED_BUFFER struct buffer changes = {0};
+    if (engine->collect(pod->container, -1, &changes, error) &&
+        engine->apply((struct mount_list){grants->mounts, grants->mount_count}, buffer_slice(&changes), error))
+        return true;
+    pod_destroy(pod);
+    return false;
+}
+
+bool pod_request(struct pod *pod, const struct control *control, uint64_t most, struct buffer *answer, int *status,
+                 struct error *error)
+{
+    struct control_call call = {control, most, answer, serve_mount, pod};
+    mount_server_begin_call(&pod->mounts, true);
+    if (!pod_check(pod, engine_request(pod->engine, pod->container, &call, error), error))
+        return false;
+    *status = call.status;
+    return *status || control->kind != CONTROL_WRITE || !pod->engine->collect || copy_back(pod, error);
+}

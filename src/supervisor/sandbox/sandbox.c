@@ -1,0 +1,173 @@
+/* A live sandbox's opening and its end. */
+#include "base/text.h"
+#include "base/thread.h"
+#include "supervisor/choice/choice.h"
+#include "supervisor/sandbox/call.h"
+#include "supervisor/sandbox/operation.h"
+
+#define DEFAULT_IDLE_TIMEOUT (SECOND * 60 * 15)
+
+/* The settings that are for the opening alone. */
+static const char once[] = "id code file files stdin entry args packages language allowed_files";
+
+static bool keep_defaults(struct sandbox_group *group, struct error *error)
+{
+    const struct spec *spec = &group->spec;
+    SCOPED_BUFFER struct buffer text = {0};
+    buffer_format(&text, "{\"language\":\"%s\"", language_name(spec->source.language));
+    yyjson_obj_iter members = yyjson_obj_iter_with(yyjson_doc_get_root(spec->request.document));
+    for (yyjson_val *key = NULL; (key = yyjson_obj_iter_next(&members));) {
+        if (slice_equals(json_text(key), text_nearest(json_text(key), once)))
+            continue;
+        json_next(&text, yyjson_get_str(key));
+        json_write_value(&text, yyjson_obj_iter_get_val(key));
+    }
+    buffer_append_byte(&text, '}');
+    return (group->defaults = json_parse(buffer_slice(&text), "the settings", error));
+}
+
+static bool check_settings(const struct spec *spec, struct error *error)
+{
+    yyjson_val *settings = yyjson_doc_get_root(spec->request.document);
+    if (spec->request.code.length || spec->request.command)
+        return fail(error, ERROR_INVALID_REQUEST, "a live sandbox is opened without code: give that to its run()");
+    if (spec->source.language == LANGUAGE_WASM || spec->source.language == LANGUAGE_RUST)
+        return fail(error, ERROR_INVALID_REQUEST, "a live sandbox is for python, javascript, typescript or shell");
+    if (spec->request.limits.max_retries && yyjson_obj_get(settings, "max_retries"))
+        return fail(error, ERROR_INVALID_REQUEST,
+                    "max_retries is not for a live sandbox, whose calls change its state");
+    return true;
+}
+
+static bool start(struct sandbox *sandbox, struct run *run, struct slice settings, struct envelope *envelope,
+                  struct error *error)
+{
+    struct sandbox_group *group = sandbox->group;
+    struct spec *spec = &group->spec;
+    struct contents *contents = &sandbox->contents;
+    bool is_read = run_read(run, settings, envelope, error);
+    memcpy(sandbox->id, envelope->run_id, sizeof sandbox->id);
+    if (!is_read || !check_settings(spec, error) || !keep_defaults(group, error) ||
+        !spec_grant(spec, group->policy, group->supervisor->folder, error) || !choice_make(run, error) ||
+        !run_provide_packages(run, spec->request.packages, &contents->set, error))
+        return false;
+    group->engine = run->engine;
+    group->engine_state = run->engine_state;
+    spec->request.idle_timeout = spec->request.idle_timeout ? spec->request.idle_timeout : DEFAULT_IDLE_TIMEOUT;
+    spec->recipe.packages = contents->set.folder.length ? &contents->set : NULL;
+    if (spec->recipe.packages)
+        json_write_value(&contents->packages, spec->request.packages);
+    contents->seed = spec->request.seed;
+    return call_make_pod(sandbox, error) && run_execute(run, envelope, error);
+}
+
+static struct sandbox *make_first(struct supervisor *supervisor, const struct run_options *options)
+{
+    struct error ignored;
+    struct sandbox_group *group = malloc(sizeof *group);
+    if (!group)
+        return NULL;
+    *group =
+        (struct sandbox_group){.supervisor = supervisor, .token = options->token, .lock = PTHREAD_MUTEX_INITIALIZER};
+    TAILQ_INIT(&group->queue);
+    group->no_code = json_parse(slice_of("{\"code\":\"\"}"), "the settings", &ignored);
+    struct sandbox *sandbox = group->no_code ? sandbox_make(group) : NULL;
+    if (!sandbox) {
+        json_free(&group->no_code);
+        free(group);
+    }
+    return sandbox;
+}
+
+struct sandbox *sandbox_open(struct supervisor *supervisor, struct slice settings, const struct run_options *options,
+                             struct envelope *envelope)
+{
+    struct error error = {0};
+    struct sandbox *sandbox = make_first(supervisor, options);
+    if (!sandbox) {
+        fail_no_memory(&error);
+        supervisor_refuse(&error, envelope);
+        return NULL;
+    }
+    struct run run;
+    struct run_options opening = *options;
+    opening.layers.defaults = yyjson_doc_get_root(sandbox->group->no_code);
+    run_begin(&run, supervisor, &opening, &sandbox->group->spec);
+    run_enter_sandbox(&run, sandbox);
+    sandbox->group->policy = run.broker.policy;
+    *envelope = (struct envelope){0};
+    if (start(sandbox, &run, settings, envelope, &error))
+        error = (struct error){0};
+    run_end(&run, envelope, &error);
+    sandbox->last_used = clock_now();
+    if (envelope_is_success(envelope) && envelope->outcome.state == STATE_KEPT)
+        return sandbox;
+    if (!envelope->outcome.failure.type) {
+        fail(&error, ERROR_CRASHED, "the sandbox ended as it was opened");
+        outcome_fail(&envelope->outcome, &error);
+    }
+    sandbox_empty(sandbox);
+    sandbox_release(sandbox);
+    return NULL;
+}
+
+const char *sandbox_id(const struct sandbox *sandbox)
+{
+    return sandbox->id;
+}
+
+const struct request *sandbox_settings(const struct sandbox *sandbox)
+{
+    return &sandbox->group->spec.request;
+}
+
+static uint64_t size_of(yyjson_doc *document)
+{
+    return yyjson_doc_get_read_size(document) + yyjson_doc_get_val_count(document) * sizeof(yyjson_val);
+}
+
+uint64_t sandbox_settings_size(const struct sandbox *sandbox)
+{
+    const struct sandbox_group *group = sandbox->group;
+    const struct spec *spec = &group->spec;
+    const struct request *request = &spec->request;
+    return size_of(request->document) + size_of(group->defaults) + request->input.length + request->args.length +
+           request->standard_input.length + request->files.length + spec->arguments.length + spec->environment.length +
+           spec->run_frame.length;
+}
+
+/* Returns whether it had its turn. */
+static bool close_in_turn(struct sandbox *sandbox, struct error *error)
+{
+    SCOPED_OPERATION struct operation operation = {sandbox, ACCESS_ALONE};
+    if (!operation_await_turn(&operation, -1, error))
+        return false;
+    sandbox->is_closed = true;
+    sandbox->why_gone = "has been closed";
+    sandbox_empty(sandbox);
+    return true;
+}
+
+void sandbox_close(struct sandbox *sandbox, struct envelope *envelope)
+{
+    struct error error = {0};
+    bool is_closed = close_in_turn(sandbox, &error);
+    if (is_closed && sandbox->was_not_seen_to_go)
+        fail(&error, ERROR_TEARDOWN_FAILED, "the sandbox was killed, but was not seen to go");
+    sandbox_answer(sandbox, &error, envelope);
+    if (is_closed)
+        envelope->outcome.teardown = error.type ? TEARDOWN_FAILED : TEARDOWN_VERIFIED;
+}
+
+void sandbox_free(struct sandbox *sandbox)
+{
+    struct contents *contents = &sandbox->contents;
+    struct error ignored;
+    /* A tool's handler may free a copy that shares the pod of the call that it serves. It goes after that call. */
+    if (!close_in_turn(sandbox, &ignored) && contents->is_in_pod) {
+        SCOPED_LOCK(&sandbox->group->lock);
+        frame_put_number(&contents->pod->dropped, contents->copy);
+        contents->pod->members--;
+    }
+    sandbox_release(sandbox);
+}

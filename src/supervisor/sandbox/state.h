@@ -1,0 +1,84 @@
+/* What a live sandbox owns. Only the supervisor sees inside it. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "supervisor/sandbox/pod.h"
+#include "supervisor/sandbox/sandbox.h"
+
+/* What a sandbox shares with its copies and snapshots: the settings and grants that it was opened with, which do not
+ * change, and the queue of their operations. */
+struct sandbox_group {
+    atomic_size_t references;
+    atomic_uint_fast64_t copies_made;
+    struct supervisor *supervisor;
+    const struct policy *policy;
+    const struct token *token;
+    const struct engine *engine;
+    struct engine_state *engine_state;
+    struct spec spec;
+    yyjson_doc *defaults; /* for each call */
+    yyjson_doc *no_code;  /* laid over a request that has none of its own */
+    struct mount_usage mount_usage;
+
+    pthread_mutex_t lock; /* guards the queue, each sandbox's `contents.pod`, and each pod's `dropped` */
+    TAILQ_HEAD(, operation) queue;
+};
+
+/* Its memory and files, which a restore replaces. */
+struct contents {
+    struct pod *pod; /* NULL for a snapshot that is `saved` */
+    uint64_t copy;   /* which of the pod's it is */
+    bool is_in_pod;  /* until that copy has ended */
+    struct buffer saved;
+    struct buffer packages; /* the entries so far, as a JSON array */
+    struct package_set set;
+    uint64_t seed;
+    uint64_t most_ram; /* that any call has been given */
+};
+
+struct sandbox {
+    atomic_size_t references; /* its owner's, and one for each operation */
+    char id[33];
+    struct sandbox_group *group;
+    struct contents contents;
+    struct broker_session session;
+    bool is_snapshot;
+
+    atomic_uint_fast64_t last_operation; /* its number */
+    atomic_size_t users;                 /* it is not idle while it has any */
+    atomic_uint_fast64_t last_used;
+    atomic_bool has_lost_interpreter; /* its files and other processes are still there */
+    atomic_bool is_closed;
+    atomic_bool was_not_seen_to_go;
+    const char *_Atomic why_gone; /* NULL while it is there */
+};
+
+/* An empty one in the group, with one reference. NULL without memory. */
+MUST_CHECK struct sandbox *sandbox_make(struct sandbox_group *group);
+void sandbox_release(struct sandbox *sandbox);
+
+/* These are for an operation that has the runner, or the sandbox to itself. */
+
+/* Ends its copy, if that is still there. */
+void sandbox_leave_pod(struct sandbox *sandbox);
+
+/* Ends the contents, and leaves them empty. False if they were not seen to go. */
+bool sandbox_empty(struct sandbox *sandbox);
+void sandbox_swap_contents(struct sandbox *sandbox, struct sandbox *other);
+
+/* Notes that it is gone, and ends what is left of it. `why` completes "the sandbox ...". */
+void sandbox_lose(struct sandbox *sandbox, const char *why);
+
+/* A client is using it from one to the other. Every operation that has its turn is such a use. */
+void sandbox_begin_use(struct sandbox *sandbox);
+void sandbox_end_use(struct sandbox *sandbox);
+
+/* The earliest time, on clock_now(), at which its idle_timeout can be up. */
+uint64_t sandbox_idle_at(const struct sandbox *sandbox);
+
+/* The envelope of something that ran no code. */
+void sandbox_answer(const struct sandbox *sandbox, const struct error *error, struct envelope *envelope);
+
+/* Sets `state` and `teardown` to what they now are. */
+void sandbox_describe(const struct sandbox *sandbox, struct outcome *outcome);

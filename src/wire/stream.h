@@ -1,0 +1,27 @@
+/* An operation's own connection to a live sandbox's init. The supervisor makes a socket pair, and sends one end with
+ * FRAME_STREAM on the init's listening socket. What follows on it depends on the kind. Either side may close it. */
+#pragma once
+
+#include "wire/parcel.h"
+
+enum stream_kind {
+    STREAM_PROCESS,
+    STREAM_FILE,
+    STREAM_PORT,
+    STREAM_KIND_COUNT,
+};
+
+struct stream_header {
+    enum stream_kind kind;
+    uint64_t operation; /* its number in its sandbox */
+    uint64_t copy;
+};
+
+void stream_header_write(struct buffer *out, const struct stream_header *header);
+MUST_CHECK bool stream_header_read(struct frame *frame, struct stream_header *header);
+
+/* Returns this side's end of a new stream, or -1 with errno. */
+MUST_CHECK int stream_connect(int listener, const struct stream_header *header);
+
+/* Returns the other end, or -1 if the listener has closed or broken. */
+MUST_CHECK int stream_accept(int listener, struct stream_header *header);
