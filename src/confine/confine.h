@@ -23,7 +23,7 @@ struct path_rules {
 
 enum path_access {
     PATH_READ,   /* and run */
-    PATH_DEVICE, /* and write what is there */
+    PATH_DEVICE, /* and write and control what is there */
     PATH_PLAIN,  /* and make, move and remove regular files and folders */
     PATH_ANY,    /* and links, pipes and sockets */
 };

@@ -2,6 +2,7 @@
  *
  * The general filter lists what is allowed. Any other call gets ENOSYS, as on an older kernel: so there is no mount,
  * unshare, ptrace, bpf, perf, io_uring, userfaultfd, keyring or System V memory. The other filters take from that. */
+#include <asm/termbits.h>
 #include <fcntl.h>
 #include <linux/kvm.h>
 #include <netinet/in.h>
@@ -83,6 +84,17 @@ static const struct rule allowed_so[] = {
     {FILTER_GENERAL, SCMP_SYS(ioctl), {INT_IS(1, FIONCLEX)}},
     {FILTER_KVM, SCMP_SYS(ioctl), {MASKED_IS(1, _IOC_TYPEMASK << _IOC_TYPESHIFT, KVMIO << _IOC_TYPESHIFT)}},
 };
+
+/* On the sandbox's own terminals, so only where it has namespaces. Never TIOCSTI or TIOCLINUX, which forge input,
+ * TIOCCONS, which takes the console, or TIOCSETD, which loads a line discipline. */
+/* clang-format off */
+static const unsigned terminal_requests[] = {
+    TCSETS, TCSETSW, TCSETSF, TCGETS2, TCSETS2, TCSETSW2, TCSETSF2, TIOCSWINSZ, /* settings */
+    TCSBRK, TCSBRKP, TCXONC, TCFLSH, TIOCOUTQ,                                  /* queues */
+    TIOCSCTTY, TIOCNOTTY, TIOCSPGRP, TIOCGSID,                                  /* job control */
+    TIOCGPTN, TIOCSPTLCK, TIOCGPTPEER, TIOCPKT,                                 /* making a pty */
+};
+/* clang-format on */
 
 static const struct {
     unsigned filters;
@@ -173,6 +185,16 @@ static int add_refusals(scmp_filter_ctx filter, unsigned filters)
     return status ? status : rules_add(filter, SCMP_ACT_ERRNO(EPERM), signals, COUNT_OF(signals), filters);
 }
 
+static int add_terminal_requests(scmp_filter_ctx filter)
+{
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < COUNT_OF(terminal_requests); i++) {
+        const struct rule rule = {FILTER_GENERAL, SCMP_SYS(ioctl), {INT_IS(1, terminal_requests[i])}};
+        status = rules_add(filter, SCMP_ACT_ALLOW, &rule, 1, FILTER_GENERAL);
+    }
+    return status;
+}
+
 bool confine_guest_calls(unsigned filters, struct error *error)
 {
     /* The refusals go first, while the calls that install a filter are sure to be allowed. */
@@ -186,5 +208,6 @@ bool confine_guest_calls(unsigned filters, struct error *error)
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
     int status = filter ? add_named(filter, SCMP_ACT_ALLOW, allowed) : -ENOSYS;
     status = status ? status : rules_add(filter, SCMP_ACT_ALLOW, allowed_so, COUNT_OF(allowed_so), filters);
+    status = status || filters & FILTER_SHARED ? status : add_terminal_requests(filter);
     return rules_load(filter, status, error);
 }

@@ -6,6 +6,7 @@
 #include "confine/confine.h"
 
 #define ACCESS_TRUNCATE (UINT64_C(1) << 14)
+#define ACCESS_IOCTL_DEV (UINT64_C(1) << 15)
 #define ACCESS_RESOLVE_UNIX (UINT64_C(1) << 16)
 #define READING (LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
 #define WRITING (LANDLOCK_ACCESS_FS_WRITE_FILE | ACCESS_TRUNCATE)
@@ -54,7 +55,7 @@ bool path_rules_open(struct path_rules *rules, bool allow_network, struct error 
 bool path_rules_allow(const struct path_rules *rules, int at, const char *path, enum path_access access,
                       struct error *error)
 {
-    static const uint64_t rights[] = {READING, READING | WRITING, READING | WRITING | ARRANGING,
+    static const uint64_t rights[] = {READING, READING | WRITING | ACCESS_IOCTL_DEV, READING | WRITING | ARRANGING,
                                       READING | WRITING | ARRANGING | MAKING_SPECIAL | ACCESS_RESOLVE_UNIX};
     if (rules->ruleset < 0)
         return true;
@@ -64,7 +65,7 @@ bool path_rules_allow(const struct path_rules *rules, int at, const char *path, 
     struct landlock_path_beneath_attr rule = {rights[access] & rules->handled, path ? opened : at};
     struct stat status;
     if (fstat(rule.parent_fd, &status) == 0 && !S_ISDIR(status.st_mode))
-        rule.allowed_access &= LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | WRITING;
+        rule.allowed_access &= LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | WRITING | ACCESS_IOCTL_DEV;
     return syscall(SYS_landlock_add_rule, rules->ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) == 0 ||
            fail_errno(error, ERROR_UNAVAILABLE, "cannot use %s", path ? path : "a mount");
 }

@@ -123,7 +123,7 @@ bool blueprint_draw(const struct recipe *recipe, const char *folder, bool has_cg
     enum template_kind kind = recipe->language == LANGUAGE_PYTHON  ? TEMPLATE_FORKING
                               : recipe->language == LANGUAGE_SHELL ? TEMPLATE_SHELL
                                                                    : TEMPLATE_PROGRAM;
-    add_words(&lists.environment, slice_of("HOME=/sandbox LANG=C.UTF-8"), ' ');
+    add_words(&lists.environment, slice_of("HOME=/sandbox LANG=C.UTF-8 TERM=xterm-256color"), ' ');
     offer_python(&lists, recipe);
     if (recipe->is_cloned && kind != TEMPLATE_SHELL)
         add(&lists.environment, "CLOCHE_FROZEN=1");

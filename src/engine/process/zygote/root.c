@@ -35,14 +35,23 @@ static const char *const system_paths[] = {
     "/etc/mime.types",
 };
 
-/* Only the first can be written: a writable map of /dev/zero is shared memory by another name. */
-static const char *const devices[] = {"/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"};
+static const struct {
+    const char *path;
+    enum path_access access;
+} devices[] = {
+    {"/dev/null", PATH_DEVICE},
+    {"/dev/full", PATH_DEVICE},
+    /* A writable map of this is shared memory by another name. */
+    {"/dev/zero", PATH_READ},
+    {"/dev/random", PATH_READ},
+    {"/dev/urandom", PATH_READ},
+    /* The terminal of the session. A zygote starts a session with none, so it is never one of the host's. */
+    {"/dev/tty", PATH_DEVICE},
+};
 
 static const char *const links[][2] = {
-    {"dev/fd", "/proc/self/fd"},
-    {"dev/stdin", "/proc/self/fd/0"},
-    {"dev/stdout", "/proc/self/fd/1"},
-    {"dev/stderr", "/proc/self/fd/2"},
+    {"dev/fd", "/proc/self/fd"},       {"dev/ptmx", "pts/ptmx"},          {"dev/stdin", "/proc/self/fd/0"},
+    {"dev/stdout", "/proc/self/fd/1"}, {"dev/stderr", "/proc/self/fd/2"},
 };
 
 static const char *const texts[][2] = {
@@ -135,7 +144,7 @@ static bool show_system(int root, const char *path)
 
 static bool furnish(int root)
 {
-    static const char *const folders[] = {"dev", "dev/shm", "etc", "proc", "sandbox", "tmp"};
+    static const char *const folders[] = {"dev", "dev/pts", "dev/shm", "etc", "proc", "sandbox", "tmp"};
     bool done = true;
     for (size_t i = 0; done && i < COUNT_OF(folders); i++)
         done = mkdirat(root, folders[i], 0755) == 0;
@@ -144,7 +153,7 @@ static bool furnish(int root)
     for (size_t i = 0; done && i < COUNT_OF(texts); i++)
         done = write_text(root, texts[i][0], slice_of(texts[i][1]));
     for (size_t i = 0; done && i < COUNT_OF(devices); i++)
-        done = show(root, devices[i], -1, true);
+        done = show(root, devices[i].path, -1, true);
     for (size_t i = 0; done && i < COUNT_OF(system_paths); i++)
         done = show_system(root, system_paths[i]);
     return done;
@@ -193,13 +202,20 @@ bool root_enter(int root, struct error *error)
     return true;
 }
 
-bool root_allow(const struct zygote *zygote, const struct path_rules *rules, struct error *error)
+bool root_allow_devices(const struct path_rules *rules, bool has_root, struct error *error)
 {
     bool done = true;
+    for (size_t i = 0; done && i < COUNT_OF(devices); i++)
+        if (!has_root || devices[i].access != PATH_READ)
+            done = path_rules_allow(rules, AT_FDCWD, devices[i].path, devices[i].access, error);
+    return done;
+}
+
+bool root_allow(const struct zygote *zygote, const struct path_rules *rules, struct error *error)
+{
+    bool done = root_allow_devices(rules, false, error);
     for (size_t i = 0; done && i < COUNT_OF(system_paths); i++)
         done = path_rules_allow(rules, AT_FDCWD, system_paths[i], PATH_READ, error);
-    for (size_t i = 0; done && i < COUNT_OF(devices); i++)
-        done = path_rules_allow(rules, AT_FDCWD, devices[i], i == 0 ? PATH_DEVICE : PATH_READ, error);
     for (size_t i = 0; done && zygote->folders[i]; i++)
         done = path_rules_allow(rules, AT_FDCWD, zygote->folders[i], PATH_READ, error);
     return done;

@@ -10,6 +10,9 @@ MUST_CHECK int root_build(const struct zygote *zygote, struct error *error);
 /* Makes it read-only, and the only root there is. */
 MUST_CHECK bool root_enter(int root, struct error *error);
 
+/* With `has_root`, all of it may be read already. */
+MUST_CHECK bool root_allow_devices(const struct path_rules *rules, bool has_root, struct error *error);
+
 /* Where there is no root of our own: allows the same paths on the host's. */
 MUST_CHECK bool root_allow(const struct zygote *zygote, const struct path_rules *rules, struct error *error);
 

@@ -22,6 +22,8 @@
 /* About what the kernel spends on a file, so that empty ones are bounded too. */
 #define INODE_CHARGE KILOBYTE
 #define OWN_INODES 64
+/* All sandboxes share the kernel's 3,072 terminals. It keeps 1,024 more for the host alone. */
+#define TERMINAL_OPTIONS "newinstance,ptmxmode=0666,mode=0620,max=32"
 
 /* The folders of the scratch space, and where each is seen. The last covers the scratch space's own mount. */
 static const char *const places[][2] = {{"sandbox", "/sandbox"}, {"shm", "/dev/shm"}, {"tmp", "/tmp"}};
@@ -167,7 +169,8 @@ static bool attach_first(struct space *space, struct error *error)
 static bool allow_paths(const struct space *space, const struct path_rules *rules, struct error *error)
 {
     bool done = path_rules_allow(rules, AT_FDCWD, "/", PATH_READ, error) &&
-                path_rules_allow(rules, AT_FDCWD, "/dev/null", PATH_DEVICE, error);
+                path_rules_allow(rules, AT_FDCWD, "/dev/pts", PATH_DEVICE, error) &&
+                root_allow_devices(rules, true, error);
     for (size_t i = 0; done && i < COUNT_OF(places); i++) {
         bool holds_writable = false;
         EACH_MOUNT (space)
@@ -209,6 +212,8 @@ static bool open_in_namespaces(struct space *space, struct fork_request *request
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot hide the table of mounts");
     if ((space->proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 || !mount_scratch(space))
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot make the sandbox's scratch space");
+    if (mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, TERMINAL_OPTIONS) != 0)
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot make the sandbox's terminals");
     request->filters = space->order->mount_count ? FILTER_MOUNTS : 0;
     return attach_first(space, error) && allow_paths(space, rules, error);
 }
