@@ -66,6 +66,18 @@ static void describe_grants(struct radius *radius, const struct policy *policy)
                 secret->hosts.items[i].host, secret->name.data);
 }
 
+static void describe_ports(struct radius *radius, const struct policy *policy)
+{
+    SCOPED_BUFFER struct buffer ports = {0};
+    yyjson_arr_iter items = yyjson_arr_iter_with(policy->granted.ports);
+    for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));)
+        buffer_format(&ports, "%s%.*s", ports.length ? ", " : "", SHOWN(json_word(item)));
+    if (ports.length)
+        SAY(radius, REACHES, "whoever it gives a link to a port of its live sandboxes, and serve them pages: %s",
+            ports.data);
+    radius->said[REACHES].failed |= ports.failed;
+}
+
 static void describe_database(struct radius *radius, const struct policy *policy, const struct tool *tool)
 {
     SCOPED_BUFFER struct buffer path = {0};
@@ -229,6 +241,7 @@ bool radius_write(struct ledger *ledger, const struct token *token, uint64_t day
     uint64_t left = is_good ? (token->expires_at - smaller(token->expires_at, ledger_now()) + DAY_MS - 1) / DAY_MS : 0;
     radius.days = days ? smaller(days, left) : left;
     describe_grants(&radius, policy);
+    describe_ports(&radius, policy);
     describe_tools(&radius, policy);
     describe_servers(&radius, policy);
     if (radius.spends)

@@ -58,6 +58,7 @@ class Fields(Limits, total=False):
     max_retries: int | None
     allowed_files: Sequence[Path | Mapping[str, Path]] | None
     allowed_hosts: Sequence[str] | None
+    ports: Sequence[int | str] | None
     allow_weaker: bool | None
     trust_file: bool | None
     pure: bool | None

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "model/request/fields.h"
+#include "model/request/ports.h"
 #include "model/request/requirements.h"
 #include "model/request/variables.h"
 #include "model/units.h"
@@ -89,6 +90,13 @@ static bool hold_hosts(const struct policy *policy, const struct request *reques
         if (!host_rules_cover(&policy->granted.hosts, &request->hosts.items[i]))
             return refuse("that much of the host ", slice_of(request->hosts.items[i].host), "allowed_hosts", error);
     return true;
+}
+
+static bool hold_ports(const struct policy *policy, const struct request *request, struct error *error)
+{
+    yyjson_val *wider = ports_find_wider(request->ports, policy->granted.ports);
+    return !wider || refuse(slice_has(json_word(wider), '-') ? "all of the ports " : "the port ", json_word(wider),
+                            "ports", error);
 }
 
 /* A folder is named by its path in the sandbox, or else by its path on the host. The innermost grant holds it. */
@@ -192,7 +200,8 @@ static bool hold_list(const struct policy *policy, yyjson_val **list, yyjson_doc
 
 bool ceiling_hold_grants(const struct policy *policy, struct request *request, struct error *error)
 {
-    if (!hold_switches(policy, request, error) || !hold_hosts(policy, request, error))
+    if (!hold_switches(policy, request, error) || !hold_hosts(policy, request, error) ||
+        !hold_ports(policy, request, error))
         return false;
     for (size_t i = 0; request_asks(request, "allowed_files") && i < request->mounts.count; i++)
         if (!hold_mount(policy, &request->mounts.items[i], error))

@@ -6,7 +6,8 @@
 
 #define REQUEST_KEYS                                                                                                   \
     "engine python timeout cpu compute ram disk max_output max_processes max_retries allowed_files allowed_hosts "     \
-    "max_requests requests_per_second max_sent max_received env_variables packages allow_weaker trust_file record"
+    "ports max_requests requests_per_second max_sent max_received env_variables packages allow_weaker trust_file "     \
+    "record"
 
 bool policy_blame(struct buffer *where, struct slice key)
 {

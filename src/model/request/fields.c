@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "model/request/files.h"
+#include "model/request/ports.h"
 #include "model/request/purity.h"
 #include "model/request/requirements.h"
 #include "model/request/tests.h"
@@ -209,6 +210,13 @@ static bool read_hosts(const struct field *field, yyjson_val *value, struct requ
     return host_rules_read(value, field->name, &request->hosts, error);
 }
 
+static bool read_ports(const struct field *field, yyjson_val *value, struct request *request, struct error *error)
+{
+    (void)field;
+    request->ports = value;
+    return ports_check(value, error);
+}
+
 static bool read_mounts(const struct field *field, yyjson_val *value, struct request *request, struct error *error)
 {
     (void)field;
@@ -264,6 +272,8 @@ const struct field request_fields[] = {
      read_mounts},
     {"allowed_hosts", "--allow-host", FLAG_LIST, "HOST", "allow HTTP to a.com, *.a.com, a.com:8443, GET https://a.com/v1/",
      read_hosts},
+    {"ports", "--port", FLAG_LIST, "PORT", "a port, or a range such as 8000-8099, that a live sandbox may expose",
+     read_ports},
     {"max_requests", "--max-requests", FLAG_TEXT, "N", "HTTP requests in one run (1000)", read_count,
      AT(limits.max_requests), 0, 1000000000},
     {"requests_per_second", "--requests-per-second", FLAG_TEXT, "N", "faster HTTP requests wait (50)", read_count,

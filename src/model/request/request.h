@@ -57,6 +57,7 @@ struct request {
     uint64_t longest_expected_output;
     yyjson_val *env_variables;
     struct host_rules hosts;
+    yyjson_val *ports; /* NULL for any, but under a ceiling for none */
     struct mount_wishes mounts;
     bool trust_file;
     bool pure;
