@@ -8,6 +8,15 @@ target_include_directories(cloche-nursery PRIVATE guest)
 target_link_libraries(cloche-nursery model)
 set_target_properties(cloche-nursery PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${LIBEXEC})
 
+# Part of cloche-nursery, which writes it into each root. Every program there loads it, so it is kept to two segments.
+add_library(cloche-preload MODULE ${zygote}/preload/preload.c)
+target_compile_options(cloche-preload PRIVATE -U_FORTIFY_SOURCE -fno-builtin)
+target_link_options(cloche-preload PRIVATE -nostartfiles -s LINKER:--no-rosegment,-z,norelro,-z,lazy)
+set(preload ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libcloche-preload.so)
+set_source_files_properties(${zygote}/system_files.c PROPERTIES OBJECT_DEPENDS ${preload}
+                            COMPILE_DEFINITIONS PRELOAD_FILE="${preload}")
+add_dependencies(cloche-nursery cloche-preload)
+
 add_library(cloche-template MODULE ${zygote}/python.c ${zygote}/fork_server.c ${zygote}/reparent.c ${zygote}/hot_pages.c
             ${zygote}/python_live.c guest/shell/command.c)
 target_include_directories(cloche-template PRIVATE guest)

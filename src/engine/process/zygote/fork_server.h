@@ -20,6 +20,7 @@ enum fork_fd {
     FORK_IPC,
     FORK_UTS,
     FORK_NETWORK,
+    FORK_TIME,
     FORK_PID,
     FORK_ROOT, /* in place of the mount namespace */
     /* In place of namespaces: the working folder, and a pipe for the guest's exit status. */

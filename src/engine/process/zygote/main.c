@@ -90,6 +90,15 @@ static void serve_orders(const struct zygote *zygote)
     }
 }
 
+/* A sandbox's init is a fork of this, and its guest can read the command line. */
+static void hide_folder(char *program)
+{
+    size_t length = strlen(program);
+    struct slice name = slice_after_last(slice_of(program), '/');
+    memmove(program, name.data, name.length);
+    memset(program + name.length, 0, length - name.length);
+}
+
 int main(int argc, char **argv)
 {
     static struct zygote zygote;
@@ -100,6 +109,7 @@ int main(int argc, char **argv)
         return 1;
     if (argc == 2 && strcmp(argv[1], "clone-mounts") == 0)
         return !mount_cloner_serve(&error) && !helper_announce(&channel, 0, &error);
+    hide_folder(argv[0]);
     set_defaults();
     if (read_blueprint(&zygote, &blueprint, &error) && zygote_enter(&zygote, &error) && check_layers(&zygote, &error)) {
         zygote.user = geteuid();

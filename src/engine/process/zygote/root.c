@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "engine/process/zygote/mount_calls.h"
+#include "engine/process/zygote/system_files.h"
 #include "model/request/mounts.h"
 #include "wire/init.h"
 
@@ -92,7 +93,7 @@ bool root_mount_proc(const char *path, bool is_writable)
     return mount("proc", path, "proc", flags, "subset=pid") == 0;
 }
 
-static bool write_text(int root, const char *path, struct slice text)
+bool root_write(int root, const char *path, struct slice text)
 {
     SCOPED_FD int file = openat(root, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     return file >= 0 && file_write_all(file, text);
@@ -111,7 +112,7 @@ static bool show(int root, const char *path, int lent, bool is_device)
     struct slice name = slice_of(path + 1);
     name.length -= S_ISDIR(status.st_mode) ? 0 : slice_after_last(name, '/').length;
     SCOPED_FD int folder = folder_make(root, name);
-    return folder >= 0 && (S_ISDIR(status.st_mode) || write_text(root, path + 1, (struct slice){0})) &&
+    return folder >= 0 && (S_ISDIR(status.st_mode) || root_write(root, path + 1, (struct slice){0})) &&
            (is_device ? set_attributes(tree, MOUNT_ATTR_RDONLY) : tree_restrict(tree, false)) &&
            tree_move(tree, "", root, path + 1, MOVE_MOUNT_F_EMPTY_PATH) == 0;
 }
@@ -151,12 +152,12 @@ static bool furnish(int root)
     for (size_t i = 0; done && i < COUNT_OF(links); i++)
         done = symlinkat(links[i][1], root, links[i][0]) == 0;
     for (size_t i = 0; done && i < COUNT_OF(texts); i++)
-        done = write_text(root, texts[i][0], slice_of(texts[i][1]));
+        done = root_write(root, texts[i][0], slice_of(texts[i][1]));
     for (size_t i = 0; done && i < COUNT_OF(devices); i++)
         done = show(root, devices[i].path, -1, true);
     for (size_t i = 0; done && i < COUNT_OF(system_paths); i++)
         done = show_system(root, system_paths[i]);
-    return done;
+    return done && system_files_add(root);
 }
 
 int root_build(const struct zygote *zygote, struct error *error)

@@ -16,11 +16,14 @@ MUST_CHECK bool root_allow_devices(const struct path_rules *rules, bool has_root
 /* Where there is no root of our own: allows the same paths on the host's. */
 MUST_CHECK bool root_allow(const struct zygote *zygote, const struct path_rules *rules, struct error *error);
 
-/* Mounts a /proc that shows only this namespace's processes. Sets errno on failure, as the next two do. */
+/* Mounts a /proc that shows only this namespace's processes. Sets errno on failure, as the next three do. */
 MUST_CHECK bool root_mount_proc(const char *path, bool is_writable);
 
 /* Opens the folder at the relative `path`, making what is missing and following no link. */
 MUST_CHECK int folder_make(int at, struct slice path);
+
+/* Makes a file at the relative `path`. */
+MUST_CHECK bool root_write(int root, const char *path, struct slice text);
 
 /* Lets a tree hold no device or set-id program, nor pass mounts to or from the host. */
 MUST_CHECK bool tree_restrict(int tree, bool is_writable);

@@ -11,6 +11,8 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
+#include "base/file.h"
 #include "engine/process/zygote/folder.h"
 #include "engine/process/zygote/identity.h"
 #include "engine/process/zygote/mount_calls.h"
@@ -52,17 +54,29 @@ static bool raise_loopback(void)
     return handle >= 0 && ioctl(handle, SIOCSIFFLAGS, &interface) == 0;
 }
 
+/* The clock since boot starts again, a second or two ago, so that uptime and the processes' ages are the sandbox's own.
+ * That protects nothing, so a kernel without time namespaces does without. */
+static bool restart_uptime(int folder, int *namespace)
+{
+    char offset[48];
+    snprintf(offset, sizeof offset, "boottime -%" PRIu64 " 0", larger(clock_read(CLOCK_BOOTTIME) / SECOND, 1) - 1);
+    return unshare(CLONE_NEWTIME) != 0 ||
+           (file_set(AT_FDCWD, "/proc/self/timens_offsets", offset) &&
+            (*namespace = openat(folder, "time_for_children", O_RDONLY | O_CLOEXEC)) >= 0 && setns(*namespace, 0) == 0);
+}
+
 static bool make_namespaces(const struct zygote *zygote, int *fds)
 {
-    static const char *const paths[] = {"user", "mnt", "ipc", "uts", "net", "pid"};
+    static const char *const paths[] = {[FORK_USER] = "user", [FORK_MOUNT] = "mnt",   [FORK_IPC] = "ipc",
+                                        [FORK_UTS] = "uts",   [FORK_NETWORK] = "net", [FORK_PID] = "pid"};
     if (!identity_map_self(GUEST_ID, GUEST_ID, zygote->user, zygote->group) ||
         unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWNET) != 0 || !raise_loopback())
         return false;
     SCOPED_FD int folder = open("/proc/self/ns", O_PATH | O_CLOEXEC);
     for (size_t i = 0; i < COUNT_OF(paths); i++)
-        if ((fds[FORK_USER + i] = openat(folder, paths[i], O_RDONLY | O_CLOEXEC)) < 0)
+        if (paths[i] && (fds[i] = openat(folder, paths[i], O_RDONLY | O_CLOEXEC)) < 0)
             return false;
-    return true;
+    return restart_uptime(folder, &fds[FORK_TIME]);
 }
 
 static bool is_in_scratch(struct slice path)
@@ -212,8 +226,9 @@ static bool open_in_namespaces(struct space *space, struct fork_request *request
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot hide the table of mounts");
     if ((space->proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 || !mount_scratch(space))
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot make the sandbox's scratch space");
-    if (mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, TERMINAL_OPTIONS) != 0)
-        return fail_errno(error, ERROR_UNAVAILABLE, "cannot make the sandbox's terminals");
+    if (mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, TERMINAL_OPTIONS) != 0 ||
+        !usage_open(&space->usage))
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot make the sandbox's /dev");
     request->filters = space->order->mount_count ? FILTER_MOUNTS : 0;
     return attach_first(space, error) && allow_paths(space, rules, error);
 }

@@ -3,6 +3,7 @@
 
 #include "engine/process/zygote/fork_server.h"
 #include "engine/process/zygote/init/overlays.h"
+#include "engine/process/zygote/system_files.h"
 #include "engine/process/zygote/zygote.h"
 
 struct space {
@@ -16,6 +17,7 @@ struct space {
     struct buffer path;                        /* of the scratch space, where that is a folder of the host's */
     uint64_t mount_ids[MAX_ORDERED_MOUNTS][2]; /* of each that is for a rerun, and of the overlay on it */
     struct overlays overlays;
+    struct usage usage;
 };
 
 /* Moves this process there, and adds the way in to the fork request. */

@@ -1,0 +1,9 @@
+/* Where preload.c and its files are in a sandbox. Nothing of a request's can be mounted under /dev. */
+#pragma once
+
+#define MADE_UP_FOLDER "/dev/.cloche"
+#define PRELOAD_PATH MADE_UP_FOLDER "/preload.so"
+/* Each sandbox's own, which its init keeps up to date. The folder "proc" beside it has links to its files. */
+#define USAGE_FOLDER MADE_UP_FOLDER "/usage"
+/* Only without a cgroup: where shared memory is kept, in files that have no name. */
+#define MEMORY_FOLDER USAGE_FOLDER "/memory"

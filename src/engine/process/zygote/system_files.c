@@ -1,0 +1,131 @@
+#include "engine/process/zygote/system_files.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <sys/mount.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "engine/process/zygote/preload/preload.h"
+#include "engine/process/zygote/root.h"
+
+#define TICK (10 * MILLISECOND)
+
+__asm__(".pushsection .rodata\n"
+        "preload_start: .incbin \"" PRELOAD_FILE "\"\n"
+        "preload_end:\n"
+        ".popsection");
+extern const char preload_start[] __attribute__((visibility("hidden")));
+extern const char preload_end[] __attribute__((visibility("hidden")));
+
+static const char *const usage_names[USAGE_FILE_COUNT] = {"meminfo", "stat", "uptime"};
+
+static const char *const links[][2] = {
+    {"meminfo", USAGE_FOLDER "/meminfo"}, {"stat", USAGE_FOLDER "/stat"}, {"uptime", USAGE_FOLDER "/uptime"},
+    {"mounts", "/proc/self/mounts"},      {"net", "/proc/self/net"},
+};
+
+static const char *const texts[][2] = {
+    {"loadavg", "0.00 0.00 0.00 1/1 1\n"},
+    {"vmstat", "pgpgin 0\npgpgout 0\npswpin 0\npswpout 0\n"},
+    {"swaps", "Filename\tType\tSize\tUsed\tPriority\n"},
+    {"filesystems", "nodev\ttmpfs\nnodev\tproc\nnodev\tdevpts\nnodev\toverlay\n"},
+    {"diskstats", ""},
+};
+
+static unsigned count_processors(void)
+{
+    cpu_set_t processors;
+    return sched_getaffinity(0, sizeof processors, &processors) == 0 ? (unsigned)CPU_COUNT(&processors) : 1;
+}
+
+static bool add_cpuinfo(int folder)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    for (unsigned i = 0, count = count_processors(); i < count; i++)
+        buffer_format(&text,
+                      "processor\t: %u\nmodel name\t: Virtual CPU\nphysical id\t: 0\nsiblings\t: %u\ncore id\t\t: %u\n"
+                      "cpu cores\t: %u\n\n",
+                      i, count, i, count);
+    return !text.failed && root_write(folder, "cpuinfo", buffer_slice(&text));
+}
+
+bool system_files_add(int root)
+{
+    SCOPED_FD int usage = folder_make(root, slice_after(slice_of(USAGE_FOLDER), 1));
+    SCOPED_FD int proc = folder_make(root, slice_after(slice_of(MADE_UP_FOLDER "/proc"), 1));
+    struct slice library = {preload_start, (uintptr_t)preload_end - (uintptr_t)preload_start};
+    bool done = usage >= 0 && proc >= 0 && root_write(root, &PRELOAD_PATH[1], library) &&
+                root_write(root, "etc/ld.so.preload", slice_of(PRELOAD_PATH "\n")) && add_cpuinfo(proc);
+    for (size_t i = 0; done && i < COUNT_OF(links); i++)
+        done = symlinkat(links[i][1], proc, links[i][0]) == 0;
+    for (size_t i = 0; done && i < COUNT_OF(texts); i++)
+        done = root_write(proc, texts[i][0], slice_of(texts[i][1]));
+    return done;
+}
+
+bool usage_open(struct usage *usage)
+{
+    if (mount("usage", USAGE_FOLDER, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=555,size=256k,nr_inodes=4") != 0)
+        return false;
+    SCOPED_FD int folder = open(USAGE_FOLDER, O_PATH | O_CLOEXEC);
+    for (size_t i = 0; i < USAGE_FILE_COUNT; i++)
+        if ((usage->files[i] = openat(folder, usage_names[i], O_WRONLY | O_CREAT | O_CLOEXEC, 0444)) < 0)
+            return false;
+    usage->processors = count_processors();
+    return true;
+}
+
+static void write_meminfo(struct buffer *out, uint64_t ram, uint64_t memory)
+{
+    static const char unused[] =
+        "Buffers:               0 kB\nCached:                0 kB\nSwapCached:            0 kB\n"
+        "Inactive:              0 kB\nSwapTotal:             0 kB\nSwapFree:              0 kB\n"
+        "Shmem:                 0 kB\nSlab:                  0 kB\nSReclaimable:          0 kB\n";
+    uint64_t total = ram / KILOBYTE;
+    /* Programs take 0 available for a kernel that does not say. */
+    uint64_t left = larger(total - smaller(total, memory / KILOBYTE), 1);
+    buffer_format(out,
+                  "MemTotal:     %10" PRIu64 " kB\nMemFree:      %10" PRIu64 " kB\nMemAvailable: %10" PRIu64
+                  " kB\nActive:       %10" PRIu64 " kB\n%s",
+                  total, left, left, total - smaller(total, left), unused);
+}
+
+static void write_stat(struct buffer *out, const struct usage *usage, uint64_t uptime)
+{
+    buffer_format(out, "cpu  %" PRIu64 " 0 0 %" PRIu64 " 0 0 0 0 0 0\n", usage->busy, usage->idle);
+    for (unsigned i = 0; i < usage->processors; i++)
+        buffer_format(out, "cpu%u %" PRIu64 " 0 0 %" PRIu64 " 0 0 0 0 0 0\n", i, usage->busy / usage->processors,
+                      usage->idle / usage->processors);
+    buffer_format(out, "intr 0\nctxt 0\nbtime %" PRIu64 "\nprocesses 1\nprocs_running 1\nprocs_blocked 0\nsoftirq 0\n",
+                  (clock_read(CLOCK_REALTIME) - uptime) / SECOND);
+}
+
+/* In place, since top keeps them open. No text ever gets shorter, so a reader never meets an empty file or an old end.
+ */
+static void publish(int file, struct buffer *text)
+{
+    if (!text->failed)
+        (void)!pwrite(file, text->data, text->length, 0);
+    buffer_clear(text);
+}
+
+void usage_update(struct usage *usage, uint64_t ram, uint64_t memory, uint64_t cpu)
+{
+    if (!usage->processors)
+        return;
+    SCOPED_BUFFER struct buffer text = {0};
+    uint64_t uptime = clock_read(CLOCK_BOOTTIME);
+    uint64_t ticks = uptime / TICK;
+    uint64_t capacity = ticks * usage->processors;
+    usage->busy = larger(usage->busy, cpu / TICK);
+    usage->idle = larger(usage->idle, capacity - smaller(capacity, usage->busy));
+    write_meminfo(&text, ram, memory);
+    publish(usage->files[USAGE_MEMINFO], &text);
+    write_stat(&text, usage, uptime);
+    publish(usage->files[USAGE_STAT], &text);
+    buffer_format(&text, "%" PRIu64 ".%02" PRIu64 " %" PRIu64 ".%02" PRIu64 "\n", ticks / 100, ticks % 100,
+                  usage->idle / 100, usage->idle % 100);
+    publish(usage->files[USAGE_UPTIME], &text);
+}
