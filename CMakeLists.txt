@@ -50,12 +50,19 @@ endif()
 include(cmake/wasmtime.cmake)
 
 # Linked statically, so that the packages need only the C library. A system without the archives gets the shared ones.
-foreach(name seccomp sodium sqlite3 event_core event_extra event_pthreads http_parser)
+foreach(name seccomp sodium sqlite3 event_core event_extra event_pthreads)
   find_library(${name}_file NAMES lib${name}.a ${name} REQUIRED)
   add_library(${name} INTERFACE)
   target_link_libraries(${name} INTERFACE ${${name}_file})
 endforeach()
 target_link_libraries(sqlite3 INTERFACE m)
+
+if(NOT LLHTTP)
+  message(FATAL_ERROR "llhttp has not been fetched: run `make dependencies`")
+endif()
+add_library(llhttp INTERFACE)
+target_include_directories(llhttp SYSTEM INTERFACE ${LLHTTP}/include)
+target_link_libraries(llhttp INTERFACE ${LLHTTP}/lib/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu/libllhttp.a)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wvla -Wmissing-prototypes -Werror
                     -Wno-missing-field-initializers -Wno-unused-value)
@@ -94,7 +101,7 @@ set_target_properties(cloche PROPERTIES SOVERSION 0)
 
 sources_in(files src/server src/server/*)
 add_library(server STATIC ${files})
-target_link_libraries(server PUBLIC core event_extra event_pthreads event_core http_parser)
+target_link_libraries(server PUBLIC core event_extra event_pthreads event_core llhttp)
 set(OPENAPI_FILE ${PROJECT_SOURCE_DIR}/src/server/openapi.json)
 set_source_files_properties(src/server/serve_general.c PROPERTIES OBJECT_DEPENDS ${OPENAPI_FILE}
                             COMPILE_DEFINITIONS OPENAPI_FILE="${OPENAPI_FILE}")

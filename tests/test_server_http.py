@@ -68,6 +68,12 @@ def test_what_is_not_sound_http_is_refused_in_json(server):
         start + b"Content-Length : 2\r\n\r\n": 400,
         start + b"Transfer-Encoding: gzip\r\n\r\n": 400,
         start + b"Transfer-Encoding: chunked\r\n\r\nzz\r\n": 400,
+        b"GET /v1/health RTSP/1.0\r\nHost: localhost\r\n\r\n": 400,
+        b"GET /v1/health HTTP/1.1\nHost: localhost\n\n": 400,
+        start + b"Folded: a\r\n b\r\n\r\n": 400,
+        start + b"Nul: a\0b\r\n\r\n": 400,
+        start + b"Transfer-Encoding: chunked\r\n\r\n1;" + b"a" * 40_000: 431,
+        start + b"Transfer-Encoding: chunked\r\n\r\n0\r\n" + b"Many: a\r\n" * 5000: 431,
         start + b"Long: " + b"a" * 40_000: 431,
         start + b"Many: a\r\n" * 5000: 431,
     }

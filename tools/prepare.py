@@ -29,6 +29,7 @@ def main() -> None:
         "WASMTIME_LIBRARY": next(fetch(library).rglob("_libwasmtime.so")),
         "WASMTIME_HEADERS": fetch("wasmtime-headers") / "include",
         "YYJSON": fetch("yyjson") / "src",
+        "LLHTTP": fetch(f"llhttp-{platform.machine()}") / "usr",
         "QUICKJS": fetch("quickjs") / "quickjs",
         "WASM_COMPILER": ";".join(cpython.wasm_compiler()),
         "CPYTHON": cpython.build(),

@@ -60,7 +60,7 @@ bool guard_check_host(const struct exchange *exchange, struct error *error)
         if (message_count_headers(message, single[i]) > 1)
             return fail(error, ERROR_INVALID_REQUEST, "the header %s is given twice", single[i]);
     struct slice host = message_header(message, "Host");
-    if (!host.data && message->parser.http_minor > 0)
+    if (!host.data && message->is_http_1_1)
         return fail(error, ERROR_INVALID_REQUEST, "the request has no Host header");
     if (host.data && !is_ours(exchange->server, without_port(host))) {
         fail(error, ERROR_DENIED, "this server does not answer to the name %.*s", SHOWN(host));

@@ -2,68 +2,68 @@
 
 #include <sys/socket.h>
 
-static int on_begin(http_parser *parser)
+static int on_begin(llhttp_t *parser)
 {
     ((struct message *)parser->data)->has_begun = true;
     return 0;
 }
 
-static int on_target(http_parser *parser, const char *bytes, size_t length)
+static int on_target(llhttp_t *parser, const char *bytes, size_t length)
 {
     buffer_append(&((struct message *)parser->data)->target, (struct slice){bytes, length});
     return 0;
 }
 
-static int add_to_headers(struct message *message, struct slice piece, bool is_value)
-{
-    /* Trailers are dropped. */
-    if (message->has_head)
-        return 0;
-    if (message->is_in_value != is_value)
-        buffer_append_byte(&message->headers, '\0');
-    message->is_in_value = is_value;
-    buffer_append(&message->headers, piece);
-    /* The parser lets a space into a name, where a proxy might read it otherwise. */
-    return slice_has(piece, '\0') || (!is_value && slice_has(piece, ' '));
-}
-
-static int on_name(http_parser *parser, const char *bytes, size_t length)
-{
-    return add_to_headers(parser->data, (struct slice){bytes, length}, false);
-}
-
-static int on_value(http_parser *parser, const char *bytes, size_t length)
-{
-    return add_to_headers(parser->data, (struct slice){bytes, length}, true);
-}
-
-static int on_head(http_parser *parser)
+/* Trailers are dropped. */
+static int on_header_piece(llhttp_t *parser, const char *bytes, size_t length)
 {
     struct message *message = parser->data;
-    message->has_head = true;
-    message->keeps_alive = parser->http_minor > 0 && http_should_keep_alive(parser);
-    http_parser_pause(parser, 1);
+    if (!message->has_head)
+        buffer_append(&message->headers, (struct slice){bytes, length});
     return 0;
 }
 
-static int on_body(http_parser *parser, const char *bytes, size_t length)
+static int on_header_piece_end(llhttp_t *parser)
+{
+    return on_header_piece(parser, "", 1);
+}
+
+static int on_head(llhttp_t *parser)
+{
+    struct message *message = parser->data;
+    /* llhttp also reads other versions, and RTSP. */
+    struct slice head = slice_trim(buffer_slice(&message->input));
+    struct slice line = slice_split(&head, '\r');
+    message->is_http_1_1 = slice_ends(line, " HTTP/1.1");
+    if (!message->is_http_1_1 && !slice_ends(line, " HTTP/1.0"))
+        return -1;
+    message->has_head = true;
+    message->declared_length = parser->content_length;
+    message->is_chunked = parser->flags & F_CHUNKED;
+    message->keeps_alive = message->is_http_1_1 && llhttp_should_keep_alive(parser);
+    message->wants_upgrade = llhttp_get_upgrade(parser);
+    return HPE_PAUSED;
+}
+
+static int on_body(llhttp_t *parser, const char *bytes, size_t length)
 {
     buffer_append(&((struct message *)parser->data)->body, (struct slice){bytes, length});
     return 0;
 }
 
-static int on_end(http_parser *parser)
+static int on_end(llhttp_t *parser)
 {
     ((struct message *)parser->data)->is_complete = true;
-    http_parser_pause(parser, 1);
-    return 0;
+    return HPE_PAUSED;
 }
 
-static const http_parser_settings callbacks = {
+static const llhttp_settings_t callbacks = {
     .on_message_begin = on_begin,
     .on_url = on_target,
-    .on_header_field = on_name,
-    .on_header_value = on_value,
+    .on_header_field = on_header_piece,
+    .on_header_field_complete = on_header_piece_end,
+    .on_header_value = on_header_piece,
+    .on_header_value_complete = on_header_piece_end,
     .on_headers_complete = on_head,
     .on_body = on_body,
     .on_message_complete = on_end,
@@ -75,7 +75,7 @@ void message_reset(struct message *message)
     buffer_clear(&message->headers);
     buffer_free(&message->body);
     *message = (struct message){.input = message->input, .target = message->target, .headers = message->headers};
-    http_parser_init(&message->parser, HTTP_REQUEST);
+    llhttp_init(&message->parser, HTTP_REQUEST, &callbacks);
     message->parser.data = message;
 }
 
@@ -98,22 +98,19 @@ bool message_receive(struct message *message, int socket)
 
 static int describe_fault(const struct message *message, struct error *error)
 {
-    enum http_errno fault = HTTP_PARSER_ERRNO(&message->parser);
+    llhttp_errno_t fault = llhttp_get_errno(&message->parser);
     if (message->target.failed || message->headers.failed || message->body.failed) {
         fail_no_memory(error);
         return HTTP_STATUS_INTERNAL_SERVER_ERROR;
     }
-    if (fault == HPE_HEADER_OVERFLOW) {
+    if (message->framing > MAX_HEAD_SIZE) {
         fail(error, ERROR_INVALID_REQUEST, "the request's line and headers are larger than the limit of 32 KB");
         return HTTP_STATUS_REQUEST_HEADER_FIELDS_TOO_LARGE;
     }
-    if (fault == HPE_CB_header_field || fault == HPE_CB_header_value)
-        fault = HPE_INVALID_HEADER_TOKEN;
-    if (message->has_head && message->parser.http_major != 1)
-        fault = HPE_INVALID_VERSION;
     if (fault == HPE_OK || fault == HPE_PAUSED)
         return 0;
-    fail(error, ERROR_INVALID_REQUEST, "the request is not valid HTTP/1.1: %s", http_errno_description(fault));
+    fail(error, ERROR_INVALID_REQUEST, "the request is not valid HTTP/1.1: %s",
+         fault == HPE_CB_HEADERS_COMPLETE ? "Invalid HTTP version" : llhttp_get_error_reason(&message->parser));
     if (fault == HPE_INVALID_METHOD)
         error_set_hint(error, "this server speaks plain HTTP: TLS is for a proxy in front of it");
     return HTTP_STATUS_BAD_REQUEST;
@@ -121,14 +118,40 @@ static int describe_fault(const struct message *message, struct error *error)
 
 int message_parse(struct message *message, struct error *error)
 {
-    http_parser *parser = &message->parser;
-    if (HTTP_PARSER_ERRNO(parser) == HPE_PAUSED)
-        http_parser_pause(parser, 0);
-    /* No bytes would mean the end of the stream. */
-    if (message->input.length)
-        buffer_drop_front(&message->input,
-                          http_parser_execute(parser, &callbacks, message->input.data, message->input.length));
+    int status = describe_fault(message, error);
+    if (status || message->is_complete)
+        return status;
+    /* The head stays in `input` until all of it is there. */
+    bool had_head = message->has_head;
+    size_t start = had_head ? 0 : message->framing;
+    size_t body_before = message->body.length;
+    const char *bytes = buffer_text(&message->input);
+    llhttp_resume(&message->parser);
+    size_t end = llhttp_execute(&message->parser, bytes + start, message->input.length - start) == HPE_PAUSED
+                     ? (size_t)(llhttp_get_error_pos(&message->parser) - bytes)
+                     : message->input.length;
+    if (message->has_head)
+        buffer_drop_front(&message->input, end);
+    if ((status = describe_fault(message, error)))
+        return status;
+    /* llhttp sets no limit on a head, on a chunk's extensions or on trailers. */
+    message->framing = message->body.length > body_before ? 0 : message->framing + end - start;
+    if (message->has_head && !had_head && message->framing <= MAX_HEAD_SIZE)
+        message->framing = 0;
     return describe_fault(message, error);
+}
+
+void message_write_status(struct buffer *out, int status)
+{
+#define NAME_OF(number, name, text) [number] = #text,
+    static const char *const names[] = {HTTP_STATUS_MAP(NAME_OF)};
+    const char *name = (size_t)status < COUNT_OF(names) && names[status] ? names[status] : "";
+    buffer_format(out, "HTTP/1.1 %d ", status);
+    for (const char *at = name; *at; at++) {
+        bool is_capital = at == name || at[-1] == '_' || status == HTTP_STATUS_OK;
+        buffer_append_byte(out, (char)(*at == '_' ? ' ' : is_capital ? *at : *at | 0x20));
+    }
+    buffer_append_text(out, "\r\n");
 }
 
 static size_t find_header(const struct message *message, const char *name, struct slice *found)
@@ -157,15 +180,13 @@ size_t message_count_headers(const struct message *message, const char *name)
 
 const char *message_method(const struct message *message)
 {
-    return http_method_str(message->parser.method);
+    return llhttp_method_name(message->parser.method);
 }
 
-uint64_t message_declared_length(const struct message *message)
+const char *message_reason(int status, char *text)
 {
-    return message->parser.flags & F_CONTENTLENGTH ? message->parser.content_length : 0;
-}
-
-bool message_has_body(const struct message *message)
-{
-    return message_declared_length(message) || message->parser.flags & F_CHUNKED;
+    SCOPED_BUFFER struct buffer line = {0};
+    message_write_status(&line, status);
+    struct slice reason = slice_first(slice_trim(slice_after(buffer_slice(&line), 13)), 63);
+    return reason.length ? memcpy(text, reason.data, reason.length) : text;
 }

@@ -1,8 +1,8 @@
-/* One HTTP request, parsed by http-parser as its bytes arrive. Parsing pauses after the head, so that the caller can
- * decide whether to take the body at all, and again at the end. */
+/* One HTTP request, parsed by llhttp as its bytes arrive. Parsing pauses after the head, so that the caller can decide
+ * whether to take the body at all, and again at the end. Of llhttp, other files use only its HTTP_STATUS_ numbers. */
 #pragma once
 
-#include <http_parser.h>
+#include <llhttp.h>
 
 #include "base/buffer.h"
 #include "base/error.h"
@@ -10,16 +10,22 @@
 #define MAX_HEAD_SIZE (32 * KILOBYTE)
 
 struct message {
-    http_parser parser;
-    struct buffer input; /* received and not yet parsed, which may be the next request's */
+    llhttp_t parser;
+    size_t framing;      /* bytes parsed since the start, the head's end or the last piece of the body */
+    struct buffer input; /* once the head is parsed, what is not: the body, the next request or an upgrade's protocol */
     struct buffer target;
     struct buffer headers; /* names and values in turn, each followed by a NUL */
-    struct buffer body;
-    bool is_in_value;
+    struct buffer body;    /* each parse appends; to stream a body, use what is here and then empty it */
     bool has_begun;
     bool has_head;
     bool is_complete;
+
+    /* These need the head. */
+    uint64_t declared_length; /* 0 if the body is chunked */
+    bool is_chunked;
+    bool is_http_1_1;
     bool keeps_alive;
+    bool wants_upgrade; /* by Connection and Upgrade, or by CONNECT; the server is free to answer as usual */
 };
 
 /* Readies a zeroed message, or one that is complete, for the next request. */
@@ -29,14 +35,31 @@ void message_free(struct message *message);
 /* Reads what the socket has, without waiting. False at its end, or if it has failed. */
 MUST_CHECK bool message_receive(struct message *message, int socket);
 
-/* Parses up to the next pause. Returns 0, or the status that goes with the error, and then the same ever after. */
+/* Parses up to the next pause. Returns 0, or the status that goes with the error, and then the same ever after.
+ * A request with no body is complete only after one more call than its head took. */
 MUST_CHECK int message_parse(struct message *message, struct error *error);
+
+/* Appends "HTTP/1.1 404 Not Found" and a line end. */
+void message_write_status(struct buffer *out, int status);
 
 /* The rest need the head. A header that is absent has no data. */
 struct slice message_header(const struct message *message, const char *name);
 size_t message_count_headers(const struct message *message, const char *name);
 const char *message_method(const struct message *message);
 
-/* Before any of the body is parsed: its length, or 0 if it is chunked. */
-uint64_t message_declared_length(const struct message *message);
-bool message_has_body(const struct message *message);
+static inline bool message_method_is(const struct message *message, const char *method)
+{
+    return strcmp(message_method(message), method) == 0;
+}
+
+static inline bool message_has_body(const struct message *message)
+{
+    return message->declared_length || message->is_chunked;
+}
+
+/* The last uses of the old names are in connection.c and exchange.c. */
+#define http_parser_set_max_header_size(size) (void)(size)
+#define message_declared_length(message) ((message)->declared_length)
+#define http_status llhttp_status
+#define http_status_str(status) message_reason((int)(status), (char[64]){0})
+const char *message_reason(int status, char *text);

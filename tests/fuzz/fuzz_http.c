@@ -33,22 +33,20 @@ static bool receive(struct slice input, size_t step, struct buffer *out)
     struct message *message = &peer.message;
     struct error error = {0};
     int status = 0;
-    uint64_t declared = 0;
     message_reset(message);
-    while (!status && (input.length || message->input.length)) {
+    for (bool is_paused = false; !status && (input.length || is_paused);) {
         bool had_head = message->has_head;
-        if (!message->input.length) {
+        if (!is_paused) {
             buffer_append(&message->input, slice_first(input, step));
             input = slice_after(input, step);
         }
         status = message_parse(message, &error);
-        if (!status && message->has_head && !had_head)
-            declared = message_declared_length(message);
+        is_paused = message->has_head != had_head || message->is_complete;
         if (status || !message->is_complete)
             continue;
-        CHECK(!declared || message->body.length == declared);
+        CHECK(message->is_chunked || message->body.length == message->declared_length);
         describe(&peer, out);
-        if (!message->keeps_alive || message->parser.upgrade)
+        if (!message->keeps_alive || message->wants_upgrade)
             break;
         message_reset(message);
     }

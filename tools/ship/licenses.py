@@ -15,6 +15,7 @@ from tools.fetch import fetch
 
 FETCHED = {
     "cpython": "Doc/license.rst",
+    f"llhttp-{platform.machine()}": "usr/share/doc/libllhttp-dev/copyright",
     "quickjs": "quickjs/LICENSE",
     "tzdata": "*.dist-info/licenses/LICENSE",
     "wasi-libc": "usr/share/doc/wasi-libc/copyright",
@@ -27,7 +28,6 @@ FROM_DEBIAN = [
     "libclang-rt-19-dev-wasm32",
     "libevent-dev",
     "libffi-dev",
-    "libhttp-parser-dev",
     "libseccomp-dev",
     "libsodium-dev",
     "libsqlite3-dev",

@@ -57,7 +57,7 @@ bool console_is_meant(const struct exchange *exchange)
 static const struct route *find_route(struct exchange *exchange)
 {
     const struct message *message = &exchange->peer->message;
-    const char *method = message->parser.method == HTTP_HEAD ? "GET" : message_method(message);
+    const char *method = message_method_is(message, "HEAD") ? "GET" : message_method(message);
     if (slice_is(exchange->path, redirect.path))
         return strcmp(method, redirect.method) == 0 ? &redirect : NULL;
     for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++)

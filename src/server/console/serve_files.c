@@ -127,7 +127,7 @@ bool console_file(struct exchange *exchange, struct error *error)
     buffer_format(&exchange->headers, "ETag: %s\r\n", tag);
     exchange->may_be_cached = true;
     exchange_write_head(exchange, &head, is_known ? HTTP_STATUS_NOT_MODIFIED : HTTP_STATUS_OK, type_of(name), framing);
-    size_t size = is_known || message->parser.method == HTTP_HEAD ? 0 : (size_t)status.st_size;
+    size_t size = is_known || message_method_is(message, "HEAD") ? 0 : (size_t)status.st_size;
     exchange->peer->is_closing |=
         head.failed || exchange->headers.failed || !send_file(exchange, buffer_slice(&head), file, size);
     return true;
