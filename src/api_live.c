@@ -49,7 +49,7 @@ static cloche_envelope *visit(cloche_sandbox *sandbox, enum control_kind kind, c
 {
     struct envelope envelope;
     struct buffer data = {0};
-    sandbox_visit((struct sandbox *)sandbox, kind, path, written, &data, api_options(control)->cancel, &envelope);
+    sandbox_visit((struct sandbox *)sandbox, kind, path, written, &data, api_options(control), &envelope);
     cloche_envelope *answer = api_answer(&envelope);
     if (answer)
         answer->data = data;
@@ -77,7 +77,7 @@ cloche_envelope *cloche_sandbox_list_files(cloche_sandbox *sandbox, const char *
 cloche_envelope *cloche_sandbox_fork(cloche_sandbox *sandbox, const cloche_control *control, cloche_sandbox **copy)
 {
     struct envelope envelope;
-    struct sandbox *live = sandbox_copy((struct sandbox *)sandbox, false, api_options(control)->cancel, &envelope);
+    struct sandbox *live = sandbox_copy((struct sandbox *)sandbox, false, api_options(control), &envelope);
     cloche_envelope *answer = answer_with(&live, &envelope);
     *copy = (cloche_sandbox *)live;
     return answer;
@@ -87,7 +87,7 @@ cloche_envelope *cloche_sandbox_snapshot(cloche_sandbox *sandbox, const cloche_c
                                          cloche_snapshot **snapshot)
 {
     struct envelope envelope;
-    struct sandbox *live = sandbox_copy((struct sandbox *)sandbox, true, api_options(control)->cancel, &envelope);
+    struct sandbox *live = sandbox_copy((struct sandbox *)sandbox, true, api_options(control), &envelope);
     cloche_envelope *answer = answer_with(&live, &envelope);
     *snapshot = (cloche_snapshot *)live;
     return answer;
@@ -97,7 +97,7 @@ cloche_envelope *cloche_sandbox_restore(cloche_sandbox *sandbox, const cloche_sn
                                         const cloche_control *control)
 {
     struct envelope envelope;
-    sandbox_restore((struct sandbox *)sandbox, (struct sandbox *)snapshot, api_options(control)->cancel, &envelope);
+    sandbox_restore((struct sandbox *)sandbox, (struct sandbox *)snapshot, api_options(control), &envelope);
     return api_answer(&envelope);
 }
 

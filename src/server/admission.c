@@ -19,6 +19,8 @@ static const struct {
     [RESOURCE_SANDBOXES] = {"live sandboxes and snapshots", "close one, or raise cloche serve's --max-sandboxes"},
     [RESOURCE_BODIES] = {"large bodies at once", "try again shortly, or raise cloche serve's --max-body", true},
     [RESOURCE_REQUESTS] = {"requests at once", "try again shortly, or raise cloche serve's --max-connections"},
+    [RESOURCE_LONG_REQUESTS] = {"requests that wait on a sandbox",
+                                "close one, or raise cloche serve's --max-connections"},
     [RESOURCE_TENANTS] = {"tokens in use at once", "try again shortly, or use fewer tokens"},
 };
 
@@ -71,7 +73,19 @@ static bool refuse(const struct party *party, enum resource resource, uint64_t a
 
 static uint64_t need(const struct ticket *ticket)
 {
-    return ticket->memory - smaller(ticket->memory, ticket->paid ? *ticket->paid : 0);
+    return ticket->memory - smaller(ticket->memory, ticket->charge ? ticket->charge->now : 0);
+}
+
+static uint64_t need_beside_paused(const struct ticket *ticket)
+{
+    return ticket->memory - smaller(ticket->memory, ticket->charge ? ticket->charge->at_rest : 0);
+}
+
+static void recharge(struct party *party, struct memory_charge *charge, uint64_t wanted)
+{
+    uint64_t now = larger(charge->at_rest, charge->tickets ? larger(charge->now, wanted) : 0);
+    change(party, RESOURCE_MEMORY, charge->now, now);
+    charge->now = now;
 }
 
 /* A parked run keeps its memory for minutes, so a token or a tree that has one leaves the last room to others. */
@@ -85,25 +99,27 @@ static bool has_memory(const struct party *party, uint64_t amount)
 
 static bool can_start(const struct ticket *ticket)
 {
-    return !(ticket->is_turn_taken && *ticket->is_turn_taken) && fits(ticket->party, RESOURCE_JOBS, 1) &&
+    return (ticket->needs_no_slot || fits(ticket->party, RESOURCE_JOBS, 1)) &&
            (!need(ticket) || has_memory(ticket->party, need(ticket)));
 }
 
 static bool could_start(const struct ticket *ticket)
 {
-    return !need(ticket) || fits(ticket->party, RESOURCE_PAUSED, need(ticket));
+    return !need(ticket) || fits(ticket->party, RESOURCE_PAUSED, need_beside_paused(ticket));
 }
 
 static void start(struct ticket *ticket)
 {
     struct party *party = ticket->party;
     ticket->state = TICKET_RUNNING;
-    change(party, RESOURCE_JOBS, 0, 1);
-    ticket->charged = need(ticket);
-    change(party, RESOURCE_MEMORY, 0, ticket->charged);
+    change(party, RESOURCE_JOBS, 0, !ticket->needs_no_slot);
+    if (ticket->charge) {
+        ticket->charge->tickets++;
+        recharge(party, ticket->charge, ticket->memory);
+    } else {
+        change(party, RESOURCE_MEMORY, 0, ticket->memory);
+    }
     party->account.last_served = party->tree->account.last_served = ++party->admission->total.last_served;
-    if (ticket->is_turn_taken)
-        *ticket->is_turn_taken = true;
 }
 
 static bool goes_before(const struct party *one, const struct party *other)
@@ -117,7 +133,8 @@ static bool goes_before(const struct party *one, const struct party *other)
 
 static void unqueue(struct ticket *ticket)
 {
-    TAILQ_REMOVE(&ticket->party->admission->queue, ticket, link);
+    if (ticket->state == TICKET_QUEUED)
+        TAILQ_REMOVE(&ticket->party->admission->queue, ticket, link);
     change(ticket->party, RESOURCE_QUEUE, 1, 0);
     ticket->state = TICKET_OUT;
 }
@@ -125,7 +142,7 @@ static void unqueue(struct ticket *ticket)
 /* Afterwards nothing in the queue can start, so a newcomer that can is overtaking nobody. */
 static void dispatch(struct admission *admission)
 {
-    while (fits_server(admission, RESOURCE_JOBS, 1)) {
+    for (;;) {
         struct ticket *best = NULL;
         for (struct ticket *ticket = TAILQ_FIRST(&admission->queue); ticket; ticket = TAILQ_NEXT(ticket, link))
             if ((!best || goes_before(ticket->party, best->party)) && (can_start(ticket) || !could_start(ticket)))
@@ -185,10 +202,26 @@ void admission_adjust(struct party *party, enum resource resource, uint64_t befo
 {
     SCOPED_LOCK(&party->admission->lock);
     change(party, resource, before, after);
-    if (resource == RESOURCE_PAUSED)
-        change(party, RESOURCE_MEMORY, before, after);
-    if (resource == RESOURCE_PAUSED || resource == RESOURCE_MEMORY)
+    if (resource == RESOURCE_MEMORY)
         dispatch(party->admission);
+}
+
+void admission_charge(struct party *party, struct memory_charge *charge, uint64_t at_rest)
+{
+    SCOPED_LOCK(&party->admission->lock);
+    if (at_rest == charge->at_rest)
+        return;
+    change(party, RESOURCE_PAUSED, charge->at_rest, at_rest);
+    charge->at_rest = at_rest;
+    recharge(party, charge, 0);
+    dispatch(party->admission);
+}
+
+bool admission_hold_place(struct ticket *ticket, struct error *error)
+{
+    bool has_place = admission_take(ticket->party, RESOURCE_QUEUE, 1, error);
+    ticket->state = has_place ? TICKET_BEHIND : TICKET_OUT;
+    return has_place;
 }
 
 /* Starts the ticket, or queues it with a descriptor in `*wake`. */
@@ -196,12 +229,14 @@ static bool present(struct ticket *ticket, int *wake, struct error *error)
 {
     struct party *party = ticket->party;
     SCOPED_LOCK(&party->admission->lock);
+    if (ticket->state == TICKET_BEHIND)
+        unqueue(ticket);
     if (can_start(ticket)) {
         start(ticket);
         return true;
     }
     if (!could_start(ticket))
-        return refuse(party, RESOURCE_PAUSED, need(ticket), error);
+        return refuse(party, RESOURCE_PAUSED, need_beside_paused(ticket), error);
     if (!fits(party, RESOURCE_QUEUE, 1))
         return refuse(party, RESOURCE_QUEUE, 1, error);
     ticket->wake = *wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -225,14 +260,14 @@ bool admission_enter(struct ticket *ticket, int cancel, struct error *error)
         return fail(error, ERROR_CANCELLED, "the request was cancelled while it waited");
     }
     SCOPED_LOCK(&ticket->party->admission->lock);
-    return ticket->state == TICKET_RUNNING || refuse(ticket->party, RESOURCE_PAUSED, need(ticket), error);
+    return ticket->state == TICKET_RUNNING || refuse(ticket->party, RESOURCE_PAUSED, need_beside_paused(ticket), error);
 }
 
 void admission_park(struct ticket *ticket)
 {
     struct party *party = ticket->party;
     SCOPED_LOCK(&party->admission->lock);
-    if (ticket->state != TICKET_RUNNING || !fits(party, RESOURCE_QUEUE, 1))
+    if (ticket->state != TICKET_RUNNING || ticket->needs_no_slot || !fits(party, RESOURCE_QUEUE, 1))
         return;
     ticket->state = TICKET_PARKED;
     change(party, RESOURCE_JOBS, 1, 0);
@@ -245,15 +280,18 @@ void admission_leave(struct ticket *ticket)
 {
     struct party *party = ticket->party;
     SCOPED_LOCK(&party->admission->lock);
-    if (ticket->state == TICKET_QUEUED)
+    if (ticket->state == TICKET_BEHIND || ticket->state == TICKET_QUEUED)
         unqueue(ticket);
     if (ticket->state == TICKET_OUT)
         return;
-    change(party, ticket->state == TICKET_RUNNING ? RESOURCE_JOBS : RESOURCE_QUEUE, 1, 0);
+    change(party, ticket->state == TICKET_RUNNING ? RESOURCE_JOBS : RESOURCE_QUEUE, !ticket->needs_no_slot, 0);
     change(party, RESOURCE_PARKED, ticket->state == TICKET_PARKED, 0);
-    change(party, RESOURCE_MEMORY, ticket->charged, 0);
-    if (ticket->is_turn_taken)
-        *ticket->is_turn_taken = false;
+    if (ticket->charge) {
+        ticket->charge->tickets--;
+        recharge(party, ticket->charge, 0);
+    } else {
+        change(party, RESOURCE_MEMORY, ticket->memory, 0);
+    }
     ticket->state = TICKET_OUT;
     dispatch(party->admission);
 }

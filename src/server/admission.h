@@ -17,6 +17,7 @@ enum resource {
     RESOURCE_SANDBOXES,
     RESOURCE_BODIES,
     RESOURCE_REQUESTS,
+    RESOURCE_LONG_REQUESTS, /* the part of those that last for as long as their clients like */
     RESOURCE_TENANTS,
     RESOURCE_COUNT,
 };
@@ -39,20 +40,27 @@ struct party {
     struct account account;
 };
 
-/* One piece of work's claim to a job slot. The caller sets the first four members and zeroes the rest. */
+/* A live sandbox's memory. It is charged once, however many operations are under way in it. */
+struct memory_charge {
+    uint64_t at_rest; /* between operations */
+    uint64_t now;     /* the most that any of those under way has needed, if that is more */
+    size_t tickets;
+};
+
+/* One piece of work's claim to a job slot and to memory. The caller sets the first four members and zeroes the rest. */
 struct ticket {
     struct party *party;
     uint64_t memory;
-    const _Atomic uint64_t *paid; /* how much of that is charged already; may be NULL */
-    bool *is_turn_taken;          /* shared by tickets that must go one at a time; may be NULL */
+    struct memory_charge *charge; /* the sandbox's, if `memory` is for the whole of one; else NULL */
+    bool needs_no_slot;           /* it only moves bytes, at its client's pace */
 
     enum {
         TICKET_OUT,
+        TICKET_BEHIND, /* it waits for its sandbox, and has only a place in the queue */
         TICKET_QUEUED,
         TICKET_RUNNING,
         TICKET_PARKED
     } state;
-    uint64_t charged;
     int wake;
     TAILQ_ENTRY(ticket) link;
 };
@@ -80,7 +88,13 @@ MUST_CHECK bool admission_take(struct party *party, enum resource resource, uint
 /* Replaces one amount with another, whatever the caps: to give back, or to count what is there already. */
 void admission_adjust(struct party *party, enum resource resource, uint64_t before, uint64_t after);
 
-/* Waits for a slot, the memory and the turn. `busy` if the queue is full, or if the memory would not fit even with
+/* Sets what a sandbox takes between operations, whatever the caps. */
+void admission_charge(struct party *party, struct memory_charge *charge, uint64_t at_rest);
+
+/* Takes a place in the queue for work that must first wait for its sandbox. `busy` if there is none. */
+MUST_CHECK bool admission_hold_place(struct ticket *ticket, struct error *error);
+
+/* Waits for a slot and the memory. `busy` if the queue is full, or if the memory would not fit even with
  * nothing else running. */
 MUST_CHECK bool admission_enter(struct ticket *ticket, int cancel, struct error *error);
 

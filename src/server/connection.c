@@ -80,7 +80,7 @@ static void drop(struct connection *connection)
 {
     struct loop *loop = connection->loop;
     if (has_just_made(connection) && was_reset(&connection->peer))
-        sandboxes_abandon(&loop->server->sandboxes, connection->peer.made.id);
+        registry_abandon(&loop->server->registry, connection->peer.made.id);
     TAILQ_REMOVE(&loop->waiting, connection, link);
     if (connection->readable)
         event_free(connection->readable);

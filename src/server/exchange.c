@@ -137,16 +137,25 @@ void exchange_write_head(struct exchange *exchange, struct buffer *out, int stat
     buffer_append_text(out, "X-Content-Type-Options: nosniff\r\n\r\n");
 }
 
-void exchange_leave_box(struct exchange *exchange)
+bool exchange_count_as_long(struct exchange *exchange, struct error *error)
 {
-    if (exchange->box)
-        box_leave(exchange->box, &exchange->box_cancel_link);
-    exchange->box = NULL;
+    exchange->is_long = exchange->is_long || admission_take(&exchange->tenant->party, RESOURCE_LONG_REQUESTS, 1, error);
+    return exchange->is_long;
+}
+
+void exchange_leave_sandbox(struct exchange *exchange)
+{
+    if (exchange->is_long)
+        admission_adjust(&exchange->tenant->party, RESOURCE_LONG_REQUESTS, 1, 0);
+    if (exchange->entry)
+        registry_leave(exchange->entry, &exchange->entry_user);
+    exchange->is_long = false;
+    exchange->entry = NULL;
 }
 
 bool exchange_answer(struct exchange *exchange, int status, const char *type, struct slice body)
 {
-    exchange_leave_box(exchange);
+    exchange_leave_sandbox(exchange);
     struct message *message = &exchange->peer->message;
     SCOPED_BUFFER struct buffer head = {0};
     char framing[48] = "";

@@ -33,8 +33,8 @@ struct exchange {
     const struct sign_in *sign_in; /* the operator's, on a route of the console's that needs it */
     bool is_visitor;               /* it has no tenant, but one of the console's places, so it is waited for */
     bool may_be_cached;            /* if the client asks each time whether it has changed */
-    struct box *box;               /* on a route beneath a sandbox */
-    struct cancel_link box_cancel_link;
+    struct registry_entry *entry;  /* on a route beneath a sandbox */
+    struct cancel_link entry_user;
     struct buffer headers; /* more for the answer, each with its line end */
     struct slice body;
     uint64_t held; /* of RESOURCE_BODIES */
@@ -42,6 +42,7 @@ struct exchange {
     bool is_answered;
     bool is_ending;  /* what is being sent is the last of the answer */
     bool is_counted; /* among its tenant's requests at once */
+    bool is_long;    /* and among those that wait */
 };
 
 /* Reads a body of at most `limit` bytes. */
@@ -52,9 +53,13 @@ MUST_CHECK bool exchange_hold(struct exchange *exchange, uint64_t size, struct e
 
 void exchange_set_counted(struct exchange *exchange, bool is_counted);
 
+/* Counts it as a request that lasts for as long as its client likes: a long poll, a watch or a tunnel. These take no
+ * slot. Beyond half of the connections it is `busy`, so that there is room for a request that would end them. */
+MUST_CHECK bool exchange_count_as_long(struct exchange *exchange, struct error *error);
+
 /* Unties the request from its sandbox, if it has one. The end of an answer does so first, so that a client who has read
  * it and closes the sandbox finds its room free. */
-void exchange_leave_box(struct exchange *exchange);
+void exchange_leave_sandbox(struct exchange *exchange);
 
 /* Each returns true, so that a handler can end with it. */
 bool exchange_answer(struct exchange *exchange, int status, const char *type, struct slice body);

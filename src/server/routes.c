@@ -131,11 +131,11 @@ static bool authenticate(struct exchange *exchange, bool is_checked_later, struc
 bool routes_enter_sandbox(struct exchange *exchange, struct error *error)
 {
     struct server *server = exchange->server;
-    exchange->box = sandboxes_enter(&server->sandboxes, &exchange->tenant->token, exchange->parameters[0], false,
-                                    &exchange->box_cancel_link, error);
-    if (!exchange->box)
+    exchange->entry = registry_enter(&server->registry, &exchange->tenant->token, exchange->parameters[0], false,
+                                     &exchange->entry_user, error);
+    if (!exchange->entry)
         return false;
-    const struct tenant *owner = exchange->box->owner;
+    const struct tenant *owner = exchange->entry->owner;
     if (owner == exchange->tenant || token_check(server->supervisor->ledger, owner->token.id, error))
         return true;
     return error->type == ERROR_UNAUTHORIZED &&
@@ -184,7 +184,7 @@ static void refuse(struct exchange *exchange, const struct route *route, struct 
 bool routes_serve(struct server *server, struct peer *peer)
 {
     struct exchange exchange = {server, peer, .cancel_link = {&peer->cancellation},
-                                .box_cancel_link = {&peer->cancellation}};
+                                .entry_user = {&peer->cancellation}};
     struct error error = {0};
     const struct route *route = find_route(&exchange);
     if (!route && console_is_meant(&exchange))
@@ -196,7 +196,7 @@ bool routes_serve(struct server *server, struct peer *peer)
     buffer_free(&exchange.headers);
     if (!exchange.tenant)
         return false;
-    exchange_leave_box(&exchange);
+    exchange_leave_sandbox(&exchange);
     if (exchange.held)
         admission_adjust(&exchange.tenant->party, RESOURCE_BODIES, exchange.held, 0);
     exchange_set_counted(&exchange, false);

@@ -64,7 +64,7 @@ bool serve_revoke(struct exchange *exchange, struct error *error)
         !token_revoke(server->supervisor->ledger, tenant_token(exchange->tenant), id, &count, error))
         return false;
     tenants_check(&server->tenants);
-    sandboxes_sweep(&server->sandboxes, false);
+    registry_sweep(&server->registry, false);
     SCOPED_BUFFER struct buffer json = {0};
     buffer_format(&json, "{\"revoked\":%zu}", (size_t)count);
     return exchange_answer_json(exchange, HTTP_STATUS_OK, &json);

@@ -8,8 +8,7 @@ bool serve_run(struct exchange *exchange, struct error *error)
 {
     struct tenant *tenant = exchange->tenant;
     struct work work;
-    struct ticket ticket = {.memory = work_weigh(exchange, tenant, tenant_ceiling(tenant))};
-    if (!work_begin(&work, exchange, tenant, ticket, error))
+    if (!work_begin(&work, exchange, work_weigh(exchange, tenant), error))
         return false;
     struct envelope envelope;
     work_allow_stream(&work);
@@ -21,8 +20,8 @@ bool serve_compile(struct exchange *exchange, struct error *error)
 {
     struct tenant *tenant = exchange->tenant;
     struct work work;
-    struct ticket ticket = {.memory = work_weigh(exchange, tenant, tenant_ceiling(tenant))};
-    return work_begin(&work, exchange, tenant, ticket, error) && work_compile(&work, &tenant->supervisor, error);
+    return work_begin(&work, exchange, work_weigh(exchange, tenant), error) &&
+           work_compile(&work, &tenant->supervisor, error);
 }
 
 static bool serve_record(struct exchange *exchange, typeof(run_entry_find_envelope) *find, struct error *error)
@@ -48,7 +47,7 @@ bool serve_receipt(struct exchange *exchange, struct error *error)
 bool serve_freeze(struct exchange *exchange, struct error *error)
 {
     struct work work;
-    if (!work_begin(&work, exchange, exchange->tenant, (struct ticket){0}, error))
+    if (!work_begin(&work, exchange, 0, error))
         return false;
     SCOPED_BUFFER struct buffer json = {0};
     bool is_made = plan_freeze(&exchange->tenant->supervisor, exchange->body, &work.options, &json, error);
@@ -81,8 +80,7 @@ bool serve_attempt(struct exchange *exchange, struct error *error)
 {
     struct tenant *tenant = exchange->tenant;
     struct work work;
-    struct ticket ticket = {.memory = tenant_ceiling(tenant)->ram + tenant_ceiling(tenant)->disk};
-    if (!work_begin(&work, exchange, tenant, ticket, error))
+    if (!work_begin(&work, exchange, tenant_ceiling(tenant)->ram + tenant_ceiling(tenant)->disk, error))
         return false;
     SCOPED_BUFFER struct buffer json = {0};
     work_allow_stream(&work);

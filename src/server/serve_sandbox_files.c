@@ -36,8 +36,9 @@ static bool visit(struct exchange *exchange, enum control_kind kind, struct erro
     SCOPED_FREE char *path = decode_path(exchange->parameters[1], error);
     SCOPED_ENVELOPE struct envelope envelope = {0};
     SCOPED_BUFFER struct buffer data = {0};
-    if (!path || !exchange_visit_box(exchange, kind, path, exchange->body, &data, &envelope, error))
+    if (!path)
         return false;
+    exchange_visit_sandbox(exchange, kind, path, exchange->body, &data, &envelope);
     if (envelope.written.length)
         buffer_format(&exchange->headers, "Cloche-Run-Id: %s\r\n", envelope.run_id);
     if (envelope.outcome.failure.type)

@@ -3,38 +3,31 @@
 
 #include "server/routes.h"
 
-static uint64_t overhead_of(const struct box *box)
+static bool take_room(struct exchange *exchange, struct tenant *owner, struct error *error)
 {
-    return BOX_OVERHEAD + (box ? box->family->settings_size : 0);
+    return admission_take(&owner->party, RESOURCE_SANDBOXES, 1, error) ||
+           (registry_free_abandoned(&exchange->server->registry, owner) &&
+            admission_take(&owner->party, RESOURCE_SANDBOXES, 1, error));
 }
 
-/* With `is_in_all`, `memory` includes what the sandbox holds when its turn comes. */
-static bool begin_in(struct work *work, struct exchange *exchange, struct box *box, uint64_t memory, bool is_in_all,
-                     struct error *error)
+/* Ends the work that has made `sandbox`, and registers that. If it is NULL the room is given back. */
+static struct registry_entry *finish_making(struct work *work, struct tenant *owner, struct sandbox *sandbox,
+                                            struct cancel_link *user, struct error *error)
 {
-    struct ticket ticket = {.memory = memory,
-                            .paid = is_in_all ? &box->held : NULL,
-                            .is_turn_taken =
-                                box->family->shares_turn ? &box->family->is_turn_taken : &box->is_turn_taken};
-    return work_begin(work, exchange, box->owner, ticket, error);
-}
-
-/* Registers what has just been made, and ends the work that made it. */
-static bool finish_making(struct work *work, struct box *box, struct cancel_link *cancel_link, uint64_t held,
-                          struct error *error)
-{
-    if (box)
-        box_settle(box, STATE_KEPT, held);
+    struct registry_entry *entry =
+        sandbox ? registry_add(&work->exchange->server->registry, owner, sandbox, user) : NULL;
     work_end(work);
-    if (!box)
-        return fail_no_memory(error);
-    if (!wait_is_cancelled(work->options.cancel))
-        return true;
-    /* Nobody would know its id. */
-    SCOPED_ENVELOPE struct envelope closing;
-    box_close(box, cancel_link, &closing);
-    box_leave(box, cancel_link);
-    return fail(error, ERROR_CANCELLED, "the request was cancelled");
+    if (!sandbox) {
+        admission_adjust(&owner->party, RESOURCE_SANDBOXES, 1, 0);
+    } else if (!entry) {
+        fail_no_memory(error);
+    } else if (wait_is_cancelled(work->options.cancel)) {
+        /* Nobody would know its id. */
+        registry_discard(entry, user);
+        fail(error, ERROR_CANCELLED, "the request was cancelled");
+        return NULL;
+    }
+    return entry;
 }
 
 /* A proxy reads every answer, and may reset its own connections as a matter of course. */
@@ -45,78 +38,86 @@ static bool may_be_proxied(const struct exchange *exchange)
            message_header(message, "Forwarded").data || message_header(message, "X-Forwarded-For").data;
 }
 
-bool exchange_answer_made(struct exchange *exchange, struct box *box, struct cancel_link *cancel_link,
+bool exchange_answer_made(struct exchange *exchange, struct registry_entry *entry, struct cancel_link *user,
                           const struct buffer *json)
 {
     struct peer *peer = exchange->peer;
     struct made made = {.at = clock_now()};
-    memcpy(made.id, sandbox_id(box->live), sizeof made.id);
-    box_leave(box, cancel_link);
+    memcpy(made.id, sandbox_id(entry->sandbox), sizeof made.id);
+    registry_leave(entry, user);
     exchange_answer_json(exchange, HTTP_STATUS_CREATED, json);
     if (json->failed || peer->is_broken)
-        sandboxes_abandon(&exchange->server->sandboxes, made.id);
+        registry_abandon(&exchange->server->registry, made.id);
     else if (!may_be_proxied(exchange))
         peer->made = made;
     return true;
 }
 
-static bool answer_made(struct exchange *exchange, struct box *box, struct cancel_link *cancel_link)
+static void describe(const struct sandbox *sandbox, struct buffer *out)
+{
+    buffer_format(out, "{\"sandbox_id\":\"%s\",\"language\":\"%s\",\"engine\":\"%s\",\"state\":\"%s\"",
+                  sandbox_id(sandbox), language_name(sandbox_language(sandbox)), sandbox_engine(sandbox)->name,
+                  sandbox_state(sandbox) == SANDBOX_WHOLE ? "kept" : "lost");
+    json_next(out, "idle_timeout_ms");
+    buffer_append_number(out, sandbox_settings(sandbox)->idle_timeout / MILLISECOND);
+    buffer_append_byte(out, '}');
+}
+
+static bool answer_made(struct exchange *exchange, struct registry_entry *entry, struct cancel_link *user)
 {
     SCOPED_BUFFER struct buffer json = {0};
-    if (box->is_snapshot)
-        buffer_format(&json, "{\"snapshot_id\":\"%s\"}", sandbox_id(box->live));
+    if (sandbox_is_snapshot(entry->sandbox))
+        buffer_format(&json, "{\"snapshot_id\":\"%s\"}", sandbox_id(entry->sandbox));
     else
-        box_describe(box, &json);
-    return exchange_answer_made(exchange, box, cancel_link, &json);
+        describe(entry->sandbox, &json);
+    return exchange_answer_made(exchange, entry, user, &json);
 }
 
-static bool take_room(struct exchange *exchange, struct tenant *owner, struct error *error)
-{
-    return admission_take(&owner->party, RESOURCE_SANDBOXES, 1, error) ||
-           (sandboxes_free_abandoned(&exchange->server->sandboxes, owner) &&
-            admission_take(&owner->party, RESOURCE_SANDBOXES, 1, error));
-}
-
-static bool give_up(struct tenant *owner)
-{
-    admission_adjust(&owner->party, RESOURCE_SANDBOXES, 1, 0);
-    return false;
-}
-
-bool exchange_open_box(struct exchange *exchange, struct box **box, struct cancel_link *cancel_link,
-                       struct error *error)
+struct registry_entry *exchange_open_sandbox(struct exchange *exchange, struct cancel_link *user, struct error *error)
 {
     struct tenant *owner = exchange->tenant;
     struct work work;
-    uint64_t memory = work_weigh(exchange, owner, tenant_ceiling(owner)) + BOX_OVERHEAD;
+    struct sandbox *sandbox = NULL;
+    SCOPED_ENVELOPE struct envelope envelope = {0};
+    uint64_t memory = work_weigh(exchange, owner) + SANDBOX_OVERHEAD;
     if (!take_room(exchange, owner, error))
-        return false;
-    if (!work_begin(&work, exchange, owner, (struct ticket){.memory = memory}, error))
-        return give_up(owner);
-    SCOPED_ENVELOPE struct envelope envelope;
-    struct sandbox *live = sandbox_open(&owner->supervisor, exchange->body, &work.options, &envelope);
-    if (!live) {
-        work_end(&work);
+        return NULL;
+    if (work_begin(&work, exchange, memory, error) &&
+        !(sandbox = sandbox_open(&owner->supervisor, exchange->body, &work.options, &envelope)))
         fail_as(&envelope, error);
-        return give_up(owner);
-    }
-    *box = sandboxes_add(&exchange->server->sandboxes, owner, live, NULL, false, &envelope, cancel_link);
-    return finish_making(&work, *box, cancel_link, envelope.held + overhead_of(*box), error);
+    return finish_making(&work, owner, sandbox, user, error);
 }
 
 bool serve_open(struct exchange *exchange, struct error *error)
 {
-    struct box *box = NULL;
-    struct cancel_link cancel_link = {&exchange->peer->cancellation};
+    struct cancel_link user = {&exchange->peer->cancellation};
     exchange->body = exchange->body.length ? exchange->body : slice_of("{}");
-    return exchange_open_box(exchange, &box, &cancel_link, error) && answer_made(exchange, box, &cancel_link);
+    struct registry_entry *entry = exchange_open_sandbox(exchange, &user, error);
+    return entry && answer_made(exchange, entry, &user);
+}
+
+struct listing {
+    const struct token *token;
+    struct buffer *out;
+};
+
+static void list_if_seen(struct registry_entry *entry, void *context)
+{
+    const struct listing *listing = context;
+    if (registry_lists(entry, listing->token)) {
+        json_next(listing->out, NULL);
+        describe(entry->sandbox, listing->out);
+    }
 }
 
 bool serve_sandboxes(struct exchange *exchange, struct error *error)
 {
     (void)error;
     SCOPED_BUFFER struct buffer json = {0};
-    sandboxes_list(&exchange->server->sandboxes, &exchange->tenant->token, &json);
+    buffer_append_text(&json, "{\"sandboxes\":[");
+    registry_visit(&exchange->server->registry, false, list_if_seen,
+                   &(struct listing){&exchange->tenant->token, &json});
+    buffer_append_text(&json, "]}");
     return exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
 }
 
@@ -124,48 +125,33 @@ bool serve_sandbox(struct exchange *exchange, struct error *error)
 {
     (void)error;
     SCOPED_BUFFER struct buffer json = {0};
-    box_describe(exchange->box, &json);
+    describe(exchange->entry->sandbox, &json);
     return exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
 }
 
-void exchange_close_box(struct exchange *exchange, struct envelope *envelope)
+void exchange_close_sandbox(struct exchange *exchange, struct envelope *envelope)
 {
-    box_close(exchange->box, &exchange->box_cancel_link, envelope);
+    registry_close(exchange->entry, &exchange->entry_user, envelope);
     /* Its room, and that of its snapshots, is free by the time the client hears. */
-    exchange_leave_box(exchange);
-    sandboxes_sweep(&exchange->server->sandboxes, false);
-    sandboxes_reap(&exchange->server->sandboxes);
+    exchange_leave_sandbox(exchange);
+    registry_reap(&exchange->server->registry);
 }
 
 bool serve_close(struct exchange *exchange, struct error *error)
 {
     (void)error;
     SCOPED_ENVELOPE struct envelope envelope;
-    exchange_close_box(exchange, &envelope);
+    exchange_close_sandbox(exchange, &envelope);
     return exchange_answer_envelope(exchange, &envelope);
-}
-
-bool work_begin_call(struct work *work, struct exchange *exchange, struct box *box, struct error *error)
-{
-    const struct limits *settings = &box->family->limits;
-    uint64_t most = larger(work_weigh(exchange, box->owner, settings), settings->disk) + overhead_of(box);
-    return begin_in(work, exchange, box, most, true, error);
-}
-
-void work_call(struct work *work, struct box *box, bool is_exec, struct envelope *envelope)
-{
-    sandbox_run(box->live, work->exchange->body, is_exec, &work->options, envelope);
-    box_settle(box, envelope->outcome.state, envelope->outcome.ended ? envelope->held + overhead_of(box) : box->held);
 }
 
 static bool call(struct exchange *exchange, bool is_exec, struct error *error)
 {
     struct work work;
-    if (!work_begin_call(&work, exchange, exchange->box, error))
-        return false;
     struct envelope envelope;
+    work_prepare_call(&work, exchange, exchange->entry);
     work_allow_stream(&work);
-    work_call(&work, exchange->box, is_exec, &envelope);
+    sandbox_run(exchange->entry->sandbox, exchange->body, is_exec, &work.options, &envelope);
     return work_answer(&work, &envelope, error);
 }
 
@@ -190,24 +176,18 @@ static bool check_empty(const struct exchange *exchange, struct error *error)
 
 static bool copy(struct exchange *exchange, bool as_snapshot, struct error *error)
 {
-    struct box *source = exchange->box;
-    struct tenant *owner = source->owner;
-    struct work work;
-    if (!check_empty(exchange, error) || !take_room(exchange, owner, error))
+    struct registry_entry *source = exchange->entry;
+    if (!check_empty(exchange, error) || !take_room(exchange, source->owner, error))
         return false;
-    if (!begin_in(&work, exchange, source, source->held, false, error))
-        return give_up(owner);
+    struct work work;
     SCOPED_ENVELOPE struct envelope envelope;
-    struct sandbox *live = sandbox_copy(source->live, as_snapshot, work.options.cancel, &envelope);
-    box_settle(source, envelope.outcome.state, source->held);
-    if (!live) {
-        work_end(&work);
+    work_prepare(&work, exchange, source, (struct ticket){.memory = sandbox_memory(source->sandbox)});
+    struct sandbox *sandbox = sandbox_copy(source->sandbox, as_snapshot, &work.options, &envelope);
+    if (!sandbox)
         fail_as(&envelope, error);
-        return give_up(owner);
-    }
-    struct cancel_link cancel_link = {&exchange->peer->cancellation};
-    struct box *box = sandboxes_add(&exchange->server->sandboxes, owner, live, source, as_snapshot, NULL, &cancel_link);
-    return finish_making(&work, box, &cancel_link, source->held, error) && answer_made(exchange, box, &cancel_link);
+    struct cancel_link user = {&exchange->peer->cancellation};
+    struct registry_entry *entry = finish_making(&work, source->owner, sandbox, &user, error);
+    return entry && answer_made(exchange, entry, &user);
 }
 
 bool serve_snapshot(struct exchange *exchange, struct error *error)
@@ -220,45 +200,21 @@ bool serve_fork(struct exchange *exchange, struct error *error)
     return copy(exchange, false, error);
 }
 
+static struct registry_entry *enter_snapshot(struct exchange *exchange, struct slice id, struct cancel_link *user,
+                                             struct error *error)
+{
+    *user = (struct cancel_link){&exchange->peer->cancellation};
+    return registry_enter(&exchange->server->registry, &exchange->tenant->token, id, true, user, error);
+}
+
 bool serve_forget(struct exchange *exchange, struct error *error)
 {
-    struct cancel_link cancel_link = {&exchange->peer->cancellation};
-    struct box *snapshot = sandboxes_enter(&exchange->server->sandboxes, &exchange->tenant->token,
-                                           exchange->parameters[0], true, &cancel_link, error);
+    struct cancel_link user;
+    struct registry_entry *snapshot = enter_snapshot(exchange, exchange->parameters[0], &user, error);
     if (!snapshot)
         return false;
-    SCOPED_ENVELOPE struct envelope envelope;
-    box_close(snapshot, &cancel_link, &envelope);
-    box_leave(snapshot, &cancel_link);
+    registry_discard(snapshot, &user);
     return exchange_answer(exchange, HTTP_STATUS_NO_CONTENT, NULL, (struct slice){0});
-}
-
-static struct box *enter_snapshot(struct exchange *exchange, struct slice id, struct cancel_link *cancel_link,
-                                  struct error *error)
-{
-    const struct box *box = exchange->box;
-    struct box *snapshot =
-        sandboxes_enter(&exchange->server->sandboxes, &exchange->tenant->token, id, true, cancel_link, error);
-    if (!snapshot || snapshot->family == box->family)
-        return snapshot;
-    box_leave(snapshot, cancel_link);
-    fail(error, ERROR_INVALID_REQUEST, "the snapshot is of another sandbox, which may have other grants");
-    return NULL;
-}
-
-static bool restore(struct exchange *exchange, struct box *snapshot, struct error *error)
-{
-    struct box *box = exchange->box;
-    struct work work;
-    uint64_t held = snapshot->held;
-    if (!begin_in(&work, exchange, box, held, true, error))
-        return false;
-    SCOPED_ENVELOPE struct envelope envelope;
-    sandbox_restore(box->live, snapshot->live, work.options.cancel, &envelope);
-    bool is_restored = !envelope.outcome.failure.type;
-    box_settle(box, envelope.outcome.state, is_restored ? held : box->held);
-    work_end(&work);
-    return is_restored ? exchange_answer_envelope(exchange, &envelope) : fail_as(&envelope, error);
 }
 
 bool serve_restore(struct exchange *exchange, struct error *error)
@@ -269,28 +225,29 @@ bool serve_restore(struct exchange *exchange, struct error *error)
         return false;
     if (yyjson_obj_size(root) != 1 || !yyjson_is_str(yyjson_obj_get(root, "snapshot_id")))
         return fail(error, ERROR_INVALID_REQUEST, "the body must be {\"snapshot_id\": \"...\"}");
-    struct cancel_link second = {&exchange->peer->cancellation};
-    struct box *snapshot = enter_snapshot(exchange, json_member(root, "snapshot_id"), &second, error);
+    struct cancel_link user;
+    struct registry_entry *entry = exchange->entry;
+    struct registry_entry *snapshot = enter_snapshot(exchange, json_member(root, "snapshot_id"), &user, error);
     if (!snapshot)
         return false;
-    bool is_restored = restore(exchange, snapshot, error);
-    box_leave(snapshot, &second);
-    return is_restored;
+    struct work work;
+    SCOPED_ENVELOPE struct envelope envelope;
+    work_prepare(&work, exchange, entry,
+                 (struct ticket){.memory = sandbox_memory(snapshot->sandbox), .charge = &entry->charge});
+    sandbox_restore(entry->sandbox, snapshot->sandbox, &work.options, &envelope);
+    work_end(&work);
+    registry_leave(snapshot, &user);
+    return envelope.outcome.failure.type ? fail_as(&envelope, error) : exchange_answer_envelope(exchange, &envelope);
 }
 
-bool exchange_visit_box(struct exchange *exchange, enum control_kind kind, const char *path, struct slice written,
-                        struct buffer *data, struct envelope *envelope, struct error *error)
+void exchange_visit_sandbox(struct exchange *exchange, enum control_kind kind, const char *path, struct slice written,
+                            struct buffer *data, struct envelope *envelope)
 {
-    struct box *box = exchange->box;
+    struct sandbox *sandbox = exchange->entry->sandbox;
     struct work work;
-    uint64_t disk = box->family->limits.disk;
-    uint64_t added = smaller(written.length, disk);
-    if (!begin_in(&work, exchange, box, added, false, error))
-        return false;
-    sandbox_visit(box->live, kind, path, written, data, work.options.cancel, envelope);
-    /* A file may have replaced another. The next call measures. */
-    box_settle(box, envelope->outcome.state,
-               smaller(box->held + added, tenant_ceiling(box->owner)->ram + disk + overhead_of(box)));
+    uint64_t added = smaller(written.length, sandbox_settings(sandbox)->limits.disk);
+    work_prepare(&work, exchange, exchange->entry, (struct ticket){.memory = added});
+    sandbox_visit(sandbox, kind, path, written, data, &work.options, envelope);
+    sandbox_count_written(sandbox, work.is_admitted ? added : 0);
     work_end(&work);
-    return true;
 }

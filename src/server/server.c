@@ -12,12 +12,12 @@
 static void check_tokens(struct server *server)
 {
     tenants_check(&server->tenants);
-    sandboxes_sweep(&server->sandboxes, false);
+    registry_sweep(&server->registry, false);
 }
 
 static void reap(struct server *server)
 {
-    sandboxes_reap(&server->sandboxes);
+    registry_reap(&server->registry);
     tenants_reap(&server->tenants, false);
 }
 
@@ -90,6 +90,7 @@ bool server_run(struct supervisor *supervisor, struct listener *listener, const 
         [RESOURCE_SANDBOXES] = settings->max_sandboxes,
         [RESOURCE_BODIES] = larger(settings->max_body, 32 * MEGABYTE) * larger(2, 100 / settings->share + 1),
         [RESOURCE_REQUESTS] = settings->max_connections,
+        [RESOURCE_LONG_REQUESTS] = larger(settings->max_connections / 2, 1),
         [RESOURCE_TENANTS] = MAX_TENANTS,
     };
     server->settings = *settings;
@@ -101,15 +102,15 @@ bool server_run(struct supervisor *supervisor, struct listener *listener, const 
     console_init(&server->console);
     activity_init(supervisor->activity = &server->activity);
     tenants_init(&server->tenants, supervisor, &server->admission);
-    sandboxes_init(&server->sandboxes);
+    registry_init(&server->registry, settings->warn);
     for (size_t name = 0; name < ENGINE_COUNT; name++)
         if (supervisor->engines[name] && supervisor->engines[name]->claim)
             supervisor->engines[name]->claim(supervisor->engine_states[name]);
 
     bool served = serve_with_chores(server, cancel, error);
     listener_close(listener);
-    sandboxes_sweep(&server->sandboxes, true);
-    sandboxes_reap(&server->sandboxes);
+    registry_sweep(&server->registry, true);
+    registry_reap(&server->registry);
     tenants_reap(&server->tenants, true);
     activity_free(&server->activity);
     supervisor->activity = NULL;

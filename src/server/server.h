@@ -6,7 +6,7 @@
 #include "server/listener.h"
 #include "server/mcp/job_table.h"
 #include "server/metrics.h"
-#include "server/sandboxes.h"
+#include "server/registry.h"
 #include "supervisor/activity.h"
 
 struct server_settings {
@@ -29,7 +29,7 @@ struct server {
     struct listener *listener;
     struct admission admission;
     struct tenants tenants;
-    struct sandboxes sandboxes;
+    struct registry registry;
     struct mcp_job_table job_table;
     struct console console;
     struct activity activity;

@@ -111,7 +111,7 @@ void stream_quieten(struct stream *stream)
 static void flush_last(struct stream *stream, const struct buffer *last)
 {
     struct party *party = &stream->exchange->tenant->party;
-    exchange_leave_box(stream->exchange);
+    exchange_leave_sandbox(stream->exchange);
     buffer_append_text(&stream->unsent, is_chunked(stream) ? "0\r\n\r\n" : "");
     stream->unsent.failed |= last->failed;
     admission_adjust(party, RESOURCE_MEMORY, 0, last->length);

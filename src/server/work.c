@@ -12,7 +12,7 @@ static uint64_t size_asked(yyjson_val *request, const char *field, uint64_t othe
 }
 
 /* A body that cannot be read here gets the most that it could ask for, and its refusal later. */
-uint64_t work_weigh(struct exchange *exchange, const struct tenant *owner, const struct limits *defaults)
+static struct limits limits_asked(struct exchange *exchange, const struct tenant *owner, const struct limits *defaults)
 {
     const struct limits *ceiling = tenant_ceiling(owner);
     struct error error;
@@ -22,12 +22,18 @@ uint64_t work_weigh(struct exchange *exchange, const struct tenant *owner, const
     yyjson_doc *document = json_parse(exchange->body, "the request", &error);
     yyjson_val *request = yyjson_doc_get_root(document);
     defaults = document ? defaults : ceiling;
-    uint64_t memory = size_asked(request, "ram", defaults->ram, ceiling->ram) +
-                      size_asked(request, "disk", defaults->disk, ceiling->disk);
+    struct limits limits = {.ram = size_asked(request, "ram", defaults->ram, ceiling->ram),
+                            .disk = size_asked(request, "disk", defaults->disk, ceiling->disk)};
     json_free(&document);
     if (exchange->held)
         pthread_mutex_unlock(&exchange->server->weighing_lock);
-    return memory;
+    return limits;
+}
+
+uint64_t work_weigh(struct exchange *exchange, const struct tenant *owner)
+{
+    struct limits limits = limits_asked(exchange, owner, tenant_ceiling(owner));
+    return limits.ram + limits.disk;
 }
 
 static void on_output(void *context, int number, const char *bytes, size_t length)
@@ -49,10 +55,31 @@ static void on_waiting(void *context, const struct approval_request *approval)
         stream_send(&work->stream, "approval", buffer_slice(&json));
 }
 
-bool work_begin(struct work *work, struct exchange *exchange, struct tenant *owner, struct ticket ticket,
-                struct error *error)
+static bool on_wait(struct admission_hooks *hooks, struct error *error)
 {
-    *work = (struct work){exchange, ticket};
+    struct work *work = (struct work *)((char *)hooks - offsetof(struct work, hooks));
+    return work->is_admitted || admission_hold_place(&work->ticket, error);
+}
+
+static bool admit(struct work *work, struct error *error)
+{
+    if (work->is_admitted)
+        return true;
+    work->is_admitted = admission_enter(&work->ticket, work->options.cancel, error);
+    work->start = clock_now();
+    if (work->is_admitted && work->on_admitted)
+        work->on_admitted(work);
+    return work->is_admitted;
+}
+
+static bool on_turn(struct admission_hooks *hooks, struct error *error)
+{
+    return admit((struct work *)((char *)hooks - offsetof(struct work, hooks)), error);
+}
+
+static void work_init(struct work *work, struct exchange *exchange, struct tenant *owner, struct ticket ticket)
+{
+    *work = (struct work){exchange, ticket, .hooks = {on_wait, on_turn}};
     work->ticket.party = &owner->party;
     work->options = (struct run_options){.cancel = exchange->peer->cancel,
                                          .context = work,
@@ -60,9 +87,26 @@ bool work_begin(struct work *work, struct exchange *exchange, struct tenant *own
                                          .token = tenant_token(owner),
                                          .is_from_console = exchange->sign_in,
                                          .on_waiting = on_waiting};
-    bool is_in = admission_enter(&work->ticket, work->options.cancel, error);
-    work->start = clock_now();
-    return is_in;
+}
+
+bool work_begin(struct work *work, struct exchange *exchange, uint64_t memory, struct error *error)
+{
+    work_init(work, exchange, exchange->tenant, (struct ticket){.memory = memory});
+    return admit(work, error);
+}
+
+void work_prepare(struct work *work, struct exchange *exchange, struct registry_entry *entry, struct ticket ticket)
+{
+    work_init(work, exchange, entry->owner, ticket);
+    work->entry = entry;
+    work->options.hooks = &work->hooks;
+}
+
+void work_prepare_call(struct work *work, struct exchange *exchange, struct registry_entry *entry)
+{
+    uint64_t ram = limits_asked(exchange, entry->owner, &sandbox_settings(entry->sandbox)->limits).ram;
+    work_prepare(work, exchange, entry,
+                 (struct ticket){.memory = sandbox_memory_awake(entry->sandbox, ram), .charge = &entry->charge});
 }
 
 void work_allow_stream(struct work *work)
@@ -76,7 +120,16 @@ void work_allow_stream(struct work *work)
 
 void work_end(struct work *work)
 {
+    if (work->entry)
+        registry_update_charge(work->entry);
     admission_leave(&work->ticket);
+}
+
+void work_end_run(struct work *work, const struct envelope *envelope)
+{
+    if (envelope->was_attempted)
+        metrics_count_run(&work->exchange->server->metrics, envelope->outcome.failure.type, clock_now() - work->start);
+    work_end(work);
 }
 
 /* A refusal that comes after the stream has begun can only be its result. */
@@ -109,12 +162,11 @@ bool work_answer(struct work *work, struct envelope *envelope, struct error *err
 {
     SCOPED_BUFFER struct buffer json = {0};
     bool was_attempted = envelope->was_attempted;
-    if (was_attempted) {
-        metrics_count_run(&work->exchange->server->metrics, envelope->outcome.failure.type, clock_now() - work->start);
+    if (was_attempted)
         envelope_write(&json, envelope);
-    } else {
+    else
         fail_as(envelope, error);
-    }
+    work_end_run(work, envelope);
     envelope_free(envelope);
     return work_answer_json(work, was_attempted ? &json : NULL, error);
 }

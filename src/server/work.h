@@ -6,23 +6,36 @@
 struct work {
     struct exchange *exchange;
     struct ticket ticket;
+    struct registry_entry *entry; /* NULL unless it is an operation on a live sandbox */
     struct run_options options;
+    struct admission_hooks hooks;
+    void (*on_admitted)(struct work *work); /* for such an operation; may be NULL */
+    bool is_admitted;
     struct stream stream;
     bool is_streamed;
     uint64_t start;
 };
 
-/* The most memory that the body's request may use under `owner`, if what it leaves out is as in `defaults`. */
-uint64_t work_weigh(struct exchange *exchange, const struct tenant *owner, const struct limits *defaults);
+/* The most memory that the body's request may use under `owner`, in a sandbox of its own. */
+uint64_t work_weigh(struct exchange *exchange, const struct tenant *owner);
 
-/* Waits to be let in under `owner`. It fills in the ticket's party. `work` must not move afterwards. */
-MUST_CHECK bool work_begin(struct work *work, struct exchange *exchange, struct tenant *owner, struct ticket ticket,
-                           struct error *error);
+/* Waits to be let in, under the exchange's token. `work` must not move afterwards. */
+MUST_CHECK bool work_begin(struct work *work, struct exchange *exchange, uint64_t memory, struct error *error);
+
+/* Fills in the options for one operation on a live sandbox, which is let in under the sandbox's owner once it has its
+ * turn. A refusal is that operation's error. The ticket needs no party. `work` must not move afterwards. */
+void work_prepare(struct work *work, struct exchange *exchange, struct registry_entry *entry, struct ticket ticket);
+
+/* The same, for one that wakes the sandbox with the body's request, and so may use all its `ram` and `disk`. */
+void work_prepare_call(struct work *work, struct exchange *exchange, struct registry_entry *entry);
 
 /* Streams what follows, if the client has asked for that. The work must then end in one of the answers. */
 void work_allow_stream(struct work *work);
 
 void work_end(struct work *work);
+
+/* The same, and counts it in the metrics if it was attempted. */
+void work_end_run(struct work *work, const struct envelope *envelope);
 
 /* Each ends the work and returns as a handler does. The first frees the envelope. For the second, `json` is an
  * envelope, or NULL for the refusal that is in `error`. */

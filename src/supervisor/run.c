@@ -227,6 +227,8 @@ void run_end(struct run *run, struct envelope *envelope, const struct error *err
         spec_describe_syntax_error(run->spec, &envelope->outcome.failure);
     if (!envelope->tests.length)
         scoring_skip(&run->spec->request, 0, envelope);
+    if (run->sandbox && envelope->outcome.ended)
+        sandbox_note_held(run->sandbox, envelope->held);
     scrub_envelope(run->broker.policy, envelope);
     struct error unrecorded;
     if (run->entry.has_begun && !run_entry_end(run->supervisor->ledger, &run->entry, envelope, &unrecorded))

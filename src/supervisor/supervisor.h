@@ -43,6 +43,14 @@ typedef void output_handler(void *context, int stream, const char *bytes, size_t
 /* Called as a task starts, with only its name, and as it ends; from any thread. */
 typedef void task_handler(void *context, unsigned depth, const struct envelope *task, bool has_ended);
 
+/* How a server bounds the operations on its live sandboxes. Either may be NULL, and either may refuse. */
+struct admission_hooks {
+    /* The operation is about to wait for its turn. This must not block, or call the sandbox. */
+    bool (*on_wait)(struct admission_hooks *hooks, struct error *error);
+    /* It has its turn, and has done nothing yet. This may block. */
+    bool (*on_turn)(struct admission_hooks *hooks, struct error *error);
+};
+
 struct run_options {
     struct request_layers layers;
     int cancel; /* as in struct wait */
@@ -55,7 +63,8 @@ struct run_options {
     const struct approval_request *plan; /* if this is its attempt */
     bool is_from_console;                /* the operator's, which is recorded even without a token */
     waiting_handler *on_waiting;
-    struct slice cell; /* JSON, for a live Python call that is a notebook's cell: see docs/protocol.md */
+    struct admission_hooks *hooks; /* may be NULL */
+    struct slice cell;             /* JSON, for a live Python call that is a notebook's cell: see docs/protocol.md */
 };
 
 /* Always gives an envelope, which the caller frees. */

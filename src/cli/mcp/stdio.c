@@ -6,10 +6,10 @@
 
 #include "base/thread.h"
 #include "cli/lines.h"
-#include "cli/mcp/boxes.h"
 #include "cli/terminal.h"
 #include "model/units.h"
 #include "server/mcp/mcp.h"
+#include "server/mcp/named.h"
 
 #define MAX_RUNNING 16
 #define MAX_UNDER_WAY 256
@@ -27,7 +27,7 @@ struct order {
 struct stdio {
     struct mcp_job model; /* what each job starts as */
     struct mcp_job_table job_table;
-    struct mcp_boxes boxes;
+    struct registry *registry;
     pthread_mutex_t output_lock;
     atomic_bool is_unheard;
 
@@ -94,17 +94,49 @@ static void pass_turn(struct order *order)
     pthread_cond_broadcast(&order->stdio->changed);
 }
 
+struct stdio_call {
+    struct named_call named;
+    struct supervisor *supervisor;
+    const struct run_options *options;
+};
+
+static struct registry_entry *open_named(struct named_call *named)
+{
+    const struct stdio_call *call = (struct stdio_call *)named;
+    struct error error;
+    struct sandbox *sandbox =
+        sandbox_open(call->supervisor, buffer_slice(&named->call->settings), call->options, named->envelope);
+    if (!sandbox)
+        return NULL;
+    envelope_free(named->envelope);
+    struct registry_entry *entry = registry_add(named->registry, NULL, sandbox, &named->user);
+    if (!entry && !fail_no_memory(&error))
+        supervisor_refuse(&error, named->envelope);
+    return entry;
+}
+
+static void run_named(struct named_call *named, struct registry_entry *entry)
+{
+    sandbox_run(entry->sandbox, buffer_slice(&named->call->request), false, ((struct stdio_call *)named)->options,
+                named->envelope);
+}
+
 static void execute(struct mcp_job *job, struct mcp_call *call, struct envelope *envelope)
 {
     struct order *order = (struct order *)job;
     struct run_options options = {
         .cancel = job->cancel, .context = job, .policy = job->policy, .on_waiting = on_waiting};
+    struct registry *registry = order->stdio->registry;
+    struct cancellation cancellation = {job->cancel};
+    struct stdio_call named = {
+        {call, envelope, registry, NULL, {&cancellation}, open_named, run_named}, job->supervisor, &options};
     if (!await_turn(order))
         supervisor_refuse(&(struct error){ERROR_CANCELLED, "the call was cancelled while it waited"}, envelope);
     else if (call->sandbox.length)
-        mcp_boxes_run(&order->stdio->boxes, job->supervisor, call, &options, envelope);
+        named_call_run(&named.named);
     else
         supervisor_run(job->supervisor, buffer_slice(&call->request), &options, envelope);
+    registry_reap(registry);
     pass_turn(order);
 }
 
@@ -227,9 +259,19 @@ static bool is_output_closed(void)
     return poll(&output, 1, 0) > 0;
 }
 
+static void warn(const struct error *error)
+{
+    terminal_fail(error);
+}
+
 bool mcp_stdio_serve(struct supervisor *supervisor, const struct policy *policy, int cancel, struct error *error)
 {
-    struct stdio stdio = {{.transport = &transport, &stdio.job_table, supervisor, policy, .cancel = cancel}};
+    SCOPED_FREE struct registry *registry = calloc(1, sizeof *registry);
+    if (!registry)
+        return fail_no_memory(error);
+    registry_init(registry, warn);
+    struct stdio stdio = {{.transport = &transport, &stdio.job_table, supervisor, policy, .cancel = cancel},
+                          .registry = registry};
     TAILQ_INIT(&stdio.orders);
     bool is_sound = read_all(&stdio, cancel, error);
     for (reap(&stdio); stdio.count; reap(&stdio)) {
@@ -238,6 +280,7 @@ bool mcp_stdio_serve(struct supervisor *supervisor, const struct policy *policy,
                           is_sound && !stdio.is_unheard && !wait_is_cancelled(cancel) && !is_output_closed());
         poll(NULL, 0, 5);
     }
-    mcp_boxes_free(&stdio.boxes);
+    registry_sweep(registry, true);
+    registry_reap(registry);
     return is_sound;
 }

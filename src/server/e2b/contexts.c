@@ -10,7 +10,7 @@
 static bool read_language(struct exchange *exchange, struct slice word, enum language *language, struct error *error)
 {
     *language = word.length ? language_from_word(word) : LANGUAGE_PYTHON;
-    if (*language == LANGUAGE_PYTHON || *language == LANGUAGE_SHELL || language_has_own_box(*language))
+    if (*language == LANGUAGE_PYTHON || *language == LANGUAGE_SHELL || language_has_own_sandbox(*language))
         return true;
     fail_unserved(exchange, error, "the language %.*s", SHOWN(word));
     return with_hint(error, "use python, javascript, typescript or bash");
@@ -58,7 +58,7 @@ static struct context *find(struct session *session, struct slice id, struct err
 bool context_take(struct exchange *exchange, struct slice id, struct slice language, struct place *place,
                   struct error *error)
 {
-    struct session *session = session_of(exchange->box);
+    struct session *session = session_of(exchange->entry);
     if (id.length && language.length)
         return fail(error, ERROR_INVALID_REQUEST, "give context_id or language, not both");
     if (!read_language(exchange, language, &place->language, error))
@@ -88,51 +88,45 @@ void context_write_cell(struct session *session, const struct place *place, stru
     buffer_append_text(out, "]}");
 }
 
-static struct box *enter(struct exchange *exchange, const char *id, struct cancel_link *cancel_link)
+static struct registry_entry *enter(struct exchange *exchange, const char *id, struct cancel_link *cancel_link)
 {
     struct error ignored;
-    return sandboxes_enter(&exchange->server->sandboxes, &exchange->tenant->token, slice_of(id), false, cancel_link,
-                           &ignored);
-}
-
-static void discard(struct box *box, struct cancel_link *cancel_link)
-{
-    SCOPED_ENVELOPE struct envelope closing;
-    box_close(box, cancel_link, &closing);
-    box_leave(box, cancel_link);
+    return registry_enter(&exchange->server->registry, &exchange->tenant->token, slice_of(id), false, cancel_link,
+                          &ignored);
 }
 
 /* If the context's sandbox is still `id`, it becomes `next`. Either way `id` is set to what it then is. */
-static bool swap_box(struct session *session, uint64_t number, char *id, const char *next, struct error *error)
+static bool swap_sandbox(struct session *session, uint64_t number, char *id, const char *next, struct error *error)
 {
     SCOPED_LOCK(&session->lock);
     for (struct context *context = session->contexts; context < session->contexts + MAX_CONTEXTS; context++) {
         if (context->number != number)
             continue;
-        if (next && strcmp(context->box_id, id) == 0)
-            memcpy(context->box_id, next, sizeof context->box_id);
-        memcpy(id, context->box_id, sizeof context->box_id);
+        if (next && strcmp(context->sandbox_id, id) == 0)
+            memcpy(context->sandbox_id, next, sizeof context->sandbox_id);
+        memcpy(id, context->sandbox_id, sizeof context->sandbox_id);
         return true;
     }
     return fail(error, ERROR_NOT_FOUND, "the context has been restarted or removed");
 }
 
-struct box *context_enter_box(struct exchange *exchange, const struct place *place, struct cancel_link *cancel_link,
-                              struct error *error)
+struct registry_entry *context_enter_sandbox(struct exchange *exchange, const struct place *place,
+                                             struct cancel_link *cancel_link, struct error *error)
 {
-    struct session *session = session_of(exchange->box);
-    char id[sizeof session->contexts->box_id] = "";
+    struct session *session = session_of(exchange->entry);
+    char id[sizeof session->contexts->sandbox_id] = "";
     /* It goes round again only if another request opened one first. */
-    while (swap_box(session, place->number, id, NULL, error)) {
-        struct box *box = enter(exchange, id, cancel_link);
-        if (box)
-            return box;
-        if (!session_open_box(session, exchange, place->language, &box, cancel_link, error))
+    while (swap_sandbox(session, place->number, id, NULL, error)) {
+        struct registry_entry *entry = enter(exchange, id, cancel_link);
+        if (entry)
+            return entry;
+        if (!(entry = session_open_sandbox(session, exchange, place->language, cancel_link, error)))
             return NULL;
-        if (swap_box(session, place->number, id, sandbox_id(box->live), error) &&
-            strcmp(id, sandbox_id(box->live)) == 0)
-            return box;
-        discard(box, cancel_link);
+        registry_set_parent(entry, exchange->entry);
+        if (swap_sandbox(session, place->number, id, sandbox_id(entry->sandbox), error) &&
+            strcmp(id, sandbox_id(entry->sandbox)) == 0)
+            return entry;
+        registry_discard(entry, cancel_link);
     }
     return NULL;
 }
@@ -152,10 +146,9 @@ static bool check_folder(struct exchange *exchange, enum language language, cons
     SCOPED_BUFFER struct buffer data = {0};
     if (strcmp(cwd, HOME) == 0)
         return true;
-    if (language_has_own_box(language))
+    if (language_has_own_sandbox(language))
         return fail_unserved(exchange, error, "cwd for %s", language_name(language));
-    if (!exchange_visit_box(exchange, CONTROL_LIST, cwd, (struct slice){0}, &data, &envelope, error))
-        return false;
+    exchange_visit_sandbox(exchange, CONTROL_LIST, cwd, (struct slice){0}, &data, &envelope);
     if (envelope.outcome.failure.type != ERROR_TASK)
         return !envelope.outcome.failure.type || fail_as(&envelope, error);
     fail(error, ERROR_INVALID_REQUEST, "cwd is no folder of the sandbox: %s",
@@ -185,13 +178,13 @@ bool e2b_create_context(struct exchange *exchange, struct error *error)
     return body && read_language(exchange, json_member(root, "language"), &language, error) &&
            read_path(json_member(root, "cwd"), &cwd, error) &&
            check_folder(exchange, language, buffer_text(&cwd), error) &&
-           add_and_write(session_of(exchange->box), language, buffer_text(&cwd), &json, error) &&
+           add_and_write(session_of(exchange->entry), language, buffer_text(&cwd), &json, error) &&
            exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
 }
 
 bool e2b_list_contexts(struct exchange *exchange, struct error *error)
 {
-    struct session *session = session_of(exchange->box);
+    struct session *session = session_of(exchange->entry);
     SCOPED_BUFFER struct buffer json = {0};
     buffer_append_byte(&json, '[');
     pthread_mutex_lock(&session->lock);
@@ -207,7 +200,7 @@ bool e2b_list_contexts(struct exchange *exchange, struct error *error)
 /* Python's runner drops a namespace at the next cell, whose list no longer has its number. */
 static bool reset(struct exchange *exchange, bool is_kept, struct error *error)
 {
-    struct session *session = session_of(exchange->box);
+    struct session *session = session_of(exchange->entry);
     struct context old = {0};
     pthread_mutex_lock(&session->lock);
     struct context *context = find(session, exchange->parameters[0], error);
@@ -215,7 +208,7 @@ static bool reset(struct exchange *exchange, bool is_kept, struct error *error)
         old = *context;
         context->number = ++session->last_number;
         context->executions = 0;
-        context->box_id[0] = '\0';
+        context->sandbox_id[0] = '\0';
     } else if (context) {
         free(context->cwd);
         old = *context;
@@ -223,9 +216,9 @@ static bool reset(struct exchange *exchange, bool is_kept, struct error *error)
     }
     pthread_mutex_unlock(&session->lock);
     struct cancel_link cancel_link = {&exchange->peer->cancellation};
-    struct box *box = old.box_id[0] ? enter(exchange, old.box_id, &cancel_link) : NULL;
-    if (box)
-        discard(box, &cancel_link);
+    struct registry_entry *entry = old.sandbox_id[0] ? enter(exchange, old.sandbox_id, &cancel_link) : NULL;
+    if (entry)
+        registry_discard(entry, &cancel_link);
     return context && exchange_answer(exchange, HTTP_STATUS_NO_CONTENT, NULL, (struct slice){0});
 }
 

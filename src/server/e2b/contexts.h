@@ -20,10 +20,10 @@ MUST_CHECK bool context_take(struct exchange *exchange, struct slice id, struct 
 void context_write_cell(struct session *session, const struct place *place, struct buffer *out);
 
 /* Ties the request to a JavaScript context's sandbox, which is opened if there is none. */
-MUST_CHECK struct box *context_enter_box(struct exchange *exchange, const struct place *place,
-                                         struct cancel_link *cancel_link, struct error *error);
+MUST_CHECK struct registry_entry *context_enter_sandbox(struct exchange *exchange, const struct place *place,
+                                                        struct cancel_link *cancel_link, struct error *error);
 
-static inline bool language_has_own_box(enum language language)
+static inline bool language_has_own_sandbox(enum language language)
 {
     return language == LANGUAGE_JAVASCRIPT || language == LANGUAGE_TYPESCRIPT;
 }

@@ -90,19 +90,19 @@ static bool enter_by_secret(struct exchange *exchange, struct error *error)
         fail(error, ERROR_UNAUTHORIZED, "the request lacks E2b-Sandbox-Id or X-Access-Token");
         return with_hint(error, "send the sandboxID and envdAccessToken that creating the sandbox gave");
     }
-    struct tenant *owner = session_tie_owner(&server->sandboxes, id, secret, &exchange->cancel_link);
+    struct tenant *owner = session_tie_owner(&server->registry, id, secret, &exchange->cancel_link);
     if (!owner)
         return fail(error, ERROR_SANDBOX_GONE, "it has ended, or the access token is not its own");
     if (!routes_admit(exchange, owner, error) || !token_check(server->supervisor->ledger, owner->token.id, error))
         return false;
-    exchange->box = sandboxes_enter(&server->sandboxes, &owner->token, id, false, &exchange->box_cancel_link, error);
-    return exchange->box;
+    exchange->entry = registry_enter(&server->registry, &owner->token, id, false, &exchange->entry_user, error);
+    return exchange->entry;
 }
 
 static bool enter_sandbox(struct exchange *exchange, struct error *error)
 {
     return routes_enter_sandbox(exchange, error) &&
-           (exchange->box->leads_lease ||
+           (session_of(exchange->entry) ||
             fail(error, ERROR_NOT_FOUND, "the sandbox %.*s was not created through E2B's routes",
                  SHOWN(exchange->parameters[0])));
 }

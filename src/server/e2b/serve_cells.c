@@ -31,7 +31,8 @@ static bool write_request(struct execution *cell, struct exchange *exchange, str
     yyjson_val *root = yyjson_doc_get_root(body);
     struct buffer *request = &cell->request;
     buffer_append_byte(request, '{');
-    if (!body || !session_put_variables(session_of(exchange->box), yyjson_obj_get(root, "env_vars"), request, error) ||
+    if (!body ||
+        !session_put_variables(session_of(exchange->entry), yyjson_obj_get(root, "env_vars"), request, error) ||
         !context_take(exchange, json_member(root, "context_id"), json_member(root, "language"), &cell->place, error))
         return false;
     bool is_shell = cell->place.language == LANGUAGE_SHELL;
@@ -71,35 +72,42 @@ static void on_output(void *context, int number, const char *bytes, size_t lengt
 
 /* The head goes at once, since the JavaScript client starts the cell's timeout from it. Nothing keeps the stream
  * alive, since any byte would restart the Python client's. */
-static bool run(struct execution *cell, struct exchange *exchange, struct box *box, struct cancel_link *cancel_link,
-                struct error *error)
+static void on_admitted(struct work *work)
+{
+    struct execution *cell = (struct execution *)work;
+    SCOPED_BUFFER struct buffer line = {0};
+    if (cell->place.language == LANGUAGE_PYTHON)
+        context_write_cell(session_of(work->entry), &cell->place, &cell->members);
+    work->options.cell = buffer_slice(&cell->members);
+    stream_open_raw(&work->stream, work->exchange, "application/x-ndjson");
+    events_write_count(&line, cell->place.executions);
+    line.failed |= cell->members.failed;
+    stream_write(&work->stream, &line);
+}
+
+static bool run(struct execution *cell, struct exchange *exchange, struct registry_entry *entry,
+                struct cancel_link *cancel_link, struct error *error)
 {
     struct work *work = &cell->work;
     exchange->body = buffer_slice(&cell->request);
-    if (!work_begin_call(work, exchange, box, error))
-        return false;
-    SCOPED_BUFFER struct buffer lines = {0};
-    if (cell->place.language == LANGUAGE_PYTHON)
-        context_write_cell(session_of(box), &cell->place, &cell->members);
-    if (cell->members.failed) {
-        work_end(work);
-        return fail_no_memory(error);
-    }
-    work->options.cell = buffer_slice(&cell->members);
+    work_prepare_call(work, exchange, entry);
+    work->on_admitted = on_admitted;
     work->options.on_output = on_output;
-    stream_open_raw(&work->stream, exchange, "application/x-ndjson");
-    events_write_count(&lines, cell->place.executions);
-    stream_write(&work->stream, &lines);
-    buffer_clear(&lines);
-
     struct envelope envelope;
-    session_call(work, box, cancel_link, cell->place.language == LANGUAGE_SHELL, &envelope);
+    session_call(work, cancel_link, cell->place.language == LANGUAGE_SHELL, &envelope);
+    if (!work->is_admitted) {
+        fail_as(&envelope, error);
+        envelope_free(&envelope);
+        return false;
+    }
+    SCOPED_BUFFER struct buffer lines = {0};
     for (int number = 1; number <= 2; number++)
         events_write_output(&lines, number, buffer_slice(&work->stream.cut[number - 1]));
     events_write_outcome(&lines, &envelope);
     /* A stream that is cut makes the client ask whether the sandbox is still there. */
     bool is_cut =
-        envelope.outcome.failure.type == ERROR_CANCELLED && (box->owner->is_revoked || clock_now() >= box->lease->end);
+        envelope.outcome.failure.type == ERROR_CANCELLED &&
+        (entry->owner->is_revoked || exchange->entry->is_closed || clock_now() >= exchange->entry->expires_at);
     envelope_free(&envelope);
     stream_end(&work->stream, is_cut ? NULL : &lines);
     return true;
@@ -110,13 +118,13 @@ bool e2b_execute(struct exchange *exchange, struct error *error)
     __attribute__((cleanup(execution_free))) struct execution cell = {0};
     if (!read_cell(&cell, exchange, error))
         return false;
-    if (!language_has_own_box(cell.place.language))
-        return run(&cell, exchange, exchange->box, &exchange->box_cancel_link, error);
+    if (!language_has_own_sandbox(cell.place.language))
+        return run(&cell, exchange, exchange->entry, &exchange->entry_user, error);
     struct cancel_link cancel_link = {&exchange->peer->cancellation};
-    struct box *box = context_enter_box(exchange, &cell.place, &cancel_link, error);
-    if (!box)
+    struct registry_entry *entry = context_enter_sandbox(exchange, &cell.place, &cancel_link, error);
+    if (!entry)
         return false;
-    bool is_answered = run(&cell, exchange, box, &cancel_link, error);
-    box_leave(box, &cancel_link);
+    bool is_answered = run(&cell, exchange, entry, &cancel_link, error);
+    registry_leave(entry, &cancel_link);
     return is_answered;
 }

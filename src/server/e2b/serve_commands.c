@@ -19,7 +19,7 @@ static bool put_timeout(struct exchange *exchange, struct buffer *request, struc
     uint64_t milliseconds = 0;
     if (given.data && (!units_parse_count(given, &milliseconds) || milliseconds == 0))
         return fail(error, ERROR_INVALID_REQUEST, "Connect-Timeout-Ms must be a whole number above 0");
-    if (given.data && milliseconds < exchange->box->family->limits.timeout / MILLISECOND)
+    if (given.data && milliseconds < sandbox_settings(exchange->entry->sandbox)->limits.timeout / MILLISECOND)
         buffer_format(request, ",\"timeout\":\"%" PRIu64 "ms\"", milliseconds);
     return true;
 }
@@ -49,7 +49,7 @@ static bool read_command(struct exchange *exchange, struct buffer *request, stru
     buffer_append_byte(request, ']');
     json_put_text(request, "cwd", buffer_slice(&cwd));
     if (!put_timeout(exchange, request, error) ||
-        !session_put_variables(session_of(exchange->box), yyjson_obj_get(process, "envs"), request, error))
+        !session_put_variables(session_of(exchange->entry), yyjson_obj_get(process, "envs"), request, error))
         return false;
     buffer_append_byte(request, '}');
     return !(request->failed || config->failed) || fail_no_memory(error);
@@ -112,55 +112,69 @@ static void write_ending(struct buffer *out, const struct exchange *exchange, co
     }
 }
 
-static void run(struct work *work, struct command *command)
+struct execution {
+    struct work work;
+    struct command command;
+};
+
+static void on_admitted(struct work *work)
 {
-    struct exchange *exchange = work->exchange;
-    struct session *session = session_of(exchange->box);
+    struct command *command = &((struct execution *)work)->command;
+    struct session *session = session_of(work->entry);
     pthread_mutex_lock(&session->lock);
     command->pid = ++session->last_pid;
     LIST_INSERT_HEAD(&session->commands, command, link);
     pthread_mutex_unlock(&session->lock);
 
-    SCOPED_BUFFER struct buffer frames = {0};
-    size_t mark = connect_begin_frame(&frames, false);
-    buffer_format(&frames, "{\"event\":{\"start\":{\"pid\":%" PRIu32 "}}}", command->pid);
-    connect_end_frame(&frames, mark);
-    stream_open_raw(&work->stream, exchange, CONNECT_STREAM);
-    stream_write(&work->stream, &frames);
-    buffer_clear(&frames);
+    SCOPED_BUFFER struct buffer frame = {0};
+    size_t mark = connect_begin_frame(&frame, false);
+    buffer_format(&frame, "{\"event\":{\"start\":{\"pid\":%" PRIu32 "}}}", command->pid);
+    connect_end_frame(&frame, mark);
+    stream_open_raw(&work->stream, work->exchange, CONNECT_STREAM);
+    stream_write(&work->stream, &frame);
+}
+
+static bool run(struct exchange *exchange, struct slice config, struct error *error)
+{
+    struct session *session = session_of(exchange->entry);
+    struct execution execution = {.command = {.cancellation = &exchange->peer->cancellation, .config = config}};
+    struct work *work = &execution.work;
+    work_prepare_call(work, exchange, exchange->entry);
+    work->on_admitted = on_admitted;
     work->options.on_output = on_output;
     SCOPED_ENVELOPE struct envelope envelope;
-    session_call(work, exchange->box, &exchange->box_cancel_link, true, &envelope);
+    session_call(work, &exchange->entry_user, true, &envelope);
+    if (!work->is_admitted)
+        return fail_as(&envelope, error);
 
     pthread_mutex_lock(&session->lock);
-    LIST_REMOVE(command, link);
+    LIST_REMOVE(&execution.command, link);
     pthread_mutex_unlock(&session->lock);
+    SCOPED_BUFFER struct buffer frames = {0};
     write_ending(&frames, exchange, &envelope);
     stream_end(&work->stream, &frames);
+    return true;
 }
 
 bool e2b_start_command(struct exchange *exchange, struct error *error)
 {
     SCOPED_BUFFER struct buffer request = {0};
     SCOPED_BUFFER struct buffer config = {0};
-    struct work work;
-    if (strcmp(exchange->box->family->engine, "wasm") == 0) {
-        fail_unserved(exchange, error, "commands on the %s engine", exchange->box->family->engine);
+    const struct engine *engine = sandbox_engine(exchange->entry->sandbox);
+    if (!engine->runs_processes) {
+        fail_unserved(exchange, error, "commands on the %s engine", engine->name);
         return with_hint(error, "they need the process or vm engine: see the policy's engines, and cloche doctor");
     }
     if (!read_command(exchange, &request, &config, error))
         return false;
     exchange->body = buffer_slice(&request);
-    if (!work_begin_call(&work, exchange, exchange->box, error))
-        return false;
-    run(&work, &(struct command){.cancellation = &exchange->peer->cancellation, .config = buffer_slice(&config)});
-    return true;
+    return run(exchange, buffer_slice(&config), error);
 }
 
 bool e2b_list_commands(struct exchange *exchange, struct error *error)
 {
     (void)error;
-    struct session *session = session_of(exchange->box);
+    struct session *session = session_of(exchange->entry);
     SCOPED_BUFFER struct buffer json = {0};
     buffer_append_text(&json, "{\"processes\":[");
     pthread_mutex_lock(&session->lock);
@@ -198,6 +212,6 @@ bool e2b_signal_command(struct exchange *exchange, struct error *error)
         return false;
     if (!slice_is(signal, "SIGNAL_SIGKILL"))
         return fail_unserved(exchange, error, "the signal %.*s", SHOWN(signal));
-    return stop(session_of(exchange->box), read_count(process, "pid", 0), error) &&
+    return stop(session_of(exchange->entry), read_count(process, "pid", 0), error) &&
            exchange_answer(exchange, HTTP_STATUS_OK, "application/json", slice_of("{}"));
 }

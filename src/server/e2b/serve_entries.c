@@ -66,11 +66,10 @@ bool e2b_serve_entries(struct exchange *exchange, struct error *error)
     if (!write_request(exchange, &request, error))
         return false;
     exchange->body = buffer_slice(&request);
-    if (!work_begin_call(&work, exchange, exchange->box, error))
-        return false;
+    work_prepare_call(&work, exchange, exchange->entry);
     SCOPED_ENVELOPE struct envelope envelope;
     work.options.cell = slice_of("{}");
-    session_call(&work, exchange->box, &exchange->box_cancel_link, false, &envelope);
+    session_call(&work, &exchange->entry_user, false, &envelope);
     return envelope.outcome.failure.type ? fail_as_raised(&envelope, error)
                                          : exchange_answer_json(exchange, HTTP_STATUS_OK, &envelope.outcome.result);
 }

@@ -10,9 +10,8 @@ static bool visit(struct exchange *exchange, enum control_kind kind, const struc
                   struct buffer *data, struct error *error)
 {
     SCOPED_ENVELOPE struct envelope envelope = {0};
-    if (!exchange_visit_box(exchange, kind, buffer_text(path), written, data, &envelope, error))
-        return false;
-    session_settle(exchange->box, &exchange->box_cancel_link);
+    exchange_visit_sandbox(exchange, kind, buffer_text(path), written, data, &envelope);
+    session_settle(exchange->entry, &exchange->entry_user);
     if (!envelope.outcome.failure.type)
         return true;
     struct slice cause = buffer_slice(&envelope.outcome.failure.exception);

@@ -19,14 +19,14 @@ static bool read_life(yyjson_val *body, uint64_t *life, struct error *error)
            fail(error, ERROR_INVALID_REQUEST, "timeout is %" PRIu64 " seconds, but may be 24 hours at most", seconds);
 }
 
-static void write_sandbox(const struct box *box, bool has_secret, struct buffer *out)
+static void write_sandbox(const struct registry_entry *entry, bool has_secret, struct buffer *out)
 {
-    const struct session *session = session_of(box);
-    const struct limits *limits = &box->family->limits;
+    const struct session *session = session_of(entry);
+    const struct limits *limits = &sandbox_settings(entry->sandbox)->limits;
     yyjson_val *creation = yyjson_doc_get_root(session->creation);
-    uint64_t end = session->lease.end;
+    uint64_t end = entry->expires_at;
     buffer_format(out, "{\"sandboxID\":\"%s\",\"clientID\":\"cloche\",\"envdVersion\":\"" ENVD_VERSION "\"",
-                  sandbox_id(box->live));
+                  sandbox_id(entry->sandbox));
     json_put_text(out, "templateID", json_member(creation, "templateID"));
     /* No name under it resolves, so a URL that a client builds for a port leads nowhere, and not to E2B. */
     json_put_text(out, "domain", slice_of("cloche.invalid"));
@@ -69,7 +69,8 @@ static bool read_settings(struct session *session, struct exchange *exchange, st
            (!session->settings.failed || fail_no_memory(error));
 }
 
-static bool create(struct session *session, struct exchange *exchange, struct error *error)
+static struct registry_entry *create(struct session *session, struct exchange *exchange, uint64_t *life,
+                                     struct cancel_link *user, struct error *error)
 {
     static const struct member members[] = {
         {"templateID", SHAPE_TEXT, true}, {"timeout", SHAPE_COUNT},
@@ -77,17 +78,10 @@ static bool create(struct session *session, struct exchange *exchange, struct er
         {"memoryMB", SHAPE_COUNT},        {"allow_internet_access", SHAPE_SWITCH},
         {"secure", SHAPE_SWITCH},         {0},
     };
-    uint64_t life = 0;
-    struct box *box = NULL;
-    struct cancel_link cancel_link = {&exchange->peer->cancellation};
     if (!(session->creation = read_body(exchange, members, error)) ||
-        !read_life(yyjson_doc_get_root(session->creation), &life, error) || !read_settings(session, exchange, error) ||
-        !session_open_box(session, exchange, LANGUAGE_PYTHON, &box, &cancel_link, error))
-        return false;
-    SCOPED_BUFFER struct buffer json = {0};
-    session->lease.end = clock_now() + life;
-    write_sandbox(box, true, &json);
-    return exchange_answer_made(exchange, box, &cancel_link, &json);
+        !read_life(yyjson_doc_get_root(session->creation), life, error) || !read_settings(session, exchange, error))
+        return NULL;
+    return session_open_sandbox(session, exchange, LANGUAGE_PYTHON, user, error);
 }
 
 bool e2b_create(struct exchange *exchange, struct error *error)
@@ -95,9 +89,18 @@ bool e2b_create(struct exchange *exchange, struct error *error)
     struct session *session = session_make();
     if (!session)
         return fail_no_memory(error);
-    bool is_created = create(session, exchange, error);
-    lease_release(&session->lease);
-    return is_created;
+    uint64_t life = 0;
+    struct cancel_link user = {&exchange->peer->cancellation};
+    struct registry_entry *entry = create(session, exchange, &life, &user, error);
+    if (!entry) {
+        session_free(session);
+        return false;
+    }
+    SCOPED_BUFFER struct buffer json = {0};
+    entry->expires_at = clock_now() + life;
+    registry_set_context(entry, session, session_free);
+    write_sandbox(entry, true, &json);
+    return exchange_answer_made(exchange, entry, &user, &json);
 }
 
 /* The filter is a query of its own, whose names and values the clients have encoded once more. */
@@ -125,13 +128,12 @@ struct survey {
     struct buffer *out;
 };
 
-static void list_if_wanted(struct box *box, void *context)
+static void list_if_wanted(struct registry_entry *entry, void *context)
 {
     const struct survey *survey = context;
-    if (!box->abandoned_at && token_sees(survey->token, slice_of(box->owner->token.line)) &&
-        has_metadata(session_of(box), survey->filter)) {
+    if (session_of(entry) && registry_lists(entry, survey->token) && has_metadata(session_of(entry), survey->filter)) {
         json_next(survey->out, NULL);
-        write_sandbox(box, false, survey->out);
+        write_sandbox(entry, false, survey->out);
     }
 }
 
@@ -149,8 +151,8 @@ bool e2b_list(struct exchange *exchange, struct error *error)
     read_parameter(exchange->query, "metadata", &filter);
     buffer_append_byte(&json, '[');
     if (!read_parameter(exchange->query, "state", &states) || strstr(buffer_text(&states), "running"))
-        sandboxes_show_leased(&exchange->server->sandboxes, list_if_wanted,
-                              &(struct survey){&exchange->tenant->token, buffer_slice(&filter), &json});
+        registry_visit(&exchange->server->registry, true, list_if_wanted,
+                       &(struct survey){&exchange->tenant->token, buffer_slice(&filter), &json});
     buffer_append_byte(&json, ']');
     json.failed |= filter.failed || states.failed;
     return exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
@@ -160,7 +162,7 @@ bool e2b_describe(struct exchange *exchange, struct error *error)
 {
     (void)error;
     SCOPED_BUFFER struct buffer json = {0};
-    write_sandbox(exchange->box, true, &json);
+    write_sandbox(exchange->entry, true, &json);
     return exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
 }
 
@@ -168,13 +170,13 @@ static bool prolong(struct exchange *exchange, bool may_shorten, struct error *e
 {
     const struct member members[] = {{"timeout", SHAPE_COUNT, may_shorten}, {0}};
     SCOPED_JSON yyjson_doc *body = read_body(exchange, members, error);
-    struct lease *lease = exchange->box->lease;
+    struct registry_entry *entry = exchange->entry;
     uint64_t life = 0;
     if (!body || !read_life(yyjson_doc_get_root(body), &life, error))
         return false;
     /* One that has ended meanwhile stays so. */
-    for (uint64_t end = lease->end; end > clock_now();)
-        if (atomic_compare_exchange_weak(&lease->end, &end, larger(clock_now() + life, may_shorten ? 0 : end)))
+    for (uint64_t end = entry->expires_at; end > clock_now() && !entry->is_closed;)
+        if (atomic_compare_exchange_weak(&entry->expires_at, &end, larger(clock_now() + life, may_shorten ? 0 : end)))
             return true;
     return fail(error, ERROR_SANDBOX_GONE, "the sandbox has ended");
 }
@@ -192,14 +194,14 @@ bool e2b_set_timeout(struct exchange *exchange, struct error *error)
 bool e2b_kill(struct exchange *exchange, struct error *error)
 {
     SCOPED_ENVELOPE struct envelope envelope;
-    exchange_close_box(exchange, &envelope);
+    exchange_close_sandbox(exchange, &envelope);
     return envelope.outcome.failure.type ? fail_as(&envelope, error)
                                          : exchange_answer(exchange, HTTP_STATUS_NO_CONTENT, NULL, (struct slice){0});
 }
 
 bool e2b_health(struct exchange *exchange, struct error *error)
 {
-    if (exchange->box->is_lost)
+    if (sandbox_state(exchange->entry->sandbox) != SANDBOX_WHOLE)
         return fail(error, ERROR_SANDBOX_GONE, "it lost its state in an earlier call");
     return exchange_answer(exchange, HTTP_STATUS_NO_CONTENT, NULL, (struct slice){0});
 }

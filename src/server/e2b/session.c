@@ -6,9 +6,9 @@
 #include "model/units.h"
 #include "server/e2b/reading.h"
 
-static void destroy(struct lease *lease)
+void session_free(void *context)
 {
-    struct session *session = (struct session *)lease;
+    struct session *session = context;
     for (size_t i = 0; i < MAX_CONTEXTS; i++)
         free(session->contexts[i].cwd);
     json_free(&session->creation);
@@ -22,25 +22,25 @@ struct session *session_make(void)
     struct session *session = malloc(sizeof *session);
     if (!session)
         return NULL;
-    *session = (struct session){{NEVER, 1, destroy}, .started_at = ledger_now(), .lock = PTHREAD_MUTEX_INITIALIZER};
+    *session = (struct session){.started_at = ledger_now(), .lock = PTHREAD_MUTEX_INITIALIZER};
     random_hex(session->secret, sizeof session->secret);
     return session;
 }
 
-bool session_open_box(struct session *session, struct exchange *exchange, enum language language, struct box **box,
-                      struct cancel_link *cancel_link, struct error *error)
+struct registry_entry *session_open_sandbox(struct session *session, struct exchange *exchange, enum language language,
+                                            struct cancel_link *user, struct error *error)
 {
     SCOPED_BUFFER struct buffer settings = {0};
     buffer_format(&settings, "{\"language\":\"%s\",\"idle_timeout\":\"%s\"%s}", language_name(language),
                   units_show_duration(LONGEST_LIFE).text, buffer_text(&session->settings));
-    if (settings.failed)
-        return fail_no_memory(error);
+    if (settings.failed) {
+        fail_no_memory(error);
+        return NULL;
+    }
     exchange->body = buffer_slice(&settings);
-    bool is_open = exchange_open_box(exchange, box, cancel_link, error);
+    struct registry_entry *entry = exchange_open_sandbox(exchange, user, error);
     exchange->body = (struct slice){0};
-    if (is_open)
-        box_join_lease(*box, &session->lease, language == LANGUAGE_PYTHON);
-    return is_open;
+    return entry;
 }
 
 struct search {
@@ -50,22 +50,22 @@ struct search {
     struct tenant *owner;
 };
 
-static void tie_if_sought(struct box *box, void *context)
+static void tie_if_sought(struct registry_entry *entry, void *context)
 {
     struct search *search = context;
-    const char *secret = session_of(box)->secret;
-    if (slice_is(search->id, sandbox_id(box->live)) && search->secret.length == strlen(secret) &&
+    const char *secret = session_of(entry) ? session_of(entry)->secret : NULL;
+    if (secret && slice_is(search->id, sandbox_id(entry->sandbox)) && search->secret.length == strlen(secret) &&
         sodium_memcmp(search->secret.data, secret, search->secret.length) == 0) {
-        search->owner = box->owner;
-        tenant_tie(box->owner, search->cancel_link);
+        search->owner = entry->owner;
+        tenant_tie(entry->owner, search->cancel_link);
     }
 }
 
-struct tenant *session_tie_owner(struct sandboxes *sandboxes, struct slice id, struct slice secret,
+struct tenant *session_tie_owner(struct registry *registry, struct slice id, struct slice secret,
                                  struct cancel_link *cancel_link)
 {
     struct search search = {id, secret, cancel_link};
-    sandboxes_show_leased(sandboxes, tie_if_sought, &search);
+    registry_visit(registry, false, tie_if_sought, &search);
     return search.owner;
 }
 
@@ -78,19 +78,16 @@ bool session_put_variables(const struct session *session, yyjson_val *own, struc
     return are_sound;
 }
 
-void session_settle(struct box *box, struct cancel_link *cancel_link)
+void session_settle(struct registry_entry *entry, struct cancel_link *cancel_link)
 {
     SCOPED_ENVELOPE struct envelope closing = {0};
-    if (box->is_lost)
-        box_close(box, cancel_link, &closing);
+    if (sandbox_state(entry->sandbox) != SANDBOX_WHOLE)
+        registry_close(entry, cancel_link, &closing);
 }
 
-void session_call(struct work *work, struct box *box, struct cancel_link *cancel_link, bool is_exec,
-                  struct envelope *envelope)
+void session_call(struct work *work, struct cancel_link *cancel_link, bool is_exec, struct envelope *envelope)
 {
-    work_call(work, box, is_exec, envelope);
-    if (envelope->was_attempted)
-        metrics_count_run(&work->exchange->server->metrics, envelope->outcome.failure.type, clock_now() - work->start);
-    work_end(work);
-    session_settle(box, cancel_link);
+    sandbox_run(work->entry->sandbox, work->exchange->body, is_exec, &work->options, envelope);
+    work_end_run(work, envelope);
+    session_settle(work->entry, cancel_link);
 }

@@ -1,5 +1,5 @@
-/* What E2B calls a sandbox: a live Python sandbox that leads a lease, and what the dialect keeps beside it. Each
- * JavaScript context has a further live sandbox under the same lease. */
+/* What E2B calls a sandbox: a live Python sandbox, and what the dialect keeps in its entry. Each JavaScript context
+ * has a further live sandbox, whose entry is a child of that. */
 #pragma once
 
 #include "server/serve_sandboxes.h"
@@ -16,7 +16,7 @@ struct context {
     uint64_t number; /* it gets a new one when it is restarted */
     uint64_t executions;
     char *cwd;
-    char box_id[33]; /* for JavaScript, once it has been opened */
+    char sandbox_id[33]; /* for JavaScript, once it has been opened */
 };
 
 struct command {
@@ -27,7 +27,6 @@ struct command {
 };
 
 struct session {
-    struct lease lease;
     char secret[65];
     uint64_t started_at;     /* as in the ledger */
     yyjson_doc *creation;    /* the body that asked for it */
@@ -41,20 +40,23 @@ struct session {
     uint32_t last_pid;
 };
 
-static inline struct session *session_of(const struct box *box)
+/* NULL for a sandbox that was not created through these routes. */
+static inline struct session *session_of(const struct registry_entry *entry)
 {
-    return (struct session *)box->lease;
+    return entry->context;
 }
 
-/* The caller holds it, until lease_release(). NULL without memory. */
+/* NULL without memory. */
 MUST_CHECK struct session *session_make(void);
+void session_free(void *context);
 
-/* Opens a live sandbox under its lease, as exchange_open_box() does. The one for Python leads. */
-MUST_CHECK bool session_open_box(struct session *session, struct exchange *exchange, enum language language,
-                                 struct box **box, struct cancel_link *cancel_link, struct error *error);
+/* Opens a live sandbox with the session's settings, as exchange_open_sandbox() does. */
+MUST_CHECK struct registry_entry *session_open_sandbox(struct session *session, struct exchange *exchange,
+                                                       enum language language, struct cancel_link *user,
+                                                       struct error *error);
 
 /* Ties a request to the token that opened the sandbox, if `secret` is the sandbox's. Else NULL. */
-MUST_CHECK struct tenant *session_tie_owner(struct sandboxes *sandboxes, struct slice id, struct slice secret,
+MUST_CHECK struct tenant *session_tie_owner(struct registry *registry, struct slice id, struct slice secret,
                                             struct cancel_link *cancel_link);
 
 /* Writes the member "env_variables" of a request, with those of `own` last. */
@@ -62,8 +64,7 @@ MUST_CHECK bool session_put_variables(const struct session *session, yyjson_val 
                                       struct error *error);
 
 /* After a call or a visit, whose work has ended: closes a sandbox that has lost its state. */
-void session_settle(struct box *box, struct cancel_link *cancel_link);
+void session_settle(struct registry_entry *entry, struct cancel_link *cancel_link);
 
-/* Makes the call whose work has begun, counts it, ends the work and settles. */
-void session_call(struct work *work, struct box *box, struct cancel_link *cancel_link, bool is_exec,
-                  struct envelope *envelope);
+/* Makes the call that the work was prepared for, ends the work and settles. */
+void session_call(struct work *work, struct cancel_link *cancel_link, bool is_exec, struct envelope *envelope);

@@ -1,12 +1,7 @@
 /* The three tools, and a call of one: from its arguments to a request. No argument can name a grant. */
 #pragma once
 
-#include "model/envelope.h"
-#include "model/policy/policy.h"
-
-/* For one token, or one `cloche mcp`. No tool closes a sandbox, so one more closes that which has been idle longest. */
-#define MAX_NAMED_SANDBOXES 16
-#define MAX_SANDBOX_NAME 64
+#include "server/registry.h"
 
 struct mcp_tool {
     const char *name;
@@ -35,9 +30,3 @@ MUST_CHECK bool mcp_call_read(struct mcp_call *call, const struct mcp_tool *tool
                               const struct policy *policy, struct error *error);
 bool mcp_call_equals(const struct mcp_call *one, const struct mcp_call *other);
 void mcp_call_free(struct mcp_call *call);
-
-/* Whether a named sandbox was found to have ended before any of the call ran, so that another can take its place. */
-static inline bool mcp_found_gone(const struct envelope *envelope)
-{
-    return envelope->outcome.failure.type == ERROR_SANDBOX_GONE && !envelope->was_attempted;
-}

@@ -170,7 +170,7 @@ void sandbox_run(struct sandbox *sandbox, struct slice request, bool is_exec, co
                  struct envelope *envelope)
 {
     struct error error = {0};
-    SCOPED_OPERATION struct operation operation = {sandbox, ACCESS_RUNNER};
+    SCOPED_OPERATION struct operation operation = {sandbox, ACCESS_RUNNER, .hooks = options->hooks};
     if (!operation_await_turn(&operation, options->cancel, &error) || !operation_check(sandbox, true, &error)) {
         sandbox_answer(sandbox, &error, envelope);
         return;
@@ -184,7 +184,8 @@ void sandbox_run(struct sandbox *sandbox, struct slice request, bool is_exec, co
     }
     bool ran = call_read(&call, request, envelope, &error) && add_command(&call, is_exec, &error) &&
                call_add_packages(&call, &error);
-    sandbox->contents.most_ram = larger(sandbox->contents.most_ram, call.spec.request.limits.ram);
+    if (ran)
+        sandbox->contents.most_ram = larger(sandbox->contents.most_ram, call.spec.request.limits.ram);
     ran = ran && call_execute(&call, envelope, &error);
     if (ran && is_exec)
         take_status(&envelope->outcome);

@@ -62,6 +62,7 @@ static bool fill(struct sandbox *sandbox, struct sandbox *copy, int cancel, stru
     }
     to->seed = (group->spec.request.seed + ++group->copies_made) * UINT64_C(0x9E3779B97F4A7C15);
     to->most_ram = from->most_ram;
+    to->held = from->held;
     buffer_append(&to->packages, buffer_slice(&from->packages));
     buffer_append(&to->set.folder, buffer_slice(&from->set.folder));
     buffer_append(&to->set.pack, buffer_slice(&from->set.pack));
@@ -70,12 +71,14 @@ static bool fill(struct sandbox *sandbox, struct sandbox *copy, int cancel, stru
     return (group->engine->fork ? copy_by_forking : copy_by_saving)(sandbox, copy, cancel, error);
 }
 
-struct sandbox *sandbox_copy(struct sandbox *sandbox, bool as_snapshot, int cancel, struct envelope *envelope)
+struct sandbox *sandbox_copy(struct sandbox *sandbox, bool as_snapshot, const struct run_options *options,
+                             struct envelope *envelope)
 {
+    int cancel = options->cancel;
     struct error error = {0};
     struct envelope named = {0};
     struct sandbox *copy = sandbox_make(sandbox->group);
-    struct operation operation = {sandbox, ACCESS_ALONE};
+    struct operation operation = {sandbox, ACCESS_ALONE, .hooks = options->hooks};
     bool done = (copy || fail_no_memory(&error)) && job_name(&named, &error);
     if (copy) {
         memcpy(copy->id, named.run_id, sizeof copy->id);
@@ -88,6 +91,7 @@ struct sandbox *sandbox_copy(struct sandbox *sandbox, bool as_snapshot, int canc
         sandbox_empty(copy);
         sandbox_release(copy);
     }
+    sandbox->group->open_sandboxes += done && !as_snapshot;
     operation_end(&operation);
     sandbox_answer(sandbox, done ? &(struct error){0} : &error, envelope);
     if (!done)
@@ -110,9 +114,11 @@ static bool fill_in_place_of(struct sandbox *sandbox, struct sandbox *snapshot, 
     return fill(snapshot, copy, cancel, error);
 }
 
-static bool restore(struct sandbox *sandbox, struct sandbox *snapshot, int cancel, struct error *error)
+static bool restore(struct sandbox *sandbox, struct sandbox *snapshot, const struct run_options *options,
+                    struct error *error)
 {
-    SCOPED_OPERATION struct operation operation = {sandbox, ACCESS_ALONE, snapshot};
+    int cancel = options->cancel;
+    SCOPED_OPERATION struct operation operation = {sandbox, ACCESS_ALONE, snapshot, options->hooks};
     if (sandbox->group != snapshot->group)
         return fail(error, ERROR_INVALID_REQUEST, "the snapshot is of another sandbox, which may have other grants");
     if (!operation_await_turn(&operation, cancel, error))
@@ -135,9 +141,10 @@ static bool restore(struct sandbox *sandbox, struct sandbox *snapshot, int cance
     return done;
 }
 
-void sandbox_restore(struct sandbox *sandbox, struct sandbox *snapshot, int cancel, struct envelope *envelope)
+void sandbox_restore(struct sandbox *sandbox, struct sandbox *snapshot, const struct run_options *options,
+                     struct envelope *envelope)
 {
     struct error error = {0};
-    bool done = restore(sandbox, snapshot, cancel, &error);
+    bool done = restore(sandbox, snapshot, options, &error);
     sandbox_answer(sandbox, done ? &(struct error){0} : &error, envelope);
 }

@@ -31,7 +31,7 @@ static void describe_failure(enum control_kind kind, const char *path, int statu
 }
 
 void sandbox_visit(struct sandbox *sandbox, enum control_kind kind, const char *path, struct slice written,
-                   struct buffer *data, int cancel, struct envelope *envelope)
+                   struct buffer *data, const struct run_options *options, struct envelope *envelope)
 {
     struct error error = {0};
     SCOPED_BUFFER struct buffer whole = {0};
@@ -41,8 +41,8 @@ void sandbox_visit(struct sandbox *sandbox, enum control_kind kind, const char *
                  : written.length > MAX_FILES_SIZE ? EFBIG
                                                    : 0;
     struct operation_entry entry = {0};
-    struct operation operation = {sandbox, ACCESS_RUNNER};
-    if (operation_begin(&operation, cancel, &error) && !status) {
+    struct operation operation = {sandbox, ACCESS_RUNNER, .hooks = options->hooks};
+    if (operation_begin(&operation, options->cancel, &error) && !status) {
         struct control control = {kind, operation.copy, buffer_slice(&whole), written};
         (void)((kind != CONTROL_WRITE || operation_entry_begin(&entry, sandbox, "write_file", &control, &error)) &&
                pod_request(operation.pod, &control, MAX_FILES_SIZE, data, &status, &error));

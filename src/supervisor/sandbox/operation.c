@@ -5,6 +5,8 @@
 
 #include "base/thread.h"
 
+#define REFUSED (-1)
+
 static bool share_pod(const struct sandbox *one, const struct sandbox *other)
 {
     return one && other && (one == other || (one->contents.pod && one->contents.pod == other->contents.pod));
@@ -51,11 +53,14 @@ static void leave_queue(struct operation *operation)
             eventfd_write(other->wake, 1);
 }
 
-/* With the group's lock held, which it gives up while it sleeps. Returns an errno. */
-static int sleep_until_turn(struct operation *operation, int cancel)
+/* With the group's lock held, which it gives up while it sleeps. Returns an errno, or REFUSED with the error. */
+static int sleep_until_turn(struct operation *operation, int cancel, struct error *error)
 {
     pthread_mutex_t *lock = &operation->sandbox->group->lock;
     int status = wait_is_cancelled(cancel) ? ECANCELED : try_turn(operation);
+    struct admission_hooks *hooks = operation->hooks;
+    if (status == EAGAIN && hooks && hooks->on_wait && !hooks->on_wait(hooks, error))
+        return REFUSED;
     if (status == EAGAIN && (operation->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return errno;
     while (status == EAGAIN) {
@@ -78,9 +83,11 @@ static bool take_turn(struct operation *operation, int cancel, bool *has_expired
     operation->thread = pthread_self();
     operation->wake = -1;
     TAILQ_INSERT_TAIL(&sandbox->group->queue, operation, link);
-    int status = sleep_until_turn(operation, cancel);
+    int status = sleep_until_turn(operation, cancel, error);
     if (status) {
         leave_queue(operation);
+        if (status == REFUSED)
+            return false;
         errno = status;
         return status == EDEADLK     ? fail(error, ERROR_BUSY,
                                             "a tool cannot wait for the call that it is serving, in that sandbox or, on "
@@ -108,7 +115,8 @@ bool operation_await_turn(struct operation *operation, int cancel, struct error 
         return false;
     if (has_expired)
         sandbox_leave_pod(operation->sandbox);
-    return true;
+    struct admission_hooks *hooks = operation->hooks;
+    return !hooks || !hooks->on_turn || hooks->on_turn(hooks, error);
 }
 
 bool operation_check(struct sandbox *sandbox, bool needs_interpreter, struct error *error)

@@ -67,8 +67,8 @@ static struct sandbox *make_first(struct supervisor *supervisor, const struct ru
     struct sandbox_group *group = malloc(sizeof *group);
     if (!group)
         return NULL;
-    *group =
-        (struct sandbox_group){.supervisor = supervisor, .token = options->token, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *group = (struct sandbox_group){
+        .open_sandboxes = 1, .supervisor = supervisor, .token = options->token, .lock = PTHREAD_MUTEX_INITIALIZER};
     TAILQ_INIT(&group->queue);
     group->no_code = json_parse(slice_of("{\"code\":\"\"}"), "the settings", &ignored);
     struct sandbox *sandbox = group->no_code ? sandbox_make(group) : NULL;
@@ -111,52 +111,48 @@ struct sandbox *sandbox_open(struct supervisor *supervisor, struct slice setting
     return NULL;
 }
 
-const char *sandbox_id(const struct sandbox *sandbox)
-{
-    return sandbox->id;
-}
-
-const struct request *sandbox_settings(const struct sandbox *sandbox)
-{
-    return &sandbox->group->spec.request;
-}
-
-static uint64_t size_of(yyjson_doc *document)
-{
-    return yyjson_doc_get_read_size(document) + yyjson_doc_get_val_count(document) * sizeof(yyjson_val);
-}
-
-uint64_t sandbox_settings_size(const struct sandbox *sandbox)
-{
-    const struct sandbox_group *group = sandbox->group;
-    const struct spec *spec = &group->spec;
-    const struct request *request = &spec->request;
-    return size_of(request->document) + size_of(group->defaults) + request->input.length + request->args.length +
-           request->standard_input.length + request->files.length + spec->arguments.length + spec->environment.length +
-           spec->run_frame.length;
-}
-
 /* Returns whether it had its turn. */
-static bool close_in_turn(struct sandbox *sandbox, struct error *error)
+static bool close_in_turn(struct sandbox *sandbox, struct admission_hooks *hooks, struct error *error)
 {
-    SCOPED_OPERATION struct operation operation = {sandbox, ACCESS_ALONE};
+    SCOPED_OPERATION struct operation operation = {sandbox, ACCESS_ALONE, .hooks = hooks};
     if (!operation_await_turn(&operation, -1, error))
         return false;
-    sandbox->is_closed = true;
+    if (!atomic_exchange(&sandbox->is_closed, true) && !sandbox->is_snapshot)
+        sandbox->group->open_sandboxes--;
     sandbox->why_gone = "has been closed";
     sandbox_empty(sandbox);
     return true;
 }
 
+static void answer_closing(const struct sandbox *sandbox, bool is_closed, struct error *error,
+                           struct envelope *envelope)
+{
+    if (is_closed && sandbox->was_not_seen_to_go)
+        fail(error, ERROR_TEARDOWN_FAILED, "the sandbox was killed, but was not seen to go");
+    sandbox_answer(sandbox, error, envelope);
+    if (is_closed)
+        envelope->outcome.teardown = error->type ? TEARDOWN_FAILED : TEARDOWN_VERIFIED;
+}
+
 void sandbox_close(struct sandbox *sandbox, struct envelope *envelope)
 {
     struct error error = {0};
-    bool is_closed = close_in_turn(sandbox, &error);
-    if (is_closed && sandbox->was_not_seen_to_go)
-        fail(&error, ERROR_TEARDOWN_FAILED, "the sandbox was killed, but was not seen to go");
-    sandbox_answer(sandbox, &error, envelope);
+    answer_closing(sandbox, close_in_turn(sandbox, NULL, &error), &error, envelope);
+}
+
+static bool refuse_to_wait(struct admission_hooks *hooks, struct error *error)
+{
+    (void)hooks;
+    return fail(error, ERROR_BUSY, "the sandbox is in use");
+}
+
+bool sandbox_try_close(struct sandbox *sandbox, struct envelope *envelope)
+{
+    struct error error = {0};
+    bool is_closed = close_in_turn(sandbox, &(struct admission_hooks){refuse_to_wait}, &error);
     if (is_closed)
-        envelope->outcome.teardown = error.type ? TEARDOWN_FAILED : TEARDOWN_VERIFIED;
+        answer_closing(sandbox, true, &error, envelope);
+    return is_closed;
 }
 
 void sandbox_free(struct sandbox *sandbox)
@@ -164,7 +160,7 @@ void sandbox_free(struct sandbox *sandbox)
     struct contents *contents = &sandbox->contents;
     struct error ignored;
     /* A tool's handler may free a copy that shares the pod of the call that it serves. It goes after that call. */
-    if (!close_in_turn(sandbox, &ignored) && contents->is_in_pod) {
+    if (!close_in_turn(sandbox, NULL, &ignored) && contents->is_in_pod) {
         SCOPED_LOCK(&sandbox->group->lock);
         frame_put_number(&contents->pod->dropped, contents->copy);
         contents->pod->members--;

@@ -2,32 +2,30 @@
  * says which calls run side by side. Each function fills an envelope, which the caller frees. */
 #pragma once
 
-#include "supervisor/supervisor.h"
-
-struct sandbox;
+#include "supervisor/sandbox/status.h"
 
 /* NULL unless the envelope is a success. */
 struct sandbox *sandbox_open(struct supervisor *supervisor, struct slice settings, const struct run_options *options,
                              struct envelope *envelope);
-const char *sandbox_id(const struct sandbox *sandbox);
-const struct request *sandbox_settings(const struct sandbox *sandbox);
-
-/* The memory that its settings take in this process, until it and all its copies have been freed. */
-uint64_t sandbox_settings_size(const struct sandbox *sandbox);
 
 void sandbox_run(struct sandbox *sandbox, struct slice request, bool is_exec, const struct run_options *options,
                  struct envelope *envelope);
 
 /* Reads into `data`, writes it, or lists into the envelope's result. */
 void sandbox_visit(struct sandbox *sandbox, enum control_kind kind, const char *path, struct slice written,
-                   struct buffer *data, int cancel, struct envelope *envelope);
+                   struct buffer *data, const struct run_options *options, struct envelope *envelope);
 
 /* A snapshot is a sandbox that is never called itself. NULL unless the envelope is a success. */
-struct sandbox *sandbox_copy(struct sandbox *sandbox, bool as_snapshot, int cancel, struct envelope *envelope);
-void sandbox_restore(struct sandbox *sandbox, struct sandbox *snapshot, int cancel, struct envelope *envelope);
+struct sandbox *sandbox_copy(struct sandbox *sandbox, bool as_snapshot, const struct run_options *options,
+                             struct envelope *envelope);
+void sandbox_restore(struct sandbox *sandbox, struct sandbox *snapshot, const struct run_options *options,
+                     struct envelope *envelope);
 
 /* Waits for the calls in progress, and ends everything in it. */
 void sandbox_close(struct sandbox *sandbox, struct envelope *envelope);
+
+/* The same, unless it would have to wait. Then it is false, and fills in nothing. */
+MUST_CHECK bool sandbox_try_close(struct sandbox *sandbox, struct envelope *envelope);
 
 /* Closes it too. */
 void sandbox_free(struct sandbox *sandbox);

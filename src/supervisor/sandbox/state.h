@@ -10,6 +10,7 @@
  * change, and the queue of their operations. */
 struct sandbox_group {
     atomic_size_t references;
+    atomic_size_t open_sandboxes; /* the members that are neither closed nor snapshots */
     atomic_uint_fast64_t copies_made;
     struct supervisor *supervisor;
     const struct policy *policy;
@@ -34,7 +35,8 @@ struct contents {
     struct buffer packages; /* the entries so far, as a JSON array */
     struct package_set set;
     uint64_t seed;
-    uint64_t most_ram; /* that any call has been given */
+    _Atomic uint64_t most_ram; /* that any call has been given */
+    _Atomic uint64_t held;     /* memory and scratch files, when they were last measured */
 };
 
 struct sandbox {
@@ -48,6 +50,7 @@ struct sandbox {
     atomic_uint_fast64_t last_operation; /* its number */
     atomic_size_t users;                 /* it is not idle while it has any */
     atomic_uint_fast64_t last_used;
+    atomic_size_t running_processes;  /* which keep it awake between calls */
     atomic_bool has_lost_interpreter; /* its files and other processes are still there */
     atomic_bool is_closed;
     atomic_bool was_not_seen_to_go;
@@ -74,8 +77,8 @@ void sandbox_lose(struct sandbox *sandbox, const char *why);
 void sandbox_begin_use(struct sandbox *sandbox);
 void sandbox_end_use(struct sandbox *sandbox);
 
-/* The earliest time, on clock_now(), at which its idle_timeout can be up. */
-uint64_t sandbox_idle_at(const struct sandbox *sandbox);
+/* Keeps what the init has just measured, for sandbox_memory(). With 0, it may hold all that its limits allow. */
+void sandbox_note_held(struct sandbox *sandbox, uint64_t held);
 
 /* The envelope of something that ran no code. */
 void sandbox_answer(const struct sandbox *sandbox, const struct error *error, struct envelope *envelope);

@@ -1,0 +1,87 @@
+#include "supervisor/sandbox/status.h"
+
+#include "base/thread.h"
+#include "supervisor/sandbox/state.h"
+
+const char *sandbox_id(const struct sandbox *sandbox)
+{
+    return sandbox->id;
+}
+
+const struct request *sandbox_settings(const struct sandbox *sandbox)
+{
+    return &sandbox->group->spec.request;
+}
+
+const struct engine *sandbox_engine(const struct sandbox *sandbox)
+{
+    return sandbox->group->engine;
+}
+
+enum language sandbox_language(const struct sandbox *sandbox)
+{
+    return sandbox->group->spec.source.language;
+}
+
+enum sandbox_state sandbox_state(const struct sandbox *sandbox)
+{
+    return sandbox->why_gone               ? SANDBOX_GONE
+           : sandbox->has_lost_interpreter ? SANDBOX_WITHOUT_INTERPRETER
+                                           : SANDBOX_WHOLE;
+}
+
+bool sandbox_is_snapshot(const struct sandbox *sandbox)
+{
+    return sandbox->is_snapshot;
+}
+
+bool sandbox_is_unused(const struct sandbox *sandbox)
+{
+    uint64_t now = clock_now();
+    return sandbox->is_snapshot ? sandbox->group->open_sandboxes == 0 : now >= sandbox_idle_at(sandbox);
+}
+
+static uint64_t size_of(yyjson_doc *document)
+{
+    return yyjson_doc_get_read_size(document) + yyjson_doc_get_val_count(document) * sizeof(yyjson_val);
+}
+
+/* In whole megabytes. They stay in this process until the last of the group is freed, so each member counts them. */
+static uint64_t size_of_settings(const struct sandbox_group *group)
+{
+    const struct spec *spec = &group->spec;
+    const struct request *request = &spec->request;
+    uint64_t size = size_of(request->document) + size_of(group->defaults) + request->input.length +
+                    request->args.length + request->standard_input.length + request->files.length +
+                    spec->arguments.length + spec->environment.length + spec->run_frame.length;
+    return size / MEGABYTE * MEGABYTE;
+}
+
+uint64_t sandbox_memory_awake(const struct sandbox *sandbox, uint64_t ram)
+{
+    return ram + sandbox_settings(sandbox)->limits.disk + SANDBOX_OVERHEAD + size_of_settings(sandbox->group);
+}
+
+uint64_t sandbox_memory(const struct sandbox *sandbox)
+{
+    const struct limits *limits = &sandbox_settings(sandbox)->limits;
+    uint64_t settings = size_of_settings(sandbox->group);
+    if (sandbox->why_gone)
+        return settings;
+    SCOPED_LOCK(&sandbox->group->lock);
+    uint64_t most = larger(limits->ram, sandbox->contents.most_ram) + limits->disk;
+    bool is_awake = sandbox->running_processes > 0;
+    return (is_awake ? most : smaller(sandbox->contents.held, most)) + SANDBOX_OVERHEAD + settings;
+}
+
+void sandbox_count_written(struct sandbox *sandbox, uint64_t size)
+{
+    SCOPED_LOCK(&sandbox->group->lock);
+    sandbox->contents.held = add_saturating(sandbox->contents.held, size);
+}
+
+void sandbox_note_held(struct sandbox *sandbox, uint64_t held)
+{
+    SCOPED_LOCK(&sandbox->group->lock);
+    sandbox->contents.held = held ? held : UINT64_MAX;
+}
