@@ -1,11 +1,24 @@
 #include "cli/options.h"
 
+/* The C library's struct has the name of the verbs' own. */
+#define option long_option
+#include <getopt.h>
+#undef option
 #include <stdio.h>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "model/value.h"
 #include "wire/protocol.h"
+
+#define MAX_FLAGS (MAX_FIELDS + 64)
+#define FIRST_FLAG 256 /* getopt's number for it: above any character */
+
+/* One of the verb's own, or a field's. */
+struct flag {
+    struct option option;
+    const struct field *field;
+};
 
 struct buffer *command_line_value(struct command_line *line, const char *name)
 {
@@ -98,37 +111,40 @@ static bool fail_unknown(const struct command_line *line, struct slice flag, str
     return with_hint(error, "see cloche %s --help; the code's own arguments go after --", line->verb);
 }
 
-static const struct field *find_field(struct slice flag, bool *is_path)
+static size_t list_flags(const struct command_line *line, struct flag *flags)
 {
-    *is_path = slice_is(flag, "--input-file");
-    for (const struct field *field = request_fields; field->name; field++)
-        if (field->flag && (*is_path ? field->kind == FLAG_JSON : slice_is(flag, field->flag)))
-            return field;
-    return NULL;
+    size_t count = 0;
+    for (const struct option *option = line->options; option->flag; option++)
+        flags[count++] = (struct flag){*option};
+    for (const struct field *field = request_fields; field->name && !line->takes_no_request; field++) {
+        if (field->flag)
+            flags[count++] = (struct flag){{field->flag, field->argument, field->help}, field};
+        if (field->kind == FLAG_JSON)
+            flags[count++] = (struct flag){{"--input-file", "FILE", "the same, from a file"}, field};
+    }
+    return count;
 }
 
-/* Takes the flag at `**words`, and its argument. With `only_own`, a field's flag is skipped. */
-static bool take_flag(struct command_line *line, char ***words, bool only_own, struct error *error)
+/* Takes what getopt has `found` at argv[at]. With `only_own`, a field's flag is skipped. */
+static bool take_flag(struct command_line *line, const struct flag *flags, char **argv, int at, int found,
+                      bool only_own, struct error *error)
 {
-    struct slice rest = slice_of(**words);
-    bool is_joined = slice_starts(rest, "--") && slice_has(rest, '=');
-    struct slice flag = is_joined ? slice_split(&rest, '=') : rest;
-    bool is_path = false;
-    const struct field *field = line->takes_no_request ? NULL : find_field(flag, &is_path);
-    const struct option *option = line->options;
-    while (option->flag && !slice_is(flag, option->flag))
-        option++;
-    if (!field && !option->flag)
-        return fail_unknown(line, flag, error);
-
-    bool is_switch = field ? field->kind == FLAG_SWITCH : !option->argument;
-    if (is_switch ? is_joined : !is_joined && !(*words)[1])
-        return fail(error, ERROR_INVALID_REQUEST, "%.*s %s value", SHOWN(flag), is_switch ? "takes no" : "needs a");
-    *words += !is_switch && !is_joined;
-    const char *argument = is_joined ? rest.data : **words;
-    if (field)
-        return only_own || set_field(line, field, argument, is_path, error);
-    *option->value = argument;
+    struct slice word = slice_of(argv[at]);
+    struct slice name = slice_starts(word, "--") ? slice_split(&word, '=') : word;
+    int number = (found < FIRST_FLAG ? optopt : found) - FIRST_FLAG;
+    /* getopt takes any abbreviation, which a new flag could break, and perhaps the next word with it. */
+    if (number < 0 || !slice_is(name, flags[number].option.flag)) {
+        bool is_help = strcmp(argv[at], "--help") == 0 || strcmp(argv[at], "-h") == 0;
+        line->wants_help |= is_help;
+        optind = at + 1;
+        return is_help || fail_unknown(line, name, error);
+    }
+    if (found < FIRST_FLAG)
+        return fail(error, ERROR_INVALID_REQUEST, "%.*s %s value", SHOWN(name),
+                    flags[number].option.argument ? "needs a" : "takes no");
+    if (flags[number].field)
+        return only_own || set_field(line, flags[number].field, optarg, slice_is(name, "--input-file"), error);
+    *flags[number].option.value = optarg ? optarg : argv[at];
     return true;
 }
 
@@ -145,18 +161,26 @@ static bool take_operand(struct command_line *line, const char *word, struct err
 
 bool command_line_parse(struct command_line *line, char **words, struct error *error)
 {
+    struct flag flags[MAX_FLAGS];
+    struct long_option names[MAX_FLAGS + 1] = {0};
+    for (size_t i = 0, count = list_flags(line, flags); i < count; i++) {
+        const struct option *own = &flags[i].option;
+        names[i] =
+            (struct long_option){own->flag + strspn(own->flag, "-"), own->argument != NULL, NULL, FIRST_FLAG + (int)i};
+    }
+    char **argv = words - 1;
+    int argc = 1;
+    while (argv[argc])
+        argc++;
     bool sound = true;
     struct error later;
-    for (; *words && strcmp(*words, "--") != 0; words++) {
-        if (strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0)
-            line->wants_help = true;
-        else if (**words == '-' && (*words)[1])
-            sound &= take_flag(line, &words, !sound, sound ? error : &later);
-        else
-            sound &= take_operand(line, *words, sound ? error : &later);
-    }
+    /* In order, and with no clusters of letters: -c is a name like any other. */
+    optind = opterr = 0;
+    for (int at = 1, found = 0; (found = getopt_long_only(argc, argv, "-", names, NULL)) != -1; at = optind)
+        sound &= found == 1 ? take_operand(line, optarg, sound ? error : &later)
+                            : take_flag(line, flags, argv, at, found, !sound, sound ? error : &later);
     struct buffer *args = command_line_value(line, "args");
-    for (words += *words != NULL; *words; words++) {
+    for (words = argv + optind; *words; words++) {
         json_next(args, NULL);
         value_write_bytes(args, slice_of(*words));
     }
@@ -187,21 +211,15 @@ yyjson_val *command_line_fields(struct command_line *line, struct error *error)
     return yyjson_doc_get_root(line->fields);
 }
 
-static void print_flag(const char *flag, const char *argument, const char *help)
-{
-    printf("  %s %-*s %s\n", flag, 25 - (int)strlen(flag), argument ? argument : "", help);
-}
-
 int command_line_help(const struct command_line *line, const char *usage, const char *examples)
 {
     printf("%s\nFlags:\n", usage);
-    for (const struct option *option = line->options; option->flag; option++)
-        print_flag(option->flag, option->argument, option->help);
-    for (const struct field *field = request_fields; field->name && !line->takes_no_request; field++) {
-        if (field->help && (field->kind != FLAG_BYTES || strcmp(line->verb, "run") == 0))
-            print_flag(field->flag, field->argument, field->help);
-        if (field->kind == FLAG_JSON)
-            print_flag("--input-file", "FILE", "the same, from a file");
+    struct flag flags[MAX_FLAGS];
+    for (const struct flag *flag = flags, *end = flags + list_flags(line, flags); flag < end; flag++) {
+        const struct option *own = &flag->option;
+        if (own->help && (!flag->field || flag->field->kind != FLAG_BYTES || strcmp(line->verb, "run") == 0))
+            printf("  %s %-*s %s\n", own->flag, 25 - (int)strlen(own->flag), own->argument ? own->argument : "",
+                   own->help);
     }
     printf("\nExamples:\n%s", examples);
     return 0;
