@@ -8,7 +8,7 @@ set(worker engine/wasm/worker)
 sources_in(model src/model src/model/policy src/model/request src/model/secrets)
 list(FILTER model EXCLUDE REGEX "/(canonical|ceiling|ceiling_child|libraries)\\.c$")
 list(APPEND files ${model})
-foreach(name base/base64 base/buffer base/error base/text wire/delivery wire/frame wire/init wire/tape source/source
+foreach(name base/base64 base/buffer base/decode base/error base/text wire/delivery wire/frame wire/init wire/tape source/source
              broker/broker broker/tool supervisor/claims supervisor/choice/gap supervisor/spec
              supervisor/returned_files supervisor/verdict
              ${worker}/lookup ${worker}/scratch ${worker}/seam ${worker}/seam_tape ${worker}/tree ${worker}/wasi

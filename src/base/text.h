@@ -1,15 +1,9 @@
-/* Encodings of text: UTF-8, the byte order marks that editors write, and base64. */
+/* Encodings of text: UTF-8 and base64. */
 #pragma once
 
 #include "base/buffer.h"
 
 #define REPLACEMENT_CHARACTER "\xEF\xBF\xBD"
-
-enum encoding {
-    ENCODING_UTF8,
-    ENCODING_UTF16_LITTLE,
-    ENCODING_UTF16_BIG,
-};
 
 /* Measures the character at the start of `text`, which is not empty. If it is malformed, `*valid` is false and
  * the length is that of the bytes that one U+FFFD stands for. */
@@ -26,16 +20,6 @@ static inline bool utf8_is_valid(struct slice text)
 /* Drop the part of a character that a cut has left at one end. */
 struct slice utf8_trim_end(struct slice text);
 struct slice utf8_trim_start(struct slice text);
-
-/* Drops the byte order mark from `text`, if it has one, and says what it meant. */
-enum encoding text_take_mark(struct slice *text);
-
-/* Appends UTF-16 as UTF-8 and returns how many bytes it took: up to three are left when a character is
- * incomplete. A lone surrogate is written as bytes that are not UTF-8, so it is refused like any such. */
-size_t text_append_utf16(struct buffer *out, struct slice units, enum encoding encoding);
-
-/* Turns a whole file into UTF-8 without a mark, if a mark says how. Other bytes stay as they are. */
-void text_decode_marked(struct buffer *text);
 
 size_t text_count(struct slice text, char byte);
 

@@ -4,6 +4,7 @@
 #include <linux/openat2.h>
 #include <sys/stat.h>
 
+#include "base/decode.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "model/value.h"
@@ -52,10 +53,7 @@ bool sources_read(struct slice file, struct slice path, enum language language, 
     struct stat status;
     if (source < 0 || fstat(source, &status) != 0 || !S_ISREG(status.st_mode))
         return fail(error, ERROR_TASK, "no such module");
-    if (!file_read_from(source, path.data, MAX_SOURCE_SIZE, -1, text, error))
-        return false;
-    text_decode_marked(text);
-    return true;
+    return file_read_from(source, path.data, MAX_SOURCE_SIZE, -1, text, error) && decode_text(text, error);
 }
 
 static void gather(struct gathering *gathering, struct slice path, const struct buffer *text, const struct error *error)

@@ -1,6 +1,6 @@
 #include "broker/tool.h"
 
-#include "base/text.h"
+#include "base/decode.h"
 #include "broker/gate.h"
 #include "broker/mcp/client.h"
 #include "model/request/purity.h"
@@ -91,8 +91,7 @@ static bool check_schema(struct host_call *call)
 static void conclude(struct host_call *call, struct buffer *output)
 {
     struct slice name = json_member(call->head, "name");
-    if (!call->error.type) {
-        text_decode_marked(output);
+    if (!call->error.type && decode_text(output, &call->error)) {
         struct slice text = slice_trim(buffer_slice(output));
         SCOPED_JSON yyjson_doc *document =
             json_parse(text.length ? text : slice_of("null"), "its result", &call->error);

@@ -11,39 +11,20 @@
 /* More of a line than this waits in a temporary file until it is known to be within the limit. */
 #define MOST_IN_MEMORY (32 * MEGABYTE)
 
-static void decode(struct lines *lines)
-{
-    struct slice raw = buffer_slice(&lines->raw);
-    if (!lines->has_encoding) {
-        if (raw.length < 3 && !lines->at_end && raw.length && (uint8_t)raw.data[0] >= 0xEF)
-            return;
-        lines->encoding = text_take_mark(&raw);
-        lines->has_encoding = true;
-    }
-    if (lines->encoding != ENCODING_UTF8)
-        raw = slice_after(raw, text_append_utf16(&lines->text, raw, lines->encoding));
-    if (lines->encoding == ENCODING_UTF8 || lines->at_end) {
-        buffer_append(&lines->text, raw);
-        raw.length = 0;
-    }
-    buffer_drop_front(&lines->raw, lines->raw.length - raw.length);
-}
-
 static bool refill(struct lines *lines, struct error *error)
 {
     buffer_truncate(&lines->text, 0);
     lines->taken = 0;
     if (wait_for(lines->fd, POLLIN, (struct wait){NEVER, lines->cancel}) == WAIT_CANCELLED)
         return fail(error, ERROR_CANCELLED, "cancelled");
-    char *room = buffer_reserve(&lines->raw, READ_SIZE);
+    char *room = buffer_reserve(&lines->text, READ_SIZE);
     ssize_t count = room ? read(lines->fd, room, READ_SIZE) : -1;
     if (count < 0)
         return errno == EINTR || errno == EAGAIN ||
                fail_errno(error, ERROR_INVALID_REQUEST, "cannot read %s", lines->name);
-    buffer_commit(&lines->raw, (size_t)count);
+    buffer_commit(&lines->text, (size_t)count);
     lines->at_end = count == 0;
-    decode(lines);
-    return !lines->text.failed || fail_no_memory(error);
+    return decode_piece(&lines->decoder, &lines->text, lines->at_end, error);
 }
 
 /* Takes what is at hand of the present line, and says whether that is the end of it. */
@@ -58,7 +39,7 @@ static struct slice take_piece(struct lines *lines, bool *ended)
     lines->after_return = *ended && rest.data[piece.length] == '\r';
     lines->ends_seen += *ended && !is_second_half;
     lines->taken += piece.length + *ended;
-    lines->position += (piece.length + *ended) * (lines->encoding == ENCODING_UTF8 ? 1 : 2);
+    lines->position += (piece.length + *ended) * (lines->decoder.utf16 ? 2 : 1);
     return piece;
 }
 
@@ -142,6 +123,6 @@ bool lines_has_next(const struct lines *lines)
 
 void lines_free(struct lines *lines)
 {
-    buffer_free(&lines->raw);
+    buffer_free(&lines->decoder.held);
     buffer_free(&lines->text);
 }

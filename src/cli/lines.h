@@ -2,8 +2,7 @@
  * blank lines all read like a clean file. */
 #pragma once
 
-#include "base/error.h"
-#include "base/text.h"
+#include "base/decode.h"
 
 struct lines {
     int fd;
@@ -14,12 +13,10 @@ struct lines {
     uint64_t number;   /* of the line last returned, from 1 */
     uint64_t position; /* about how many bytes of the file that has taken */
 
-    bool has_encoding;
-    enum encoding encoding;
+    struct decoder decoder;
     bool at_end;
     bool after_return;
     uint64_t ends_seen;
-    struct buffer raw;
     struct buffer text;
     size_t taken;
 };

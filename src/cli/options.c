@@ -6,6 +6,7 @@
 #undef option
 #include <stdio.h>
 
+#include "base/decode.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "model/value.h"
@@ -36,16 +37,21 @@ bool command_line_read(struct command_line *line, const char *path, uint64_t lim
     return file_read_from(STDIN_FILENO, "standard input", limit, line->cancel, out, error);
 }
 
+bool command_line_read_text(struct command_line *line, const char *path, uint64_t limit, struct buffer *out,
+                            struct error *error)
+{
+    return command_line_read(line, path, limit, out, error) && decode_text(out, error);
+}
+
 static bool set_json(struct command_line *line, struct buffer *value, const char *argument, bool is_path,
                      struct error *error)
 {
     SCOPED_BUFFER struct buffer text = {0};
     if (!is_path)
-        buffer_append_text(&text, argument);
+        buffer_append(&text, without_utf8_mark(slice_of(argument)));
     /* The limit is on the value, which indentation or UTF-16 can make several times larger on disk. */
-    else if (!command_line_read(line, argument, 8 * MAX_VALUE_SIZE, &text, error))
+    else if (!command_line_read_text(line, argument, 8 * MAX_VALUE_SIZE, &text, error))
         return with_hint(error, "an input may take 16 MB; pass larger data with --copy");
-    text_decode_marked(&text);
     SCOPED_JSON yyjson_doc *document = json_parse(buffer_slice(&text), is_path ? argument : "--input", error);
     if (!document && !error->hint[0])
         error_set_hint(error, is_path ? "an input is one JSON value; pass other data with --copy or --stdin"

@@ -31,6 +31,10 @@ MUST_CHECK bool command_line_parse(struct command_line *line, char **words, stru
 MUST_CHECK bool command_line_read(struct command_line *line, const char *path, uint64_t limit, struct buffer *out,
                                   struct error *error);
 
+/* The same into an empty buffer, as UTF-8 if a byte order mark says that it is anything else. */
+MUST_CHECK bool command_line_read_text(struct command_line *line, const char *path, uint64_t limit, struct buffer *out,
+                                       struct error *error);
+
 /* The JSON of the field with this name, to read or to write. */
 struct buffer *command_line_value(struct command_line *line, const char *name);
 

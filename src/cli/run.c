@@ -173,10 +173,7 @@ static bool gather_request(struct command_line *line, const char *request_path, 
         buffer_append_text(request, "{}");
         return true;
     }
-    if (!command_line_read(line, request_path, MAX_REQUEST_SIZE, request, error))
-        return false;
-    text_decode_marked(request);
-    return !request->failed || fail_no_memory(error);
+    return command_line_read_text(line, request_path, MAX_REQUEST_SIZE, request, error);
 }
 
 int run_verb(struct supervisor *supervisor, char **words, int cancel)

@@ -1,5 +1,6 @@
 #include "source/source.h"
 
+#include "base/decode.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "wire/protocol.h"
@@ -94,9 +95,8 @@ static bool load_module(struct source *source, const struct request *request, st
 static bool load_text(struct source *source, struct request *request, struct error *error)
 {
     size_t marked_length = request->code.length;
-    text_decode_marked(&request->code);
-    if (request->code.failed)
-        return fail_no_memory(error);
+    if (!decode_text(&request->code, error))
+        return false;
     bool was_marked = request->code.length != marked_length;
     struct slice tag;
     source->text = source_drop_fence((struct slice){buffer_text(&request->code), request->code.length}, &tag);

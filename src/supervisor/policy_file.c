@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/decode.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "broker/grants.h"
@@ -51,9 +52,9 @@ static const char *complete_tool(struct tool *tool, const struct policy *policy,
 {
     if (tool->schema_path.length) {
         from_folder(&tool->schema_path, policy);
-        if (!file_read(buffer_text(&tool->schema_path), MAX_TOML_SIZE, -1, &tool->schema, error))
+        if (!file_read(buffer_text(&tool->schema_path), MAX_TOML_SIZE, -1, &tool->schema, error) ||
+            !decode_text(&tool->schema, error))
             return "schema";
-        text_decode_marked(&tool->schema);
         SCOPED_JSON yyjson_doc *schema = json_parse(buffer_slice(&tool->schema), tool->schema_path.data, error);
         if (!schema)
             return "schema";

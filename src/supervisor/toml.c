@@ -1,5 +1,6 @@
 #include "supervisor/toml.h"
 
+#include "base/decode.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "supervisor/supervisor.h"
@@ -25,9 +26,8 @@ static bool ask_sandbox(const struct toml *toml, const char *code, struct slice 
 yyjson_doc *toml_parse(struct toml *toml, struct error *error)
 {
     SCOPED_BUFFER struct buffer json = {0};
-    if (!file_read(toml->path, MAX_TOML_SIZE, -1, &toml->text, error))
+    if (!file_read(toml->path, MAX_TOML_SIZE, -1, &toml->text, error) || !decode_text(&toml->text, error))
         return NULL;
-    text_decode_marked(&toml->text);
     struct slice text = buffer_slice(&toml->text);
     if (!utf8_is_valid(text)) {
         fail(error, ERROR_INVALID_REQUEST, "%s, line %zu: this is not UTF-8", toml->path,

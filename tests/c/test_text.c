@@ -1,5 +1,6 @@
 #include "testing.h"
 
+#include "base/decode.h"
 #include "base/text.h"
 #include "model/capture.h"
 #include "model/json.h"
@@ -42,7 +43,7 @@ TEST(half_a_utf16_character_is_not_lost)
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         SCOPED_BUFFER struct buffer text = {0};
         buffer_append(&text, files[i]);
-        text_decode_marked(&text);
+        assert_true(decode_text(&text, &(struct error){0}));
         assert_false(utf8_is_valid(buffer_slice(&text)));
     }
 }

@@ -1,4 +1,5 @@
 /* Requests, values, and the encodings of text beneath them. */
+#include "base/decode.h"
 #include "base/text.h"
 #include "fuzzing.h"
 #include "model/canonical.h"
@@ -104,6 +105,24 @@ static void check_capture(struct slice input)
     CHECK(!utf8_is_valid(input) || utf8_is_valid(buffer_slice(&shown)));
 }
 
+/* How a stream is cut up changes nothing. */
+static void check_decoding(struct slice input)
+{
+    struct error error;
+    struct decoder decoder = {0};
+    SCOPED_BUFFER struct buffer whole = {0};
+    SCOPED_BUFFER struct buffer joined = {0};
+    buffer_append(&whole, input);
+    CHECK(decode_text(&whole, &error) && whole.length <= 2 * input.length);
+    for (size_t step = 1 + input.length % 5; input.length; input = slice_after(input, step)) {
+        SCOPED_BUFFER struct buffer piece = {0};
+        buffer_append(&piece, slice_first(input, step));
+        CHECK(decode_piece(&decoder, &piece, input.length <= step, &error));
+        buffer_append(&joined, buffer_slice(&piece));
+    }
+    CHECK(slice_equals(buffer_slice(&whole), buffer_slice(&joined)));
+}
+
 static bool take_bytes(struct slice input)
 {
     SCOPED_BUFFER struct buffer text = {0};
@@ -122,8 +141,7 @@ static bool take_bytes(struct slice input)
     check_json(&text);
     CHECK(!utf8_is_valid(input) || text.length == json_string_size(input));
 
-    text_decode_marked(&bytes);
-    CHECK(!bytes.failed && bytes.length <= 2 * input.length);
+    check_decoding(input);
     check_capture(input);
     return true;
 }

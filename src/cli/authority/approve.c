@@ -97,10 +97,8 @@ static bool read_key(struct approving *approving, struct error *error)
         fail(error, ERROR_INVALID_REQUEST, "no approver's key is enrolled");
         return with_hint(error, "make one with cloche approve --init, or approve with a passkey: see cloche console");
     }
-    if (!command_line_read(approving->line, approving->key_path.data, MEGABYTE, &approving->sealed, error))
-        return with_hint(error, "say where the approver's key is with --key");
-    text_decode_marked(&approving->sealed);
-    return true;
+    return command_line_read_text(approving->line, approving->key_path.data, MEGABYTE, &approving->sealed, error) ||
+           with_hint(error, "say where the approver's key is with --key");
 }
 
 static bool sign(struct approving *approving, const struct approval_request *approval, struct slice passphrase,

@@ -34,10 +34,7 @@ struct verifying {
 
 static bool read_text(struct verifying *verifying, const char *path, struct buffer *text, struct error *error)
 {
-    if (!command_line_read(verifying->line, path, MAX_FILE_SIZE, text, error))
-        return false;
-    text_decode_marked(text);
-    return !text->failed || fail_no_memory(error);
+    return command_line_read_text(verifying->line, path, MAX_FILE_SIZE, text, error);
 }
 
 /* A key that came with the receipts would prove nothing, so it is the ledger's or one that is named. */

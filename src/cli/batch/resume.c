@@ -12,9 +12,7 @@
 static void write_opening(struct buffer *opening, struct slice line)
 {
     struct error unreadable;
-    if (slice_starts(line, "\xEF\xBB\xBF"))
-        text_take_mark(&line);
-    SCOPED_JSON yyjson_doc *document = json_parse(line, "", &unreadable);
+    SCOPED_JSON yyjson_doc *document = json_parse(without_utf8_mark(line), "", &unreadable);
     yyjson_val *id = yyjson_obj_get(yyjson_doc_get_root(document), "id");
     buffer_append_text(opening, "{\"id\":");
     json_write_value(opening, yyjson_is_ctn(id) ? NULL : id);

@@ -1,7 +1,7 @@
 #include "model/request/request.h"
 
 #include "base/clock.h"
-#include "base/text.h"
+#include "base/decode.h"
 #include "model/request/fields.h"
 #include "model/request/purity.h"
 
@@ -97,9 +97,7 @@ bool request_parse(struct request *request, struct slice text, struct request_la
     *request = (struct request){.limits = default_limits};
     if (text.length > MAX_REQUEST_SIZE)
         return fail(error, ERROR_INVALID_REQUEST, "the request is larger than the limit of 400 MB");
-    if (slice_starts(text, "\xEF\xBB\xBF"))
-        text_take_mark(&text);
-    request->document = json_parse(text, "the request", error);
+    request->document = json_parse(without_utf8_mark(text), "the request", error);
     if (!request->document)
         return false;
     yyjson_val *root = yyjson_doc_get_root(request->document);
