@@ -5,6 +5,8 @@
 
 /* Each value costs 16 bytes to parse, so a long text must be mostly strings. */
 #define MAX_STRUCTURE (64 * MEGABYTE)
+/* A string is written this much at a time, since yyjson wants room for six times its length. */
+#define PIECE_SIZE 512
 
 static bool has_too_much_structure(struct slice text)
 {
@@ -118,38 +120,47 @@ bool json_find_duplicate(yyjson_val *object, struct slice *key)
     return true;
 }
 
-static void write_escape(struct buffer *out, uint8_t byte)
+/* Digests have been taken of escapes spelt \u0008, \u000c and \u001b, where yyjson writes \b, \f and \u001B. */
+static void append_respelt(struct buffer *out, char *start, const char *end)
 {
-    static const char plain[] = "\"\\\n\r\t";
-    static const char digits[] = "0123456789abcdef";
-    const char *found = byte ? strchr(plain, byte) : NULL;
-    if (found)
-        buffer_append(out, (struct slice){(char[]){'\\', "\"\\nrt"[found - plain]}, 2});
-    else
-        buffer_append(out, (struct slice){(char[]){'\\', 'u', '0', '0', digits[byte >> 4], digits[byte & 15]}, 6});
+    for (char *at = start; (at = memchr(at, '\\', (size_t)(end - at))); at += 2) {
+        if (at[1] == 'u') {
+            at[5] |= 0x20;
+        } else if (at[1] == 'b' || at[1] == 'f') {
+            buffer_append(out, (struct slice){start, (size_t)(at - start)});
+            buffer_append_text(out, at[1] == 'b' ? "\\u0008" : "\\u000c");
+            start = at + 2;
+        }
+    }
+    buffer_append(out, (struct slice){start, (size_t)(end - start)});
+}
+
+/* False if it is not UTF-8. */
+static bool write_piece(struct buffer *out, struct slice piece)
+{
+    char room[6 * PIECE_SIZE + 256];
+    yyjson_alc pool;
+    yyjson_val string = {YYJSON_TYPE_STR | (uint64_t)piece.length << YYJSON_TAG_BIT, {.str = piece.data}};
+    size_t length = 0;
+    yyjson_alc_pool_init(&pool, room, sizeof room);
+    char *quoted = yyjson_val_write_opts(&string, 0, &pool, &length, NULL);
+    if (quoted)
+        append_respelt(out, quoted + 1, quoted + length - 1);
+    return quoted;
 }
 
 void json_write_string(struct buffer *out, struct slice text)
 {
     buffer_append_byte(out, '"');
-    size_t at = 0;
-    while (at < text.length) {
-        uint8_t byte = (uint8_t)text.data[at];
-        bool valid = true;
-        size_t length = byte < 0x80 ? 1 : utf8_next(slice_after(text, at), &valid);
-        if (valid && byte >= ' ' && byte != '"' && byte != '\\') {
-            at += length;
+    for (struct slice piece; text.length; text = slice_after(text, piece.length)) {
+        piece = text.length > PIECE_SIZE ? utf8_trim_end(slice_first(text, PIECE_SIZE)) : text;
+        if (write_piece(out, piece))
             continue;
-        }
-        buffer_append(out, slice_first(text, at));
-        if (valid)
-            write_escape(out, byte);
-        else
-            buffer_append_text(out, REPLACEMENT_CHARACTER);
-        text = slice_after(text, at + length);
-        at = 0;
+        piece.length = utf8_valid_length(piece);
+        out->failed |= piece.length && !write_piece(out, piece);
+        piece.length += utf8_next(slice_after(text, piece.length), &(bool){0});
+        buffer_append_text(out, REPLACEMENT_CHARACTER);
     }
-    buffer_append(out, text);
     buffer_append_byte(out, '"');
 }
 

@@ -31,6 +31,21 @@ TEST(any_bytes_become_a_json_string)
     }
 }
 
+/* Digests are taken of these bytes. The padding moves each across the end of a piece. */
+TEST(a_json_string_is_always_spelt_alike)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    SCOPED_BUFFER struct buffer json = {0};
+    SCOPED_BUFFER struct buffer expected = {0};
+    for (int padding = 0; padding < 1100; padding++) {
+        buffer_clear(&text), buffer_clear(&json), buffer_clear(&expected);
+        buffer_format(&text, "%*s\b\f\x1B\n\\b/\"😀\xF0\x9F\x98€\x80\x7F", padding, "");
+        buffer_format(&expected, "\"%*s\\u0008\\u000c\\u001b\\n\\\\b/\\\"😀\uFFFD€\uFFFD\x7F\"", padding, "");
+        json_write_string(&json, buffer_slice(&text));
+        assert_string_equal(json.data, expected.data);
+    }
+}
+
 TEST(half_a_utf16_character_is_not_lost)
 {
     const struct slice files[] = {{"\xFF\xFE"
@@ -80,6 +95,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(malformed_utf8_is_found),
         cmocka_unit_test(any_bytes_become_a_json_string),
+        cmocka_unit_test(a_json_string_is_always_spelt_alike),
         cmocka_unit_test(half_a_utf16_character_is_not_lost),
         cmocka_unit_test(a_capture_keeps_both_ends),
     };
