@@ -11,45 +11,57 @@ static bool can_change_host(const struct sandbox_group *group)
     return false;
 }
 
-static void describe(struct buffer *out, const struct sandbox *sandbox, const char *kind, const struct control *write)
-{
-    buffer_format(out, "{\"kind\":\"%s\",\"sandbox\":\"%s\"", kind, sandbox->id);
-    if (write) {
-        json_put_text(out, "path", write->path);
-        buffer_format(out, ",\"size\":%zu,\"sha256\":\"%s\"", write->data.length, digest_of(write->data).hex);
-    }
-    buffer_append_byte(out, '}');
-}
-
-bool operation_entry_begin(struct operation_entry *operation, const struct sandbox *sandbox, const char *kind,
-                           const struct control *write, struct error *error)
+/* `members` are the rest of the receipt's `operation`, each after a comma. The title is already set. */
+static bool begin(struct operation_entry *operation, const struct sandbox *sandbox, const char *kind,
+                  const struct buffer *members, struct error *error)
 {
     const struct sandbox_group *group = sandbox->group;
-    *operation = (struct operation_entry){.began = clock_now()};
-    if (!can_change_host(group))
-        return true;
     struct envelope named = {0};
     if (!job_name(&named, error))
         return false;
     memcpy(operation->run_id, named.run_id, sizeof operation->run_id);
-    buffer_append_text(&operation->title, kind);
-    if (write)
-        buffer_format(&operation->title, " %.*s", (int)write->path.length, write->path.data);
     operation->sandbox = sandbox;
     if (!run_is_recorded(&(struct run_options){.policy = group->policy, .token = group->token}))
         return true;
 
     SCOPED_BUFFER struct buffer description = {0};
     struct run_entry *entry = &operation->entry;
-    describe(&description, sandbox, kind, write);
+    buffer_format(&description, "{\"kind\":\"%s\",\"sandbox\":\"%s\"%s}", kind, sandbox->id, buffer_text(members));
     *entry = (struct run_entry){.token = group->token,
                                 .sandbox = sandbox->id,
                                 .request = digest_of(buffer_slice(&description)),
                                 .source = digest_of((struct slice){"", 0}),
                                 .policy = group->policy->digest};
     buffer_format(&entry->opening, "\"operation\":%s", buffer_text(&description));
-    return (!description.failed || fail_no_memory(error)) &&
+    return (!(description.failed || members->failed) || fail_no_memory(error)) &&
            run_entry_begin(group->supervisor->ledger, entry, operation->run_id, error);
+}
+
+bool operation_entry_begin(struct operation_entry *operation, const struct sandbox *sandbox, const char *kind,
+                           const struct control *write, struct error *error)
+{
+    SCOPED_BUFFER struct buffer members = {0};
+    *operation = (struct operation_entry){.began = clock_now()};
+    if (!can_change_host(sandbox->group))
+        return true;
+    buffer_append_text(&operation->title, kind);
+    if (write) {
+        buffer_format(&operation->title, " %.*s", (int)write->path.length, write->path.data);
+        buffer_append_text(&members, ",\"path\":");
+        json_write_string(&members, write->path);
+        buffer_format(&members, ",\"size\":%zu,\"sha256\":\"%s\"", write->data.length, digest_of(write->data).hex);
+    }
+    return begin(operation, sandbox, kind, &members, error);
+}
+
+bool operation_entry_begin_port(struct operation_entry *operation, const struct sandbox *sandbox, uint16_t port,
+                                struct error *error)
+{
+    SCOPED_BUFFER struct buffer members = {0};
+    *operation = (struct operation_entry){.began = clock_now()};
+    buffer_format(&operation->title, "expose %u", port);
+    buffer_format(&members, ",\"port\":%u", port);
+    return begin(operation, sandbox, "expose", &members, error);
 }
 
 void operation_entry_end(struct operation_entry *operation, struct envelope *envelope)

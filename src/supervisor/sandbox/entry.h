@@ -17,4 +17,8 @@ struct operation_entry {
  * the envelope the receipt's id, and fails it if the receipt cannot be written. */
 MUST_CHECK bool operation_entry_begin(struct operation_entry *entry, const struct sandbox *sandbox, const char *kind,
                                       const struct control *write, struct error *error);
+
+/* The same for exposing a port, which is recorded whatever the mounts. */
+MUST_CHECK bool operation_entry_begin_port(struct operation_entry *entry, const struct sandbox *sandbox, uint16_t port,
+                                           struct error *error);
 void operation_entry_end(struct operation_entry *entry, struct envelope *envelope);
