@@ -65,7 +65,8 @@ def test_a_snapshot_brings_back_a_lost_state(box, say):
 def test_copies_outlive_each_other(box, say):
     lost, kept = box.fork(), box.fork()
     answer = lost.run(say("grow"))
-    assert (*outcome(answer), answer.execution.teardown) == ("memory_limit", "lost", "verified")
+    teardown = "verified" if answer.execution.engine == "wasm" else "pending"
+    assert (*outcome(answer), answer.execution.teardown) == ("memory_limit", "lost", teardown)
     box.close()
     assert (kept.fork().run("x").result, kept.read_file("d/a")) == (1, b"first")
 
@@ -183,7 +184,7 @@ def test_a_snapshot_outlives_a_copy_that_the_supervisor_kills():
         saved = box.snapshot()
         for rest in ["", "while True: pass"]:
             answer = box.run(f"import os; os.write(6, b'hello world')\n{rest}")
-            assert (*outcome(answer), answer.execution.teardown) == ("crashed", "lost", "verified")
+            assert (*outcome(answer), answer.execution.teardown) == ("crashed", "lost", "pending")
             box.restore(saved)
             assert box.run("x").result == 1
 

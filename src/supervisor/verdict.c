@@ -23,6 +23,10 @@ bool verdict_on_limit(const struct job *job, enum ending ending, struct error *e
         fail(error, ERROR_CPU_LIMIT, "%.*s used more than %s of CPU and was stopped", SHOWN(name),
              units_show_duration(job->run->cpu).text);
         return with_hint(error, "raise the limit with --cpu");
+    case ENDING_TOTAL_CPU:
+        fail(error, ERROR_CPU_LIMIT, "%.*s was stopped: the sandbox has used its total_cpu of %s outside its calls",
+             SHOWN(name), units_show_duration(limits->total_cpu).text);
+        return with_hint(error, "open a sandbox with a higher limit, by --total-cpu");
     case ENDING_FUEL:
         fail(error, ERROR_FUEL_EXHAUSTED, "%.*s burnt all %" PRIu64 " units of fuel and was stopped", SHOWN(name),
              limits->fuel);
@@ -106,6 +110,10 @@ void verdict_on_report(const struct job *job, const struct report *report, const
         break;
     case ENDING_BROKE_RULE:
         fail(&error, ERROR_TASK, "%.*s", length, detail);
+        break;
+    case ENDING_LOST:
+        fail(&error, ERROR_SANDBOX_GONE, "the sandbox lost its interpreter between calls: %.*s", length, detail);
+        error_set_hint(&error, "its files are still there: restart it for a new interpreter, or restore a snapshot");
         break;
     case ENDING_FAULT:
         fail(&error, ERROR_INTERNAL, "the sandbox's init failed: %.*s", length, detail);

@@ -6,7 +6,8 @@ void launch_write(struct buffer *out, const struct launch *launch)
     const uint64_t numbers[] = {launch->timeout, launch->cpu,           launch->fuel,       launch->ram,
                                 launch->disk,    launch->max_processes, launch->rerun_time, launch->idle_timeout,
                                 launch->copy,    launch->seeded,        launch->seed,       launch->taping,
-                                launch->epoch,   launch->returns};
+                                launch->epoch,   launch->returns,       launch->background, launch->total_cpu,
+                                launch->is_own};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         frame_put_number(out, numbers[i]);
     const struct slice parts[] = {launch->standard_input, launch->files,  launch->arguments,
@@ -33,6 +34,9 @@ bool launch_read(struct frame *frame, struct launch *launch)
     launch->taping = (enum taping)smaller(frame_take_number(frame), TAPING_PLAY);
     launch->epoch = frame_take_number(frame);
     launch->returns = (enum returns)smaller(frame_take_number(frame), RETURNS_TASK_CHANGES);
+    launch->background = frame_take_number(frame) != 0;
+    launch->total_cpu = frame_take_number(frame);
+    launch->is_own = frame_take_number(frame) != 0;
     launch->standard_input = frame_take_bytes(frame);
     launch->files = frame_take_bytes(frame);
     launch->arguments = frame_take_bytes(frame);

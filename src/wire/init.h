@@ -30,6 +30,9 @@ struct launch {
     enum taping taping;
     uint64_t epoch; /* with a tape: the real time at which it starts */
     enum returns returns;
+    bool background;    /* what a call leaves running goes on between calls */
+    uint64_t total_cpu; /* outside calls; 0 for no cap. This and the last are read from the first call alone. */
+    bool is_own;        /* the call is Cloche's own, so what is printed meanwhile is kept for the next */
     struct slice standard_input;
     struct slice files;
     struct slice arguments;
@@ -57,11 +60,12 @@ struct report {
 enum control_kind {
     CONTROL_READ,
     CONTROL_WRITE,
-    CONTROL_LIST,   /* the answer has a name, an enum entry_kind and a size for each entry, as fields */
-    CONTROL_EXPORT, /* the answer follows the sandbox's FRAME_STATE */
-    CONTROL_ADOPT,  /* make a copy, with this number, of the process that the last call forked */
-    CONTROL_ATTACH, /* show a folder at `path`: its descriptor follows a first answer, and a second follows that */
-    CONTROL_DROP,   /* destroy the sandbox, or this copy */
+    CONTROL_LIST,    /* the answer has a name, an enum entry_kind and a size for each entry, as fields */
+    CONTROL_EXPORT,  /* the answer follows the sandbox's FRAME_STATE */
+    CONTROL_ADOPT,   /* make a copy, with this number, of the process that the last call forked */
+    CONTROL_ATTACH,  /* show a folder at `path`: its descriptor follows a first answer, and a second follows that */
+    CONTROL_DROP,    /* destroy the sandbox, or this copy */
+    CONTROL_RESTART, /* give the copy a new interpreter: after ECHILD, the answer says why not */
     CONTROL_KIND_COUNT,
 };
 

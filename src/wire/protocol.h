@@ -86,6 +86,7 @@ enum frame_type {
     FRAME_TIME_UP = 56,
     FRAME_TAPE = 57,
     FRAME_FILE_OMITTED = 58,
+    FRAME_CPU_SPENT = 59,
 
     /* Between the supervisor and the TypeScript compiler. */
     FRAME_COMPILE = 64,
@@ -112,6 +113,8 @@ enum frame_type {
     /* On a STREAM_FILE, from 140. */
 
     /* On a STREAM_PORT, from 160. */
+    FRAME_PORT_QUESTION = 160,
+    FRAME_PORT_ANSWER = 161,
 
     /* Between the supervisor and the init of a virtual machine. */
     FRAME_WAKE = 96,
@@ -156,5 +159,7 @@ enum ending {
     ENDING_BROKE_RULE,  /* the detail says which */
     ENDING_INTERRUPTED, /* by the supervisor */
     ENDING_OFF_TAPE,    /* a replay asked for what its tape does not have, or left some unplayed */
+    ENDING_TOTAL_CPU,   /* a live sandbox has used all that it may outside its calls */
+    ENDING_LOST,        /* its interpreter had ended before the call; the detail says how */
     ENDING_COUNT,
 };

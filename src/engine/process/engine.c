@@ -9,6 +9,7 @@
 #include "engine/process/blueprint.h"
 #include "engine/process/templates.h"
 #include "engine/process/trees.h"
+#include "engine/restart.h"
 
 #define MAX_UNREAD (256 * MEGABYTE)
 #define TRIAL_PAUSE (5 * SECOND)
@@ -258,6 +259,11 @@ static bool process_fork(struct container *container, const struct fork_order *o
     return !call.status || fail_errno(error, ERROR_TASK, "the sandbox cannot be copied");
 }
 
+static bool process_restart(struct container *container, uint64_t copy, struct error *error)
+{
+    return engine_restart(&process_engine, container, copy, error);
+}
+
 static void process_rest(struct container *container)
 {
     frame_reader_compact(&container->link.in);
@@ -347,6 +353,7 @@ const struct engine process_engine = {
     .control = process_control,
     .open_stream = process_open_stream,
     .fork = process_fork,
+    .restart = process_restart,
     .rest = process_rest,
     .attach = process_attach,
 };

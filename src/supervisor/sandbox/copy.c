@@ -106,7 +106,8 @@ static bool fill_in_place_of(struct sandbox *sandbox, struct sandbox *snapshot, 
 {
     if (fill(snapshot, copy, cancel, error))
         return true;
-    if (!sandbox->group->engine->fork || sandbox->why_gone || snapshot->why_gone || error->type == ERROR_CANCELLED)
+    if (!sandbox->group->engine->fork || sandbox->why_gone || snapshot->why_gone || snapshot->has_lost_interpreter ||
+        error->type == ERROR_CANCELLED)
         return false;
     sandbox_empty(copy);
     sandbox_lose(sandbox, "lost its state in a restore that failed");

@@ -12,6 +12,7 @@
 #include "engine/process/zygote/root.h"
 
 #define PATIENCE (5 * SECOND)
+#define SUSPENDING_TIME SECOND
 #define RETRY_PAUSE (50 * MICROSECOND)
 
 struct name {
@@ -25,38 +26,57 @@ static struct name parking_folder(uint64_t number, const char *place)
     return name;
 }
 
-static bool wait_a_little(uint64_t began)
+static void pause_briefly(void)
 {
     nanosleep(&(struct timespec){.tv_nsec = RETRY_PAUSE}, NULL);
+}
+
+static bool wait_a_little(uint64_t began)
+{
+    pause_briefly();
     errno = ETIMEDOUT;
     return clock_now() - began < PATIENCE;
 }
 
-bool copies_open(struct copies *copies, struct space *space, struct meter *meter)
+bool copies_open(struct copies *copies, struct space *space, struct meter *meter, struct runner *runner)
 {
     *copies = (struct copies){space, meter, calloc(1, sizeof *copies->active), .count = 1};
     if (copies->active)
-        copies->active->guest = meter->guest;
+        *copies->active = (struct copy){.guest = meter->guest, .runner = runner};
     return copies->active;
+}
+
+struct copy *copies_find(const struct copies *copies, uint64_t number)
+{
+    struct copy *copy = copies->parked;
+    while (copy && copy->number != number)
+        copy = copy->next;
+    return copies->active && copies->active->number == number ? copies->active : copy;
+}
+
+bool copies_is_interpreter(const struct copies *copies, pid_t process)
+{
+    for (const struct copy *copy = copies->parked; copy; copy = copy->next)
+        if (copy->guest == process)
+            return true;
+    return copies->active && copies->active->guest == process;
 }
 
 static void list_active(const struct copies *copies, struct buffer *ids)
 {
     SCOPED_LISTING DIR *processes = listing_open(copies->space->proc, ".");
     for (pid_t process = 0; (process = listing_next_number(processes));)
-        if (process != 1 && !meter_is_parked(copies->meter, process))
+        if (process != 1 && process != copies->meter->helper && !meter_is_parked(copies->meter, process))
             buffer_append(ids, (struct slice){(const char *)&process, sizeof process});
     ids->failed |= !processes;
 }
 
-/* Returns how many there were. */
-static size_t signal_active(const struct copies *copies, int number)
+bool copies_has_leftovers(const struct copies *copies)
 {
     SCOPED_BUFFER struct buffer ids = {0};
+    pid_t guest = copies->active->guest;
     list_active(copies, &ids);
-    for (struct frame rest = {.rest = buffer_slice(&ids)}; rest.rest.length;)
-        kill((pid_t)frame_take_integer(&rest, sizeof(pid_t)), number);
-    return ids.length / sizeof(pid_t) + ids.failed;
+    return ids.length > (guest ? sizeof guest : 0) || (guest && meter_has_new_threads(copies->meter));
 }
 
 /* With no pid namespace the guest is one process, and -1 would mean the host's. */
@@ -70,12 +90,44 @@ void copies_stop(const struct copies *copies)
     kill(everyone(copies), SIGSTOP);
 }
 
-void copies_continue(const struct copies *copies)
+/* A parent is stopped before its children, and continued after them, as far as their ids tell. */
+void copies_suspend(struct copies *copies)
 {
-    if (copies->parked)
-        signal_active(copies, SIGCONT);
-    else
+    SCOPED_BUFFER struct buffer ids = {0};
+    uint64_t deadline = clock_now() + SUSPENDING_TIME;
+    if (copies->active && !copies->meter->is_alone)
+        list_active(copies, &ids);
+    for (struct frame rest = {.rest = buffer_slice(&ids)}; rest.rest.length;) {
+        pid_t process = (pid_t)frame_take_integer(&rest, sizeof process);
+        if (meter_state_of(copies->meter, process) == 'T' && process != copies->active->guest)
+            buffer_append(&copies->active->suspended, (struct slice){(const char *)&process, sizeof process});
+        kill(process, SIGSTOP);
+        while (strchr("RS", meter_state_of(copies->meter, process)) && clock_now() < deadline)
+            pause_briefly();
+    }
+    copies->was_suspended = !copies->meter->is_alone;
+    copies_stop(copies);
+}
+
+void copies_continue(struct copies *copies)
+{
+    SCOPED_BUFFER struct buffer ids = {0};
+    struct buffer *suspended = &copies->active->suspended;
+    if (!copies->parked && !copies->was_suspended) {
         kill(everyone(copies), SIGCONT);
+        return;
+    }
+    list_active(copies, &ids);
+    for (size_t end = ids.length; end; end -= sizeof(pid_t)) {
+        pid_t process = 0;
+        memcpy(&process, ids.data + end - sizeof process, sizeof process);
+        if (!ids_have(buffer_slice(suspended), process))
+            kill(process, SIGCONT);
+    }
+    if (copies->meter->helper)
+        kill(copies->meter->helper, SIGCONT);
+    buffer_clear(suspended);
+    copies->was_suspended = false;
 }
 
 /* One that has been told to stop, but has not yet, would still read what is sent to the next. */
@@ -186,7 +238,9 @@ bool copies_adopt(struct copies *copies, uint64_t number, pid_t process)
         return false;
     }
     uint64_t after = meter_scratch_used(copies->meter);
-    *copy = (struct copy){number, process, .used = after - smaller(after, before), .ram = copies->active->ram};
+    *copy = (struct copy){number, process, .used = after - smaller(after, before), .ram = copies->active->ram,
+                          .runner = copies->active->runner};
+    copy->runner->users++;
     buffer_append(&copy->processes, (struct slice){(const char *)&process, sizeof process});
     add_parked(copies, copy);
     return !copy->processes.failed && recount(copies);
@@ -217,17 +271,6 @@ void copies_discard(struct copies *copies, pid_t process)
         copies_note_death(copies, process);
 }
 
-bool copies_kill(struct copies *copies)
-{
-    for (uint64_t began = clock_now(); signal_active(copies, SIGKILL);) {
-        if (!wait_a_little(began))
-            return false;
-        for (pid_t dead = 0; (dead = waitpid(-1, NULL, WNOHANG | __WALL)) > 0;)
-            copies_note_death(copies, dead);
-    }
-    return true;
-}
-
 bool copies_drop(struct copies *copies)
 {
     struct copy *copy = copies->active;
@@ -235,6 +278,9 @@ bool copies_drop(struct copies *copies)
         return false;
     folder_remove(parking_folder(copy->number, "").text);
     buffer_free(&copy->processes);
+    buffer_free(&copy->suspended);
+    for (size_t i = 0; i < COUNT_OF(copy->backlogs); i++)
+        buffer_free(&copy->backlogs[i].bytes);
     free(copy);
     copies->active = NULL;
     return recount(copies);

@@ -3,7 +3,14 @@
 #pragma once
 
 #include "engine/process/zygote/init/meter.h"
+#include "engine/process/zygote/init/runner.h"
 #include "engine/process/zygote/init/space.h"
+
+/* What was printed on one stream between calls. */
+struct backlog {
+    struct buffer bytes;
+    uint64_t dropped;
+};
 
 struct copy {
     uint64_t number;
@@ -11,6 +18,12 @@ struct copy {
     struct buffer processes; /* while parked: their ids */
     uint64_t used;           /* while parked: its part of the scratch space */
     uint64_t ram;            /* the limit of its last call */
+    struct runner *runner;   /* NULL once its interpreter has been discarded */
+    char loss[80];           /* why, if that was between calls */
+    struct backlog backlogs[2];
+    struct buffer suspended; /* while stopped: the ids of processes that were stopped already, as by Ctrl-Z */
+    bool has_been_used;      /* by a run or a process, as a snapshot never is */
+    bool has_leftovers;      /* as copies_has_leftovers() last said */
     struct copy *next;
 };
 
@@ -21,13 +34,22 @@ struct copies {
     struct copy *parked;
     struct buffer others; /* the ids of all parked processes */
     size_t count;
+    bool was_suspended;
 };
 
-MUST_CHECK bool copies_open(struct copies *copies, struct space *space, struct meter *meter);
+MUST_CHECK bool copies_open(struct copies *copies, struct space *space, struct meter *meter, struct runner *runner);
+struct copy *copies_find(const struct copies *copies, uint64_t number);
+bool copies_is_interpreter(const struct copies *copies, pid_t process);
+
+/* Whether the active copy has more than its interpreter started with: processes, or threads. */
+bool copies_has_leftovers(const struct copies *copies);
 
 /* Stop every process, and let the active copy's go on. */
 void copies_stop(const struct copies *copies);
-void copies_continue(const struct copies *copies);
+void copies_continue(struct copies *copies);
+
+/* A slower stop, which a shell's job control does not see, and after which a job that was stopped stays so. */
+void copies_suspend(struct copies *copies);
 
 /* These set errno on failure. Each is for while every process is stopped. */
 MUST_CHECK bool copies_activate(struct copies *copies, uint64_t number);
@@ -38,10 +60,7 @@ MUST_CHECK bool copies_adopt(struct copies *copies, uint64_t number, pid_t proce
 /* Ends a fork that was not adopted, and would take the active copy's calls. 0 is for none. */
 void copies_discard(struct copies *copies, pid_t process);
 
-/* Ends the active copy's processes. True once none is left. */
-MUST_CHECK bool copies_kill(struct copies *copies);
-
-/* Then removes its files, and forgets it. */
+/* Removes the files of the active copy, whose processes have gone, and forgets it. */
 MUST_CHECK bool copies_drop(struct copies *copies);
 
 void copies_note_death(struct copies *copies, pid_t process);

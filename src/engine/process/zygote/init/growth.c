@@ -9,10 +9,19 @@
 #define ENTRY_CHARGE 300
 /* The entries of one folder that are looked at before the code starts: a millisecond or two. */
 #define MOST_SURVEYED 1000
+#define MOST_PAUSES 16384
+/* On top of an excess: what a call may add on its way to removing that. */
+#define LEEWAY (64 * KILOBYTE)
 
 struct known_file {
     uint64_t device;
     uint64_t inode;
+};
+
+struct pause {
+    struct moment start;
+    struct moment end;
+    uint64_t grown;
 };
 
 struct survey {
@@ -25,7 +34,8 @@ struct measure {
     const struct growth *growth;
     uint64_t most;
     uint64_t changed; /* the space of what has changed since the start */
-    uint64_t kept;    /* of what has not, as far as that was known at first or has been made since */
+    uint64_t kept;    /* of what has not, as far as that was known at first */
+    struct buffer pauses;
 };
 
 static uint64_t space_used(int folder)
@@ -39,11 +49,6 @@ static uint64_t space_used(int folder)
 static uint64_t space_of(const struct stat *status)
 {
     return (uint64_t)status->st_blocks * 512 + ENTRY_CHARGE;
-}
-
-static uint64_t beyond(uint64_t size, uint64_t other)
-{
-    return size - smaller(size, other);
 }
 
 static int compare_known(const void *a, const void *b)
@@ -77,8 +82,7 @@ void growth_watch(struct growth *growth, int folder)
 {
     /* The clock that files are stamped by. */
     if (growth->count == 0)
-        clock_gettime(CLOCK_REALTIME_COARSE, &growth->surveyed);
-    growth->since = growth->surveyed;
+        growth->since = clock_read(CLOCK_REALTIME_COARSE);
     struct survey survey = {growth};
     survey.is_deep = folder_walk(folder, note_file, &survey);
     if (survey.is_deep)
@@ -89,12 +93,68 @@ void growth_watch(struct growth *growth, int folder)
     growth->places[growth->count++].used = space_used(folder);
 }
 
-void growth_restart(struct growth *growth)
+static struct moment moment_now(void)
 {
-    clock_gettime(CLOCK_REALTIME_COARSE, &growth->since);
-    growth->excused = 0;
+    uint64_t coarse = clock_read(CLOCK_REALTIME_COARSE);
+    return (struct moment){coarse, clock_read(CLOCK_REALTIME)};
+}
+
+void growth_pause(struct growth *growth)
+{
+    if (growth->is_paused)
+        return;
+    growth->is_paused = true;
+    growth->paused = moment_now();
     for (size_t i = 0; i < growth->count; i++)
-        growth->places[i].used = space_used(growth->places[i].folder);
+        growth->places[i].used_at_pause = space_used(growth->places[i].folder);
+}
+
+void growth_cancel_pause(struct growth *growth)
+{
+    growth->is_paused = false;
+}
+
+void growth_resume(struct growth *growth)
+{
+    if (!growth->is_paused)
+        return;
+    struct pause pause = {growth->paused, moment_now()};
+    bool has_changed = false;
+    growth->is_paused = false;
+    for (size_t i = 0; i < growth->count; i++) {
+        uint64_t used = space_used(growth->places[i].folder);
+        uint64_t before = growth->places[i].used_at_pause;
+        has_changed |= used != before;
+        pause.grown += beyond(used, before);
+        growth->places[i].used = beyond(used, beyond(before, growth->places[i].used));
+    }
+    if (growth->pauses.length >= MOST_PAUSES * sizeof pause)
+        buffer_drop_front(&growth->pauses, MOST_PAUSES / 2 * sizeof pause);
+    if (has_changed)
+        buffer_append(&growth->pauses, (struct slice){(const char *)&pause, sizeof pause});
+}
+
+/* A time near either end of a pause could be the guest's, so such files pass only as far as that pause saw growth. */
+static bool was_changed_in_pause(struct measure *measure, uint64_t time, uint64_t space)
+{
+    struct pause *pauses = (struct pause *)measure->pauses.data;
+    size_t count = measure->pauses.length / sizeof *pauses;
+    size_t first = 0;
+    for (size_t last = count; first < last;) {
+        size_t middle = first + (last - first) / 2;
+        if (pauses[middle].end.fine < time)
+            first = middle + 1;
+        else
+            last = middle;
+    }
+    for (size_t i = first; i < count && pauses[i].start.coarse <= time; i++) {
+        if ((pauses[i].start.fine < time && time < pauses[i].end.coarse) ||
+            space <= pauses[i].grown + pauses[i].grown / 8) {
+            pauses[i].grown = beyond(pauses[i].grown, space);
+            return true;
+        }
+    }
+    return false;
 }
 
 static bool is_known(const struct growth *growth, const struct stat *status)
@@ -107,10 +167,11 @@ static bool count_entry(void *context, struct folder_entry *entry)
 {
     struct measure *measure = context;
     const struct stat *status = &entry->status;
-    bool has_changed = !time_is_before(status->st_ctim, measure->growth->since);
+    uint64_t time = (uint64_t)status->st_ctim.tv_sec * SECOND + (uint64_t)status->st_ctim.tv_nsec;
+    bool has_changed = time >= measure->growth->since && !was_changed_in_pause(measure, time, space_of(status));
     if (has_changed)
         measure->changed += space_of(status);
-    else if (!time_is_before(status->st_ctim, measure->growth->surveyed) || is_known(measure->growth, status))
+    else if (is_known(measure->growth, status))
         measure->kept += space_of(status);
     /* A new folder that cannot be looked into could hide anything. */
     return measure->changed <= measure->most && !entry->is_too_deep &&
@@ -121,23 +182,49 @@ static bool count_entry(void *context, struct folder_entry *entry)
 uint64_t growth_measure(const struct growth *growth, const struct meter *meter, uint64_t limit)
 {
     struct measure measure = {growth, add_saturating(limit, growth->known_size)};
-    for (size_t i = 0; i < growth->count; i++)
-        if (!folder_walk(growth->places[i].folder, count_entry, &measure))
-            return limit + 1;
+    bool is_whole = true;
+    buffer_append(&measure.pauses, buffer_slice(&growth->pauses));
+    for (size_t i = 0; is_whole && i < growth->count; i++)
+        is_whole = folder_walk(growth->places[i].folder, count_entry, &measure);
+    buffer_free(&measure.pauses);
+    if (!is_whole)
+        return limit + 1;
     struct unnamed_files unnamed = meter_unnamed_files(meter);
     uint64_t freed = beyond(growth->known_size, measure.kept);
     return beyond(larger(add_saturating(measure.changed, unnamed.held), unnamed.hidden), freed);
 }
 
-bool growth_exceeds(struct growth *growth, const struct meter *meter, uint64_t limit)
+static uint64_t space_grown(const struct growth *growth)
 {
     uint64_t grown = 0;
     for (size_t i = 0; i < growth->count; i++)
         grown += beyond(space_used(growth->places[i].folder), growth->places[i].used);
-    growth->excused = smaller(growth->excused, grown);
-    if (grown - growth->excused <= limit)
+    return grown;
+}
+
+bool growth_exceeds(struct growth *growth, const struct meter *meter, uint64_t limit)
+{
+    if (growth->is_paused)
         return false;
-    uint64_t added = growth_measure(growth, meter, limit);
-    growth->excused = beyond(grown, added);
-    return added > limit;
+    uint64_t grown = space_grown(growth);
+    growth->excused = smaller(growth->excused, grown);
+    uint64_t most = larger(limit, growth->tolerated);
+    uint64_t added = grown - growth->excused;
+    if (added > most) {
+        added = growth_measure(growth, meter, most);
+        growth->excused = added > most ? growth->excused : beyond(grown, added);
+    }
+    if (added <= limit)
+        growth->tolerated = 0;
+    return added > most;
+}
+
+/* The first excess can be large, since it is found only by a sample. Later ones must not add up without end. */
+bool growth_tolerate(struct growth *growth, const struct meter *meter, uint64_t limit)
+{
+    uint64_t most = growth->tolerated > limit ? 2 * limit : 2 * limit + GIGABYTE;
+    uint64_t added = growth_measure(growth, meter, most);
+    growth->excused = beyond(space_grown(growth), added);
+    growth->tolerated = added > limit ? added + LEEWAY : 0;
+    return added <= most;
 }

@@ -86,21 +86,38 @@ void meter_keep_counters_ready(void)
 }
 
 /* /proc forgets a child that nobody waits for. A counter that is inherited does not, where the kernel allows one. */
-static void open_counters(struct meter *meter)
+void meter_watch(struct meter *meter, pid_t process)
 {
-    SCOPED_LISTING DIR *threads = list_in(meter, meter->guest, "task");
+    if (meter->order->cgroup_version || meter->is_alone)
+        return;
+    SCOPED_LISTING DIR *threads = list_in(meter, process, "task");
     for (pid_t thread = 0; meter->counter_count < MAX_COUNTERS && (thread = listing_next_number(threads));)
-        if ((meter->counters[meter->counter_count] = open_counter(thread)) >= 0)
-            meter->counter_count++;
+        if ((meter->counters[meter->counter_count].fd = open_counter(thread)) >= 0)
+            meter->counters[meter->counter_count++].process = process;
+}
+
+static uint64_t read_counter(int counter)
+{
+    uint64_t count = 0;
+    return read(counter, &count, sizeof count) == sizeof count ? count : 0;
+}
+
+void meter_unwatch(struct meter *meter, pid_t process)
+{
+    for (size_t i = meter->counter_count; i--;) {
+        if (meter->counters[i].process != process)
+            continue;
+        meter->closed_counts += read_counter(meter->counters[i].fd);
+        close(meter->counters[i].fd);
+        meter->counters[i] = meter->counters[--meter->counter_count];
+    }
 }
 
 static uint64_t cpu_by_counters(const struct meter *meter)
 {
-    uint64_t total = 0;
-    for (size_t i = 0; i < meter->counter_count; i++) {
-        uint64_t count = 0;
-        total += read(meter->counters[i], &count, sizeof count) == sizeof count ? count : 0;
-    }
+    uint64_t total = meter->closed_counts;
+    for (size_t i = 0; i < meter->counter_count; i++)
+        total += read_counter(meter->counters[i].fd);
     return total;
 }
 
@@ -163,38 +180,42 @@ static uint64_t count_kills(const struct meter *meter)
                : 0;
 }
 
-static void read_cpu(struct meter *meter, uint64_t counts[2])
+static void read_cpu(struct meter *meter)
 {
     /* Asking for the guest's own clock brings the kernel's other counts up to date. */
     clock_read(meter->clock);
     uint64_t sum = meter->order->cgroup_version ? cpu_by_cgroup(meter) : cpu_by_proc(meter);
-    counts[0] = cpu_with_the_lost(meter, sum);
-    counts[1] = cpu_by_counters(meter);
-    meter->has_run = sum + counts[1] != meter->last_reading;
-    meter->last_reading = sum + counts[1];
+    meter->counts[0] = cpu_with_the_lost(meter, sum);
+    meter->counts[1] = cpu_by_counters(meter);
+    meter->has_run = sum + meter->counts[1] != meter->last_reading;
+    meter->last_reading = sum + meter->counts[1];
+}
+
+void meter_rebase(struct meter *meter)
+{
+    memcpy(meter->base_counts, meter->counts, sizeof meter->counts);
+    meter->base_cpu = meter->cpu;
 }
 
 void meter_start(struct meter *meter)
 {
-    read_cpu(meter, meter->cpu_before);
-    meter->cpu = meter->peak = 0;
-    if (meter->has_started)
-        meter->kills = count_kills(meter);
-    meter->has_started = true;
+    read_cpu(meter);
+    meter_rebase(meter);
 }
 
 uint64_t meter_cpu(struct meter *meter)
 {
-    uint64_t counts[2];
-    read_cpu(meter, counts);
-    for (size_t i = 0; i < COUNT_OF(counts); i++)
-        meter->cpu = larger(meter->cpu, counts[i] - smaller(counts[i], meter->cpu_before[i]));
+    read_cpu(meter);
+    for (size_t i = 0; i < COUNT_OF(meter->counts); i++)
+        meter->cpu = larger(meter->cpu, meter->base_cpu + beyond(meter->counts[i], meter->base_counts[i]));
     return meter->cpu;
 }
 
-bool meter_was_killed(const struct meter *meter)
+bool meter_take_kills(struct meter *meter)
 {
-    return count_kills(meter) > meter->kills;
+    uint64_t before = meter->kills;
+    meter->kills = larger(before, count_kills(meter));
+    return meter->kills > before;
 }
 
 uint64_t meter_scratch_used(const struct meter *meter)
@@ -240,12 +261,39 @@ static uint64_t memory_of(const struct meter *meter, pid_t process, bool in_shar
     return (others + value(&status, "\nRssAnon:") + value(&status, "\nRssShmem:")) * KILOBYTE;
 }
 
+uint64_t meter_memory_of(const struct meter *meter, pid_t process)
+{
+    uint64_t share = memory_of(meter, process, true);
+    /* An interpreter's share is small where the template has the same pages, and its whole is not. */
+    return process == meter->guest ? smaller(share, beyond(memory_of(meter, process, false), meter->anonymous)) : share;
+}
+
+char meter_state_of(const struct meter *meter, pid_t process)
+{
+    struct page page;
+    const char *end = read_of(meter, process, "stat", &page) ? strrchr(page.text, ')') : NULL;
+    return end && end[1] && end[2] ? end[2] : (char)'X';
+}
+
+struct process_name meter_name_of(const struct meter *meter, pid_t process)
+{
+    struct page page;
+    struct process_name name = {""};
+    read_of(meter, process, "comm", &page);
+    for (size_t i = 0; i + 1 < sizeof name.text && page.text[i + 1] >= ' ' && page.text[i + 1] <= '~'; i++)
+        name.text[i] = page.text[i + 1];
+    return name;
+}
+
+bool meter_has_new_threads(const struct meter *meter)
+{
+    struct page status;
+    return read_page(meter->status, &status) && value(&status, "\nThreads:") > meter->threads;
+}
+
 bool meter_is_parked(const struct meter *meter, pid_t process)
 {
-    for (struct frame ids = {.rest = meter->parked}; ids.rest.length;)
-        if ((pid_t)frame_take_integer(&ids, sizeof process) == process)
-            return true;
-    return false;
+    return ids_have(meter->parked, process);
 }
 
 /* Of the copy that is running, or roughly of those that are parked. */
@@ -273,11 +321,6 @@ static uint64_t memory_of_sockets(const struct meter *meter)
     return (count - smaller(count, FREE_SOCKETS)) * SOCKET_CHARGE;
 }
 
-static uint64_t beyond(uint64_t memory, uint64_t baseline)
-{
-    return memory - smaller(memory, baseline);
-}
-
 /* Copies can wake each other, so what the parked ones hold beyond their own limits counts too. */
 static uint64_t memory_in_use(const struct meter *meter)
 {
@@ -295,7 +338,7 @@ static uint64_t memory_in_use(const struct meter *meter)
 struct load meter_load(struct meter *meter)
 {
     struct page status;
-    struct load load = {memory_in_use(meter), .was_killed = meter_was_killed(meter)};
+    struct load load = {memory_in_use(meter)};
     if (meter->is_alone && read_page(meter->status, &status))
         load.threads = value(&status, "\nThreads:");
     meter->peak = larger(meter->peak, load.memory);
@@ -364,7 +407,7 @@ struct unnamed_files meter_unnamed_files(const struct meter *meter)
     for (pid_t process = meter->is_alone ? meter->guest : listing_next_number(processes); process;
          process = listing_next_number(processes)) {
         struct page counts;
-        pid_t thread = read_status(meter, process, &counts);
+        pid_t thread = process == meter->helper ? 0 : read_status(meter, process, &counts);
         held = add_saturating(held, thread > 1 ? unnamed_files_of(meter, thread, scratch.st_dev) : 0);
         may_hide = may_hide || (thread > 1 && may_hide_files(meter, process, thread));
         read_of(meter, process, "io", &counts);
@@ -402,9 +445,8 @@ bool meter_open(struct meter *meter)
     if (meter->order->cgroup_version) {
         meter->charged = memory_by_cgroup(meter);
         meter->kills = count_kills(meter);
-    } else if (!meter->is_alone) {
-        open_counters(meter);
     }
+    meter_watch(meter, meter->guest);
     return true;
 }
 

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "wire/zygote.h"
 
-#define MAX_COUNTERS 32
+#define MAX_COUNTERS 128
 
 struct meter {
     int proc;
@@ -15,24 +15,31 @@ struct meter {
     bool is_alone; /* `proc` is the host's, and only `guest` is the sandbox's */
     const struct order *order;
     pid_t guest;
+    pid_t helper; /* a process of the init's own in the sandbox, which belongs to no copy; or 0 */
 
     struct slice parked; /* the ids of processes that belong to other copies */
     uint64_t parked_ram; /* the sum of their limits */
     size_t copy_count;
-    bool has_started;
 
     clockid_t clock;
     int status; /* the guest's, in /proc */
-    int counters[MAX_COUNTERS];
+    struct {
+        int fd;
+        pid_t process;
+    } counters[MAX_COUNTERS];
     size_t counter_count;
+    uint64_t closed_counts;
 
     /* What the warm interpreter had. */
     uint64_t threads;
     uint64_t anonymous;
     uint64_t charged;
     uint64_t kills;
-    uint64_t cpu_before[2];
 
+    /* CPU time is counted in two ways, and the one that has gone further since the last base holds. */
+    uint64_t counts[2];
+    uint64_t base_counts[2];
+    uint64_t base_cpu;
     uint64_t highest_sum;
     uint64_t lost;
     uint64_t last_reading;
@@ -45,7 +52,6 @@ struct meter {
 struct load {
     uint64_t memory;
     uint64_t threads; /* known only for a guest that is alone */
-    bool was_killed;  /* by the kernel, for want of memory */
 };
 
 /* Takes the baselines, once the guest is warm. The members up to `guest` must be set. Sets errno on failure. */
@@ -61,10 +67,42 @@ uint64_t meter_scratch_used(const struct meter *meter);
 
 /* CPU time counts from here. */
 void meter_start(struct meter *meter);
-
 uint64_t meter_cpu(struct meter *meter);
+
+/* Makes the last reading the base, so that what one way has missed so far cannot hide what the other will miss. */
+void meter_rebase(struct meter *meter);
+
+/* Without a cgroup, counts the CPU time of all that this process starts, even if nobody waits for that. */
+void meter_watch(struct meter *meter, pid_t process);
+void meter_unwatch(struct meter *meter, pid_t process);
+
 struct load meter_load(struct meter *meter);
-bool meter_was_killed(const struct meter *meter);
+
+/* Whether the kernel has killed a process for want of memory, since this was last asked. */
+bool meter_take_kills(struct meter *meter);
+
+struct process_name {
+    char text[20];
+};
+
+/* Of one process: its share of memory, beyond a warm interpreter's; the letter of its state, or 'X'; its name. */
+uint64_t meter_memory_of(const struct meter *meter, pid_t process);
+char meter_state_of(const struct meter *meter, pid_t process);
+struct process_name meter_name_of(const struct meter *meter, pid_t process);
+bool meter_has_new_threads(const struct meter *meter);
+
+static inline uint64_t beyond(uint64_t amount, uint64_t other)
+{
+    return amount - smaller(amount, other);
+}
+
+static inline bool ids_have(struct slice ids, pid_t process)
+{
+    for (struct frame rest = {.rest = ids}; rest.rest.length;)
+        if ((pid_t)frame_take_integer(&rest, sizeof process) == process)
+            return true;
+    return false;
+}
 
 /* The space on the host's disks of the guest's files that have no name. */
 struct unnamed_files {

@@ -48,6 +48,9 @@ int streams_open(struct streams *streams)
 
 void stream_close(struct init *init, struct stream *stream)
 {
+    stream_rest(init, stream);
+    stream_leave(init, stream);
+    init->last_used = clock_now();
     LIST_REMOVE(stream, link);
     stream->type->close(init, stream);
     (void)watcher_set(init, &stream->watcher, 0);
@@ -69,7 +72,7 @@ static bool take_frames(struct init *init, struct stream *stream)
 static bool advance(struct init *init, struct stream *stream)
 {
     struct channel *channel = &stream->channel;
-    stream->has_more = false;
+    stream->has_more = stream->is_due = false;
     if (!channel_push(channel) || !take_frames(init, stream))
         return false;
     bool was_full = stream->is_full;
@@ -114,6 +117,8 @@ void streams_serve(struct init *init)
     for (int served = 0; served < MOST_EVENTS_A_TURN && epoll_wait(init->streams.events, &event, 1, 0) == 1; served++) {
         struct watcher *watcher = event.data.ptr;
         struct stream *stream = watcher->stream;
+        if (!stream || watcher == &stream->watcher)
+            init->last_used = clock_now();
         if (!stream)
             accept_stream(init);
         else if (watcher == &stream->watcher &&
@@ -121,5 +126,72 @@ void streams_serve(struct init *init)
             stream_close(init, stream);
         else
             stream_advance(init, stream);
+    }
+}
+
+bool streams_are_supervised(const struct streams *streams)
+{
+    for (const struct stream *stream = LIST_FIRST(&streams->all); stream; stream = LIST_NEXT(stream, link))
+        if (stream->header.kind != STREAM_FILE)
+            return true;
+    return false;
+}
+
+static uint64_t due_time(const struct stream *stream)
+{
+    return stream->is_due ? 0 : stream->deadline ? stream->deadline : NEVER;
+}
+
+uint64_t streams_next_due(const struct streams *streams)
+{
+    uint64_t next = NEVER;
+    for (const struct stream *stream = LIST_FIRST(&streams->all); stream; stream = LIST_NEXT(stream, link))
+        next = smaller(next, due_time(stream));
+    return next;
+}
+
+/* A stream that is closed ends the round, since it may have taken others with it. Those that are left stay due. */
+void streams_serve_due(struct init *init, uint64_t now)
+{
+    for (struct stream *stream = LIST_FIRST(&init->streams.all); stream; stream = LIST_NEXT(stream, link)) {
+        if (due_time(stream) > now)
+            continue;
+        stream->deadline = stream->deadline <= now ? 0 : stream->deadline;
+        if (!advance(init, stream)) {
+            stream_close(init, stream);
+            return;
+        }
+    }
+}
+
+struct stream *streams_next_running(const struct streams *streams, const struct stream *after)
+{
+    struct stream *stream = after ? LIST_NEXT(after, link) : LIST_FIRST(&streams->all);
+    while (stream && !stream->role)
+        stream = LIST_NEXT(stream, link);
+    return stream;
+}
+
+void streams_note_tick(const struct streams *streams)
+{
+    for (struct stream *stream = NULL; (stream = streams_next_running(streams, stream));)
+        stream->is_due = true;
+}
+
+struct stream *streams_find_owner(struct init *init, pid_t process)
+{
+    struct stream *stream = NULL;
+    while ((stream = streams_next_running(&init->streams, stream)) && !stream->type->owns(init, stream, process)) {
+    }
+    return stream;
+}
+
+void streams_close_copy(struct init *init, uint64_t copy)
+{
+    for (struct stream *stream = LIST_FIRST(&init->streams.all); stream;) {
+        bool is_closed = stream->header.copy == copy;
+        if (is_closed)
+            stream_close(init, stream);
+        stream = is_closed ? LIST_FIRST(&init->streams.all) : LIST_NEXT(stream, link);
     }
 }
