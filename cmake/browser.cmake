@@ -8,16 +8,16 @@ set(worker engine/wasm/worker)
 sources_in(model src/model src/model/policy src/model/request src/model/secrets)
 list(FILTER model EXCLUDE REGEX "/(canonical|ceiling|ceiling_child|libraries)\\.c$")
 list(APPEND files ${model})
-foreach(name base/base64 base/buffer base/decode base/error base/text wire/delivery wire/frame wire/init wire/tape source/source
-             broker/broker broker/tool supervisor/claims supervisor/choice/gap supervisor/spec
+foreach(name base/buffer base/decode base/error base/text wire/delivery wire/frame wire/init wire/mount wire/tape
+             source/source broker/broker broker/tool supervisor/claims supervisor/choice/gap supervisor/spec
              supervisor/returned_files supervisor/verdict
-             ${worker}/lookup ${worker}/scratch ${worker}/seam ${worker}/seam_tape ${worker}/tree ${worker}/wasi
-             ${worker}/wasi_descriptor ${worker}/wasi_path ${worker}/wasi_process)
+             ${worker}/lookup ${worker}/remote ${worker}/scratch ${worker}/seam ${worker}/seam_tape ${worker}/tree
+             ${worker}/wasi ${worker}/wasi_descriptor ${worker}/wasi_path ${worker}/wasi_process)
   list(APPEND files ${PROJECT_SOURCE_DIR}/src/${name}.c)
 endforeach()
 
-set(flags -Os -D_GNU_SOURCE -Wall -Werror -Wno-unused-value -mbulk-memory -include prelude.h -isystem ${YYJSON}
-          -I${PROJECT_SOURCE_DIR}/src/browser/include -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/include
+set(flags -Os -D_GNU_SOURCE -Wall -Werror -Wno-unused-value -mbulk-memory -isystem ${YYJSON}
+          -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/include
           -Dyyjson_api= -DYYJSON_DISABLE_UTILS -DYYJSON_DISABLE_NON_STANDARD)
 foreach(file ${files} ${YYJSON}/yyjson.c)
   # An object is named after its list and its file, and files of different folders share names.
@@ -29,9 +29,8 @@ endforeach()
 list(REMOVE_DUPLICATES host_objects)
 add_custom_command(OUTPUT ${GUESTS}/host.wasm
   COMMAND ${WASM_COMPILER} -mexec-model=reactor -Wl,--stack-first,-z,stack-size=1048576,--strip-all
-          -Wl,--allow-undefined-file=${PROJECT_SOURCE_DIR}/src/browser/absent.txt,--error-limit=0
           ${host_objects} -o ${GUESTS}/host.wasm
-  DEPENDS ${host_objects} src/browser/absent.txt
+  DEPENDS ${host_objects}
   COMMENT "Linking the browser's supervisor" VERBATIM)
 
 function(add_browser_asset name)

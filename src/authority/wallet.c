@@ -1,5 +1,7 @@
 #include "authority/wallet.h"
 
+#include <sqlite3.h>
+
 #define DAY_MS (UINT64_C(86400) * 1000)
 #define MAX_MERCHANT_LENGTH 200
 

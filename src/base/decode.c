@@ -1,31 +1,5 @@
 #include "base/decode.h"
 
-#include <iconv.h>
-
-static bool convert(struct decoder *decoder, struct slice units, bool is_last, struct buffer *out, struct error *error)
-{
-    size_t room = units.length / 2 * 3 + 1;
-    char *from = (char *)units.data;
-    char *to = buffer_reserve(out, room);
-    if (!to)
-        return fail_no_memory(error);
-    iconv_t converter = iconv_open("UTF-8", decoder->utf16);
-    if ((intptr_t)converter == -1) {
-        fail_errno(error, ERROR_INVALID_REQUEST, "this system's iconv cannot read %s", decoder->utf16);
-        return with_hint(error, "save the file as UTF-8, or install the C library's gconv modules");
-    }
-    while (iconv(converter, &from, &units.length, &to, &room) == SIZE_MAX && (errno == EILSEQ || is_last)) {
-        size_t skipped = smaller(2, units.length);
-        from += skipped, units.length -= skipped;
-        *to++ = '\xFF', room--;
-    }
-    iconv_close(converter);
-    buffer_commit(out, (size_t)(to - out->data));
-    if (units.length)
-        buffer_append(&decoder->held, (struct slice){from, units.length});
-    return true;
-}
-
 bool decode_piece(struct decoder *decoder, struct buffer *text, bool is_last, struct error *error)
 {
     if (decoder->held.length) {
@@ -54,7 +28,7 @@ bool decode_piece(struct decoder *decoder, struct buffer *text, bool is_last, st
         return true;
     }
     struct buffer decoded = {0};
-    bool is_sound = !bytes.length || convert(decoder, bytes, is_last, &decoded, error);
+    bool is_sound = !bytes.length || decode_utf16(decoder, bytes, is_last, &decoded, error);
     buffer_free(text);
     *text = decoded;
     return is_sound && (!decoder->held.failed || fail_no_memory(error));

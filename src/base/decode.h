@@ -22,6 +22,10 @@ MUST_CHECK static inline bool decode_text(struct buffer *text, struct error *err
     return decode_piece(&(struct decoder){0}, text, true, error);
 }
 
+/* The platform's part of that, by iconv or by a page's TextDecoder. `out` is empty. */
+MUST_CHECK bool decode_utf16(struct decoder *decoder, struct slice units, bool is_last, struct buffer *out,
+                             struct error *error);
+
 /* For what must be UTF-8, such as the body of a request. */
 static inline struct slice without_utf8_mark(struct slice text)
 {

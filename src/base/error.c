@@ -55,9 +55,11 @@ void error_set(struct error *error, enum error_type type, int cause, const char 
     vsnprintf(made.message, sizeof made.message, format, arguments);
     va_end(arguments);
     if (cause) {
-        char text[128];
         size_t used = strlen(made.message);
-        snprintf(made.message + used, sizeof made.message - used, ": %s", strerror_r(cause, text, sizeof text));
+        int before = errno;
+        errno = cause;
+        snprintf(made.message + used, sizeof made.message - used, ": %m");
+        errno = before;
     }
     *error = made;
 }

@@ -1,12 +1,11 @@
 #include "broker/broker.h"
 
-#include "broker/http.h"
-#include "broker/sources.h"
+#include "broker/platform.h"
 #include "broker/tool.h"
 #include "model/secrets/scrub.h"
-#include "source/typescript.h"
 
 #define MAX_HEAD_SIZE MEGABYTE
+#define MAX_OPEN_SIZE (128 * MEGABYTE)
 
 /* The guest gives the text, so it learns nothing of the host. */
 static void compile(struct host_call *call)
@@ -17,12 +16,22 @@ static void compile(struct host_call *call)
     if ((broker->language != LANGUAGE_JAVASCRIPT && broker->language != LANGUAGE_TYPESCRIPT) ||
         call->body.length > MAX_SOURCE_SIZE)
         fail(&call->error, ERROR_TASK, "only JavaScript can import TypeScript, of up to 10 MB");
-    else if (typescript_compile(broker->compilers, json_member(call->head, "name"), buffer_slice(&call->body),
-                                broker->request->allow_weaker, call->wait, &compiled, &call->error))
+    else if (broker_platform.compile(broker->compilers, json_member(call->head, "name"), buffer_slice(&call->body),
+                                     broker->request->allow_weaker, call->wait, &compiled, &call->error))
         buffer_append(&call->reply_body, buffer_slice(&compiled.text));
     call->error_kind = call->error.type == ERROR_SYNTAX ? "syntax" : NULL;
     json_next(&call->reply, "line");
     buffer_append_number(&call->reply, compiled.line);
+}
+
+static void serve_http(struct host_call *call)
+{
+    broker_platform.serve_http(call);
+}
+
+static void serve_source(struct host_call *call)
+{
+    broker_platform.serve_source(call);
 }
 
 /* All that a guest may ask. Tasks are the supervisor's. */
@@ -33,16 +42,16 @@ static const struct kind {
     bool reaches_out;
 } kinds[] = {
     {"tool", tool_begin, tool_finish, true},
-    {"http", NULL, http_serve, true},
+    {"http", NULL, serve_http, true},
     {"compile", NULL, compile},
-    {"source", NULL, sources_serve},
+    {"source", NULL, serve_source},
     {"task"},
 };
 
 static const struct kind *kind_of(const struct host_call *call)
 {
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (slice_is(json_member(call->head, "kind"), kinds[i].name))
+        if (host_call_is(call, kinds[i].name))
             return &kinds[i];
     return NULL;
 }
@@ -59,6 +68,26 @@ bool host_call_read(struct host_call *call, struct frame *frame)
     call->began = clock_now();
     yyjson_val *id = yyjson_obj_get(call->head, "id");
     return yyjson_is_raw(id) && json_word(id).length <= 20 && kind_of(call);
+}
+
+bool host_call_open(struct host_call *call, struct frame *frame, uint64_t *open_size, struct error *error)
+{
+    call->size = frame->rest.length + 4 * KILOBYTE;
+    *open_size += call->size;
+    if (*open_size > MAX_OPEN_SIZE) {
+        fail(error, ERROR_MEMORY_LIMIT, "the code has too many calls to the host open at once");
+        return with_hint(error, "await them in groups: they may take 128 MB together");
+    }
+    return host_call_read(call, frame) || fail(error, ERROR_CRASHED, "the code sent a malformed call to the host");
+}
+
+void host_call_close(struct host_call *call, struct envelope *envelope, uint64_t *open_size)
+{
+    envelope->had_effect |= call->had_effect;
+    envelope_record(envelope, buffer_slice(&call->host_requests), buffer_slice(&call->denials),
+                    call->had_effect || call->has_sent);
+    *open_size -= call->size;
+    host_call_free(call);
 }
 
 bool host_call_begin(struct host_call *call)
@@ -132,7 +161,8 @@ void host_call_write_reply(struct host_call *call, struct buffer *out)
 
 void host_call_free(struct host_call *call)
 {
-    callback_release(call->callback);
+    if (call->callback)
+        broker_platform.release_callback(call->callback);
     json_free(&call->document);
     buffer_free(&call->payment.merchant);
     buffer_free(&call->mcp_tool.name);
@@ -148,9 +178,4 @@ void broker_session_inherit(struct broker_session *copy, const struct broker_ses
     copy->requests = session->requests;
     copy->sent = session->sent;
     copy->received = session->received;
-}
-
-void broker_session_close(struct broker_session *session)
-{
-    http_close(session);
 }

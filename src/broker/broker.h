@@ -10,6 +10,7 @@
 #include "broker/mount_usage.h"
 #include "broker/park.h"
 #include "confine/pool.h"
+#include "model/envelope.h"
 #include "model/request/request.h"
 
 /* Runs code of Cloche's own in a sandbox, on JSON `input`: for parsing what must not be parsed here. */
@@ -76,10 +77,21 @@ struct host_call {
     struct payment payment;
     struct cloche_call *callback;
     uint64_t began;
+    uint64_t size; /* as it counts among the open ones */
 };
 
 /* Reads the payload of a FRAME_CALL. False if it is malformed. */
 MUST_CHECK bool host_call_read(struct host_call *call, struct frame *frame);
+
+/* Reads it, and counts it in `*open_size`, which bounds one sandbox's open calls. Close it either way: that adds what
+ * it did to the envelope, and frees it. False, with the error that ends the attempt. */
+MUST_CHECK bool host_call_open(struct host_call *call, struct frame *frame, uint64_t *open_size, struct error *error);
+void host_call_close(struct host_call *call, struct envelope *envelope, uint64_t *open_size);
+
+static inline bool host_call_is(const struct host_call *call, const char *kind)
+{
+    return slice_is(json_member(call->head, "kind"), kind);
+}
 
 /* Does what can be done at once, on the sandbox's own thread. True if that answered the call. */
 MUST_CHECK bool host_call_begin(struct host_call *call);

@@ -1,8 +1,7 @@
 #include "broker/tool.h"
 
 #include "base/decode.h"
-#include "broker/gate.h"
-#include "broker/mcp/client.h"
+#include "broker/platform.h"
 #include "model/request/purity.h"
 #include "model/secrets/scrub.h"
 #include "model/units.h"
@@ -100,7 +99,8 @@ static void conclude(struct host_call *call, struct buffer *output)
         scrub_json(call->broker->policy, &call->reply_body);
     }
     SCOPED_BUFFER struct buffer members = {0};
-    gate_close(call);
+    if (broker_platform.close_gate)
+        broker_platform.close_gate(call);
     if (call->payment.amount) {
         money_write(&members, "amount", call->payment.amount);
         json_put_text(&members, "merchant", slice_first(buffer_slice(&call->payment.merchant), 200));
@@ -124,15 +124,16 @@ bool tool_fail_waiting(struct host_call *call, enum wait_result result)
 
 static bool check_call(struct host_call *call)
 {
-    return check_schema(call) && (!call->tool->server || mcp_check(call));
+    return check_schema(call) && (!call->tool->server || broker_platform.check_mcp(call));
 }
 
 /* A person is asked only about a call that could be made. */
 static bool pass_gate(struct host_call *call)
 {
     bool needs_person = false;
-    return !call->tool ||
-           (gate_examine(call, &needs_person) && (!needs_person || (check_call(call) && gate_ask(call))));
+    return !call->tool || !broker_platform.examine_gate ||
+           (broker_platform.examine_gate(call, &needs_person) &&
+            (!needs_person || (check_call(call) && broker_platform.ask_gate(call))));
 }
 
 bool tool_begin(struct host_call *call)
@@ -145,10 +146,10 @@ bool tool_begin(struct host_call *call)
         return false;
 
     SCOPED_BUFFER struct buffer output = {0};
-    if (is_sound && check_schema(call) && gate_open(call)) {
-        if (!callback_start(call))
+    if (is_sound && check_schema(call) && broker_platform.open_gate(call)) {
+        if (!broker_platform.start_callback(call))
             return false;
-        (void)(call->error.type || callback_await(call, call->wait, &output));
+        (void)(call->error.type || broker_platform.run_tool[TOOL_CALLBACK](call, call->wait, &output));
     }
     conclude(call, &output);
     return true;
@@ -158,18 +159,18 @@ static bool run(struct host_call *call, struct buffer *output)
 {
     const struct tool *tool = call->tool;
     if (!tool)
-        return fetch_url_run(call, output);
+        return broker_platform.fetch_url(call, output);
     if (tool->kind == TOOL_CALLBACK)
-        return callback_await(
+        return broker_platform.run_tool[TOOL_CALLBACK](
             call, (struct wait){smaller(call->wait.deadline, call->began + tool->timeout), call->wait.cancel}, output);
     if (!check_call(call))
         return false;
     if (wait_is_cancelled(call->wait.cancel) || clock_now() >= call->wait.deadline)
         return tool_fail_waiting(call, WAIT_CANCELLED);
-    if (!gate_open(call))
+    if (!broker_platform.open_gate(call))
         return false;
     struct wait wait = {smaller(call->wait.deadline, clock_now() + tool->timeout), call->wait.cancel};
-    return (tool->server ? mcp_run : tool->kind == TOOL_SQL ? sql_run : command_run)(call, wait, output);
+    return broker_platform.run_tool[tool->server ? TOOL_MCP : tool->kind](call, wait, output);
 }
 
 void tool_finish(struct host_call *call)

@@ -2,19 +2,14 @@
  * the answer is in the inbox. */
 #include "browser/calls.h"
 
-#include "broker/gate.h"
-#include "broker/http.h"
-#include "broker/sources.h"
+#include "broker/platform.h"
 #include "broker/tool.h"
 #include "browser/page.h"
 #include "model/request/purity.h"
 
-#define MAX_OPEN_SIZE (128 * MEGABYTE)
-
 struct open_call {
     struct host_call call;
     uint32_t number;
-    uint64_t size;
     struct open_call *next;
 };
 
@@ -22,11 +17,6 @@ static struct open_call *first, **end = &first;
 static uint64_t open_size;
 static uint32_t last_number;
 static enum answer latest;
-
-static bool is_kind(const struct host_call *call, const char *kind)
-{
-    return slice_is(json_member(call->head, "kind"), kind);
-}
 
 void page_calls_ask_compiler(uint32_t number, struct slice name, struct slice text, bool wants_map)
 {
@@ -66,39 +56,21 @@ bool page_calls_take_compiled(enum answer answer, struct slice name, struct comp
     }
 }
 
-bool typescript_compile(struct pool *compilers, struct slice name, struct slice text, bool allow_weaker,
-                        struct wait wait, struct compiled *compiled, struct error *error)
+static bool take_compiled(struct pool *compilers, struct slice name, struct slice text, bool allow_weaker,
+                          struct wait wait, struct compiled *compiled, struct error *error)
 {
     (void)compilers, (void)text, (void)allow_weaker, (void)wait;
     return page_calls_take_compiled(latest, name, compiled, error);
 }
 
-void compiled_free(struct compiled *compiled)
-{
-    buffer_free(&compiled->text);
-    buffer_free(&compiled->line_text);
-}
-
 /* A page's tools have no gates: one that would need a person or a wallet is refused with the request. */
-bool gate_examine(struct host_call *call, bool *needs_person)
-{
-    (void)call;
-    *needs_person = false;
-    return true;
-}
-
-bool gate_open(struct host_call *call)
+static bool note_effect(struct host_call *call)
 {
     call->had_effect |= call->tool->has_effect;
     return true;
 }
 
-void gate_close(struct host_call *call)
-{
-    (void)call;
-}
-
-bool callback_start(struct host_call *call)
+static bool ask_page(struct host_call *call)
 {
     SCOPED_BUFFER struct buffer out = {0};
     size_t mark = frame_begin(&out, (enum frame_type)NOTICE_TOOL);
@@ -112,7 +84,7 @@ bool callback_start(struct host_call *call)
     return false;
 }
 
-bool callback_await(struct host_call *call, struct wait wait, struct buffer *output)
+static bool take_answer(struct host_call *call, struct wait wait, struct buffer *output)
 {
     (void)wait;
     if (latest == ANSWER_LATE || latest == ANSWER_ABANDONED)
@@ -129,18 +101,13 @@ bool callback_await(struct host_call *call, struct wait wait, struct buffer *out
     return latest == ANSWER_DONE || fail(&call->error, ERROR_TASK, "the tool %s failed: %s", name, buffer_text(output));
 }
 
-void callback_release(struct cloche_call *callback)
-{
-    (void)callback;
-}
-
-void sources_serve(struct host_call *call)
+static void refuse_source(struct host_call *call)
 {
     fail(&call->error, ERROR_DENIED, "the code came from no file, so it has no neighbours to import");
 }
 
 /* The address is shown without its user, password or query, since those may hold secrets. */
-void http_serve(struct host_call *call)
+static void refuse_http(struct host_call *call)
 {
     struct slice rest = json_member(call->head, "url");
     rest = slice_split(&rest, '?');
@@ -166,11 +133,18 @@ void http_serve(struct host_call *call)
     host_call_record(call, "http", "url", buffer_slice(&shown), buffer_slice(&members));
 }
 
+const struct broker_platform broker_platform = {
+    .run_tool = {[TOOL_CALLBACK] = take_answer},
+    .start_callback = ask_page,
+    .serve_http = refuse_http,
+    .serve_source = refuse_source,
+    .compile = take_compiled,
+    .open_gate = note_effect,
+};
+
 static void deliver(struct job *job, struct open_call *open, bool answers)
 {
     struct host_call *call = &open->call;
-    job->envelope->had_effect |= call->had_effect;
-    envelope_record(job->envelope, buffer_slice(&call->host_requests), buffer_slice(&call->denials), call->had_effect);
     if (answers) {
         SCOPED_BUFFER struct buffer out = {0};
         size_t notice = frame_begin(&out, (enum frame_type)NOTICE_REPLY);
@@ -180,19 +154,8 @@ static void deliver(struct job *job, struct open_call *open, bool answers)
         frame_end(&out, notice);
         page_post(&out);
     }
-    open_size -= open->size;
-    host_call_free(call);
+    host_call_close(call, job->envelope, &open_size);
     free(open);
-}
-
-static bool read_call(struct host_call *call, struct frame *frame, struct error *error)
-{
-    if (open_size > MAX_OPEN_SIZE) {
-        fail(error, ERROR_MEMORY_LIMIT, "the code has too many calls to the host open at once");
-        return with_hint(error, "await them in groups: they may take 128 MB together");
-    }
-    return (host_call_read(call, frame) && !is_kind(call, "task")) ||
-           fail(error, ERROR_CRASHED, "the code sent a malformed call to the host");
 }
 
 bool page_calls_start(struct job *job, struct frame *frame, struct error *error)
@@ -201,21 +164,20 @@ bool page_calls_start(struct job *job, struct frame *frame, struct error *error)
     if (!open)
         return fail_no_memory(error);
     /* The page checks a schema, before it runs the tool. */
-    *open = (struct open_call){{&job->run->broker, job->grants, .wait = WAIT_FOREVER, .fits_schema = true},
-                               ++last_number,
-                               frame->rest.length + 4 * KILOBYTE};
+    *open =
+        (struct open_call){{&job->run->broker, job->grants, .wait = WAIT_FOREVER, .fits_schema = true}, ++last_number};
     struct host_call *call = &open->call;
-    open_size += open->size;
-    if (!read_call(call, frame, error)) {
+    if (!host_call_open(call, frame, &open_size, error) ||
+        (host_call_is(call, "task") && !fail(error, ERROR_CRASHED, "the code sent a malformed call to the host"))) {
         deliver(job, open, false);
         return false;
     }
 
     bool is_answered = host_call_begin(call);
     enum language language = call->broker->language;
-    bool compiles = is_kind(call, "compile") && call->body.length <= MAX_SOURCE_SIZE &&
+    bool compiles = host_call_is(call, "compile") && call->body.length <= MAX_SOURCE_SIZE &&
                     (language == LANGUAGE_JAVASCRIPT || language == LANGUAGE_TYPESCRIPT);
-    if (is_answered || !(compiles || is_kind(call, "tool"))) {
+    if (is_answered || !(compiles || host_call_is(call, "tool"))) {
         if (!is_answered)
             host_call_finish(call);
         deliver(job, open, true);

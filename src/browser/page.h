@@ -27,6 +27,9 @@ IMPORTED(send) void page_send(const char *bytes, size_t length);
 /* Milliseconds: since 1970, or on a clock that never goes back. */
 IMPORTED(now) double page_now(bool is_real);
 IMPORTED(random) void page_random(void *bytes, size_t count);
+IMPORTED(chacha20) void page_chacha20(char *bytes, size_t count, const uint64_t *nonce, const uint8_t *key);
+/* Returns how many bytes of UTF-8 it wrote to `out`, or -1 if the UTF-16 is broken. */
+IMPORTED(decode) int page_decode(const char *encoding, const char *units, size_t length, char *out, size_t room);
 /* Waits for that long or, with `for_frames`, until some have come. Returns how many bytes page_receive() will give. */
 IMPORTED(wait) size_t page_wait(double milliseconds, bool for_frames);
 IMPORTED(receive) void page_receive(char *bytes);

@@ -127,7 +127,7 @@ static bool read_run(bool can_wait, struct error *error)
     if (spec.request.id)
         json_write_value(&envelope.id, spec.request.id);
     if (!is_parsed || !refusals_check_request(&spec.request, error) || !read_tools(&fields, error) ||
-        !source_load(&spec.source, &spec.request, -1, error))
+        !source_examine(&spec.source, &spec.request, error))
         return false;
     envelope.language = spec.source.language;
     variables_list(spec.request.env_variables, &spec.environment);

@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <sqlite3.h>
 #include <stdio.h>
 
 #include "authority/sign_in.h"

@@ -1,3 +1,4 @@
+#include <sqlite3.h>
 #include <time.h>
 
 #include "base/clock.h"

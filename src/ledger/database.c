@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <sqlite3.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -194,4 +195,15 @@ void database_close(struct database *database)
     buffer_free(&database->path);
     delist(database);
     close_fd(&database->lock);
+}
+
+struct slice row_text(sqlite3_stmt *row, int column)
+{
+    const char *text = (const char *)sqlite3_column_text(row, column);
+    return (struct slice){text ? text : "", (size_t)sqlite3_column_bytes(row, column)};
+}
+
+uint64_t row_number(sqlite3_stmt *row, int column)
+{
+    return (uint64_t)sqlite3_column_int64(row, column);
 }

@@ -4,13 +4,14 @@
  * writes while another checkpoints. */
 #pragma once
 
-#include <sqlite3.h>
-
 #include "base/buffer.h"
 #include "base/error.h"
 
+/* Only the files that call SQLite include its header: a browser's build has none. */
+typedef struct sqlite3_stmt sqlite3_stmt;
+
 struct database {
-    sqlite3 *connection; /* a fork() closes it, and all its statements */
+    struct sqlite3 *connection; /* a fork() closes it, and all its statements */
     int lock;
     int *other_lock;   /* if set, a child of fork() closes this descriptor too */
     const char *title; /* for messages */
@@ -52,13 +53,5 @@ bool database_fail(const struct database *database, struct error *error);
 /* The first column of the first row, or -1. */
 int64_t database_number(const struct database *database, const char *query);
 
-static inline struct slice row_text(sqlite3_stmt *row, int column)
-{
-    const char *text = (const char *)sqlite3_column_text(row, column);
-    return (struct slice){text ? text : "", (size_t)sqlite3_column_bytes(row, column)};
-}
-
-static inline uint64_t row_number(sqlite3_stmt *row, int column)
-{
-    return (uint64_t)sqlite3_column_int64(row, column);
-}
+struct slice row_text(sqlite3_stmt *row, int column);
+uint64_t row_number(sqlite3_stmt *row, int column);

@@ -1,5 +1,7 @@
 #include "ledger/store.h"
 
+#include <sqlite3.h>
+
 #include "wire/frame.h"
 
 #define MAX_STORE_SIZE (32 * MEGABYTE)

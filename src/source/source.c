@@ -1,9 +1,7 @@
 #include "source/source.h"
 
 #include "base/decode.h"
-#include "base/file.h"
 #include "base/text.h"
-#include "wire/protocol.h"
 
 static size_t count_leading(struct slice text, char byte)
 {
@@ -122,18 +120,13 @@ static bool load_text(struct source *source, struct request *request, struct err
                      source->language == LANGUAGE_PYTHON ? ", or start it with a line such as # coding: latin-1" : "");
 }
 
-bool source_load(struct source *source, struct request *request, int cancel, struct error *error)
+bool source_examine(struct source *source, struct request *request, struct error *error)
 {
     *source = (struct source){.language = request->language, .name = slice_after_last(request->file, '/')};
     if (request->frozen) {
         source->name = request->frozen->name;
         source->text = (struct slice){buffer_text(&request->code), request->code.length};
         return true;
-    }
-    if (request->file.length) {
-        request->code_is_bytes = true;
-        if (!file_read(request->file.data, MAX_SOURCE_SIZE, cancel, &request->code, error))
-            return false;
     }
     if (!source->language && slice_has(source->name, '.'))
         source->language = language_from_word(slice_after_last(source->name, '.'));

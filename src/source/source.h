@@ -13,5 +13,8 @@ struct source {
 /* Reads `file` into the request's `code`, if it has one. `cancel` is as in struct wait. */
 MUST_CHECK bool source_load(struct source *source, struct request *request, int cancel, struct error *error);
 
+/* The same, once the code is in the request. */
+MUST_CHECK bool source_examine(struct source *source, struct request *request, struct error *error);
+
 /* Drops one outer Markdown fence, if `text` is wholly inside one, and gives the word that follows its opening. */
 struct slice source_drop_fence(struct slice text, struct slice *tag);

@@ -70,9 +70,3 @@ bool typescript_compile(struct pool *compilers, struct slice name, struct slice 
         *error = (struct error){0};
     }
 }
-
-void compiled_free(struct compiled *compiled)
-{
-    buffer_free(&compiled->text);
-    buffer_free(&compiled->line_text);
-}

@@ -13,4 +13,9 @@ struct compiled {
 /* `compilers` is a pool of cloche-compiler. Running past the deadline is a timeout. */
 MUST_CHECK bool typescript_compile(struct pool *compilers, struct slice name, struct slice text, bool allow_weaker,
                                    struct wait wait, struct compiled *compiled, struct error *error);
-void compiled_free(struct compiled *compiled);
+
+static inline void compiled_free(struct compiled *compiled)
+{
+    buffer_free(&compiled->text);
+    buffer_free(&compiled->line_text);
+}

@@ -8,23 +8,16 @@
 
 #define MAX_CALL_THREADS 32
 #define MAX_TASK_THREADS 16
-#define MAX_OPEN_SIZE (128 * MEGABYTE)
 
 struct pending {
     struct host_call call;
     struct task_call *task;
     struct calls *calls;
-    uint64_t size;
     uint64_t deadline; /* on run_now() */
     pthread_t thread;
     atomic_bool is_done;
     struct pending *next;
 };
-
-static bool is_kind(const struct pending *pending, const char *kind)
-{
-    return slice_is(json_member(pending->call.head, "kind"), kind);
-}
 
 static void finish(struct pending *pending)
 {
@@ -34,7 +27,7 @@ static void finish(struct pending *pending)
     call->wait.deadline = pending->task ? pending->deadline : run_wall_time(run, pending->deadline);
     if (pending->task) {
         task_call_run(pending->task, call);
-    } else if (is_kind(pending, "compile")) {
+    } else if (host_call_is(&pending->call, "compile")) {
         /* The compiler works for the guest, on one thread, so its time is the guest's CPU time. */
         uint64_t began = clock_now();
         call->wait.deadline = smaller(call->wait.deadline, began + run->cpu - smaller(run->cpu, run->cpu_spent));
@@ -49,18 +42,13 @@ static void finish(struct pending *pending)
 static bool deliver(struct calls *calls, struct pending *pending, bool answers)
 {
     struct host_call *call = &pending->call;
-    struct envelope *envelope = calls->job->envelope;
     SCOPED_BUFFER struct buffer reply = {0};
     if (pending->task)
         task_call_end(pending->task, call);
-    envelope->had_effect |= call->had_effect;
-    envelope_record(envelope, buffer_slice(&call->host_requests), buffer_slice(&call->denials),
-                    call->had_effect || call->has_sent);
     active_run_add_call(calls->job->run->active_run, call);
     if (answers)
         host_call_write_reply(call, &reply);
-    calls->open_size -= pending->size;
-    host_call_free(call);
+    host_call_close(call, calls->job->envelope, &calls->open_size);
     free(pending);
     return !answers || calls->send(calls->context, &reply);
 }
@@ -135,14 +123,10 @@ static bool start_queued(struct calls *calls, struct call_queue *queue)
 static bool read_call(struct pending *pending, struct frame *frame, struct error *error)
 {
     struct calls *calls = pending->calls;
-    if (calls->open_size > MAX_OPEN_SIZE) {
-        fail(error, ERROR_MEMORY_LIMIT, "the code has too many calls to the host open at once");
-        return with_hint(error, "await them in groups: they may take 128 MB together");
-    }
-    if (!host_call_read(&pending->call, frame))
-        return fail(error, ERROR_CRASHED, "the code sent a malformed call to the host");
-    pending->task = is_kind(pending, "task") ? task_call_make(calls->job) : NULL;
-    return pending->task || !is_kind(pending, "task") || fail_no_memory(error);
+    if (!host_call_open(&pending->call, frame, &calls->open_size, error))
+        return false;
+    pending->task = host_call_is(&pending->call, "task") ? task_call_make(calls->job) : NULL;
+    return pending->task || !host_call_is(&pending->call, "task") || fail_no_memory(error);
 }
 
 bool calls_start(struct calls *calls, struct frame *frame, uint64_t deadline, struct error *error)
@@ -152,16 +136,13 @@ bool calls_start(struct calls *calls, struct frame *frame, uint64_t deadline, st
     if (!pending)
         return fail_no_memory(error);
     struct wait wait = {run_wall_time(job->run, deadline), job->wait.cancel};
-    *pending = (struct pending){{&job->run->broker, job->grants, calls->may_read_sources, wait},
-                                .calls = calls,
-                                .size = frame->rest.length + 4 * KILOBYTE,
-                                .deadline = deadline};
-    calls->open_size += pending->size;
+    *pending = (struct pending){
+        {&job->run->broker, job->grants, calls->may_read_sources, wait}, .calls = calls, .deadline = deadline};
     if (!read_call(pending, frame, error)) {
         deliver(calls, pending, false);
         return false;
     }
-    if (is_kind(pending, "tool") || (is_kind(pending, "http") && job->grants->hosts->count))
+    if (host_call_is(&pending->call, "tool") || (host_call_is(&pending->call, "http") && job->grants->hosts->count))
         move_forbid(job->run, OBSTACLE_CALL);
     /* This thread may be busy with the call for long. */
     if (!job->parent && (job->run->move.obstacle || pending->task))
@@ -170,10 +151,10 @@ bool calls_start(struct calls *calls, struct frame *frame, uint64_t deadline, st
         return deliver(calls, pending, true);
     /* A guest that says so falsely only delays its own other calls. */
     bool is_awaited = yyjson_is_true(yyjson_obj_get(pending->call.head, "wait")) && !calls->running;
-    if (is_awaited || is_kind(pending, "compile") || is_kind(pending, "source")) {
+    if (is_awaited || host_call_is(&pending->call, "compile") || host_call_is(&pending->call, "source")) {
         finish(pending);
         /* None of the code has run yet, and its runner would take a module that is too large for a missing one. */
-        bool is_refused = is_kind(pending, "source") && pending->call.error.type == ERROR_INVALID_REQUEST;
+        bool is_refused = host_call_is(&pending->call, "source") && pending->call.error.type == ERROR_INVALID_REQUEST;
         if (is_refused)
             *error = pending->call.error;
         return deliver(calls, pending, !is_refused) && !is_refused;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sqlite3.h>
 
 #include "base/clock.h"
 #include "base/tree.h"

@@ -1,6 +1,7 @@
 #include "testing.h"
 
 #include <fcntl.h>
+#include <sqlite3.h>
 #include <stdio.h>
 
 #include "authority/approval.h"

@@ -62,7 +62,7 @@ export class Host {
   static async open(module: WebAssembly.Module, imports: (host: Host) => Record<string, unknown>): Promise<Host> {
     const host = new Host();
     const page = { now: (isReal: number) => (isReal ? Date.now() : performance.now()), ...imports(host) };
-    Object.assign(page, { random: host.#random });
+    Object.assign(page, { random: host.#random, decode: host.#decode });
     const all: Record<string, Record<string, unknown>> = { page };
     for (const { module: from, name } of WebAssembly.Module.imports(module)) {
       (all[from] ??= {})[name] ??= () => {
@@ -97,6 +97,15 @@ export class Host {
     this.memory.set(bytes, address);
     return this.exports;
   }
+
+  readonly #decode = (encoding: number, units: number, length: number, out: number, room: number): number => {
+    const decoder = new TextDecoder(this.textAt(encoding), { fatal: true, ignoreBOM: true });
+    try {
+      return new TextEncoder().encodeInto(decoder.decode(this.bytesAt(units, length)), this.bytesAt(out, room)).written;
+    } catch {
+      return -1;
+    }
+  };
 
   readonly #random = (address: number, count: number): void => {
     const bytes = this.bytesAt(address, count);

@@ -43,8 +43,8 @@ export class Init {
         host.memory.set(this.#guestBytes.subarray(from >>> 0, (from >>> 0) + length), address >>> 0),
       write_guest: (address: number, to: number, length: number) =>
         this.#guestBytes.set(host.bytesAt(address, length), to >>> 0),
-      chacha20(address: number, count: bigint, nonce: number, key: number) {
-        const bytes = host.bytesAt(address, Number(count)).fill(0);
+      chacha20(address: number, count: number, nonce: number, key: number) {
+        const bytes = host.bytesAt(address, count).fill(0);
         bytes.set(chacha20orig(host.bytesAt(key, 32).slice(), host.bytesAt(nonce, 8).slice(), bytes.slice()));
       },
     }));

@@ -1,5 +1,7 @@
 #include "authority/wallet.h"
 
+#include <sqlite3.h>
+
 #include "authority/run_entry.h"
 #include "cli/options.h"
 #include "cli/terminal.h"

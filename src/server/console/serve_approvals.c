@@ -1,5 +1,6 @@
 /* The routes that show what waits for a person, and decide it. */
 #include <inttypes.h>
+#include <sqlite3.h>
 
 #include "authority/approval.h"
 #include "model/units.h"

@@ -5,6 +5,8 @@
 #include "model/units.h"
 #include "server/console/routes.h"
 
+#include <sqlite3.h>
+
 #define MOST_RUNNING 200
 #define MOST_ENDED 50
 #define MAX_SHOWN_ENVELOPE (8 * MEGABYTE)

@@ -1,5 +1,6 @@
 /* The routes that show tokens, and each one's blast radius as data. */
 #include <inttypes.h>
+#include <sqlite3.h>
 
 #include "authority/radius.h"
 #include "authority/wallet.h"

@@ -1,5 +1,6 @@
 """The Runner: its options, its tools, and how it is loaded."""
 
+import base64
 import json
 import shutil
 import subprocess
@@ -39,6 +40,16 @@ def test_a_wrong_option_is_a_failed_run(page, options, said):
     error = page.script(f"return (await runner.run('1', {options})).error")
     assert error["errorType"] == "invalid_request"
     assert said in error["message"]
+
+
+def test_code_may_be_utf16(page):
+    def run(code):
+        request = {"language": "js", "code": {"$cloche": "bytes", "value": base64.b64encode(code).decode()}}
+        return json.loads(page.script("return runner.runJson(given)", json.dumps(request)))
+
+    for encoding in ("utf-8", "utf-16-le", "utf-16-be"):
+        assert run("\ufeff'é😀'".encode(encoding))["result"] == "é😀"
+    assert "half a character" in run("1😀".encode("utf-16")[:-2])["error"]["message"]
 
 
 @in_modes()

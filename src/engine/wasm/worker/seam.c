@@ -1,8 +1,6 @@
 #include "engine/wasm/worker/seam.h"
 
-#include <sodium.h>
-#include <sys/random.h>
-
+#include "base/platform.h"
 #include "engine/wasm/worker/seam_tape.h"
 
 #define SEND_SIZE (64 * KILOBYTE)
@@ -28,7 +26,7 @@ void seam_start(struct seam *seam, struct channel *channel, const struct launch 
     *seam = (struct seam){
         .channel = channel,
         .started = now,
-        .cpu_started = clock_read(CLOCK_THREAD_CPUTIME_ID),
+        .cpu_started = platform_cpu_time(),
         .deadline = add_saturating(now, launch->timeout),
         .cpu_limit = launch->cpu,
         .next_cpu_check = add_saturating(now, launch->cpu),
@@ -69,7 +67,7 @@ void seam_end(struct seam *seam, enum ending ending)
 
 uint64_t seam_cpu_used(const struct seam *seam)
 {
-    return clock_read(CLOCK_THREAD_CPUTIME_ID) - seam->cpu_started;
+    return platform_cpu_time() - seam->cpu_started;
 }
 
 /* For an ending that does not follow from what the guest has been told. */
@@ -224,9 +222,9 @@ void seam_random(struct seam *seam, char *bytes, size_t count)
             made = (ssize_t)drawn.length;
         } else if (seam->seeded) {
             uint64_t nonce = seam->draws++;
-            crypto_stream_chacha20((uint8_t *)bytes, (size_t)made, (const uint8_t *)&nonce, seam->key);
+            platform_seeded_random(bytes, (size_t)made, nonce, seam->key);
         } else {
-            made = getrandom(bytes, (size_t)made, 0);
+            made = platform_random(bytes, (size_t)made);
         }
         if (made < 0 && errno != EINTR)
             seam_end(seam, ENDING_FAULT);

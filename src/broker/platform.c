@@ -1,0 +1,28 @@
+#include "broker/platform.h"
+
+#include "broker/gate.h"
+#include "broker/http.h"
+#include "broker/mcp/client.h"
+#include "broker/sources.h"
+#include "broker/tool.h"
+
+const struct broker_platform broker_platform = {
+    .run_tool =
+        {[TOOL_COMMAND] = command_run, [TOOL_SQL] = sql_run, [TOOL_CALLBACK] = callback_await, [TOOL_MCP] = mcp_run},
+    .start_callback = callback_start,
+    .release_callback = callback_release,
+    .check_mcp = mcp_check,
+    .fetch_url = fetch_url_run,
+    .serve_http = http_serve,
+    .serve_source = sources_serve,
+    .compile = typescript_compile,
+    .examine_gate = gate_examine,
+    .ask_gate = gate_ask,
+    .open_gate = gate_open,
+    .close_gate = gate_close,
+};
+
+void broker_session_close(struct broker_session *session)
+{
+    http_close(session);
+}
