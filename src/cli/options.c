@@ -107,28 +107,33 @@ static bool set_field(struct command_line *line, const struct field *field, cons
     }
 }
 
-static bool fail_unknown(const struct command_line *line, struct slice flag, struct error *error)
-{
-    const char *nearest = line->takes_no_request ? NULL : field_nearest(slice_after(flag, 2))->flag;
-    for (const struct option *option = line->options; option->flag; option++)
-        if (!nearest || text_distance(flag, slice_of(option->flag)) < text_distance(flag, slice_of(nearest)))
-            nearest = option->flag;
-    fail(error, ERROR_INVALID_REQUEST, "unknown flag %.*s; the nearest is %s", SHOWN(flag), nearest);
-    return with_hint(error, "see cloche %s --help; the code's own arguments go after --", line->verb);
-}
-
 static size_t list_flags(const struct command_line *line, struct flag *flags)
 {
     size_t count = 0;
     for (const struct option *option = line->options; option->flag; option++)
         flags[count++] = (struct flag){*option};
-    for (const struct field *field = request_fields; field->name && !line->takes_no_request; field++) {
+    for (const struct field_use *use = line->uses; use && use->name; use++) {
+        const struct field *field = field_named(slice_of(use->name));
+        flags[count++] = (struct flag){{field->flag, field->argument, use->help ? use->help : field->help}, field};
+    }
+    for (const struct field *field = request_fields; field->name && !line->takes_no_request && !line->uses; field++) {
         if (field->flag)
             flags[count++] = (struct flag){{field->flag, field->argument, field->help}, field};
         if (field->kind == FLAG_JSON)
             flags[count++] = (struct flag){{"--input-file", "FILE", "the same, from a file"}, field};
     }
     return count;
+}
+
+static bool fail_unknown(const struct command_line *line, struct slice flag, struct error *error)
+{
+    struct flag flags[MAX_FLAGS];
+    const char *nearest = line->takes_no_request || line->uses ? NULL : field_nearest(slice_after(flag, 2))->flag;
+    for (size_t i = 0, count = list_flags(line, flags); i < count; i++)
+        if (!nearest || text_distance(flag, slice_of(flags[i].option.flag)) < text_distance(flag, slice_of(nearest)))
+            nearest = flags[i].option.flag;
+    fail(error, ERROR_INVALID_REQUEST, "unknown flag %.*s; the nearest is %s", SHOWN(flag), nearest);
+    return with_hint(error, "see cloche %s --help; the code's own arguments go after --", line->verb);
 }
 
 /* Takes what getopt has `found` at argv[at]. With `only_own`, a field's flag is skipped. */

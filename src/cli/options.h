@@ -11,11 +11,18 @@ struct option {
     const char **value; /* a switch gets its own flag */
 };
 
+/* A field that a verb takes. A table of them ends in a zeroed row. */
+struct field_use {
+    const char *name;
+    const char *help; /* NULL for the field's own */
+};
+
 struct command_line {
     const char *verb;
     const struct option *options;
     int cancel;
-    bool takes_no_request; /* so only its own flags */
+    bool takes_no_request;        /* so only its own flags */
+    const struct field_use *uses; /* NULL for every field */
 
     const char *operand; /* the one word that is not a flag */
     bool wants_help;

@@ -5,7 +5,10 @@
 #include "engine/process/zygote/init/init.h"
 #include "model/units.h"
 
-#define MAX_GUEST_FDS 1024
+/* A sandbox that is allowed more processes than usual is for larger work, so each may open more files too. */
+#define FDS_PER_PROCESS 16
+#define LEAST_GUEST_FDS 1024
+#define MOST_GUEST_FDS 65536
 /* By how much the processes' own clocks may be ahead of the meter. */
 #define CPU_LEAD (30 * MILLISECOND)
 /* How long after a kill for memory a process may fail because of it. */
@@ -24,9 +27,10 @@ static bool lower_limit(pid_t process, __rlimit_resource_t resource, uint64_t so
 
 bool limits_apply(const struct init *init, pid_t process)
 {
+    uint64_t files = larger(LEAST_GUEST_FDS, smaller(init->settings.max_processes * FDS_PER_PROCESS, MOST_GUEST_FDS));
     /* The helper takes nothing from max_processes. */
     uint64_t tasks = init->most_tasks + (init->meter.helper != 0);
-    return lower_limit(process, RLIMIT_NOFILE, MAX_GUEST_FDS, MAX_GUEST_FDS) &&
+    return lower_limit(process, RLIMIT_NOFILE, files, files) &&
            (init->meter.is_alone || lower_limit(process, RLIMIT_NPROC, tasks, init->most_tasks + init_is_live(init)));
 }
 
