@@ -330,7 +330,6 @@ static void on_cancel(evutil_socket_t cancel, short what, void *context)
 
 bool connections_serve(struct server *server, int cancel, struct error *error)
 {
-    http_parser_set_max_header_size(MAX_HEAD_SIZE);
     struct loop loop = {server, evthread_use_pthreads() == 0 ? event_base_new() : NULL};
     if (!loop.base)
         return fail(error, ERROR_UNAVAILABLE, "cannot start the event loop");

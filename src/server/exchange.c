@@ -99,9 +99,9 @@ static bool receive(struct exchange *exchange, uint64_t deadline, struct error *
 bool exchange_read_body(struct exchange *exchange, uint64_t limit, struct error *error)
 {
     struct message *message = &exchange->peer->message;
-    if (!make_room(exchange, message_declared_length(message), limit, error))
+    if (!make_room(exchange, message->declared_length, limit, error))
         return false;
-    if (message_has_body(message) && message->parser.http_minor > 0 &&
+    if (message_has_body(message) && message->is_http_1_1 &&
         slice_is_any_case(message_header(message, "Expect"), "100-continue"))
         exchange_send(exchange, slice_of("HTTP/1.1 100 Continue\r\n\r\n"), (struct slice){0}, NEVER);
     uint64_t deadline = clock_now() + exchange->server->settings.client_timeout;
@@ -127,7 +127,7 @@ void exchange_write_head(struct exchange *exchange, struct buffer *out, int stat
                         exchange->server->is_stopping;
     exchange->is_answered = true;
     metrics_count_answer(&exchange->server->metrics, status);
-    buffer_format(out, "HTTP/1.1 %d %s\r\n", status, http_status_str((enum http_status)status));
+    message_write_status(out, status);
     if (type)
         buffer_format(out, "Content-Type: %s\r\n", type);
     buffer_append_text(out, framing);
@@ -162,7 +162,7 @@ bool exchange_answer(struct exchange *exchange, int status, const char *type, st
     if (status != HTTP_STATUS_NO_CONTENT)
         snprintf(framing, sizeof framing, "Content-Length: %zu\r\n", body.length);
     exchange_write_head(exchange, &head, status, type, framing);
-    if (message->has_head && message->parser.method == HTTP_HEAD)
+    if (message->has_head && message_method_is(message, "HEAD"))
         body.length = 0;
     /* While it waits for a slow reader, a large answer keeps its tree from making more. */
     bool is_counted = exchange->tenant && body.length > SMALL_BODY;

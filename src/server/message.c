@@ -182,11 +182,3 @@ const char *message_method(const struct message *message)
 {
     return llhttp_method_name(message->parser.method);
 }
-
-const char *message_reason(int status, char *text)
-{
-    SCOPED_BUFFER struct buffer line = {0};
-    message_write_status(&line, status);
-    struct slice reason = slice_first(slice_trim(slice_after(buffer_slice(&line), 13)), 63);
-    return reason.length ? memcpy(text, reason.data, reason.length) : text;
-}

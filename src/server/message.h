@@ -56,10 +56,3 @@ static inline bool message_has_body(const struct message *message)
 {
     return message->declared_length || message->is_chunked;
 }
-
-/* The last uses of the old names are in connection.c and exchange.c. */
-#define http_parser_set_max_header_size(size) (void)(size)
-#define message_declared_length(message) ((message)->declared_length)
-#define http_status llhttp_status
-#define http_status_str(status) message_reason((int)(status), (char[64]){0})
-const char *message_reason(int status, char *text);

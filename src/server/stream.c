@@ -27,7 +27,7 @@ void stream_open(struct stream *stream, struct exchange *exchange)
 /* HTTP/1.0, which proxies speak by default, has no chunks: there the end of the connection ends the body. */
 static bool is_chunked(const struct stream *stream)
 {
-    return stream->exchange->peer->message.parser.http_minor > 0;
+    return stream->exchange->peer->message.is_http_1_1;
 }
 
 static void queue(struct stream *stream, const struct slice *pieces, size_t count)
