@@ -4,6 +4,7 @@
  * unshare, ptrace, bpf, perf, io_uring, userfaultfd, keyring or System V memory. The other filters take from that. */
 #include <asm/termbits.h>
 #include <fcntl.h>
+#include <linux/ioprio.h>
 #include <linux/kvm.h>
 #include <netinet/in.h>
 #include <sched.h>
@@ -63,6 +64,8 @@ static const struct rule allowed_so[] = {
     {FILTER_GENERAL, SCMP_SYS(clone), {LACKS(0, NEW_NAMESPACES)}},
     /* Its own limits only: the init is of the same user. */
     {FILTER_GENERAL, SCMP_SYS(prlimit64), {IS(0, 0)}},
+    /* Of one process: psutil reads it with all the rest. */
+    {FILTER_GENERAL, SCMP_SYS(ioprio_get), {IS(0, IOPRIO_WHO_PROCESS)}},
     {FILTER_GENERAL, SCMP_SYS(socketpair), {IS(0, AF_UNIX)}},
     {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_UNIX)}},
     /* TCP and UDP. With no protocol named, another type would choose SCTP, DCCP or a packet socket. */

@@ -97,6 +97,8 @@ static void hide_folder(char *program)
     struct slice name = slice_after_last(slice_of(program), '/');
     memmove(program, name.data, name.length);
     memset(program + name.length, 0, length - name.length);
+    /* With its last NUL gone, the kernel shows it only up to the first. */
+    program[length] = length > name.length ? ' ' : '\0';
 }
 
 int main(int argc, char **argv)

@@ -39,18 +39,18 @@ static bool find_stand_in(const char *path, struct path *stand_in)
 }
 
 /* A system call that starts with a folder and a path. */
-static int call_at(long number, int at, const char *path, long third, long fourth)
+static int call_at(long number, int at, const char *path, long third, long fourth, long fifth)
 {
     struct path stand_in;
-    long result = syscall(number, at, path, third, fourth);
-    return (int)(result < 0 && find_stand_in(path, &stand_in) ? syscall(number, at, stand_in.text, third, fourth)
+    long result = syscall(number, at, path, third, fourth, fifth);
+    return (int)(result < 0 && find_stand_in(path, &stand_in) ? syscall(number, at, stand_in.text, third, fourth, fifth)
                                                               : result);
 }
 
 /* The kernel ignores `mode` where a caller need not pass it. */
 static int open_at(int at, const char *path, int flags, mode_t mode)
 {
-    return call_at(SYS_openat, at, path, flags, mode);
+    return call_at(SYS_openat, at, path, flags, mode, 0);
 }
 EXPORT(open_at, openat);
 EXPORT(open_at, openat64);
@@ -77,14 +77,20 @@ EXPORT(open_stream, fopen64);
 
 static int stat_path(const char *path, void *status)
 {
-    return call_at(SYS_newfstatat, AT_FDCWD, path, (long)status, 0);
+    return call_at(SYS_newfstatat, AT_FDCWD, path, (long)status, 0, 0);
 }
 EXPORT(stat_path, stat);
 EXPORT(stat_path, stat64);
 
+static int stat_at(int at, const char *path, int flags, unsigned wanted, void *status)
+{
+    return call_at(SYS_statx, at, path, flags, wanted, (long)status);
+}
+EXPORT(stat_at, statx);
+
 static int access_at(int at, const char *path, int mode, int flags)
 {
-    return call_at(SYS_faccessat2, at, path, mode, flags);
+    return call_at(SYS_faccessat2, at, path, mode, flags, 0);
 }
 EXPORT(access_at, faccessat);
 
