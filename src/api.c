@@ -128,7 +128,7 @@ void cloche_control_free(cloche_control *control)
     free(control);
 }
 
-cloche_envelope *api_answer(struct envelope *envelope)
+cloche_envelope *api_write(const struct envelope *envelope)
 {
     cloche_envelope *answer = calloc(1, sizeof *answer);
     if (answer) {
@@ -136,11 +136,17 @@ cloche_envelope *api_answer(struct envelope *envelope)
         answer->success = envelope_is_success(envelope);
         answer->error_type = envelope->outcome.failure.type;
     }
-    envelope_free(envelope);
     if (answer && !answer->json.failed)
         return answer;
     cloche_envelope_free(answer);
     return NULL;
+}
+
+cloche_envelope *api_answer(struct envelope *envelope)
+{
+    cloche_envelope *answer = api_write(envelope);
+    envelope_free(envelope);
+    return answer;
 }
 
 cloche_envelope *cloche_run(cloche_runtime *runtime, const char *request, size_t length, const cloche_control *control)

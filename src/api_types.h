@@ -1,4 +1,4 @@
-/* What lies behind the handles that api.c and api_live.c share. */
+/* What lies behind the handles that the api*.c files share. */
 #pragma once
 
 #include "cloche.h"
@@ -25,5 +25,6 @@ static inline const struct run_options *api_options(const cloche_control *contro
     return control ? &control->options : &none;
 }
 
-/* Writes the envelope out, and frees it. NULL without memory. */
+/* Each writes the envelope out, and the second frees it. NULL without memory. */
+cloche_envelope *api_write(const struct envelope *envelope);
 cloche_envelope *api_answer(struct envelope *envelope);

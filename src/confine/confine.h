@@ -28,7 +28,9 @@ enum path_access {
     PATH_ANY,    /* and links, pipes and sockets */
 };
 
-MUST_CHECK bool path_rules_open(struct path_rules *rules, bool allow_network, struct error *error);
+/* A sandbox that `is_apart`, in namespaces of its own, may use its network, and its processes may reach each other by
+ * signals and abstract sockets. Landlock would allow that only among the descendants of each that applies the rules. */
+MUST_CHECK bool path_rules_open(struct path_rules *rules, bool is_apart, struct error *error);
 
 /* For `path` from the folder `at`, or for `at` itself if that is NULL. A path that is not there is skipped. */
 MUST_CHECK bool path_rules_allow(const struct path_rules *rules, int at, const char *path, enum path_access access,

@@ -38,7 +38,7 @@ static struct ruleset everything_in(long abi)
     };
 }
 
-bool path_rules_open(struct path_rules *rules, bool allow_network, struct error *error)
+bool path_rules_open(struct path_rules *rules, bool is_apart, struct error *error)
 {
     *rules = (struct path_rules){.ruleset = -1};
     long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
@@ -47,7 +47,8 @@ bool path_rules_open(struct path_rules *rules, bool allow_network, struct error 
         return true;
 
     struct ruleset denied = everything_in(abi);
-    denied.network = allow_network ? 0 : denied.network;
+    if (is_apart)
+        denied.network = denied.scopes = 0;
     *rules = (struct path_rules){(int)syscall(SYS_landlock_create_ruleset, &denied, sizeof denied, 0), denied.paths};
     return rules->ruleset >= 0 || fail_errno(error, ERROR_UNAVAILABLE, "cannot make a Landlock rule set");
 }

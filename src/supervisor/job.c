@@ -53,11 +53,22 @@ void job_print(struct job *job, int stream, struct slice bytes)
         scrub_bytes(job->run->broker.policy, &scrubbed);
         bytes = scrubbed.failed ? (struct slice){0} : buffer_slice(&scrubbed);
     }
+    job_print_scrubbed(job, stream, bytes);
+}
+
+void job_print_scrubbed(struct job *job, int stream, struct slice bytes)
+{
     for (; job; job = job->relay ? NULL : job->parent) {
         show(job, stream, capture_add(capture_of(job, stream), bytes));
         if (job->relay)
             capture_add(&job->relay[stream - 1], bytes);
     }
+}
+
+void job_finish_output(struct job *job)
+{
+    for (int stream = 1; stream <= 2; stream++)
+        show(job, stream, capture_finish(capture_of(job, stream)));
 }
 
 void job_absorb(struct job *job, const struct envelope *task)
@@ -94,8 +105,7 @@ static bool attempt_here(struct job *job, uint64_t spent)
         task_delegate(job, buffer_slice(&delegation), begun - spent);
     }
     job->envelope->duration += begun ? larger(run_now(run), begun) - begun : 0;
-    for (int stream = 1; stream <= 2; stream++)
-        show(job, stream, capture_finish(capture_of(job, stream)));
+    job_finish_output(job);
     if (!job->parent)
         streaming_release(run);
     return !delegates;

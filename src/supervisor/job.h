@@ -81,6 +81,10 @@ void job_run_top_level(struct run *run, struct envelope *envelope);
 
 /* Adds to the job's output, and its caller's. `stream` is 1 or 2. */
 void job_print(struct job *job, int stream, struct slice bytes);
+void job_print_scrubbed(struct job *job, int stream, struct slice bytes);
+
+/* There is no more: shows the tail that was being kept. */
+void job_finish_output(struct job *job);
 
 /* Adds what a task used and did to its caller's envelope. */
 void job_absorb(struct job *job, const struct envelope *task);

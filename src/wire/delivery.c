@@ -117,7 +117,7 @@ static void put_file(struct buffer *out, const struct found_file *file, file_rea
     }
 }
 
-bool delivery_send(struct delivery *delivery, uint64_t disk, file_reader *read, struct channel *channel)
+bool delivery_choose(struct delivery *delivery, uint64_t disk)
 {
     /* Links and holes would otherwise give more than the scratch space holds. */
     bool fits = !delivery->is_output_cut && delivery->output_size <= smaller(disk, MAX_FILES_SIZE);
@@ -125,15 +125,36 @@ bool delivery_send(struct delivery *delivery, uint64_t disk, file_reader *read, 
         file->is_omitted |= file->is_output && !fits;
     omit_clashes(delivery);
     omit_the_largest(delivery);
-    bool is_heard = true;
-    for (struct found_file *file = NULL; (file = delivery->first); free(file)) {
+    return fits;
+}
+
+bool delivery_put_next(struct delivery *delivery, file_reader *read, struct buffer *out)
+{
+    SCOPED_FREE struct found_file *file = delivery->first;
+    if (file) {
         delivery->first = file->next;
-        if (is_heard)
-            put_file(&channel->out, file, read);
-        is_heard = is_heard && (channel_unsent(channel) < MEGABYTE || channel_flush(channel));
+        put_file(out, file, read);
+    } else if (delivery->is_cut) {
+        delivery->is_cut = false;
+        put_omission(out, slice_of(UNLISTED_NAME), delivery->unlisted_size);
+        return true;
     }
-    if (delivery->is_cut)
-        put_omission(&channel->out, slice_of(UNLISTED_NAME), delivery->unlisted_size);
+    return file;
+}
+
+void delivery_free(struct delivery *delivery)
+{
+    for (struct found_file *file = NULL; (file = delivery->first); free(file))
+        delivery->first = file->next;
     *delivery = (struct delivery){0};
+}
+
+bool delivery_send(struct delivery *delivery, uint64_t disk, file_reader *read, struct channel *channel)
+{
+    bool fits = delivery_choose(delivery, disk);
+    while (delivery_put_next(delivery, read, &channel->out) &&
+           (channel_unsent(channel) < MEGABYTE || channel_flush(channel))) {
+    }
+    delivery_free(delivery);
     return fits;
 }

@@ -38,6 +38,12 @@ void delivery_add_unlisted(struct delivery *delivery, bool is_output, uint64_t s
 /* Appends the file's contents as a field. */
 typedef bool file_reader(const struct found_file *file, struct buffer *out);
 
-/* Sends FRAME_FILE or FRAME_FILE_OMITTED for each, and frees the list. False if output/ holds more than `disk` or the
- * fixed limits allow, and so all of it was omitted. */
+/* Decides which are omitted. False if output/ holds more than `disk` or the fixed limits allow, and so all of it is. */
+MUST_CHECK bool delivery_choose(struct delivery *delivery, uint64_t disk);
+
+/* Then writes FRAME_FILE or FRAME_FILE_OMITTED for the next, and forgets it. False if none was left. */
+bool delivery_put_next(struct delivery *delivery, file_reader *read, struct buffer *out);
+void delivery_free(struct delivery *delivery);
+
+/* All of that, waiting for the channel. Returns as delivery_choose() does. */
 MUST_CHECK bool delivery_send(struct delivery *delivery, uint64_t disk, file_reader *read, struct channel *channel);

@@ -108,7 +108,16 @@ enum frame_type {
     /* Opens an operation's stream to an init. What follows is on that stream. */
     FRAME_STREAM = 112,
 
-    /* On a STREAM_PROCESS, from 120. */
+    /* On a STREAM_PROCESS, from 120. The last is from an init to its spawner. */
+    FRAME_SPAWN = 120,
+    FRAME_SPAWNED = 121,
+    FRAME_NOT_SPAWNED = 122,
+    FRAME_INPUT = 123,
+    FRAME_INPUT_END = 124,
+    FRAME_INPUT_TAKEN = 125,
+    FRAME_SIGNAL = 126,
+    FRAME_RESIZE = 127,
+    FRAME_DISCARD = 128,
 
     /* On a STREAM_FILE, from 140. */
 

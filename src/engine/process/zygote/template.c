@@ -11,9 +11,13 @@
 
 #include "base/text.h"
 #include "engine/process/zygote/fork_server.h"
+#include "engine/process/zygote/identity.h"
 #include "engine/process/zygote/root.h"
+#include "engine/process/zygote/spawner.h"
 #include "engine/process/zygote/stall.h"
 #include "shell/runner.h"
+
+#define SPAWNER_TEMPLATE_FD (TEMPLATE_FD + 1)
 
 /* It gets a /tmp that its guests do not see, and a /proc by which it can change nothing. */
 static bool keep_apart(const struct zygote *zygote, struct error *error)
@@ -45,10 +49,23 @@ static bool confine(const struct zygote *zygote, struct error *error)
            confine_guest_calls(filters | FILTER_SHARED, error);
 }
 
+/* It has the template's confinement, but is the zygote's child, so that the template's program does not meet it. */
+static bool start_spawner_template(struct error *error)
+{
+    pid_t child = fork_into(CLONE_PARENT);
+    if (child != 0)
+        return child > 0 || fail_errno(error, ERROR_UNAVAILABLE, "cannot start a template");
+    if (dup2(SPAWNER_TEMPLATE_FD, TEMPLATE_FD) < 0 || close(SPAWNER_TEMPLATE_FD) != 0 || prctl(PR_SET_DUMPABLE, 0) != 0)
+        _exit(1);
+    fork_server_run();
+    spawner_serve();
+}
+
 static void become_template(const struct zygote *zygote, struct error *error)
 {
     char **environment = frame_strings(zygote->blueprint.environment);
-    if (!environment || !confine(zygote, error) || close_range(TEMPLATE_FD + 1, ~0U, 0) != 0)
+    if (!environment || !confine(zygote, error) || close_range(SPAWNER_TEMPLATE_FD + 1, ~0U, 0) != 0 ||
+        (has_namespaces(zygote) && !start_spawner_template(error)) || close(SPAWNER_TEMPLATE_FD) != 0)
         return;
     environ = environment;
     if (!has_namespaces(zygote)) {
@@ -82,19 +99,26 @@ static bool explain(const struct zygote *zygote, int complaints, struct error *e
 bool zygote_start_template(struct zygote *zygote, struct error *error)
 {
     int ends[2];
+    int spawner_ends[2];
     SCOPED_FD int complaints = memfd_create("stderr", MFD_CLOEXEC);
-    pid_t child = complaints >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
+    pid_t child = complaints >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 &&
+                          socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, spawner_ends) == 0
+                      ? fork()
+                      : -1;
     if (child < 0)
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot start a template");
     if (child == 0) {
         signal(SIGCHLD, SIG_DFL);
-        if (dup2(complaints, STDERR_FILENO) >= 0 && dup2(ends[1], TEMPLATE_FD) >= 0)
+        if (dup2(complaints, STDERR_FILENO) >= 0 && dup2(ends[1], TEMPLATE_FD) >= 0 &&
+            dup2(spawner_ends[1], SPAWNER_TEMPLATE_FD) >= 0)
             become_template(zygote, error);
         dprintf(STDERR_FILENO, "%s\n", error->message);
         _exit(1);
     }
     close(ends[1]);
+    close(spawner_ends[1]);
     zygote->template = ends[0];
+    zygote->spawner_template = spawner_ends[0];
     char word = 0;
     return (stall_watch(child, zygote->template) && read(zygote->template, &word, 1) == 1) ||
            explain(zygote, complaints, error);

@@ -3,6 +3,7 @@
  *     launcher                 tied to the supervisor; it only waits
  *       zygote                process 1 of namespaces of its own, whose root shows only the system and the program
  *         template             no capabilities, and the general filter: it is forked into each sandbox
+ *         spawner's template   the same before it starts its program, so it is small: see spawner.h
  *         init               process 1 of a sandbox's namespaces: it keeps the limits and carries the frames
  *           guest
  *
@@ -21,6 +22,7 @@ struct zygote {
     uid_t user; /* its own, which an init can no longer see */
     gid_t group;
     int template;          /* the socket on which it takes fork requests */
+    int spawner_template;  /* the same */
     struct buffer scratch; /* without namespaces: the folder that has one for each sandbox */
 };
 

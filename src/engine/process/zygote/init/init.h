@@ -8,7 +8,8 @@
  *     state.c        which copy is active, and whether it is frozen
  *     limits.c       CPU time, memory and disk
  *     deaths.c       killing and reaping
- *     streams.c      every other operation */
+ *     streams.c      every other operation
+ *     processes.c    one of those: a command, for exec or spawn */
 #pragma once
 
 #include <poll.h>
@@ -17,6 +18,7 @@
 #include "engine/process/zygote/init/growth.h"
 #include "engine/process/zygote/init/meter.h"
 #include "engine/process/zygote/init/space.h"
+#include "engine/process/zygote/init/spawning.h"
 #include "engine/process/zygote/init/streams.h"
 #include "engine/process/zygote/init/working_files.h"
 #include "wire/init.h"
@@ -62,6 +64,7 @@ struct init {
     struct growth growth;
     struct copies copies;
     struct streams streams;
+    struct spawner spawner;
     struct working_files files;
     struct call call;
     struct runner *runner; /* the active copy's, or `no_runner` */

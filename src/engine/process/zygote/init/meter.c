@@ -121,8 +121,7 @@ static uint64_t cpu_by_counters(const struct meter *meter)
     return total;
 }
 
-/* A process's own time, and that of the children that it has waited for. */
-static uint64_t cpu_of(const struct meter *meter, pid_t process)
+uint64_t meter_cpu_of(const struct meter *meter, pid_t process)
 {
     struct page page;
     clockid_t clock = 0;
@@ -148,7 +147,7 @@ static uint64_t cpu_by_proc(const struct meter *meter)
         nanoseconds(reaped.ru_utime) + nanoseconds(reaped.ru_stime) + (meter->is_alone ? clock_read(meter->clock) : 0);
     SCOPED_LISTING DIR *processes = list_processes(meter);
     for (pid_t process = 0; (process = listing_next_number(processes));)
-        total += process == 1 ? 0 : cpu_of(meter, process);
+        total += process == 1 ? 0 : meter_cpu_of(meter, process);
     return total;
 }
 
@@ -304,11 +303,11 @@ static uint64_t memory_by_proc(const struct meter *meter, bool of_parked)
         return memory_of(meter, meter->guest, false);
     size_t count = 0;
     for (pid_t process = 0; (process = listing_next_number(processes));)
-        count += process != 1 && !meter_is_parked(meter, process);
+        count += process != 1 && process != meter->helper && !meter_is_parked(meter, process);
     uint64_t total = 0;
     rewinddir(processes);
     for (pid_t process = 0; (process = listing_next_number(processes));)
-        if (process != 1 && meter_is_parked(meter, process) == of_parked)
+        if (process != 1 && process != meter->helper && meter_is_parked(meter, process) == of_parked)
             total += memory_of(meter, process, count > 1 && !of_parked);
     return total;
 }

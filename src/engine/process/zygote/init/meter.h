@@ -76,6 +76,9 @@ void meter_rebase(struct meter *meter);
 void meter_watch(struct meter *meter, pid_t process);
 void meter_unwatch(struct meter *meter, pid_t process);
 
+/* A process's own time, and that of the children that it has waited for. */
+uint64_t meter_cpu_of(const struct meter *meter, pid_t process);
+
 struct load meter_load(struct meter *meter);
 
 /* Whether the kernel has killed a process for want of memory, since this was last asked. */

@@ -3,11 +3,12 @@
 #include <sys/socket.h>
 
 #include "engine/process/zygote/init/init.h"
+#include "engine/process/zygote/init/processes.h"
 
 #define MOST_EVENTS_A_TURN 16
 
 static const struct stream_type *const types[STREAM_KIND_COUNT] = {
-    [STREAM_PROCESS] = NULL,
+    [STREAM_PROCESS] = &process_stream,
 
     [STREAM_FILE] = NULL,
 

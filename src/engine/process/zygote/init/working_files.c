@@ -5,7 +5,6 @@
 
 #include "base/file.h"
 #include "engine/process/zygote/folder.h"
-#include "wire/delivery.h"
 
 /* A write changes both times, and a rename or a restored time changes the second. */
 struct fingerprint {
@@ -14,12 +13,6 @@ struct fingerprint {
     uint64_t path_hash;
     struct timespec modified;
     struct timespec changed;
-};
-
-struct search {
-    const struct working_files *before;
-    struct delivery *delivery;
-    int root; /* that the names are relative to */
 };
 
 static struct fingerprint fingerprint_of(struct slice path, const struct stat *status)
@@ -89,7 +82,7 @@ void working_files_mark_given(struct working_files *before, int folder)
 
 static bool find_output(void *context, struct folder_entry *entry)
 {
-    struct search *search = context;
+    struct file_search *search = context;
     if (entry->is_too_deep)
         delivery_add_unlisted(search->delivery, true, 0);
     else if (S_ISREG(entry->status.st_mode) && !time_is_before(entry->status.st_ctim, search->before->output_mark))
@@ -99,7 +92,7 @@ static bool find_output(void *context, struct folder_entry *entry)
 
 static bool find_changed(void *context, struct folder_entry *entry)
 {
-    struct search *search = context;
+    struct file_search *search = context;
     const struct working_files *before = search->before;
     bool is_file = is_working_file(entry);
     uint64_t size = is_file ? (uint64_t)entry->status.st_size : 0;
@@ -114,7 +107,7 @@ static bool find_changed(void *context, struct folder_entry *entry)
 
 static bool read_found(const struct found_file *found, struct buffer *out)
 {
-    const struct search *search = found->source;
+    const struct file_search *search = found->source;
     struct stat status;
     struct error ignored;
     SCOPED_BUFFER struct buffer contents = {0};
@@ -126,16 +119,39 @@ static bool read_found(const struct found_file *found, struct buffer *out)
     return true;
 }
 
+static void list_output(struct output_files *files, const struct working_files *before, int folder)
+{
+    int output = openat(folder, "output", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    files->search = (struct file_search){before, &files->delivery, output};
+    if (output >= 0 && !folder_walk(output, find_output, &files->search))
+        delivery_add_unlisted(&files->delivery, true, 0);
+}
+
+bool output_files_find(struct output_files *files, const struct working_files *before, int folder, uint64_t disk)
+{
+    list_output(files, before, folder);
+    return delivery_choose(&files->delivery, disk);
+}
+
+bool output_files_put_next(struct output_files *files, struct buffer *out)
+{
+    return delivery_put_next(&files->delivery, read_found, out);
+}
+
+void output_files_free(struct output_files *files)
+{
+    if (files->search.delivery)
+        close_fd(&files->search.root);
+    delivery_free(&files->delivery);
+}
+
 bool working_files_send(const struct working_files *before, int folder, const struct launch *launch,
                         struct channel *link)
 {
-    struct delivery delivery = {0};
-    SCOPED_FD int output = openat(folder, "output", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    struct search in_output = {before, &delivery, output};
-    struct search elsewhere = {before, &delivery, folder};
-    if (output >= 0 && !folder_walk(output, find_output, &in_output))
-        delivery_add_unlisted(&delivery, true, 0);
+    __attribute__((cleanup(output_files_free))) struct output_files files = {0};
+    struct file_search elsewhere = {before, &files.delivery, folder};
+    list_output(&files, before, folder);
     if (launch->returns != RETURNS_OUTPUT && !folder_walk(folder, find_changed, &elsewhere))
-        delivery_add_unlisted(&delivery, false, 0);
-    return delivery_send(&delivery, launch->disk, read_found, link);
+        delivery_add_unlisted(&files.delivery, false, 0);
+    return delivery_send(&files.delivery, launch->disk, read_found, link);
 }
