@@ -90,11 +90,21 @@ static ssize_t hear(int socket, struct spawner_answer *answer, pid_t *sender)
     return count;
 }
 
+static void watch_cpu(struct init *init, pid_t process)
+{
+    struct spawner *spawner = &init->spawner;
+    pid_t *place = &spawner->watched[spawner->watched_count++ % COUNT_OF(spawner->watched)];
+    if (*place)
+        meter_unwatch(&init->meter, *place);
+    meter_watch(&init->meter, *place = process);
+}
+
 static bool take_answer(struct init *init, struct spawning *spawning, const struct spawner_answer *answer, pid_t sender)
 {
     struct spawner *spawner = &init->spawner;
     if (answer->word == SPAWNER_READY && !spawner->is_ready && is_child(sender)) {
         init->meter.helper = sender;
+        watch_cpu(init, sender);
         /* The interpreter gets back the place that the spawner takes. */
         if (init->copies.active && init->copies.active->guest)
             (void)limits_apply(init, init->copies.active->guest);

@@ -28,6 +28,8 @@ struct spawner {
     bool is_ready;
     int socket;
     uint64_t tags_given;
+    pid_t watched[4]; /* the latest spawners, whose commands may outlive them */
+    size_t watched_count;
     struct spawning *current;
 };
 
