@@ -59,6 +59,8 @@ class Fields(Limits, total=False):
     allowed_files: Sequence[Path | Mapping[str, Path]] | None
     allowed_hosts: Sequence[str] | None
     ports: Sequence[int | str] | None
+    background: bool | None
+    total_cpu: Duration | None
     allow_weaker: bool | None
     trust_file: bool | None
     pure: bool | None

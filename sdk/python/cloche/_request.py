@@ -66,6 +66,7 @@ def write_amounts(table: Any) -> str:
 _WRITERS: dict[str, Callable[[Any], str]] = {
     "timeout": write_duration,
     "cpu": write_duration,
+    "total_cpu": write_duration,
     "idle_timeout": write_duration,
     "approval_timeout": write_duration,
     "wallet": write_amounts,

@@ -35,6 +35,7 @@ static const struct limit {
     LIMIT(requests_per_second, show_count),
     LIMIT(max_sent, units_show_size),
     LIMIT(max_received, units_show_size),
+    LIMIT(total_cpu, units_show_duration),
 };
 
 _Static_assert(COUNT_OF(limits) * sizeof(uint64_t) == sizeof(struct limits), "every limit needs a ceiling");

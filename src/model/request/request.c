@@ -14,6 +14,7 @@ static const struct limits default_limits = {
     .requests_per_second = 50,
     .max_sent = 16 * MEGABYTE,
     .max_received = 256 * MEGABYTE,
+    .total_cpu = 600 * SECOND,
 };
 
 static bool fail_unknown(struct slice name, struct error *error)

@@ -22,6 +22,7 @@ struct limits {
     uint64_t requests_per_second;
     uint64_t max_sent;
     uint64_t max_received;
+    uint64_t total_cpu; /* of a live sandbox, outside its calls */
 };
 
 /* What a plan's attempt has in place of the caller's files. Its `code` is as it runs, and its mounts are copies. */
@@ -66,6 +67,7 @@ struct request {
 
     /* For a live sandbox, and for its exec. */
     uint64_t idle_timeout;
+    bool background;
     yyjson_val *command;
     struct slice cwd;
 

@@ -83,7 +83,7 @@ static enum engine_name choose(struct run *run, enum need need)
         return ENGINE_PROCESS;
     /* What is imported may be among the packages, and those may all be pure. A live sandbox's imports are still to
      * come. */
-    if (language == LANGUAGE_PYTHON && (request->packages || run->sandbox))
+    if (language == LANGUAGE_PYTHON && (request->packages || run->sandbox) && !(run->sandbox && need == NEED_NATIVE))
         need = NEED_WISH;
     if (need != NEED_WISH)
         return need == NEED_NATIVE ? ENGINE_PROCESS : ENGINE_WASM;
@@ -98,6 +98,10 @@ static bool check_fields(const struct run *run, struct error *error)
     const struct request *request = &run->spec->request;
     if (!run->sandbox && (request->idle_timeout || request->command || request->cwd.length))
         return fail(error, ERROR_INVALID_REQUEST, "idle_timeout, command and cwd are only for a live sandbox");
+    if (!run->sandbox && request->background && request_asks(request, "background")) {
+        fail(error, ERROR_INVALID_REQUEST, "background is only for a live sandbox: a run ends all that it has started");
+        return with_hint(error, "leave out --background, or open a live sandbox");
+    }
     if (run->spec->source.language == LANGUAGE_SHELL && request->entry.length) {
         fail(error, ERROR_INVALID_REQUEST, "a shell script has no entry");
         return with_hint(error, "call the function on the script's last line");
@@ -127,8 +131,15 @@ bool choice_make(struct run *run, struct error *error)
                                    .max_processes = spec->request.limits.max_processes,
                                    .timeout = spec->request.limits.timeout,
                                    .mounts = {spec->grants.mounts, spec->grants.mount_count}};
-    if (!check_fields(run, error) || !use_engine(run, name == ENGINE_AUTO ? choose(run, needs.need) : name, error))
+    /* A policy's `background` is for the engines that have it. */
+    bool needs_background = run->sandbox && spec->request.background && request_asks(&spec->request, "background");
+    enum need need = needs_background ? NEED_NATIVE : needs.need;
+    if (!check_fields(run, error) || !use_engine(run, name == ENGINE_AUTO ? choose(run, need) : name, error))
         return false;
+    if (needs_background && !run->engine->runs_processes) {
+        fail(error, ERROR_UNAVAILABLE, "on the %s engine nothing can run between calls", run->engine->name);
+        return with_hint(error, "leave out --background, or use --engine process");
+    }
     if (spec->source.language == LANGUAGE_RUST)
         return rust_spec_check(spec, error);
     if (run->engine->find_image)

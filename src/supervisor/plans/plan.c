@@ -19,7 +19,8 @@
 #define PLAN_FIELDS                                                                                                    \
     "id code file language engine python default_python packages input args entry stdin files env_variables seed "     \
     "timeout cpu compute ram disk max_output max_processes max_retries allow_weaker allowed_files allowed_hosts "      \
-    "ports max_requests requests_per_second max_sent max_received trust_file record tests pure allowed_imports"
+    "ports max_requests requests_per_second max_sent max_received trust_file record tests pure allowed_imports "       \
+    "background total_cpu"
 
 static bool check_request(struct request *request, struct error *error)
 {

@@ -70,7 +70,8 @@ uint64_t sandbox_memory(const struct sandbox *sandbox)
         return settings;
     SCOPED_LOCK(&sandbox->group->lock);
     uint64_t most = larger(limits->ram, sandbox->contents.most_ram) + limits->disk;
-    bool is_awake = sandbox->running_processes > 0;
+    bool is_awake = sandbox->running_processes > 0 || (sandbox_settings(sandbox)->background && !sandbox->is_snapshot &&
+                                                       sandbox->group->engine->runs_processes);
     return (is_awake ? most : smaller(sandbox->contents.held, most)) + SANDBOX_OVERHEAD + settings;
 }
 
