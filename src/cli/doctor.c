@@ -56,15 +56,14 @@ struct examination {
 static void attempt(const struct examination *exam, const struct trial *trial, bool allow_weaker,
                     struct envelope *envelope)
 {
-    SCOPED_BUFFER struct buffer request = {0};
-    buffer_format(&request, "{\"engine\":\"%s\",\"language\":\"%s\",\"allow_weaker\":%s,\"code\":", trial->engine,
-                  trial->language, allow_weaker ? "true" : "false");
-    json_write_string(&request, slice_of(trial->code));
-    json_next(&request, "python");
-    json_write_string_or_null(&request, slice_of(strcmp(trial->engine, "process") == 0 ? exam->python : NULL));
-    buffer_append_byte(&request, '}');
-    supervisor_run(exam->supervisor, buffer_slice(&request),
-                   &(struct run_options){.cancel = exam->cancel, .is_own = true}, envelope);
+    struct draft request = {0};
+    draft_text(&request, "engine", slice_of(trial->engine));
+    draft_text(&request, "language", slice_of(trial->language));
+    draft_text(&request, "code", slice_of(trial->code));
+    draft_switch(&request, "allow_weaker", allow_weaker);
+    if (exam->python && *exam->python && strcmp(trial->engine, "process") == 0)
+        draft_text(&request, "python", slice_of(exam->python));
+    supervisor_run_own(exam->supervisor, &request, exam->cancel, envelope);
 }
 
 static void put_text(struct buffer *out, const char *key, const struct buffer *text)

@@ -15,12 +15,14 @@ static const char examples[] = "  cloche vm build\n"
 static bool try_language(struct supervisor *supervisor, const char *language, int cancel, struct envelope *envelope,
                          struct error *error)
 {
-    SCOPED_BUFFER struct buffer request = {0};
+    struct draft request = {0};
     terminal_say("-- the snapshot for %s", language);
-    buffer_format(&request, "{\"engine\":\"vm\",\"allow_weaker\":true,\"code\":\"\",\"language\":\"%s\"}", language);
+    draft_text(&request, "engine", slice_of("vm"));
+    draft_text(&request, "language", slice_of(language));
+    draft_text(&request, "code", slice_of(""));
+    draft_switch(&request, "allow_weaker", true);
     envelope_free(envelope);
-    supervisor_run(supervisor, buffer_slice(&request), &(struct run_options){.cancel = cancel, .is_own = true},
-                   envelope);
+    supervisor_run_own(supervisor, &request, cancel, envelope);
     const struct failure *failure = &envelope->outcome.failure;
     if (!failure->type)
         return true;

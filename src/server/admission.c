@@ -224,6 +224,12 @@ bool admission_hold_place(struct ticket *ticket, struct error *error)
     return has_place;
 }
 
+bool admission_is_busy(const struct ticket *ticket)
+{
+    SCOPED_LOCK(&ticket->party->admission->lock);
+    return !can_start(ticket);
+}
+
 /* Starts the ticket, or queues it with a descriptor in `*wake`. */
 static bool present(struct ticket *ticket, int *wake, struct error *error)
 {

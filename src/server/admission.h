@@ -94,6 +94,9 @@ void admission_charge(struct party *party, struct memory_charge *charge, uint64_
 /* Takes a place in the queue for work that must first wait for its sandbox. `busy` if there is none. */
 MUST_CHECK bool admission_hold_place(struct ticket *ticket, struct error *error);
 
+/* Whether it would have to wait, as things stand. */
+bool admission_is_busy(const struct ticket *ticket);
+
 /* Waits for a slot and the memory. `busy` if the queue is full, or if the memory would not fit even with
  * nothing else running. */
 MUST_CHECK bool admission_enter(struct ticket *ticket, int cancel, struct error *error);

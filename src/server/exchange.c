@@ -119,6 +119,13 @@ bool exchange_read_body(struct exchange *exchange, uint64_t limit, struct error 
     }
 }
 
+bool exchange_set_request(struct exchange *exchange, struct draft *draft, struct error *error)
+{
+    json_free(&exchange->request);
+    exchange->request = draft_finish(draft, error);
+    return exchange->request;
+}
+
 void exchange_write_head(struct exchange *exchange, struct buffer *out, int status, const char *type,
                          const char *framing)
 {

@@ -36,7 +36,9 @@ struct exchange {
     struct registry_entry *entry;  /* on a route beneath a sandbox */
     struct cancel_link entry_user;
     struct buffer headers; /* more for the answer, each with its line end */
-    struct slice body;
+    struct slice body;     /* as the client sent it */
+    yyjson_doc *request;   /* what it asks to run, until that is taken: drafted by the handler, or else the body's */
+    bool is_request_the_body;
     uint64_t held; /* of RESOURCE_BODIES */
     int status;    /* for a refusal, if its error's type does not give it */
     bool is_answered;
@@ -47,6 +49,9 @@ struct exchange {
 
 /* Reads a body of at most `limit` bytes. */
 MUST_CHECK bool exchange_read_body(struct exchange *exchange, uint64_t limit, struct error *error);
+
+/* Finishes a draft as what the exchange asks to run. */
+MUST_CHECK bool exchange_set_request(struct exchange *exchange, struct draft *draft, struct error *error);
 
 /* Counts `size` bytes in all as held for this client, until the exchange ends. */
 MUST_CHECK bool exchange_hold(struct exchange *exchange, uint64_t size, struct error *error);

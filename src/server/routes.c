@@ -194,6 +194,7 @@ bool routes_serve(struct server *server, struct peer *peer)
     else if (!serve(&exchange, route, &error))
         refuse(&exchange, route, &error);
     buffer_free(&exchange.headers);
+    json_free(&exchange.request);
     if (!exchange.tenant)
         return false;
     exchange_leave_sandbox(&exchange);

@@ -91,7 +91,8 @@ struct registry_entry *exchange_open_sandbox(struct exchange *exchange, struct c
 bool serve_open(struct exchange *exchange, struct error *error)
 {
     struct cancel_link user = {&exchange->peer->cancellation};
-    exchange->body = exchange->body.length ? exchange->body : slice_of("{}");
+    if (!exchange->body.length && !exchange_set_request(exchange, &(struct draft){0}, error))
+        return false;
     struct registry_entry *entry = exchange_open_sandbox(exchange, &user, error);
     return entry && answer_made(exchange, entry, &user);
 }

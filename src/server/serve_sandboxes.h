@@ -5,7 +5,7 @@
 
 #define SCOPED_ENVELOPE __attribute__((cleanup(envelope_free)))
 
-/* Opens one under the exchange's token, with its body as the settings. The caller is a user of it, until
+/* Opens one under the exchange's token, with its request as the settings. The caller is a user of it, until
  * registry_leave(). */
 MUST_CHECK struct registry_entry *exchange_open_sandbox(struct exchange *exchange, struct cancel_link *user,
                                                         struct error *error);

@@ -11,23 +11,35 @@ static uint64_t size_asked(yyjson_val *request, const char *field, uint64_t othe
     return units_parse_size(json_word(yyjson_obj_get(request, field)), &size) ? smaller(size, ceiling) : otherwise;
 }
 
+static void parse_body(struct exchange *exchange)
+{
+    struct error ignored;
+    /* Parsing takes several times a body's size, and nothing yet bounds how many are here at once. */
+    if (exchange->held)
+        pthread_mutex_lock(&exchange->server->weighing_lock);
+    exchange->request = json_parse(exchange->body, "the request", &ignored);
+    exchange->is_request_the_body = true;
+    if (exchange->held)
+        pthread_mutex_unlock(&exchange->server->weighing_lock);
+}
+
+/* For the same reason, a request that has to wait keeps only its body, and is parsed again when it runs. */
+static void make_small(struct exchange *exchange)
+{
+    if (exchange->is_request_the_body)
+        json_free(&exchange->request);
+}
+
 /* A body that cannot be read here gets the most that it could ask for, and its refusal later. */
 static struct limits limits_asked(struct exchange *exchange, const struct tenant *owner, const struct limits *defaults)
 {
     const struct limits *ceiling = tenant_ceiling(owner);
-    struct error error;
-    /* Parsing takes several times a body's size, and nothing yet bounds how many are here at once. */
-    if (exchange->held)
-        pthread_mutex_lock(&exchange->server->weighing_lock);
-    yyjson_doc *document = json_parse(exchange->body, "the request", &error);
-    yyjson_val *request = yyjson_doc_get_root(document);
-    defaults = document ? defaults : ceiling;
-    struct limits limits = {.ram = size_asked(request, "ram", defaults->ram, ceiling->ram),
-                            .disk = size_asked(request, "disk", defaults->disk, ceiling->disk)};
-    json_free(&document);
-    if (exchange->held)
-        pthread_mutex_unlock(&exchange->server->weighing_lock);
-    return limits;
+    if (!exchange->request && exchange->body.length)
+        parse_body(exchange);
+    yyjson_val *request = yyjson_doc_get_root(exchange->request);
+    defaults = request || !exchange->body.length ? defaults : ceiling;
+    return (struct limits){.ram = size_asked(request, "ram", defaults->ram, ceiling->ram),
+                           .disk = size_asked(request, "disk", defaults->disk, ceiling->disk)};
 }
 
 uint64_t work_weigh(struct exchange *exchange, const struct tenant *owner)
@@ -58,6 +70,7 @@ static void on_waiting(void *context, const struct approval_request *approval)
 static bool on_wait(struct admission_hooks *hooks, struct error *error)
 {
     struct work *work = (struct work *)((char *)hooks - offsetof(struct work, hooks));
+    make_small(work->exchange);
     return work->is_admitted || admission_hold_place(&work->ticket, error);
 }
 
@@ -65,6 +78,8 @@ static bool admit(struct work *work, struct error *error)
 {
     if (work->is_admitted)
         return true;
+    if (admission_is_busy(&work->ticket))
+        make_small(work->exchange);
     work->is_admitted = admission_enter(&work->ticket, work->options.cancel, error);
     work->start = clock_now();
     if (work->is_admitted && work->on_admitted)
@@ -86,7 +101,8 @@ static void work_init(struct work *work, struct exchange *exchange, struct tenan
                                          .policy = &owner->token.policy,
                                          .token = tenant_token(owner),
                                          .is_from_console = exchange->sign_in,
-                                         .on_waiting = on_waiting};
+                                         .on_waiting = on_waiting,
+                                         .document = &exchange->request};
 }
 
 bool work_begin(struct work *work, struct exchange *exchange, uint64_t memory, struct error *error)

@@ -16,7 +16,7 @@ struct work {
     uint64_t start;
 };
 
-/* The most memory that the body's request may use under `owner`, in a sandbox of its own. */
+/* The most memory that the exchange's request may use under `owner`, in a sandbox of its own. */
 uint64_t work_weigh(struct exchange *exchange, const struct tenant *owner);
 
 /* Waits to be let in, under the exchange's token. `work` must not move afterwards. */
@@ -26,7 +26,7 @@ MUST_CHECK bool work_begin(struct work *work, struct exchange *exchange, uint64_
  * turn. A refusal is that operation's error. The ticket needs no party. `work` must not move afterwards. */
 void work_prepare(struct work *work, struct exchange *exchange, struct registry_entry *entry, struct ticket ticket);
 
-/* The same, for one that wakes the sandbox with the body's request, and so may use all its `ram` and `disk`. */
+/* The same, for one that wakes the sandbox with the exchange's request, and so may use all its `ram` and `disk`. */
 void work_prepare_call(struct work *work, struct exchange *exchange, struct registry_entry *entry);
 
 /* Streams what follows, if the client has asked for that. The work must then end in one of the answers. */

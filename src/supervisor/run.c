@@ -89,7 +89,7 @@ static bool check_planned(const struct run *run, struct error *error)
                             "sandbox cannot be planned");
 }
 
-/* Over HTTP it is that of the body, which the caller can check. On the command line the flags are part of it. */
+/* It is that of what the client sent, so the client can check it. On the command line the flags are part of it. */
 static struct digest digest_request(const struct run *run, struct slice text)
 {
     const struct request_layers *flags = &run->options->layers;
@@ -108,7 +108,12 @@ bool run_read(struct run *run, struct slice text, struct envelope *envelope, str
         return false;
     struct request_layers layers = run->options->layers;
     layers.policy = yyjson_doc_get_root(run->broker.policy->defaults);
-    bool parsed = request_parse(&spec->request, text, layers, error);
+    SCOPED_BUFFER struct buffer printed = {0};
+    if (run->options->document && *run->options->document) {
+        json_write_value(&printed, yyjson_doc_get_root(*run->options->document));
+        json_free(run->options->document);
+    }
+    bool parsed = request_parse(&spec->request, printed.length ? buffer_slice(&printed) : text, layers, error);
     if (spec->request.id)
         json_write_value(&envelope->id, spec->request.id);
     if (parsed && run->sandbox && spec->request.record) {
@@ -310,22 +315,34 @@ void supervisor_refuse(const struct error *error, struct envelope *envelope)
     outcome_fail(&envelope->outcome, job_name(envelope, &unnamed) ? error : &unnamed);
 }
 
+void supervisor_run_own(struct supervisor *supervisor, struct draft *request, int cancel, struct envelope *envelope)
+{
+    struct error error;
+    SCOPED_JSON yyjson_doc *document = draft_finish(request, &error);
+    struct run_options options = {.cancel = cancel, .is_own = true, .document = &document};
+    if (document)
+        supervisor_run(supervisor, (struct slice){0}, &options, envelope);
+    else
+        supervisor_refuse(&error, envelope);
+}
+
 static bool serve_once(struct supervisor *supervisor, const char *language, const char *code, struct slice input,
                        bool allow_weaker, struct wait wait, struct buffer *result, struct error *error)
 {
-    SCOPED_BUFFER struct buffer request = {0};
-    uint64_t left = wait.deadline - smaller(wait.deadline, clock_now());
-    buffer_format(
-        &request,
-        "{\"engine\":\"wasm\",\"language\":\"%s\",\"allow_weaker\":%s,\"cpu\":\"5s\",\"timeout\":\"%zums\",\"code\":",
-        language, allow_weaker ? "true" : "false", (size_t)(left / MILLISECOND + 1));
-    json_write_string(&request, slice_of(code));
-    json_next(&request, "input");
-    buffer_append(&request, input);
-    buffer_append_byte(&request, '}');
+    struct draft request = {0};
+    yyjson_doc *value = json_parse(input, "the input", error);
+    if (!value)
+        return false;
+    draft_value(&request, "input", yyjson_doc_get_root(value));
+    json_free(&value);
+    draft_text(&request, "engine", slice_of("wasm"));
+    draft_text(&request, "language", slice_of(language));
+    draft_text(&request, "code", slice_of(code));
+    draft_switch(&request, "allow_weaker", allow_weaker);
+    draft_amount(&request, "cpu", 5, "s");
+    draft_amount(&request, "timeout", (wait.deadline - smaller(wait.deadline, clock_now())) / MILLISECOND + 1, "ms");
     __attribute__((cleanup(envelope_free))) struct envelope envelope;
-    supervisor_run(supervisor, buffer_slice(&request), &(struct run_options){.cancel = wait.cancel, .is_own = true},
-                   &envelope);
+    supervisor_run_own(supervisor, &request, wait.cancel, &envelope);
     const struct failure *failure = &envelope.outcome.failure;
     buffer_append(result, buffer_slice(&envelope.outcome.result));
     if (!failure->type)

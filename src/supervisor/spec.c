@@ -88,6 +88,48 @@ static void put_settings(struct buffer *job, const struct launch *launch)
         buffer_format(job, ",\"seed\":\"%" PRIu64 "\"", launch->seed);
 }
 
+static void put_cell(struct buffer *job, const struct notebook_cell *cell)
+{
+    buffer_append_text(job, ",\"cell\":{");
+    if (cell->context) {
+        buffer_format(job, "\"context\":%" PRIu64, cell->context);
+        json_put_text(job, "cwd", cell->cwd);
+        buffer_append_text(job, ",\"kept\":[");
+        for (size_t i = 0; i < cell->kept_count; i++) {
+            json_next(job, NULL);
+            buffer_append_number(job, cell->kept[i]);
+        }
+        buffer_append_byte(job, ']');
+    }
+    buffer_append_byte(job, '}');
+}
+
+static void put_command(struct buffer *job, const struct request *request)
+{
+    bool is_line = yyjson_is_str(request->command);
+    buffer_append_text(job, is_line ? ",\"command\":[\"bash\",\"-c\"," : ",\"command\":");
+    json_write_value(job, request->command);
+    buffer_append_text(job, is_line ? "]" : "");
+    if (request->cwd.length)
+        json_put_text(job, "cwd", request->cwd);
+}
+
+static void put_orders(struct buffer *job, const struct runner_orders *orders)
+{
+    if (orders->cell)
+        put_cell(job, orders->cell);
+    if (orders->fork)
+        buffer_append_text(job, ",\"fork\":true");
+    if (orders->is_copy)
+        buffer_append_text(job, ",\"is_copy\":true");
+    if (orders->packages_path)
+        json_put_text(job, "new_packages", slice_of(orders->packages_path));
+    else if (orders->has_new_packages)
+        buffer_append_text(job, ",\"new_packages\":true");
+    if (orders->stops_at_seal)
+        buffer_append_text(job, ",\"stops_at_seal\":true");
+}
+
 /* Nothing in it may vary between runs of one request, or a seeded run would not repeat. */
 static void write_job(struct buffer *job, const struct spec *spec, bool runs_processes)
 {
@@ -113,7 +155,10 @@ static void write_job(struct buffer *job, const struct spec *spec, bool runs_pro
         json_next(job, "allowed_imports");
         json_write_value(job, spec->request.allowed_imports);
     }
+    put_orders(job, &spec->orders);
     buffer_append(job, spec->live_members);
+    if (spec->orders.is_command)
+        put_command(job, &spec->request);
     if (runs_processes)
         put_settings(job, &spec->launch);
     put_strings(job, "argv", &spec->arguments, 1);

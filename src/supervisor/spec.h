@@ -10,6 +10,25 @@
 #include "source/typescript.h"
 #include "wire/init.h"
 
+/* A call in Python that is a notebook's cell: see docs/protocol.md. */
+struct notebook_cell {
+    uint64_t context; /* its namespace; 0 for one that lasts for this call alone, and then the rest is unused */
+    struct slice cwd;
+    const uint64_t *kept; /* the namespaces that are still wanted */
+    size_t kept_count;
+};
+
+/* What a job tells its runner that no request can ask for. */
+struct runner_orders {
+    const struct notebook_cell *cell;
+    bool is_command; /* run the request's command, and no code */
+    bool fork;
+    bool is_copy; /* it has started from another's saved state */
+    bool has_new_packages;
+    const char *packages_path; /* where those are, if not in place of the old */
+    bool stops_at_seal;
+};
+
 struct spec {
     struct request request;
     struct source source;
@@ -19,8 +38,9 @@ struct spec {
     struct grants grants;
     struct recipe recipe;
     struct package_set packages;
-    struct slice live_members; /* more of a live call's job */
-    struct slice saved;        /* the state that a live sandbox's first call starts from */
+    struct runner_orders orders;
+    struct slice live_members;
+    struct slice saved; /* the state that a live sandbox's first call starts from */
     struct buffer environment;
     struct buffer mount_paths;
     struct buffer arguments;

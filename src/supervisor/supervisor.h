@@ -8,8 +8,11 @@
 #include "engine/interpreter.h"
 #include "ledger/run_log.h"
 #include "model/policy/policy.h"
+#include "model/request/draft.h"
 #include "source/rust.h"
 #include "supervisor/runtime.h"
+
+struct notebook_cell;
 
 /* Shared by threads. It holds the idle workers, templates and compilers. */
 struct supervisor {
@@ -51,6 +54,8 @@ struct admission_hooks {
     bool (*on_turn)(struct admission_hooks *hooks, struct error *error);
 };
 
+/* A function that takes these and a `request` is given the bytes that the client sent, which its receipt digests. They
+ * are parsed as the request, unless `document` has that already. */
 struct run_options {
     struct request_layers layers;
     int cancel; /* as in struct wait */
@@ -63,8 +68,9 @@ struct run_options {
     const struct approval_request *plan; /* if this is its attempt */
     bool is_from_console;                /* the operator's, which is recorded even without a token */
     waiting_handler *on_waiting;
-    struct admission_hooks *hooks; /* may be NULL */
-    struct slice cell;             /* JSON, for a live Python call that is a notebook's cell: see docs/protocol.md */
+    struct admission_hooks *hooks;    /* may be NULL */
+    yyjson_doc **document;            /* may be NULL, or point to NULL; it is taken when it is read */
+    const struct notebook_cell *cell; /* for a live call in Python; may be NULL */
 };
 
 /* Always gives an envelope, which the caller frees. */
@@ -75,6 +81,9 @@ void supervisor_run(struct supervisor *supervisor, struct slice request, const s
  * reason in the envelope. The caller frees that either way. */
 MUST_CHECK bool supervisor_compile(struct supervisor *supervisor, struct slice request,
                                    const struct run_options *options, struct buffer *module, struct envelope *envelope);
+
+/* Runs a request of Cloche's own, and frees the draft. */
+void supervisor_run_own(struct supervisor *supervisor, struct draft *request, int cancel, struct envelope *envelope);
 
 /* Runs code of Cloche's own on JSON `input`, with no grants, and appends its result. */
 MUST_CHECK bool supervisor_serve(struct supervisor *supervisor, const char *language, const char *code,

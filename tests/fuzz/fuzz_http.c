@@ -102,11 +102,14 @@ static bool take_connect(struct slice input)
     CHECK(slice_equals(buffer_slice(&text), input));
 
     SCOPED_JSON yyjson_doc *body = read_body(&exchange, members, &error);
-    buffer_clear(&text);
-    buffer_append_byte(&text, '[');
-    if (!body || !read_variables(yyjson_obj_get(yyjson_doc_get_root(body), "envs"), &text, &error))
+    SCOPED_DRAFT struct draft draft = {0};
+    draft_list(&draft, "env_variables");
+    if (!body || !read_variables(yyjson_obj_get(yyjson_doc_get_root(body), "envs"), &draft, &error))
         return refused(&error);
-    buffer_append_byte(&text, ']');
+    SCOPED_JSON yyjson_doc *request = draft_finish(&draft, &error);
+    CHECK(request);
+    buffer_clear(&text);
+    json_write_value(&text, yyjson_doc_get_root(request));
     check_json(&text);
     return true;
 }

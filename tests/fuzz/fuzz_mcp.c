@@ -14,11 +14,13 @@
 static void execute(struct mcp_job *job, struct mcp_call *call, struct envelope *envelope)
 {
     (void)job;
-    SCOPED_JSON yyjson_doc *request = must_parse(&call->request);
-    SCOPED_BUFFER struct buffer where = {0};
+    struct draft draft = {0};
     struct error error;
+    mcp_call_draft_request(call, &draft);
+    SCOPED_JSON yyjson_doc *request = draft_finish(&draft, &error);
+    SCOPED_BUFFER struct buffer where = {0};
+    CHECK(request && mcp_call_equals(call, call));
     CHECK(policy_check_keys(yyjson_doc_get_root(request), "code language packages timeout", &where, &error));
-    check_json(&call->settings);
     *envelope = (struct envelope){.outcome.ended = ENDED_RETURNED};
 }
 

@@ -8,8 +8,8 @@
 #include "cli/lines.h"
 #include "cli/terminal.h"
 #include "model/units.h"
+#include "server/mcp/execution.h"
 #include "server/mcp/mcp.h"
-#include "server/mcp/named.h"
 
 #define MAX_RUNNING 16
 #define MAX_UNDER_WAY 256
@@ -17,6 +17,7 @@
 struct order {
     struct mcp_job job;
     struct stdio *stdio;
+    struct buffer line; /* the message as it came, which its receipt digests */
     pthread_t thread;
     struct slice sandbox; /* the name that it gives, until it has run */
     bool is_running;
@@ -94,48 +95,54 @@ static void pass_turn(struct order *order)
     pthread_cond_broadcast(&order->stdio->changed);
 }
 
-struct stdio_call {
-    struct named_call named;
-    struct supervisor *supervisor;
-    const struct run_options *options;
+struct task {
+    struct mcp_execution execution;
+    struct order *order;
+    struct run_options options;
 };
 
-static struct registry_entry *open_named(struct named_call *named)
+static struct registry_entry *open_sandbox(struct mcp_execution *execution)
 {
-    const struct stdio_call *call = (struct stdio_call *)named;
+    const struct task *task = (struct task *)execution;
     struct error error;
-    struct sandbox *sandbox =
-        sandbox_open(call->supervisor, buffer_slice(&named->call->settings), call->options, named->envelope);
+    struct sandbox *sandbox = sandbox_open(task->order->job.supervisor, buffer_slice(&task->order->line),
+                                           &task->options, execution->envelope);
     if (!sandbox)
         return NULL;
-    envelope_free(named->envelope);
-    struct registry_entry *entry = registry_add(named->registry, NULL, sandbox, &named->user);
+    envelope_free(execution->envelope);
+    struct registry_entry *entry = registry_add(execution->registry, NULL, sandbox, &execution->user);
     if (!entry && !fail_no_memory(&error))
-        supervisor_refuse(&error, named->envelope);
+        supervisor_refuse(&error, execution->envelope);
     return entry;
 }
 
-static void run_named(struct named_call *named, struct registry_entry *entry)
+static void run(struct mcp_execution *execution, struct registry_entry *entry)
 {
-    sandbox_run(entry->sandbox, buffer_slice(&named->call->request), false, ((struct stdio_call *)named)->options,
-                named->envelope);
+    const struct task *task = (struct task *)execution;
+    struct slice line = buffer_slice(&task->order->line);
+    if (entry)
+        sandbox_run(entry->sandbox, line, false, &task->options, execution->envelope);
+    else
+        supervisor_run(task->order->job.supervisor, line, &task->options, execution->envelope);
 }
 
 static void execute(struct mcp_job *job, struct mcp_call *call, struct envelope *envelope)
 {
     struct order *order = (struct order *)job;
-    struct run_options options = {
-        .cancel = job->cancel, .context = job, .policy = job->policy, .on_waiting = on_waiting};
     struct registry *registry = order->stdio->registry;
     struct cancellation cancellation = {job->cancel};
-    struct stdio_call named = {
-        {call, envelope, registry, NULL, {&cancellation}, open_named, run_named}, job->supervisor, &options};
-    if (!await_turn(order))
-        supervisor_refuse(&(struct error){ERROR_CANCELLED, "the call was cancelled while it waited"}, envelope);
-    else if (call->sandbox.length)
-        named_call_run(&named.named);
+    SCOPED_JSON yyjson_doc *document = NULL;
+    struct task task = {{call, envelope, registry, NULL, {&cancellation}, &document, open_sandbox, run},
+                        order,
+                        {.cancel = job->cancel,
+                         .context = job,
+                         .policy = job->policy,
+                         .on_waiting = on_waiting,
+                         .document = &document}};
+    if (await_turn(order))
+        mcp_execute(&task.execution);
     else
-        supervisor_run(job->supervisor, buffer_slice(&call->request), &options, envelope);
+        supervisor_refuse(&(struct error){ERROR_CANCELLED, "the call was cancelled while it waited"}, envelope);
     registry_reap(registry);
     pass_turn(order);
 }
@@ -151,6 +158,7 @@ static void *work(void *context)
     if (job_table_leave(&order->job))
         say(order->stdio, &json);
     rpc_free(&order->job.rpc);
+    buffer_free(&order->line);
     order->is_done = true;
     return NULL;
 }
@@ -170,6 +178,7 @@ static void order_free(struct order *order)
 {
     list(order, false);
     close_fd(&order->job.cancel);
+    buffer_free(&order->line);
     free(order);
 }
 
@@ -184,8 +193,9 @@ static void reap(struct stdio *stdio)
     }
 }
 
-/* Takes the job's message, or gives it a fault. It is on the desk before the next is read, which may cancel it. */
-static bool start(struct stdio *stdio, struct mcp_job *job)
+/* Takes the job's message and its line, or gives it a fault. It is on the desk before the next is read, which may
+ * cancel it. */
+static bool start(struct stdio *stdio, struct mcp_job *job, struct buffer *line)
 {
     reap(stdio);
     if (stdio->count == MAX_UNDER_WAY)
@@ -193,8 +203,9 @@ static bool start(struct stdio *stdio, struct mcp_job *job)
     struct order *order = malloc(sizeof *order);
     if (!order)
         return rpc_fail(&job->rpc, RPC_INTERNAL_ERROR, "the host ran out of memory");
-    *order =
-        (struct order){*job, stdio, .sandbox = json_member(yyjson_obj_get(job->rpc.params, "arguments"), "sandbox")};
+    *order = (struct order){*job, stdio, *line,
+                            .sandbox = json_member(yyjson_obj_get(job->rpc.params, "arguments"), "sandbox")};
+    *line = (struct buffer){0};
     order->job.cancel = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     list(order, true);
     job_table_enter(&order->job);
@@ -212,15 +223,15 @@ static void answer(struct stdio *stdio, struct mcp_job *job)
     say(stdio, &json);
 }
 
-static void take(struct stdio *stdio, struct slice line)
+static void take(struct stdio *stdio, struct buffer *line)
 {
     struct mcp_job job = stdio->model;
-    bool is_sound = rpc_read(&job.rpc, line, NULL);
+    bool is_sound = rpc_read(&job.rpc, buffer_slice(line), NULL);
     if (job.rpc.is_stateless)
         job.can_prompt = rpc_client_prompts(&job.rpc);
     else if (slice_is(job.rpc.method, "initialize"))
         stdio->model.can_prompt = rpc_client_prompts(&job.rpc);
-    if (is_sound && job.rpc.id && slice_starts(job.rpc.method, "tools/") && start(stdio, &job))
+    if (is_sound && job.rpc.id && slice_starts(job.rpc.method, "tools/") && start(stdio, &job, line))
         return;
     if (is_sound && !job.rpc.id)
         job_table_hear(&job);
@@ -237,7 +248,7 @@ static bool read_all(struct stdio *stdio, int cancel, struct error *error)
         struct mcp_job refused = stdio->model;
         switch (lines_next(&input, &line, error)) {
         case LINE_READ:
-            take(stdio, buffer_slice(&line));
+            take(stdio, &line);
             break;
         case LINE_REFUSED:
             rpc_fail(&refused.rpc, RPC_INVALID_REQUEST, "a message may take %s, and its code 10 MB",

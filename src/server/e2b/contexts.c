@@ -72,20 +72,14 @@ bool context_take(struct exchange *exchange, struct slice id, struct slice langu
     return !place->cwd.failed || fail_no_memory(error);
 }
 
-void context_write_cell(struct session *session, const struct place *place, struct buffer *out)
+size_t contexts_list(struct session *session, uint64_t *numbers)
 {
     SCOPED_LOCK(&session->lock);
-    buffer_append_text(out, "{\"context\":");
-    buffer_append_number(out, place->number);
-    json_put_text(out, "cwd", buffer_slice(&place->cwd));
-    buffer_append_text(out, ",\"kept\":[");
-    for (const struct context *context = session->contexts; context < session->contexts + MAX_CONTEXTS; context++) {
-        if (context->id[0]) {
-            json_next(out, NULL);
-            buffer_append_number(out, context->number);
-        }
-    }
-    buffer_append_text(out, "]}");
+    size_t count = 0;
+    for (const struct context *context = session->contexts; context < session->contexts + MAX_CONTEXTS; context++)
+        if (context->id[0])
+            numbers[count++] = context->number;
+    return count;
 }
 
 static struct registry_entry *enter(struct exchange *exchange, const char *id, struct cancel_link *cancel_link)

@@ -16,8 +16,8 @@ struct place {
 MUST_CHECK bool context_take(struct exchange *exchange, struct slice id, struct slice language, struct place *place,
                              struct error *error);
 
-/* Appends what tells Python's runner of the context, as run_options' `cell`. */
-void context_write_cell(struct session *session, const struct place *place, struct buffer *out);
+/* Gives the number of each context, MAX_CONTEXTS at most, and returns how many there are. */
+size_t contexts_list(struct session *session, uint64_t *numbers);
 
 /* Ties the request to a JavaScript context's sandbox, which is opened if there is none. */
 MUST_CHECK struct registry_entry *context_enter_sandbox(struct exchange *exchange, const struct place *place,

@@ -68,12 +68,17 @@ bool read_members(struct exchange *exchange, yyjson_val *object, const struct me
     return true;
 }
 
-yyjson_doc *read_body(struct exchange *exchange, const struct member *members, struct error *error)
+yyjson_doc *read_object(struct exchange *exchange, struct slice text, const struct member *members, struct error *error)
 {
-    yyjson_doc *body = json_parse(exchange->body.length ? exchange->body : slice_of("{}"), "the body", error);
+    yyjson_doc *body = json_parse(text.length ? text : slice_of("{}"), "the body", error);
     if (body && !read_members(exchange, yyjson_doc_get_root(body), members, error))
         json_free(&body);
     return body;
+}
+
+yyjson_doc *read_body(struct exchange *exchange, const struct member *members, struct error *error)
+{
+    return read_object(exchange, exchange->body, members, error);
 }
 
 uint64_t read_count(yyjson_val *object, const char *name, uint64_t otherwise)
@@ -115,7 +120,7 @@ bool read_path(struct slice given, struct buffer *out, struct error *error)
     return !out->failed || fail_no_memory(error);
 }
 
-bool read_variables(yyjson_val *object, struct buffer *out, struct error *error)
+bool read_variables(yyjson_val *object, struct draft *out, struct error *error)
 {
     yyjson_obj_iter members = yyjson_obj_iter_with(object);
     for (yyjson_val *key = NULL; (key = yyjson_obj_iter_next(&members));) {
@@ -128,9 +133,8 @@ bool read_variables(yyjson_val *object, struct buffer *out, struct error *error)
         if (!name.length || slice_has(name, '=') || slice_has(buffer_slice(&pair), '\0'))
             return fail(error, ERROR_INVALID_REQUEST,
                         "a variable needs a name without =, and cannot have a NUL; number %zu is not so", members.idx);
-        json_next(out, NULL);
-        json_write_string(out, buffer_slice(&pair));
-        out->failed |= pair.failed;
+        draft_text(out, NULL, buffer_slice(&pair));
+        out->has_failed |= pair.failed;
     }
-    return !out->failed || fail_no_memory(error);
+    return true;
 }

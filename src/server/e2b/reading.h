@@ -25,7 +25,9 @@ struct member {
 MUST_CHECK bool read_members(struct exchange *exchange, yyjson_val *object, const struct member *members,
                              struct error *error);
 
-/* Parses the body, and checks it so. */
+/* Each parses an object, and checks it so. */
+MUST_CHECK yyjson_doc *read_object(struct exchange *exchange, struct slice text, const struct member *members,
+                                   struct error *error);
 MUST_CHECK yyjson_doc *read_body(struct exchange *exchange, const struct member *members, struct error *error);
 
 /* Of a member that has been checked. */
@@ -40,5 +42,5 @@ bool read_parameter(struct slice query, const char *name, struct buffer *out);
 /* Sets `out` to the absolute path. A relative one, or ~, starts at the working folder. */
 MUST_CHECK bool read_path(struct slice given, struct buffer *out, struct error *error);
 
-/* Appends "NAME=value" for each member of an object of text, as items of the JSON array that `out` ends in. */
-MUST_CHECK bool read_variables(yyjson_val *object, struct buffer *out, struct error *error);
+/* Adds "NAME=value" to the draft's latest list, for each member of an object of text. */
+MUST_CHECK bool read_variables(yyjson_val *object, struct draft *out, struct error *error);

@@ -9,18 +9,18 @@
 struct execution {
     struct work work;
     struct place place;
-    struct buffer request;
-    struct buffer members;
+    struct draft request;
+    struct notebook_cell cell;
+    uint64_t kept[MAX_CONTEXTS];
 };
 
 static void execution_free(struct execution *cell)
 {
     buffer_free(&cell->place.cwd);
-    buffer_free(&cell->request);
-    buffer_free(&cell->members);
+    draft_free(&cell->request);
 }
 
-static bool write_request(struct execution *cell, struct exchange *exchange, struct error *error)
+static bool draft_request(struct execution *cell, struct exchange *exchange, struct error *error)
 {
     static const struct member members[] = {{"code", SHAPE_TEXT, true},
                                             {"context_id", SHAPE_TEXT},
@@ -29,31 +29,26 @@ static bool write_request(struct execution *cell, struct exchange *exchange, str
                                             {0}};
     SCOPED_JSON yyjson_doc *body = read_body(exchange, members, error);
     yyjson_val *root = yyjson_doc_get_root(body);
-    struct buffer *request = &cell->request;
-    buffer_append_byte(request, '{');
     if (!body ||
-        !session_put_variables(session_of(exchange->entry), yyjson_obj_get(root, "env_vars"), request, error) ||
+        !session_put_variables(session_of(exchange->entry), exchange, yyjson_obj_get(root, "env_vars"), &cell->request,
+                               error) ||
         !context_take(exchange, json_member(root, "context_id"), json_member(root, "language"), &cell->place, error))
         return false;
     bool is_shell = cell->place.language == LANGUAGE_SHELL;
     if (is_shell)
-        json_put_text(request, "cwd", buffer_slice(&cell->place.cwd));
-    json_next(request, is_shell ? "command" : "code");
-    json_write_value(request, yyjson_obj_get(root, "code"));
-    buffer_append_byte(request, '}');
-    return !request->failed || fail_no_memory(error);
+        draft_text(&cell->request, "cwd", buffer_slice(&cell->place.cwd));
+    draft_value(&cell->request, is_shell ? "command" : "code", yyjson_obj_get(root, "code"));
+    return true;
 }
 
-/* As in work_weigh(), large bodies are parsed one at a time. Only the request is kept while the cell waits. */
+/* As in work_weigh(), large bodies are parsed one at a time. */
 static bool read_cell(struct execution *cell, struct exchange *exchange, struct error *error)
 {
     if (exchange->held)
         pthread_mutex_lock(&exchange->server->weighing_lock);
-    bool is_read = write_request(cell, exchange, error);
+    bool is_read = draft_request(cell, exchange, error);
     if (exchange->held)
         pthread_mutex_unlock(&exchange->server->weighing_lock);
-    if (is_read)
-        buffer_free(&exchange->peer->message.body);
     return is_read;
 }
 
@@ -76,12 +71,13 @@ static void on_admitted(struct work *work)
 {
     struct execution *cell = (struct execution *)work;
     SCOPED_BUFFER struct buffer line = {0};
-    if (cell->place.language == LANGUAGE_PYTHON)
-        context_write_cell(session_of(work->entry), &cell->place, &cell->members);
-    work->options.cell = buffer_slice(&cell->members);
+    if (cell->place.language == LANGUAGE_PYTHON) {
+        cell->cell = (struct notebook_cell){cell->place.number, buffer_slice(&cell->place.cwd), cell->kept,
+                                            contexts_list(session_of(work->entry), cell->kept)};
+        work->options.cell = &cell->cell;
+    }
     stream_open_raw(&work->stream, work->exchange, "application/x-ndjson");
     events_write_count(&line, cell->place.executions);
-    line.failed |= cell->members.failed;
     stream_write(&work->stream, &line);
 }
 
@@ -89,7 +85,8 @@ static bool run(struct execution *cell, struct exchange *exchange, struct regist
                 struct cancel_link *cancel_link, struct error *error)
 {
     struct work *work = &cell->work;
-    exchange->body = buffer_slice(&cell->request);
+    if (!exchange_set_request(exchange, &cell->request, error))
+        return false;
     work_prepare_call(work, exchange, entry);
     work->on_admitted = on_admitted;
     work->options.on_output = on_output;

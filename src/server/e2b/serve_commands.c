@@ -13,46 +13,46 @@
 #define KILLED_STATUS (128 + SIGKILL)
 
 /* The client's deadline holds where it is nearer than the policy's. */
-static bool put_timeout(struct exchange *exchange, struct buffer *request, struct error *error)
+static bool put_timeout(struct exchange *exchange, struct draft *request, struct error *error)
 {
     struct slice given = message_header(&exchange->peer->message, "Connect-Timeout-Ms");
     uint64_t milliseconds = 0;
     if (given.data && (!units_parse_count(given, &milliseconds) || milliseconds == 0))
         return fail(error, ERROR_INVALID_REQUEST, "Connect-Timeout-Ms must be a whole number above 0");
     if (given.data && milliseconds < sandbox_settings(exchange->entry->sandbox)->limits.timeout / MILLISECOND)
-        buffer_format(request, ",\"timeout\":\"%" PRIu64 "ms\"", milliseconds);
+        draft_amount(request, "timeout", milliseconds, "ms");
     return true;
 }
 
-static bool read_command(struct exchange *exchange, struct buffer *request, struct buffer *config, struct error *error)
+static bool read_command(struct exchange *exchange, struct buffer *config, struct error *error)
 {
     static const struct member outer[] = {{"process", SHAPE_OBJECT, true}, {0}};
     static const struct member inner[] = {
         {"cmd", SHAPE_NAME, true}, {"args", SHAPE_ARRAY}, {"envs", SHAPE_TEXTS}, {"cwd", SHAPE_TEXT}, {0}};
-    SCOPED_JSON yyjson_doc *body = connect_unframe(&exchange->body, error) ? read_body(exchange, outer, error) : NULL;
+    struct slice message = exchange->body;
+    SCOPED_JSON yyjson_doc *body =
+        connect_unframe(&message, error) ? read_object(exchange, message, outer, error) : NULL;
+    SCOPED_DRAFT struct draft request = {0};
     SCOPED_BUFFER struct buffer cwd = {0};
     yyjson_val *process = yyjson_obj_get(yyjson_doc_get_root(body), "process");
     if (!body || !read_members(exchange, process, inner, error) || !read_path(json_member(process, "cwd"), &cwd, error))
         return false;
     json_write_value(config, process);
-    buffer_append_text(request, "{\"command\":[");
-    json_write_value(request, yyjson_obj_get(process, "cmd"));
+    draft_list(&request, "command");
+    draft_value(&request, NULL, yyjson_obj_get(process, "cmd"));
     yyjson_arr_iter arguments = yyjson_arr_iter_with(yyjson_obj_get(process, "args"));
     for (yyjson_val *argument = NULL; (argument = yyjson_arr_iter_next(&arguments));) {
         /* The clients ask for a login shell, whose profile is the host's and would replace the sandbox's PATH. */
         if (arguments.idx == 1 && slice_is(json_text(argument), "-l") &&
             slice_is(json_member(process, "cmd"), "/bin/bash"))
             continue;
-        json_next(request, NULL);
-        json_write_value(request, argument);
+        draft_value(&request, NULL, argument);
     }
-    buffer_append_byte(request, ']');
-    json_put_text(request, "cwd", buffer_slice(&cwd));
-    if (!put_timeout(exchange, request, error) ||
-        !session_put_variables(session_of(exchange->entry), yyjson_obj_get(process, "envs"), request, error))
-        return false;
-    buffer_append_byte(request, '}');
-    return !(request->failed || config->failed) || fail_no_memory(error);
+    draft_text(&request, "cwd", buffer_slice(&cwd));
+    return put_timeout(exchange, &request, error) &&
+           session_put_variables(session_of(exchange->entry), exchange, yyjson_obj_get(process, "envs"), &request,
+                                 error) &&
+           (!config->failed || fail_no_memory(error)) && exchange_set_request(exchange, &request, error);
 }
 
 static void on_output(void *context, int number, const char *bytes, size_t length)
@@ -158,17 +158,13 @@ static bool run(struct exchange *exchange, struct slice config, struct error *er
 
 bool e2b_start_command(struct exchange *exchange, struct error *error)
 {
-    SCOPED_BUFFER struct buffer request = {0};
     SCOPED_BUFFER struct buffer config = {0};
     const struct engine *engine = sandbox_engine(exchange->entry->sandbox);
     if (!engine->runs_processes) {
         fail_unserved(exchange, error, "commands on the %s engine", engine->name);
         return with_hint(error, "they need the process or vm engine: see the policy's engines, and cloche doctor");
     }
-    if (!read_command(exchange, &request, &config, error))
-        return false;
-    exchange->body = buffer_slice(&request);
-    return run(exchange, buffer_slice(&config), error);
+    return read_command(exchange, &config, error) && run(exchange, buffer_slice(&config), error);
 }
 
 bool e2b_list_commands(struct exchange *exchange, struct error *error)

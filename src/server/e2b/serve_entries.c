@@ -10,16 +10,16 @@ __asm__(".pushsection .rodata\n"
         ".popsection");
 extern const char entries_py[] __attribute__((visibility("hidden")));
 
-static bool put_path(yyjson_val *body, const char *name, struct buffer *request, struct error *error)
+static bool put_path(yyjson_val *body, const char *name, struct draft *request, struct error *error)
 {
     SCOPED_BUFFER struct buffer path = {0};
     if (!read_path(json_member(body, name), &path, error))
         return false;
-    json_put_text(request, NULL, buffer_slice(&path));
+    draft_text(request, NULL, buffer_slice(&path));
     return true;
 }
 
-static bool write_request(struct exchange *exchange, struct buffer *request, struct error *error)
+static bool draft_request(struct exchange *exchange, struct error *error)
 {
     static const struct member of_move[] = {{"source", SHAPE_TEXT, true}, {"destination", SHAPE_TEXT, true}, {0}};
     static const struct member of_listing[] = {{"path", SHAPE_TEXT}, {"depth", SHAPE_COUNT}, {0}};
@@ -32,20 +32,18 @@ static bool write_request(struct exchange *exchange, struct buffer *request, str
     yyjson_val *root = yyjson_doc_get_root(body);
     if (!body)
         return false;
-    buffer_append_text(request, "{\"entry\":\"serve\"");
-    json_put_text(request, "code", slice_of(entries_py));
-    buffer_append_text(request, ",\"args\":[");
-    json_put_text(request, NULL, method);
+    SCOPED_DRAFT struct draft request = {0};
+    draft_text(&request, "entry", slice_of("serve"));
+    draft_text(&request, "code", slice_of(entries_py));
+    draft_list(&request, "args");
+    draft_text(&request, NULL, method);
     for (const struct member *member = members; member->name; member++) {
-        if (member->shape == SHAPE_COUNT) {
-            json_next(request, NULL);
-            buffer_append_number(request, read_count(root, member->name, 1));
-        } else if (!put_path(root, member->name, request, error)) {
+        if (member->shape == SHAPE_COUNT)
+            draft_amount(&request, NULL, read_count(root, member->name, 1), "");
+        else if (!put_path(root, member->name, &request, error))
             return false;
-        }
     }
-    buffer_append_text(request, "]}");
-    return !request->failed || fail_no_memory(error);
+    return exchange_set_request(exchange, &request, error);
 }
 
 static bool fail_as_raised(const struct envelope *envelope, struct error *error)
@@ -61,14 +59,12 @@ static bool fail_as_raised(const struct envelope *envelope, struct error *error)
 
 bool e2b_serve_entries(struct exchange *exchange, struct error *error)
 {
-    SCOPED_BUFFER struct buffer request = {0};
     struct work work;
-    if (!write_request(exchange, &request, error))
+    if (!draft_request(exchange, error))
         return false;
-    exchange->body = buffer_slice(&request);
     work_prepare_call(&work, exchange, exchange->entry);
     SCOPED_ENVELOPE struct envelope envelope;
-    work.options.cell = slice_of("{}");
+    work.options.cell = &(struct notebook_cell){0};
     session_call(&work, &exchange->entry_user, false, &envelope);
     return envelope.outcome.failure.type ? fail_as_raised(&envelope, error)
                                          : exchange_answer_json(exchange, HTTP_STATUS_OK, &envelope.outcome.result);

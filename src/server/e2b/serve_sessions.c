@@ -46,7 +46,7 @@ static void write_sandbox(const struct registry_entry *entry, bool has_secret, s
     buffer_append_text(out, ",\"state\":\"running\",\"pausedRetentionSeconds\":null,\"expiresAt\":null}");
 }
 
-static bool read_settings(struct session *session, struct exchange *exchange, struct error *error)
+static bool check_creation(struct session *session, struct exchange *exchange, struct error *error)
 {
     yyjson_val *body = yyjson_doc_get_root(session->creation);
     struct slice template = json_member(body, "templateID");
@@ -54,19 +54,8 @@ static bool read_settings(struct session *session, struct exchange *exchange, st
         fail_unserved(exchange, error, "the template %.*s", SHOWN(template));
         return with_hint(error, "leave it out: the token's policy says which packages and folders a sandbox has");
     }
-    if (yyjson_is_false(yyjson_obj_get(body, "allow_internet_access")))
-        buffer_append_text(&session->settings, ",\"allowed_hosts\":[]");
-    if (yyjson_is_raw(yyjson_obj_get(body, "memoryMB")))
-        buffer_format(&session->settings, ",\"ram\":\"%" PRIu64 "MB\"", read_count(body, "memoryMB", 0));
-    /* A request's list replaces the policy's. */
-    buffer_append_byte(&session->variables, '[');
-    yyjson_arr_iter granted = yyjson_arr_iter_with(exchange->tenant->token.policy.granted.env_variables);
-    for (yyjson_val *entry = NULL; (entry = yyjson_arr_iter_next(&granted));) {
-        json_next(&session->variables, NULL);
-        json_write_value(&session->variables, entry);
-    }
-    return read_variables(yyjson_obj_get(body, "envVars"), &session->variables, error) &&
-           (!session->settings.failed || fail_no_memory(error));
+    SCOPED_DRAFT struct draft trial = {0};
+    return session_put_variables(session, exchange, NULL, &trial, error);
 }
 
 static struct registry_entry *create(struct session *session, struct exchange *exchange, uint64_t *life,
@@ -79,7 +68,7 @@ static struct registry_entry *create(struct session *session, struct exchange *e
         {"secure", SHAPE_SWITCH},         {0},
     };
     if (!(session->creation = read_body(exchange, members, error)) ||
-        !read_life(yyjson_doc_get_root(session->creation), life, error) || !read_settings(session, exchange, error))
+        !read_life(yyjson_doc_get_root(session->creation), life, error) || !check_creation(session, exchange, error))
         return NULL;
     return session_open_sandbox(session, exchange, LANGUAGE_PYTHON, user, error);
 }

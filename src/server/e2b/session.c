@@ -3,7 +3,6 @@
 #include <sodium.h>
 
 #include "base/thread.h"
-#include "model/units.h"
 #include "server/e2b/reading.h"
 
 void session_free(void *context)
@@ -12,8 +11,6 @@ void session_free(void *context)
     for (size_t i = 0; i < MAX_CONTEXTS; i++)
         free(session->contexts[i].cwd);
     json_free(&session->creation);
-    buffer_free(&session->settings);
-    buffer_free(&session->variables);
     free(session);
 }
 
@@ -30,17 +27,15 @@ struct session *session_make(void)
 struct registry_entry *session_open_sandbox(struct session *session, struct exchange *exchange, enum language language,
                                             struct cancel_link *user, struct error *error)
 {
-    SCOPED_BUFFER struct buffer settings = {0};
-    buffer_format(&settings, "{\"language\":\"%s\",\"idle_timeout\":\"%s\"%s}", language_name(language),
-                  units_show_duration(LONGEST_LIFE).text, buffer_text(&session->settings));
-    if (settings.failed) {
-        fail_no_memory(error);
-        return NULL;
-    }
-    exchange->body = buffer_slice(&settings);
-    struct registry_entry *entry = exchange_open_sandbox(exchange, user, error);
-    exchange->body = (struct slice){0};
-    return entry;
+    yyjson_val *creation = yyjson_doc_get_root(session->creation);
+    struct draft settings = {0};
+    draft_text(&settings, "language", slice_of(language_name(language)));
+    draft_amount(&settings, "idle_timeout", LONGEST_LIFE / SECOND, "s");
+    if (yyjson_is_false(yyjson_obj_get(creation, "allow_internet_access")))
+        draft_list(&settings, "allowed_hosts");
+    if (yyjson_is_raw(yyjson_obj_get(creation, "memoryMB")))
+        draft_amount(&settings, "ram", read_count(creation, "memoryMB", 0), "MB");
+    return exchange_set_request(exchange, &settings, error) ? exchange_open_sandbox(exchange, user, error) : NULL;
 }
 
 struct search {
@@ -69,13 +64,16 @@ struct tenant *session_tie_owner(struct registry *registry, struct slice id, str
     return search.owner;
 }
 
-bool session_put_variables(const struct session *session, yyjson_val *own, struct buffer *request, struct error *error)
+bool session_put_variables(const struct session *session, const struct exchange *exchange, yyjson_val *own,
+                           struct draft *request, struct error *error)
 {
-    json_next(request, "env_variables");
-    buffer_append(request, buffer_slice(&session->variables));
-    bool are_sound = read_variables(own, request, error);
-    buffer_append_byte(request, ']');
-    return are_sound;
+    /* A request's list replaces the policy's. */
+    draft_list(request, "env_variables");
+    yyjson_arr_iter granted = yyjson_arr_iter_with(exchange->tenant->token.policy.granted.env_variables);
+    for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&granted));)
+        draft_value(request, NULL, item);
+    return read_variables(yyjson_obj_get(yyjson_doc_get_root(session->creation), "envVars"), request, error) &&
+           read_variables(own, request, error);
 }
 
 void session_settle(struct registry_entry *entry, struct cancel_link *cancel_link)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "server/serve_sandboxes.h"
+#include "supervisor/spec.h"
 
 #define MAX_CONTEXTS 64
 
@@ -28,10 +29,8 @@ struct command {
 
 struct session {
     char secret[65];
-    uint64_t started_at;     /* as in the ledger */
-    yyjson_doc *creation;    /* the body that asked for it */
-    struct buffer settings;  /* members that each of its live sandboxes is opened with, each after a comma */
-    struct buffer variables; /* a JSON array, without its end: the policy's, and then its own */
+    uint64_t started_at;  /* as in the ledger */
+    yyjson_doc *creation; /* the body that asked for it */
 
     pthread_mutex_t lock; /* for the rest */
     struct context contexts[MAX_CONTEXTS];
@@ -59,9 +58,9 @@ MUST_CHECK struct registry_entry *session_open_sandbox(struct session *session, 
 MUST_CHECK struct tenant *session_tie_owner(struct registry *registry, struct slice id, struct slice secret,
                                             struct cancel_link *cancel_link);
 
-/* Writes the member "env_variables" of a request, with those of `own` last. */
-MUST_CHECK bool session_put_variables(const struct session *session, yyjson_val *own, struct buffer *request,
-                                      struct error *error);
+/* Sets a request's variables: the policy's, then the session's, then `own`. */
+MUST_CHECK bool session_put_variables(const struct session *session, const struct exchange *exchange, yyjson_val *own,
+                                      struct draft *request, struct error *error);
 
 /* After a call or a visit, whose work has ended: closes a sandbox that has lost its state. */
 void session_settle(struct registry_entry *entry, struct cancel_link *cancel_link);

@@ -94,14 +94,6 @@ static yyjson_val *optional(yyjson_val *arguments, const char *name)
     return is_empty || yyjson_is_null(value) ? NULL : value;
 }
 
-static void put_value(struct buffer *out, const char *key, yyjson_val *value)
-{
-    if (!value)
-        return;
-    json_next(out, key);
-    json_write_value(out, value);
-}
-
 static bool read_sandbox(struct mcp_call *call, yyjson_val *name, const struct policy *policy, struct error *error)
 {
     call->sandbox = json_text(name);
@@ -114,47 +106,62 @@ static bool read_sandbox(struct mcp_call *call, yyjson_val *name, const struct p
     return with_hint(error, "leave out sandbox");
 }
 
+static bool is_flat(yyjson_val *value)
+{
+    yyjson_arr_iter items = yyjson_arr_iter_with(value);
+    for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));)
+        if (yyjson_is_ctn(item))
+            return false;
+    return !yyjson_is_obj(value);
+}
+
 bool mcp_call_read(struct mcp_call *call, const struct mcp_tool *tool, yyjson_val *arguments,
                    const struct policy *policy, struct error *error)
 {
-    yyjson_val *code = yyjson_obj_get(arguments, "code");
-    yyjson_val *timeout = optional(arguments, "timeout");
+    *call =
+        (struct mcp_call){tool, .code = yyjson_obj_get(arguments, "code"), .language = optional(arguments, "language"),
+                          .packages = optional(arguments, "packages"), .timeout = optional(arguments, "timeout")};
     if (!check_names(tool, arguments, error))
         return false;
-    if (!yyjson_is_str(code))
+    if (!yyjson_is_str(call->code))
         return fail(error, ERROR_INVALID_REQUEST, "%s needs code, as a string", tool->name);
-    if (!read_sandbox(call, optional(arguments, "sandbox"), policy, error))
-        return false;
+    if (!is_flat(call->language) || !is_flat(call->packages) || !is_flat(call->timeout))
+        return fail(error, ERROR_INVALID_REQUEST,
+                    "language is a string, packages a list of strings, and timeout a number");
+    return read_sandbox(call, optional(arguments, "sandbox"), policy, error);
+}
 
-    struct buffer *request = &call->request;
-    buffer_append_byte(request, '{');
-    if (tool->language)
-        json_put_text(request, "language", slice_of(language_name(tool->language)));
-    put_value(request, "language", optional(arguments, "language"));
-    put_value(request, "packages", optional(arguments, "packages"));
-    buffer_append(&call->settings, buffer_slice(request));
-    buffer_append_byte(&call->settings, '}');
-    if (yyjson_is_raw(timeout)) {
-        json_next(request, "timeout");
-        buffer_append_byte(request, '"');
-        buffer_append(request, json_word(timeout));
-        buffer_append_text(request, "s\"");
-    } else {
-        put_value(request, "timeout", timeout);
-    }
-    put_value(request, "code", code);
-    buffer_append_byte(request, '}');
-    return !(request->failed || call->settings.failed) || fail_no_memory(error);
+static bool is_same(yyjson_val *one, yyjson_val *other)
+{
+    return one == other || yyjson_equals(one, other);
 }
 
 bool mcp_call_equals(const struct mcp_call *one, const struct mcp_call *other)
 {
-    return slice_equals(one->sandbox, other->sandbox) &&
-           slice_equals(buffer_slice(&one->request), buffer_slice(&other->request));
+    return one->tool == other->tool && slice_equals(one->sandbox, other->sandbox) && is_same(one->code, other->code) &&
+           is_same(one->language, other->language) && is_same(one->packages, other->packages) &&
+           is_same(one->timeout, other->timeout);
 }
 
-void mcp_call_free(struct mcp_call *call)
+void mcp_call_draft_settings(const struct mcp_call *call, struct draft *draft)
 {
-    buffer_free(&call->request);
-    buffer_free(&call->settings);
+    if (call->tool->language)
+        draft_text(draft, "language", slice_of(language_name(call->tool->language)));
+    draft_value(draft, "language", call->language);
+    draft_value(draft, "packages", call->packages);
+}
+
+void mcp_call_draft_request(const struct mcp_call *call, struct draft *draft)
+{
+    mcp_call_draft_settings(call, draft);
+    draft_value(draft, "code", call->code);
+    if (!yyjson_is_raw(call->timeout)) {
+        draft_value(draft, "timeout", call->timeout);
+        return;
+    }
+    SCOPED_BUFFER struct buffer seconds = {0};
+    buffer_append(&seconds, json_word(call->timeout));
+    buffer_append_byte(&seconds, 's');
+    draft_text(draft, "timeout", buffer_slice(&seconds));
+    draft->has_failed |= seconds.failed;
 }

@@ -12,11 +12,15 @@ struct mcp_tool {
 /* It ends in a zeroed row. */
 extern const struct mcp_tool mcp_tools[];
 
+/* Its values are those of the message, and NULL where they were left out. */
 struct mcp_call {
-    struct slice sandbox;   /* its name; empty for a fresh one */
-    struct buffer request;  /* JSON */
-    struct buffer settings; /* JSON: what to open the sandbox with, if there is none of that name */
-    bool has_opened;        /* set by whoever does */
+    const struct mcp_tool *tool;
+    struct slice sandbox; /* its name; empty for a fresh one */
+    yyjson_val *code;
+    yyjson_val *language;
+    yyjson_val *packages;
+    yyjson_val *timeout;
+    bool has_opened; /* set by whoever does */
 };
 
 const struct mcp_tool *mcp_tool_find(struct slice name);
@@ -25,8 +29,10 @@ const struct mcp_tool *mcp_tool_find(struct slice name);
 void mcp_tool_write(const struct mcp_tool *tool, const struct policy *policy, struct slice description,
                     struct buffer *out);
 
-/* Reads into a zeroed call. Free it either way. */
 MUST_CHECK bool mcp_call_read(struct mcp_call *call, const struct mcp_tool *tool, yyjson_val *arguments,
                               const struct policy *policy, struct error *error);
 bool mcp_call_equals(const struct mcp_call *one, const struct mcp_call *other);
-void mcp_call_free(struct mcp_call *call);
+
+/* Each adds to a draft: what a sandbox is opened with for the call, and the whole request. */
+void mcp_call_draft_settings(const struct mcp_call *call, struct draft *draft);
+void mcp_call_draft_request(const struct mcp_call *call, struct draft *draft);

@@ -1,11 +1,11 @@
 #include "server/mcp/http_run.h"
 
-#include "server/mcp/named.h"
+#include "server/mcp/execution.h"
 #include "server/serve_sandboxes.h"
 #include "supervisor/plans/plan.h"
 
 struct task {
-    struct named_call named;
+    struct mcp_execution execution;
     struct exchange *exchange;
     struct mcp_job *job;
     struct work work;
@@ -18,47 +18,37 @@ static void on_waiting(void *context, const struct approval_request *approval)
     job_table_announce(task->job, approval);
 }
 
-static const struct run_options *options_of(struct task *task)
+static struct registry_entry *open_sandbox(struct mcp_execution *execution)
 {
-    task->work.options.context = task;
-    task->work.options.on_waiting = on_waiting;
-    return &task->work.options;
-}
-
-/* A tool has no way to come back with a plan's id, so the call itself waits for the person, as a local one does. */
-static void run_fresh(struct task *task, struct mcp_call *call, struct envelope *envelope)
-{
-    struct mcp_job *job = task->job;
     struct error error;
-    /* No argument of a tool lowers either. */
-    const struct limits *ceiling = tenant_ceiling(task->exchange->tenant);
-    if (!work_begin(&task->work, task->exchange, ceiling->ram + ceiling->disk, &error)) {
-        supervisor_refuse(&error, envelope);
-        return;
-    }
-    (job->policy->needs_plans ? plan_run : supervisor_run)(job->supervisor, buffer_slice(&call->request),
-                                                           options_of(task), envelope);
-    work_end_run(&task->work, envelope);
-}
-
-static struct registry_entry *open_named(struct named_call *named)
-{
-    struct exchange *exchange = ((struct task *)named)->exchange;
-    struct error error;
-    exchange->body = buffer_slice(&named->call->settings);
-    struct registry_entry *entry = exchange_open_sandbox(exchange, &named->user, &error);
+    struct registry_entry *entry =
+        exchange_open_sandbox(((struct task *)execution)->exchange, &execution->user, &error);
     if (!entry)
-        supervisor_refuse(&error, named->envelope);
+        supervisor_refuse(&error, execution->envelope);
     return entry;
 }
 
-static void run_named(struct named_call *named, struct registry_entry *entry)
+static void run(struct mcp_execution *execution, struct registry_entry *entry)
 {
-    struct task *task = (struct task *)named;
-    task->exchange->body = buffer_slice(&named->call->request);
-    work_prepare_call(&task->work, task->exchange, entry);
-    sandbox_run(entry->sandbox, task->exchange->body, false, options_of(task), named->envelope);
-    work_end_run(&task->work, named->envelope);
+    struct task *task = (struct task *)execution;
+    struct exchange *exchange = task->exchange;
+    struct work *work = &task->work;
+    struct error error;
+    if (entry) {
+        work_prepare_call(work, exchange, entry);
+    } else if (!work_begin(work, exchange, work_weigh(exchange, exchange->tenant), &error)) {
+        supervisor_refuse(&error, execution->envelope);
+        return;
+    }
+    work->options.context = task;
+    work->options.on_waiting = on_waiting;
+    /* A tool has no way to come back with a plan's id, so the call itself waits for the person, as a local one does. */
+    if (entry)
+        sandbox_run(entry->sandbox, exchange->body, false, &work->options, execution->envelope);
+    else
+        (task->job->policy->needs_plans ? plan_run : supervisor_run)(task->job->supervisor, exchange->body,
+                                                                     &work->options, execution->envelope);
+    work_end_run(work, execution->envelope);
 }
 
 void http_run(struct exchange *exchange, struct mcp_job *job, struct mcp_call *call, struct envelope *envelope)
@@ -68,14 +58,12 @@ void http_run(struct exchange *exchange, struct mcp_job *job, struct mcp_call *c
                          &exchange->server->registry,
                          exchange->tenant,
                          {&exchange->peer->cancellation},
-                         open_named,
-                         run_named},
+                         &exchange->request,
+                         open_sandbox,
+                         run},
                         exchange,
                         job};
-    if (call->sandbox.length)
-        named_call_run(&task.named);
-    else
-        run_fresh(&task, call, envelope);
+    mcp_execute(&task.execution);
     struct error error = {ERROR_CANCELLED};
     if (envelope->outcome.failure.type == ERROR_CANCELLED && exchange->peer->cancellation.reason != ERROR_CANCELLED)
         exchange_explain(exchange, &error);

@@ -85,7 +85,7 @@ static bool call_tool(struct mcp_job *job, struct result *result)
     if (arguments && !yyjson_is_obj(arguments) && !yyjson_is_null(arguments))
         return rpc_fail(rpc, RPC_INVALID_PARAMS, "arguments must be an object");
     struct error error = {0};
-    __attribute__((cleanup(mcp_call_free))) struct mcp_call call = {0};
+    struct mcp_call call;
     if (!mcp_call_read(&call, tool, arguments, job->policy, &error)) {
         __attribute__((cleanup(envelope_free))) struct envelope envelope;
         supervisor_refuse(&error, &envelope);

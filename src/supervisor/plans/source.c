@@ -101,7 +101,7 @@ static void strip(struct spec *spec)
     request->limits.timeout = request->limits.cpu = PATIENCE;
     request->limits.fuel = 0;
     request->record = false;
-    spec->live_members = slice_of(",\"stops_at_seal\":true");
+    spec->orders.stops_at_seal = true;
 }
 
 static bool fail_as(const struct spec *spec, const struct failure *failure, struct error *error)

@@ -136,14 +136,7 @@ static bool add_command(struct call *call, bool is_exec, struct error *error)
         fail(error, ERROR_UNAVAILABLE, "on the vm engine, Deno may start no other program");
         return with_hint(error, "open the sandbox for python or shell");
     }
-    bool is_line = yyjson_is_str(request->command);
-    buffer_append_text(&call->members, is_line ? ",\"command\":[\"bash\",\"-c\"," : ",\"command\":");
-    json_write_value(&call->members, request->command);
-    buffer_append_text(&call->members, is_line ? "]" : "");
-    if (request->cwd.length) {
-        buffer_append_text(&call->members, ",\"cwd\":");
-        json_write_string(&call->members, request->cwd);
-    }
+    call->spec.orders.is_command = true;
     call->spec.source.name = slice_of("the command");
     /* Code keeps the variables of earlier calls, but a command starts afresh. */
     if (request_asks(request, "env_variables"))
@@ -178,10 +171,7 @@ void sandbox_run(struct sandbox *sandbox, struct slice request, bool is_exec, co
     struct call call;
     *envelope = (struct envelope){.engine = sandbox->group->engine->name};
     call_begin(&call, sandbox, options, !is_exec);
-    if (options->cell.length) {
-        buffer_append_text(&call.members, ",\"cell\":");
-        buffer_append(&call.members, options->cell);
-    }
+    call.spec.orders.cell = options->cell;
     bool ran = call_read(&call, request, envelope, &error) && add_command(&call, is_exec, &error) &&
                call_add_packages(&call, &error);
     if (ran)
