@@ -80,7 +80,7 @@ export class Sandbox {
   }
 
   #take(report: Report): void {
-    if (this.#isLate) this.#allow(SILENCE, true);
+    if (this.#isLate) this.#allow(report === "asleep" ? WAKING_TIME : SILENCE, true);
     if (report === "asleep" || report === "awake") {
       this.#isAsleep = report === "asleep";
     } else if (report instanceof Uint8Array) {
