@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 from machines import VM, VM_FLAGS, cache_with_image, monitors_of
 
-from support import PATIENCE, ROOT, ask, is_gone, run, started, wait_until
+import cloche as sdk
+from support import PATIENCE, ROOT, ask, is_gone, run, started, status_of, wait_until
 
 pytestmark = pytest.mark.usefixtures("machine")
 
@@ -137,6 +138,68 @@ def test_a_change_follows_no_link_and_sets_no_id(dictate_changes):
     assert dictate_changes(change(FILE, b"link", b"text", mode=0o6755))["success"]
     assert (written(), Path("work/link").read_text()) == (["work/link"], "text")
     assert Path("work/link").lstat().st_mode & 0o7000 == 0
+
+
+OPENED = STARTED + raw(44, raw(2, b"null")) + ended(kept=1) + SEAL
+
+
+def data(number, payload):
+    return raw(105, struct.pack("<Q", number) + payload)
+
+
+def live(said=b"", on_streams=b"", then="", **fields):
+    """Its opening is answered honestly. With a writable mount, that opens stream 0, to ask for the changes."""
+    words = f"<dictate {(OPENED + said).hex()}/{on_streams.hex()}{then}>"
+    return sdk.Sandbox(env_variables={"SAY": words}, **VM, **fields)
+
+
+@pytest.mark.sdk
+@pytest.mark.usefixtures("dictate")
+def test_a_bad_frame_among_the_streams_ends_the_machine():
+    Path("work").mkdir()
+    live(on_streams=data(0, change(FILE, b"honest") + READY), allowed_files=["work:rw"]).close()
+    for said in (
+        data(1, b"no such stream"),
+        data(2**40, b"x"),
+        data(0, b""),
+        raw(105, b"short"),
+        struct.pack("<II", 2**20, 105),
+        raw(104, struct.pack("<Q", 1) + frame(112, 0, 1, 0)),
+        frame(106, 0, 2**16),
+        frame(107, 0) * 2,
+        frame(107, 0) + data(0, READY),
+        frame(7777, 0),
+    ):
+        with pytest.raises(sdk.RunError, match="before its changes were copied back"):
+            live(on_streams=said + data(0, change(FILE, b"x") + READY), allowed_files=["work:rw"])
+        # The impostor cannot play a spare.
+        sdk._library.close()
+    assert os.listdir("work") == ["honest"]
+
+
+@pytest.mark.sdk
+@pytest.mark.usefixtures("dictate")
+def test_a_report_that_no_call_asked_for_is_refused():
+    with live(ended(kept=1) + frame(102, 2)) as box:
+        assert box.run("1").error.error_type == "sandbox_gone"
+
+
+@pytest.mark.sdk
+@pytest.mark.usefixtures("dictate")
+def test_a_machine_that_outstays_its_idle_timeout_is_ended():
+    with live(idle_timeout="200ms") as box:
+        wait_until(lambda: not monitors_of(os.getpid()))
+        assert "idle_timeout" in box.run("1").error.message
+
+
+@pytest.mark.sdk
+@pytest.mark.usefixtures("dictate")
+def test_a_machine_that_runs_on_between_calls_is_killed():
+    with live(then="~") as box:
+        (qemu,) = monitors_of(os.getpid())
+        wait_until(lambda: status_of(qemu)["State"].startswith("Z"))
+        assert box.run("1").error.error_type == "sandbox_gone"
+    assert not Path(f"/proc/{qemu}").exists()
 
 
 @contextlib.contextmanager

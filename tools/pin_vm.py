@@ -24,9 +24,13 @@ WANTED = [
     "tar",
     "tzdata",
     "libc-bin",
+    "less",
+    "procps",
+    "ncurses-base",
+    "ncurses-bin",
 ]
 # These serve only to install the others.
-SKIPPED = {"dpkg", "debconf", "base-files", "install-info", "perl-base", "awk"}
+SKIPPED = {"dpkg", "debconf", "base-files", "install-info", "perl-base", "awk", "init-system-helpers"}
 
 
 def read_index() -> dict[str, dict[str, str]]:

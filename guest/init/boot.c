@@ -24,13 +24,13 @@ static bool load_drivers(void)
     }
 }
 
-/* The port is announced a moment after its driver has loaded, under a number that depends on the disks. */
-static int open_port(void)
+/* A port is announced a moment after its driver has loaded, under a number that depends on the disks. */
+int boot_open_port(int number)
 {
     for (uint64_t deadline = clock_now() + DEVICE_TIME; clock_now() < deadline; usleep(2000)) {
         SCOPED_LISTING DIR *devices = listing_open(AT_FDCWD, "/dev");
         for (const char *name = NULL; (name = listing_next(devices));)
-            if (slice_starts(slice_of(name), "vport"))
+            if (slice_starts(slice_of(name), "vport") && name[strlen(name) - 1] == '0' + number)
                 return openat(dirfd(devices), name, O_RDWR | O_NONBLOCK | O_CLOEXEC);
     }
     return -1;
@@ -47,7 +47,7 @@ static bool enter_image(void)
            mount(".", "/", NULL, MS_MOVE, NULL) == 0 && chroot(".") == 0 && chdir("/") == 0;
 }
 
-int boot(void)
+bool boot(void)
 {
     bool is_up = getpid() == 1 && mount_devices() && load_drivers() && enter_image() && mount_devices() &&
                  mkdir("/dev/shm", 01777) == 0 && mount("proc", "/proc", "proc", 0, NULL) == 0 &&
@@ -55,7 +55,7 @@ int boot(void)
     /* There is no console, so these may be closed, and a helper's descriptors would take their numbers. */
     for (int fd = STDIN_FILENO; is_up && fd <= STDERR_FILENO; fd++)
         is_up = fcntl(fd, F_GETFD) >= 0 || open("/dev/null", O_RDWR) == fd; /* NOLINT(android-cloexec-open) */
-    return is_up ? open_port() : -1;
+    return is_up;
 }
 
 bool boot_show_packages(void)

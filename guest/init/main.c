@@ -11,8 +11,9 @@ bool port_flush(void *context)
 
 int main(void)
 {
-    struct port port = {boot(), .in.limit = MAX_FRAME_FROM_SUPERVISOR};
-    if (port.fd < 0)
+    struct port port = {boot() ? boot_open_port(1) : -1, .in.limit = MAX_FRAME_FROM_SUPERVISOR};
+    int streams = port.fd >= 0 ? boot_open_port(2) : -1;
+    if (streams < 0)
         return 1;
-    serve(&port);
+    serve(&port, streams);
 }

@@ -1,9 +1,12 @@
 /* The copies of the mounts, each in /mnt under its number. */
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 
 #include "base/file.h"
+#include "base/thread.h"
 #include "base/tree.h"
+#include "confine/helper.h"
 #include "engine/process/zygote/identity.h"
 #include "init.h"
 
@@ -11,18 +14,21 @@
 struct seen {
     char *path;
     struct stat status;
+    bool is_unsettled; /* it changed during that survey, so it may change again and keep its times */
 };
 
 struct survey {
     size_t number;
     int folder;
-    struct port *port;    /* NULL the first time */
+    struct timespec began;
     struct buffer before; /* of struct seen, sorted by path */
-    struct buffer now;
+    struct buffer now;    /* what that becomes, if the supervisor applies the differences */
 };
 
 static struct survey surveys[MAX_ORDERED_MOUNTS];
 static size_t survey_count;
+static uint64_t last_collection; /* the one that each `now` is for */
+static pthread_mutex_t surveying = PTHREAD_MUTEX_INITIALIZER;
 
 static bool make_folder(const char *path, mode_t mode)
 {
@@ -80,7 +86,8 @@ static struct seen *find(const struct buffer *list, const char *path)
 static bool note_entry(void *context, struct tree_entry *entry, struct error *error)
 {
     struct survey *survey = context;
-    struct seen seen = {strdup(entry->path.data), entry->status};
+    struct seen seen = {strdup(entry->path.data), entry->status,
+                        !S_ISDIR(entry->status.st_mode) && !time_is_before(entry->status.st_ctim, survey->began)};
     buffer_append(&survey->now, (struct slice){(char *)&seen, sizeof seen});
     return (seen.path && !survey->now.failed) || fail_no_memory(error);
 }
@@ -93,34 +100,40 @@ static bool is_same(const struct stat *a, const struct stat *b)
                                     memcmp(&a->st_ctim, &b->st_ctim, sizeof a->st_ctim) == 0));
 }
 
-static bool send_entry(const struct survey *survey, const struct seen *seen, struct error *error)
+/* The sandbox may be running. A file that it changes meanwhile is sent as it is read, and again the next time. */
+static bool send_entry(const struct survey *survey, struct seen *seen, struct port *port, struct error *error)
 {
     struct copy copy = {COPY_FOLDER, survey->number, seen->status.st_mode & 0777, .path = slice_of(seen->path)};
     if (S_ISDIR(seen->status.st_mode)) {
-        copy_write(&survey->port->out, &copy);
+        copy_write(&port->out, &copy);
         return true;
     }
     if (!S_ISREG(seen->status.st_mode))
         return fail(error, ERROR_INVALID_REQUEST, "it moved the link %s, and only files and folders are copied back",
                     seen->path);
-    SCOPED_FD int file = openat(survey->folder, seen->path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    return (file >= 0 && copy_write_file(&survey->port->out, copy, file, port_flush, survey->port)) ||
+    struct stat status;
+    SCOPED_FD int file = open_beneath(survey->folder, seen->path, O_RDONLY | O_NONBLOCK, RESOLVE_NO_SYMLINKS);
+    if (file < 0 ? errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == ENXIO
+                 : fstat(file, &status) != 0 || !S_ISREG(status.st_mode))
+        return seen->is_unsettled = true;
+    return (file >= 0 && copy_write_file(&port->out, copy, file, (uint64_t)status.st_size, port_flush, port)) ||
            fail_errno(error, ERROR_INTERNAL, "cannot read %s", seen->path);
 }
 
 /* Sorted, a folder comes before what it holds. So what has gone is sent from the end, and the rest from the start. */
-static bool send_differences(const struct survey *survey, struct error *error)
+static bool send_differences(const struct survey *survey, struct port *port, struct error *error)
 {
     const struct seen *before = (const struct seen *)survey->before.data;
-    const struct seen *now = (const struct seen *)survey->now.data;
+    struct seen *now = (struct seen *)survey->now.data;
     for (size_t i = count_of(&survey->before); i--;) {
         const struct seen *same = find(&survey->now, before[i].path);
         if (!same || (same->status.st_mode ^ before[i].status.st_mode) & S_IFMT)
-            copy_write(&survey->port->out, &(struct copy){COPY_GONE, survey->number, .path = slice_of(before[i].path)});
+            copy_write(&port->out, &(struct copy){COPY_GONE, survey->number, .path = slice_of(before[i].path)});
     }
     for (size_t i = 0; i < count_of(&survey->now); i++) {
         const struct seen *same = find(&survey->before, now[i].path);
-        if (!(same && is_same(&same->status, &now[i].status)) && !send_entry(survey, &now[i], error))
+        if (!(same && !same->is_unsettled && is_same(&same->status, &now[i].status)) &&
+            !send_entry(survey, &now[i], port, error))
             return false;
     }
     return true;
@@ -136,19 +149,22 @@ static void forget(struct buffer *list)
 static bool take_survey(struct survey *survey, struct error *error)
 {
     forget(&survey->now);
-    if (!tree_walk(survey->folder, note_entry, survey, error))
+    /* Files' times come from a coarse clock, and every change from here on must have a later one than those so far. */
+    for (uint64_t tick = clock_read(CLOCK_MONOTONIC_COARSE); tick == clock_read(CLOCK_MONOTONIC_COARSE);)
+        usleep(1000);
+    clock_gettime(CLOCK_REALTIME_COARSE, &survey->began);
+    if (!tree_walk_changing(survey->folder, note_entry, survey, error))
         return false;
     if (survey->now.length)
         qsort(survey->now.data, count_of(&survey->now), sizeof(struct seen), compare_paths);
-    if (survey->port && !send_differences(survey, error))
-        return false;
+    return true;
+}
+
+static void settle(struct survey *survey)
+{
     forget(&survey->before);
     survey->before = survey->now;
     survey->now = (struct buffer){0};
-    /* Files' times come from a coarse clock, and the next change must have a later one. */
-    for (uint64_t tick = clock_read(CLOCK_MONOTONIC_COARSE); tick == clock_read(CLOCK_MONOTONIC_COARSE);)
-        usleep(1000);
-    return true;
 }
 
 bool mounts_open(size_t number, struct mount *mount, struct error *error)
@@ -158,16 +174,25 @@ bool mounts_open(size_t number, struct mount *mount, struct error *error)
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot make a folder for a mount");
     if (!mount->is_writable)
         return true;
-    surveys[survey_count] = (struct survey){number, mount->folder};
-    return take_survey(&surveys[survey_count++], error);
+    struct survey *survey = &surveys[survey_count++];
+    *survey = (struct survey){number, mount->folder};
+    bool is_taken = take_survey(survey, error);
+    settle(survey);
+    return is_taken;
 }
 
-bool mounts_send_changes(struct port *port, struct error *error)
+void mounts_send_changes(struct port *port, struct frame *request)
 {
-    for (struct survey *survey = surveys; survey < surveys + survey_count; survey++) {
-        survey->port = port;
-        if (!take_survey(survey, error))
-            return false;
-    }
-    return true;
+    struct collection collection = collection_read(request);
+    struct error error = {0};
+    SCOPED_LOCK(&surveying);
+    if (collection.is_last)
+        kill(-1, SIGKILL);
+    for (size_t i = 0; i < survey_count && collection.applied && collection.applied == last_collection; i++)
+        settle(&surveys[i]);
+    last_collection = collection.number;
+    for (size_t i = 0;
+         i < survey_count && take_survey(&surveys[i], &error) && send_differences(&surveys[i], port, &error);)
+        i++;
+    helper_write_announcement(&port->out, 0, &error);
 }

@@ -17,12 +17,20 @@
  */
 #define LINGER_TIME (60 * SECOND)
 
+/* The ways to a sandbox's init. */
+struct sandbox {
+    int link;
+    int listener;
+};
+
 struct init {
     struct port *port;
+    int streams;   /* the second port */
+    int cpu_spent; /* an eventfd, in a live machine */
     struct templates templates;
     struct template *template;
-    int rehearsal; /* the links of two sandboxes that are in the snapshot, warm */
-    int ready;
+    struct sandbox rehearsal; /* two that are in the snapshot, warm */
+    struct sandbox ready;
     struct channel link;
     bool is_rehearsing;
     uint64_t calls;
@@ -30,14 +38,18 @@ struct init {
     struct error error; /* from copying, which the order then answers with */
 };
 
-static int order_sandbox(struct init *init, struct order *order, struct error *error)
+static bool order_sandbox(struct init *init, struct order *order, struct sandbox *sandbox, struct error *error)
 {
     struct allocation allocation;
     SCOPED_PARCEL struct parcel greeting = {0};
     if (!template_order(&init->templates, init->template, order, &allocation, error))
-        return -1;
+        return false;
     SCOPED_FD int link = allocation.link;
-    return answer_await(link, FRAME_READY, -1, &greeting, error) ? take_fd(&link) : -1;
+    if (!answer_await(link, FRAME_READY, -1, &greeting, error))
+        return false;
+    close(parcel_take_fd(&greeting));
+    *sandbox = (struct sandbox){take_fd(&link), parcel_take_fd(&greeting)};
+    return true;
 }
 
 static void answer(struct init *init, const struct error *error)
@@ -59,8 +71,8 @@ static bool prepare(struct init *init, struct frame *frame, struct error *error)
     templates_init(&init->templates, MACHINE_LIBEXEC);
     return blueprint_draw(&recipe, MACHINE_LIBEXEC, false, &blueprint, error) &&
            (init->template = template_take(&init->templates, buffer_slice(&blueprint), false, timeout, -1, error)) &&
-           (init->rehearsal = order_sandbox(init, &(struct order){0}, error)) >= 0 &&
-           (init->ready = order_sandbox(init, &(struct order){0}, error)) >= 0;
+           order_sandbox(init, &(struct order){0}, &init->rehearsal, error) &&
+           order_sandbox(init, &(struct order){0}, &init->ready, error);
 }
 
 /* Every clone of a snapshot has the same random state, and the snapshot's time. */
@@ -91,6 +103,7 @@ static bool assign(struct init *init, struct frame *frame, struct error *error)
 {
     struct mount mounts[MAX_ORDERED_MOUNTS] = {0};
     struct recipe recipe = {.is_rerun = frame_take_number(frame)};
+    recipe.is_live = frame_take_number(frame);
     size_t for_rerun = frame_take_number(frame);
     size_t count = 0;
     for (; frame->rest.length && count < COUNT_OF(mounts) && !error->type; count++) {
@@ -102,12 +115,15 @@ static bool assign(struct init *init, struct frame *frame, struct error *error)
     recipe.mounts = (struct mount_list){mounts + for_rerun, count - for_rerun};
     struct order order = {.link = -1, .is_rerun = recipe.is_rerun};
     /* A sandbox's mounts are fixed as it is made. The one that is ready stays unused, since ending it takes time. */
-    int link = !count ? init->ready
-               : !error->type && trees_fetch(init->templates.program.data, &recipe, -1, &order, error)
-                   ? order_sandbox(init, &order, error)
-                   : -1;
-    connect_to(init, &link);
-    return init->link.socket >= 0;
+    struct sandbox sandbox = init->ready;
+    if (count && (error->type || !trees_fetch(init->templates.program.data, &recipe, -1, &order, error) ||
+                  !order_sandbox(init, &order, &sandbox, error)))
+        return false;
+    connect_to(init, &sandbox.link);
+    return !recipe.is_live ||
+           ((init->cpu_spent = eventfd(0, EFD_CLOEXEC)) >= 0 &&
+            streams_carry(init->streams, sandbox.listener, init->cpu_spent)) ||
+           fail_errno(error, ERROR_INTERNAL, "cannot carry the sandbox's streams");
 }
 
 static bool take_frame(struct init *init, struct frame *frame)
@@ -120,7 +136,7 @@ static bool take_frame(struct init *init, struct frame *frame)
         answer(init, prepare(init, frame, &error) ? &(struct error){0} : &error);
         return true;
     case FRAME_REHEARSE:
-        connect_to(init, &init->rehearsal);
+        connect_to(init, &init->rehearsal.link);
         buffer_append(&init->link.out, frame->rest);
         init->is_rehearsing = true;
         return true;
@@ -131,7 +147,7 @@ static bool take_frame(struct init *init, struct frame *frame)
         answer(init, assign(init, frame, &init->error) ? &(struct error){0} : &init->error);
         return true;
     case FRAME_COLLECT:
-        answer(init, mounts_send_changes(init->port, &error) ? &(struct error){0} : &error);
+        mounts_send_changes(init->port, frame);
         return true;
     default:
         frame_put_raw(&init->link.out, (enum frame_type)frame->type, frame->rest);
@@ -196,18 +212,21 @@ static bool turn(struct init *init)
         return false;
     size_t unsent = channel_unsent(&init->link);
     struct pollfd watched[] = {{unsent < MOST_UNSENT ? init->port->fd : -1, POLLIN},
-                               {init->link.socket, (short)(POLLIN | (unsent ? POLLOUT : 0))}};
+                               {init->link.socket, (short)(POLLIN | (unsent ? POLLOUT : 0))},
+                               {init->cpu_spent, POLLIN}};
     struct timespec left = clock_timespec(init->ends_at - smaller(init->ends_at, clock_now()));
     if (ppoll(watched, COUNT_OF(watched), init->ends_at == NEVER ? NULL : &left, NULL) == 0)
         reboot(RB_AUTOBOOT);
+    if (watched[2].revents && eventfd_read(init->cpu_spent, &(eventfd_t){0}) == 0)
+        frame_put_raw(&init->link.out, FRAME_CPU_SPENT, (struct slice){0});
     if (watched[1].revents & ~POLLOUT)
         read_link(init);
     return !watched[0].revents || read_port(init->port);
 }
 
-void serve(struct port *port)
+void serve(struct port *port, int streams)
 {
-    struct init init = {port, .link = channel_make(-1, 0), .ends_at = NEVER};
+    struct init init = {port, streams, -1, .link = channel_make(-1, 0), .ends_at = NEVER};
     while (turn(&init)) {
     }
     _exit(1);

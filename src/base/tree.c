@@ -12,6 +12,7 @@
 struct walk {
     tree_visitor *visit;
     void *context;
+    bool is_changing;
     struct buffer path;
 };
 
@@ -38,13 +39,19 @@ static const char **sort_names(DIR *entries, struct buffer *names)
     return sorted;
 }
 
+static bool has_gone(const struct walk *walk)
+{
+    return walk->is_changing && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP);
+}
+
 static bool walk_folder(struct walk *walk, int at, const char *name, int depth, struct error *error)
 {
     SCOPED_LISTING DIR *entries = listing_open(at, name);
     SCOPED_BUFFER struct buffer names = {0};
     SCOPED_FREE const char **sorted = entries ? sort_names(entries, &names) : NULL;
     if (!sorted)
-        return fail_errno(error, ERROR_INVALID_REQUEST, "cannot list %.120s", depth ? walk->path.data : "the folder");
+        return has_gone(walk) ||
+               fail_errno(error, ERROR_INVALID_REQUEST, "cannot list %.120s", depth ? walk->path.data : "the folder");
     size_t base = walk->path.length;
     for (const char **next = sorted; *next; next++) {
         buffer_truncate(&walk->path, base);
@@ -55,8 +62,11 @@ static bool walk_folder(struct walk *walk, int at, const char *name, int depth, 
         if (depth >= MAX_TREE_DEPTH || entry.path.length > PATH_MAX / 2)
             return fail(error, ERROR_INVALID_REQUEST, "%.*s lies too deep: the limit is %d folders, or %d bytes",
                         SHOWN(entry.path), MAX_TREE_DEPTH, PATH_MAX / 2);
-        if (fstatat(entry.at, entry.name, &entry.status, AT_SYMLINK_NOFOLLOW) != 0)
+        if (fstatat(entry.at, entry.name, &entry.status, AT_SYMLINK_NOFOLLOW) != 0) {
+            if (has_gone(walk))
+                continue;
             return fail_errno(error, ERROR_INVALID_REQUEST, "cannot read %.*s", SHOWN(entry.path));
+        }
         if (!walk->visit(walk->context, &entry, error) || (S_ISDIR(entry.status.st_mode) && !entry.is_skipped &&
                                                            !walk_folder(walk, entry.at, entry.name, depth + 1, error)))
             return false;
@@ -64,12 +74,21 @@ static bool walk_folder(struct walk *walk, int at, const char *name, int depth, 
     return true;
 }
 
-bool tree_walk(int folder, tree_visitor *visit, void *context, struct error *error)
+static bool walk_tree(struct walk walk, int folder, struct error *error)
 {
-    struct walk walk = {visit, context};
     bool walked = walk_folder(&walk, folder, ".", 0, error);
     buffer_free(&walk.path);
     return walked;
+}
+
+bool tree_walk(int folder, tree_visitor *visit, void *context, struct error *error)
+{
+    return walk_tree((struct walk){visit, context}, folder, error);
+}
+
+bool tree_walk_changing(int folder, tree_visitor *visit, void *context, struct error *error)
+{
+    return walk_tree((struct walk){visit, context, true}, folder, error);
 }
 
 bool tree_hash_file(int at, const char *name, int flags, uint64_t size, int copy, struct digest *digest)

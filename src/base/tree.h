@@ -21,6 +21,9 @@ typedef bool tree_visitor(void *context, struct tree_entry *entry, struct error 
 /* Visits a folder before what it holds. What cannot be read, or lies too deep, is an invalid request. */
 MUST_CHECK bool tree_walk(int folder, tree_visitor *visit, void *context, struct error *error);
 
+/* The same, for a folder that is being changed meanwhile: what has gone by the time that it is reached is left out. */
+MUST_CHECK bool tree_walk_changing(int folder, tree_visitor *visit, void *context, struct error *error);
+
 /* Hashes the regular file `name`, which must hold `size` bytes, and writes them to `copy` unless that is -1. `flags`
  * are added to those of openat(). Sets errno on failure: ESTALE if it is not such a file. */
 MUST_CHECK bool tree_hash_file(int at, const char *name, int flags, uint64_t size, int copy, struct digest *digest);

@@ -8,6 +8,7 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/wait.h"
+#include "engine/changes.h"
 #include "model/request/request.h"
 #include "wire/init.h"
 #include "wire/stream.h"
@@ -91,7 +92,8 @@ struct engine {
     bool reports_gaps;
     bool runs_processes; /* so its runner applies some settings itself, and a task starts by a rerun */
     bool uses_host_python;
-    bool has_fixed_ram; /* a call cannot have more than its sandbox was opened with */
+    bool has_fixed_ram;      /* a call cannot have more than its sandbox was opened with */
+    bool passes_descriptors; /* on its streams */
 
     /* Starts no process. `folder` holds the engine's programs and must outlast the state. NULL without memory. */
     struct engine_state *(*open)(const char *folder);
@@ -153,10 +155,12 @@ struct engine {
     /* Shows a folder of the host's at `path` in a paused sandbox, read-only. NULL if a copy must be started instead. */
     bool (*attach)(struct container *container, const char *folder, const char *path, struct error *error);
 
-    /* For an engine whose mounts are copies; else NULL. After a success, the first fetches and checks what the guest
-     * has changed, and once the sandbox is gone or paused the second writes that to the host's folders. */
-    bool (*collect)(struct container *container, int cancel, struct buffer *changes, struct error *error);
-    bool (*apply)(struct mount_list mounts, struct slice changes, struct error *error);
+    /* For an engine whose mounts are copies; else NULL. The first two fetch and check what the guest has changed: after
+     * a one-shot run, or at any time through a STREAM_MACHINE, which it closes. With `is_last`, all the sandbox's
+     * processes are ended first. The third writes that to the host's folders. */
+    bool (*collect)(struct container *container, int cancel, struct mount_changes *changes, struct error *error);
+    bool (*collect_from)(int stream, bool is_last, int cancel, struct mount_changes *changes, struct error *error);
+    bool (*apply)(struct mount_changes *changes, struct error *error);
 };
 
 extern const struct engine wasm_engine;

@@ -5,7 +5,7 @@
 #include "supervisor/mount_writes.h"
 #include "supervisor/replay/recorder.h"
 #include "supervisor/returned_files.h"
-#include "supervisor/sandbox/state.h"
+#include "supervisor/sandbox/copy_back.h"
 #include "supervisor/tasks/tasks.h"
 #include "supervisor/verdict.h"
 #include "supervisor/watch.h"
@@ -26,7 +26,6 @@ struct attempt {
     bool was_answered_late; /* a call outlasted the run's time, which the init may not have noticed yet */
     struct buffer state;    /* as it arrives */
     struct buffer *delegation;
-    struct buffer changes; /* to mounts that are copies */
     struct returned_files files;
     bool is_rerunning;
     struct error error; /* why the supervisor itself ended it */
@@ -319,26 +318,29 @@ static bool put_away(struct attempt *attempt, const struct event *last)
     return !attempt->pod->was_not_seen_to_go;
 }
 
-/* A machine that cannot give its changes may be anywhere in the middle of them, so a live one is not kept. */
+/* A one-shot run's changes are written only once its machine has gone. A live machine that lies is not kept. */
 static void collect_changes(struct attempt *attempt, struct event *last)
 {
-    if (!attempt->engine->collect || attempt->outcome->failure.type ||
-        attempt->engine->collect(attempt->container, attempt->job->wait.cancel, &attempt->changes, &attempt->error))
+    struct pod *pod = attempt->pod;
+    struct job *job = attempt->job;
+    struct error *error = &attempt->error;
+    if (!attempt->engine->collect || attempt->outcome->failure.type || !mounts_are_writable(pod->changes.mounts) ||
+        (attempt->live ? pod_copy_back(pod, job->wait.cancel, &job->envelope->had_effect, error)
+                       : attempt->engine->collect(attempt->container, job->wait.cancel, &pod->changes, error)))
         return;
-    outcome_fail(attempt->outcome, &attempt->error);
-    last->type = EVENT_LOST;
+    outcome_fail(attempt->outcome, error);
+    if (!attempt->live || error->type == ERROR_CRASHED || error->type == ERROR_SANDBOX_GONE)
+        last->type = EVENT_LOST;
 }
 
-static void apply_changes(struct attempt *attempt)
+static void apply_changes(struct attempt *attempt, struct mount_changes *changes)
 {
-    const struct grants *grants = attempt->job->grants;
-    if (attempt->changes.length && !attempt->outcome->failure.type) {
+    if (changes->count && !attempt->outcome->failure.type) {
         attempt->job->envelope->had_effect = true;
-        if (!attempt->engine->apply((struct mount_list){grants->mounts, grants->mount_count},
-                                    buffer_slice(&attempt->changes), &attempt->error))
+        if (!attempt->engine->apply(changes, &attempt->error))
             outcome_fail(attempt->outcome, &attempt->error);
     }
-    buffer_free(&attempt->changes);
+    mount_changes_drop(changes);
 }
 
 static void tear_down(struct attempt *attempt, const struct event *last)
@@ -383,6 +385,8 @@ static struct container *start(struct attempt *attempt)
     recipe.rerun_mounts = recipe.is_rerun ? recipe.mounts : (struct mount_list){0};
     recipe.mounts = (struct mount_list){job->grants->mounts, job->grants->mount_count};
     struct pod *pod = attempt->pod;
+    if (launch.background)
+        pod->has_run_between_calls = true;
     if (pod->container)
         attempt->engine->resume(pod->container, &launch);
     else
@@ -405,7 +409,9 @@ static bool try_sandbox(struct job *job, struct buffer *delegation, uint64_t *be
     struct pod own = {job->run->engine,
                       {job->grants, job->launch.disk, &job->run->mount_usage, &job->run->supervisor->open_files},
                       PTHREAD_MUTEX_INITIALIZER,
-                      .members = 1};
+                      .members = 1,
+                      .changes = mount_changes_make((struct mount_list){job->grants->mounts, job->grants->mount_count},
+                                                    job->launch.disk)};
     struct pod *pod = live ? live->contents.pod : &own;
     struct attempt attempt = {
         job,
@@ -440,7 +446,7 @@ static bool try_sandbox(struct job *job, struct buffer *delegation, uint64_t *be
     }
     tear_down(&attempt, &last);
     mount_writes_explain(job, pod->mounts.usage, since);
-    apply_changes(&attempt);
+    apply_changes(&attempt, &own.changes);
     pod->has_started |= last.type != EVENT_STALE;
     return last.type != EVENT_STALE || attempt.outcome->failure.type;
 }

@@ -32,8 +32,20 @@ struct copy {
     struct slice data;
 };
 
+/* FRAME_COLLECT. */
+struct collection {
+    uint64_t number;
+    uint64_t applied; /* the latest that was; the changes of any other are sent again */
+    bool is_last;     /* every process is ended first */
+};
+
+void collection_write(struct buffer *out, struct collection collection);
+struct collection collection_read(struct frame *frame);
+
 void copy_write(struct buffer *out, const struct copy *copy);
 MUST_CHECK bool copy_read(struct frame *frame, struct copy *copy);
 
-/* Writes a file's entries, calling `drain` after each. False, with errno, if it cannot be read or `drain` fails. */
-MUST_CHECK bool copy_write_file(struct buffer *out, struct copy copy, int file, bool (*drain)(void *), void *context);
+/* Writes a file's entries, calling `drain` after each. One that is growing is cut at `size`. False, with errno, if it
+ * cannot be read or `drain` fails. */
+MUST_CHECK bool copy_write_file(struct buffer *out, struct copy copy, int file, uint64_t size, bool (*drain)(void *),
+                                void *context);

@@ -8,6 +8,7 @@ enum stream_kind {
     STREAM_PROCESS,
     STREAM_FILE,
     STREAM_PORT,
+    STREAM_MACHINE, /* to a virtual machine's process 1, and not to the sandbox in it */
     STREAM_KIND_COUNT,
 };
 
@@ -15,6 +16,7 @@ struct stream_header {
     enum stream_kind kind;
     uint64_t operation; /* its number in its sandbox */
     uint64_t copy;
+    uint64_t cpu; /* for the engine, and not sent: a process's own limit, or 0 if total_cpu pays for it */
 };
 
 void stream_header_write(struct buffer *out, const struct stream_header *header);

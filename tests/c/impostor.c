@@ -1,5 +1,7 @@
 /* Stands in for QEMU, as a machine that has been taken over whole. It says what the run's code dictates:
- * "<dictate HEX>" has it write those bytes to the port and wait, and "<dictate HEX!>" to write them and exit.
+ * "<dictate HEX>" has it write those bytes to the port and wait, and "<dictate HEX!>" to write them and exit. After
+ * "<dictate HEX/HEX>" the second lot goes to the port for streams, once one has been opened. "~" in place of "!" has it
+ * use CPU time for ever.
  * It exits at once, saying why, if it finds that it is not confined. */
 #include <fcntl.h>
 #include <signal.h>
@@ -34,17 +36,26 @@ static void say(int fd, struct slice bytes)
         exit(1);
 }
 
-static void take_dictation(void)
+static void say_hex(int fd, struct slice hex)
 {
     SCOPED_BUFFER struct buffer bytes = {0};
+    for (size_t at = 0; at + 2 <= hex.length; at += 2)
+        buffer_append_byte(&bytes, (char)strtoul((char[]){hex.data[at], hex.data[at + 1], 0}, NULL, 16));
+    say(fd, buffer_slice(&bytes));
+}
+
+static void take_dictation(void)
+{
     size_t start = await_text(MONITOR_PORT_FD, 0, MARK);
     size_t end = await_text(MONITOR_PORT_FD, start, ">") - 1;
-    bool exits = heard.data[end - 1] == '!';
-    for (size_t at = start; at + 2 <= end; at += 2)
-        buffer_append_byte(&bytes, (char)strtoul((char[]){heard.data[at], heard.data[at + 1], 0}, NULL, 16));
-    say(MONITOR_PORT_FD, buffer_slice(&bytes));
-    if (exits)
+    struct slice rest = {heard.data + start, end - start};
+    say_hex(MONITOR_PORT_FD, slice_split(&rest, '/'));
+    if (rest.length > 1 && read(MONITOR_STREAMS_FD, &(char){0}, 1) == 1)
+        say_hex(MONITOR_STREAMS_FD, rest);
+    if (heard.data[end - 1] == '!')
         exit(0);
+    while (heard.data[end - 1] == '~')
+        getppid();
 }
 
 static const char *find_way_out(void)

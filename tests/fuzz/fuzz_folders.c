@@ -112,14 +112,14 @@ static bool take_changes(struct slice input)
 {
     struct error error = {0};
     struct monitor monitor = {.port = channel_make(-1, MEGABYTE)};
-    struct recipe recipe = {.mounts = {mounts, COUNT_OF(mounts)}};
-    SCOPED_BUFFER struct buffer changes = {0};
+    struct mount_changes changes = mount_changes_make((struct mount_list){mounts, COUNT_OF(mounts)}, 100);
     for (int step = 0; input.length && step < MAX_STEPS; step++)
         put_frame(&monitor.port.in.bytes, slice_split(&input, '\n'));
     frame_put_raw(&monitor.port.in.bytes, FRAME_READY, (struct slice){0});
     open_folders();
-    bool is_sound = copies_collect(&monitor, &recipe, 100, -1, &changes, &error) &&
-                    copies_apply(recipe.mounts, buffer_slice(&changes), &error);
+    bool is_sound = copies_collect(&(struct change_source){&monitor.port, &monitor}, -1, &changes, &error) &&
+                    copies_apply(&changes, &error);
+    mount_changes_drop(&changes);
     channel_close(&monitor.port);
     CHECK(close_folders() <= 100 + strlen("to change"));
     return is_sound || refused(&error);

@@ -10,9 +10,17 @@ MUST_CHECK bool copies_measure(const struct recipe *recipe, int cancel, uint64_t
 /* Sends them, and the FRAME_ASSIGN that names them. */
 MUST_CHECK bool copies_send(struct monitor *monitor, const struct recipe *recipe, int cancel, struct error *error);
 
-/* Asks for what has changed, checks all of it, and appends it. `most` bounds the growth of the files. */
-MUST_CHECK bool copies_collect(struct monitor *monitor, const struct recipe *recipe, uint64_t most, int cancel,
-                               struct buffer *changes, struct error *error);
+/* Where changes come from. */
+struct change_source {
+    struct channel *channel;
+    struct monitor *monitor; /* if that is its first port, and not a stream */
+    size_t first_mount;      /* the machine's number for the first of the changes' mounts */
+    bool is_last;
+};
 
-/* Writes what copies_collect() has checked. */
-MUST_CHECK bool copies_apply(struct mount_list mounts, struct slice changes, struct error *error);
+/* Asks for what has changed, checks all of it, and keeps it in `changes`, which must have none yet. */
+MUST_CHECK bool copies_collect(const struct change_source *source, int cancel, struct mount_changes *changes,
+                               struct error *error);
+
+/* Writes what copies_collect() has checked, and drops it. */
+MUST_CHECK bool copies_apply(struct mount_changes *changes, struct error *error);

@@ -40,7 +40,7 @@ static bool send_file(struct copying *copying, const struct tree_entry *entry, s
     struct stat status;
     SCOPED_FD int file = openat(entry->at, entry->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     return (file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode) &&
-            copy_write_file(&copying->monitor->port.out, copy, file, drain, copying)) ||
+            copy_write_file(&copying->monitor->port.out, copy, file, (uint64_t)status.st_size, drain, copying)) ||
            (!copying->error->type &&
             fail_errno(copying->error, ERROR_INVALID_REQUEST, "cannot copy %.*s of a mount into the virtual machine",
                        SHOWN(entry->path)));
@@ -109,6 +109,7 @@ bool copies_send(struct monitor *monitor, const struct recipe *recipe, int cance
         return false;
     size_t mark = frame_begin(out, FRAME_ASSIGN);
     frame_put_number(out, recipe->is_rerun);
+    frame_put_number(out, recipe->is_live);
     frame_put_number(out, recipe->rerun_mounts.count);
     for (size_t i = 0; i < copying.mount; i++) {
         frame_put_bytes(out, mount_at(recipe, i)->guest);

@@ -14,22 +14,25 @@
 #include "wire/machine.h"
 
 #define COLLECTING_TIME (300 * SECOND)
+#define MOST_HELD (4 * MEGABYTE)
 #define MAX_CHANGES ((uint64_t)2 * MAX_FILES_COUNT)
 
 struct tally {
+    struct mount_changes *changes;
+    size_t first_mount;
+    uint64_t room; /* what is left of `disk` */
     uint64_t size;
-    uint64_t count;
-    uint64_t most_size; /* the limit, and once that is passed the size of the mounts too */
-    uint64_t freed;     /* by the host's files that the changes replace or remove */
-    void *replaced;     /* their inodes, so that none counts twice */
+    uint64_t most_size; /* the room, and once that is passed the size of the mounts too */
+    void *replaced; /* the inodes of the host's files that the changes replace or remove, so that none counts twice */
     int cancel;
     struct buffer open; /* the mount and the path of the file that COPY_MORE may add to */
 };
 
-static bool is_sound(struct copy *copy, const struct recipe *recipe, struct tally *tally)
+static bool is_sound(struct copy *copy, struct tally *tally)
 {
+    struct mount_list mounts = tally->changes->mounts;
     SCOPED_BUFFER struct buffer name = {0};
-    copy->mount -= recipe->rerun_mounts.count;
+    copy->mount -= tally->first_mount;
     frame_put_number(&name, copy->mount);
     buffer_append(&name, copy->path);
     bool is_in_turn =
@@ -37,8 +40,8 @@ static bool is_sound(struct copy *copy, const struct recipe *recipe, struct tall
     bool has_data = copy->kind == COPY_FILE || copy->kind == COPY_MORE;
     buffer_clear(&tally->open);
     buffer_append(&tally->open, has_data ? buffer_slice(&name) : (struct slice){0});
-    return is_in_turn && copy->kind != COPY_LINK && copy->mount < recipe->mounts.count &&
-           recipe->mounts.items[copy->mount].is_writable && (has_data || copy->data.length == 0);
+    return is_in_turn && copy->kind != COPY_LINK && copy->mount < mounts.count &&
+           mounts.items[copy->mount].is_writable && (has_data || copy->data.length == 0);
 }
 
 static int compare_inodes(const void *a, const void *b)
@@ -60,7 +63,8 @@ static void note_replaced(const struct mount *mount, struct slice path, struct t
         memcpy(inode, (uint64_t[]){old.st_dev, old.st_ino}, 2 * sizeof *inode);
     uint64_t **entry = inode ? tsearch(inode, &tally->replaced, compare_inodes) : NULL;
     if (entry && *entry == inode)
-        tally->freed = add_saturating(tally->freed, smaller((uint64_t)old.st_size, (uint64_t)old.st_blocks * 512));
+        tally->changes->freed =
+            add_saturating(tally->changes->freed, smaller((uint64_t)old.st_size, (uint64_t)old.st_blocks * 512));
     else
         free(inode);
 }
@@ -72,63 +76,90 @@ static bool refuse_growth(uint64_t most, struct error *error)
     return with_hint(error, "raise the limit with --disk");
 }
 
-/* The net growth is known only at the end. Until then, what is held here is bounded by what could be freed. */
-static bool has_room(const struct recipe *recipe, uint64_t most, struct tally *tally, struct error *error)
+/* The net growth is known only at the end. Until then, what is kept here is bounded by what could be freed. */
+static bool has_room(struct tally *tally, struct error *error)
 {
+    const struct mount_changes *changes = tally->changes;
     uint64_t present = 0;
-    if (tally->size > most && tally->most_size == most) {
-        if (!copies_measure(recipe, tally->cancel, &present, error))
+    if (tally->size > tally->room && tally->most_size == tally->room) {
+        if (!copies_measure(&(struct recipe){.mounts = changes->mounts}, tally->cancel, &present, error))
             return false;
-        tally->most_size = add_saturating(most, present);
+        tally->most_size = add_saturating(tally->room, present);
     }
-    return (tally->size <= tally->most_size && tally->count <= MAX_CHANGES + tally->most_size / COPY_PIECE_SIZE) ||
-           refuse_growth(most, error);
+    return (tally->size <= tally->most_size && changes->count <= MAX_CHANGES + tally->most_size / COPY_PIECE_SIZE) ||
+           refuse_growth(changes->disk, error);
 }
 
-static bool take(struct frame *frame, const struct recipe *recipe, uint64_t most, struct tally *tally,
-                 struct buffer *changes, struct error *error)
+/* Beside where they are going. A file system that has no files without names leaves them in memory. */
+static bool spill(struct mount_changes *changes, const struct mount *mount, struct error *error)
 {
+    if (changes->spool < 0)
+        changes->spool = openat(mount->folder, ".", O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600);
+    if (changes->spool < 0)
+        return true;
+    if (!file_write_all(changes->spool, buffer_slice(&changes->held)))
+        return fail_errno(error, ERROR_UNAVAILABLE, "nothing was copied back: cannot write to %s", mount_name(mount));
+    buffer_truncate(&changes->held, 0);
+    return true;
+}
+
+static bool take(struct frame *frame, struct tally *tally, struct error *error)
+{
+    struct mount_changes *changes = tally->changes;
     struct copy copy;
-    if (!copy_read(frame, &copy) || !is_sound(&copy, recipe, tally))
+    if (!copy_read(frame, &copy) || !is_sound(&copy, tally))
         return fail(error, ERROR_CRASHED, "the virtual machine sent a change that it may not make");
     if (!value_is_file_name(copy.path))
         return fail(error, ERROR_CRASHED, "the virtual machine sent a name that is not a plain path in UTF-8");
     tally->size += copy.data.length;
-    tally->count++;
-    if (!has_room(recipe, most, tally, error))
+    changes->count++;
+    if (!has_room(tally, error))
         return false;
+    const struct mount *mount = &changes->mounts.items[copy.mount];
     if (copy.kind == COPY_FILE || copy.kind == COPY_GONE)
-        note_replaced(&recipe->mounts.items[copy.mount], copy.path, tally);
-    copy_write(changes, &copy);
-    return !changes->failed || fail_no_memory(error);
+        note_replaced(mount, copy.path, tally);
+    copy_write(&changes->held, &copy);
+    return (!changes->held.failed || fail_no_memory(error)) &&
+           (changes->held.length < MOST_HELD || spill(changes, mount, error));
 }
 
-bool copies_collect(struct monitor *monitor, const struct recipe *recipe, uint64_t most, int cancel,
-                    struct buffer *changes, struct error *error)
+static bool explain(const struct change_source *source, enum wait_result result, struct frame *last,
+                    struct error *error)
 {
+    if (result == WAIT_FAILED && source->monitor)
+        return monitor_explain(source->monitor, error);
+    if (result == WAIT_FAILED && source->channel->failure != EMSGSIZE)
+        return fail(error, ERROR_SANDBOX_GONE, "the sandbox ended before its changes were copied back");
+    if (result == WAIT_CANCELLED)
+        return fail(error, ERROR_CANCELLED, "the run was cancelled");
+    if (result == WAIT_READY && last->type == FRAME_UNAVAILABLE)
+        return helper_read_refusal(last, error) ||
+               fail(error, ERROR_TASK, "nothing was copied back: %s", error->message);
+    return fail(error, ERROR_CRASHED, "the virtual machine did not say what it had changed");
+}
+
+bool copies_collect(const struct change_source *source, int cancel, struct mount_changes *changes, struct error *error)
+{
+    /* Only changes that stopped halfway can have gone over, and the host's folders may then be in any state. */
+    int64_t room = (int64_t)smaller(changes->disk, INT64_MAX / 2) - changes->growth;
+    if (room < 0)
+        return refuse_growth(changes->disk, error);
     struct wait wait = {clock_now() + COLLECTING_TIME, cancel};
-    struct tally tally = {.most_size = most, .cancel = cancel};
+    struct tally tally = {changes, source->first_mount, (uint64_t)room, .most_size = (uint64_t)room, .cancel = cancel};
     struct frame frame = {0};
     enum wait_result result = WAIT_READY;
-    frame_put_raw(&monitor->port.out, FRAME_COLLECT, (struct slice){0});
-    while ((result = channel_receive(&monitor->port, wait, &frame)) == WAIT_READY && clock_now() < wait.deadline &&
-           (frame.type == FRAME_GONE ||
-            (frame.type == FRAME_COPY && take(&frame, recipe, most, &tally, changes, error)))) {
+    *error = (struct error){0};
+    collection_write(&source->channel->out, (struct collection){++changes->asked, changes->applied, source->is_last});
+    while ((result = channel_receive(source->channel, wait, &frame)) == WAIT_READY && clock_now() < wait.deadline &&
+           (frame.type == FRAME_GONE || (frame.type == FRAME_COPY && take(&frame, &tally, error)))) {
     }
     buffer_free(&tally.open);
     tdestroy(tally.replaced, free);
     if (error->type)
         return false;
-    if (result == WAIT_READY && frame.type == FRAME_READY)
-        return tally.size <= add_saturating(most, tally.freed) || refuse_growth(most, error);
-    if (result == WAIT_FAILED)
-        return monitor_explain(monitor, error);
-    if (result == WAIT_CANCELLED)
-        return fail(error, ERROR_CANCELLED, "the run was cancelled");
-    if (result == WAIT_READY && frame.type == FRAME_UNAVAILABLE)
-        return helper_read_refusal(&frame, error) ||
-               fail(error, ERROR_TASK, "nothing was copied back: %s", error->message);
-    return fail(error, ERROR_CRASHED, "the virtual machine did not say what it had changed");
+    if (result != WAIT_READY || frame.type != FRAME_READY)
+        return explain(source, result, &frame, error);
+    return tally.size <= add_saturating(tally.room, changes->freed) || refuse_growth(changes->disk, error);
 }
 
 /* A file is written beside its place, and then takes it, so a reader sees the old or the new. */
@@ -137,6 +168,7 @@ struct writing {
     int file;
     char temporary[32];
     struct buffer name;
+    uint64_t mount;
 };
 
 static bool finish(struct writing *writing, bool keep)
@@ -193,20 +225,53 @@ static bool apply(const struct mount *mount, const struct copy *copy, struct wri
            errno == ENOTEMPTY;
 }
 
-bool copies_apply(struct mount_list mounts, struct slice changes, struct error *error)
+static bool apply_frames(struct mount_changes *changes, struct frame_reader *reader, struct writing *writing)
 {
-    struct frame_reader reader = {{(char *)changes.data, changes.length}, .limit = SIZE_MAX};
+    for (struct frame frame; frame_reader_next(reader, &frame) == FRAME_WHOLE;) {
+        struct copy copy;
+        if (!copy_read(&frame, &copy))
+            return false;
+        writing->mount = copy.mount;
+        changes->growth += (int64_t)copy.data.length;
+        if (!apply(&changes->mounts.items[copy.mount], &copy, writing))
+            return false;
+    }
+    return true;
+}
+
+static bool apply_spool(struct mount_changes *changes, struct writing *writing)
+{
+    struct frame_reader reader = {.limit = SIZE_MAX};
+    ssize_t count = 1;
+    for (off_t at = 0; count > 0; at += count) {
+        frame_reader_compact(&reader);
+        char *room = buffer_reserve(&reader.bytes, MOST_HELD);
+        count = room ? pread(changes->spool, room, MOST_HELD, at) : -1;
+        if (count > 0)
+            buffer_commit(&reader.bytes, (size_t)count);
+        if (count > 0 && !apply_frames(changes, &reader, writing))
+            count = -1;
+    }
+    buffer_free(&reader.bytes);
+    return count == 0;
+}
+
+bool copies_apply(struct mount_changes *changes, struct error *error)
+{
     struct writing writing = {-1, -1};
-    struct copy copy = {0};
-    bool is_applied = true;
-    for (struct frame frame; is_applied && frame_reader_next(&reader, &frame) == FRAME_WHOLE;)
-        is_applied = copy_read(&frame, &copy) && apply(&mounts.items[copy.mount], &copy, &writing);
+    bool is_applied = (changes->spool < 0 || apply_spool(changes, &writing)) &&
+                      apply_frames(changes, &(struct frame_reader){changes->held, .limit = SIZE_MAX}, &writing);
     is_applied = finish(&writing, is_applied) && is_applied;
-    if (!is_applied) {
+    if (is_applied) {
+        changes->growth -= (int64_t)changes->freed;
+        changes->applied = changes->asked;
+    } else {
         fail_errno(error, ERROR_UNAVAILABLE, "the code succeeded, but copying its changes back stopped at %s",
                    buffer_text(&writing.name));
-        error_set_hint(error, "the changes before that one were made in %s", mount_name(&mounts.items[copy.mount]));
+        error_set_hint(error, "the changes before that one were made in %s",
+                       mount_name(&changes->mounts.items[writing.mount]));
     }
     buffer_free(&writing.name);
+    mount_changes_drop(changes);
     return is_applied;
 }

@@ -2,19 +2,21 @@
  * evidence of its end is that process's pidfd. Nothing that comes from the machine is trusted, its init's frames
  * included. */
 
+#include "engine/restart.h"
+#include "engine/vm/carrier.h"
 #include "engine/vm/copies.h"
 #include "engine/vm/spares.h"
 #include "model/units.h"
 #include "packages/packages.h"
+#include "wire/machine.h"
 
 #define MAX_UNREAD (256 * MEGABYTE)
 #define START_TIME (120 * SECOND)
+#define CONTROL_CPU (30 * SECOND)
 #define SEAL_TIME (5 * SECOND)
 /* For the kernel, the template, and what they read from the disks. */
 #define OWN_MEMORY (256 * MEGABYTE)
 #define MAX_MEMORY (64 * GIGABYTE)
-/* The CPU time that a paused machine may use: this, and a hundredth of its idle_timeout. */
-#define IDLE_ALLOWANCE (5 * SECOND)
 
 #define LIMITS(disk)                                                                                                   \
     "{\"timeout\":\"exact\",\"cpu\":\"sampled\",\"compute\":\"none\",\"ram\":\"sampled\",\"disk\":\"" disk             \
@@ -33,11 +35,14 @@ struct container {
     struct engine_state *state;
     struct spare_pool *pool;
     struct monitor monitor;
-    struct recipe recipe; /* only its mounts last */
+    struct carrier *carrier; /* if it is live */
+    size_t rerun_mounts;
     struct launch limits; /* of this call; only its numbers */
     bool awaits_assignment;
     bool has_started; /* this call has */
+    bool has_ended;
     uint64_t calls;
+    uint64_t qemu_start; /* QEMU's own CPU clock as the call started, and the one that vm_cpu_clock() gives */
     uint64_t cpu_start;
     size_t launch_size;
     struct buffer detail;
@@ -156,6 +161,7 @@ static bool obtain(struct container *container, const struct recipe *recipe, int
 
 static bool vm_destroy(struct container *container)
 {
+    carrier_free(container->carrier);
     bool gone = monitor_close(&container->monitor);
     /* Only now, so that a run does not share the processors with the making of its successor. */
     if (container->calls || container->has_started)
@@ -166,20 +172,14 @@ static bool vm_destroy(struct container *container)
     return gone;
 }
 
-static uint64_t vm_cpu_clock(struct container *container)
+static uint64_t qemu_clock(const struct container *container)
 {
     return clock_read(container->monitor.qemu->cpu_clock);
 }
 
-/* Between calls nothing watches a live machine, so the host's kernel ends one that keeps running. */
-static bool limit_cpu(struct container *container, uint64_t more)
+static uint64_t vm_cpu_clock(struct container *container)
 {
-    return monitor_limit_cpu(&container->monitor, more == NEVER ? NEVER : (vm_cpu_clock(container) + more) / SECOND);
-}
-
-static bool rest(struct container *container)
-{
-    return limit_cpu(container, IDLE_ALLOWANCE + container->limits.idle_timeout / 100);
+    return container->carrier ? carrier_call_clock(container->carrier) : qemu_clock(container);
 }
 
 static void queue_call(struct container *container, const struct launch *launch)
@@ -187,15 +187,7 @@ static void queue_call(struct container *container, const struct launch *launch)
     launch_write(&container->monitor.port.out, launch);
     container->launch_size = container->monitor.port.out.length;
     container->limits = *launch;
-    container->has_started = false;
-}
-
-static bool writes_to_mounts(const struct recipe *recipe)
-{
-    bool writes = false;
-    for (size_t i = 0; i < recipe->mounts.count; i++)
-        writes |= recipe->mounts.items[i].is_writable;
-    return writes;
+    container->has_started = container->has_ended = false;
 }
 
 static struct container *vm_start(struct engine_state *state, const struct recipe *recipe, const struct launch *launch,
@@ -212,8 +204,9 @@ static struct container *vm_start(struct engine_state *state, const struct recip
             spares_give(&state->spares, pool);
         return NULL;
     }
-    *container = (struct container){state, pool, MONITOR_NONE, *recipe};
-    if (!obtain(container, recipe, cancel, error)) {
+    *container = (struct container){state, pool, MONITOR_NONE, .rerun_mounts = recipe->rerun_mounts.count};
+    if (!obtain(container, recipe, cancel, error) ||
+        (recipe->is_live && !(container->carrier = carrier_start(&container->monitor, launch, error)))) {
         if (!vm_destroy(container))
             fail(error, ERROR_TEARDOWN_FAILED, "QEMU was killed, but was not seen to go");
         return NULL;
@@ -221,7 +214,7 @@ static struct container *vm_start(struct engine_state *state, const struct recip
     queue_call(container, launch);
     unsigned machine = ISOLATION_VM | (pool->snapshot.hardware.is_emulated ? ISOLATION_EMULATION : ISOLATION_KVM);
     *hold = (struct hold){container->monitor.qemu->isolation | machine,
-                          writes_to_mounts(recipe) ? LIMITS("sampled") : LIMITS("exact")};
+                          mounts_are_writable(recipe->mounts) ? LIMITS("sampled") : LIMITS("exact")};
     return container;
 }
 
@@ -236,17 +229,20 @@ static bool vm_send(struct container *container, enum frame_type type, struct sl
 
 static void vm_resume(struct container *container, const struct launch *launch)
 {
-    container->monitor.port.out.failed |=
-        container->monitor.qemu->pidfd >= 0 && !limit_cpu(container, NEVER) && errno != ESRCH;
+    carrier_begin_call(container->carrier, launch->cpu);
     queue_call(container, launch);
 }
 
 /* A control request is the init's work and is bounded by its time, as is the CPU that it may take. */
 static void vm_control(struct container *container, const struct control *control)
 {
-    if (container->monitor.qemu->pidfd >= 0)
-        (void)limit_cpu(container, NEVER);
+    carrier_begin_call(container->carrier, CONTROL_CPU);
     control_write(&container->monitor.port.out, control);
+}
+
+static bool vm_restart(struct container *container, uint64_t copy, struct error *error)
+{
+    return engine_restart(&vm_engine, container, copy, error);
 }
 
 static void vm_rest(struct container *container)
@@ -259,6 +255,28 @@ static bool fail_protocol(struct error *error)
     return fail(error, ERROR_CRASHED, "the virtual machine broke the protocol");
 }
 
+static bool explain(struct container *container, struct error *error)
+{
+    return !(container->carrier && carrier_explain(container->carrier, error)) &&
+           monitor_explain(&container->monitor, error);
+}
+
+static int vm_open_stream(struct container *container, const struct stream_header *header, struct error *error)
+{
+    return carrier_open(container->carrier, header, error);
+}
+
+/* If other things ran beside the call, only the init knows its share, which the budget for them all bounds. */
+static uint64_t measure_call(struct container *container, uint64_t claimed)
+{
+    bool was_alone = !container->carrier || carrier_end_call(container->carrier);
+    uint64_t least = vm_cpu_clock(container);
+    uint64_t most = qemu_clock(container);
+    least -= smaller(container->cpu_start, least);
+    most -= smaller(container->qemu_start, most);
+    return was_alone ? least : larger(least, smaller(claimed, most));
+}
+
 /* A report counts only with the init's seal straight after it, and what can be measured from outside is. */
 static bool take_report(struct container *container, struct report *report, struct error *error)
 {
@@ -266,19 +284,19 @@ static bool take_report(struct container *container, struct report *report, stru
     buffer_clear(&container->detail);
     buffer_append(&container->detail, slice_first(report->detail, KILOBYTE));
     report->detail = buffer_slice(&container->detail);
-    report->cpu = vm_cpu_clock(container) - smaller(container->cpu_start, vm_cpu_clock(container));
+    report->cpu = measure_call(container, report->cpu);
     report->ram = smaller(report->ram, container->limits.ram);
     report->fuel = 0;
     report->held = container->limits.ram + container->limits.disk;
     enum wait_result result =
         channel_receive(&container->monitor.port, (struct wait){clock_now() + SEAL_TIME, -1}, &seal);
     if (result == WAIT_FAILED)
-        return monitor_explain(&container->monitor, error);
+        return explain(container, error);
     if (result != WAIT_READY || seal.type != FRAME_SEAL || frame_take_number(&seal) != ++container->calls ||
-        !frame_is_spent(&seal) || (report->is_kept && !container->limits.idle_timeout))
+        !frame_is_spent(&seal) || ((report->is_kept || report->stays) && !container->carrier))
         return fail_protocol(error);
-    return !report->is_kept || rest(container) ||
-           fail_errno(error, ERROR_INTERNAL, "cannot limit a paused virtual machine");
+    container->has_ended = true;
+    return true;
 }
 
 static bool translate(struct container *container, struct frame *frame, struct event *event, struct error *error)
@@ -296,10 +314,15 @@ static bool translate(struct container *container, struct frame *frame, struct e
     container->has_started = true;
     if (frame->type == FRAME_MOUNT_CALL || frame->type == FRAME_STATE || !event_read(frame, is_first, event))
         return fail_protocol(error);
-    if (event->type == EVENT_STARTED)
+    /* Between calls there are only answers to control requests, and they come at no other time. */
+    if (container->has_ended != (event->type == EVENT_DONE))
+        return fail_protocol(error);
+    if (event->type == EVENT_STARTED) {
+        container->qemu_start = qemu_clock(container);
         container->cpu_start = vm_cpu_clock(container);
+    }
     if (event->type == EVENT_DONE)
-        return (container->calls && rest(container)) || fail_protocol(error);
+        carrier_end_call(container->carrier);
     return event->type != EVENT_ENDED || take_report(container, &event->report, error);
 }
 
@@ -309,19 +332,22 @@ static void vm_next(struct container *container, struct wait wait, struct event 
     enum wait_result result = channel_receive(&container->monitor.port, wait, &frame);
     if (result != WAIT_READY && result != WAIT_FAILED)
         event->type = event_of_wait(result);
-    else if (!(result == WAIT_READY ? translate(container, &frame, event, error)
-                                    : monitor_explain(&container->monitor, error)))
+    else if (!(result == WAIT_READY ? translate(container, &frame, event, error) : explain(container, error)))
         event->type = EVENT_LOST;
 }
 
-static bool vm_collect(struct container *container, int cancel, struct buffer *changes, struct error *error)
+static bool vm_collect(struct container *container, int cancel, struct mount_changes *changes, struct error *error)
 {
-    if (!writes_to_mounts(&container->recipe))
-        return true;
-    *error = (struct error){0};
-    return (limit_cpu(container, NEVER) || monitor_explain(&container->monitor, error)) &&
-           copies_collect(&container->monitor, &container->recipe, container->limits.disk, cancel, changes, error) &&
-           (rest(container) || monitor_explain(&container->monitor, error));
+    struct change_source source = {&container->monitor.port, &container->monitor, container->rerun_mounts};
+    return copies_collect(&source, cancel, changes, error);
+}
+
+static bool vm_collect_from(int stream, bool is_last, int cancel, struct mount_changes *changes, struct error *error)
+{
+    struct channel channel = channel_make(stream, COPY_PIECE_SIZE + 2 * MAX_PATH_LENGTH);
+    bool is_collected = copies_collect(&(struct change_source){&channel, .is_last = is_last}, cancel, changes, error);
+    channel_close(&channel);
+    return is_collected;
 }
 
 const struct engine vm_engine = {
@@ -339,7 +365,10 @@ const struct engine vm_engine = {
     .destroy = vm_destroy,
     .resume = vm_resume,
     .control = vm_control,
+    .open_stream = vm_open_stream,
+    .restart = vm_restart,
     .rest = vm_rest,
     .collect = vm_collect,
+    .collect_from = vm_collect_from,
     .apply = copies_apply,
 };

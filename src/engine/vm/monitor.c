@@ -8,10 +8,8 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/random.h>
-#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -19,7 +17,6 @@
 #endif
 
 #include "base/text.h"
-#include "base/thread.h"
 #include "confine/nobody.h"
 #include "wire/machine.h"
 #include "wire/parcel.h"
@@ -175,10 +172,12 @@ static void list_arguments(struct buffer *list, struct handed *handed, const str
         hardware->memory, MONITOR_MEMORY_FD, is_boot ? "on" : "off");
     add(list, "-mon control,mode=control -chardev", "socket,id=control,fd=%d", HELPER_CHANNEL_FD);
     add(list, "-chardev", "socket,id=port,fd=%d", MONITOR_PORT_FD);
+    add(list, "-chardev", "socket,id=streams,fd=%d", MONITOR_STREAMS_FD);
     add_disk(list, "root", hand(handed, image->folder.data, "/root", false));
     if (hardware->packages)
         add_disk(list, "packages", hand(handed, hardware->packages, "", false));
-    add_words(list, "-device virtio-serial-device,max_ports=2 -device virtserialport,chardev=port");
+    add_words(list, "-device virtio-serial-device,max_ports=3 -device virtserialport,chardev=port,nr=1 "
+                    "-device virtserialport,chardev=streams,nr=2");
     if (!is_boot) {
         add_words(list, "-incoming defer");
         return;
@@ -191,12 +190,20 @@ static void list_arguments(struct buffer *list, struct handed *handed, const str
         add(list, "-append", KERNEL_WORDS);
 }
 
+/* Returns QEMU's end, or -1. */
+static int make_port(int *ours)
+{
+    int ends[2] = {-1, -1};
+    (void)socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
+    *ours = ends[0];
+    return ends[1];
+}
+
 static bool start(struct monitor *monitor, const struct hardware *hardware, int memory, bool is_boot,
                   struct error *error)
 {
     SCOPED_BUFFER struct buffer list = {0};
     SCOPED_BUFFER struct buffer frame = {0};
-    int ends[2];
     *monitor = MONITOR_NONE;
     struct error unread = {0};
     __attribute__((cleanup(handed_close))) struct handed handed = {.error = &unread};
@@ -211,17 +218,17 @@ static bool start(struct monitor *monitor, const struct hardware *hardware, int 
     if (!monitor->qemu)
         return !error->type && fail_no_memory(error);
     monitor->complaints = memfd_create("stderr", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    monitor->port.in.limit = MAX_FRAME_FROM_HELPER;
+    SCOPED_FD int port = make_port(&monitor->port.socket);
+    SCOPED_FD int streams = make_port(&monitor->streams);
     /* Of a fixed size, so that a guest cannot have QEMU fill the host's memory with warnings. */
-    if (monitor->complaints < 0 || ftruncate(monitor->complaints, COMPLAINTS_SIZE) != 0 ||
-        fcntl(monitor->complaints, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) != 0 ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    if (port < 0 || streams < 0 || monitor->complaints < 0 || ftruncate(monitor->complaints, COMPLAINTS_SIZE) != 0 ||
+        fcntl(monitor->complaints, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) != 0)
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot make a socket for a virtual machine");
-    SCOPED_FD int theirs = ends[1];
-    monitor->port = channel_make(ends[0], MAX_FRAME_FROM_HELPER);
     frame_put_raw(&frame, FRAME_TREES, (struct slice){0});
-    int fds[3 + MAX_MONITOR_FILES] = {theirs, memory, monitor->complaints};
-    memcpy(fds + 3, handed.files, sizeof handed.files);
-    return parcel_send(monitor->qemu->channel.socket, &frame, fds, 3 + handed.count) ||
+    int fds[4 + MAX_MONITOR_FILES] = {port, streams, memory, monitor->complaints};
+    memcpy(fds + 4, handed.files, sizeof handed.files);
+    return parcel_send(monitor->qemu->channel.socket, &frame, fds, 4 + handed.count) ||
            fail_errno(error, ERROR_INTERNAL, "cannot start a virtual machine");
 }
 
@@ -309,37 +316,6 @@ bool monitor_await(struct monitor *monitor, bool allow_weaker, struct wait wait,
     }
 }
 
-struct cpu_limit {
-    pid_t qemu;
-    uint64_t seconds;
-};
-
-static bool set_cpu_limit(const struct cpu_limit *wanted)
-{
-    struct rlimit limit;
-    if (prlimit(wanted->qemu, RLIMIT_CPU, NULL, &limit) != 0)
-        return false;
-    limit.rlim_cur = smaller(limit.rlim_max, wanted->seconds);
-    return prlimit(wanted->qemu, RLIMIT_CPU, &limit, NULL) == 0;
-}
-
-/* Root in a container may not set another user's limits. So a thread takes QEMU's real ids, by the bare system calls,
- * which change no other thread. */
-static void *set_cpu_limit_as_nobody(void *wanted)
-{
-    bool is_nobody = syscall(SYS_setresgid, NOBODY, -1, -1) == 0 && syscall(SYS_setresuid, NOBODY, -1, -1) == 0;
-    return is_nobody && set_cpu_limit(wanted) ? wanted : NULL;
-}
-
-bool monitor_limit_cpu(const struct monitor *monitor, uint64_t seconds)
-{
-    struct cpu_limit wanted = {monitor->qemu->pid, seconds};
-    pthread_t thread;
-    void *done = NULL;
-    return set_cpu_limit(&wanted) || (errno == EPERM && thread_start(&thread, set_cpu_limit_as_nobody, &wanted) &&
-                                      pthread_join(thread, &done) == 0 && done);
-}
-
 bool monitor_explain(struct monitor *monitor, struct error *error)
 {
     char text[COMPLAINTS_SIZE + 1] = "";
@@ -372,6 +348,7 @@ bool monitor_close(struct monitor *monitor)
     bool gone = !monitor->qemu || helper_kill(monitor->qemu);
     helper_free(monitor->qemu);
     channel_close(&monitor->port);
+    close_fd(&monitor->streams);
     close_fd(&monitor->complaints);
     *monitor = MONITOR_NONE;
     return gone;

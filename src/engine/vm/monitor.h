@@ -7,6 +7,7 @@
 /* The descriptors that QEMU has, besides its control socket and its lifeline. */
 enum {
     MONITOR_PORT_FD = 5,
+    MONITOR_STREAMS_FD,
     MONITOR_MEMORY_FD,
     MONITOR_FILE_FD, /* the first of the disks, the kernel and the initrd, whose paths may be closed to it */
 };
@@ -23,10 +24,11 @@ struct hardware {
 struct monitor {
     struct helper *qemu; /* its channel is QMP */
     struct channel port; /* to the init, whose every frame may be hostile */
+    int streams;         /* its second port, which only a live machine uses */
     int complaints;
 };
 
-#define MONITOR_NONE ((struct monitor){.port.socket = -1, .complaints = -1})
+#define MONITOR_NONE ((struct monitor){.port.socket = -1, .streams = -1, .complaints = -1})
 
 /* Whether the processor can run virtual machines, and this user may. It opens nothing. */
 bool monitor_may_use_kvm(struct error *why_not);
@@ -47,9 +49,6 @@ MUST_CHECK bool monitor_save(struct monitor *monitor, int state, struct wait wai
 
 /* Queues fresh entropy, and the time. */
 MUST_CHECK bool monitor_wake(struct monitor *monitor, struct error *error);
-
-/* Has the kernel end QEMU once it has used so many seconds of CPU time, or NEVER. */
-MUST_CHECK bool monitor_limit_cpu(const struct monitor *monitor, uint64_t seconds);
 
 /* After the port has failed: sets the error, and returns false. */
 bool monitor_explain(struct monitor *monitor, struct error *error);

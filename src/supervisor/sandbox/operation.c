@@ -143,13 +143,9 @@ bool operation_begin(struct operation *operation, int cancel, struct error *erro
 bool operation_open_stream(const struct operation *operation, enum stream_kind kind, size_t limit,
                            struct channel *stream, struct error *error)
 {
-    struct pod *pod = operation->pod;
-    *stream = channel_make(-1, limit);
-    SCOPED_LOCK(&pod->lock);
-    if (!pod->container)
-        return fail(error, ERROR_SANDBOX_GONE, "the sandbox has ended");
-    struct stream_header header = {kind, operation->number, operation->copy};
-    return (stream->socket = pod->engine->open_stream(pod->container, &header, error)) >= 0;
+    struct stream_header header = {kind, operation->number, operation->copy, operation->cpu};
+    *stream = channel_make(pod_open_stream(operation->pod, &header, error), limit);
+    return stream->socket >= 0;
 }
 
 /* Before the main link is given up: ends the copies that were freed meanwhile. */

@@ -1,6 +1,7 @@
 #include "supervisor/sandbox/pod.h"
 
 #include "base/thread.h"
+#include "supervisor/sandbox/copy_back.h"
 
 /* For a pod that others would be lost with, and for any other. */
 #define SHARED_ABANDON_TIME (10 * SECOND)
@@ -9,8 +10,15 @@
 struct pod *pod_make(const struct engine *engine, struct mount_server mounts)
 {
     struct pod *pod = malloc(sizeof *pod);
+    struct mount_list granted = {mounts.grants->mounts, mounts.grants->mount_count};
     if (pod)
-        *pod = (struct pod){engine, mounts, PTHREAD_MUTEX_INITIALIZER, .references = 1, .members = 1};
+        *pod = (struct pod){engine,
+                            mounts,
+                            PTHREAD_MUTEX_INITIALIZER,
+                            .references = 1,
+                            .members = 1,
+                            .copying = PTHREAD_MUTEX_INITIALIZER,
+                            .changes = mount_changes_make(granted, mounts.disk)};
     return pod;
 }
 
@@ -37,6 +45,17 @@ bool pod_check(struct pod *pod, bool is_done, const struct error *error)
     if (!is_done && error->type == ERROR_SANDBOX_GONE)
         pod_destroy(pod);
     return is_done;
+}
+
+int pod_open_stream(struct pod *pod, const struct stream_header *header, struct error *error)
+{
+    SCOPED_LOCK(&pod->lock);
+    if (header->kind == STREAM_PROCESS && !header->cpu)
+        pod->has_run_between_calls = true;
+    if (pod->container)
+        return pod->engine->open_stream(pod->container, header, error);
+    fail(error, ERROR_SANDBOX_GONE, "the sandbox has ended");
+    return -1;
 }
 
 bool pod_abandon(struct pod *pod, struct report *report)
@@ -79,19 +98,6 @@ static bool serve_mount(void *context, struct slice call)
            pod->engine->send(pod->container, FRAME_MOUNT_REPLY, buffer_slice(&reply));
 }
 
-/* In a machine, a file has been written only to the copy of its mount, and there may be no later call to bring it. */
-static bool copy_back(struct pod *pod, struct error *error)
-{
-    const struct engine *engine = pod->engine;
-    const struct grants *grants = pod->mounts.grants;
-    SCOPED_BUFFER struct buffer changes = {0};
-    if (engine->collect(pod->container, -1, &changes, error) &&
-        engine->apply((struct mount_list){grants->mounts, grants->mount_count}, buffer_slice(&changes), error))
-        return true;
-    pod_destroy(pod);
-    return false;
-}
-
 bool pod_request(struct pod *pod, const struct control *control, uint64_t most, struct buffer *answer, int *status,
                  struct error *error)
 {
@@ -100,5 +106,5 @@ bool pod_request(struct pod *pod, const struct control *control, uint64_t most, 
     if (!pod_check(pod, engine_request(pod->engine, pod->container, &call, error), error))
         return false;
     *status = call.status;
-    return *status || control->kind != CONTROL_WRITE || !pod->engine->collect || copy_back(pod, error);
+    return *status || control->kind != CONTROL_WRITE || pod_copy_back(pod, -1, NULL, error);
 }

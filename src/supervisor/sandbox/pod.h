@@ -21,6 +21,10 @@ struct pod {
     struct buffer dropped; /* the numbers of copies that were freed during another's call, and are still to go */
     bool has_started;
     atomic_bool was_not_seen_to_go;
+
+    pthread_mutex_t copying; /* guards `changes` */
+    struct mount_changes changes;
+    atomic_bool has_run_between_calls; /* so there may be changes that no operation will bring back */
 };
 
 /* With one member and one reference. NULL without memory. */
@@ -29,6 +33,9 @@ void pod_release(struct pod *pod);
 
 /* Destroys the container, with every copy in it. True on evidence that it is gone. */
 bool pod_destroy(struct pod *pod);
+
+/* Returns a socket, or -1. Any thread may call it. */
+MUST_CHECK int pod_open_stream(struct pod *pod, const struct stream_header *header, struct error *error);
 
 /* Has the init end the interpreter in the middle of its call, and gives its report. False if it would not. */
 MUST_CHECK bool pod_abandon(struct pod *pod, struct report *report);

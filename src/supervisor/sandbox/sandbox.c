@@ -100,12 +100,11 @@ struct sandbox *sandbox_open(struct supervisor *supervisor, struct slice setting
         error = (struct error){0};
     run_end(&run, envelope, &error);
     sandbox->last_used = clock_now();
-    if (envelope_is_success(envelope) && envelope->outcome.state == STATE_KEPT)
+    fail(&error, ERROR_CRASHED, "the sandbox ended as it was opened");
+    if (envelope_is_success(envelope) && envelope->outcome.state == STATE_KEPT && expiry_watch(sandbox, &error))
         return sandbox;
-    if (!envelope->outcome.failure.type) {
-        fail(&error, ERROR_CRASHED, "the sandbox ended as it was opened");
+    if (!envelope->outcome.failure.type)
         outcome_fail(&envelope->outcome, &error);
-    }
     sandbox_empty(sandbox);
     sandbox_release(sandbox);
     return NULL;
@@ -120,6 +119,7 @@ static bool close_in_turn(struct sandbox *sandbox, struct admission_hooks *hooks
     if (!atomic_exchange(&sandbox->is_closed, true) && !sandbox->is_snapshot)
         sandbox->group->open_sandboxes--;
     sandbox->why_gone = "has been closed";
+    expiry_stop(&sandbox->expiry);
     sandbox_empty(sandbox);
     return true;
 }
@@ -129,9 +129,11 @@ static void answer_closing(const struct sandbox *sandbox, bool is_closed, struct
 {
     if (is_closed && sandbox->was_not_seen_to_go)
         fail(error, ERROR_TEARDOWN_FAILED, "the sandbox was killed, but was not seen to go");
+    else if (is_closed)
+        *error = sandbox->last_copy;
     sandbox_answer(sandbox, error, envelope);
     if (is_closed)
-        envelope->outcome.teardown = error->type ? TEARDOWN_FAILED : TEARDOWN_VERIFIED;
+        envelope->outcome.teardown = sandbox->was_not_seen_to_go ? TEARDOWN_FAILED : TEARDOWN_VERIFIED;
 }
 
 void sandbox_close(struct sandbox *sandbox, struct envelope *envelope)
@@ -165,5 +167,6 @@ void sandbox_free(struct sandbox *sandbox)
         frame_put_number(&contents->pod->dropped, contents->copy);
         contents->pod->members--;
     }
+    expiry_stop(&sandbox->expiry);
     sandbox_release(sandbox);
 }

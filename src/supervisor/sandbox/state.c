@@ -2,6 +2,7 @@
 
 #include "base/thread.h"
 #include "supervisor/job.h"
+#include "supervisor/sandbox/copy_back.h"
 
 struct sandbox *sandbox_make(struct sandbox_group *group)
 {
@@ -40,6 +41,8 @@ void sandbox_release(struct sandbox *sandbox)
 void sandbox_leave_pod(struct sandbox *sandbox)
 {
     struct contents *contents = &sandbox->contents;
+    if (contents->is_in_pod)
+        sandbox_copy_back_last(sandbox);
     if (contents->is_in_pod && !pod_leave(contents->pod, contents->copy))
         sandbox->was_not_seen_to_go = true;
     contents->is_in_pod = false;

@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "supervisor/sandbox/expiry.h"
 #include "supervisor/sandbox/pod.h"
 #include "supervisor/sandbox/sandbox.h"
 
@@ -46,6 +47,8 @@ struct sandbox {
     struct contents contents;
     struct broker_session session;
     bool is_snapshot;
+    struct expiry expiry;
+    struct error last_copy; /* see sandbox_copy_back_last() */
 
     atomic_uint_fast64_t last_operation; /* its number */
     atomic_size_t users;                 /* it is not idle while it has any */

@@ -14,7 +14,12 @@ UNWANTED = re.compile(
 )
 MERGED = ["bin", "sbin", "lib", "lib64"]
 # What the packages' own scripts would have made.
-LINKS = {"usr/bin/awk": "mawk", "usr/bin/python": "python3", "usr/bin/which": "which.debianutils"}
+LINKS = {
+    "usr/bin/awk": "mawk",
+    "usr/bin/pager": "less",
+    "usr/bin/python": "python3",
+    "usr/bin/which": "which.debianutils",
+}
 OWN = ["cloche-nursery", "python", "deno"]
 DISK_UUID = "636c6f63-6865-4000-8000-000000000001"
 
