@@ -167,6 +167,22 @@ TEST(a_machine_that_never_answers_a_close_runs_out_of_numbers)
     assert_int_equal(errno, EMFILE);
 }
 
+TEST(data_beyond_the_credit_is_refused)
+{
+    SCOPED_BUFFER struct buffer frame = {0};
+    SCOPED_FD int unread = multiplexer_open(&host, &(struct stream_header){STREAM_FILE}, 0);
+    static const char data[PIECE];
+    size_t mark = frame_begin(&frame, FRAME_MUX_DATA);
+    frame_put_number(&frame, 0);
+    buffer_append(&frame, (struct slice){data, sizeof data});
+    frame_end(&frame, mark);
+    size_t sent = 0;
+    for (; sent < 4 * MULTIPLEXER_CREDIT && multiplexer_serve(&host); sent += PIECE)
+        assert_int_equal(write(machine.trunk, frame.data, frame.length), frame.length);
+    assert_int_equal(errno, EPROTO);
+    assert_in_range(sent, MULTIPLEXER_CREDIT, 2 * MULTIPLEXER_CREDIT);
+}
+
 /* The machine uses its processor flat out. */
 static void burn(struct cpu_budget *budget, uint64_t seconds)
 {
@@ -229,6 +245,7 @@ int main(void)
         JOINED(credit_is_renewed_however_the_bytes_are_cut),
         JOINED(a_stream_that_is_refused_ends_and_gives_back_its_number),
         JOINED(a_machine_that_never_answers_a_close_runs_out_of_numbers),
+        JOINED(data_beyond_the_credit_is_refused),
         cmocka_unit_test(a_frozen_machine_has_only_its_upkeep_whatever_was_granted_before),
         cmocka_unit_test(an_awake_machine_is_told_before_it_is_killed),
         cmocka_unit_test(a_call_pays_for_a_busy_neighbour_only_once_every_budget_is_spent),
