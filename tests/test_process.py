@@ -270,10 +270,10 @@ for _ in range(4): os.fork() or os._exit(sum(range(10**7)) * 0)
         "m = mmap.mmap(-1, 200 << 20)\nfor _ in range(200): m.write(bytes(1 << 20)); m.madvise(mmap.MADV_DONTNEED)",
     ],
 )
-def test_memory_that_nothing_maps_is_counted_or_refused(code):
+def test_memory_that_nothing_maps_is_counted(code):
     envelope = run(f"import mmap, os, time\n{code}\ntime.sleep(20)", ram="32MB")
     has_cgroup = "cgroup" in envelope["execution"]["isolation"]
-    assert envelope["error"]["error_type"] == ("memory_limit" if has_cgroup else "task_error")
+    assert envelope["error"]["error_type"] == "memory_limit"
     assert envelope["execution"]["limits"]["cpu"] == ("exact" if has_cgroup else "sampled")
 
 

@@ -113,7 +113,7 @@ def _leave_mounts() -> None:
     for descriptor in descriptors:
         try:
             target = os.readlink(f"/proc/self/fd/{descriptor}")
-            is_file = target.startswith("/") and not target.startswith("/memfd:")
+            is_file = target.startswith("/") and not target.startswith(("/memfd:", "/dev/.cloche/"))
             is_file = is_file and not stat.S_ISCHR(os.fstat(descriptor).st_mode)
             if is_file and _mount_of(descriptor) not in lasting and (descriptor > 2 or _is_replaced(descriptor)):
                 os.dup2(nothing, descriptor, inheritable=False)

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -65,9 +67,14 @@ bool system_files_add(int root)
     return done;
 }
 
-bool usage_open(struct usage *usage)
+bool usage_open(struct usage *usage, bool has_cgroup)
 {
-    if (mount("usage", USAGE_FOLDER, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=555,size=256k,nr_inodes=4") != 0)
+    /* Shared memory has no bound here: like any other, it is kept to `ram` by samples. */
+    const char *options = has_cgroup ? "mode=555,size=256k,nr_inodes=4" : "mode=555,size=1024g,nr_inodes=1m";
+    usage->memory = -1;
+    if (mount("usage", USAGE_FOLDER, "tmpfs", MS_NOSUID | MS_NODEV, options) != 0 ||
+        (!has_cgroup &&
+         (mkdir(MEMORY_FOLDER, 0700) != 0 || (usage->memory = open(MEMORY_FOLDER, O_PATH | O_CLOEXEC)) < 0)))
         return false;
     SCOPED_FD int folder = open(USAGE_FOLDER, O_PATH | O_CLOEXEC);
     for (size_t i = 0; i < USAGE_FILE_COUNT; i++)
@@ -75,6 +82,14 @@ bool usage_open(struct usage *usage)
             return false;
     usage->processors = count_processors();
     return true;
+}
+
+uint64_t usage_shared_memory(const struct usage *usage)
+{
+    struct statfs space;
+    if (!usage->processors || usage->memory < 0 || fstatfs(usage->memory, &space) != 0)
+        return 0;
+    return (space.f_blocks - space.f_bfree) * (uint64_t)space.f_bsize + (space.f_files - space.f_ffree) * INODE_CHARGE;
 }
 
 static void write_meminfo(struct buffer *out, uint64_t ram, uint64_t memory)

@@ -6,6 +6,9 @@
 
 #include "base/scope.h"
 
+/* About what the kernel spends on a file, so that empty ones are bounded too. */
+#define INODE_CHARGE KILOBYTE
+
 enum usage_file {
     USAGE_MEMINFO,
     USAGE_STAT,
@@ -16,6 +19,7 @@ enum usage_file {
 /* The files that change. */
 struct usage {
     int files[USAGE_FILE_COUNT];
+    int memory;          /* the folder that shared memory is kept in, or -1 if a cgroup counts that */
     unsigned processors; /* 0 in a sandbox that has no such files */
     uint64_t busy;       /* in hundredths of a second; neither ever goes back */
     uint64_t idle;
@@ -25,7 +29,10 @@ struct usage {
 MUST_CHECK bool system_files_add(int root);
 
 /* In a sandbox's own mount namespace. The files are empty until the first update. */
-MUST_CHECK bool usage_open(struct usage *usage);
+MUST_CHECK bool usage_open(struct usage *usage, bool has_cgroup);
+
+/* What that folder holds, whether or not any process maps it. */
+uint64_t usage_shared_memory(const struct usage *usage);
 
 /* `cpu` is the time used over the sandbox's life. */
 void usage_update(struct usage *usage, uint64_t ram, uint64_t memory, uint64_t cpu);

@@ -258,6 +258,7 @@ bool limits_check_disk(struct init *init)
 
 void limits_sample(struct init *init)
 {
+    init->meter.shared = usage_shared_memory(&init->space.usage);
     struct load load = meter_load(&init->meter);
     init->next_sample = clock_now() + BUSY_TICK;
     if (init_is_live(init) && !init->meter.is_alone) {

@@ -245,8 +245,9 @@ static pid_t read_status(const struct meter *meter, pid_t process, struct page *
     return 0;
 }
 
-/* With `in_shares`, a page that forks have in common counts once, which is dearer to find out. */
-static uint64_t memory_of(const struct meter *meter, pid_t process, bool in_shares)
+/* With `in_shares`, a page that forks have in common counts once, which is dearer to find out. The part
+ * that is shared memory is also added to `mapped`. */
+static uint64_t memory_of(const struct meter *meter, pid_t process, bool in_shares, uint64_t *mapped)
 {
     struct page status;
     struct page shares;
@@ -255,16 +256,21 @@ static uint64_t memory_of(const struct meter *meter, pid_t process, bool in_shar
     if (!thread || (in_shares && syscall(SYS_kcmp, thread, (pid_t)value(&status, "\nPPid:"), KCMP_VM, 0, 0) == 0))
         return 0;
     uint64_t others = value(&status, "\nVmPTE:") + value(&status, "\nVmSwap:");
-    if (in_shares && read_of(meter, thread, "smaps_rollup", &shares) && strstr(shares.text, "\nPss_Anon:"))
-        return (others + value(&shares, "\nPss_Anon:") + value(&shares, "\nPss_Shmem:")) * KILOBYTE;
-    return (others + value(&status, "\nRssAnon:") + value(&status, "\nRssShmem:")) * KILOBYTE;
+    bool has_shares =
+        in_shares && read_of(meter, thread, "smaps_rollup", &shares) && strstr(shares.text, "\nPss_Anon:");
+    uint64_t shared = has_shares ? value(&shares, "\nPss_Shmem:") : value(&status, "\nRssShmem:");
+    *mapped += shared * KILOBYTE;
+    return (others + shared + (has_shares ? value(&shares, "\nPss_Anon:") : value(&status, "\nRssAnon:"))) * KILOBYTE;
 }
 
 uint64_t meter_memory_of(const struct meter *meter, pid_t process)
 {
-    uint64_t share = memory_of(meter, process, true);
+    uint64_t ignored = 0;
+    uint64_t share = memory_of(meter, process, true, &ignored);
     /* An interpreter's share is small where the template has the same pages, and its whole is not. */
-    return process == meter->guest ? smaller(share, beyond(memory_of(meter, process, false), meter->anonymous)) : share;
+    return process == meter->guest
+               ? smaller(share, beyond(memory_of(meter, process, false, &ignored), meter->anonymous))
+               : share;
 }
 
 char meter_state_of(const struct meter *meter, pid_t process)
@@ -296,11 +302,11 @@ bool meter_is_parked(const struct meter *meter, pid_t process)
 }
 
 /* Of the copy that is running, or roughly of those that are parked. */
-static uint64_t memory_by_proc(const struct meter *meter, bool of_parked)
+static uint64_t memory_by_proc(const struct meter *meter, bool of_parked, uint64_t *mapped)
 {
     SCOPED_LISTING DIR *processes = list_processes(meter);
     if (!processes)
-        return memory_of(meter, meter->guest, false);
+        return memory_of(meter, meter->guest, false, mapped);
     size_t count = 0;
     for (pid_t process = 0; (process = listing_next_number(processes));)
         count += process != 1 && process != meter->helper && !meter_is_parked(meter, process);
@@ -308,7 +314,7 @@ static uint64_t memory_by_proc(const struct meter *meter, bool of_parked)
     rewinddir(processes);
     for (pid_t process = 0; (process = listing_next_number(processes));)
         if (process != 1 && process != meter->helper && meter_is_parked(meter, process) == of_parked)
-            total += memory_of(meter, process, count > 1 && !of_parked);
+            total += memory_of(meter, process, count > 1 && !of_parked, mapped);
     return total;
 }
 
@@ -327,11 +333,14 @@ static uint64_t memory_in_use(const struct meter *meter)
     uint64_t whole = has_cgroup ? beyond(memory_by_cgroup(meter), meter->charged) : 0;
     if (has_cgroup && !meter->parked_ram)
         return whole;
-    uint64_t own = beyond(memory_by_proc(meter, false) + (has_cgroup ? 0 : memory_of_sockets(meter)), meter->anonymous);
+    uint64_t mapped = 0;
+    uint64_t own =
+        beyond(memory_by_proc(meter, false, &mapped) + (has_cgroup ? 0 : memory_of_sockets(meter)), meter->anonymous);
     if (!meter->parked_ram)
-        return own;
-    whole = has_cgroup ? whole : own + beyond(memory_by_proc(meter, true), meter->anonymous * (meter->copy_count - 1));
-    return larger(own, beyond(whole, meter->parked_ram));
+        return own + beyond(meter->shared, mapped);
+    whole = has_cgroup ? whole
+                       : own + beyond(memory_by_proc(meter, true, &mapped), meter->anonymous * (meter->copy_count - 1));
+    return larger(own, beyond(whole + beyond(meter->shared, mapped), meter->parked_ram));
 }
 
 struct load meter_load(struct meter *meter)

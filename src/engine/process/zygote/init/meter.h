@@ -20,6 +20,7 @@ struct meter {
     struct slice parked; /* the ids of processes that belong to other copies */
     uint64_t parked_ram; /* the sum of their limits */
     size_t copy_count;
+    uint64_t shared; /* memory that is kept in files because there is no cgroup; it need not be mapped */
 
     clockid_t clock;
     int status; /* the guest's, in /proc */

@@ -21,8 +21,6 @@
 
 #define USUAL_DISK (256 * MEGABYTE)
 #define SCRATCH_FLAGS (MS_NOSUID | MS_NODEV)
-/* About what the kernel spends on a file, so that empty ones are bounded too. */
-#define INODE_CHARGE KILOBYTE
 #define OWN_INODES 64
 /* All sandboxes share the kernel's 3,072 terminals. It keeps 1,024 more for the host alone. */
 #define TERMINAL_OPTIONS "newinstance,ptmxmode=0666,mode=0620,max=32"
@@ -185,6 +183,9 @@ static bool allow_paths(const struct space *space, const struct path_rules *rule
     bool done = path_rules_allow(rules, AT_FDCWD, "/", PATH_READ, error) &&
                 path_rules_allow(rules, AT_FDCWD, "/dev/pts", PATH_DEVICE, error) &&
                 root_allow_devices(rules, true, error);
+    /* A file with no name needs no right to be made, so nothing there can outlast the processes. */
+    if (done && space->usage.memory >= 0)
+        done = path_rules_allow(rules, space->usage.memory, NULL, PATH_DEVICE, error);
     for (size_t i = 0; done && i < COUNT_OF(places); i++) {
         bool holds_writable = false;
         EACH_MOUNT (space)
@@ -227,7 +228,7 @@ static bool open_in_namespaces(struct space *space, struct fork_request *request
     if ((space->proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 || !mount_scratch(space))
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot make the sandbox's scratch space");
     if (mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, TERMINAL_OPTIONS) != 0 ||
-        !usage_open(&space->usage))
+        !usage_open(&space->usage, space->order->cgroup_version))
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot make the sandbox's /dev");
     request->filters = space->order->mount_count ? FILTER_MOUNTS : 0;
     return attach_first(space, error) && allow_paths(space, rules, error);
