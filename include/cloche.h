@@ -161,6 +161,9 @@ CLOCHE_ANSWER cloche_sandbox_snapshot(cloche_sandbox *sandbox, const cloche_cont
 CLOCHE_ANSWER cloche_sandbox_restore(cloche_sandbox *sandbox, const cloche_snapshot *snapshot,
                                      const cloche_control *control);
 
+/* Gives the sandbox a new interpreter, as after its state was lost. Files and spawned processes stay. Not on wasm. */
+CLOCHE_ANSWER cloche_sandbox_restart(cloche_sandbox *sandbox, const cloche_control *control);
+
 /* Waits for a call in progress, and ends the sandbox. It succeeds if that was seen to go, now or before. */
 CLOCHE_ANSWER cloche_sandbox_close(cloche_sandbox *sandbox);
 

@@ -11,7 +11,7 @@
     X(envelope_json) X(envelope_error_type) X(envelope_data) X(envelope_free) \
     X(sandbox_open) X(sandbox_id) X(sandbox_run) X(sandbox_exec) X(sandbox_write_file) X(sandbox_read_file) \
     X(sandbox_list_files) X(sandbox_fork) X(sandbox_snapshot) X(sandbox_restore) X(sandbox_close) X(sandbox_free) \
-    X(snapshot_free)
+    X(snapshot_free) X(sandbox_restart)
 /* clang-format on */
 
 struct library {
@@ -32,6 +32,7 @@ enum operation {
     FORK,
     SNAPSHOT,
     RESTORE,
+    RESTART,
     CLOSE,
     FREE
 };
@@ -73,6 +74,8 @@ static inline cloche_envelope *library_perform(const struct library *library, en
         return library->sandbox_snapshot(on->sandbox, control, on->new_snapshot);
     case RESTORE:
         return library->sandbox_restore(on->sandbox, on->snapshot, control);
+    case RESTART:
+        return library->sandbox_restart(on->sandbox, control);
     case CLOSE:
         return library->sandbox_close(on->sandbox);
     case FREE:

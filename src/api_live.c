@@ -101,6 +101,13 @@ cloche_envelope *cloche_sandbox_restore(cloche_sandbox *sandbox, const cloche_sn
     return api_answer(&envelope);
 }
 
+cloche_envelope *cloche_sandbox_restart(cloche_sandbox *sandbox, const cloche_control *control)
+{
+    struct envelope envelope;
+    sandbox_restart((struct sandbox *)sandbox, api_options(control), &envelope);
+    return api_answer(&envelope);
+}
+
 cloche_envelope *cloche_sandbox_close(cloche_sandbox *sandbox)
 {
     struct envelope envelope;

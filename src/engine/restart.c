@@ -8,10 +8,6 @@ bool engine_restart(const struct engine *engine, struct container *container, ui
     struct control_call call = {&(struct control){CONTROL_RESTART, copy}, KILOBYTE, &reason};
     if (!engine_request(engine, container, &call, error))
         return false;
-    if (call.status == ENOTSUP) {
-        fail(error, ERROR_UNAVAILABLE, "without namespaces, a sandbox cannot be given a new interpreter");
-        return with_hint(error, "open another sandbox; cloche doctor says how to get namespaces");
-    }
     if (!call.status)
         return true;
     struct slice text = slice_first(buffer_slice(&reason), 300);

@@ -39,6 +39,7 @@ static const struct route {
     {"POST", "/v1/sandboxes/{id}/exec", LARGE, serve_exec, ACCESS_SANDBOX},
     {"POST", "/v1/sandboxes/{id}/snapshot", SMALL, serve_snapshot, ACCESS_SANDBOX},
     {"POST", "/v1/sandboxes/{id}/restore", SMALL, serve_restore, ACCESS_SANDBOX},
+    {"POST", "/v1/sandboxes/{id}/restart", SMALL, serve_restart, ACCESS_SANDBOX},
     {"POST", "/v1/sandboxes/{id}/fork", SMALL, serve_fork, ACCESS_SANDBOX},
     {"GET", "/v1/sandboxes/{id}/files/{path}", NO_BODY, serve_read, ACCESS_SANDBOX},
     {"PUT", "/v1/sandboxes/{id}/files/{path}", MAX_FILES_SIZE, serve_write, ACCESS_SANDBOX},

@@ -172,7 +172,8 @@ static bool check_empty(const struct exchange *exchange, struct error *error)
         json_parse(exchange->body.length ? exchange->body : slice_of("{}"), "the body", error);
     yyjson_val *root = yyjson_doc_get_root(body);
     return body && ((yyjson_is_obj(root) && yyjson_obj_size(root) == 0) ||
-                    fail(error, ERROR_INVALID_REQUEST, "a snapshot or a fork takes no settings: send no body, or {}"));
+                    fail(error, ERROR_INVALID_REQUEST,
+                         "a snapshot, a fork or a restart takes no settings: send no body, or {}"));
 }
 
 static bool copy(struct exchange *exchange, bool as_snapshot, struct error *error)
@@ -216,6 +217,18 @@ bool serve_forget(struct exchange *exchange, struct error *error)
         return false;
     registry_discard(snapshot, &user);
     return exchange_answer(exchange, HTTP_STATUS_NO_CONTENT, NULL, (struct slice){0});
+}
+
+bool serve_restart(struct exchange *exchange, struct error *error)
+{
+    struct work work;
+    if (!check_empty(exchange, error))
+        return false;
+    SCOPED_ENVELOPE struct envelope envelope;
+    work_prepare_call(&work, exchange, exchange->entry);
+    sandbox_restart(exchange->entry->sandbox, &work.options, &envelope);
+    work_end(&work);
+    return envelope.outcome.failure.type ? fail_as(&envelope, error) : exchange_answer_envelope(exchange, &envelope);
 }
 
 bool serve_restore(struct exchange *exchange, struct error *error)

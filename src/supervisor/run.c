@@ -154,6 +154,7 @@ static bool complete(struct run *run, struct error *error)
     if (sandbox) {
         spec->launch.idle_timeout = add_saturating(sandbox->group->spec.request.idle_timeout, IDLE_GRACE);
         spec->launch.copy = sandbox->contents.copy;
+        spec->launch.is_own = run->options->is_own;
         spec->launch.state = spec->saved;
     }
     return true;

@@ -149,6 +149,8 @@ static void write_job(struct buffer *job, const struct spec *spec, bool runs_pro
         buffer_append_text(job, ",\"has_packages\":true");
     if (spec->recipe.is_live)
         buffer_append_text(job, ",\"live\":true");
+    if (spec->launch.background)
+        buffer_append_text(job, ",\"background\":true");
     if (spec->request.pure)
         buffer_append_text(job, ",\"pure\":true");
     if (spec->request.allowed_imports) {
@@ -261,6 +263,8 @@ bool spec_complete(struct spec *spec, bool runs_processes, struct error *error)
         .seeded = request->seeded,
         .seed = request->seed,
         .returns = request->pure || request->tests || spec->recipe.is_live ? RETURNS_OUTPUT : RETURNS_CHANGES,
+        .background = request->background && spec->recipe.is_live && runs_processes,
+        .total_cpu = request->limits.total_cpu,
         .standard_input = buffer_slice(&request->standard_input),
         .files = list_files(spec),
         .mounts = buffer_slice(&spec->mount_paths),

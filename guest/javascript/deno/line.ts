@@ -14,19 +14,38 @@ export interface Line {
 
 let listener: object | undefined;
 let isWaiting = false;
+/** Set between the calls of a sandbox that has `background`, whose next job comes among the replies. */
+let onJob: ((payload: Uint8Array) => void) | undefined;
+let reply: Uint8Array | undefined;
 
-/** Hands over replies as they come. Only while a call is open does this keep the event loop going. */
+const isExpecting = (): boolean => hasCallsPending() || onJob !== undefined;
+
+function readOne(): void {
+  const { type, payload } = readFrame();
+  const take = type === Number(Frame.Run) ? onJob : undefined;
+  if (!take) reply = payload;
+  else {
+    onJob = undefined;
+    // Code may be waiting here for a reply.
+    setImmediate(take, payload);
+  }
+}
+
+/** Hands over replies as they come. Only while a frame is expected does this keep the event loop going. */
 async function listen(): Promise<void> {
   const self = (listener = {});
   try {
     // The caller may be about to wait for the reply itself.
     await Promise.resolve();
-    while (listener === self && hasCallsPending()) {
+    while (listener === self && isExpecting()) {
       isWaiting = true;
       await waitForFrame();
       if (listener !== self) return;
       isWaiting = false;
-      while (hasCallsPending() && hasFrame()) takeReply();
+      while (isExpecting() && hasFrame()) {
+        readOne();
+        if (reply) takeReply();
+      }
     }
   } finally {
     if (listener === self) listener = undefined;
@@ -35,7 +54,7 @@ async function listen(): Promise<void> {
 
 /** For after a call has ended otherwise than by `listen`. */
 export function checkCalls(): void {
-  if (isWaiting && !hasCallsPending()) stopWaiting();
+  if (isWaiting && !isExpecting()) stopWaiting();
 }
 
 /** For when code has been halted, which may have taken the listener with it. The next call starts another. */
@@ -43,6 +62,18 @@ export function stopListening(): void {
   if (isWaiting) stopWaiting();
   listener = undefined;
   isWaiting = false;
+}
+
+/** Lets the event loop run until the next job comes. */
+export function awaitJob(take: (payload: Uint8Array) => void): void {
+  onJob = take;
+  if (!listener) void listen();
+}
+
+/** For when code has been halted between calls. */
+export function listenAgain(): void {
+  stopListening();
+  void listen();
 }
 
 export const liveLine: Line = {
@@ -53,7 +84,9 @@ export const liveLine: Line = {
     if (!listener) void listen();
   },
   receive() {
-    const { payload } = readFrame();
+    while (!reply) readOne();
+    const payload = reply;
+    reply = undefined;
     recordReply(payload);
     if (isWaiting) queueMicrotask(checkCalls);
     return splitFields(payload);

@@ -10,7 +10,7 @@ import { halt } from "./halt";
 import { host } from "./host";
 import { heedInterrupts, listenForInterrupts, shutOutInterrupts, watchForSpinning } from "./interrupts";
 import { dropLeftovers, markLeftovers, runDry, stopLeftovers, trackLeftovers } from "./leftovers";
-import { line, liveLine } from "./line";
+import { awaitJob, line, listenAgain, liveLine } from "./line";
 import { isCaught, settle, watchers } from "./loop";
 import { announceExit, type Request, requestIn, setVariables } from "./process";
 import { freshSeed, reseed, seedCrypto } from "./random";
@@ -25,13 +25,23 @@ const LEAST_PROCESSES_TO_WATCH = 16;
 let current: { hasCompiled: boolean } | undefined;
 let seed: string | undefined;
 let hadInput = true;
+/** The event loop then runs between calls, and a call does not wait for it to run dry. */
+let hasBackground = false;
+
+function takeJob(payload: Uint8Array): void {
+  heedInterrupts();
+  start(requestIn(payload));
+}
 
 function serveNext(): void {
+  if (hasBackground) {
+    line.current = liveLine;
+    return awaitJob(takeJob);
+  }
   let frame = readFrame();
   // A reply may come for a call that has ended.
   while (frame.type !== Number(Frame.Run)) frame = readFrame();
-  heedInterrupts();
-  start(requestIn(frame.payload));
+  takeJob(frame.payload);
 }
 
 function answer([type, payload]: Answer): void {
@@ -54,22 +64,37 @@ function abandon(given: Answer): void {
   setImmediate(shutOutInterrupts, () => void dropLeftovers().then(() => answer(given)));
 }
 
+function conclude(given: Answer): void {
+  current = undefined;
+  shutOutInterrupts(() => answer(given));
+}
+
 function fail(error: unknown): void {
   const call = current;
-  if (!call) return;
+  if (!call) return hasBackground ? console.error("Uncaught", error) : undefined;
   const claim = JSON.stringify(describe(error, callName(), call.hasCompiled));
   try {
     announceExit(1);
   } catch {
     // The first error is the one to report.
   }
-  abandon([Frame.Raised, claim]);
+  (hasBackground ? conclude : abandon)([Frame.Raised, claim]);
 }
 
 function exit(status?: number | string | null): never {
   if (status !== undefined) process.exitCode = status;
   announceExit(Number(process.exitCode ?? 0));
-  abandon(answerToExit(Number(process.exitCode ?? 0) & 0xff));
+  const given = answerToExit(Number(process.exitCode ?? 0) & 0xff);
+  if (!hasBackground) abandon(given);
+  else {
+    const hadCall = current !== undefined;
+    current = undefined;
+    // Not from a microtask, since halting empties their queue.
+    setImmediate(() => {
+      listenAgain();
+      if (hadCall) conclude(given);
+    });
+  }
   halt();
 }
 
@@ -125,8 +150,8 @@ async function runCode(request: Request): Promise<string> {
   const value: unknown = entry ? Reflect.apply(entry, undefined, enter(input, args)) : resultOf(main, completion);
   const result = isThenable(value) ? (await during(settle(value))).value : value;
   const status = (): number => Number(process.exitCode ?? 0);
-  await during(runDry());
-  if (process.emit("beforeExit", status())) await during(runDry());
+  await during(hasBackground ? new Promise((resolve) => setImmediate(resolve)) : runDry());
+  if (!hasBackground && process.emit("beforeExit", status())) await during(runDry());
   announceExit(status());
   if (status() & 0xff) exit();
   return encodeResult(result);
@@ -138,21 +163,17 @@ async function run(request: Request): Promise<string> {
   return command ? String(await runCommand(command, cwd, env)) : runCode(request);
 }
 
-function succeed(result: string): void {
-  current = undefined;
-  shutOutInterrupts(() => answer([Frame.Returned, result]));
-}
-
 function start(request: Request): void {
   const { command, ram = Infinity, max_processes = Infinity } = request.job;
   current = { hasCompiled: false };
   line.current = liveLine;
   if (!command && ram >= LEAST_RAM_TO_WATCH && max_processes >= LEAST_PROCESSES_TO_WATCH) watchForSpinning();
   markLeftovers();
-  queueMicrotask(() => void during(run(request)).then(succeed, fail));
+  queueMicrotask(() => void during(run(request)).then((result) => conclude([Frame.Returned, result]), fail));
 }
 
 export function serveLive(first: Request): void {
+  hasBackground = "background" in first.job;
   listenForInterrupts(() => abandon(INTERRUPTED));
   openScope();
   noteBaseVariables();

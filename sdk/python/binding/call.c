@@ -4,8 +4,9 @@
 /* How long closing waits for cancelled calls. Only a callback that does not return takes that long. */
 #define PATIENCE_MS 3000
 
-static const char *const operation_names[FREE] = {
-    "run", "open", "live_run", "exec", "write_file", "read_file", "list_files", "fork", "snapshot", "restore", "close"};
+static const char *const operation_names[FREE] = {"run",        "open",      "live_run",   "exec",
+                                                  "write_file", "read_file", "list_files", "fork",
+                                                  "snapshot",   "restore",   "restart",    "close"};
 
 struct order {
     enum operation operation;

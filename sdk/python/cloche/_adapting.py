@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # supervisor that has lost its owner ends only by being idle.
 EMBEDDED_IDLE_TIMEOUT = "24h"
 STATE_LOST = "The sandbox has ended, and its variables and scratch files are lost. The next call starts a new one."
+RESTARTED = "The interpreter has been restarted: its variables and imports are lost, but the files are still there."
 
 
 @contextlib.contextmanager
@@ -48,7 +49,7 @@ def add_line(text: str, line: str) -> str:
 
 
 class Renewable:
-    """A live sandbox that is replaced once it is lost, since an agent goes on after its code has broken one."""
+    """A live sandbox that is restarted or replaced once it is lost, since an agent goes on after its code has broken one."""
 
     def __init__(self, client: Client | None, settings: Mapping[str, Any]) -> None:
         self.client, self.settings = client, dict(settings)
@@ -57,6 +58,7 @@ class Renewable:
         self.box: Sandbox | None = None
         self.lock = threading.Lock()
         self.is_closed = False
+        self.restarts = 0
 
     def get(self) -> Sandbox:
         with self.lock:
@@ -66,18 +68,26 @@ class Renewable:
                 self.box = self.client.Sandbox(**self.settings) if self.client else Sandbox(**self.settings)
             return self.box
 
-    def explain(self, box: Sandbox, envelope: Envelope) -> str:
-        """A failure, for a model to read. If it lost the sandbox, the next get() opens another."""
-        if not is_lost(envelope):
-            return _display.explain(envelope)
+    def renew(self, box: Sandbox) -> str:
+        """After the state was lost. Return what a model is to be told. Where no files are left, get() opens another."""
+        with contextlib.suppress(RunError):
+            box.restart()
+            self.restarts += 1
+            return RESTARTED
         with self.lock:
             if self.box is box:
                 self.box = None
         with contextlib.suppress(RunError):
             box.close()
+        return STATE_LOST
+
+    def explain(self, box: Sandbox, envelope: Envelope) -> str:
+        """A failure, for a model to read. If it lost the state, the sandbox is renewed."""
+        if not is_lost(envelope):
+            return _display.explain(envelope)
         if envelope.error and envelope.error.error_type == "sandbox_gone":
-            return f"Nothing was done. {STATE_LOST}"
-        return add_line(_display.explain(envelope), STATE_LOST)
+            return f"Nothing was done. {self.renew(box)}"
+        return add_line(_display.explain(envelope), self.renew(box))
 
     def end(self) -> None:
         """End the present sandbox, if there is one."""

@@ -134,6 +134,11 @@ class AsyncSandbox:
         live = await self._open()
         (await self._make(live.restoring(snapshot)))[0].check()
 
+    async def restart(self) -> None:
+        """Start a new interpreter, as after the state was lost. Files and spawned processes stay. Not on wasm."""
+        live = await self._open()
+        (await self._make(live.call("restart")))[0].check()
+
     async def fork(self) -> Self:
         """A live copy with its own memory and scratch files, and the same tools and grants."""
         live = await self._open()

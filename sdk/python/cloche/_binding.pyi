@@ -7,7 +7,18 @@ Handle = NewType("Handle", object)
 """Something of the library's, which is freed when it is dropped."""
 
 Operation: TypeAlias = Literal[
-    "run", "open", "live_run", "exec", "write_file", "read_file", "list_files", "fork", "snapshot", "restore", "close"
+    "run",
+    "open",
+    "live_run",
+    "exec",
+    "write_file",
+    "read_file",
+    "list_files",
+    "fork",
+    "snapshot",
+    "restore",
+    "restart",
+    "close",
 ]
 
 def load(path: bytes, /) -> None:

@@ -115,6 +115,8 @@ class Remote(Transport):
                     raise TypeError("the snapshot is of a sandbox in this process, and not of one on a supervisor")
                 body = _values.to_utf8(_values.write({"snapshot_id": operand.name}))
                 return Route("POST", f"{sandbox}/restore", read_envelope, body)
+            case "restart":
+                return Route("POST", f"{sandbox}/restart", read_envelope)
             case "close":
                 return Route("DELETE", sandbox, read_envelope)
 

@@ -104,6 +104,10 @@ class Sandbox:
         """Go back to a snapshot of this sandbox or of a copy, even after the state was lost."""
         self._live.restoring(snapshot).make()[0].check()
 
+    def restart(self) -> None:
+        """Start a new interpreter, as after the state was lost. Files and spawned processes stay. Not on wasm."""
+        self._live.call("restart").make()[0].check()
+
     def fork(self) -> Self:
         """A live copy with its own memory and scratch files, and the same tools and grants."""
         copy = object.__new__(type(self))

@@ -72,7 +72,7 @@ class ClocheSandbox(BaseSandbox):
 
     def _respond(self, box: Sandbox, envelope: Envelope) -> ExecuteResponse:
         output, status = envelope.stdout + envelope.stderr, _adapting.exit_status(envelope)
-        if status is None or _adapting.is_lost(envelope):
+        if status is None:
             output = _adapting.add_line(output, self._boxes.explain(box, envelope))
             status = _STOPPED if envelope.error and envelope.error.error_type in _LIMITS else _NOT_RUN
         return ExecuteResponse(output, status, truncated=envelope.truncated is not None)

@@ -92,7 +92,7 @@ class ClocheExecutor(PythonExecutor):
         self._max_logs = max_print_outputs_length
         self._tools: dict[str, Tool] = {}
         self._variables: dict[str, Any] = {}
-        self._prepared: Sandbox | None = None
+        self._prepared: tuple[Sandbox, int] | None = None
         # CodeAgent looks here for what a failed step printed.
         self.state = {"_print_outputs": ""}
 
@@ -125,14 +125,14 @@ class ClocheExecutor(PythonExecutor):
 
     def _prepare(self) -> Sandbox:
         box = self._boxes.get()
-        if self._prepared is not box:
+        if self._prepared != (box, self._boxes.restarts):
             # A table becomes a DataFrame only where pandas has been imported.
             if any(_tags.is_a(value, "pandas", "DataFrame", "Series") for value in self._variables.values()):
                 box.run("__import__('pandas'); None").check()
             variables = {name: guest.pack(value) for name, value in self._variables.items()}
             tools = {name: list(tool.inputs) for name, tool in self._tools.items()}
             box.run(_PREPARE, input={"variables": variables, "tools": tools}).check()
-            self._prepared = box
+            self._prepared = box, self._boxes.restarts
         return box
 
     def _result(self, box: Sandbox, envelope: Envelope) -> Any:

@@ -16,6 +16,7 @@ export enum Operation {
   Fork,
   Snapshot,
   Restore,
+  Restart,
   Close,
 }
 export enum EventKind {

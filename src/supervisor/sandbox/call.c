@@ -8,8 +8,9 @@
 #include "supervisor/sandbox/operation.h"
 #include "supervisor/sandbox/packages.h"
 
-static const char *const fixed[] = {"engine", "python",       "disk",         "max_processes", "allowed_files",
-                                    "seed",   "allow_weaker", "idle_timeout", "max_retries"};
+static const char *const fixed[] = {"engine",        "python",     "disk",         "max_processes",
+                                    "allowed_files", "seed",       "allow_weaker", "idle_timeout",
+                                    "max_retries",   "background", "total_cpu"};
 
 void call_begin(struct call *call, struct sandbox *sandbox, const struct run_options *options, bool has_code)
 {
@@ -107,6 +108,8 @@ bool call_own(struct sandbox *sandbox, const char *kind, const char *members, st
                (sandbox->contents.pod || call_make_pod(sandbox, error)) &&
                call_read(&call, slice_of("{\"timeout\":\"60s\",\"cpu\":\"60s\"}"), &envelope, error);
     call.spec.saved = saved;
+    if (sandbox->has_lost_interpreter)
+        variables_inherit(&call.spec.environment, buffer_slice(&sandbox->contents.variables));
     call.spec.request.limits.fuel = 0;
     /* An earlier call may have been given more than the settings' own. */
     call.spec.request.limits.ram = larger(call.spec.request.limits.ram, sandbox->contents.most_ram);
@@ -159,6 +162,22 @@ static void take_status(struct outcome *outcome)
         outcome_fail(outcome, &error);
 }
 
+/* Past the size of one environment, only the latest call's are kept. */
+static void keep_variables(struct call *call)
+{
+    struct buffer *kept = &call->sandbox->contents.variables;
+    struct buffer all = {0};
+    struct error ignored;
+    if (!call->run.engine->restart || call->spec.orders.cell || !request_asks(&call->spec.request, "env_variables"))
+        return;
+    buffer_append(&all, buffer_slice(&call->spec.environment));
+    variables_inherit(&all, buffer_slice(kept));
+    if (!variables_check_size(&all, &ignored))
+        buffer_truncate(&all, call->spec.environment.length);
+    buffer_free(kept);
+    *kept = all;
+}
+
 void sandbox_run(struct sandbox *sandbox, struct slice request, bool is_exec, const struct run_options *options,
                  struct envelope *envelope)
 {
@@ -177,6 +196,8 @@ void sandbox_run(struct sandbox *sandbox, struct slice request, bool is_exec, co
     if (ran)
         sandbox->contents.most_ram = larger(sandbox->contents.most_ram, call.spec.request.limits.ram);
     ran = ran && call_execute(&call, envelope, &error);
+    if (ran && !is_exec)
+        keep_variables(&call);
     if (ran && is_exec)
         take_status(&envelope->outcome);
     if (!sandbox->contents.pod->container)

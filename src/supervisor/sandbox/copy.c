@@ -63,10 +63,12 @@ static bool fill(struct sandbox *sandbox, struct sandbox *copy, int cancel, stru
     to->seed = (group->spec.request.seed + ++group->copies_made) * UINT64_C(0x9E3779B97F4A7C15);
     to->most_ram = from->most_ram;
     to->held = from->held;
+    to->late_packages = from->late_packages;
+    buffer_append(&to->variables, buffer_slice(&from->variables));
     buffer_append(&to->packages, buffer_slice(&from->packages));
     buffer_append(&to->set.folder, buffer_slice(&from->set.folder));
     buffer_append(&to->set.pack, buffer_slice(&from->set.pack));
-    if (to->packages.failed || to->set.folder.failed || to->set.pack.failed)
+    if (to->variables.failed || to->packages.failed || to->set.folder.failed || to->set.pack.failed)
         return fail_no_memory(error);
     return (group->engine->fork ? copy_by_forking : copy_by_saving)(sandbox, copy, cancel, error);
 }

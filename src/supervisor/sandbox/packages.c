@@ -42,6 +42,7 @@ static bool attach(struct sandbox *sandbox, struct sandbox *grown, int cancel, s
     if (!pod_check(pod, pod->engine->attach(pod->container, grown->contents.set.folder.data, path, error), error) ||
         !call_own(sandbox, "add_packages", buffer_text(&members), (struct slice){0}, cancel, error))
         return false;
+    sandbox->contents.late_packages = pod->last_number;
     struct contents old = sandbox->contents;
     sandbox->contents.packages = grown->contents.packages;
     sandbox->contents.set = grown->contents.set;

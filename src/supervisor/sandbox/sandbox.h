@@ -21,6 +21,9 @@ struct sandbox *sandbox_copy(struct sandbox *sandbox, bool as_snapshot, const st
 void sandbox_restore(struct sandbox *sandbox, struct sandbox *snapshot, const struct run_options *options,
                      struct envelope *envelope);
 
+/* Gives it a new interpreter, whether or not it has lost the old one. Its files and spawned processes stay. */
+void sandbox_restart(struct sandbox *sandbox, const struct run_options *options, struct envelope *envelope);
+
 /* Waits for the calls in progress, and ends everything in it. */
 void sandbox_close(struct sandbox *sandbox, struct envelope *envelope);
 

@@ -19,6 +19,7 @@ static void contents_free(struct contents *contents)
     pod_release(contents->pod);
     buffer_free(&contents->saved);
     buffer_free(&contents->packages);
+    buffer_free(&contents->variables);
     package_set_free(&contents->set);
 }
 

@@ -35,6 +35,8 @@ struct contents {
     struct buffer saved;
     struct buffer packages; /* the entries so far, as a JSON array */
     struct package_set set;
+    uint64_t late_packages;  /* the number, after LATE_PACKAGES, at which that set is shown; 0 if it is the first */
+    struct buffer variables; /* that runs have set, for a new interpreter */
     uint64_t seed;
     _Atomic uint64_t most_ram; /* that any call has been given */
     _Atomic uint64_t held;     /* memory and scratch files, when they were last measured */

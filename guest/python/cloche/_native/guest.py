@@ -128,7 +128,7 @@ def serve(preparations: list[Callable[[], object]], load_pages: Callable[[], obj
     script = _runner.Script(fields)
     details = script.details
     if "live" in details:
-        _lazy.load("cloche._native.live").serve(fields)
+        _lazy.load("cloche._native.live").serve(fields, "background" in details)
     seed = details["seed"].encode() if "seed" in details else b""
     if b"task" in script.source or "has_files" in details or "has_neighbours" in details or "has_packages" in details:
         link.record = record.Record(seed := seed or os.urandom(32))

@@ -51,6 +51,9 @@ class Line(_channel.Stream):
         self.waiting: dict[int, Deliver] = {}
         self.sleepers: list[_thread.LockType] = []
         self.watchers: dict[AbstractEventLoop, int] = {}
+        # With `background`, a live sandbox's next job comes among the replies.
+        self.jobs: list[list[bytes]] = []
+        self.on_job: Callable[[], object] | None = None
 
     def write(self, frames: bytes) -> None:
         if self.descriptor < 0:
@@ -60,6 +63,11 @@ class Line(_channel.Stream):
     def read(self) -> None:
         self.fill()
         while frame := _channel.take(self.received):
+            if frame[0] == _channel.RUN:
+                self.jobs.append(_channel.fields(frame[1]))
+                if on_job := self.on_job:
+                    on_job()
+                continue
             text, body = _channel.fields(frame[1])
             head = _values.decode(text)
             if deliver := self.waiting.pop(head.pop("id"), None):
@@ -78,7 +86,7 @@ class Line(_channel.Stream):
             except IndexError:
                 return
 
-    def wait_for(self, replies: list[Reply]) -> None:
+    def wait_for(self, replies: list[Any]) -> None:
         while not replies:
             if self.reading.acquire(False):
                 try:
@@ -105,14 +113,29 @@ class Line(_channel.Stream):
             finally:
                 self.stop_reading()
 
+    def watch(self, loop: AbstractEventLoop) -> None:
+        self.watchers[loop] = self.watchers.get(loop, 0) + 1
+        if self.watchers[loop] == 1:
+            loop.add_reader(self.descriptor, self.read_if_ready)
+
+    def unwatch(self, loop: AbstractEventLoop) -> None:
+        self.watchers[loop] -= 1
+        if not self.watchers[loop]:
+            del self.watchers[loop]
+            if not loop.is_closed():
+                loop.remove_reader(self.descriptor)
+
+    def abandon_calls(self) -> None:
+        for number in list(self.waiting):
+            if deliver := self.waiting.pop(number, None):
+                deliver((dict(_channel.ABANDONED), b""))
+
     def suspend(self) -> bool:
         """Keep the other threads off the line, and fail the open calls. True if their replies may be on the way."""
         self.writing.acquire()
         had_calls = bool(self.waiting)
         if had_calls:
-            for number in list(self.waiting):
-                if deliver := self.waiting.pop(number, None):
-                    deliver((dict(_channel.ABANDONED), b""))
+            self.abandon_calls()
         self.reading.acquire()
         if had_calls:
             self.forget_received()
@@ -180,15 +203,9 @@ async def exchange_async(members: bytes, body: bytes, loop: AbstractEventLoop) -
 
     start(members, body, deliver)
     ours = line
-    ours.watchers[loop] = ours.watchers.get(loop, 0) + 1
-    if ours.watchers[loop] == 1:
-        loop.add_reader(ours.descriptor, ours.read_if_ready)
+    ours.watch(loop)
     try:
         reply: Reply = await future
         return reply
     finally:
-        ours.watchers[loop] -= 1
-        if not ours.watchers[loop]:
-            del ours.watchers[loop]
-            if not loop.is_closed():
-                loop.remove_reader(ours.descriptor)
+        ours.unwatch(loop)

@@ -64,7 +64,8 @@ def _finish_and_await_pause() -> None:
 
 
 class _Sandbox:
-    def __init__(self) -> None:
+    def __init__(self, has_background: bool) -> None:
+        self.background: Any = _lazy.load("cloche._native.background") if has_background else None
         # What a command gets, whatever the code does to its own.
         self.variables = dict(os.environ)
         self.output = [os.dup(1), os.dup(2)]
@@ -113,7 +114,8 @@ class _Sandbox:
 
     def run_code(self, call: _live.Call, stdin: int) -> bytes:
         call.stdin = _place_input(stdin)
-        link.line.resume()
+        if not self.background:
+            link.line.resume()
         ending = _runner.answer(call)
         if link.is_child or isinstance(ending, int):
             guest.conclude(call, ending, guest.join_threads)
@@ -121,7 +123,7 @@ class _Sandbox:
             _signal.alarm(0)  # or it would go off in the runner, or in a later call
         self.mend_descriptors()
         _live.wind_down(call, self.has_open_files)
-        self.may_get_replies = link.line.suspend()
+        self.may_get_replies = not self.background and link.line.suspend()
         return ending
 
     def run_command(self, details: dict[str, Any], stdin: int) -> bytes:
@@ -135,11 +137,13 @@ class _Sandbox:
         self.inheritance = _lazy.load("cloche._native.copying").fork()
         if not self.inheritance:
             return _NULL
+        if self.background:
+            self.background.become_copy()
         self.seed = self.seed and b"%b/%d" % (self.seed, self.copies)
         return None
 
     def answer(self, fields: list[bytes]) -> bytes | None:
-        call = _live.Call(fields)
+        call = (self.background or _live).Call(fields)
         details = call.details
         self.prepare(details)
         if "fork" in details:
@@ -158,11 +162,14 @@ class _Sandbox:
         except _runner.Refusal as refusal:
             ending = _runner.raised(refusal.claim)
         except OSError as error:
-            if not link.line.writing.locked():
+            if not self.background and not link.line.writing.locked():
                 raise
             message = f"the call cannot start: {_values.describe(error, str)}"
             ending = _runner.raised({"error_type": "task_error", "message": message, "hint": _hint_for(error)})
         if ending is None:
+            return
+        if self.background:
+            self.background.answer(ending)
             return
         link.line.write(ending)
         if self.may_get_replies:
@@ -178,12 +185,13 @@ def _hint_for(error: OSError) -> str:
     return "close the files that earlier calls have left open"
 
 
-def serve(fields: list[bytes]) -> NoReturn:
+def serve(fields: list[bytes], has_background: bool) -> NoReturn:
     _live.begin()
     link.main_thread = _thread.get_ident()
-    link.line.suspend()
-    sandbox = _Sandbox()
+    if not has_background:
+        link.line.suspend()
+    sandbox = _Sandbox(has_background)
     while True:
         sandbox.serve(fields)
-        fields = _channel.receive_run()
+        fields = sandbox.background.await_job() if has_background else _channel.receive_run()
         _interrupts.has_come = _interrupts.is_pending = False

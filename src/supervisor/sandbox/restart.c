@@ -1,0 +1,46 @@
+/* A new interpreter for a live sandbox, beside its files and its spawned processes. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "supervisor/sandbox/call.h"
+#include "supervisor/sandbox/operation.h"
+
+static bool check_pod(const struct pod *pod, struct error *error)
+{
+    if (!pod->engine->restart) {
+        fail(error, ERROR_UNAVAILABLE, "on the %s engine, a sandbox cannot be given a new interpreter",
+             pod->engine->name);
+        return with_hint(error, "restore a snapshot, open another sandbox, or use the process engine");
+    }
+    if (pod->hold.isolation & (ISOLATION_NAMESPACES | ISOLATION_VM))
+        return true;
+    fail(error, ERROR_UNAVAILABLE, "without namespaces, a sandbox cannot be given a new interpreter");
+    return with_hint(error, "open another sandbox; cloche doctor says how to get namespaces");
+}
+
+static bool restart(struct sandbox *sandbox, const struct run_options *options, struct error *error)
+{
+    SCOPED_OPERATION struct operation operation = {sandbox, ACCESS_RUNNER, .hooks = options->hooks};
+    if (!operation_await_turn(&operation, options->cancel, error) ||
+        (operation.pod && !check_pod(operation.pod, error)) || !operation_check(sandbox, false, error))
+        return false;
+    struct pod *pod = operation.pod;
+    const struct contents *contents = &sandbox->contents;
+    char members[80] = "";
+    if (contents->late_packages)
+        snprintf(members, sizeof members, ",\"new_packages\":\"" LATE_PACKAGES "%" PRIu64 "\"",
+                 contents->late_packages);
+    sandbox->has_lost_interpreter = true;
+    if (!pod_check(pod, pod->engine->restart(pod->container, contents->copy, error), error) ||
+        !call_own(sandbox, "restart", members, (struct slice){0}, options->cancel, error))
+        return false;
+    sandbox->has_lost_interpreter = false;
+    return true;
+}
+
+void sandbox_restart(struct sandbox *sandbox, const struct run_options *options, struct envelope *envelope)
+{
+    struct error error = {0};
+    bool done = restart(sandbox, options, &error);
+    sandbox_answer(sandbox, done ? &(struct error){0} : &error, envelope);
+}
