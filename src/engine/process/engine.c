@@ -339,6 +339,7 @@ const struct engine process_engine = {
     .name = "process",
     .runs_processes = true,
     .uses_host_python = true,
+    .passes_descriptors = true,
     .open = process_open,
     .close = process_close,
     .claim = process_claim,
