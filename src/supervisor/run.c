@@ -177,15 +177,20 @@ static bool begin_record(struct run *run, const struct envelope *envelope, struc
     return true;
 }
 
-bool run_execute(struct run *run, struct envelope *envelope, struct error *error)
+bool run_admit(struct run *run, struct envelope *envelope, struct error *error)
 {
-    struct spec *spec = run->spec;
     envelope->engine = run->engine->name;
     envelope->has_fuel = run->engine->counts_fuel;
     if (!check_planned(run, error) || !begin_record(run, envelope, error))
         return false;
     envelope->was_attempted = true;
-    if (!complete(run, error))
+    return complete(run, error);
+}
+
+bool run_execute(struct run *run, struct envelope *envelope, struct error *error)
+{
+    struct spec *spec = run->spec;
+    if (!run_admit(run, envelope, error))
         return false;
     /* Rust's imports have all been found by now, and its module would not stop short of the code. */
     if (run->broker.gathering && spec->source.language == LANGUAGE_RUST)

@@ -19,7 +19,10 @@ MUST_CHECK bool run_read(struct run *run, struct slice text, struct envelope *en
 MUST_CHECK bool run_provide_packages(struct run *run, yyjson_val *entries, struct package_set *set,
                                      struct error *error);
 
-/* With the engine chosen and the grants made: compiles, completes the plan, and runs it. False if nothing ran. */
+/* With the engine chosen and the grants made: begins its record, compiles, and completes the spec. */
+MUST_CHECK bool run_admit(struct run *run, struct envelope *envelope, struct error *error);
+
+/* The same, and then runs it. False if nothing ran. */
 MUST_CHECK bool run_execute(struct run *run, struct envelope *envelope, struct error *error);
 
 /* Puts in any error that kept it from running, scrubs the envelope, and logs it. */

@@ -5,6 +5,7 @@
 
 #include "supervisor/sandbox/expiry.h"
 #include "supervisor/sandbox/pod.h"
+#include "supervisor/sandbox/process_table.h"
 #include "supervisor/sandbox/sandbox.h"
 
 /* What a sandbox shares with its copies and snapshots: the settings and grants that it was opened with, which do not
@@ -23,7 +24,7 @@ struct sandbox_group {
     yyjson_doc *no_code;  /* laid over a request that has none of its own */
     struct mount_usage mount_usage;
 
-    pthread_mutex_t lock; /* guards the queue, each sandbox's `contents.pod`, and each pod's `dropped` */
+    pthread_mutex_t lock; /* guards the queue, each sandbox's `contents.pod` and packages, and each pod's `dropped` */
     TAILQ_HEAD(, operation) queue;
 };
 
@@ -48,6 +49,7 @@ struct sandbox {
     struct sandbox_group *group;
     struct contents contents;
     struct broker_session session;
+    struct process_table processes;
     bool is_snapshot;
     struct expiry expiry;
     struct error last_copy; /* see sandbox_copy_back_last() */
