@@ -6,7 +6,7 @@ import time
 import pytest
 
 import cloche
-from support import wait_until
+from support import descendants, is_gone, wait_until
 
 pytestmark = pytest.mark.engines("process")
 
@@ -151,3 +151,35 @@ def test_the_fields_are_fixed_when_a_sandbox_opens():
     assert "only for a live sandbox" in cloche.run("1", background=True).error.message
     with pytest.raises(cloche.RunError, match="between calls"):
         cloche.Sandbox(engine="wasm", background=True)
+
+
+def test_a_token_needs_a_grant_for_background_and_has_the_default_total_cpu(server):
+    plain = server.client()
+    for keys in {"background": True}, {"total_cpu": "11m"}:
+        assert plain.post("/v1/sandboxes", keys).refusal == (403, "denied")
+        assert plain.post("/v1/tokens", keys).refusal == (403, "denied")
+    granted = server.client('background = true\ntotal_cpu = "1h"')
+    assert granted.run("1")["success"]
+    granted.post("/v1/sandboxes", {"background": True, "total_cpu": "11m"}).expect(201)
+    child = granted.child(background=False, total_cpu="1m")
+    for keys in {"background": True}, {"total_cpu": "2m"}:
+        assert child.post("/v1/sandboxes", keys).refusal == (403, "denied")
+
+
+def test_a_run_after_the_interpreter_has_died_between_calls_says_why():
+    code = """import os, threading, time
+def leave():
+    while not os.path.exists('go'): time.sleep(0.01)
+    print('bye'); os._exit(7)
+threading.Thread(target=leave).start()"""
+    with cloche.Sandbox(engine="process", background=True) as box:
+        held = descendants(os.getpid())
+        box.run(code).check()
+        box.write_file("go", "")
+        wait_until(lambda: any(map(is_gone, held)))
+        answer = box.run("1")
+        assert (*outcome(answer), answer.stdout) == ("sandbox_gone", "lost", "bye\n")
+        assert "exited with status 7" in answer.error.message
+        box.restart()
+        box.run(TICKING["thread"]).check()
+        await_growth(box, "thread")

@@ -17,8 +17,8 @@ def outcome(envelope):
     return envelope.error and envelope.error.error_type, envelope.execution.state
 
 
-def test_a_child_that_exhausts_ram_is_killed_alone(each_user):
-    with cloche.Sandbox(engine="process", ram="64MB") as box:
+def test_a_child_that_exhausts_ram_is_killed_alone(each_user, supervisor):
+    with cloche.Client().Sandbox(engine="process", ram="64MB") as box:
         box.run("import subprocess; quiet = subprocess.Popen(['sleep', '600']); held = b'x' * 10**7").check()
         answer = box.run(f"subprocess.call(['python3', '-c', {HOG!r}]), quiet.poll()")
         assert (*outcome(answer), list(answer.result)) == (None, "kept", [-9, None])

@@ -537,6 +537,16 @@ def test_bad_entries_reach_no_installer(index, packages, complaint):
     assert not Path(os.environ["CLOCHE_HOME"], "packages").exists()
 
 
+def test_a_restarted_interpreter_has_the_packages_that_were_added(index):
+    for name in ("first", "second", "third"):
+        index.wheel(name)
+    with sdk.Sandbox(**PROCESS, packages=["first"]) as box:
+        for name in ("second", "third"):
+            box.run("1", packages=[name]).check()
+        box.restart()
+        assert box.run("import first, second, third; third.version").result == "1.0"
+
+
 @pytest.mark.parametrize("fields", [WASM, PROCESS], ids=["wasm", "process"])
 def test_a_later_call_adds_to_a_live_sandbox(index, fields):
     for name in ("first", "second"):

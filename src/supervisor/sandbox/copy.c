@@ -39,7 +39,7 @@ static bool copy_by_forking(struct sandbox *sandbox, struct sandbox *copy, int c
                                &(struct forking){sandbox, cancel}};
     if (!pod->engine->fork(pod->container, &order, error))
         /* If it was the runner's call that failed, the pod's other copies may be whole. */
-        return !sandbox->why_gone && pod_check(pod, false, error);
+        return !sandbox->why_gone && !sandbox->has_lost_interpreter && pod_check(pod, false, error);
     pod->members++;
     pod->references++;
     copy->contents.pod = pod;

@@ -95,13 +95,12 @@ def test_a_timeout_keeps_the_files(box):
     assert box.execute("cat a").output == "kept\n"
 
 
-def test_a_lost_sandbox_is_replaced():
+def test_a_command_that_exhausts_ram_leaves_the_files():
     with ClocheSandbox(ram="64MB") as box:
         done = box.execute("touch a; python3 -c 'import time; x = b\"x\" * 2**29; time.sleep(20)'")
         assert done.exit_code == 124
         assert "memory_limit" in done.output
-        assert "files are lost" in done.output
-        assert box.execute("ls; echo new").output == "new\n"
+        assert box.execute("ls").output == "a\n"
 
 
 def test_cancelling_stops_the_command():

@@ -95,14 +95,14 @@ def test_the_code_is_not_in_this_process(monkeypatch):
     assert seen == [None, False]
 
 
-def test_a_timeout_keeps_the_state_and_a_lost_sandbox_is_replaced():
+def test_a_timeout_keeps_the_state_and_a_lost_interpreter_is_restarted():
     steps = "x = 1\nwhile True: pass", "print(x); import os; os._exit(1)", "final_answer([add(given), 'x' in dir()])"
     with agent_of(*steps, tools=[add], cpu=1) as agent:
         assert agent.run("Go.", additional_args={"given": 1}) == [2, False]
     spun, ended, _ = steps_of(agent)
     assert spun.error.message.startswith("cpu_limit")
     assert ended.observations == "Execution logs:\n1\n"
-    assert "are lost" in ended.error.message
+    assert "are lost, but the files are still there" in ended.error.message
 
 
 def test_state_lasts_between_runs_until_cleanup():
