@@ -13,8 +13,9 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from consoling import by_link
 
-from authority import alter_ledger, approve, ask_json, pending, receipts, succeed
+from authority import alter_ledger, approve, ask_json, pending, receipts, statement_of, succeed
 from serving import Client
 from support import LIBEXEC, ROOT, cloche
 
@@ -113,6 +114,23 @@ def test_a_receipt():
     assert cloche("verify", SAMPLES / "receipt_v1.json", *flags, "other.json").returncode == 1
 
 
+def test_a_receipt_that_names_its_sandbox():
+    sample = SAMPLES / "receipt_v1_sandbox_id.json"
+    assert ask_json("verify", sample, "--key", SAMPLES / "receipt_v1_sandbox_id_key.json")["verified"]
+    predicate = statement_of(json.loads(sample.read_text()))["predicate"]
+    assert predicate["run_id"] != predicate["sandbox_id"] == predicate["operation"]["sandbox"]
+
+
+def test_the_console_verifies_receipts_with_and_without_a_sandbox(ledger, server):
+    Client(server, SHOPPER).run("1")
+    page = by_link(server)
+    shown = [page.read(f"/runs/{run['run_id']}")["receipt"] for run in page.read("/runs")["runs"]]
+    assert [(each["verified"], "sandbox_id" in each["statement"]["predicate"]) for each in shown] == [
+        (True, True),
+        *[(True, False)] * 3,
+    ]
+
+
 def replay_as_made_by(wasmtime, version=1):
     body = binascii.a2b_qp((SAMPLES / f"recording_v{version}.qp").read_bytes())[:-64]
     body = re.sub(rb'(?<="wasmtime":")\w{64}', wasmtime.encode(), body)
@@ -154,4 +172,11 @@ def test_a_policy():
     assert explained["limits"][0] == "20 s, with 5 s of CPU, 256 MB of memory and 64 MB of scratch space"
     assert [len(explained[kind]) for kind in ["reads", "writes", "reaches", "spends", "asks"]] == [5, 3, 7, 6, 3]
     recorded = re.findall("^policy.*: (.*)", (ROOT / "tests/surface/fields.txt").read_text(), re.MULTILINE)
-    assert set(" ".join(recorded).split()) - keys_in(tomllib.loads(policy.read_text())) == set()
+    sampled = {key for sample in SAMPLES.glob("policy*.toml") for key in keys_in(tomllib.loads(sample.read_text()))}
+    assert set(" ".join(recorded).split()) - sampled == set()
+
+
+def test_a_policy_for_live_sandboxes():
+    token = succeed("token", "create", "--policy", SAMPLES / "policy_live.toml").strip()
+    explained = ask_json("token", "explain", token)
+    assert (explained["reaches"][0].endswith("8000"), explained["budgets"][0].startswith("30 s of CPU")) == (True, True)

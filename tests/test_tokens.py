@@ -202,6 +202,18 @@ def test_explain_states_the_blast_radius(holder):
     assert "can spend nothing" in succeed("token", "explain", create_token())
 
 
+def test_explain_tells_a_calls_limits_from_a_sandboxs_budgets():
+    os.mkdir("out")
+    policy = 'allowed_hosts = ["example.com"]\nallowed_files = ["out:rw"]\nmax_requests = 7\ndisk = "9MB"\n'
+    token = create_token(f'{policy}total_cpu = "30s"\nbackground = true')
+    requests, space, cpu = ask_json("token", "explain", token)["budgets"]
+    assert (requests, space[:4]) == ("7 HTTP requests, with 16 MB sent and 256 MB received", "9 MB")
+    assert (cpu[:4], "leaves running" in cpu) == ("30 s", True)
+    assert "over its whole life, may use:\n  - 7 HTTP" in succeed("token", "explain", token)
+    (cpu,) = ask_json("token", "explain", create_token())["budgets"]
+    assert "leaves running" not in cpu
+
+
 def test_explain_names_a_database_by_its_whole_path():
     Path("shop.db").touch()
     for path in ("shop.db", "./shop.db", os.path.abspath("shop.db")):

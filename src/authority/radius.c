@@ -14,6 +14,7 @@ enum part {
     SPENDS,
     ASKS,
     LIMITS,
+    BUDGETS,
     PART_COUNT,
 };
 
@@ -23,7 +24,8 @@ static const char *const parts[PART_COUNT][3] = {
     {"reaches", "It can reach", "no host"},
     {"spends", "It can spend", "nothing"},
     {"asks", "A person must approve", "nothing"},
-    {"limits", "Each run is held to"},
+    {"limits", "Each run, and each call to a live sandbox, is held to"},
+    {"budgets", "Each run, and each live sandbox over its whole life, may use"},
 };
 
 /* Sentences, each ended by a NUL, since a path may have any other byte. */
@@ -167,6 +169,23 @@ static void describe_limits(struct radius *radius, const struct policy *policy)
         SAY(radius, ASKS, "every run, as a plan");
 }
 
+/* A copy of a sandbox starts with what is left of these, and a new sandbox with all of them. */
+static void describe_budgets(struct radius *radius, const struct policy *policy)
+{
+    const struct request *granted = &policy->granted;
+    const struct limits *limits = &granted->limits;
+    bool can_write = false;
+    for (size_t i = 0; i < granted->mounts.count; i++)
+        can_write |= granted->mounts.items[i].is_writable;
+    if (granted->hosts.count)
+        SAY(radius, BUDGETS, "%" PRIu64 " HTTP requests, with %s sent and %s received", limits->max_requests,
+            units_show_size(limits->max_sent).text, units_show_size(limits->max_received).text);
+    if (can_write)
+        SAY(radius, BUDGETS, "%s of space in the folders that it can write", units_show_size(limits->disk).text);
+    SAY(radius, BUDGETS, "%s of CPU between a live sandbox's calls, for the processes that it spawns%s",
+        units_show_duration(limits->total_cpu).text, granted->background ? " and all that a call leaves running" : "");
+}
+
 static void write_json(struct buffer *out, const struct radius *radius, const struct token *token, bool is_good)
 {
     buffer_format(out, "{\"token_id\":\"%s\",\"active\":%s,\"expires_at\":", token->id, is_good ? "true" : "false");
@@ -247,6 +266,7 @@ bool radius_write(struct ledger *ledger, const struct token *token, uint64_t day
     if (radius.spends)
         describe_wallet(&radius, &policy->wallet);
     describe_limits(&radius, policy);
+    describe_budgets(&radius, policy);
     (as_json ? write_json : write_words)(out, &radius, token, is_good);
     for (enum part part = 0; part < PART_COUNT; part++) {
         out->failed |= radius.said[part].failed;

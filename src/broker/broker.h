@@ -22,12 +22,19 @@ typedef void waiting_handler(void *context, const struct approval_request *appro
 
 /* What lasts as long as a live sandbox, or as a one-shot run with its tasks. It starts zeroed. */
 struct broker_session {
+    bool is_live;
     atomic_uint_fast64_t requests;
     atomic_uint_fast64_t sent;
     atomic_uint_fast64_t received;
     atomic_uint_fast64_t next_request_time;
     _Atomic(void *) connections; /* kept open between requests */
 };
+
+/* Who has spent a budget, for a message. */
+static inline const char *broker_spender(const struct broker_session *session)
+{
+    return session->is_live ? "the sandbox, over all its calls," : "the run";
+}
 
 /* What all the sandboxes of one run share, over all its attempts. Safe to use from many threads. */
 struct broker {

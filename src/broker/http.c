@@ -173,14 +173,15 @@ static bool take_turn(struct exchange *exchange, uint64_t size, const char *show
     struct broker *broker = exchange->call->broker;
     const struct limits *limits = &broker->request->limits;
     if (atomic_fetch_add(&broker->session->requests, 1) >= limits->max_requests) {
-        fail(error, ERROR_DENIED, "%s was refused: the run has made its limit of %" PRIu64 " requests", shown,
-             limits->max_requests);
+        atomic_fetch_sub(&broker->session->requests, 1);
+        fail(error, ERROR_DENIED, "%s was refused: %s has made its limit of %" PRIu64 " requests", shown,
+             broker_spender(broker->session), limits->max_requests);
         return with_hint(error, "raise the limit with --max-requests");
     }
     if (atomic_fetch_add(&broker->session->sent, size) + size > limits->max_sent) {
         atomic_fetch_sub(&broker->session->sent, size);
-        fail(error, ERROR_DENIED, "%s was refused: it would pass the run's limit of %s sent", shown,
-             units_show_size(limits->max_sent).text);
+        fail(error, ERROR_DENIED, "%s was refused: %s would pass its limit of %s sent", shown,
+             broker_spender(broker->session), units_show_size(limits->max_sent).text);
         return with_hint(error, "raise the limit with --max-sent");
     }
     uint64_t spacing = SECOND / limits->requests_per_second;

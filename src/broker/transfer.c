@@ -54,8 +54,8 @@ static bool count_received(struct exchange *exchange, size_t count)
     struct error *error = &exchange->call->error;
     uint64_t limit = broker->request->limits.max_received;
     if (atomic_fetch_add(&broker->session->received, count) + count > limit) {
-        fail(error, ERROR_DENIED, "the response from %s was refused: the run has received its limit of %s",
-             exchange->target.host, units_show_size(limit).text);
+        fail(error, ERROR_DENIED, "the response from %s was refused: %s has received its limit of %s",
+             exchange->target.host, broker_spender(broker->session), units_show_size(limit).text);
         return with_hint(error, "raise the limit with --max-received");
     }
     uint64_t most = MAX_VALUE_SIZE + (exchange->range.is_widened ? 2 * exchange->range.margin : 0);

@@ -196,7 +196,7 @@ export interface Radius {
   days: number;
   worst_loss: string;
   currency: string | null;
-  words: Record<"reads" | "writes" | "reaches" | "spends" | "asks" | "limits", string[]>;
+  words: Record<"reads" | "writes" | "reaches" | "spends" | "asks" | "limits" | "budgets", string[]>;
 }
 
 export interface TokenInFull extends Token {

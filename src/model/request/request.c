@@ -98,9 +98,13 @@ bool request_parse(struct request *request, struct slice text, struct request_la
     *request = (struct request){.limits = default_limits};
     if (text.length > MAX_REQUEST_SIZE)
         return fail(error, ERROR_INVALID_REQUEST, "the request is larger than the limit of 400 MB");
-    request->document = json_parse(without_utf8_mark(text), "the request", error);
-    if (!request->document)
-        return false;
+    yyjson_doc *document = json_parse(without_utf8_mark(text), "the request", error);
+    return document && request_read(request, document, layers, error);
+}
+
+bool request_read(struct request *request, yyjson_doc *document, struct request_layers layers, struct error *error)
+{
+    *request = (struct request){document, .limits = default_limits};
     yyjson_val *root = yyjson_doc_get_root(request->document);
     if (!yyjson_is_obj(root)) {
         fail(error, ERROR_INVALID_REQUEST, "the request is not a JSON object");

@@ -97,6 +97,10 @@ struct request_layers {
 MUST_CHECK bool request_parse(struct request *request, struct slice text, struct request_layers layers,
                               struct error *error);
 
+/* The same, for one that has been parsed or drafted. It takes the document. */
+MUST_CHECK bool request_read(struct request *request, yyjson_doc *document, struct request_layers layers,
+                             struct error *error);
+
 /* Reads only the layers, which need not have code. */
 MUST_CHECK bool request_from_layers(struct request *request, struct request_layers layers, struct error *error);
 

@@ -100,7 +100,8 @@ static void describe_network(const struct policy *policy, struct buffer *out)
         buffer_append_text(out, "- Network: none.\n");
         return;
     }
-    buffer_format(out, "- Network: up to %" PRIu64 " HTTP requests a call, by urllib.request or fetch, only to ",
+    buffer_format(out,
+                  "- Network: up to %" PRIu64 " HTTP requests for each sandbox, by urllib.request or fetch, only to ",
                   limits->max_requests);
     append_list(out, key_of(policy, "allowed_hosts"), '\0');
     buffer_append_text(out,

@@ -13,17 +13,13 @@ static const char once[] = "id code file files stdin entry args packages languag
 static bool keep_defaults(struct sandbox_group *group, struct error *error)
 {
     const struct spec *spec = &group->spec;
-    SCOPED_BUFFER struct buffer text = {0};
-    buffer_format(&text, "{\"language\":\"%s\"", language_name(spec->source.language));
+    struct draft defaults = {0};
+    draft_text(&defaults, "language", slice_of(language_name(spec->source.language)));
     yyjson_obj_iter members = yyjson_obj_iter_with(yyjson_doc_get_root(spec->request.document));
-    for (yyjson_val *key = NULL; (key = yyjson_obj_iter_next(&members));) {
-        if (slice_equals(json_text(key), text_nearest(json_text(key), once)))
-            continue;
-        json_next(&text, yyjson_get_str(key));
-        json_write_value(&text, yyjson_obj_iter_get_val(key));
-    }
-    buffer_append_byte(&text, '}');
-    return (group->defaults = json_parse(buffer_slice(&text), "the settings", error));
+    for (yyjson_val *key = NULL; (key = yyjson_obj_iter_next(&members));)
+        if (!slice_equals(json_text(key), text_nearest(json_text(key), once)))
+            draft_value(&defaults, yyjson_get_str(key), yyjson_obj_iter_get_val(key));
+    return (group->defaults = draft_finish(&defaults, error));
 }
 
 static bool check_settings(const struct spec *spec, struct error *error)
@@ -70,7 +66,9 @@ static struct sandbox *make_first(struct supervisor *supervisor, const struct ru
     *group = (struct sandbox_group){
         .open_sandboxes = 1, .supervisor = supervisor, .token = options->token, .lock = PTHREAD_MUTEX_INITIALIZER};
     TAILQ_INIT(&group->queue);
-    group->no_code = json_parse(slice_of("{\"code\":\"\"}"), "the settings", &ignored);
+    struct draft no_code = {0};
+    draft_text(&no_code, "code", slice_of(""));
+    group->no_code = draft_finish(&no_code, &ignored);
     struct sandbox *sandbox = group->no_code ? sandbox_make(group) : NULL;
     if (!sandbox) {
         json_free(&group->no_code);

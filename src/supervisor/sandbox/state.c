@@ -8,7 +8,7 @@ struct sandbox *sandbox_make(struct sandbox_group *group)
 {
     struct sandbox *sandbox = malloc(sizeof *sandbox);
     if (sandbox) {
-        *sandbox = (struct sandbox){1, .group = group, .last_used = clock_now()};
+        *sandbox = (struct sandbox){1, .group = group, .session.is_live = true, .last_used = clock_now()};
         group->references++;
     }
     return sandbox;

@@ -64,7 +64,8 @@ const PARTS: [keyof Radius["words"], string, string][] = [
   ["reaches", "It can reach", "no host"],
   ["spends", "It can spend", "nothing"],
   ["asks", "You must approve", "nothing"],
-  ["limits", "Each run is held to", ""],
+  ["limits", "Each run or call is held to", ""],
+  ["budgets", "Each sandbox, in its life, may use", ""],
 ];
 
 function TokenView({ id, tokens }: { id: string; tokens: Token[] }) {
