@@ -76,7 +76,7 @@ bool route_matches(const char *route, struct slice path, struct slice *parameter
 static const struct route *find_route(struct exchange *exchange)
 {
     const struct message *message = &exchange->peer->message;
-    const char *method = message->parser.method == HTTP_HEAD ? "GET" : message_method(message);
+    const char *method = message_method_is(message, "HEAD") ? "GET" : message_method(message);
     exchange->query = buffer_slice(&message->target);
     exchange->path = slice_split(&exchange->query, '?');
     for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++)
