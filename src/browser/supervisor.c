@@ -246,8 +246,9 @@ static bool take_gap(const struct frame *frame, struct error *error)
     return true;
 }
 
-static bool take_runner_frame(struct frame *frame, struct error *error)
+static bool take_runner_frame(void *context, struct frame *frame)
 {
+    struct error *error = context;
     switch (attempt.claims.answered ? FRAME_NONE : frame->type) {
     case FRAME_CALL:
         return page_calls_start(&only_job, frame, error);
@@ -263,20 +264,6 @@ static bool take_runner_frame(struct frame *frame, struct error *error)
     }
 }
 
-static bool take_runner_bytes(struct slice bytes, struct error *error)
-{
-    frame_reader_compact(&attempt.runner);
-    buffer_append(&attempt.runner.bytes, bytes);
-    if (attempt.runner.bytes.failed)
-        return fail_no_memory(error);
-    struct frame frame;
-    enum frame_status status = FRAME_WHOLE;
-    while ((status = frame_reader_next(&attempt.runner, &frame)) == FRAME_WHOLE)
-        if (!take_runner_frame(&frame, error))
-            return false;
-    return status == FRAME_PARTIAL || claims_refuse_size(&frame, error);
-}
-
 static bool take_frame(struct frame *frame, struct error *error)
 {
     switch (frame->type) {
@@ -290,7 +277,7 @@ static bool take_frame(struct frame *frame, struct error *error)
         show(2, capture_add(&envelope.outcome.standard_error, frame->rest));
         return true;
     case FRAME_CHANNEL:
-        return take_runner_bytes(frame->rest, error);
+        return claims_read(&attempt.runner, frame->rest, take_runner_frame, error, error);
     case FRAME_FILE:
     case FRAME_FILE_OMITTED:
         return returned_files_take(&attempt.files, &only_job, *frame, error);

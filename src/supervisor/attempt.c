@@ -115,8 +115,9 @@ static bool take_gap(struct attempt *attempt, struct frame *frame)
     return true;
 }
 
-static bool take_runner_frame(struct attempt *attempt, struct frame *frame)
+static bool take_runner_frame(void *context, struct frame *frame)
 {
+    struct attempt *attempt = context;
     struct job *job = attempt->job;
     if (attempt->track)
         track_take_frame(attempt->track, frame);
@@ -142,20 +143,6 @@ static bool take_runner_frame(struct attempt *attempt, struct frame *frame)
     default:
         return claims_take(&attempt->claims, frame, attempt->outcome, &attempt->error);
     }
-}
-
-static bool take_runner_bytes(struct attempt *attempt, struct slice bytes)
-{
-    frame_reader_compact(&attempt->runner);
-    buffer_append(&attempt->runner.bytes, bytes);
-    if (attempt->runner.bytes.failed)
-        return fail_no_memory(&attempt->error);
-    struct frame frame;
-    enum frame_status status = FRAME_WHOLE;
-    while ((status = frame_reader_next(&attempt->runner, &frame)) == FRAME_WHOLE)
-        if (!take_runner_frame(attempt, &frame))
-            return false;
-    return status == FRAME_PARTIAL || claims_refuse_size(&frame, &attempt->error);
 }
 
 static bool send_code(struct attempt *attempt, struct slice frames)
@@ -197,7 +184,7 @@ static bool take_event(struct attempt *attempt, const struct event *event)
         job_print(attempt->job, event->type == EVENT_STDOUT ? 1 : 2, event->bytes);
         return true;
     case EVENT_CHANNEL:
-        return take_runner_bytes(attempt, event->bytes);
+        return claims_read(&attempt->runner, event->bytes, take_runner_frame, attempt, &attempt->error);
     case EVENT_FILE:
     case EVENT_OMITTED:
         return take_file(attempt, event);

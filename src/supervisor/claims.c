@@ -13,7 +13,7 @@ bool claims_refuse(struct error *error)
     return with_hint(error, "it must not write to descriptors that it did not open");
 }
 
-bool claims_refuse_size(const struct frame *frame, struct error *error)
+static bool refuse_size(const struct frame *frame, struct error *error)
 {
     if (frame->type != FRAME_RETURNED && frame->type != FRAME_DISPLAY && frame->type != FRAME_CALL)
         return claims_refuse(error);
@@ -27,7 +27,7 @@ bool claims_refuse_size(const struct frame *frame, struct error *error)
 static bool take_result(const struct frame *frame, struct outcome *outcome, struct error *error)
 {
     if (frame->rest.length > MAX_VALUE_SIZE)
-        return claims_refuse_size(frame, error);
+        return refuse_size(frame, error);
     SCOPED_JSON yyjson_doc *document = json_parse(frame->rest, "the result", error);
     if (!document ||
         value_copy(yyjson_doc_get_root(document), "the result", &outcome->result, error) == VALUE_MALFORMED)
@@ -92,7 +92,7 @@ static bool take_display(struct frame *frame, struct buffer *outputs, struct err
         return claims_refuse(error);
     bool is_text = mime_is_text(mime);
     if (outputs->length + (is_text ? json_string_size(data) : data.length / 3 * 4) > MAX_VALUE_SIZE)
-        return claims_refuse_size(frame, error);
+        return refuse_size(frame, error);
     json_next(outputs, NULL);
     buffer_format(outputs, "{\"mime\":\"%.*s\",\"data\":", (int)mime.length, mime.data);
     if (is_text) {
@@ -131,4 +131,19 @@ bool claims_take(struct claims *claims, struct frame *frame, struct outcome *out
     default:
         return claims_refuse(error);
     }
+}
+
+bool claims_read(struct frame_reader *reader, struct slice bytes, bool (*take)(void *, struct frame *), void *context,
+                 struct error *error)
+{
+    frame_reader_compact(reader);
+    buffer_append(&reader->bytes, bytes);
+    if (reader->bytes.failed)
+        return fail_no_memory(error);
+    struct frame frame;
+    enum frame_status status = FRAME_WHOLE;
+    while ((status = frame_reader_next(reader, &frame)) == FRAME_WHOLE)
+        if (!take(context, &frame))
+            return false;
+    return status == FRAME_PARTIAL || refuse_size(&frame, error);
 }

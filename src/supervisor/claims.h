@@ -19,5 +19,6 @@ void claims_note_gap(struct claims *claims, const struct gap *gap);
 /* Sets the error for a frame that breaks the protocol, and returns false. */
 bool claims_refuse(struct error *error);
 
-/* Sets the error for a frame that announces too large a payload. */
-bool claims_refuse_size(const struct frame *frame, struct error *error);
+/* Adds `bytes` from the runner to `reader`, and gives each whole frame to `take`, until that returns false. */
+MUST_CHECK bool claims_read(struct frame_reader *reader, struct slice bytes, bool (*take)(void *, struct frame *),
+                            void *context, struct error *error);
