@@ -43,12 +43,20 @@ struct contents {
     _Atomic uint64_t held;     /* memory and scratch files, when they were last measured */
 };
 
+/* Its exposed ports: see exposure.h. Zeroed, it has none. */
+struct port_table {
+    pthread_mutex_t lock;
+    LIST_HEAD(, exposure) exposures;
+    struct port_forwarder *forwarder;
+};
+
 struct sandbox {
     atomic_size_t references; /* its owner's, and one for each operation */
     char id[33];
     struct sandbox_group *group;
     struct contents contents;
     struct broker_session session;
+    struct port_table ports;
     struct process_table processes;
     bool is_snapshot;
     struct expiry expiry;
@@ -72,6 +80,9 @@ void sandbox_release(struct sandbox *sandbox);
 
 /* Ends its copy, if that is still there. */
 void sandbox_leave_pod(struct sandbox *sandbox);
+
+/* Ends its exposed ports, and waits for their thread. */
+void sandbox_close_ports(struct sandbox *sandbox);
 
 /* Ends the contents, and leaves them empty. False if they were not seen to go. */
 bool sandbox_empty(struct sandbox *sandbox);
