@@ -76,7 +76,7 @@ function(sources_in variable)
 endfunction()
 
 # What both sides of a boundary use.
-sources_in(files src/base src/wire src/confine)
+sources_in(files src/base src/wire src/wire/files src/confine)
 add_library(common STATIC ${files})
 target_link_libraries(common PUBLIC sodium seccomp)
 
@@ -92,7 +92,7 @@ target_link_libraries(core PUBLIC model sqlite3)
 
 include(cmake/rust.cmake)
 
-add_library(cloche SHARED src/api.c src/api_live.c)
+add_library(cloche SHARED src/api.c src/api_files.c src/api_live.c)
 target_link_libraries(cloche PRIVATE core)
 # It exports its API alone, so a program's own SQLite or libsodium and the ones in here never meet.
 target_link_options(cloche PRIVATE LINKER:--undefined=cloche_call_return

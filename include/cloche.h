@@ -116,7 +116,7 @@ CLOCHE_API const char *cloche_envelope_json(const cloche_envelope *envelope, siz
 CLOCHE_API bool cloche_envelope_success(const cloche_envelope *envelope);
 CLOCHE_API const char *cloche_envelope_error_type(const cloche_envelope *envelope);
 
-/* The bytes that cloche_sandbox_read_file() has read. They last as long as the envelope. */
+/* The bytes that cloche_sandbox_read_file() or cloche_file_read() has read. They last as long as the envelope. */
 CLOCHE_API const void *cloche_envelope_data(const cloche_envelope *envelope, size_t *length);
 
 CLOCHE_API void cloche_envelope_free(cloche_envelope *envelope);
@@ -145,13 +145,55 @@ CLOCHE_ANSWER cloche_sandbox_run(cloche_sandbox *sandbox, const char *request, s
 CLOCHE_ANSWER cloche_sandbox_exec(cloche_sandbox *sandbox, const char *request, size_t length,
                                   const cloche_control *control);
 
-/* A relative path starts at /sandbox. Writing makes the folders on the way. A listing is the envelope's `result`: an
- * array of {"name", "type", "size"}, where the type is "file", "folder", "link" or "other". A failure of the file
- * system is a `task_error` whose `exception` is the errno's name, such as "ENOENT". */
+/* Files: see docs/files.md. A relative path starts at /sandbox. A failure of the file system is a `task_error` whose
+ * `exception` is the errno's name, such as "ENOENT". Writing makes the folders on the way, and if it fails the old file
+ * is as it was. */
 CLOCHE_ANSWER cloche_sandbox_write_file(cloche_sandbox *sandbox, const char *path, const void *data, size_t length,
                                         const cloche_control *control);
 CLOCHE_ANSWER cloche_sandbox_read_file(cloche_sandbox *sandbox, const char *path, const cloche_control *control);
+
+/* The envelope's `result` is an array of entries, or one entry: {"name", "type", "size", "mode", "modified", "target"}.
+ * The type is "file", "folder", "link" or "other". */
 CLOCHE_ANSWER cloche_sandbox_list_files(cloche_sandbox *sandbox, const char *path, const cloche_control *control);
+CLOCHE_ANSWER cloche_sandbox_stat(cloche_sandbox *sandbox, const char *path, bool follow_link,
+                                  const cloche_control *control);
+
+/* It makes those on the way too. The `result` is false if the folder was there already. */
+CLOCHE_ANSWER cloche_sandbox_make_folder(cloche_sandbox *sandbox, const char *path, const cloche_control *control);
+
+/* Each takes a file, or a folder with all that it holds. A `to` that ends in a slash is the folder to move into. */
+CLOCHE_ANSWER cloche_sandbox_move(cloche_sandbox *sandbox, const char *path, const char *to,
+                                  const cloche_control *control);
+CLOCHE_ANSWER cloche_sandbox_remove(cloche_sandbox *sandbox, const char *path, const cloche_control *control);
+
+/* A file that is read or written in pieces, by one thread at a time. It holds up no other call, and may be freed after
+ * its sandbox, though before the runtime and the policy. After a failure it can only be freed. */
+typedef struct cloche_file cloche_file;
+
+/* `*file` is NULL unless it succeeds. The `result` of opening is the file's entry. */
+CLOCHE_ANSWER cloche_sandbox_open_file(cloche_sandbox *sandbox, const char *path, const cloche_control *control,
+                                       cloche_file **file);
+CLOCHE_ANSWER cloche_sandbox_create_file(cloche_sandbox *sandbox, const char *path, const cloche_control *control,
+                                         cloche_file **file);
+
+/* The next bytes, up to 1 MB, are in cloche_envelope_data(). There are none at the end. */
+CLOCHE_ANSWER cloche_file_read(cloche_file *file, const cloche_control *control);
+
+/* Nothing changes at the path until the commit. Freeing the file without one drops what has been written. */
+CLOCHE_ANSWER cloche_file_write(cloche_file *file, const void *data, size_t length, const cloche_control *control);
+CLOCHE_ANSWER cloche_file_commit(cloche_file *file, const cloche_control *control);
+CLOCHE_API void cloche_file_free(cloche_file *file);
+
+/* Changes to a file or a folder, on the process and vm engines. It is used and freed as a cloche_file is. */
+typedef struct cloche_watch cloche_watch;
+
+CLOCHE_ANSWER cloche_sandbox_watch(cloche_sandbox *sandbox, const char *path, bool recursive,
+                                   const cloche_control *control, cloche_watch **watch);
+
+/* Waits for changes, without limit if `timeout_ms` is negative. The `result` is an array of {"kind", "path"}, which is
+ * empty if none has come, or null once what was watched has gone. Cancelling a wait loses nothing. */
+CLOCHE_ANSWER cloche_watch_read(cloche_watch *watch, int timeout_ms, const cloche_control *control);
+CLOCHE_API void cloche_watch_free(cloche_watch *watch);
 
 /* Each copies memory and scratch files. A snapshot can be restored any number of times, to the sandbox that it was
  * taken from or to a copy of that, even one that has lost its state. */

@@ -11,6 +11,9 @@
     X(envelope_json) X(envelope_error_type) X(envelope_data) X(envelope_free) \
     X(sandbox_open) X(sandbox_id) X(sandbox_run) X(sandbox_exec) X(sandbox_write_file) X(sandbox_read_file) \
     X(sandbox_list_files) X(sandbox_fork) X(sandbox_snapshot) X(sandbox_restore) X(sandbox_close) X(sandbox_free) \
+    X(sandbox_stat) X(sandbox_make_folder) X(sandbox_move) X(sandbox_remove) X(sandbox_open_file) \
+    X(sandbox_create_file) X(file_read) X(file_write) X(file_commit) X(file_free) X(sandbox_watch) X(watch_read) \
+    X(watch_free) \
     X(snapshot_free) X(sandbox_restart)
 /* clang-format on */
 

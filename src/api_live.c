@@ -44,36 +44,6 @@ cloche_envelope *cloche_sandbox_exec(cloche_sandbox *sandbox, const char *reques
     return api_answer(&envelope);
 }
 
-static cloche_envelope *visit(cloche_sandbox *sandbox, enum control_kind kind, const char *path, struct slice written,
-                              const cloche_control *control)
-{
-    struct envelope envelope;
-    struct buffer data = {0};
-    sandbox_visit((struct sandbox *)sandbox, kind, path, written, &data, api_options(control), &envelope);
-    cloche_envelope *answer = api_answer(&envelope);
-    if (answer)
-        answer->data = data;
-    else
-        buffer_free(&data);
-    return answer;
-}
-
-cloche_envelope *cloche_sandbox_write_file(cloche_sandbox *sandbox, const char *path, const void *data, size_t length,
-                                           const cloche_control *control)
-{
-    return visit(sandbox, CONTROL_WRITE, path, (struct slice){data, length}, control);
-}
-
-cloche_envelope *cloche_sandbox_read_file(cloche_sandbox *sandbox, const char *path, const cloche_control *control)
-{
-    return visit(sandbox, CONTROL_READ, path, (struct slice){0}, control);
-}
-
-cloche_envelope *cloche_sandbox_list_files(cloche_sandbox *sandbox, const char *path, const cloche_control *control)
-{
-    return visit(sandbox, CONTROL_LIST, path, (struct slice){0}, control);
-}
-
 cloche_envelope *cloche_sandbox_fork(cloche_sandbox *sandbox, const cloche_control *control, cloche_sandbox **copy)
 {
     struct envelope envelope;

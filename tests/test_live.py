@@ -128,7 +128,7 @@ def test_files_of_any_bytes_go_in_and_out(box, say):
     box.write_file("/tmp/a", "e")
     assert box.read_file("/sandbox/deep/er/big") == data
     assert box.run(say("read", "/tmp/a")).result == "e"
-    assert [dict(entry) for entry in box.list_files("deep/er")] == [{"name": "big", "type": "file", "size": len(data)}]
+    assert [(entry.name, entry.type, entry.size) for entry in box.list_files("deep/er")] == [("big", "file", len(data))]
     assert [(entry["name"], entry["type"]) for entry in box.list_files()] == [("deep", "folder")]
 
 

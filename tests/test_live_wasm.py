@@ -239,14 +239,12 @@ def test_a_write_that_does_not_fit_changes_nothing():
         assert box.read_file("a") == b"1" * 800000
 
 
-def test_large_files_and_the_bound_on_a_read():
+def test_a_large_file_is_copied_with_its_sandbox():
     data = os.urandom(MB) * 100
     with opened(disk="400MB") as box:
         box.write_file("large", data)
         with box.fork() as copy:
             assert (copy.read_file("large") == data) is True
-        value(box, "import os; os.truncate('large', 257 * 2**20)")
-        assert errno_of(box.read_file, "large") == "EFBIG"
 
 
 def test_files_in_mounts():
@@ -267,7 +265,8 @@ def test_files_in_mounts():
         assert listing(box, "/rw") == {"a": ("folder", 0), "out": ("link", 0), "huge": ("file", 257 * MB)}
         assert errno_of(box.write_file, "/ro/a", "") == errno_of(box.write_file, "/ro/a/b", "") == "EROFS"
         assert errno_of(box.read_file, "/rw/out") == errno_of(box.write_file, "/rw/out", "") == "EACCES"
-        assert [errno_of(box.read_file, f"/rw/{name}") for name in ["huge", "a", "no"]] == ["EFBIG", "EISDIR", "ENOENT"]
+        assert [errno_of(box.read_file, f"/rw/{name}") for name in ["a", "no"]] == ["EISDIR", "ENOENT"]
+        assert next(box.read_chunks("/rw/huge")) == bytes(MB)
         # More than the broker has handles for.
         assert {errno_of(box.read_file, "/rw/a") for _ in range(1100)} == {"EISDIR"}
     assert Path("outside").read_text() == "secret"

@@ -178,7 +178,7 @@ def test_a_live_sandbox(client, engine):
         box.write_file("a b/%2F?#é", b"\0\xff")
         box.write_file("empty", "")
         assert (box.read_file("/sandbox/a b/%2F?#é"), box.read_file("empty")) == (b"\0\xff", b"")
-        assert box.list_files("a b") == [{"name": "%2F?#é", "type": "file", "size": 2}]
+        assert [(entry.name, entry.type, entry.size) for entry in box.list_files("a b")] == [("%2F?#é", "file", 2)]
         assert "empty" in [entry.name for entry in box.list_files()]
         with pytest.raises(FileNotFoundError):
             box.read_file("none")

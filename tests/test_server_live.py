@@ -135,9 +135,9 @@ def test_files_go_in_and_out_as_raw_bytes(server, engine):
     assert client.run("len(open('a/b c+é', 'rb').read())", box)["result"] == len(data)
     for path in ("a/b%20c+%C3%A9", "/sandbox/a/b%20c+%C3%A9", "%2Fsandbox%2Fa%2Fb%20c%2B%C3%A9"):
         assert client.get(f"{box}/files/{path}").body == data
-    assert client.get(f"{box}/files/a?list=true").json == {
-        "entries": [{"name": "b c+é", "type": "file", "size": len(data)}]
-    }
+    entry = client.get(f"{box}/files/a/b%20c+%C3%A9?stat=true").json
+    assert client.get(f"{box}/files/a?list=true").json == {"entries": [entry]}
+    assert (entry["name"], entry["type"], entry["size"]) == ("b c+é", "file", len(data))
     assert "a" in [entry["name"] for entry in client.get(f"{box}/files/?list=true").json["entries"]]
     missing, folder = client.get(f"{box}/files/none"), client.put(f"{box}/files/a", b"")
     assert (missing.refusal, missing.json["error"]["exception"]) == ((404, "not_found"), "ENOENT")

@@ -99,12 +99,19 @@ static int open_flags(const uint64_t *numbers)
            (numbers[0] & WASI_OPEN_EXCLUSIVE ? O_EXCL : 0) | (numbers[0] & WASI_OPEN_TRUNCATE ? O_TRUNC : 0);
 }
 
+static struct mount_handle *find_free_handle(const struct mount_server *server)
+{
+    for (struct mount_handle *handle = server->handles; handle < server->handles + MAX_MOUNT_HANDLES; handle++)
+        if (handle->fd < 0)
+            return handle;
+    return NULL;
+}
+
 static bool open_file(struct operation *operation)
 {
-    struct mount_handle *free_handle = operation->server->handles;
-    while (free_handle->fd >= 0)
-        if (++free_handle == operation->server->handles + MAX_MOUNT_HANDLES)
-            return refuse(EMFILE);
+    struct mount_handle *free_handle = find_free_handle(operation->server);
+    if (!free_handle)
+        return refuse(EMFILE);
     int flags = open_flags(operation->numbers);
     struct stat before = {0};
     struct stat status;
@@ -127,6 +134,30 @@ static bool open_file(struct operation *operation)
         (struct mount_handle){take_fd(&file), operation->handle->mount, flags & O_RDWR, status.st_dev, status.st_ino};
     operation->number = (uint64_t)(free_handle - operation->server->handles) + 1;
     buffer_append_byte(&operation->answer, (char)type_of(status.st_mode));
+    return true;
+}
+
+/* Only for the caller's own write. It is copied to its place and charged then, and may be as large as that could be. */
+static bool open_stage(struct operation *operation)
+{
+    struct mount_server *server = operation->server;
+    struct mount_handle *free_handle = find_free_handle(server);
+    struct stat old = {0};
+    struct stat status;
+    if (!server->is_control || !free_handle)
+        return refuse(free_handle ? EPERM : EMFILE);
+    if (!may_change(operation))
+        return false;
+    SCOPED_FD int target = open_beneath(operation->handle->fd, operation->path, O_PATH, 0);
+    SCOPED_FD int file = openat(operation->handle->fd, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (file < 0 || (target >= 0 && fstat(target, &old) != 0) || fstat(file, &status) != 0 ||
+        !open_files_add(server->open_files, &status))
+        return false;
+    *free_handle =
+        (struct mount_handle){take_fd(&file), operation->handle->mount,
+                              false,          status.st_dev,
+                              status.st_ino,  larger(add_saturating(server->disk, (uint64_t)old.st_size), 1)};
+    operation->number = (uint64_t)(free_handle - server->handles) + 1;
     return true;
 }
 
@@ -172,9 +203,21 @@ static bool note_new_size(const struct operation *operation, const struct stat *
     return note_change(operation, (int64_t)size - before->st_size, (int64_t)filled - (int64_t)filled_size(before));
 }
 
+static bool write_stage(const struct operation *operation)
+{
+    uint64_t offset = operation->numbers[0];
+    if (!operation->server->is_control ||
+        add_saturating(offset, operation->data.length) > operation->handle->stage_limit)
+        return refuse(ENOSPC);
+    return lseek(operation->handle->fd, (off_t)offset, SEEK_SET) >= 0 &&
+           file_write_all(operation->handle->fd, operation->data);
+}
+
 static bool write_file(struct operation *operation)
 {
     struct stat before;
+    if (operation->handle->stage_limit)
+        return write_stage(operation);
     if (!inspect_writable(operation, &before))
         return false;
     bool appends = operation->numbers[0] == MOUNT_APPEND;
@@ -380,7 +423,7 @@ static bool (*const operations[MOUNT_OPERATION_COUNT])(struct operation *) = {
     [MOUNT_RESIZE] = resize_file,      [MOUNT_SET_TIMES] = set_times,
     [MOUNT_MAKE_FOLDER] = make_folder, [MOUNT_REMOVE_FOLDER] = remove_folder,
     [MOUNT_UNLINK] = unlink_file,      [MOUNT_RENAME] = rename_file,
-    [MOUNT_READ_LINK] = read_link,
+    [MOUNT_READ_LINK] = read_link,     [MOUNT_STAGE] = open_stage,
 };
 
 static enum wasi_errno translate(int cause)

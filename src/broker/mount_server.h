@@ -16,6 +16,7 @@ struct mount_handle {
     bool is_writable;
     dev_t device;
     ino_t inode;
+    uint64_t stage_limit; /* if not 0, it is an upload's, and counts against this and not against `disk` */
 };
 
 /* Set the first four members, and zero the rest. */

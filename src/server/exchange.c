@@ -1,5 +1,6 @@
 #include "server/exchange.h"
 
+#include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
 
@@ -96,12 +97,11 @@ static bool receive(struct exchange *exchange, uint64_t deadline, struct error *
            fail(error, ERROR_INVALID_REQUEST, "the connection ended before the body did");
 }
 
-bool exchange_read_body(struct exchange *exchange, uint64_t limit, struct error *error)
+/* Reads until the body is complete, or `enough` of it has come. */
+static bool read_body(struct exchange *exchange, uint64_t limit, uint64_t enough, struct error *error)
 {
     struct message *message = &exchange->peer->message;
-    if (!make_room(exchange, message->declared_length, limit, error))
-        return false;
-    if (message_has_body(message) && message->is_http_1_1 &&
+    if (!exchange->body.data && message_has_body(message) && message->is_http_1_1 &&
         slice_is_any_case(message_header(message, "Expect"), "100-continue"))
         exchange_send(exchange, slice_of("HTTP/1.1 100 Continue\r\n\r\n"), (struct slice){0}, NEVER);
     uint64_t deadline = clock_now() + exchange->server->settings.client_timeout;
@@ -111,12 +111,24 @@ bool exchange_read_body(struct exchange *exchange, uint64_t limit, struct error 
             !make_room(exchange, message->body.length, limit, error))
             return false;
         exchange->body = (struct slice){buffer_text(&message->body), message->body.length};
-        if (message->is_complete)
+        if (message->is_complete || message->body.length >= enough)
             return true;
         deadline = extend(exchange, deadline, message->body.length - before);
         if (!receive(exchange, deadline, error))
             return false;
     }
+}
+
+bool exchange_read_body(struct exchange *exchange, uint64_t limit, struct error *error)
+{
+    return make_room(exchange, exchange->peer->message.declared_length, limit, error) &&
+           read_body(exchange, limit, UINT64_MAX, error);
+}
+
+bool exchange_read_piece(struct exchange *exchange, size_t size, struct error *error)
+{
+    buffer_truncate(&exchange->peer->message.body, 0);
+    return read_body(exchange, UINT64_MAX, size, error);
 }
 
 bool exchange_set_request(struct exchange *exchange, struct draft *draft, struct error *error)
@@ -179,6 +191,27 @@ bool exchange_answer(struct exchange *exchange, int status, const char *type, st
     exchange->peer->is_closing |= head.failed || !exchange_send(exchange, buffer_slice(&head), body, NEVER);
     if (is_counted)
         admission_adjust(&exchange->tenant->party, RESOURCE_MEMORY, body.length, 0);
+    return true;
+}
+
+bool exchange_begin_answer(struct exchange *exchange, int status, const char *type, uint64_t length)
+{
+    SCOPED_BUFFER struct buffer head = {0};
+    char framing[48];
+    snprintf(framing, sizeof framing, "Content-Length: %" PRIu64 "\r\n", length);
+    exchange_write_head(exchange, &head, status, type, framing);
+    return !head.failed && exchange_send(exchange, buffer_slice(&head), (struct slice){0}, NEVER) &&
+           !message_method_is(&exchange->peer->message, "HEAD");
+}
+
+bool exchange_end_answer(struct exchange *exchange, const struct buffer *last)
+{
+    exchange_leave_sandbox(exchange);
+    exchange->is_ending = true;
+    if (last)
+        exchange_send(exchange, buffer_slice(last), (struct slice){0}, NEVER);
+    else if (!message_method_is(&exchange->peer->message, "HEAD"))
+        exchange->peer->is_closing = true;
     return true;
 }
 

@@ -53,6 +53,10 @@ MUST_CHECK bool exchange_read_body(struct exchange *exchange, uint64_t limit, st
 /* Finishes a draft as what the exchange asks to run. */
 MUST_CHECK bool exchange_set_request(struct exchange *exchange, struct draft *draft, struct error *error);
 
+/* For a body of any size, until the message is complete: `body` becomes its next `size` bytes or a few more, or the
+ * rest. */
+MUST_CHECK bool exchange_read_piece(struct exchange *exchange, size_t size, struct error *error);
+
 /* Counts `size` bytes in all as held for this client, until the exchange ends. */
 MUST_CHECK bool exchange_hold(struct exchange *exchange, uint64_t size, struct error *error);
 
@@ -70,6 +74,11 @@ void exchange_leave_sandbox(struct exchange *exchange);
 bool exchange_answer(struct exchange *exchange, int status, const char *type, struct slice body);
 bool exchange_answer_json(struct exchange *exchange, int status, const struct buffer *json);
 bool exchange_answer_envelope(struct exchange *exchange, const struct envelope *envelope);
+
+/* For a body of this length that is sent in pieces, by exchange_send(). The first is false if none is to be sent. The
+ * second sends the last piece or, if that is NULL, cuts the connection; and is true. */
+MUST_CHECK bool exchange_begin_answer(struct exchange *exchange, int status, const char *type, uint64_t length);
+bool exchange_end_answer(struct exchange *exchange, const struct buffer *last);
 
 /* `exception` may be empty. */
 void exchange_refuse(struct exchange *exchange, const struct error *error, struct slice exception);

@@ -6,6 +6,8 @@
 #include "wire/protocol.h"
 
 #define NO_BODY 0
+/* Its handler reads it. */
+#define STREAMED (UINT64_MAX - 1)
 #define SMALL MEGABYTE
 #define LARGE UINT64_MAX
 
@@ -42,7 +44,11 @@ static const struct route {
     {"POST", "/v1/sandboxes/{id}/restart", SMALL, serve_restart, ACCESS_SANDBOX},
     {"POST", "/v1/sandboxes/{id}/fork", SMALL, serve_fork, ACCESS_SANDBOX},
     {"GET", "/v1/sandboxes/{id}/files/{path}", NO_BODY, serve_read, ACCESS_SANDBOX},
-    {"PUT", "/v1/sandboxes/{id}/files/{path}", MAX_FILES_SIZE, serve_write, ACCESS_SANDBOX},
+    {"PUT", "/v1/sandboxes/{id}/files/{path}", STREAMED, serve_write, ACCESS_SANDBOX},
+    {"POST", "/v1/sandboxes/{id}/files/{path}", NO_BODY, serve_move, ACCESS_SANDBOX},
+    {"DELETE", "/v1/sandboxes/{id}/files/{path}", NO_BODY, serve_remove, ACCESS_SANDBOX},
+    {"PUT", "/v1/sandboxes/{id}/folders/{path}", NO_BODY, serve_make_folder, ACCESS_SANDBOX},
+    {"GET", "/v1/sandboxes/{id}/watch/{path}", NO_BODY, serve_watch, ACCESS_SANDBOX},
     {"DELETE", "/v1/snapshots/{id}", NO_BODY, serve_forget},
     {"POST", "/v1/tokens", SMALL, serve_mint},
     {"DELETE", "/v1/tokens/{id}", NO_BODY, serve_revoke},
@@ -154,7 +160,8 @@ static bool serve(struct exchange *exchange, const struct route *route, struct e
         return false;
     if (!route)
         return fail_unrouted(exchange, error);
-    return exchange_read_body(exchange, smaller(route->most_body, exchange->server->settings.max_body), error) &&
+    return (route->most_body == STREAMED ||
+            exchange_read_body(exchange, smaller(route->most_body, exchange->server->settings.max_body), error)) &&
            (access != ACCESS_SANDBOX || routes_enter_sandbox(exchange, error)) && route->serve(exchange, error);
 }
 

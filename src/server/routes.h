@@ -25,5 +25,6 @@ typedef bool handler(struct exchange *exchange, struct error *error);
 handler serve_health, serve_openapi, serve_metrics, serve_key, serve_mint, serve_revoke;
 handler serve_run, serve_compile, serve_envelope, serve_receipt, serve_freeze, serve_plan, serve_attempt;
 handler serve_open, serve_sandboxes, serve_sandbox, serve_restart, serve_close;
-handler serve_call, serve_exec, serve_snapshot, serve_forget, serve_restore, serve_fork, serve_read, serve_write;
+handler serve_call, serve_exec, serve_snapshot, serve_forget, serve_restore, serve_fork;
+handler serve_read, serve_write, serve_make_folder, serve_move, serve_remove, serve_watch;
 handler serve_mcp;

@@ -253,15 +253,3 @@ bool serve_restore(struct exchange *exchange, struct error *error)
     registry_leave(snapshot, &user);
     return envelope.outcome.failure.type ? fail_as(&envelope, error) : exchange_answer_envelope(exchange, &envelope);
 }
-
-void exchange_visit_sandbox(struct exchange *exchange, enum control_kind kind, const char *path, struct slice written,
-                            struct buffer *data, struct envelope *envelope)
-{
-    struct sandbox *sandbox = exchange->entry->sandbox;
-    struct work work;
-    uint64_t added = smaller(written.length, sandbox_settings(sandbox)->limits.disk);
-    work_prepare(&work, exchange, exchange->entry, (struct ticket){.memory = added});
-    sandbox_visit(sandbox, kind, path, written, data, &work.options, envelope);
-    sandbox_count_written(sandbox, work.is_admitted ? added : 0);
-    work_end(&work);
-}

@@ -58,22 +58,13 @@ struct report {
 };
 
 enum control_kind {
-    CONTROL_READ,
-    CONTROL_WRITE,
-    CONTROL_LIST,    /* the answer has a name, an enum entry_kind and a size for each entry, as fields */
+    CONTROL_FILE,    /* where there are no streams: `data` is a file request, and `copy` the number of its operation */
     CONTROL_EXPORT,  /* the answer follows the sandbox's FRAME_STATE */
     CONTROL_ADOPT,   /* make a copy, with this number, of the process that the last call forked */
     CONTROL_ATTACH,  /* show a folder at `path`: its descriptor follows a first answer, and a second follows that */
     CONTROL_DROP,    /* destroy the sandbox, or this copy */
     CONTROL_RESTART, /* give the copy a new interpreter: after ECHILD, the answer says why not */
     CONTROL_KIND_COUNT,
-};
-
-enum entry_kind {
-    ENTRY_FILE,
-    ENTRY_FOLDER,
-    ENTRY_LINK,
-    ENTRY_OTHER,
 };
 
 /* FRAME_CONTROL: what the init of a paused sandbox does by itself. `path` is absolute, and has no NUL. */

@@ -24,6 +24,7 @@ enum mount_operation {
     MOUNT_UNLINK,
     MOUNT_RENAME,    /* the other handle; the other path */
     MOUNT_READ_LINK, /* -> the target */
+    MOUNT_STAGE,     /* -> a handle of a file with no name, in which an upload to the path can gather */
     MOUNT_OPERATION_COUNT,
 };
 

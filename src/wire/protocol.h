@@ -120,6 +120,9 @@ enum frame_type {
     FRAME_DISCARD = 128,
 
     /* On a STREAM_FILE, from 140. */
+    FRAME_FILE_REQUEST = 140,
+    FRAME_FILE_ANSWER = 141,
+    FRAME_FILE_EVENT = 142,
 
     /* On a STREAM_PORT, from 160. */
     FRAME_PORT_QUESTION = 160,

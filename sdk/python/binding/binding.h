@@ -20,6 +20,8 @@ enum handle_kind {
     HANDLE_POLICY,
     HANDLE_CONTROL,
     HANDLE_TOOL_CALL,
+    HANDLE_FILE,
+    HANDLE_WATCH,
     HANDLE_SANDBOX,
     HANDLE_SNAPSHOT
 };
@@ -31,7 +33,7 @@ struct handle {
     unsigned generation;
     void *memory; /* freed with it */
 
-    /* Only for sandboxes and snapshots. */
+    /* Only for sandboxes, and what they make. */
     uint64_t family; /* the same for a sandbox, its copies and their snapshots */
     PyObject *policy;
     struct handle *next, **link;
@@ -44,6 +46,10 @@ PyObject *handle_wrap(struct handle model);
 /* None gives NULL. */
 bool handle_unwrap(PyObject *object, enum handle_kind kind, struct handle **handle);
 void *handle_pointer(const struct handle *handle);
+
+/* Frees the library's part now. No call may be using it. */
+void handle_end(struct handle *handle);
+bool handles_are_in_call(uint64_t family);
 
 /* Frees what was dropped while the family was in a call. */
 void handles_sweep(uint64_t family);
@@ -77,9 +83,19 @@ cloche_runtime *calls_runtime(void);
 /* Takes the result of a callback of `call`, which may be NULL, that began in the generation `since`. */
 void call_end_callback(struct call *call, PyObject *result, unsigned since);
 
+uint64_t family_new(void);
+
+/* The pair for Python, or NULL with what the call or a signal's handler has raised. */
+PyObject *call_conclude(struct call *call, const cloche_envelope *envelope, PyObject *product);
+
 PyObject *binding_call(PyObject *module, PyObject *arguments);
 PyObject *binding_close_runtime(PyObject *module, PyObject *nothing);
 void calls_forget(void);
+
+/* files.c */
+
+PyObject *binding_file_call(PyObject *module, PyObject *arguments);
+PyObject *binding_release(PyObject *module, PyObject *object);
 
 /* lines.c */
 

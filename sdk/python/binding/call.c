@@ -26,6 +26,11 @@ static cloche_runtime *runtime;
 static uint64_t families;
 static bool is_closing;
 
+uint64_t family_new(void)
+{
+    return ++families;
+}
+
 void call_add(struct call *call)
 {
     call->next = calls;
@@ -98,7 +103,7 @@ static PyObject *take_product(const struct order *order, const cloche_envelope *
     return PyBytes_FromStringAndSize(data, data ? (Py_ssize_t)size : 0);
 }
 
-static PyObject *conclude(struct call *call, const cloche_envelope *envelope, PyObject *product)
+PyObject *call_conclude(struct call *call, const cloche_envelope *envelope, PyObject *product)
 {
     if (call->raised[0]) {
         PyErr_Restore(call->raised[0], call->raised[1], call->raised[2]);
@@ -136,7 +141,7 @@ static PyObject *make_call(struct call *call, struct order *order, PyObject *pol
     call_remove(call);
 
     PyObject *product = take_product(order, envelope, call->family, policy);
-    PyObject *answer = conclude(call, envelope, product);
+    PyObject *answer = call_conclude(call, envelope, product);
     Py_DecRef(product);
     library.envelope_free(envelope);
     handles_sweep(call->family);
@@ -183,7 +188,7 @@ PyObject *binding_call(PyObject *module, PyObject *arguments)
     if (!(order.runtime = calls_runtime()))
         return NULL;
     call.policy = policy;
-    call.family = sandbox ? sandbox->family : ++families;
+    call.family = sandbox ? sandbox->family : family_new();
     if (!(call.control = control ? control->pointer : library.control_new()))
         return PyErr_SetFromErrno(PyExc_OSError);
     PyObject *answer = make_call(&call, &order, given.policy);

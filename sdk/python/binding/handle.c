@@ -13,7 +13,7 @@ void *handle_pointer(const struct handle *handle)
     return handle && handle->generation == generation ? handle->pointer : NULL;
 }
 
-static void end(struct handle *handle)
+void handle_end(struct handle *handle)
 {
     enum handle_kind kind = handle->kind;
     void *pointer = handle_pointer(handle);
@@ -33,7 +33,12 @@ static void end(struct handle *handle)
         handle->policy = NULL;
         being_freed++;
         PyThreadState *thread = PyEval_SaveThread();
-        kind == HANDLE_SANDBOX ? library.sandbox_free(pointer) : library.snapshot_free(pointer);
+        if (kind == HANDLE_FILE)
+            library.file_free(pointer);
+        else if (kind == HANDLE_WATCH)
+            library.watch_free(pointer);
+        else
+            kind == HANDLE_SANDBOX ? library.sandbox_free(pointer) : library.snapshot_free(pointer);
         PyEval_RestoreThread(thread);
         being_freed--;
         Py_DecRef(policy);
@@ -42,13 +47,13 @@ static void end(struct handle *handle)
 
 static void destroy(struct handle *handle)
 {
-    end(handle);
+    handle_end(handle);
     Py_DecRef(handle->policy);
     free(handle->memory);
     free(handle);
 }
 
-static bool is_in_call(uint64_t family)
+bool handles_are_in_call(uint64_t family)
 {
     for (const struct call *call = calls; call; call = call->next)
         if (call->family == family)
@@ -59,7 +64,7 @@ static bool is_in_call(uint64_t family)
 static void drop(PyObject *capsule)
 {
     struct handle *handle = PyCapsule_GetPointer(capsule, capsule_name);
-    if (handle->family && handle_pointer(handle) && is_in_call(handle->family)) {
+    if (handle->family && handle_pointer(handle) && handles_are_in_call(handle->family)) {
         handle->next_dropped = dropped;
         dropped = handle;
     } else {
@@ -74,7 +79,7 @@ PyObject *handle_wrap(struct handle model)
     struct handle *handle = malloc(sizeof *handle);
     PyObject *capsule = handle ? PyCapsule_New(handle, capsule_name, drop) : NULL;
     if (!capsule) {
-        end(&model);
+        handle_end(&model);
         free(model.memory);
         free(handle);
         return PyErr_NoMemory();
@@ -116,7 +121,7 @@ void handles_sweep(uint64_t family)
 void handles_end_all(void)
 {
     while (members)
-        end(members);
+        handle_end(members);
 }
 
 bool handles_are_being_freed(void)

@@ -77,6 +77,8 @@ PyMODINIT_FUNC PyInit__binding(void)
         {"control", binding_control, METH_NOARGS},
         {"cancel", binding_cancel, METH_O},
         {"call", binding_call, METH_VARARGS},
+        {"file_call", binding_file_call, METH_VARARGS},
+        {"release", binding_release, METH_O},
         {"run_lines", binding_run_lines, METH_VARARGS},
         {"sandbox_id", binding_sandbox_id, METH_O},
         {"close_runtime", binding_close_runtime, METH_NOARGS},

@@ -13,8 +13,10 @@ from cloche._run import arun, run
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from cloche import ray as ray
+    from cloche._async_files import AsyncWatch
     from cloche._async_sandbox import AsyncSandbox
     from cloche._client import Client
+    from cloche._files import Watch
     from cloche._live import Snapshot
     from cloche._sandbox import Sandbox
     from cloche._stubs import describe_tools
@@ -22,9 +24,11 @@ if TYPE_CHECKING:
 else:
     _MODULES = {
         "AsyncSandbox": "_async_sandbox",
+        "AsyncWatch": "_async_files",
         "Client": "_client",
         "Sandbox": "_sandbox",
         "Snapshot": "_live",
+        "Watch": "_files",
         "describe_tools": "_stubs",
         "tool": "_tools",
     }
@@ -44,11 +48,13 @@ else:
 __version__ = "0.1.0"
 __all__ = [
     "AsyncSandbox",
+    "AsyncWatch",
     "Client",
     "Envelope",
     "RunError",
     "Sandbox",
     "Snapshot",
+    "Watch",
     "arun",
     "describe_tools",
     "run",

@@ -6,6 +6,7 @@ import asyncio
 from typing import TYPE_CHECKING, Any
 
 from cloche import _awaiting, _live
+from cloche._async_files import AsyncFiles
 from cloche._embedded import Embedded
 from cloche._envelope import RunError, failure
 
@@ -16,12 +17,15 @@ if TYPE_CHECKING:
 
     from cloche._binding import Operation
     from cloche._call import Call, Transport
-    from cloche._envelope import Envelope, FileEntry
+    from cloche._envelope import Envelope
     from cloche._fields import Approve, Content, Duration, Fields, Limits, Listener, Path, Tools, Variables
 
 
-class AsyncSandbox:
-    """As Sandbox. It opens with `async with`, with `await`, or at its first call, and calls run in the order made."""
+class AsyncSandbox(AsyncFiles):
+    """As Sandbox. It opens with `async with`, with `await`, or at its first call, and calls run in the order made.
+
+    But on the process and vm engines, a file operation does not wait for an earlier run.
+    """
 
     __module__ = "cloche"
 
@@ -41,7 +45,7 @@ class AsyncSandbox:
         self._transport = transport
         self._opening: Call | None = opening
         self._live: _live.Live | None = None
-        self._turns: tuple[asyncio.AbstractEventLoop, asyncio.Lock] | None = None
+        self._turns: tuple[asyncio.AbstractEventLoop, asyncio.Lock, asyncio.Lock] | None = None
         return self
 
     @property
@@ -50,24 +54,35 @@ class AsyncSandbox:
             raise RuntimeError("the sandbox is not open yet: await it, or use async with")
         return self._live.id
 
-    def _turn(self) -> asyncio.Lock:
+    def _turn(self, *, of_files: bool = False) -> asyncio.Lock:
         """The library would queue the calls too, but with a thread for each, and in no order."""
         loop = asyncio.get_running_loop()
         if not self._turns or self._turns[0] is not loop:
-            self._turns = loop, asyncio.Lock()
-        return self._turns[1]
+            self._turns = loop, asyncio.Lock(), asyncio.Lock()
+        return self._turns[2] if of_files else self._turns[1]
 
     async def _open(self) -> _live.Live:
         if self._opening:
             async with self._turn():
                 if self._opening:
-                    self._live = _live.Live(await _awaiting.make(self._opening), self._transport)
-                    self._opening = None
+                    live = _live.Live(await _awaiting.make(self._opening), self._transport)
+                    await self._give(live, self._opening.large_files)
+                    self._live, self._opening = live, None
         if not self._live:
             raise RunError(failure("sandbox_gone", "the sandbox has been closed", "open another sandbox"))
         return self._live
 
+    async def _make_file_call(self, live: _live.Live, call: Call) -> tuple[Envelope, Any]:
+        """It goes on beside a run, where the engine allows that."""
+        async with self._turn(of_files=live.engine != "wasm"):
+            return await _awaiting.make(call)
+
+    async def _await_file_calls(self) -> None:
+        async with self._turn(of_files=True):
+            pass
+
     async def _make(self, call: Call) -> tuple[Envelope, Any]:
+        await self._await_file_calls()
         async with self._turn():
             return await _awaiting.make(call)
 
@@ -106,23 +121,6 @@ class AsyncSandbox:
         """Run a program with its arguments, or a line of bash. The status is `execution.exit_code`."""
         fields = {"command": command, "stdin": stdin, "cwd": cwd, "env_variables": env, **limits}
         return await self._run("exec", fields, on_stdout, on_stderr)
-
-    async def read_file(self, path: Path) -> bytes:
-        """A relative path starts at /sandbox."""
-        live = await self._open()
-        data: bytes = _live.check_file(await self._make(live.on_path("read_file", path)), path)
-        return data
-
-    async def write_file(self, path: Path, content: Content) -> None:
-        """Write bytes, or text as UTF-8, and make the folders on the way."""
-        live = await self._open()
-        _live.check_file(await self._make(live.writing(path, content)), path)
-
-    async def list_files(self, path: Path = ".") -> list[FileEntry]:
-        """The `name`, `type` and `size` of each thing in a folder."""
-        live = await self._open()
-        entries: list[FileEntry] = _live.check_file(await self._make(live.on_path("list_files", path)), path)
-        return entries
 
     async def snapshot(self) -> _live.Snapshot:
         """Save the memory and the scratch files."""

@@ -21,6 +21,10 @@ Operation: TypeAlias = Literal[
     "close",
 ]
 
+FileOperation: TypeAlias = Literal[
+    "stat", "make_folder", "move", "remove", "open_file", "create_file", "watch", "read", "write", "commit", "events"
+]
+
 def load(path: bytes, /) -> None:
     """Load libcloche, or raise OSError. Nothing else may be called before."""
 
@@ -47,6 +51,14 @@ def call(
 
     None means that the runtime is closing, or that a handle is of one that is closed or is the parent process's.
     """
+
+def file_call(
+    operation: FileOperation, on: Handle, path: bytes, data: bytes, number: int, control: Handle | None, /
+) -> tuple[str, Any] | None:
+    """As call(), on a sandbox, a file or a watch. `number` is a flag, or milliseconds to wait."""
+
+def release(file_or_watch: Handle, /) -> None:
+    """Free it now, unless it is in a call."""
 
 def run_lines(requests: bytes, seconds: float, size: int, /) -> bytes | None:
     """Run a request a line with no policy, until that time or size of answers is passed, and give an envelope a line.

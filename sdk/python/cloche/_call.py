@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
 
-    from cloche._binding import Operation
+    from cloche._binding import FileOperation, Operation
     from cloche._envelope import Envelope
     from cloche._fields import Listener
 
@@ -23,6 +23,8 @@ class Call:
     listeners: tuple[Listener | None, Listener | None] = (None, None)
     loop: AbstractEventLoop | None = None
     """The event loop that awaits it."""
+    large_files: Mapping[str, Any] = {}
+    """What is still to be written to the sandbox that it opens."""
     is_cancelled = is_over = False
 
     def __init__(self) -> None:
@@ -51,6 +53,16 @@ class Transport:
 
     def call(self, operation: Operation, text: bytes = b"", sandbox: Any = None, operand: Any = None) -> Call:
         """`text` is a request or a path, and `operand` a file's bytes or a snapshot."""
+        raise NotImplementedError
+
+    def file_call(
+        self, operation: FileOperation, on: Any, path: bytes = b"", data: bytes = b"", number: int = 0
+    ) -> Call:
+        """On a sandbox, or a file or a watch of one. `data` is a file's bytes, or a second path."""
+        raise NotImplementedError
+
+    def release(self, file_or_watch: Any) -> None:
+        """It does not wait. An upload that has not been committed is dropped."""
         raise NotImplementedError
 
     def sandbox_id(self, sandbox: Any) -> str:

@@ -26,7 +26,7 @@ _MAX_IDLE = 16
 _PROBES = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 
 
-def _has_input(line: socket.socket) -> bool:
+def has_input(line: socket.socket) -> bool:
     if not hasattr(select, "poll"):
         return bool(select.select([line], [], [], 0)[0])
     poller = select.poll()
@@ -82,7 +82,7 @@ class Connections:
                 connection, since, process = self._idle.pop()
             except IndexError:
                 return None
-            if process == os.getpid() and time.monotonic() - since < _IDLE_SECONDS and not _has_input(connection.sock):
+            if process == os.getpid() and time.monotonic() - since < _IDLE_SECONDS and not has_input(connection.sock):
                 return connection
             connection.close()
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from cloche._approval import Approver
-    from cloche._binding import Handle, Operation
+    from cloche._binding import FileOperation, Handle, Operation
     from cloche._envelope import Envelope
     from cloche._fields import Approve, Path, Tools
     from cloche._tools import Tool
@@ -49,6 +49,14 @@ class Embedded(Transport):
     def call(self, operation: Operation, text: bytes = b"", sandbox: Any = None, operand: Any = None) -> Call:
         _library.load()
         return _LibraryCall(self, operation, text, sandbox, operand)
+
+    def file_call(
+        self, operation: FileOperation, on: Any, path: bytes = b"", data: bytes = b"", number: int = 0
+    ) -> Call:
+        return _FileCall(operation, on, path, data, number)
+
+    def release(self, file_or_watch: Any) -> None:
+        _library.binding.release(file_or_watch)
 
     def sandbox_id(self, sandbox: Any) -> str:
         return _library.binding.sandbox_id(sandbox)
@@ -113,3 +121,30 @@ class _LibraryCall(Call):
         """End a daemon thread quietly, before it starts a run that nothing would wait for."""
         if _library.exiting_thread not in (None, self.thread):
             raise SystemExit
+
+
+class _FileCall(Call):
+    control: Handle | None = None
+
+    def __init__(self, operation: FileOperation, on: Handle, path: bytes, data: bytes, number: int) -> None:
+        super().__init__()
+        self.arguments = operation, on, path, data, number
+
+    def arm(self) -> None:
+        super().arm()
+        self.control = _library.binding.control()
+
+    def cancel(self) -> None:
+        super().cancel()
+        if self.control:
+            _library.binding.cancel(self.control)
+
+    def make(self) -> tuple[Envelope, Any]:
+        answer = _library.binding.file_call(*self.arguments, self.control)
+        self.is_over = True
+        if _library.exiting_thread not in (None, self.thread):
+            raise SystemExit
+        if answer is None:
+            message = "the sandbox belongs to the process that this one was forked from, or has ended"
+            return failure("sandbox_gone", message, "open a sandbox in this process"), None
+        return _envelope.read(answer[0]), answer[1]

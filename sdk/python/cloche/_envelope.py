@@ -54,6 +54,16 @@ class FileEntry(Record):
     name: str
     type: str
     size: int
+    mode: int
+    modified: float
+    """Seconds since 1970."""
+    target: str | None
+
+
+class FileEvent(Record):
+    __slots__ = ()
+    kind: str
+    path: str
 
 
 class OmittedFile(Record):

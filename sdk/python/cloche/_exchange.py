@@ -21,7 +21,7 @@ Answer = tuple[Envelope, Any]
 _STREAMS = {b"stdout": 1, b"stderr": 2}
 # For a refusal that is a proxy's, and so has none of our JSON.
 _ERROR_TYPES = {401: "unauthorized", 403: "denied", 413: "invalid_request", 429: "busy"}
-_MISREAD = (ValueError, LookupError, TypeError, AttributeError, StopIteration, RecursionError)
+MISREAD = (ValueError, LookupError, TypeError, AttributeError, StopIteration, RecursionError)
 
 
 class Route(NamedTuple):
@@ -37,22 +37,22 @@ def parse(body: bytes) -> Any:
     return _values.parse(body.decode().lstrip())
 
 
-class _LostError(Exception):
+class LostError(Exception):
     """The connection failed. An OSError could be a listener's own."""
 
 
 @contextlib.contextmanager
-def _on_the_wire() -> Iterator[None]:
+def on_the_wire() -> Iterator[None]:
     try:
         yield
     except OSError as error:
         # One that a signal's handler has raised, such as a TimeoutError, is the caller's.
         if error.errno is None and not isinstance(error, ConnectionError):
             raise
-        raise _LostError(error.strerror or "it was closed") from None
+        raise LostError(error.strerror or "it was closed") from None
     except http.client.HTTPException as error:
         is_cut = isinstance(error, http.client.IncompleteRead)
-        raise _LostError("the answer was cut short" if is_cut else "the answer is not HTTP") from None
+        raise LostError("the answer was cut short" if is_cut else "the answer is not HTTP") from None
 
 
 class Exchange(Call):
@@ -87,35 +87,39 @@ class Exchange(Call):
             return failure("unavailable", f"cannot reach the supervisor at {url}: {reason}", hint), None
         try:
             status, body = self._hold(connection, route)
-        except _LostError as error:
-            if self.is_cancelled:
-                return failure("cancelled", "the call was cancelled"), None
+        except LostError as error:
             # Only what changes nothing is sent twice.
-            if reused and route.method == "GET":
+            if reused and route.method == "GET" and not self.is_cancelled:
                 return self.send(route, may_reuse=False)
-            hint = "the request may have been carried out, so it was not sent again"
-            return failure("unavailable", f"lost the connection to the supervisor at {url}: {error}", hint), None
-        with contextlib.suppress(*_MISREAD):
-            return route.read(body) if 200 <= status < 300 else (_read_refusal(body), None)
+            return self._lost(error), None
+        return self._conclude(route, status, body)
+
+    def _lost(self, error: LostError) -> Envelope:
+        if self.is_cancelled:
+            return failure("cancelled", "the call was cancelled")
+        hint = "the request may have been carried out, so it was not sent again"
+        return failure("unavailable", f"lost the connection to the supervisor at {self.connections.url}: {error}", hint)
+
+    def _conclude(self, route: Route, status: int, body: bytes) -> Answer:
+        url = self.connections.url
+        with contextlib.suppress(*MISREAD):
+            return route.read(body) if 200 <= status < 300 else (read_refusal(body), None)
         hint = "check the address, and any proxy in front of the supervisor"
         if 300 <= status < 400:
             hint = "redirects are not followed: give the supervisor's own address"
         message = f"{url} answered with HTTP {status}, and not as a supervisor does"
         return failure(_ERROR_TYPES.get(status, "unavailable"), message, hint), None
 
-    def _hold(self, connection: http.client.HTTPConnection, route: Route) -> tuple[int, bytes]:
+    @contextlib.contextmanager
+    def _on_line(self, connection: http.client.HTTPConnection, line: socket.socket | None = None) -> Iterator[None]:
         """Whatever ends this early, Ctrl-C or a listener's exception too, hangs up, which cancels the run."""
-        line = connection.sock
+        line = line or connection.sock
         try:
             with self._lock:
                 if self.is_cancelled:
-                    raise _LostError
+                    raise LostError
                 self._line = line
-            is_whole = self._request(connection, route)
-            with _on_the_wire():
-                response = connection.getresponse()
-            with response:
-                body = self._read(response)
+            yield
         except BaseException:
             hang_up(line)
             connection.close()
@@ -123,6 +127,14 @@ class Exchange(Call):
         finally:
             with self._lock:
                 self._line = None
+
+    def _hold(self, connection: http.client.HTTPConnection, route: Route) -> tuple[int, bytes]:
+        with self._on_line(connection):
+            is_whole = self._request(connection, route)
+            with on_the_wire():
+                response = connection.getresponse()
+            with response:
+                body = self._read(response)
         if is_whole and not self.is_cancelled:
             self.connections.keep(connection)
         else:
@@ -136,7 +148,7 @@ class Exchange(Call):
             headers["Content-Type"] = route.content_type
         if route is self.route and self.listeners != (None, None):
             headers["Accept"] = "text/event-stream"
-        with contextlib.suppress(_LostError), _on_the_wire():
+        with contextlib.suppress(LostError), on_the_wire():
             connection.request(route.method, f"{self.connections.prefix}/v1/{route.path}", route.body, headers)
             return True
         return False
@@ -144,27 +156,27 @@ class Exchange(Call):
     def _read(self, response: http.client.HTTPResponse) -> bytes:
         """The body or, of a stream, the result."""
         if response.headers.get_content_type() != "text/event-stream":
-            with _on_the_wire():
+            with on_the_wire():
                 return response.read()
         result = None
-        for name, data in _events(response):
+        for name, data in events(response):
             if name == b"result":
                 result = data
             elif name in _STREAMS:
                 try:
                     text = parse(data)["text"]
-                except _MISREAD:
-                    raise _LostError("the stream is not a supervisor's") from None
+                except MISREAD:
+                    raise LostError("the stream is not a supervisor's") from None
                 self.hear(_STREAMS[name], text)
         if result is None:
-            raise _LostError("the stream ended without a result")
+            raise LostError("the stream ended without a result")
         return result
 
 
-def _events(response: http.client.HTTPResponse) -> Iterator[tuple[bytes, bytes]]:
+def events(response: http.client.HTTPResponse) -> Iterator[tuple[bytes, bytes]]:
     name, data = b"", []
     while True:
-        with _on_the_wire():
+        with on_the_wire():
             line = response.readline()
         if not line:
             return
@@ -178,6 +190,6 @@ def _events(response: http.client.HTTPResponse) -> Iterator[tuple[bytes, bytes]]
             name, data = b"", []
 
 
-def _read_refusal(body: bytes) -> Envelope:
+def read_refusal(body: bytes) -> Envelope:
     error = parse(body)["error"]
     return failure(error["error_type"], error["message"], error.get("hint"), error.get("exception"))

@@ -1,9 +1,9 @@
 """The keywords' types. Only type checkers import this."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from os import PathLike
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, Protocol, TypeAlias, TypedDict
 
 from cloche._approval import Approval
 
@@ -15,6 +15,14 @@ Variables: TypeAlias = Sequence[str] | Mapping[str, str | None]
 Listener: TypeAlias = Callable[[str], object]
 Approve: TypeAlias = Callable[[Approval], bool | Awaitable[bool]]
 Tools: TypeAlias = Mapping[str, Callable[..., Any]] | Iterable[Callable[..., Any]]
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> Any: ...
+
+
+Source: TypeAlias = Content | Readable | Iterable[Content]
+AsyncSource: TypeAlias = Source | AsyncIterable[Content]
 
 
 class Limits(TypedDict, total=False):

@@ -6,18 +6,17 @@ import errno
 import os
 import sys
 
-from cloche import _values
-from cloche._envelope import FileEntry, RunError, failure
+from cloche._envelope import RunError, failure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any, NoReturn
 
-    from cloche._binding import Operation
+    from cloche._binding import FileOperation, Operation
     from cloche._call import Call, Transport
     from cloche._envelope import Envelope
-    from cloche._fields import Content, Duration, Listener, Path
+    from cloche._fields import Duration, Listener, Path
 
 
 class Snapshot:
@@ -40,6 +39,7 @@ class Live:
         self.handle, self.transport = answer[1], transport
         # The copies of a sandbox on the process engine take turns with it.
         shares = answer[0].check().execution.engine == "process"
+        self.engine = answer[0].execution.engine
         if self.handle is None:
             raise RunError(failure("sandbox_gone", "the sandbox ended as it opened", "run cloche doctor"))
         self.turn: object = original.turn if original and shares else object()
@@ -48,13 +48,16 @@ class Live:
     def __reduce__(self) -> NoReturn:
         raise TypeError("a sandbox lives in this process, and cannot be pickled: fork() makes a copy")
 
-    def call(self, operation: Operation, text: bytes = b"", operand: object = None) -> Call:
+    def _check_caller(self) -> None:
         # Until that module is loaded, no callback has run.
         waiting = getattr(sys.modules.get("cloche._callbacks"), "waiting", None)
         if waiting and any(outer.turn is self.turn and not outer.is_over for outer in waiting.get()):
             raise RuntimeError(
                 "a tool or callback cannot use the sandbox that is waiting for it, or its copy on process"
             )
+
+    def call(self, operation: Operation, text: bytes = b"", operand: object = None) -> Call:
+        self._check_caller()
         call = self.transport.call(operation, text, self.handle, operand)
         call.turn = self.turn
         return call
@@ -70,18 +73,15 @@ class Live:
         return Live(answer, self.transport, self)
 
     def on_path(self, operation: Operation, path: Path, content: bytes | None = None) -> Call:
-        name = os.fsencode(path)
-        if b"\0" in name:
-            raise ValueError("embedded null byte")
-        return self.call(operation, name, content)
+        return self.call(operation, _encode(path), content)
 
-    def writing(self, path: Path, content: Content) -> Call:
-        if isinstance(content, str):
-            content = _values.to_utf8(content)
-        elif not isinstance(content, bytes):
-            # It is copied, since another thread could change it meanwhile.
-            content = memoryview(content).tobytes()
-        return self.on_path("write_file", path, content)
+    def on_file(self, operation: FileOperation, path: Path, to: Path = "", number: int = 0) -> Call:
+        self._check_caller()
+        return self.transport.file_call(operation, self.handle, _encode(path), _encode(to), number)
+
+    def on_handle(self, operation: FileOperation, file: object, data: bytes = b"") -> Call:
+        self._check_caller()
+        return self.transport.file_call(operation, file, data=data)
 
     def restoring(self, snapshot: Snapshot) -> Call:
         if not isinstance(snapshot, Snapshot):
@@ -89,8 +89,24 @@ class Live:
         return self.call("restore", operand=snapshot._handle)
 
 
+def _encode(path: Path) -> bytes:
+    name = os.fsencode(path)
+    if b"\0" in name:
+        raise ValueError("embedded null byte")
+    return name
+
+
 def opening(transport: Transport, idle_timeout: Duration | None, fields: Mapping[str, Any]) -> Call:
-    return transport.call("open", transport.write({**fields, "idle_timeout": idle_timeout}, is_fresh=True))
+    """Large files go in empty, so that their names are judged with the rest, and are streamed in afterwards."""
+    files = fields.get("files")
+    large = {}
+    if files and hasattr(files, "items"):
+        kinds = (str, bytes, bytearray, memoryview)
+        large = {name: each for name, each in files.items() if isinstance(each, kinds) and len(each) > 1 << 20}
+        fields = {**fields, "files": {**files, **dict.fromkeys(large, "")}}
+    call = transport.call("open", transport.write({**fields, "idle_timeout": idle_timeout}, is_fresh=True))
+    call.large_files = large
+    return call
 
 
 def snapshot_of(answer: tuple[Envelope, object]) -> Snapshot:
@@ -100,14 +116,15 @@ def snapshot_of(answer: tuple[Envelope, object]) -> Snapshot:
     return snapshot
 
 
-def check_file(answer: tuple[Envelope, Any], path: Path) -> Any:
-    """Raise as Python's own file functions would, or give the bytes or the listing."""
-    envelope, data = answer
-    error = envelope.error
+def check_file(answer: tuple[Envelope, Any], path: Path, to: Path | None = None) -> Envelope:
+    """Raise as Python's own file functions would."""
+    error = answer[0].error
     if error and error.error_type == "task_error" and (number := getattr(errno, error.exception or "", None)):
-        raise OSError(number, os.strerror(number), os.fspath(path))
-    result = envelope.check().result
-    return list(map(FileEntry, result)) if isinstance(result, list) else data
+        raised = OSError(number, os.strerror(number), os.fspath(path), None, to and os.fspath(to))
+        if error.hint:
+            raised.__notes__ = [f"hint: {error.hint}"]  # type: ignore[attr-defined, unused-ignore]
+        raise raised
+    return answer[0].check()
 
 
 def check_closed(envelope: Envelope) -> None:

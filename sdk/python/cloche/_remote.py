@@ -8,7 +8,7 @@ from collections import deque
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from cloche import _envelope, _threads, _values
+from cloche import _envelope, _remote_files, _threads, _values
 from cloche._call import Call, Transport
 from cloche._connections import Connections
 from cloche._envelope import Envelope, RunError, blank, failure
@@ -17,7 +17,7 @@ from cloche._exchange import Answer, Exchange, Route, parse
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-    from cloche._binding import Operation
+    from cloche._binding import FileOperation, Operation
     from cloche._fields import Path
 
 _EMBEDDED_ONLY = {
@@ -74,6 +74,14 @@ class Remote(Transport):
 
     def call(self, operation: Operation, text: bytes = b"", sandbox: Any = None, operand: Any = None) -> Call:
         return _Operation(self, operation, self._route(operation, text, f"sandboxes/{sandbox}", operand), operand)
+
+    def file_call(
+        self, operation: FileOperation, on: Any, path: bytes = b"", data: bytes = b"", number: int = 0
+    ) -> Call:
+        return _remote_files.call(self, operation, on, path, data, number)
+
+    def release(self, file_or_watch: Any) -> None:
+        file_or_watch.close()
 
     def sandbox_id(self, sandbox: Any) -> str:
         return str(sandbox)

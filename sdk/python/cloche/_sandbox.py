@@ -5,6 +5,7 @@ from __future__ import annotations
 from cloche import _live
 from cloche._embedded import Embedded
 from cloche._envelope import RunError
+from cloche._files import Files
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,11 +15,11 @@ if TYPE_CHECKING:
 
     from cloche._binding import Operation
     from cloche._call import Call, Transport
-    from cloche._envelope import Envelope, FileEntry
+    from cloche._envelope import Envelope
     from cloche._fields import Approve, Content, Duration, Fields, Limits, Listener, Path, Tools, Variables
 
 
-class Sandbox:
+class Sandbox(Files):
     """A sandbox whose variables, imports and files last between calls. Calls from several threads take turns.
 
     The keywords are those of run(), and are the defaults of each call. It ends with close(), with its `with` block,
@@ -41,6 +42,7 @@ class Sandbox:
 
     def _begin(self, transport: Transport, opening: Call) -> Self:
         self._live = _live.Live(opening.make(), transport)
+        self._give(opening.large_files)
         return self
 
     @property
@@ -81,20 +83,6 @@ class Sandbox:
         """Run a program with its arguments, or a line of bash. The status is `execution.exit_code`."""
         fields = {"command": command, "stdin": stdin, "cwd": cwd, "env_variables": env, **limits}
         return self._run("exec", fields, on_stdout, on_stderr)
-
-    def read_file(self, path: Path) -> bytes:
-        """A relative path starts at /sandbox."""
-        data: bytes = _live.check_file(self._live.on_path("read_file", path).make(), path)
-        return data
-
-    def write_file(self, path: Path, content: Content) -> None:
-        """Write bytes, or text as UTF-8, and make the folders on the way."""
-        _live.check_file(self._live.writing(path, content).make(), path)
-
-    def list_files(self, path: Path = ".") -> list[FileEntry]:
-        """The `name`, `type` and `size` of each thing in a folder."""
-        entries: list[FileEntry] = _live.check_file(self._live.on_path("list_files", path).make(), path)
-        return entries
 
     def snapshot(self) -> _live.Snapshot:
         """Save the memory and the scratch files."""

@@ -4,6 +4,8 @@
 #include "server/e2b/reading.h"
 #include "server/e2b/refusal.h"
 #include "server/e2b/routes.h"
+#include "server/work.h"
+#include "supervisor/sandbox/files.h"
 
 #define HOME "/sandbox"
 
@@ -137,12 +139,13 @@ static void write_context(const struct context *context, struct buffer *out)
 static bool check_folder(struct exchange *exchange, enum language language, const char *cwd, struct error *error)
 {
     SCOPED_ENVELOPE struct envelope envelope = {0};
-    SCOPED_BUFFER struct buffer data = {0};
     if (strcmp(cwd, HOME) == 0)
         return true;
     if (language_has_own_sandbox(language))
         return fail_unserved(exchange, error, "cwd for %s", language_name(language));
-    exchange_visit_sandbox(exchange, CONTROL_LIST, cwd, (struct slice){0}, &data, &envelope);
+    struct work work;
+    sandbox_list_files(exchange->entry->sandbox, cwd, exchange_prepare_file_work(exchange, &work, 0), &envelope);
+    work_end(&work);
     if (envelope.outcome.failure.type != ERROR_TASK)
         return !envelope.outcome.failure.type || fail_as(&envelope, error);
     fail(error, ERROR_INVALID_REQUEST, "cwd is no folder of the sandbox: %s",

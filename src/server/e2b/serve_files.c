@@ -3,14 +3,23 @@
 #include "server/e2b/reading.h"
 #include "server/e2b/routes.h"
 #include "server/e2b/session.h"
+#include "server/work.h"
+#include "supervisor/sandbox/files.h"
 
 #define MAX_PARTS 1000
 
-static bool visit(struct exchange *exchange, enum control_kind kind, const struct buffer *path, struct slice written,
-                  struct buffer *data, struct error *error)
+/* It writes if `data` is NULL. */
+static bool visit(struct exchange *exchange, const struct buffer *path, struct slice written, struct buffer *data,
+                  struct error *error)
 {
     SCOPED_ENVELOPE struct envelope envelope = {0};
-    exchange_visit_sandbox(exchange, kind, buffer_text(path), written, data, &envelope);
+    struct work work;
+    const struct run_options *options = exchange_prepare_file_work(exchange, &work, written.length);
+    if (data)
+        sandbox_read_file(exchange->entry->sandbox, buffer_text(path), data, options, &envelope);
+    else
+        sandbox_write_file(exchange->entry->sandbox, buffer_text(path), written, options, &envelope);
+    work_end(&work);
     session_settle(exchange->entry, &exchange->entry_user);
     if (!envelope.outcome.failure.type)
         return true;
@@ -18,7 +27,7 @@ static bool visit(struct exchange *exchange, enum control_kind kind, const struc
     fail_as(&envelope, error);
     if (error->type != ERROR_TASK)
         return false;
-    error->type = slice_is(cause, "ENOENT") && kind == CONTROL_READ ? ERROR_NOT_FOUND : ERROR_INVALID_REQUEST;
+    error->type = slice_is(cause, "ENOENT") && data ? ERROR_NOT_FOUND : ERROR_INVALID_REQUEST;
     if (slice_is(cause, "ENOSPC") || slice_is(cause, "EFBIG"))
         exchange->status = HTTP_STATUS_INSUFFICIENT_STORAGE;
     return false;
@@ -36,7 +45,7 @@ bool e2b_read_file(struct exchange *exchange, struct error *error)
     SCOPED_BUFFER struct buffer data = {0};
     read_parameter(exchange->query, "path", &given);
     return read_file_path(buffer_slice(&given), &path, error) &&
-           visit(exchange, CONTROL_READ, &path, (struct slice){0}, &data, error) &&
+           visit(exchange, &path, (struct slice){0}, &data, error) &&
            exchange_hold(exchange, smaller(data.length, exchange->server->settings.max_body), error) &&
            exchange_answer(exchange, HTTP_STATUS_OK, "application/octet-stream", buffer_slice(&data));
 }
@@ -45,8 +54,7 @@ static bool write_file(struct exchange *exchange, struct slice given, struct sli
                        struct error *error)
 {
     SCOPED_BUFFER struct buffer path = {0};
-    SCOPED_BUFFER struct buffer data = {0};
-    if (!read_file_path(given, &path, error) || !visit(exchange, CONTROL_WRITE, &path, contents, &data, error))
+    if (!read_file_path(given, &path, error) || !visit(exchange, &path, contents, NULL, error))
         return false;
     json_next(json, NULL);
     buffer_append_text(json, "{\"type\":\"file\"");

@@ -1,5 +1,7 @@
 #include "supervisor/sandbox/entry.h"
 
+#include <inttypes.h>
+
 #include "supervisor/run.h"
 
 static bool can_change_host(const struct sandbox_group *group)
@@ -9,6 +11,13 @@ static bool can_change_host(const struct sandbox_group *group)
         if (grants->mounts[i].is_writable)
             return true;
     return false;
+}
+
+bool operation_entry_is_recorded(const struct sandbox *sandbox)
+{
+    const struct sandbox_group *group = sandbox->group;
+    return can_change_host(group) &&
+           run_is_recorded(&(struct run_options){.policy = group->policy, .token = group->token});
 }
 
 /* `members` are the rest of the receipt's `operation`, each after a comma. The title is already set. */
@@ -38,18 +47,21 @@ static bool begin(struct operation_entry *operation, const struct sandbox *sandb
 }
 
 bool operation_entry_begin(struct operation_entry *operation, const struct sandbox *sandbox, const char *kind,
-                           const struct control *write, struct error *error)
+                           const struct file_subject *file, struct error *error)
 {
     SCOPED_BUFFER struct buffer members = {0};
     *operation = (struct operation_entry){.began = clock_now()};
     if (!can_change_host(sandbox->group))
         return true;
     buffer_append_text(&operation->title, kind);
-    if (write) {
-        buffer_format(&operation->title, " %.*s", (int)write->path.length, write->path.data);
+    if (file) {
+        buffer_format(&operation->title, " %.*s", (int)file->path.length, file->path.data);
         buffer_append_text(&members, ",\"path\":");
-        json_write_string(&members, write->path);
-        buffer_format(&members, ",\"size\":%zu,\"sha256\":\"%s\"", write->data.length, digest_of(write->data).hex);
+        json_write_string(&members, file->path);
+        if (file->to.length)
+            json_put_text(&members, "to", file->to);
+        if (file->sha256)
+            buffer_format(&members, ",\"size\":%" PRIu64 ",\"sha256\":\"%s\"", file->size, file->sha256->hex);
     }
     return begin(operation, sandbox, kind, &members, error);
 }

@@ -13,10 +13,21 @@ struct operation_entry {
     struct run_entry entry;
 };
 
-/* Nothing may be done if this fails. `write` is NULL but for a file. Call operation_entry_end() either way: it gives
+/* What a file operation is done to. */
+struct file_subject {
+    struct slice path;
+    struct slice to; /* empty but for a move */
+    uint64_t size;
+    const struct digest *sha256; /* NULL but for a write whose contents have all come */
+};
+
+/* Whether a file operation will have a receipt. */
+bool operation_entry_is_recorded(const struct sandbox *sandbox);
+
+/* Nothing may be done if this fails. `file` is NULL but for a file. Call operation_entry_end() either way: it gives
  * the envelope the receipt's id, and fails it if the receipt cannot be written. */
 MUST_CHECK bool operation_entry_begin(struct operation_entry *entry, const struct sandbox *sandbox, const char *kind,
-                                      const struct control *write, struct error *error);
+                                      const struct file_subject *file, struct error *error);
 
 /* The same for exposing a port, which is recorded whatever the mounts. */
 MUST_CHECK bool operation_entry_begin_port(struct operation_entry *entry, const struct sandbox *sandbox, uint16_t port,

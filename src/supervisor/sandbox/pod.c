@@ -27,6 +27,7 @@ void pod_release(struct pod *pod)
     if (!pod || --pod->references)
         return;
     buffer_free(&pod->dropped);
+    buffer_free(&pod->abandoned_files);
     free(pod);
 }
 
@@ -106,5 +107,5 @@ bool pod_request(struct pod *pod, const struct control *control, uint64_t most, 
     if (!pod_check(pod, engine_request(pod->engine, pod->container, &call, error), error))
         return false;
     *status = call.status;
-    return *status || control->kind != CONTROL_WRITE || pod_copy_back(pod, -1, NULL, error);
+    return true;
 }

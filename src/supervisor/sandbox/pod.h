@@ -19,6 +19,7 @@ struct pod {
     atomic_size_t members; /* the sandboxes that have a copy in it */
     uint64_t last_number;  /* given to a copy, or to a folder of packages */
     struct buffer dropped; /* the numbers of copies that were freed during another's call, and are still to go */
+    struct buffer abandoned_files; /* the operations of those that were freed while open, on the main link */
     bool has_started;
     atomic_bool was_not_seen_to_go;
 

@@ -11,10 +11,6 @@ struct sandbox *sandbox_open(struct supervisor *supervisor, struct slice setting
 void sandbox_run(struct sandbox *sandbox, struct slice request, bool is_exec, const struct run_options *options,
                  struct envelope *envelope);
 
-/* Reads into `data`, writes it, or lists into the envelope's result. */
-void sandbox_visit(struct sandbox *sandbox, enum control_kind kind, const char *path, struct slice written,
-                   struct buffer *data, const struct run_options *options, struct envelope *envelope);
-
 /* A snapshot is a sandbox that is never called itself. NULL unless the envelope is a success. */
 struct sandbox *sandbox_copy(struct sandbox *sandbox, bool as_snapshot, const struct run_options *options,
                              struct envelope *envelope);

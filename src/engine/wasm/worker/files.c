@@ -1,176 +1,389 @@
 #include "engine/wasm/worker/files.h"
 
 #include "engine/wasm/worker/remote.h"
+#include "wire/files/upload.h"
 
-/* Of WASI's dirent, and of the size in its filestat. */
+/* Of WASI's dirent, and of the fields in its filestat. */
 #define DIRENT_SIZE 24
+#define TYPE_OFFSET 16
+#define MODE_OFFSET 18
 #define SIZE_OFFSET 32
-#define LISTING_ROOM (64 * KILOBYTE)
+#define MODIFIED_OFFSET 48
+#define LISTING_ROOM (8 * KILOBYTE)
+
+/* It is a node of the tree, or the broker's handle, or else a stage in `bytes`. */
+struct guest_file {
+    struct open_file file;
+    struct descriptor open;
+    struct buffer bytes; /* for a folder of a mount, the names that have come */
+    size_t taken;
+    uint64_t cookie;
+};
 
 int files_host_errno(enum wasi_errno status)
 {
     static const int causes[] = {
-        [WASI_EACCES] = EACCES, [WASI_EBADF] = EBADF,   [WASI_EBUSY] = EBUSY,     [WASI_EEXIST] = EEXIST,
-        [WASI_EFBIG] = EFBIG,   [WASI_EILSEQ] = EILSEQ, [WASI_EINVAL] = EINVAL,   [WASI_EISDIR] = EISDIR,
-        [WASI_ELOOP] = ELOOP,   [WASI_EMFILE] = EMFILE, [WASI_ENOENT] = ENOENT,   [WASI_ENAMETOOLONG] = ENAMETOOLONG,
-        [WASI_ENOMEM] = ENOMEM, [WASI_ENOSPC] = ENOSPC, [WASI_ENOTDIR] = ENOTDIR, [WASI_ENOTSUP] = ENOTSUP,
-        [WASI_EPERM] = EPERM,   [WASI_EROFS] = EROFS,
+        [WASI_EACCES] = EACCES,       [WASI_EBADF] = EBADF,   [WASI_EBUSY] = EBUSY,
+        [WASI_EEXIST] = EEXIST,       [WASI_EFBIG] = EFBIG,   [WASI_EILSEQ] = EILSEQ,
+        [WASI_EINVAL] = EINVAL,       [WASI_EISDIR] = EISDIR, [WASI_ELOOP] = ELOOP,
+        [WASI_EMFILE] = EMFILE,       [WASI_ENOENT] = ENOENT, [WASI_ENAMETOOLONG] = ENAMETOOLONG,
+        [WASI_ENOMEM] = ENOMEM,       [WASI_ENOSPC] = ENOSPC, [WASI_ENOTDIR] = ENOTDIR,
+        [WASI_ENOTSUP] = ENOTSUP,     [WASI_EPERM] = EPERM,   [WASI_EROFS] = EROFS,
+        [WASI_ENOTEMPTY] = ENOTEMPTY, [WASI_EXDEV] = EXDEV,
     };
     if (status == WASI_OK)
         return 0;
     return (size_t)status < COUNT_OF(causes) && causes[status] ? causes[status] : EIO;
 }
 
-static enum wasi_errno find(struct wasi *wasi, struct slice path, struct place *place)
+static struct wasi *wasi_of(struct file_system *system)
 {
-    return lookup(wasi->tree, wasi->tree->root, path, true, place);
+    return ((struct guest_files *)system)->wasi;
 }
 
-static enum wasi_errno find_existing(struct wasi *wasi, struct slice path, struct place *place)
+static struct tree *tree_of(struct file_system *system)
 {
-    enum wasi_errno status = find(wasi, path, place);
-    return status || place->node || place->mount ? status : WASI_ENOENT;
+    return wasi_of(system)->tree;
 }
 
-static enum wasi_errno open_remote(struct wasi *wasi, const struct place *place, uint64_t flags,
-                                   struct descriptor *open)
+static int find(struct file_system *system, struct file_path path, bool follows, struct place *place)
 {
-    struct mount_call call = {MOUNT_OPEN, .numbers = {flags, (flags & WASI_OPEN_CREATE) != 0, true}};
-    struct mount_reply reply = remote_at(wasi, place, NULL, call);
-    *open = (struct descriptor){.remote = reply.number};
-    return reply.status;
+    return files_host_errno(lookup(tree_of(system), tree_of(system)->root, path.text, follows, place));
 }
 
-/* Passes `status` on. */
-static enum wasi_errno close_remote(struct wasi *wasi, const struct descriptor *open, enum wasi_errno status)
+static int find_existing(struct file_system *system, struct file_path path, bool follows, struct place *place)
 {
-    remote_on(wasi, open, (struct mount_call){MOUNT_CLOSE});
-    return status;
+    int status = find(system, path, follows, place);
+    return status || place->node || place->mount ? status : ENOENT;
 }
 
-/* `name` is an entry of an open folder, or empty. */
-static uint64_t remote_size(struct wasi *wasi, const struct descriptor *open, struct slice name)
+static int call_at(struct file_system *system, const struct place *place, struct mount_call call)
 {
-    struct mount_reply reply = remote_on(wasi, open, (struct mount_call){MOUNT_STATUS, .path = name});
-    return reply.data.length == WASI_STATUS_SIZE ? wasi_load(reply.data.data + SIZE_OFFSET, 8) : 0;
+    return files_host_errno(remote_at(wasi_of(system), place, NULL, call).status);
 }
 
-static enum wasi_errno read_remote(struct wasi *wasi, const struct descriptor *open, struct buffer *contents)
+static enum file_type type_of(enum wasi_file_type type)
 {
-    if (remote_size(wasi, open, (struct slice){0}) > MAX_FILES_SIZE)
-        return WASI_EFBIG;
+    return type == WASI_TYPE_FILE     ? FILE_REGULAR
+           : type == WASI_TYPE_FOLDER ? FILE_FOLDER
+           : type == WASI_TYPE_LINK   ? FILE_LINK
+                                      : FILE_OTHER;
+}
+
+/* The tree keeps no modes. */
+static void describe_node(const struct tree *tree, const struct node *node, struct file_entry *entry)
+{
+    enum file_type type = type_of(wasi_type_of(node));
+    uint64_t mode = type == FILE_FOLDER ? 0755 : type == FILE_LINK ? 0777 : 0644;
+    *entry = (struct file_entry){
+        .type = type,
+        .size = node->size,
+        .mode = node->read_only ? mode & 0555 : mode,
+        .modified = node->modified,
+        .target = type == FILE_LINK ? node_contents(node) : (struct slice){0},
+        .is_mount = node->mount || node == tree->root || node->parent == tree->root,
+    };
+}
+
+static int describe_remote(struct file_system *system, const struct place *place, bool follows,
+                           struct file_entry *entry)
+{
+    struct buffer *target = &((struct guest_files *)system)->target;
+    struct mount_reply reply =
+        remote_at(wasi_of(system), place, NULL, (struct mount_call){MOUNT_STATUS, .numbers = {follows}});
+    if (reply.status || reply.data.length != WASI_STATUS_SIZE)
+        return reply.status ? files_host_errno(reply.status) : EIO;
+    *entry = (struct file_entry){
+        .type = type_of((enum wasi_file_type)wasi_load(reply.data.data + TYPE_OFFSET, 1)),
+        .size = wasi_load(reply.data.data + SIZE_OFFSET, 8),
+        .mode = wasi_load(reply.data.data + MODE_OFFSET, 2) & 07777,
+        .modified = wasi_load(reply.data.data + MODIFIED_OFFSET, 8),
+        .is_mount = place->node,
+    };
+    buffer_clear(target);
+    if (entry->type == FILE_LINK)
+        buffer_append(target, remote_at(wasi_of(system), place, NULL, (struct mount_call){MOUNT_READ_LINK}).data);
+    entry->target = buffer_slice(target);
+    return 0;
+}
+
+static int stat_path(struct file_system *system, struct file_path path, bool follows, struct file_entry *entry)
+{
+    struct place place;
+    int status = find_existing(system, path, follows, &place);
+    if (status || place.mount)
+        return status ? status : describe_remote(system, &place, follows, entry);
+    describe_node(tree_of(system), place.node, entry);
+    return 0;
+}
+
+static int open_remote(struct file_system *system, const struct place *place, enum file_access access,
+                       struct guest_file *own)
+{
+    static const uint64_t flags[] = {[OPEN_TO_LIST] = WASI_OPEN_FOLDER,
+                                     [OPEN_TO_CREATE] = WASI_OPEN_CREATE | WASI_OPEN_EXCLUSIVE,
+                                     [OPEN_TO_WRITE] = WASI_OPEN_CREATE,
+                                     [OPEN_TO_STAGE] = 0};
+    struct file_entry entry;
+    struct mount_call call = {access == OPEN_TO_STAGE ? MOUNT_STAGE : MOUNT_OPEN,
+                              .numbers = {flags[access], (flags[access] & WASI_OPEN_CREATE) != 0, true}};
+    struct mount_reply reply = remote_at(wasi_of(system), place, NULL, call);
+    /* Not every file system has files without a name. */
+    if (reply.status)
+        return access == OPEN_TO_STAGE && reply.status != WASI_EROFS ? 0 : files_host_errno(reply.status);
+    own->open.remote = reply.number;
+    int status =
+        describe_remote(system, access == OPEN_TO_STAGE ? place : &(struct place){.mount = reply.number}, true, &entry);
+    if (access == OPEN_TO_STAGE)
+        own->file.most = add_saturating(own->file.most, status ? 0 : entry.size);
+    else if (!status)
+        own->file.size = entry.size;
+    return access == OPEN_TO_STAGE                               ? 0
+           : status                                              ? status
+           : entry.type == FILE_FOLDER && access != OPEN_TO_LIST ? EISDIR
+                                                                 : 0;
+}
+
+/* Whether a file may be written there. */
+static int check_writable(const struct place *place)
+{
+    if (place->node ? place->node->kind == NODE_FOLDER : place->wants_folder)
+        return EISDIR;
+    return (place->node ? place->node : place->folder)->read_only ? EROFS : 0;
+}
+
+static int open_node(struct tree *tree, struct place *place, enum file_access access, struct guest_file *own)
+{
+    int status = 0;
+    if (access == OPEN_TO_READ || access == OPEN_TO_LIST)
+        status = !place->node                       ? ENOENT
+                 : place->node->kind == NODE_FOLDER ? access == OPEN_TO_LIST ? 0 : EISDIR
+                 : access == OPEN_TO_LIST           ? ENOTDIR
+                 : place->node->kind == NODE_FILE   ? 0
+                                                    : EINVAL;
+    else
+        status = place->node && access == OPEN_TO_CREATE ? EEXIST : check_writable(place);
+    if (status || access == OPEN_TO_STAGE)
+        return status;
+    if (!place->node &&
+        (status = files_host_errno(tree_create(tree, place->folder, place->name, NODE_FILE, &place->node))))
+        return status;
+    tree_hold(own->open.node = place->node);
+    own->file.size = place->node->size;
+    return 0;
+}
+
+static void close_file(struct file_system *system, struct open_file *file)
+{
+    struct guest_file *own = (struct guest_file *)file;
+    if (own->open.remote && wasi_of(system))
+        remote_on(wasi_of(system), &own->open, (struct mount_call){MOUNT_CLOSE});
+    if (own->open.node && wasi_of(system))
+        tree_release(tree_of(system), own->open.node);
+    buffer_free(&own->bytes);
+    free(own);
+}
+
+static int open_file(struct file_system *system, struct file_path path, enum file_access access,
+                     struct open_file **file)
+{
+    struct place place;
+    struct guest_file *own = calloc(1, sizeof *own);
+    if (!own)
+        return ENOMEM;
+    own->file.most = file_system_bound(system);
+    int status = find(system, path, access != OPEN_TO_CREATE, &place);
+    if (!status)
+        status =
+            place.mount ? open_remote(system, &place, access, own) : open_node(tree_of(system), &place, access, own);
+    /* The folders on the way are made later. */
+    if (status && (status != ENOENT || access != OPEN_TO_STAGE)) {
+        close_file(system, &own->file);
+        return status;
+    }
+    *file = &own->file;
+    return 0;
+}
+
+static int next_remote(struct file_system *system, struct guest_file *own, struct file_entry *entry)
+{
     for (;;) {
-        struct mount_call call = {MOUNT_READ, .numbers = {contents->length, MAX_MOUNT_TRANSFER}};
-        struct mount_reply reply = remote_on(wasi, open, call);
-        if (reply.status || reply.data.length == 0)
-            return reply.status;
-        buffer_append(contents, reply.data);
-        if (contents->failed || contents->length > MAX_FILES_SIZE)
-            return contents->failed ? WASI_ENOMEM : WASI_EFBIG;
+        *entry = (struct file_entry){0};
+        if (own->bytes.length < own->taken + DIRENT_SIZE) {
+            struct mount_call call = {MOUNT_LIST, .numbers = {own->cookie, LISTING_ROOM}};
+            struct mount_reply reply = remote_on(wasi_of(system), &own->open, call);
+            buffer_clear(&own->bytes);
+            buffer_append(&own->bytes, reply.data);
+            own->taken = 0;
+            if (reply.status || own->bytes.length < DIRENT_SIZE)
+                return own->bytes.failed ? ENOMEM : files_host_errno(reply.status);
+        }
+        struct slice rest = slice_after(buffer_slice(&own->bytes), own->taken);
+        struct slice name = slice_first(slice_after(rest, DIRENT_SIZE), wasi_load(rest.data + 16, 4));
+        own->cookie = wasi_load(rest.data, 8);
+        own->taken += DIRENT_SIZE + name.length;
+        int status =
+            describe_remote(system, &(struct place){.mount = own->open.remote, .beyond = {name}}, false, entry);
+        entry->name = name;
+        if (status != ENOENT)
+            return status;
     }
 }
 
-int files_read(struct wasi *wasi, struct slice path, struct buffer *storage, struct slice *contents)
+static int next_entry(struct file_system *system, struct open_file *folder, struct file_entry *entry)
 {
+    struct guest_file *own = (struct guest_file *)folder;
+    if (own->open.remote)
+        return next_remote(system, own, entry);
+    const struct tree_entry *found = tree_list_from(own->open.node, own->cookie);
+    *entry = (struct file_entry){0};
+    if (found) {
+        describe_node(tree_of(system), found->node, entry);
+        entry->name = found->name;
+        own->cookie = found->cookie;
+    }
+    return 0;
+}
+
+static int read_file(struct file_system *system, struct open_file *file, uint64_t offset, size_t most,
+                     struct buffer *out)
+{
+    struct guest_file *own = (struct guest_file *)file;
+    struct mount_reply reply = {0};
+    if (own->open.remote)
+        reply = remote_on(wasi_of(system), &own->open, (struct mount_call){MOUNT_READ, .numbers = {offset, most}});
+    else
+        reply.data = slice_after(own->open.node ? node_contents(own->open.node) : buffer_slice(&own->bytes), offset);
+    buffer_append(out, slice_first(reply.data, most));
+    return out->failed ? ENOMEM : files_host_errno(reply.status);
+}
+
+static int write_file(struct file_system *system, struct open_file *file, uint64_t offset, struct slice bytes)
+{
+    struct guest_file *own = (struct guest_file *)file;
+    if (own->open.remote)
+        return files_host_errno(
+            remote_on(wasi_of(system), &own->open, (struct mount_call){MOUNT_WRITE, .numbers = {offset}, .data = bytes})
+                .status);
+    if (own->open.node)
+        return files_host_errno(tree_write(tree_of(system), own->open.node, offset, bytes));
+    buffer_append(&own->bytes, bytes);
+    return own->bytes.failed ? ENOMEM : 0;
+}
+
+static int resize_file(struct file_system *system, struct open_file *file, uint64_t size)
+{
+    const struct descriptor *open = &((struct guest_file *)file)->open;
+    return files_host_errno(
+        open->remote ? remote_on(wasi_of(system), open, (struct mount_call){MOUNT_RESIZE, .numbers = {size}}).status
+                     : tree_resize(tree_of(system), open->node, size));
+}
+
+static int adopt(struct file_system *system, struct open_file *stage, struct file_path path)
+{
+    struct guest_file *own = (struct guest_file *)stage;
+    struct tree *tree = tree_of(system);
     struct place place;
-    struct descriptor open;
-    enum wasi_errno status = find_existing(wasi, path, &place);
-    if (status)
-        return files_host_errno(status);
-    if (place.mount) {
-        status = open_remote(wasi, &place, 0, &open);
-        status = status ? status : close_remote(wasi, &open, read_remote(wasi, &open, storage));
-        *contents = buffer_slice(storage);
-        return files_host_errno(status);
-    }
-    if (place.node->kind != NODE_FILE)
-        return place.node->kind == NODE_FOLDER ? EISDIR : EINVAL;
-    *contents = node_contents(place.node);
-    return contents->length > MAX_FILES_SIZE ? EFBIG : 0;
-}
-
-static enum wasi_errno write_remote(struct wasi *wasi, const struct descriptor *open, struct slice contents,
-                                    size_t from)
-{
-    enum wasi_errno status = WASI_OK;
-    for (size_t at = from; at < contents.length && !status; at += MAX_MOUNT_TRANSFER) {
-        struct slice piece = slice_first(slice_after(contents, at), MAX_MOUNT_TRANSFER);
-        status = remote_on(wasi, open, (struct mount_call){MOUNT_WRITE, .numbers = {at}, .data = piece}).status;
-    }
+    int status = find(system, path, true, &place);
+    if (status || place.mount || own->open.remote || (status = check_writable(&place)))
+        return status ? status : EXDEV;
+    bool is_new = !place.node;
+    if (is_new && (status = files_host_errno(tree_create(tree, place.folder, place.name, NODE_FILE, &place.node))))
+        return status;
+    status = files_host_errno(tree_take_contents(tree, place.node, &own->bytes));
+    if (status && is_new)
+        tree_unlink(tree, place.folder, place.folder->last);
     return status;
 }
 
-/* What it gains is written first, and nothing of the old is touched until there has been room for that. */
-static enum wasi_errno overwrite_remote(struct wasi *wasi, const struct descriptor *open, struct slice contents)
+static int make_node(struct tree *tree, struct place *place, enum node_kind kind)
 {
-    uint64_t old_size = remote_size(wasi, open, (struct slice){0});
-    size_t kept = smaller(old_size, contents.length);
-    enum wasi_errno status = write_remote(wasi, open, contents, kept);
-    status = status ? status : write_remote(wasi, open, slice_first(contents, kept), 0);
-    struct mount_call resize = {MOUNT_RESIZE, .numbers = {status ? old_size : contents.length}};
-    enum wasi_errno resized = remote_on(wasi, open, resize).status;
-    return status ? status : resized;
+    return place->node ? EEXIST
+           : place->folder->read_only
+               ? EROFS
+               : files_host_errno(tree_create(tree, place->folder, place->name, kind, &place->node));
 }
 
-static enum wasi_errno write_scratch(struct tree *tree, struct place *place, struct slice contents)
-{
-    bool is_new = !place->node;
-    if (is_new ? place->wants_folder : place->node->kind == NODE_FOLDER)
-        return WASI_EISDIR;
-    if ((is_new ? place->folder : place->node)->read_only)
-        return WASI_EROFS;
-    enum wasi_errno status = is_new ? tree_create(tree, place->folder, place->name, NODE_FILE, &place->node) : WASI_OK;
-    if (status)
-        return status;
-    status = tree_write(tree, place->node, 0, contents);
-    if (status && is_new)
-        tree_unlink(tree, place->folder, place->folder->last);
-    return status ? status : tree_resize(tree, place->node, contents.length);
-}
-
-static enum wasi_errno write_file(struct wasi *wasi, struct slice path, struct slice contents)
+static int make_folder(struct file_system *system, struct file_path path)
 {
     struct place place;
-    struct descriptor open;
-    enum wasi_errno status = find(wasi, path, &place);
-    if (status || !place.mount)
-        return status ? status : write_scratch(wasi->tree, &place, contents);
-    bool is_new = !open_remote(wasi, &place, WASI_OPEN_CREATE | WASI_OPEN_EXCLUSIVE, &open);
-    status = is_new ? WASI_OK : open_remote(wasi, &place, WASI_OPEN_CREATE, &open);
-    status = status ? status : close_remote(wasi, &open, overwrite_remote(wasi, &open, contents));
-    if (status && is_new)
-        remote_at(wasi, &place, NULL, (struct mount_call){MOUNT_UNLINK});
+    int status = find(system, path, false, &place);
+    return status        ? status
+           : place.mount ? call_at(system, &place, (struct mount_call){MOUNT_MAKE_FOLDER})
+                         : make_node(tree_of(system), &place, NODE_FOLDER);
+}
+
+/* In a mount, the host itself might later follow it. */
+static int make_link(struct file_system *system, struct file_path path, struct slice target)
+{
+    struct place place;
+    int status = find(system, path, false, &place);
+    if (status ||
+        (status = place.mount || lookup_check(target) ? EPERM : make_node(tree_of(system), &place, NODE_LINK)))
+        return status;
+    if ((status = files_host_errno(tree_write(tree_of(system), place.node, 0, target))))
+        tree_unlink(tree_of(system), place.folder, place.folder->last);
     return status;
 }
 
-static enum wasi_errno make_folder(struct wasi *wasi, struct slice path)
+static int set_attributes(struct file_system *system, struct file_path path, const struct file_entry *like)
 {
     struct place place;
-    enum wasi_errno status = find(wasi, path, &place);
-    if (status || place.node)
-        return status;
-    if (place.mount)
-        return remote_at(wasi, &place, NULL, (struct mount_call){MOUNT_STATUS, .numbers = {true}}).status
-                   ? remote_at(wasi, &place, NULL, (struct mount_call){MOUNT_MAKE_FOLDER}).status
-                   : WASI_OK;
-    return place.folder->read_only ? WASI_EROFS
-                                   : tree_create(wasi->tree, place.folder, place.name, NODE_FOLDER, &place.node);
+    struct mount_call call = {MOUNT_SET_TIMES, .numbers = {0, like->modified, WASI_TIME_MODIFIED}};
+    int status = find_existing(system, path, false, &place);
+    return status        ? status
+           : place.mount ? call_at(system, &place, call)
+                         : files_host_errno(wasi_set_times(wasi_of(system), place.node, call.numbers));
 }
 
-int files_write(struct wasi *wasi, struct slice path, struct slice contents)
+static int unlink_name(struct file_system *system, struct file_path path, bool is_folder)
 {
-    enum wasi_errno status = write_file(wasi, path, contents);
-    if (status != WASI_ENOENT)
-        return files_host_errno(status);
-    status = slice_ends(path, "/") ? WASI_EISDIR : WASI_OK;
-    for (size_t length = 1; length < path.length && !status; length++)
-        if (path.data[length] == '/')
-            status = make_folder(wasi, slice_first(path, length));
-    return files_host_errno(status ? status : write_file(wasi, path, contents));
+    struct place place;
+    int status = find_existing(system, path, false, &place);
+    return status ? status : files_host_errno(wasi_remove(wasi_of(system), &place, is_folder));
+}
+
+static int rename_path(struct file_system *system, struct file_path from, struct file_path to)
+{
+    struct wasi *wasi = wasi_of(system);
+    struct place source;
+    struct place target;
+    int status = find_existing(system, from, false, &source);
+    status = status ? status : find(system, to, false, &target);
+    status = status ? status : files_host_errno(wasi_rename(wasi, &source, &target));
+    /* A rename onto itself changes nothing, and is refused where a removal would be. */
+    int refusal = status == EXDEV && source.mount ? files_host_errno(wasi_rename(wasi, &source, &source)) : 0;
+    return refusal == EROFS ? refusal : status;
+}
+
+struct guest_files guest_files_make(struct wasi *wasi)
+{
+    static const struct file_calls calls = {
+        .stat = stat_path,
+        .open = open_file,
+        .close = close_file,
+        .next = next_entry,
+        .read = read_file,
+        .write = write_file,
+        .resize = resize_file,
+        .adopt = adopt,
+        .make_folder = make_folder,
+        .make_link = make_link,
+        .set_attributes = set_attributes,
+        .unlink = unlink_name,
+        .rename = rename_path,
+    };
+    return (struct guest_files){{&calls, wasi->tree->limit}, wasi};
+}
+
+void guest_files_free(struct guest_files *files)
+{
+    buffer_free(&files->target);
 }
 
 int files_place(struct wasi *wasi, struct slice name, struct slice contents)
 {
+    __attribute__((cleanup(guest_files_free))) struct guest_files files = guest_files_make(wasi);
     SCOPED_BUFFER struct buffer whole = {0};
     buffer_append_text(&whole, "/sandbox/");
     buffer_append(&whole, name);
@@ -178,59 +391,9 @@ int files_place(struct wasi *wasi, struct slice name, struct slice contents)
         return ENOMEM;
     struct slice path = buffer_slice(&whole);
     struct place place;
-    if (find(wasi, path, &place) || !place.mount)
-        return files_write(wasi, path, contents);
+    if (find(&files.system, file_path_of(path), true, &place) || !place.mount)
+        return upload_place(&files.system, path, contents);
     enum wasi_errno status =
         tree_create_path(wasi->tree, wasi->tree->root, slice_after(path, 1), NODE_FILE, &place.node);
     return files_host_errno(status ? status : tree_write(wasi->tree, place.node, 0, contents));
-}
-
-static void list_entry(struct buffer *listing, struct slice name, enum wasi_file_type type, uint64_t size)
-{
-    frame_put_bytes(listing, name);
-    frame_put_number(listing, type == WASI_TYPE_FILE     ? ENTRY_FILE
-                              : type == WASI_TYPE_FOLDER ? ENTRY_FOLDER
-                              : type == WASI_TYPE_LINK   ? ENTRY_LINK
-                                                         : ENTRY_OTHER);
-    frame_put_number(listing, type == WASI_TYPE_FILE ? size : 0);
-}
-
-static enum wasi_errno list_remote(struct wasi *wasi, const struct descriptor *open, struct buffer *listing)
-{
-    SCOPED_BUFFER struct buffer batch = {0};
-    for (uint64_t cookie = 0; listing->length <= MAX_FILES_SIZE;) {
-        struct mount_reply reply =
-            remote_on(wasi, open, (struct mount_call){MOUNT_LIST, .numbers = {cookie, LISTING_ROOM}});
-        if (reply.status || reply.data.length < DIRENT_SIZE)
-            return reply.status;
-        /* The reply would not outlast the calls for its sizes. */
-        buffer_clear(&batch);
-        buffer_append(&batch, reply.data);
-        if (batch.failed || listing->failed)
-            return WASI_ENOMEM;
-        for (struct slice rest = buffer_slice(&batch); rest.length >= DIRENT_SIZE;) {
-            struct slice name = slice_first(slice_after(rest, DIRENT_SIZE), wasi_load(rest.data + 16, 4));
-            enum wasi_file_type type = (enum wasi_file_type)wasi_load(rest.data + 20, 1);
-            list_entry(listing, name, type, type == WASI_TYPE_FILE ? remote_size(wasi, open, name) : 0);
-            cookie = wasi_load(rest.data, 8);
-            rest = slice_after(rest, DIRENT_SIZE + name.length);
-        }
-    }
-    return WASI_EFBIG;
-}
-
-int files_list(struct wasi *wasi, struct slice path, struct buffer *listing)
-{
-    struct place place;
-    struct descriptor open;
-    enum wasi_errno status = find_existing(wasi, path, &place);
-    if (!status && place.mount) {
-        status = open_remote(wasi, &place, WASI_OPEN_FOLDER, &open);
-        status = status ? status : close_remote(wasi, &open, list_remote(wasi, &open, listing));
-    } else if (!status) {
-        status = place.node->kind == NODE_FOLDER ? WASI_OK : WASI_ENOTDIR;
-        for (const struct tree_entry *entry = place.node->first; entry; entry = entry->next)
-            list_entry(listing, entry->name, wasi_type_of(entry->node), entry->node->size);
-    }
-    return listing->failed ? ENOMEM : listing->length > MAX_FILES_SIZE ? EFBIG : files_host_errno(status);
 }

@@ -1,19 +1,20 @@
-/* Whole files and listings of a live sandbox, for the supervisor. A path is followed as the guest would follow it,
- * into mounts too. Each function returns 0 or an errno of the host's. */
+/* A wasm guest's files, for the operations in wire/files. A path is followed as the guest would follow it, into mounts
+ * too. Each int is an errno of the host's, or 0. */
 #pragma once
 
 #include "engine/wasm/worker/wasi.h"
+#include "wire/files/system.h"
 
-/* `*contents` is borrowed from the tree, or from `storage`. */
-MUST_CHECK int files_read(struct wasi *wasi, struct slice path, struct buffer *storage, struct slice *contents);
+struct guest_files {
+    struct file_system system;
+    struct wasi *wasi;
+    struct buffer target; /* of the last link that was looked at in a mount */
+};
 
-/* Makes the folders on the way. A scratch file is left as it was if the new contents do not fit. */
-MUST_CHECK int files_write(struct wasi *wasi, struct slice path, struct slice contents);
+struct guest_files guest_files_make(struct wasi *wasi);
+void guest_files_free(struct guest_files *files);
 
-/* The same for one of a request's files, under /sandbox. It may hide a file of a mount, but never changes one. */
+/* Writes one of a request's files, under /sandbox. It may hide a file of a mount, but never changes one. */
 MUST_CHECK int files_place(struct wasi *wasi, struct slice name, struct slice contents);
-
-/* Appends the answer to CONTROL_LIST. */
-MUST_CHECK int files_list(struct wasi *wasi, struct slice path, struct buffer *listing);
 
 int files_host_errno(enum wasi_errno status);

@@ -113,7 +113,8 @@ static void run(struct instance *instance, struct channel *channel, const struct
 
 /* Does control requests for a paused sandbox, until its next call or the control request to drop it. False if the
  * worker must exit. */
-static bool stay_paused(struct instance *instance, struct channel *channel, struct launch *launch, bool *is_dropped)
+static bool stay_paused(struct instance *instance, struct channel *channel, struct file_operations *files,
+                        struct launch *launch, bool *is_dropped)
 {
     seam_pause(&instance->seam);
     instance->detail = (struct error){0};
@@ -133,7 +134,7 @@ static bool stay_paused(struct instance *instance, struct channel *channel, stru
         *is_dropped = control.kind == CONTROL_DROP;
         if (*is_dropped)
             return true;
-        if (!control_run(&instance->machine->wasi, &control))
+        if (!control_run(&instance->machine->wasi, files, &control))
             return false;
     }
 }
@@ -150,6 +151,7 @@ static bool serve_one(struct machine *machine, struct channel *channel)
         !launch_read(&frame, &launch) ||
         (!machine->linked && (launch.idle_timeout || !compile_module(&instance, launch.module))))
         return false;
+    __attribute__((cleanup(file_operations_free))) struct file_operations files = {0};
     bool is_dropped = false;
     while (!is_dropped) {
         run(&instance, channel, &launch);
@@ -158,7 +160,7 @@ static bool serve_one(struct machine *machine, struct channel *channel)
         if (!report.is_kept)
             break;
         report_write(&channel->out, &report);
-        if (!stay_paused(&instance, channel, &launch, &is_dropped))
+        if (!stay_paused(&instance, channel, &files, &launch, &is_dropped))
             return false;
     }
     instance_destroy(&instance);

@@ -276,3 +276,20 @@ enum wasi_errno tree_write(struct tree *tree, struct node *node, uint64_t offset
     node->modified = tree->now;
     return WASI_OK;
 }
+
+enum wasi_errno tree_take_contents(struct tree *tree, struct node *node, struct buffer *contents)
+{
+    if (contents->length > node->size && !charge(tree, contents->length - node->size))
+        return WASI_ENOSPC;
+    if (contents->length < node->size)
+        tree->used -= node->size - contents->length;
+    /* Only its size is charged for. */
+    char *fitted = contents->length ? realloc(contents->data, contents->length) : NULL;
+    free(node->data);
+    node->data = fitted ? fitted : contents->data;
+    node->size = node->capacity = contents->length;
+    node->call = tree->call;
+    node->modified = tree->now;
+    *contents = (struct buffer){0};
+    return WASI_OK;
+}

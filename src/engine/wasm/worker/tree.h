@@ -2,7 +2,7 @@
  * No host path lies behind any of it. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 #include "wire/wasi_abi.h"
 
 #define LARGE_FILE_SIZE (256 * KILOBYTE)
@@ -101,6 +101,9 @@ void tree_release(struct tree *tree, struct node *node);
 
 MUST_CHECK enum wasi_errno tree_resize(struct tree *tree, struct node *node, uint64_t size);
 MUST_CHECK enum wasi_errno tree_write(struct tree *tree, struct node *node, uint64_t offset, struct slice bytes);
+
+/* Replaces a file's contents without a copy, and leaves the buffer empty. */
+MUST_CHECK enum wasi_errno tree_take_contents(struct tree *tree, struct node *node, struct buffer *contents);
 
 static inline struct slice node_contents(const struct node *node)
 {

@@ -89,5 +89,10 @@ enum wasi_file_type wasi_type_of(const struct node *node);
 MUST_CHECK enum wasi_errno wasi_store_status(const struct wasi *wasi, uint64_t address, const struct node *node);
 MUST_CHECK enum wasi_errno wasi_set_times(struct wasi *wasi, struct node *node, const uint64_t *times_and_flags);
 
+/* As a guest's unlink or rmdir, and its rename, of what is there. */
+struct place;
+MUST_CHECK enum wasi_errno wasi_remove(struct wasi *wasi, const struct place *place, bool as_folder);
+MUST_CHECK enum wasi_errno wasi_rename(struct wasi *wasi, const struct place *from, const struct place *to);
+
 /* Has the tree give the present time to what changes next. */
 void wasi_stamp(struct wasi *wasi);

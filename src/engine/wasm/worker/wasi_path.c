@@ -37,12 +37,11 @@ static enum wasi_errno locate_vacant(struct wasi *wasi, uint64_t fd, const uint6
     return place->folder->read_only ? WASI_EROFS : WASI_OK;
 }
 
-/* A name that may be taken away. */
-static enum wasi_errno locate_removable(struct wasi *wasi, uint64_t fd, const uint64_t *path, struct place *place)
+/* Whether the name may be taken away. */
+static enum wasi_errno check_removable(const struct place *place)
 {
-    enum wasi_errno status = locate_existing(wasi, fd, path, 0, place);
-    if (status || place->mount)
-        return status;
+    if (place->mount)
+        return WASI_OK;
     if (!place->folder)
         return WASI_EINVAL;
     return place->folder->read_only ? WASI_EROFS : WASI_OK;
@@ -202,17 +201,22 @@ static enum wasi_errno check_removal(const struct node *node, bool as_folder)
     return node->first ? WASI_ENOTEMPTY : WASI_OK;
 }
 
+enum wasi_errno wasi_remove(struct wasi *wasi, const struct place *place, bool as_folder)
+{
+    if (place->mount)
+        return remote_at(wasi, place, NULL, (struct mount_call){as_folder ? MOUNT_REMOVE_FOLDER : MOUNT_UNLINK}).status;
+    enum wasi_errno status = check_removable(place);
+    status = status ? status : check_removal(place->node, as_folder);
+    if (!status)
+        tree_unlink(wasi->tree, place->folder, place->entry);
+    return status;
+}
+
 static enum wasi_errno remove_name(struct wasi *wasi, const uint64_t *arguments, bool as_folder)
 {
     struct place place;
-    enum wasi_errno status = locate_removable(wasi, arguments[0], &arguments[1], &place);
-    if (!status && place.mount)
-        return remote_at(wasi, &place, NULL, (struct mount_call){as_folder ? MOUNT_REMOVE_FOLDER : MOUNT_UNLINK})
-            .status;
-    status = status ? status : check_removal(place.node, as_folder);
-    if (!status)
-        tree_unlink(wasi->tree, place.folder, place.entry);
-    return status;
+    enum wasi_errno status = locate_existing(wasi, arguments[0], &arguments[1], 0, &place);
+    return status ? status : wasi_remove(wasi, &place, as_folder);
 }
 
 static enum wasi_errno path_remove_directory(struct wasi *wasi, const uint64_t *arguments)
@@ -239,24 +243,30 @@ static enum wasi_errno check_destination(const struct node *moved, const struct 
     return to->node && to->node != moved ? check_removal(to->node, moved->kind == NODE_FOLDER) : WASI_OK;
 }
 
+enum wasi_errno wasi_rename(struct wasi *wasi, const struct place *from, const struct place *to)
+{
+    enum wasi_errno status = check_removable(from);
+    if (!status && (from->mount || to->mount))
+        return remote_at(wasi, from, to, (struct mount_call){MOUNT_RENAME}).status;
+    status = status ? status : check_destination(from->node, to);
+    if (status || to->node == from->node)
+        return status;
+    if (to->entry)
+        tree_replace(wasi->tree, to->folder, to->entry, from->node);
+    else
+        status = tree_link(wasi->tree, to->folder, to->name, from->node);
+    if (!status)
+        tree_unlink(wasi->tree, from->folder, from->entry);
+    return status;
+}
+
 static enum wasi_errno path_rename(struct wasi *wasi, const uint64_t *arguments)
 {
     struct place from;
     struct place to;
-    enum wasi_errno status = locate_removable(wasi, arguments[0], &arguments[1], &from);
+    enum wasi_errno status = locate_existing(wasi, arguments[0], &arguments[1], 0, &from);
     status = status ? status : locate(wasi, arguments[3], &arguments[4], 0, &to);
-    if (!status && (from.mount || to.mount))
-        return remote_at(wasi, &from, &to, (struct mount_call){MOUNT_RENAME}).status;
-    status = status ? status : check_destination(from.node, &to);
-    if (status || to.node == from.node)
-        return status;
-    if (to.entry)
-        tree_replace(wasi->tree, to.folder, to.entry, from.node);
-    else
-        status = tree_link(wasi->tree, to.folder, to.name, from.node);
-    if (!status)
-        tree_unlink(wasi->tree, from.folder, from.entry);
-    return status;
+    return status ? status : wasi_rename(wasi, &from, &to);
 }
 
 const struct wasi_call wasi_path_calls[] = {

@@ -2,7 +2,7 @@
 #include <sys/socket.h>
 
 #include "engine/process/zygote/init/init.h"
-#include "engine/process/zygote/init/visit.h"
+#include "wire/files/upload.h"
 
 /* Deno starts some threads of its own only when it needs them, and dies if it cannot. */
 #define RUNTIME_THREADS 4
@@ -116,7 +116,7 @@ static bool copy_files_in(struct init *init, const struct launch *launch)
         SCOPED_BUFFER struct buffer path = {0};
         struct slice name = frame_take_bytes(&fields);
         buffer_format(&path, "/sandbox/%.*s", (int)name.length, name.data);
-        errno = visit_write(&init->space, buffer_slice(&path), frame_take_bytes(&fields), init->space.disk);
+        errno = upload_place(guest_files_of(init), buffer_slice(&path), frame_take_bytes(&fields));
         if (errno) {
             init->call.report.ending = errno == ENOSPC ? ENDING_DISK : ENDING_NONE;
             init->call.report.is_kept = init_is_live(init);

@@ -1,5 +1,4 @@
 #include "engine/process/zygote/init/init.h"
-#include "engine/process/zygote/init/visit.h"
 
 #define START_TIME (100 * SECOND)
 
@@ -25,24 +24,6 @@ static int attach(struct init *init, struct slice path)
         return errno;
     SCOPED_FD int tree = parcel_take_fd(&parcel);
     return space_attach(tree, path) ? 0 : errno;
-}
-
-static int write_file(struct init *init, const struct control *control)
-{
-    /* Only a tmpfs of its own refuses by itself. */
-    uint64_t room = init->meter.is_alone ? limits_disk_room(init) : init->space.disk;
-    return visit_write(&init->space, control->path, control->data, room);
-}
-
-static int visit(struct init *init, const struct control *control, struct buffer *bytes)
-{
-    overlays_refresh(&init->space.overlays);
-    if (!visit_heed_modes(true))
-        return CANNOT_GO_ON;
-    int status = control->kind == CONTROL_READ   ? visit_read(&init->space, control->path, bytes)
-                 : control->kind == CONTROL_LIST ? visit_list(&init->space, control->path, bytes)
-                                                 : write_file(init, control);
-    return visit_heed_modes(false) ? status : CANNOT_GO_ON;
 }
 
 /* Nothing may change the files while they are copied. */
@@ -119,10 +100,6 @@ static int do_control(struct init *init, const struct control *control, struct b
     if (!state_activate(init, control->copy))
         return CANNOT_GO_ON;
     switch (control->kind) {
-    case CONTROL_READ:
-    case CONTROL_WRITE:
-    case CONTROL_LIST:
-        return visit(init, control, bytes);
     case CONTROL_DROP:
         return drop(init);
     case CONTROL_RESTART:

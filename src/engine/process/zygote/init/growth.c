@@ -194,7 +194,7 @@ uint64_t growth_measure(const struct growth *growth, const struct meter *meter, 
     return beyond(larger(add_saturating(measure.changed, unnamed.held), unnamed.hidden), freed);
 }
 
-static uint64_t space_grown(const struct growth *growth)
+uint64_t growth_estimate(const struct growth *growth)
 {
     uint64_t grown = 0;
     for (size_t i = 0; i < growth->count; i++)
@@ -206,7 +206,7 @@ bool growth_exceeds(struct growth *growth, const struct meter *meter, uint64_t l
 {
     if (growth->is_paused)
         return false;
-    uint64_t grown = space_grown(growth);
+    uint64_t grown = growth_estimate(growth);
     growth->excused = smaller(growth->excused, grown);
     uint64_t most = larger(limit, growth->tolerated);
     uint64_t added = grown - growth->excused;
@@ -224,7 +224,7 @@ bool growth_tolerate(struct growth *growth, const struct meter *meter, uint64_t 
 {
     uint64_t most = growth->tolerated > limit ? 2 * limit : 2 * limit + GIGABYTE;
     uint64_t added = growth_measure(growth, meter, most);
-    growth->excused = beyond(space_grown(growth), added);
+    growth->excused = beyond(growth_estimate(growth), added);
     growth->tolerated = added > limit ? added + LEEWAY : 0;
     return added <= most;
 }

@@ -41,6 +41,9 @@ void growth_pause(struct growth *growth);
 void growth_resume(struct growth *growth);
 void growth_cancel_pause(struct growth *growth);
 
+/* How much the file systems have grown, whoever's doing that is. It is cheap to know. */
+uint64_t growth_estimate(const struct growth *growth);
+
 /* About the space that the guest's changes take, by a walk of the folders. Counting stops past `limit`. */
 uint64_t growth_measure(const struct growth *growth, const struct meter *meter, uint64_t limit);
 

@@ -15,6 +15,7 @@
 #include <poll.h>
 
 #include "engine/process/zygote/init/copies.h"
+#include "engine/process/zygote/init/file_system.h"
 #include "engine/process/zygote/init/growth.h"
 #include "engine/process/zygote/init/meter.h"
 #include "engine/process/zygote/init/space.h"
@@ -66,6 +67,7 @@ struct init {
     struct streams streams;
     struct spawner spawner;
     struct working_files files;
+    struct guest_files guest_files;
     struct call call;
     struct runner *runner; /* the active copy's, or `no_runner` */
     struct runner no_runner;

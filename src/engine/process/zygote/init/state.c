@@ -1,3 +1,4 @@
+#include "engine/process/zygote/init/file_stream.h"
 #include "engine/process/zygote/init/init.h"
 
 #define FIRST_CHECK (10 * MILLISECOND)
@@ -99,9 +100,11 @@ bool state_activate(struct init *init, uint64_t number)
     relay_drain_output(init);
     if (copies->active && init_runs_background(init))
         copies->active->has_leftovers = copies_has_leftovers(copies);
+    file_streams_pause_watches(init);
     /* Files that are half moved are no copy's. */
     init->is_over |= !copies_activate(copies, number);
     int cause = errno;
+    file_streams_resume_watches(init);
     relay_discard(init);
     init->runner = copies->active && copies->active->runner ? copies->active->runner : &init->no_runner;
     limits_bound(init);

@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "engine/process/zygote/init/file_stream.h"
 #include "engine/process/zygote/init/init.h"
 #include "engine/process/zygote/init/processes.h"
 
@@ -10,7 +11,7 @@
 static const struct stream_type *const types[STREAM_KIND_COUNT] = {
     [STREAM_PROCESS] = &process_stream,
 
-    [STREAM_FILE] = NULL,
+    [STREAM_FILE] = &file_stream_type,
 
     [STREAM_PORT] = NULL,
 };
