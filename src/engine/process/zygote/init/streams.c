@@ -4,6 +4,7 @@
 
 #include "engine/process/zygote/init/file_stream.h"
 #include "engine/process/zygote/init/init.h"
+#include "engine/process/zygote/init/ports.h"
 #include "engine/process/zygote/init/processes.h"
 
 #define MOST_EVENTS_A_TURN 16
@@ -13,7 +14,7 @@ static const struct stream_type *const types[STREAM_KIND_COUNT] = {
 
     [STREAM_FILE] = &file_stream_type,
 
-    [STREAM_PORT] = NULL,
+    [STREAM_PORT] = &port_stream_type,
 };
 
 static bool watch(int poller, struct watcher *watcher, uint32_t events)
