@@ -2,8 +2,6 @@
 
 #include <stdio.h>
 
-#define SESSION_PREFIX "console_"
-
 /* The rest of a row of `sessions`. */
 struct entry {
     bool is_link;

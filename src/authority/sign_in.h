@@ -7,6 +7,8 @@
 #include "base/clock.h"
 #include "base/digest.h"
 
+#define SESSION_PREFIX "console_"
+
 /* For a link to be opened, and then again for its session to enrol a passkey. */
 #define LINK_LIFETIME (600 * SECOND)
 #define SESSION_LIFETIME (SECOND * 3600 * 12)

@@ -8,7 +8,6 @@
 #include "model/units.h"
 #include "model/value.h"
 
-#define PREFIX "cloche_"
 #define MAX_IN_TREE 10000
 #define MAX_BODY_SIZE (64 * KILOBYTE)
 #define MAX_TOKEN_NAME 100
@@ -127,10 +126,10 @@ static bool issue(struct ledger *ledger, const struct token *parent, const struc
         return fail(error, ERROR_INVALID_REQUEST, "a token's name may have %d bytes at most", MAX_TOKEN_NAME);
     if (!(!text.failed || fail_no_memory(error)) || !ledger_begin(ledger, LEDGER_DURABLE, error))
         return false;
-    char secret[sizeof PREFIX + 64] = PREFIX;
+    char secret[sizeof TOKEN_PREFIX + 64] = TOKEN_PREFIX;
     char id[TOKEN_ID_LENGTH + 1];
     char line[sizeof parent->line + sizeof id];
-    random_hex(secret + strlen(PREFIX), sizeof secret - strlen(PREFIX));
+    random_hex(secret + strlen(TOKEN_PREFIX), sizeof secret - strlen(TOKEN_PREFIX));
     random_hex(id, sizeof id);
     snprintf(line, sizeof line, "%s%s/", parent ? parent->line : "", id);
     struct digest hash = digest_of(slice_of(secret));

@@ -6,6 +6,7 @@
 #include "ledger/ledger.h"
 #include "model/policy/policy.h"
 
+#define TOKEN_PREFIX "cloche_"
 #define TOKEN_ID_LENGTH 16
 #define MAX_TOKEN_DEPTH 8
 

@@ -34,9 +34,11 @@ static int on_head(llhttp_t *parser)
     /* llhttp also reads other versions, and RTSP. */
     struct slice head = slice_trim(buffer_slice(&message->input));
     struct slice line = slice_split(&head, '\r');
-    message->is_http_1_1 = slice_ends(line, " HTTP/1.1");
-    if (!message->is_http_1_1 && !slice_ends(line, " HTTP/1.0"))
+    struct slice version = parser->type == HTTP_RESPONSE ? slice_split(&line, ' ') : slice_after_last(line, ' ');
+    message->is_http_1_1 = slice_is(version, "HTTP/1.1");
+    if (!message->is_http_1_1 && !slice_is(version, "HTTP/1.0"))
         return -1;
+    message->status = llhttp_get_status_code(parser);
     message->has_head = true;
     message->declared_length = parser->content_length;
     message->is_chunked = parser->flags & F_CHUNKED;
@@ -69,14 +71,24 @@ static const llhttp_settings_t callbacks = {
     .on_message_complete = on_end,
 };
 
-void message_reset(struct message *message)
+static void reset(struct message *message, llhttp_type_t type)
 {
     buffer_clear(&message->target);
     buffer_clear(&message->headers);
     buffer_free(&message->body);
     *message = (struct message){.input = message->input, .target = message->target, .headers = message->headers};
-    llhttp_init(&message->parser, HTTP_REQUEST, &callbacks);
+    llhttp_init(&message->parser, type, &callbacks);
     message->parser.data = message;
+}
+
+void message_reset(struct message *message)
+{
+    reset(message, HTTP_REQUEST);
+}
+
+void message_reset_for_response(struct message *message)
+{
+    reset(message, HTTP_RESPONSE);
 }
 
 void message_free(struct message *message)

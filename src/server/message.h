@@ -1,5 +1,6 @@
-/* One HTTP request, parsed by llhttp as its bytes arrive. Parsing pauses after the head, so that the caller can decide
- * whether to take the body at all, and again at the end. Of llhttp, other files use only its HTTP_STATUS_ numbers. */
+/* One HTTP request or response, parsed by llhttp as its bytes arrive. Parsing pauses after the head, so that the caller
+ * can decide whether to take the body at all, and again at the end. Of llhttp, other files use only its HTTP_STATUS_
+ * numbers. */
 #pragma once
 
 #include <llhttp.h>
@@ -21,6 +22,7 @@ struct message {
     bool is_complete;
 
     /* These need the head. */
+    int status;               /* a response's */
     uint64_t declared_length; /* 0 if the body is chunked */
     bool is_chunked;
     bool is_http_1_1;
@@ -30,6 +32,7 @@ struct message {
 
 /* Readies a zeroed message, or one that is complete, for the next request. */
 void message_reset(struct message *message);
+void message_reset_for_response(struct message *message);
 void message_free(struct message *message);
 
 /* Reads what the socket has, without waiting. False at its end, or if it has failed. */

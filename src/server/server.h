@@ -11,6 +11,7 @@
 
 struct server_settings {
     const char *hostnames; /* separated by commas; may be NULL */
+    const char *ports_url; /* the pattern of ports/origin.h; may be NULL */
     uint64_t jobs;
     uint64_t max_queue;
     uint64_t max_sandboxes;

@@ -6,7 +6,9 @@
 
 #include "base/tcp_table.h"
 
-#define MOST_AT_ONCE MEGABYTE
+/* A pipe that has been filled grows to this, which halves the cost of a bulk transfer. */
+#define LARGE_PIPE (256 * KILOBYTE)
+#define NEARLY_FULL (48 * KILOBYTE)
 
 void tunnel_pipe_close(struct tunnel_pipe *pipe)
 {
@@ -14,7 +16,7 @@ void tunnel_pipe_close(struct tunnel_pipe *pipe)
         close(pipe->ends[0]);
         close(pipe->ends[1]);
     }
-    pipe->is_open = false;
+    *pipe = (struct tunnel_pipe){0};
 }
 
 int tunnel_events(const struct tunnel *tunnel, size_t side)
@@ -28,7 +30,7 @@ int tunnel_events(const struct tunnel *tunnel, size_t side)
 /* splice() never gets past TCP's urgent mark, though poll() goes on saying that there is more. */
 static ssize_t take_in(int socket, int pipe)
 {
-    ssize_t count = splice(socket, NULL, pipe, NULL, MOST_AT_ONCE, SPLICE_F_NONBLOCK);
+    ssize_t count = splice(socket, NULL, pipe, NULL, LARGE_PIPE, SPLICE_F_NONBLOCK);
     if (count > 0 || (count < 0 && errno != EAGAIN))
         return count;
     char bytes[KILOBYTE];
@@ -43,10 +45,14 @@ static bool fill(struct tunnel *tunnel, size_t side, struct tunnel_pipe *spare)
     if (!spare->is_open && !(spare->is_open = pipe2(spare->ends, O_CLOEXEC | O_NONBLOCK) == 0))
         return false;
     ssize_t count = take_in(tunnel->sockets[side], spare->ends[1]);
+    if (count >= (ssize_t)NEARLY_FULL && !spare->is_large) {
+        fcntl(spare->ends[1], F_SETPIPE_SZ, (int)LARGE_PIPE);
+        spare->is_large = true;
+    }
     if (count > 0) {
         flow->pipe = *spare;
         flow->held = (size_t)count;
-        spare->is_open = false;
+        *spare = (struct tunnel_pipe){0};
     } else if (count == 0) {
         flow->is_over = flow->is_whole = true;
         shutdown(tunnel->sockets[!side], SHUT_WR);

@@ -9,6 +9,7 @@
 struct tunnel_pipe {
     int ends[2];
     bool is_open;
+    bool is_large;
 };
 
 /* What comes from one socket. It has a pipe only while the other has no room for that. */

@@ -1,0 +1,72 @@
+/* A port's frames, and the heads of HTTP messages on their way to a guest's server and back. */
+#include "fuzzing.h"
+#include "server/ports/heads.h"
+#include "server/ports/origin.h"
+#include "wire/port.h"
+
+#define SCOPED_MESSAGE __attribute__((cleanup(message_free)))
+
+static bool take_frame(struct slice input)
+{
+    SCOPED_BUFFER struct buffer bytes = {0};
+    SCOPED_BUFFER struct buffer again = {0};
+    struct port_answer answer;
+    struct port_question question;
+    struct frame frame;
+    put_frame(&bytes, slice_split(&input, '\n'));
+    CHECK(frame_reader_next(&(struct frame_reader){bytes, .limit = SIZE_MAX}, &frame) == FRAME_WHOLE);
+    if (port_answer_read(buffer_slice(&bytes), &answer))
+        port_answer_write(&again, answer);
+    else if (port_question_read(&frame, &question))
+        port_question_write(&again, question);
+    CHECK(!again.length || slice_equals(buffer_slice(&again), buffer_slice(&bytes)));
+    return again.length;
+}
+
+static bool parse(struct message *message, struct slice bytes, bool is_response)
+{
+    struct error error;
+    (is_response ? message_reset_for_response : message_reset)(message);
+    buffer_append(&message->input, bytes);
+    return message_parse(message, &error) == 0 && message->has_head;
+}
+
+/* The guest's server is given one head, with the same body, and no credential. */
+static bool take_request(struct slice input)
+{
+    SCOPED_MESSAGE struct message request = {0};
+    SCOPED_MESSAGE struct message passed = {0};
+    SCOPED_BUFFER struct buffer target = {0};
+    SCOPED_BUFFER struct buffer head = {0};
+    struct port_origin origin;
+    if (!parse(&request, input, false) ||
+        !port_origin_read("https://*.box.test", message_header(&request, "Host"), &origin) ||
+        head_take_key(buffer_slice(&request.target), &target).data || head_shows_credential(buffer_slice(&target)) ||
+        !slice_starts(buffer_slice(&target), "/"))
+        return false;
+    head_write_request(&head, &request);
+    CHECK(!head_shows_credential(buffer_slice(&head)));
+    if (head.length > MAX_HEAD_SIZE)
+        return false;
+    CHECK(parse(&passed, buffer_slice(&head), false) && !passed.input.length);
+    CHECK(passed.declared_length == request.declared_length && passed.is_chunked == request.is_chunked);
+    CHECK(message_count_headers(&passed, "Connection") == 1 && !message_header(&passed, KEY_HEADER).data);
+    return true;
+}
+
+static bool take_response(struct slice input)
+{
+    SCOPED_MESSAGE struct message response = {0};
+    SCOPED_MESSAGE struct message passed = {0};
+    SCOPED_BUFFER struct buffer head = {0};
+    if (!parse(&response, input, true) || response.status < HTTP_STATUS_OK)
+        return false;
+    head_write_response(&head, &response);
+    if (head.length > MAX_HEAD_SIZE)
+        return false;
+    CHECK(parse(&passed, buffer_slice(&head), true) && !passed.input.length);
+    CHECK(passed.status == response.status && !passed.keeps_alive);
+    return true;
+}
+
+const struct part parts[] = {{"frame", take_frame}, {"request", take_request}, {"answer", take_response}, {0}};
