@@ -13,7 +13,10 @@ static bool take_frame(struct slice input)
     struct port_answer answer;
     struct port_question question;
     struct frame frame;
-    put_frame(&bytes, slice_split(&input, '\n'));
+    struct slice line = slice_split(&input, '\n');
+    size_t mark = frame_begin(&bytes, (enum frame_type)(number_in(slice_split(&line, '\t')) % 256));
+    put_fields(&bytes, line);
+    frame_end(&bytes, mark);
     CHECK(frame_reader_next(&(struct frame_reader){bytes, .limit = SIZE_MAX}, &frame) == FRAME_WHOLE);
     if (port_answer_read(buffer_slice(&bytes), &answer))
         port_answer_write(&again, answer);

@@ -8,7 +8,8 @@
  * that keeps other hosts of the domain from setting it. */
 #define KEY_HEADER "Cloche-Key"
 #define KEY_NAME "cloche_key"
-#define SECURE_KEY_NAME "__Host-" KEY_NAME
+#define ARRIVAL_NAME KEY_NAME "_once"
+#define SECURE_PREFIX "__Host-"
 
 /* Whether it has a token, a console's session or a port's key, good or not. */
 bool head_shows_credential(struct slice text);

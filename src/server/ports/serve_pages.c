@@ -12,6 +12,7 @@ struct visit {
     struct buffer own;    /* that origin, as a browser spells it */
     struct buffer target; /* without the key */
     struct slice link_key;
+    bool is_arriving; /* by the redirect from a link on another site */
 };
 
 static void visit_free(struct visit *visit)
@@ -36,20 +37,28 @@ static bool is_key(const struct visit *visit, struct slice text)
     return sandbox_port_has_key(visit->exchange->entry->sandbox, visit->origin.port, text);
 }
 
-static const char *cookie_name(const struct visit *visit)
+static const char *cookie_prefix(const struct visit *visit)
 {
-    return visit->origin.is_https ? SECURE_KEY_NAME : KEY_NAME;
+    return visit->origin.is_https ? SECURE_PREFIX : "";
 }
 
 /* Any of that name will do, since a page on another host of the domain can add one, though not replace ours. */
-static bool has_cookie(const struct visit *visit)
+static bool has_cookie(const struct visit *visit, const char *name)
 {
+    const char *prefix = cookie_prefix(visit);
     for (struct slice cookies = message_header(visit->request, "Cookie"); cookies.length;) {
         struct slice value = slice_trim(slice_split(&cookies, ';'));
-        if (slice_is(slice_split(&value, '='), cookie_name(visit)) && is_key(visit, value))
+        struct slice given = slice_split(&value, '=');
+        if (slice_starts(given, prefix) && slice_is(slice_after(given, strlen(prefix)), name) && is_key(visit, value))
             return true;
     }
     return false;
+}
+
+static void set_cookie(const struct visit *visit, const char *name, const char *attributes)
+{
+    buffer_format(&visit->exchange->headers, "Set-Cookie: %s%s=%.*s; Path=/; HttpOnly; %s%s\r\n", cookie_prefix(visit),
+                  name, SHOWN(visit->link_key), attributes, visit->origin.is_https ? "; Secure" : "");
 }
 
 /* SameSite would let another sandbox's page send the cookie, since all are beneath one domain. */
@@ -61,18 +70,23 @@ static bool is_from_other_page(const struct visit *visit)
                      : origin.data && !slice_equals(origin, buffer_slice(&visit->own));
 }
 
-static bool check_key(const struct visit *visit, struct error *error)
+static bool check_key(struct visit *visit, struct error *error)
 {
     struct slice key = visit->link_key.data ? visit->link_key : message_header(visit->request, KEY_HEADER);
-    if (visit->exchange->entry && (key.data ? is_key(visit, key) : has_cookie(visit)))
-        return key.data || !is_from_other_page(visit) ||
+    bool is_there = visit->exchange->entry;
+    visit->is_arriving = is_there && !key.data && is_from_other_page(visit) &&
+                         message_method_is(visit->request, "GET") && has_cookie(visit, ARRIVAL_NAME);
+    if (visit->is_arriving || (is_there && key.data && is_key(visit, key)))
+        return true;
+    if (is_there && !key.data && has_cookie(visit, KEY_NAME))
+        return !is_from_other_page(visit) ||
                fail(error, ERROR_DENIED, "a page from another origin may not use this port's cookie");
     fail(error, ERROR_UNAUTHORIZED, "the request does not have this port's key, or the port is not exposed");
     return with_hint(error, "open the link that POST /v1/sandboxes/{id}/ports gives, or send its key in " KEY_HEADER);
 }
 
 /* Without the key, nothing tells a sandbox that is there from one that is not. */
-static bool admit(const struct visit *visit, struct error *error)
+static bool admit(struct visit *visit, struct error *error)
 {
     static const struct token sees_all;
     struct exchange *exchange = visit->exchange;
@@ -86,20 +100,27 @@ static bool admit(const struct visit *visit, struct error *error)
            token_check(exchange->server->supervisor->ledger, owner->token.id, error);
 }
 
-/* Swaps the key for a cookie, so that no page has it in its address. After a link on another site a redirect would be
- * from that site too, so an empty page of ours goes on instead. */
+/* Swaps the key for a cookie. It is always a redirect, since a later page can read the address of any page that was
+ * shown. After a link on another site the next request is from that site too, so it gets a cookie for that once. */
 static bool answer_link(const struct visit *visit)
 {
     struct exchange *exchange = visit->exchange;
-    bool is_redirect = !is_from_other_page(visit);
-    buffer_format(&exchange->headers, "Set-Cookie: %s=%.*s; Path=/; HttpOnly; SameSite=Strict%s\r\n",
-                  cookie_name(visit), SHOWN(visit->link_key), visit->origin.is_https ? "; Secure" : "");
-    buffer_format(&exchange->headers,
-                  "Referrer-Policy: no-referrer\r\nCross-Origin-Opener-Policy: same-origin\r\n%s%s%s\r\n",
-                  is_redirect ? "Location: " : "Refresh: 0; url=", visit->own.data, visit->target.data);
+    set_cookie(visit, KEY_NAME, "SameSite=Strict");
+    if (is_from_other_page(visit))
+        set_cookie(visit, ARRIVAL_NAME, "SameSite=Lax; Max-Age=30");
+    buffer_format(&exchange->headers, "Location: %s%s\r\n", visit->own.data, visit->target.data);
     routes_skip_body(exchange);
-    return exchange_answer(exchange, is_redirect ? HTTP_STATUS_TEMPORARY_REDIRECT : HTTP_STATUS_OK, "text/html",
-                           slice_of(""));
+    return exchange_answer(exchange, HTTP_STATUS_TEMPORARY_REDIRECT, NULL, slice_of(""));
+}
+
+/* An empty page, which asks again from the port's own origin. */
+static bool answer_arrival(const struct visit *visit)
+{
+    struct exchange *exchange = visit->exchange;
+    set_cookie(visit, ARRIVAL_NAME, "Max-Age=0");
+    buffer_format(&exchange->headers, "Refresh: 0; url=%s%s\r\n", visit->own.data, visit->target.data);
+    routes_skip_body(exchange);
+    return exchange_answer(exchange, HTTP_STATUS_OK, "text/html", slice_of(""));
 }
 
 static bool check_request(const struct visit *visit, struct error *error)
@@ -124,8 +145,8 @@ static bool serve(struct exchange *exchange, struct error *error)
         return fail_no_memory(error);
     if (!admit(&visit, error) || !check_request(&visit, error))
         return false;
-    if (visit.link_key.data)
-        return answer_link(&visit);
+    if (visit.link_key.data || visit.is_arriving)
+        return (visit.is_arriving ? answer_arrival : answer_link)(&visit);
     SCOPED_PORT_CONNECTION struct port_connection guest = {.socket = -1};
     return exchange_count_as_long(exchange, error) &&
            sandbox_connect(exchange->entry->sandbox, visit.origin.port, exchange->peer->cancel, &guest, error) &&
