@@ -164,6 +164,19 @@ def test_a_named_sandbox_keeps_its_state_until_that_is_lost(assistant_for, engin
     assert assistant.run("[y, typeof x]", sandbox="a")["result"] == [2, "undefined"]
 
 
+def test_a_named_sandbox_that_loses_its_interpreter_keeps_its_files(assistant_for):
+    assistant = assistant_for('engines = ["process"]\nram = "64MB"')
+    assistant.run("x = 1; open('kept', 'w').write('abc')", sandbox="a")
+    hog = assistant.run("held = []\nwhile True: held.append(b'x' * 2**20)", sandbox="a")
+    assert (hog["error"]["error_type"], hog["sandbox"]["state"]) == ("memory_limit", "lost")
+    for _ in range(4):
+        assistant.begin("n = globals().get('n', 0) + 1; [n, 'x' in globals(), open('kept').read()]", sandbox="a")
+    answers = [assistant.finish() for _ in range(4)]
+    assert sorted(answer["result"] for answer in answers) == [[n, False, "abc"] for n in (1, 2, 3, 4)]
+    states = [(answer["sandbox"]["new"], answer["sandbox"].get("restarted", False)) for answer in answers]
+    assert sorted(states) == [(False, False)] * 3 + [(False, True)]
+
+
 def test_one_name_too_many_closes_the_idlest(assistant_for):
     assistant = assistant_for()
     for name in [*range(16), 0, 16]:

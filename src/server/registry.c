@@ -39,7 +39,7 @@ static bool is_open(struct registry_entry *entry)
 {
     const struct sandbox *sandbox = entry->sandbox;
     uint64_t now = clock_now();
-    bool is_spent = sandbox_is_unused(sandbox) || (entry->name[0] && sandbox_state(sandbox) != SANDBOX_WHOLE);
+    bool is_spent = sandbox_is_unused(sandbox) || (entry->name[0] && sandbox_state(sandbox) == SANDBOX_GONE);
     if ((is_spent && LIST_EMPTY(&entry->users)) || now >= entry->expires_at ||
         (entry->abandoned_at && now - entry->abandoned_at >= ABANDONED_TIME) ||
         (entry->owner && entry->owner->is_revoked) ||
@@ -50,7 +50,7 @@ static bool is_open(struct registry_entry *entry)
 
 static bool is_named_by(struct registry_entry *entry, const struct tenant *owner)
 {
-    return entry->owner == owner && entry->name[0] && is_open(entry) && sandbox_state(entry->sandbox) == SANDBOX_WHOLE;
+    return entry->owner == owner && entry->name[0] && is_open(entry) && sandbox_state(entry->sandbox) != SANDBOX_GONE;
 }
 
 static struct registry_entry *find(const struct registry *registry, struct slice id)

@@ -108,12 +108,11 @@ bool run_read(struct run *run, struct slice text, struct envelope *envelope, str
         return false;
     struct request_layers layers = run->options->layers;
     layers.policy = yyjson_doc_get_root(run->broker.policy->defaults);
-    SCOPED_BUFFER struct buffer printed = {0};
-    if (run->options->document && *run->options->document) {
-        json_write_value(&printed, yyjson_doc_get_root(*run->options->document));
-        json_free(run->options->document);
-    }
-    bool parsed = request_parse(&spec->request, printed.length ? buffer_slice(&printed) : text, layers, error);
+    yyjson_doc *document = run->options->document ? *run->options->document : NULL;
+    if (document)
+        *run->options->document = NULL;
+    bool parsed = document ? request_read(&spec->request, document, layers, error)
+                           : request_parse(&spec->request, text, layers, error);
     if (spec->request.id)
         json_write_value(&envelope->id, spec->request.id);
     if (parsed && run->sandbox && spec->request.record) {

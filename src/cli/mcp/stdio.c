@@ -126,13 +126,18 @@ static void run(struct mcp_execution *execution, struct registry_entry *entry)
         supervisor_run(task->order->job.supervisor, line, &task->options, execution->envelope);
 }
 
+static bool restart(struct mcp_execution *execution, struct registry_entry *entry)
+{
+    return sandbox_restart_if_lost(entry->sandbox, &((struct task *)execution)->options, execution->envelope);
+}
+
 static void execute(struct mcp_job *job, struct mcp_call *call, struct envelope *envelope)
 {
     struct order *order = (struct order *)job;
     struct registry *registry = order->stdio->registry;
     struct cancellation cancellation = {job->cancel};
     SCOPED_JSON yyjson_doc *document = NULL;
-    struct task task = {{call, envelope, registry, NULL, {&cancellation}, &document, open_sandbox, run},
+    struct task task = {{call, envelope, registry, NULL, {&cancellation}, &document, open_sandbox, run, restart},
                         order,
                         {.cancel = job->cancel,
                          .context = job,

@@ -20,7 +20,8 @@ struct mcp_call {
     yyjson_val *language;
     yyjson_val *packages;
     yyjson_val *timeout;
-    bool has_opened; /* set by whoever does */
+    bool has_opened; /* these two are set by whoever does */
+    bool has_restarted;
 };
 
 const struct mcp_tool *mcp_tool_find(struct slice name);

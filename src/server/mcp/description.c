@@ -292,7 +292,8 @@ void description_write(const struct policy *policy, int cancel, struct buffer *o
     buffer_append_text(out, policy->needs_plans
                                 ? "Each call gets a fresh sandbox, and first waits for a person. "
                                 : "Each call gets a fresh sandbox, unless it names a `sandbox`, whose variables and "
-                                  "files last until it has been idle for 15 minutes. ");
+                                  "files last until it has been idle for 15 minutes. If the answer says `restarted`, "
+                                  "its variables were lost and its files kept. ");
     if (policy->needs_plans || policy->has_gates)
         buffer_append_text(out,
                            "Before a call that waits for a person, tell them to run `cloche approve` in a terminal "

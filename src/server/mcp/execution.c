@@ -1,5 +1,8 @@
 #include "server/mcp/execution.h"
 
+/* Each but the first follows another call that has ended the sandbox, or its interpreter. */
+#define MOST_TRIES 8
+
 static bool prepare(struct mcp_execution *execution, void (*write)(const struct mcp_call *, struct draft *))
 {
     struct draft draft = {0};
@@ -32,27 +35,63 @@ static struct registry_entry *enter(struct mcp_execution *execution)
     }
 }
 
-static void run_named(struct mcp_execution *execution)
+static bool changes_language(const struct mcp_call *call, const struct sandbox *sandbox)
 {
+    enum language own = sandbox_language(sandbox);
+    enum language asked = call->language ? language_from_word(json_text(call->language)) : own;
+    bool are_scripts = (own == LANGUAGE_JAVASCRIPT || own == LANGUAGE_TYPESCRIPT) &&
+                       (asked == LANGUAGE_JAVASCRIPT || asked == LANGUAGE_TYPESCRIPT);
+    return asked != LANGUAGE_UNKNOWN && asked != own && !are_scripts;
+}
+
+/* Runs the call beside the files that the last interpreter left. False, with no envelope, if that cannot be done. */
+static bool run_restarted(struct mcp_execution *execution, struct registry_entry *entry)
+{
+    if (changes_language(execution->call, entry->sandbox))
+        return false;
+    if (!prepare(execution, mcp_call_draft_settings))
+        return true;
+    execution->call->has_restarted |= execution->restart(execution, entry);
+    enum error_type failure = execution->envelope->outcome.failure.type;
+    if (failure == ERROR_CANCELLED || failure == ERROR_BUSY)
+        return true;
+    envelope_free(execution->envelope);
+    if (!failure)
+        run(execution, entry);
+    return !failure;
+}
+
+/* False, with no envelope, if none of the call has run because the sandbox had ended, so that it can be made again. */
+static bool run_named(struct mcp_execution *execution)
+{
+    struct envelope *envelope = execution->envelope;
     struct registry_entry *entry = enter(execution);
     if (!entry)
-        return;
-    run(execution, entry);
+        return true;
+    if (execution->call->has_opened || sandbox_state(entry->sandbox) != SANDBOX_WITHOUT_INTERPRETER) {
+        run(execution, entry);
+    } else if (!run_restarted(execution, entry)) {
+        registry_discard(entry, &execution->user);
+        return false;
+    }
     registry_leave(entry, &execution->user);
+    if (envelope->outcome.failure.type != ERROR_SANDBOX_GONE || envelope->was_attempted || execution->call->has_opened)
+        return true;
+    envelope_free(envelope);
+    return false;
 }
 
 void mcp_execute(struct mcp_execution *execution)
 {
-    struct envelope *envelope = execution->envelope;
     if (!execution->call->sandbox.length) {
         run(execution, NULL);
         return;
     }
-    run_named(execution);
-    /* It was found to have ended before any of the call ran, so another can take its place. */
-    if (envelope->outcome.failure.type == ERROR_SANDBOX_GONE && !envelope->was_attempted &&
-        !execution->call->has_opened) {
-        envelope_free(envelope);
-        run_named(execution);
-    }
+    for (int tries = 0; tries < MOST_TRIES; tries++)
+        if (run_named(execution))
+            return;
+    supervisor_refuse(&(struct error){ERROR_SANDBOX_GONE,
+                                      "other calls to the sandbox kept ending it, so this one did not run",
+                                      "make one call at a time"},
+                      execution->envelope);
 }

@@ -51,6 +51,15 @@ static void run(struct mcp_execution *execution, struct registry_entry *entry)
     work_end_run(work, execution->envelope);
 }
 
+static bool restart(struct mcp_execution *execution, struct registry_entry *entry)
+{
+    struct task *task = (struct task *)execution;
+    work_prepare_call(&task->work, task->exchange, entry);
+    bool has_restarted = sandbox_restart_if_lost(entry->sandbox, &task->work.options, execution->envelope);
+    work_end(&task->work);
+    return has_restarted;
+}
+
 void http_run(struct exchange *exchange, struct mcp_job *job, struct mcp_call *call, struct envelope *envelope)
 {
     struct task task = {{call,
@@ -60,7 +69,8 @@ void http_run(struct exchange *exchange, struct mcp_job *job, struct mcp_call *c
                          {&exchange->peer->cancellation},
                          &exchange->request,
                          open_sandbox,
-                         run},
+                         run,
+                         restart},
                         exchange,
                         job};
     mcp_execute(&task.execution);

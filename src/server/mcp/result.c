@@ -231,6 +231,7 @@ static void put_execution(struct buffer *out, const struct mcp_call *call, const
     if (state && call->sandbox.length) {
         buffer_append_text(out, ",\"sandbox\":{");
         json_put_text(out, "name", call->sandbox);
+        buffer_append_text(out, call->has_restarted && !call->has_opened ? ",\"restarted\":true" : "");
         buffer_format(out, ",\"new\":%s,\"state\":\"%s\"}", call->has_opened ? "true" : "false",
                       state == STATE_KEPT ? "kept" : "lost");
     }

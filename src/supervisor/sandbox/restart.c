@@ -1,4 +1,6 @@
 /* A new interpreter for a live sandbox, beside its files and its spawned processes. */
+#include "supervisor/sandbox/restart.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -18,11 +20,13 @@ static bool check_pod(const struct pod *pod, struct error *error)
     return with_hint(error, "open another sandbox; cloche doctor says how to get namespaces");
 }
 
-static bool restart(struct sandbox *sandbox, const struct run_options *options, struct error *error)
+/* False with no error if there was nothing to do. */
+static bool restart(struct sandbox *sandbox, bool only_if_lost, const struct run_options *options, struct error *error)
 {
     SCOPED_OPERATION struct operation operation = {sandbox, ACCESS_RUNNER, .hooks = options->hooks};
     if (!operation_await_turn(&operation, options->cancel, error) ||
-        (operation.pod && !check_pod(operation.pod, error)) || !operation_check(sandbox, false, error))
+        (operation.pod && !check_pod(operation.pod, error)) || !operation_check(sandbox, false, error) ||
+        (only_if_lost && !sandbox->has_lost_interpreter))
         return false;
     struct pod *pod = operation.pod;
     const struct contents *contents = &sandbox->contents;
@@ -41,6 +45,14 @@ static bool restart(struct sandbox *sandbox, const struct run_options *options, 
 void sandbox_restart(struct sandbox *sandbox, const struct run_options *options, struct envelope *envelope)
 {
     struct error error = {0};
-    bool done = restart(sandbox, options, &error);
+    bool done = restart(sandbox, false, options, &error);
     sandbox_answer(sandbox, done ? &(struct error){0} : &error, envelope);
+}
+
+bool sandbox_restart_if_lost(struct sandbox *sandbox, const struct run_options *options, struct envelope *envelope)
+{
+    struct error error = {0};
+    bool done = restart(sandbox, true, options, &error);
+    sandbox_answer(sandbox, done ? &(struct error){0} : &error, envelope);
+    return done;
 }
