@@ -78,7 +78,7 @@ bool usage_open(struct usage *usage, bool has_cgroup)
         return false;
     SCOPED_FD int folder = open(USAGE_FOLDER, O_PATH | O_CLOEXEC);
     for (size_t i = 0; i < USAGE_FILE_COUNT; i++)
-        if ((usage->files[i] = openat(folder, usage_names[i], O_WRONLY | O_CREAT | O_CLOEXEC, 0444)) < 0)
+        if (folder < 0 || (usage->files[i] = openat(folder, usage_names[i], O_WRONLY | O_CREAT | O_CLOEXEC, 0444)) < 0)
             return false;
     usage->processors = count_processors();
     return true;
