@@ -93,7 +93,7 @@ def test_a_limit_interrupts_the_call_and_keeps_the_sandbox(box, say, what, limit
 def test_code_that_will_not_stop_loses_the_sandbox(engine):
     with cloche.Sandbox(engine=engine) as box:
         answer = box.run("import signal; signal.signal(2, signal.SIG_IGN)\nwhile True: pass", timeout=0.1)
-        keeps_files = engine == "process"
+        keeps_files = engine != "wasm"
         assert outcome(answer) == ("timeout", "lost")
         assert answer.execution.teardown == ("pending" if keeps_files else "verified")
         assert outcome(box.run("1")) == ("sandbox_gone", "lost")

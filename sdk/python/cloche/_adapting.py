@@ -49,7 +49,7 @@ def add_line(text: str, line: str) -> str:
 
 
 class Renewable:
-    """A live sandbox that is restarted or replaced once it is lost, since an agent goes on after its code has broken one."""
+    """A live sandbox that is restarted or replaced, since an agent goes on after its code has broken one."""
 
     def __init__(self, client: Client | None, settings: Mapping[str, Any]) -> None:
         self.client, self.settings = client, dict(settings)

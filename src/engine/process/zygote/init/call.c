@@ -94,11 +94,7 @@ static bool take_up(struct init *init, const struct launch *launch)
     if (!state_activate(init, launch->copy))
         return fail_errno(&init->call.error, ERROR_INTERNAL, "cannot change from one copy to another");
     struct copy *copy = init->copies.active;
-    if (init->state == INIT_FROZEN)
-        state_check_frozen(init);
-    else
-        limits_charge(init);
-    meter_rebase(&init->meter);
+    state_begin_operation(init);
     copy->ram = launch->ram;
     copy->has_been_used |= !launch->is_own;
     limits_bound(init);

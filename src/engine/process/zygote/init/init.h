@@ -191,6 +191,9 @@ bool state_has_processes(const struct init *init, const struct copy *copy);
 /* A guest can arrange to be woken, by a timer or by another of its processes. That ends the sandbox, if it goes on. */
 void state_check_frozen(struct init *init);
 
+/* Before it is woken for a run or a process: settles what it has used until now. */
+void state_begin_operation(struct init *init);
+
 /* limits.c */
 
 /* Sets a guest's resource limits. Sets errno on failure, as does the next. */

@@ -62,6 +62,7 @@ void interpreter_discard(struct init *init)
     /* Its death is then no news. */
     copy->guest = 0;
     init->newborn = 0;
+    init->deadline = init->state == INIT_STARTING ? 0 : init->deadline;
     deaths_kill(init, KILL_OTHERS);
     relay_drain_output(init);
     if (init->state == INIT_IN_CALL)

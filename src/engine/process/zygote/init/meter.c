@@ -277,7 +277,7 @@ char meter_state_of(const struct meter *meter, pid_t process)
 {
     struct page page;
     const char *end = read_of(meter, process, "stat", &page) ? strrchr(page.text, ')') : NULL;
-    return end && end[1] && end[2] ? end[2] : (char)'X';
+    return *(end && end[1] && end[2] ? end + 2 : "X");
 }
 
 struct process_name meter_name_of(const struct meter *meter, pid_t process)

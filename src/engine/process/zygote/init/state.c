@@ -71,19 +71,33 @@ void state_wake(struct init *init)
     init->next_tick = clock_now() + BUSY_TICK;
 }
 
-void state_check_frozen(struct init *init)
+/* Returns whether it has used more than stopping takes. */
+static bool judge_waking(struct init *init)
 {
-    limits_charge(init);
     uint64_t used = init->meter.cpu - init->frozen_cpu;
-    if (!init->meter.has_run)
-        return;
-    copies_stop(&init->copies);
-    if (used <= USUAL_STOPPING_CPU)
-        return;
+    if (!init->meter.has_run || used <= USUAL_STOPPING_CPU)
+        return false;
     init->is_over |= used > STOPPING_CPU;
     growth_cancel_pause(&init->growth);
     limits_sample(init);
-    pause_growth(init);
+    return true;
+}
+
+void state_check_frozen(struct init *init)
+{
+    limits_charge(init);
+    if (init->meter.has_run)
+        copies_stop(&init->copies);
+    if (judge_waking(init))
+        pause_growth(init);
+}
+
+void state_begin_operation(struct init *init)
+{
+    limits_charge(init);
+    if (init->state == INIT_FROZEN)
+        judge_waking(init);
+    meter_rebase(&init->meter);
 }
 
 bool state_activate(struct init *init, uint64_t number)
@@ -178,14 +192,10 @@ void stream_leave(struct init *init, struct stream *stream)
 
 bool stream_wake(struct init *init, struct stream *stream, enum stream_role role, uint64_t ram)
 {
-    if (init->state == INIT_FROZEN)
-        state_check_frozen(init);
-    else
-        limits_charge(init);
+    state_begin_operation(init);
     errno = init->is_over || !stream_is_active(init, stream) ? ESRCH : EDQUOT;
     if (errno == ESRCH || (role == ROLE_SPAWNED && init->cpu.is_spent))
         return false;
-    meter_rebase(&init->meter);
     stream->role = role;
     stream->ram = ram;
     init->copies.active->has_been_used = true;

@@ -107,7 +107,7 @@ static void accept_stream(struct init *init)
         return;
     *stream = (struct stream){types[header.kind], header, channel_make(socket, MAX_STREAM_FRAME),
                               .watcher = {stream, socket}};
-    socket = -1;
+    take_fd(&socket);
     LIST_INSERT_HEAD(&init->streams.all, stream, link);
     if (!watcher_set(init, &stream->watcher, EPOLLHUP | EPOLLIN))
         stream_close(init, stream);
