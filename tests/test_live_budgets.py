@@ -13,7 +13,11 @@ def fetch(box, url, body=0, **limits):
 
 @pytest.mark.parametrize(
     ("limit", "path", "body"),
-    [({"max_requests": 2}, "/", 0), ({"max_sent": "25KB"}, "/", 10_000), ({"max_received": "250KB"}, "/bytes?count=100000", 0)],
+    [
+        ({"max_requests": 2}, "/", 0),
+        ({"max_sent": "25KB"}, "/", 10_000),
+        ({"max_received": "250KB"}, "/bytes?count=100000", 0),
+    ],
 )
 def test_the_networks_budgets_last_for_a_sandboxs_life(site, limit, path, body):
     url = site.url + path

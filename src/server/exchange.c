@@ -12,6 +12,8 @@
 /* The number of connections is bound enough on bodies up to this size. */
 #define SMALL_BODY (64 * KILOBYTE)
 
+#define CANCELLED_PATIENCE SECOND
+
 /* Each byte buys time, but no more than the client's timeout can be saved up. */
 static uint64_t extend(const struct exchange *exchange, uint64_t deadline, uint64_t bytes)
 {
@@ -39,6 +41,17 @@ static ssize_t send_some(struct exchange *exchange, struct slice first, struct s
     return sent;
 }
 
+/* Until the end of the answer, a slow reader holds up the work, and so would keep its sandbox from being ended. */
+static bool await_room(const struct exchange *exchange, uint64_t due, uint64_t *deadline)
+{
+    const struct peer *peer = exchange->peer;
+    bool is_cancelled = peer->cancellation.reason;
+    if (is_cancelled && !exchange->is_ending)
+        *deadline = smaller(*deadline, clock_now() + CANCELLED_PATIENCE);
+    struct wait wait = {smaller(due, *deadline), is_cancelled || exchange->is_ending ? -1 : peer->cancellation.signal};
+    return clock_now() < wait.deadline && wait_for(peer->socket, POLLOUT, wait) != WAIT_FAILED;
+}
+
 bool exchange_send(struct exchange *exchange, struct slice first, struct slice second, uint64_t deadline)
 {
     struct peer *peer = exchange->peer;
@@ -50,8 +63,7 @@ bool exchange_send(struct exchange *exchange, struct slice first, struct slice s
             second = slice_after(second, (size_t)sent - smaller((size_t)sent, first.length));
             first = slice_after(first, (size_t)sent);
             due = extend(exchange, due, (size_t)sent);
-        } else if (errno != EAGAIN || clock_now() >= smaller(due, deadline) ||
-                   wait_for(peer->socket, POLLOUT, (struct wait){smaller(due, deadline), -1}) == WAIT_FAILED) {
+        } else if (errno != EAGAIN || !await_room(exchange, due, &deadline)) {
             shutdown(peer->socket, SHUT_RDWR);
             peer->is_closing = peer->is_broken = true;
             return false;
