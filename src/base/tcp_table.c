@@ -16,7 +16,7 @@ enum column {
     COLUMN_STATE = 3,
     COLUMN_USER = 7,
     COLUMN_INODE = 9,
-    COLUMN_COUNT,
+    COLUMN_COUNT = 10,
 };
 
 static struct tcp_end map_ipv4(uint32_t address, uint16_t port)
@@ -58,7 +58,7 @@ static bool walk_family(int proc, const char *path, bool (*see)(const struct tcp
     FILE *table = opened >= 0 ? fdopen(opened, "r") : NULL;
     if (!table)
         return false;
-    opened = -1;
+    take_fd(&opened);
     char line[512];
     struct tcp_entry entry;
     for (bool goes_on = true; goes_on && fgets(line, sizeof line, table);)

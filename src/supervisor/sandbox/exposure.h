@@ -23,8 +23,8 @@ struct exposure {
 MUST_CHECK struct exposure *exposure_find(struct sandbox *sandbox, uint16_t port);
 void exposure_release(struct exposure *exposure);
 
-/* With the lock of the sandbox's ports held: takes it off their list. */
-void exposure_end(struct exposure *exposure);
+/* With the table's lock held: ends all that are on its list. */
+void exposures_end(struct port_table *table);
 void exposure_note_traffic(const struct exposure *exposure);
 
 /* One question to the init, whose answer may come in pieces. */

@@ -129,8 +129,8 @@ static bool take_list(struct port_forwarder *forwarder, bool is_over)
         exposure_release(forwarder->listeners[--forwarder->listener_count]);
     eventfd_read(forwarder->wake, &(eventfd_t){0});
     SCOPED_LOCK(&table->lock);
-    while (is_over && !LIST_EMPTY(&table->exposures))
-        exposure_end(LIST_FIRST(&table->exposures));
+    if (is_over)
+        exposures_end(table);
     for (struct exposure *each = LIST_FIRST(&table->exposures); each; each = LIST_NEXT(each, link)) {
         each->references++;
         forwarder->listeners[forwarder->listener_count++] = each;
@@ -235,7 +235,8 @@ bool port_forwarder_start(const struct operation *operation, struct error *error
         return fail(error, ERROR_UNAVAILABLE,
                     "cannot serve a port: this process has run out of threads or descriptors");
     }
-    wake = lifeline.socket = -1;
+    take_fd(&wake);
+    take_fd(&lifeline.socket);
     table->forwarder = forwarder;
     return true;
 }

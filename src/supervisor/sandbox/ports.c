@@ -42,7 +42,7 @@ void exposure_release(struct exposure *exposure)
     free(exposure);
 }
 
-void exposure_end(struct exposure *exposure)
+static void exposure_end(struct exposure *exposure)
 {
     LIST_REMOVE(exposure, link);
     exposure->has_ended = true;
@@ -51,6 +51,14 @@ void exposure_end(struct exposure *exposure)
         shutdown(exposure->listener, SHUT_RDWR);
     eventfd_write(exposure->ended, 1);
     exposure_release(exposure);
+}
+
+void exposures_end(struct port_table *table)
+{
+    for (struct exposure *next = NULL, *each = LIST_FIRST(&table->exposures); each; each = next) {
+        next = LIST_NEXT(each, link);
+        exposure_end(each);
+    }
 }
 
 void exposure_note_traffic(const struct exposure *exposure)
@@ -238,8 +246,7 @@ void sandbox_close_ports(struct sandbox *sandbox)
     pthread_mutex_lock(&table->lock);
     struct port_forwarder *forwarder = table->forwarder;
     table->forwarder = NULL;
-    while (!LIST_EMPTY(&table->exposures))
-        exposure_end(LIST_FIRST(&table->exposures));
+    exposures_end(table);
     port_forwarder_wake(forwarder);
     pthread_mutex_unlock(&table->lock);
     port_forwarder_free(forwarder);
