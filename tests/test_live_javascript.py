@@ -310,7 +310,7 @@ def test_a_command_that_cannot_start_says_why(box):
     error = box.exec(["true"], cwd="absent").error
     assert (error.error_type, error.message) == (
         "task_error",
-        "there is no folder /sandbox/absent to run the command in",
+        "the command cannot run in /sandbox/absent: there is no such folder",
     )
 
 

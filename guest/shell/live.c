@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "shell/command.h"
@@ -33,14 +32,9 @@ static void export_variable(struct buffer *state, struct slice variable)
     buffer_append_text(state, "'\n");
 }
 
-/* For both commands and scripts. */
 static void put_first(struct shell *shell, const char *name, const char *folder, const char *suffix)
 {
     SCOPED_BUFFER struct buffer text = {0};
-    const char *rest = getenv(name);
-    buffer_format(&text, "%s%s%s%s", folder, suffix, rest ? ":" : "", rest ? rest : "");
-    shell->state.failed |= text.failed || setenv(name, text.data, true) != 0;
-    buffer_clear(&text);
     buffer_format(&text, "__cloche_first=%s%s", folder, suffix);
     export_variable(&shell->state, buffer_slice(&text));
     buffer_format(&shell->state, "builtin export \"%s=$__cloche_first${%s:+:$%s}\"; builtin unset __cloche_first\n",
@@ -69,60 +63,6 @@ static int run(const struct script *script, const char *program, const struct bu
     SCOPED_FD int input = store_input(script->standard_input);
     struct command command = {words, variables, folder, {input, STDOUT_FILENO, STDERR_FILENO}, program};
     return input < 0 ? -errno : command_run(&command);
-}
-
-static bool sets(yyjson_val *variables, struct slice variable)
-{
-    size_t size = slice_split(&(struct slice){variable.data, variable.length}, '=').length + 1;
-    yyjson_arr_iter items = yyjson_arr_iter_with(variables);
-    for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));)
-        if (slice_equals(slice_first(json_text(item), size), slice_first(variable, size)))
-            return true;
-    return false;
-}
-
-static void list_texts(yyjson_val *array, struct buffer *list)
-{
-    yyjson_arr_iter items = yyjson_arr_iter_with(array);
-    for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));)
-        frame_put_bytes(list, json_text(item));
-}
-
-static bool check_folder(struct shell *shell, const char *folder)
-{
-    struct stat status;
-    if (stat(folder, &status) == 0 && S_ISDIR(status.st_mode) && access(folder, X_OK) == 0)
-        return true;
-    SCOPED_BUFFER struct buffer message = {0};
-    buffer_format(&message, "the command cannot run in %s: there is no such folder", folder);
-    claim_write(shell->out, (struct claim){"task_error", buffer_slice(&message),
-                                           "cwd names a folder in the sandbox, and a relative one starts at /sandbox"});
-    return false;
-}
-
-static void run_command(struct shell *shell, const struct script *script, yyjson_val *words)
-{
-    SCOPED_BUFFER struct buffer folder = {0};
-    SCOPED_BUFFER struct buffer arguments = {0};
-    SCOPED_BUFFER struct buffer environment = {0};
-    const char *wanted = json_member(script->job, "cwd").data;
-    buffer_format(&folder, "%s%s", *wanted == '/' ? "" : "/sandbox/", wanted);
-    if (!check_folder(shell, buffer_text(&folder)))
-        return;
-    yyjson_val *variables = yyjson_obj_get(script->job, "env");
-    for (char **variable = environ; *variable; variable++)
-        if (!sets(variables, slice_of(*variable)))
-            frame_put_bytes(&environment, slice_of(*variable));
-    list_texts(variables, &environment);
-    list_texts(words, &arguments);
-    int status = run(script, NULL, &arguments, &environment, buffer_text(&folder));
-    if (status < 0) {
-        claim_write_unstarted(shell->out, json_text(yyjson_arr_get_first(words)).data, -status);
-        return;
-    }
-    size_t mark = frame_begin(shell->out, FRAME_RETURNED);
-    buffer_append_number(shell->out, (uint64_t)status);
-    frame_end(shell->out, mark);
 }
 
 /* A bash that was killed, or that became another program, has saved nothing. The state is then what it was. */
@@ -187,11 +127,7 @@ static void answer(struct shell *shell, const struct script *script)
         put_first(shell, "PATH", packages.data, "/bin");
         put_first(shell, "PYTHONPATH", packages.data, "");
     }
-    yyjson_val *command = yyjson_obj_get(script->job, "command");
-    if (command)
-        run_command(shell, script, command);
-    else
-        run_script(shell, script);
+    run_script(shell, script);
 }
 
 static bool receive(struct channel *channel, struct script *script)

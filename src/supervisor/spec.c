@@ -104,16 +104,6 @@ static void put_cell(struct buffer *job, const struct notebook_cell *cell)
     buffer_append_byte(job, '}');
 }
 
-static void put_command(struct buffer *job, const struct request *request)
-{
-    bool is_line = yyjson_is_str(request->command);
-    buffer_append_text(job, is_line ? ",\"command\":[\"bash\",\"-c\"," : ",\"command\":");
-    json_write_value(job, request->command);
-    buffer_append_text(job, is_line ? "]" : "");
-    if (request->cwd.length)
-        json_put_text(job, "cwd", request->cwd);
-}
-
 static void put_orders(struct buffer *job, const struct runner_orders *orders)
 {
     if (orders->cell)
@@ -159,8 +149,6 @@ static void write_job(struct buffer *job, const struct spec *spec, bool runs_pro
     }
     put_orders(job, &spec->orders);
     buffer_append(job, spec->live_members);
-    if (spec->orders.is_command)
-        put_command(job, &spec->request);
     if (runs_processes)
         put_settings(job, &spec->launch);
     put_strings(job, "argv", &spec->arguments, 1);

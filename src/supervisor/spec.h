@@ -21,7 +21,6 @@ struct notebook_cell {
 /* What a job tells its runner that no request can ask for. */
 struct runner_orders {
     const struct notebook_cell *cell;
-    bool is_command; /* run the request's command, and no code */
     bool fork;
     bool is_copy; /* it has started from another's saved state */
     bool has_new_packages;

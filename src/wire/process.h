@@ -25,7 +25,7 @@ struct spawn {
     struct slice folder; /* absolute */
     struct slice arguments;
     struct slice environment; /* on top of the template's */
-    struct slice packages;    /* the folders that have been attached, oldest first */
+    struct slice packages;    /* the folder of those that were added after the start, or nothing */
 };
 
 /* What FRAME_NOT_SPAWNED blames, before the errno. */

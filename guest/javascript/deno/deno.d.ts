@@ -11,14 +11,8 @@ declare namespace Deno {
   const permissions: { revokeSync(descriptor: { name: string }): unknown };
   const UnsafePointerView: new (pointer: unknown) => { getInt32(): number };
   const build: { arch: string };
-  const errors: { NotFound: new () => Error };
-  const Command: new (
-    program: string,
-    options: object,
-  ) => { spawn(): { pid: number; status: Promise<{ code: number }> } };
   let stdin: object;
   let exit: (status?: number) => never;
-  function kill(pid: number, signal: string): void;
   function addSignalListener(signal: string, listener: () => void): void;
   function dlopen(path: string, symbols: object): { symbols: unknown };
   function cwd(): string;

@@ -3,7 +3,6 @@ import { Frame } from "../src/channel";
 import { describe } from "../src/errors";
 import { type Answer, answerToExit, callName, compileCall, INTERRUPTED, openCall } from "../src/live";
 import { chooseEntry, encodeResult, enter, isThenable, resultOf } from "../src/program";
-import { killCommand, noteBaseVariables, runCommand } from "./command";
 import { readFrame } from "./frames";
 import { mainFile } from "./globals";
 import { halt } from "./halt";
@@ -54,7 +53,6 @@ function answer([type, payload]: Answer): void {
 function abandon(given: Answer): void {
   if (!current) return;
   current = undefined;
-  killCommand();
   stopLeftovers();
   line.current = {
     ...liveLine,
@@ -158,16 +156,15 @@ async function runCode(request: Request): Promise<string> {
 }
 
 async function run(request: Request): Promise<string> {
-  const { command, cwd, env } = request.job;
   setInput(request.stdin);
-  return command ? String(await runCommand(command, cwd, env)) : runCode(request);
+  return runCode(request);
 }
 
 function start(request: Request): void {
-  const { command, ram = Infinity, max_processes = Infinity } = request.job;
+  const { ram = Infinity, max_processes = Infinity } = request.job;
   current = { hasCompiled: false };
   line.current = liveLine;
-  if (!command && ram >= LEAST_RAM_TO_WATCH && max_processes >= LEAST_PROCESSES_TO_WATCH) watchForSpinning();
+  if (ram >= LEAST_RAM_TO_WATCH && max_processes >= LEAST_PROCESSES_TO_WATCH) watchForSpinning();
   markLeftovers();
   queueMicrotask(() => void during(run(request)).then((result) => conclude([Frame.Returned, result]), fail));
 }
@@ -176,7 +173,6 @@ export function serveLive(first: Request): void {
   hasBackground = "background" in first.job;
   listenForInterrupts(() => abandon(INTERRUPTED));
   openScope();
-  noteBaseVariables();
   trackLeftovers();
   watchers.failed = fail;
   process.exit = Deno.exit = exit;

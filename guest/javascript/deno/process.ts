@@ -19,7 +19,7 @@ export function requestIn(payload: Uint8Array): Request {
   return { job: JSON.parse(job) as Job, source, original, input, args, stdin: fields[5] };
 }
 
-export function splitVariable(variable: string): [name: string, value: string] {
+function splitVariable(variable: string): [name: string, value: string] {
   const at = variable.indexOf("=");
   return [variable.slice(0, at), variable.slice(at + 1)];
 }

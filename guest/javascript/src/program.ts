@@ -28,8 +28,6 @@ export interface Job {
   ram?: number;
   max_processes?: number;
   live?: boolean;
-  command?: string[];
-  cwd?: string;
 }
 
 export interface Main {

@@ -296,6 +296,9 @@ const struct field request_fields[] = {
     {"idle_timeout", .read = read_duration, AT(idle_timeout)},
     {"command", .read = read_command},
     {"cwd", .read = read_name, AT(cwd)},
+    {"pty", .read = read_switch, AT(pty)},
+    {"columns", .read = read_count, AT(columns), 1, UINT16_MAX},
+    {"rows", .read = read_count, AT(rows), 1, UINT16_MAX},
     {0},
 };
 /* clang-format on */

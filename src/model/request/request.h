@@ -70,6 +70,9 @@ struct request {
     bool background;
     yyjson_val *command;
     struct slice cwd;
+    bool pty;
+    uint64_t columns; /* 0 if not given */
+    uint64_t rows;
 
     struct limits limits;
     bool seeded;
@@ -103,6 +106,11 @@ MUST_CHECK bool request_read(struct request *request, yyjson_doc *document, stru
 
 /* Reads only the layers, which need not have code. */
 MUST_CHECK bool request_from_layers(struct request *request, struct request_layers layers, struct error *error);
+
+static inline bool request_has_command(const struct request *request)
+{
+    return request->command || request->cwd.length || request->pty || request->columns || request->rows;
+}
 
 bool request_gives(const struct request *request, const char *field);
 bool request_asks(const struct request *request, const char *field);

@@ -1,12 +1,10 @@
 #include "supervisor/sandbox/call.h"
 
-#include <inttypes.h>
-
 #include "model/request/variables.h"
-#include "model/units.h"
 #include "supervisor/sandbox/entry.h"
 #include "supervisor/sandbox/operation.h"
 #include "supervisor/sandbox/packages.h"
+#include "supervisor/sandbox/process.h"
 
 static const char *const fixed[] = {"engine",        "python",     "disk",         "max_processes",
                                     "allowed_files", "seed",       "allow_weaker", "idle_timeout",
@@ -123,43 +121,10 @@ bool call_own(struct sandbox *sandbox, const char *kind, const char *members, st
     return with_hint(error, "%s", buffer_text(&failure->hint));
 }
 
-static bool add_command(struct call *call, bool is_exec, struct error *error)
+static bool check_code(const struct request *request, struct error *error)
 {
-    const struct request *request = &call->spec.request;
-    if (!is_exec)
-        return (!request->command && !request->cwd.length) ||
-               fail(error, ERROR_INVALID_REQUEST, "command and cwd are for exec, not for run");
-    if (!request->command)
-        return fail(error, ERROR_INVALID_REQUEST, "exec needs a command: an array of arguments, or a line for bash");
-    if (!call->run.engine->runs_processes) {
-        fail(error, ERROR_UNAVAILABLE, "the wasm engine runs no other programs");
-        return with_hint(error, "open the sandbox with the process engine");
-    }
-    if (call->run.engine->find_image && is_script(call->spec.source.language)) {
-        fail(error, ERROR_UNAVAILABLE, "on the vm engine, Deno may start no other program");
-        return with_hint(error, "open the sandbox for python or shell");
-    }
-    call->spec.orders.is_command = true;
-    call->spec.source.name = slice_of("the command");
-    /* Code keeps the variables of earlier calls, but a command starts afresh. */
-    if (request_asks(request, "env_variables"))
-        variables_inherit(&call->spec.environment, buffer_slice(&call->sandbox->group->spec.environment));
-    return variables_check_size(&call->spec.environment, error);
-}
-
-/* The runner's result is the command's exit status. */
-static void take_status(struct outcome *outcome)
-{
-    uint64_t status = 0;
-    if (outcome->failure.type || !units_parse_count(buffer_slice(&outcome->result), &status))
-        return;
-    buffer_clear(&outcome->result);
-    outcome->ended = ENDED_EXITED;
-    outcome->exit_code = (uint32_t)smaller(status, UINT8_MAX);
-    struct error error;
-    fail(&error, ERROR_TASK, "the command exited with status %" PRIu32, outcome->exit_code);
-    if (status)
-        outcome_fail(outcome, &error);
+    return !request_has_command(request) ||
+           fail(error, ERROR_INVALID_REQUEST, "command, cwd, pty, columns and rows are for exec, not for run");
 }
 
 /* Past the size of one environment, only the latest call's are kept. */
@@ -182,6 +147,10 @@ void sandbox_run(struct sandbox *sandbox, struct slice request, bool is_exec, co
                  struct envelope *envelope)
 {
     struct error error = {0};
+    if (is_exec) {
+        sandbox_exec(sandbox, request, options, envelope);
+        return;
+    }
     SCOPED_OPERATION struct operation operation = {sandbox, ACCESS_RUNNER, .hooks = options->hooks};
     if (!operation_await_turn(&operation, options->cancel, &error) || !operation_check(sandbox, true, &error)) {
         sandbox_answer(sandbox, &error, envelope);
@@ -189,17 +158,15 @@ void sandbox_run(struct sandbox *sandbox, struct slice request, bool is_exec, co
     }
     struct call call;
     *envelope = (struct envelope){.engine = sandbox->group->engine->name};
-    call_begin(&call, sandbox, options, !is_exec);
+    call_begin(&call, sandbox, options, true);
     call.spec.orders.cell = options->cell;
-    bool ran = call_read(&call, request, envelope, &error) && add_command(&call, is_exec, &error) &&
+    bool ran = call_read(&call, request, envelope, &error) && check_code(&call.spec.request, &error) &&
                call_add_packages(&call, &error);
     if (ran)
         sandbox->contents.most_ram = larger(sandbox->contents.most_ram, call.spec.request.limits.ram);
     ran = ran && call_execute(&call, envelope, &error);
-    if (ran && !is_exec)
+    if (ran)
         keep_variables(&call);
-    if (ran && is_exec)
-        take_status(&envelope->outcome);
     if (!sandbox->contents.pod->container)
         sandbox_lose(sandbox, "lost its state in an earlier call");
     if (!envelope->outcome.state)

@@ -140,6 +140,8 @@ static bool restore(struct sandbox *sandbox, struct sandbox *snapshot, const str
     }
     if (!sandbox_empty(copy))
         sandbox->was_not_seen_to_go = true;
+    if (done)
+        processes_join(&sandbox->processes);
     sandbox_release(copy);
     return done;
 }

@@ -42,12 +42,14 @@ static bool attach(struct sandbox *sandbox, struct sandbox *grown, int cancel, s
     if (!pod_check(pod, pod->engine->attach(pod->container, grown->contents.set.folder.data, path, error), error) ||
         !call_own(sandbox, "add_packages", buffer_text(&members), (struct slice){0}, cancel, error))
         return false;
+    pthread_mutex_lock(&sandbox->group->lock);
     sandbox->contents.late_packages = pod->last_number;
     struct contents old = sandbox->contents;
     sandbox->contents.packages = grown->contents.packages;
     sandbox->contents.set = grown->contents.set;
     grown->contents.packages = old.packages;
     grown->contents.set = old.set;
+    pthread_mutex_unlock(&sandbox->group->lock);
     return true;
 }
 

@@ -25,7 +25,7 @@ static bool keep_defaults(struct sandbox_group *group, struct error *error)
 static bool check_settings(const struct spec *spec, struct error *error)
 {
     yyjson_val *settings = yyjson_doc_get_root(spec->request.document);
-    if (spec->request.code.length || spec->request.command)
+    if (spec->request.code.length || spec->request.command || spec->request.pty)
         return fail(error, ERROR_INVALID_REQUEST, "a live sandbox is opened without code: give that to its run()");
     if (spec->source.language == LANGUAGE_WASM || spec->source.language == LANGUAGE_RUST)
         return fail(error, ERROR_INVALID_REQUEST, "a live sandbox is for python, javascript, typescript or shell");
@@ -119,6 +119,7 @@ static bool close_in_turn(struct sandbox *sandbox, struct admission_hooks *hooks
     sandbox->why_gone = "has been closed";
     expiry_stop(&sandbox->expiry);
     sandbox_empty(sandbox);
+    processes_join(&sandbox->processes);
     return true;
 }
 
@@ -165,6 +166,7 @@ void sandbox_free(struct sandbox *sandbox)
         frame_put_number(&contents->pod->dropped, contents->copy);
         contents->pod->members--;
     }
+    processes_join(&sandbox->processes);
     expiry_stop(&sandbox->expiry);
     sandbox_release(sandbox);
 }

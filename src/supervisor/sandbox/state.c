@@ -9,6 +9,8 @@ struct sandbox *sandbox_make(struct sandbox_group *group)
     struct sandbox *sandbox = malloc(sizeof *sandbox);
     if (sandbox) {
         *sandbox = (struct sandbox){1, .group = group, .session.is_live = true, .last_used = clock_now()};
+        sandbox->processes.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+        TAILQ_INIT(&sandbox->processes.all);
         group->references++;
     }
     return sandbox;
@@ -29,6 +31,7 @@ void sandbox_release(struct sandbox *sandbox)
     if (--sandbox->references)
         return;
     contents_free(&sandbox->contents);
+    processes_free(&sandbox->processes);
     broker_session_close(&sandbox->session);
     free(sandbox);
     if (--group->references)

@@ -1,4 +1,4 @@
-"""What a live sandbox's first process does: one job after another, each of them code, a command or a fork."""
+"""What a live sandbox's first process does: one job after another, each of them code or a fork."""
 
 from __future__ import annotations
 
@@ -66,8 +66,6 @@ def _finish_and_await_pause() -> None:
 class _Sandbox:
     def __init__(self, has_background: bool) -> None:
         self.background: Any = _lazy.load("cloche._native.background") if has_background else None
-        # What a command gets, whatever the code does to its own.
-        self.variables = dict(os.environ)
         self.output = [os.dup(1), os.dup(2)]
         self.no_input = os.open("/dev/null", os.O_RDONLY)
         self.own_descriptors = _count_descriptors()
@@ -79,8 +77,7 @@ class _Sandbox:
 
     def add_packages(self, folder: str) -> None:
         for name, first in (("PATH", f"{folder}/bin"), ("PYTHONPATH", folder)):
-            for variables in (self.variables, os.environ):
-                variables[name] = ":".join(filter(None, [first, variables.get(name)]))
+            os.environ[name] = ":".join(filter(None, [first, os.environ.get(name)]))
         sys.path_importer_cache.clear()
         template.add_sites([folder])
 
@@ -126,10 +123,6 @@ class _Sandbox:
         self.may_get_replies = not self.background and link.line.suspend()
         return ending
 
-    def run_command(self, details: dict[str, Any], stdin: int) -> bytes:
-        status = _lazy.load("cloche._native.commands").run(details, self.variables, [stdin, *self.output])
-        return _channel.frame(_channel.RETURNED, b"%d" % status)
-
     def fork(self) -> bytes | None:
         """None in the copy."""
         _place_input(self.no_input)
@@ -151,7 +144,7 @@ class _Sandbox:
         stdin = _store(fields[5]) if len(fields) > 5 and fields[5] else self.no_input
         fields.clear()
         try:
-            return self.run_command(details, stdin) if "command" in details else self.run_code(call, stdin)
+            return self.run_code(call, stdin)
         finally:
             if stdin != self.no_input:
                 os.close(stdin)

@@ -7,15 +7,10 @@
 
 #include "base/clock.h"
 #include "engine/process/zygote/reparent.h"
-#include "shell/command.h"
 #include "wire/frame.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 #define INIT_PID 1
-
-/* As command_run(). The two lists are series of fields. */
-EXPORTED int cloche_template_run(const char *arguments, int arguments_size, const char *environment,
-                                 int environment_size, const char *folder, int input, int output, int errors);
 
 /* Returns 0 in a new child of the init's, which leads a session. Here it returns 1, or a negated errno. */
 EXPORTED int cloche_template_fork(void);
@@ -27,16 +22,6 @@ EXPORTED int cloche_template_remap(const char *line, int file, int fills);
 /* SQLite refuses to write once a database's path leads to another inode than it opened. This has the SQLite of the
  * module at `library`, or of the interpreter if that is empty, take the file `new` for the file `old`. */
 EXPORTED void cloche_template_keep_identity(const char *library, int old, int new);
-
-int cloche_template_run(const char *arguments, int arguments_size, const char *environment, int environment_size,
-                        const char *folder, int input, int output, int errors)
-{
-    SCOPED_FREE char **words = frame_strings((struct slice){arguments, (size_t)arguments_size});
-    SCOPED_FREE char **variables = frame_strings((struct slice){environment, (size_t)environment_size});
-    if (!words || !variables)
-        return -ENOMEM;
-    return *words ? command_run(&(struct command){words, variables, folder, {input, output, errors}}) : -EINVAL;
-}
 
 /* The process in between may not have gone yet. */
 static bool await_adoption(void)

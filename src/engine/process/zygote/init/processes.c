@@ -38,16 +38,14 @@ struct process {
     struct output_files files;
 };
 
-static void put_first(struct buffer *list, const char *name, struct slice folders, const char *suffix)
+static void put_first(struct buffer *list, const char *name, struct slice folder, const char *suffix)
 {
     SCOPED_BUFFER struct buffer pair = {0};
-    for (struct frame rest = {.rest = folders}; rest.rest.length && !rest.broken; buffer_clear(&pair)) {
-        struct slice folder = frame_take_bytes(&rest);
-        struct slice old = slice_after(variables_find(buffer_slice(list), slice_of(name)), strlen(name) + 1);
-        buffer_format(&pair, "%s=%.*s%s%s", name, (int)folder.length, folder.data, suffix, old.length ? ":" : "");
-        buffer_append(&pair, old);
-        frame_put_bytes(list, buffer_slice(&pair));
-    }
+    struct slice old = slice_after(variables_find(buffer_slice(list), slice_of(name)), strlen(name) + 1);
+    buffer_format(&pair, "%s=%.*s%s%s", name, (int)folder.length, folder.data, suffix, old.length ? ":" : "");
+    buffer_append(&pair, old);
+    frame_put_bytes(list, buffer_slice(&pair));
+    list->failed |= pair.failed;
 }
 
 /* The template's variables, less those that are for its interpreter. Of two with one name, the later counts. */
@@ -59,8 +57,10 @@ static void list_environment(const struct init *init, const struct spawn *spawn,
         if (!slice_starts(pair, "DENO_") && !slice_starts(pair, "NO_COLOR=") && !slice_starts(pair, "CLOCHE_"))
             frame_put_bytes(&all, pair);
     }
-    put_first(&all, "PATH", spawn->packages, "/bin");
-    put_first(&all, "PYTHONPATH", spawn->packages, "");
+    if (spawn->packages.length) {
+        put_first(&all, "PATH", spawn->packages, "/bin");
+        put_first(&all, "PYTHONPATH", spawn->packages, "");
+    }
     buffer_append(&all, spawn->environment);
     for (struct frame rest = {.rest = buffer_slice(&all)}; rest.rest.length && !rest.broken;) {
         struct slice pair = frame_take_bytes(&rest);
