@@ -15,6 +15,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -116,7 +117,8 @@ CLOCHE_API const char *cloche_envelope_json(const cloche_envelope *envelope, siz
 CLOCHE_API bool cloche_envelope_success(const cloche_envelope *envelope);
 CLOCHE_API const char *cloche_envelope_error_type(const cloche_envelope *envelope);
 
-/* The bytes that cloche_sandbox_read_file() or cloche_file_read() has read. They last as long as the envelope. */
+/* The bytes that cloche_sandbox_read_file(), cloche_file_read() or cloche_process_read() has read. They last as long as
+ * the envelope. */
 CLOCHE_API const void *cloche_envelope_data(const cloche_envelope *envelope, size_t *length);
 
 CLOCHE_API void cloche_envelope_free(cloche_envelope *envelope);
@@ -140,9 +142,39 @@ CLOCHE_API const char *cloche_sandbox_id(const cloche_sandbox *sandbox);
 CLOCHE_ANSWER cloche_sandbox_run(cloche_sandbox *sandbox, const char *request, size_t length,
                                  const cloche_control *control);
 
-/* `request` has "command", an array of arguments or a line for bash, and may have "cwd", "stdin", "env_variables" and
- * the limits of a call. */
+/* `request` has "command", an array of arguments or a line for bash, and may have "cwd", "stdin", "env_variables",
+ * "pty", "columns", "rows" and the limits of a call. It runs beside other calls. */
 CLOCHE_ANSWER cloche_sandbox_exec(cloche_sandbox *sandbox, const char *request, size_t length,
+                                  const cloche_control *control);
+
+/* Takes the same request, and answers once the command is running: see docs/processes.md. `*process` is its id, or 0
+ * after a failure. The `result` describes it: {"id", "pid", "command", "pty", "running", "exit_code", "output_start",
+ * "output_end"}. So does that of cloche_process_describe(), and that of cloche_sandbox_processes() is an array of the
+ * same. Ids need no freeing; one that the sandbox does not know is `not_found`. */
+CLOCHE_ANSWER cloche_sandbox_spawn(cloche_sandbox *sandbox, const char *request, size_t length,
+                                   const cloche_control *control, uint64_t *process);
+CLOCHE_ANSWER cloche_sandbox_processes(cloche_sandbox *sandbox);
+CLOCHE_ANSWER cloche_process_describe(cloche_sandbox *sandbox, uint64_t process);
+
+/* Waits while the process is behind with its input. It is `conflict` if that is closed, or the process has ended. */
+CLOCHE_ANSWER cloche_process_write(cloche_sandbox *sandbox, uint64_t process, const void *data, size_t length,
+                                   const cloche_control *control);
+CLOCHE_ANSWER cloche_process_close_stdin(cloche_sandbox *sandbox, uint64_t process);
+
+/* Reads its next output into cloche_envelope_data(), and moves `*offset`, which starts at 0, past that. `*stream`,
+ * unless `stream` is NULL, is 1 for stdout, 2 for stderr, or 0 at the end. The `result` is {"stream", "offset",
+ * "dropped"}: the last counts the bytes before these that were no longer kept. It is `timeout` if nothing comes in
+ * `timeout_ms`; a negative one is for ever. */
+CLOCHE_ANSWER cloche_process_read(cloche_sandbox *sandbox, uint64_t process, uint64_t *offset, int64_t timeout_ms,
+                                  const cloche_control *control, int *stream);
+CLOCHE_ANSWER cloche_process_resize(cloche_sandbox *sandbox, uint64_t process, unsigned columns, unsigned rows);
+
+/* Signals its process group. SIGKILL ends all its descendants. */
+CLOCHE_ANSWER cloche_process_kill(cloche_sandbox *sandbox, uint64_t process, int signal);
+
+/* The process's own envelope, as exec gives, even once the sandbox is closed. If it is still running after
+ * `timeout_ms`, the answer is a `timeout` whose `execution.ended` is null. */
+CLOCHE_ANSWER cloche_process_wait(cloche_sandbox *sandbox, uint64_t process, int64_t timeout_ms,
                                   const cloche_control *control);
 
 /* Files: see docs/files.md. A relative path starts at /sandbox. A failure of the file system is a `task_error` whose

@@ -14,6 +14,8 @@
     X(sandbox_stat) X(sandbox_make_folder) X(sandbox_move) X(sandbox_remove) X(sandbox_open_file) \
     X(sandbox_create_file) X(file_read) X(file_write) X(file_commit) X(file_free) X(sandbox_watch) X(watch_read) \
     X(watch_free) \
+    X(sandbox_spawn) X(sandbox_processes) X(process_describe) X(process_write) X(process_read) X(process_resize) \
+    X(process_close_stdin) X(process_kill) X(process_wait) \
     X(snapshot_free) X(sandbox_restart)
 /* clang-format on */
 
@@ -37,6 +39,15 @@ enum operation {
     RESTORE,
     RESTART,
     CLOSE,
+    SPAWN,
+    PROCESSES,
+    PROCESS,
+    PROCESS_WRITE,
+    PROCESS_READ,
+    PROCESS_RESIZE,
+    PROCESS_CLOSE_STDIN,
+    PROCESS_KILL,
+    PROCESS_WAIT,
     FREE
 };
 
@@ -51,6 +62,8 @@ struct operands {
     size_t data_length;
     cloche_sandbox **new_sandbox;
     cloche_snapshot **new_snapshot;
+    uint64_t process;
+    int64_t numbers[2]; /* those that follow the process in its function */
 };
 
 static inline cloche_envelope *library_perform(const struct library *library, enum operation operation,
@@ -81,6 +94,25 @@ static inline cloche_envelope *library_perform(const struct library *library, en
         return library->sandbox_restart(on->sandbox, control);
     case CLOSE:
         return library->sandbox_close(on->sandbox);
+    case SPAWN:
+        return library->sandbox_spawn(on->sandbox, on->text, on->length, control, NULL);
+    case PROCESSES:
+        return library->sandbox_processes(on->sandbox);
+    case PROCESS:
+        return library->process_describe(on->sandbox, on->process);
+    case PROCESS_WRITE:
+        return library->process_write(on->sandbox, on->process, on->data, on->data_length, control);
+    case PROCESS_READ:
+        return library->process_read(on->sandbox, on->process, &(uint64_t){(uint64_t)on->numbers[0]}, on->numbers[1],
+                                     control, NULL);
+    case PROCESS_RESIZE:
+        return library->process_resize(on->sandbox, on->process, (unsigned)on->numbers[0], (unsigned)on->numbers[1]);
+    case PROCESS_CLOSE_STDIN:
+        return library->process_close_stdin(on->sandbox, on->process);
+    case PROCESS_KILL:
+        return library->process_kill(on->sandbox, on->process, (int)on->numbers[0]);
+    case PROCESS_WAIT:
+        return library->process_wait(on->sandbox, on->process, on->numbers[0], control);
     case FREE:
         break;
     }

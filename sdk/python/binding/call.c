@@ -4,9 +4,27 @@
 /* How long closing waits for cancelled calls. Only a callback that does not return takes that long. */
 #define PATIENCE_MS 3000
 
-static const char *const operation_names[FREE] = {"run",        "open",      "live_run",   "exec",
-                                                  "write_file", "read_file", "list_files", "fork",
-                                                  "snapshot",   "restore",   "restart",    "close"};
+static const char *const operation_names[FREE] = {"run",
+                                                  "open",
+                                                  "live_run",
+                                                  "exec",
+                                                  "write_file",
+                                                  "read_file",
+                                                  "list_files",
+                                                  "fork",
+                                                  "snapshot",
+                                                  "restore",
+                                                  "restart",
+                                                  "close",
+                                                  "spawn",
+                                                  "processes",
+                                                  "process",
+                                                  "process_write",
+                                                  "process_read",
+                                                  "process_resize",
+                                                  "process_close_stdin",
+                                                  "process_kill",
+                                                  "process_wait"};
 
 struct order {
     enum operation operation;
@@ -19,6 +37,8 @@ struct order {
     Py_ssize_t size;
     cloche_sandbox *new_sandbox;
     cloche_snapshot *new_snapshot;
+    unsigned long long process;
+    long long numbers[2];
 };
 
 struct call *calls;
@@ -56,9 +76,17 @@ cloche_runtime *calls_runtime(void)
 
 static cloche_envelope *carry_out(struct order *order, const cloche_control *control)
 {
-    struct operands operands = {order->runtime,      order->sandbox,        order->snapshot,
-                                order->text,         (size_t)order->length, order->data,
-                                (size_t)order->size, &order->new_sandbox,   &order->new_snapshot};
+    struct operands operands = {order->runtime,
+                                order->sandbox,
+                                order->snapshot,
+                                order->text,
+                                (size_t)order->length,
+                                order->data,
+                                (size_t)order->size,
+                                &order->new_sandbox,
+                                &order->new_snapshot,
+                                .process = order->process,
+                                .numbers = {order->numbers[0], order->numbers[1]}};
     return library_perform(&library, order->operation, &operands, control);
 }
 
@@ -96,7 +124,7 @@ static PyObject *take_product(const struct order *order, const cloche_envelope *
         return handle_wrap((struct handle){HANDLE_SANDBOX, order->new_sandbox, .family = family, .policy = policy});
     if (order->new_snapshot)
         return handle_wrap((struct handle){HANDLE_SNAPSHOT, order->new_snapshot, .family = family, .policy = policy});
-    if (order->operation != READ_FILE || !envelope)
+    if ((order->operation != READ_FILE && order->operation != PROCESS_READ) || !envelope)
         return Py_NewRef(Py_None);
     size_t size = 0;
     const char *data = library.envelope_data(envelope, &size);
@@ -156,6 +184,9 @@ static bool read_operand(struct order *order, const char *name, PyObject *operan
         return PyErr_Format(PyExc_ValueError, "no operation is named %s", name);
     if (order->operation == WRITE_FILE)
         return PyBytes_AsStringAndSize(operand, &order->data, &order->size) == 0;
+    if (order->operation >= PROCESS && order->operation <= PROCESS_WAIT)
+        return PyArg_ParseTuple(operand, "KLLy#", &order->process, &order->numbers[0], &order->numbers[1], &order->data,
+                                &order->size);
     struct handle *snapshot = NULL;
     if (!handle_unwrap(operand, HANDLE_SNAPSHOT, &snapshot))
         return false;

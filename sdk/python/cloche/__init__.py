@@ -18,14 +18,17 @@ if TYPE_CHECKING:
     from cloche._client import Client
     from cloche._files import Watch
     from cloche._live import Snapshot
+    from cloche._process import AsyncProcess, Process
     from cloche._sandbox import Sandbox
     from cloche._stubs import describe_tools
     from cloche._tools import tool
 else:
     _MODULES = {
+        "AsyncProcess": "_process",
         "AsyncSandbox": "_async_sandbox",
         "AsyncWatch": "_async_files",
         "Client": "_client",
+        "Process": "_process",
         "Sandbox": "_sandbox",
         "Snapshot": "_live",
         "Watch": "_files",
@@ -47,10 +50,12 @@ else:
 
 __version__ = "0.1.0"
 __all__ = [
+    "AsyncProcess",
     "AsyncSandbox",
     "AsyncWatch",
     "Client",
     "Envelope",
+    "Process",
     "RunError",
     "Sandbox",
     "Snapshot",

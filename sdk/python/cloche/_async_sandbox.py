@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING, Any
 
-from cloche import _awaiting, _live
+from cloche import _awaiting, _live, _process
 from cloche._async_files import AsyncFiles
 from cloche._embedded import Embedded
 from cloche._envelope import RunError, failure
@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 
 
 class AsyncSandbox(AsyncFiles):
-    """As Sandbox. It opens with `async with`, with `await`, or at its first call, and calls run in the order made.
+    """As Sandbox. It opens with `async with`, with `await`, or at its first call, and runs go in the order made.
 
-    But on the process and vm engines, a file operation does not wait for an earlier run.
+    But on the process and vm engines, a command or a file operation does not wait for an earlier run.
     """
 
     __module__ = "cloche"
@@ -44,6 +44,7 @@ class AsyncSandbox(AsyncFiles):
     def _begin(self, transport: Transport, opening: Call) -> Self:
         self._transport = transport
         self._opening: Call | None = opening
+        self._commands: set[asyncio.Event] = set()
         self._live: _live.Live | None = None
         self._turns: tuple[asyncio.AbstractEventLoop, asyncio.Lock, asyncio.Lock] | None = None
         return self
@@ -86,6 +87,17 @@ class AsyncSandbox(AsyncFiles):
         async with self._turn():
             return await _awaiting.make(call)
 
+    async def _make_beside(self, call: Call) -> tuple[Envelope, Any]:
+        """A command waits only for the file operations that were made before it."""
+        ended = asyncio.Event()
+        self._commands.add(ended)
+        try:
+            await self._await_file_calls()
+            return await _awaiting.make(call)
+        finally:
+            self._commands.remove(ended)
+            ended.set()
+
     async def _run(
         self, operation: Operation, fields: dict[str, object], on_stdout: Listener | None, on_stderr: Listener | None
     ) -> Envelope:
@@ -94,7 +106,7 @@ class AsyncSandbox(AsyncFiles):
             call = live.running(operation, fields, on_stdout, on_stderr)
         except RunError as error:
             return error.envelope
-        return (await self._make(call))[0]
+        return (await (self._make_beside if operation == "exec" else self._make)(call))[0]
 
     async def run(
         self,
@@ -114,13 +126,48 @@ class AsyncSandbox(AsyncFiles):
         stdin: Content | None = None,
         cwd: Path | None = None,
         env: Variables | None = None,
+        pty: bool | None = None,
+        columns: int | None = None,
+        rows: int | None = None,
         on_stdout: Listener | None = None,
         on_stderr: Listener | None = None,
         **limits: Unpack[Limits],
     ) -> Envelope:
         """Run a program with its arguments, or a line of bash. The status is `execution.exit_code`."""
         fields = {"command": command, "stdin": stdin, "cwd": cwd, "env_variables": env, **limits}
+        fields.update(pty=pty, columns=columns, rows=rows)
         return await self._run("exec", fields, on_stdout, on_stderr)
+
+    async def spawn(
+        self,
+        command: str | Sequence[Path],
+        *,
+        stdin: Content | None = None,
+        cwd: Path | None = None,
+        env: Variables | None = None,
+        pty: bool | None = None,
+        columns: int | None = None,
+        rows: int | None = None,
+        **limits: Unpack[Limits],
+    ) -> _process.AsyncProcess:
+        """Start a command that runs on between calls. It has no `timeout` or `cpu` unless they are given here."""
+        fields = {"command": command, "stdin": stdin, "cwd": cwd, "env_variables": env, **limits}
+        fields.update(pty=pty, columns=columns, rows=rows)
+        live = await self._open()
+        answer = await self._make_beside(live.running("spawn", fields, None, None))
+        return _process.AsyncProcess(live, answer[0].check().result)
+
+    async def processes(self, *, ended: bool = False) -> list[_process.AsyncProcess]:
+        """The spawned processes that are running, oldest first; with `ended`, also the last that have ended."""
+        live = await self._open()
+        answer = await _awaiting.make(live.call("processes"))
+        return [_process.AsyncProcess(live, each) for each in _process.listed(answer, ended=ended)]
+
+    async def process(self, process_id: int | str, /) -> _process.AsyncProcess:
+        """A spawned process, by its `id`. Its reads start at the oldest output that is kept."""
+        live = await self._open()
+        answer = await _awaiting.make(_process.finding(live, process_id))
+        return _process.AsyncProcess(live, answer[0].check().result)
 
     async def snapshot(self) -> _live.Snapshot:
         """Save the memory and the scratch files."""
@@ -141,7 +188,9 @@ class AsyncSandbox(AsyncFiles):
         """A live copy with its own memory and scratch files, and the same tools and grants."""
         live = await self._open()
         copy = object.__new__(type(self))
-        vars(copy).update(vars(self), _live=live.copy(await self._make(live.call("fork"))), _turns=None)
+        vars(copy).update(
+            vars(self), _commands=set(), _live=live.copy(await self._make(live.call("fork"))), _turns=None
+        )
         return copy
 
     async def close(self) -> None:
@@ -149,6 +198,8 @@ class AsyncSandbox(AsyncFiles):
         if self._opening:
             async with self._turn():
                 self._opening = None
+        for ended in list(self._commands):
+            await ended.wait()
         if self._live:
             _live.check_closed((await self._make(self._live.call("close")))[0])
 

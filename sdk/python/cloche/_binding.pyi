@@ -19,6 +19,15 @@ Operation: TypeAlias = Literal[
     "restore",
     "restart",
     "close",
+    "spawn",
+    "processes",
+    "process",
+    "process_write",
+    "process_read",
+    "process_resize",
+    "process_close_stdin",
+    "process_kill",
+    "process_wait",
 ]
 
 FileOperation: TypeAlias = Literal[
@@ -40,7 +49,7 @@ def call(
     operation: Operation,
     sandbox: Handle | None,
     text: bytes,
-    operand: bytes | Handle | None,
+    operand: bytes | Handle | tuple[int, int, int, bytes] | None,
     policy: Handle | None,
     control: Handle | None,
     on_output: Callable[[int, bytes], object] | None,

@@ -72,7 +72,12 @@ class _LibraryCall(Call):
     control: Handle | None = None
 
     def __init__(
-        self, owner: Embedded, operation: Operation, text: bytes, sandbox: Handle | None, operand: bytes | Handle | None
+        self,
+        owner: Embedded,
+        operation: Operation,
+        text: bytes,
+        sandbox: Handle | None,
+        operand: bytes | Handle | tuple[int, int, int, bytes] | None,
     ) -> None:
         super().__init__()
         self.owner, self.operation, self.text, self.sandbox, self.operand = owner, operation, text, sandbox, operand

@@ -57,7 +57,8 @@ class Live:
             )
 
     def call(self, operation: Operation, text: bytes = b"", operand: object = None) -> Call:
-        self._check_caller()
+        if operation not in ("exec", "spawn") and not operation.startswith("process"):
+            self._check_caller()
         call = self.transport.call(operation, text, self.handle, operand)
         call.turn = self.turn
         return call

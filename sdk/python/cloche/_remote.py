@@ -8,7 +8,7 @@ from collections import deque
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from cloche import _envelope, _remote_files, _threads, _values
+from cloche import _envelope, _remote_files, _remote_processes, _threads, _values
 from cloche._call import Call, Transport
 from cloche._connections import Connections
 from cloche._envelope import Envelope, RunError, blank, failure
@@ -73,6 +73,10 @@ class Remote(Transport):
         return Exchange(self.connections, self.authorization, route)
 
     def call(self, operation: Operation, text: bytes = b"", sandbox: Any = None, operand: Any = None) -> Call:
+        if operation == "spawn" or operation.startswith("process"):
+            return _remote_processes.ProcessCall(
+                self.connections, self.authorization, operation, text, sandbox, operand
+            )
         return _Operation(self, operation, self._route(operation, text, f"sandboxes/{sandbox}", operand), operand)
 
     def file_call(
@@ -127,6 +131,7 @@ class Remote(Transport):
                 return Route("POST", f"{sandbox}/restart", read_envelope)
             case "close":
                 return Route("DELETE", sandbox, read_envelope)
+        raise ValueError(f"no operation is named {operation}")
 
 
 class _Operation(Exchange):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cloche import _live
+from cloche import _live, _process
 from cloche._embedded import Embedded
 from cloche._envelope import RunError
 from cloche._files import Files
@@ -76,13 +76,48 @@ class Sandbox(Files):
         stdin: Content | None = None,
         cwd: Path | None = None,
         env: Variables | None = None,
+        pty: bool | None = None,
+        columns: int | None = None,
+        rows: int | None = None,
         on_stdout: Listener | None = None,
         on_stderr: Listener | None = None,
         **limits: Unpack[Limits],
     ) -> Envelope:
         """Run a program with its arguments, or a line of bash. The status is `execution.exit_code`."""
         fields = {"command": command, "stdin": stdin, "cwd": cwd, "env_variables": env, **limits}
+        fields.update(pty=pty, columns=columns, rows=rows)
         return self._run("exec", fields, on_stdout, on_stderr)
+
+    def spawn(
+        self,
+        command: str | Sequence[Path],
+        *,
+        stdin: Content | None = None,
+        cwd: Path | None = None,
+        env: Variables | None = None,
+        pty: bool | None = None,
+        columns: int | None = None,
+        rows: int | None = None,
+        **limits: Unpack[Limits],
+    ) -> _process.Process:
+        """Start a command that runs on between calls. It has no `timeout` or `cpu` unless they are given here."""
+        fields = {"command": command, "stdin": stdin, "cwd": cwd, "env_variables": env, **limits}
+        fields.update(pty=pty, columns=columns, rows=rows)
+        live = self._live
+        answer = live.running("spawn", fields, None, None).make()
+        return _process.Process(live, answer[0].check().result)
+
+    def processes(self, *, ended: bool = False) -> list[_process.Process]:
+        """The spawned processes that are running, oldest first; with `ended`, also the last that have ended."""
+        live = self._live
+        answer = live.call("processes").make()
+        return [_process.Process(live, each) for each in _process.listed(answer, ended=ended)]
+
+    def process(self, process_id: int | str, /) -> _process.Process:
+        """A spawned process, by its `id`. Its reads start at the oldest output that is kept."""
+        live = self._live
+        answer = _process.finding(live, process_id).make()
+        return _process.Process(live, answer[0].check().result)
 
     def snapshot(self) -> _live.Snapshot:
         """Save the memory and the scratch files."""

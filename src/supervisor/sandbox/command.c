@@ -6,6 +6,7 @@
 #include "model/request/variables.h"
 #include "supervisor/mount_writes.h"
 #include "supervisor/sandbox/copy_back.h"
+#include "supervisor/sandbox/files.h"
 #include "supervisor/sandbox/packages.h"
 #include "supervisor/sandbox/process.h"
 
@@ -40,11 +41,10 @@ static bool copy_files_in(const struct call *call, struct error *error)
 {
     for (struct frame files = {.rest = buffer_slice(&call->spec.request.files)}; files.rest.length && !files.broken;) {
         SCOPED_BUFFER struct buffer name = {0};
-        SCOPED_BUFFER struct buffer nothing = {0};
         __attribute__((cleanup(envelope_free))) struct envelope envelope;
         buffer_append(&name, frame_take_bytes(&files));
-        sandbox_visit(call->sandbox, CONTROL_WRITE, buffer_text(&name), frame_take_bytes(&files), &nothing,
-                      &(struct run_options){.cancel = call->options.cancel}, &envelope);
+        sandbox_write_file(call->sandbox, buffer_text(&name), frame_take_bytes(&files),
+                           &(struct run_options){.cancel = call->options.cancel}, &envelope);
         const struct failure *failure = &envelope.outcome.failure;
         if (failure->type) {
             fail(error, failure->type, "%s", buffer_text(&failure->message));
