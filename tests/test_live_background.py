@@ -6,7 +6,7 @@ import time
 import pytest
 
 import cloche
-from support import descendants, is_gone, wait_until
+from support import PATIENCE, descendants, is_gone, wait_until
 
 pytestmark = pytest.mark.engines("process")
 
@@ -55,10 +55,46 @@ def test_python_goes_on_between_calls():
         assert box.run("import cloche; cloche.call_tool('add', a=1, b=2)").result == 3
 
 
-def test_without_background_nothing_goes_on():
-    with cloche.Sandbox(engine="process") as box:
+def test_without_background_a_sandbox_is_awake_only_while_a_spawned_process_lives():
+    with cloche.Sandbox(engine="process", tools={"slow": lambda: time.sleep(0.2)}) as box:
         box.run(TICKING["thread"]).check()
         assert stays_still(box, "thread")
+        cat = box.spawn(["cat"])
+        await_growth(box, "thread")
+        box.run("import cloche; threading.Thread(target=cloche.call_tool, args=['slow']).start(); time.sleep(0.05)")
+        assert box.run("1 + 1").result == 2
+        cat.close_stdin()
+        cat.wait(timeout=PATIENCE)
+        assert stays_still(box, "thread")
+
+
+def read_until(process, wanted):
+    seen = b""
+    while wanted not in seen:
+        seen += process.read(timeout=PATIENCE) or pytest.fail(repr(seen))
+    return seen
+
+
+def test_a_terminals_jobs_stay_as_they_are_through_calls_and_copies():
+    with cloche.Sandbox(engine="process") as box:
+        shell = box.spawn(["bash", "--norc"], pty=True)
+        shell.write("sh -c 'echo a$((1 + 1)); exec sleep 600'\n")
+        read_until(shell, b"a2")
+        shell.write(b"\x1a")
+        read_until(shell, b"Stopped")
+        shell.write("sh -c 'echo b$((1 + 1)); exec tr a-z A-Z'\n")
+        read_until(shell, b"b2")
+        saved = box.snapshot()
+        with box.fork() as copy:
+            assert copy.processes() == []
+            assert (copy.run("1").result, copy.exec(["true"]).success, box.run("2").result) == (1, True, 2)
+            copy.write_file("last", "")
+            shell.write("still here\n")
+            assert b"Stopped" not in read_until(shell, b"STILL HERE")
+        assert box.exec("grep -h '(slee[p])' /proc/*/stat").stdout.split()[2] == "T"
+        box.restore(saved)
+        assert not shell.wait(timeout=PATIENCE).success
+        assert box.exec("grep -h '(slee[p])' /proc/*/stat").stdout == ""
 
 
 def test_a_deno_server_and_timers_go_on():

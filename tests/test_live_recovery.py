@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import cloche
+from support import PATIENCE
 
 pytestmark = pytest.mark.engines("process")
 
@@ -126,6 +127,31 @@ def test_restart_on_a_supervisor_and_with_await(supervisor):
         box.run("import os; os._exit(1)")
         box.restart()
         assert box.run("1 + 1").result == 2
+
+
+def test_a_fork_bomb_goes_with_its_interpreter_and_a_spawned_process_stays():
+    bomb = """import os, signal
+signal.signal(2, signal.SIG_IGN); signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+while True:
+    try: os.fork() or os.setsid()
+    except OSError: pass"""
+    with cloche.Sandbox(engine="process", max_processes=12) as box:
+        cat = box.spawn(["cat"])
+        assert outcome(box.run(bomb, timeout=0.1)) == ("timeout", "lost")
+        box.restart()
+        cat.write("alive")
+        assert (cat.read(timeout=PATIENCE), box.run("1").result) == (b"alive", 1)
+        box.run(f"import os; os.kill({cat.pid}, 15)").check()
+        assert cat.wait(timeout=PATIENCE).execution.exit_code == 128 + 15
+
+
+def test_a_command_with_less_ram_than_the_interpreter_holds_is_judged_by_its_own():
+    with cloche.Sandbox(engine="process", ram="64MB") as box:
+        box.run("held = b'x' * 100_000_000", ram="256MB").check()
+        assert box.exec("sleep 0.1").success
+        hog = ["python3", "-c", "import time; held = b'x' * 80_000_000; time.sleep(600)"]
+        assert outcome(box.exec(hog)) == ("memory_limit", "kept")
+        assert box.run("len(held)", ram="256MB").result == 100_000_000
 
 
 def test_wasm_says_that_it_cannot_restart():

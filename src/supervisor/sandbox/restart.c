@@ -28,8 +28,8 @@ static bool restart(struct sandbox *sandbox, bool only_if_lost, const struct run
         (operation.pod && !check_pod(operation.pod, error)) || !operation_check(sandbox, false, error) ||
         (only_if_lost && !sandbox->has_lost_interpreter))
         return false;
-    struct pod *pod = operation.pod;
     const struct contents *contents = &sandbox->contents;
+    struct pod *pod = contents->pod;
     char members[80] = "";
     if (contents->late_packages)
         snprintf(members, sizeof members, ",\"new_packages\":\"" LATE_PACKAGES "%" PRIu64 "\"",
