@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import resource
+import statistics
 import subprocess
 import time
 from pathlib import Path
@@ -90,6 +91,13 @@ def process_compute(found: Peers) -> None:
         row(name, inside, outside, inside / outside)
 
 
+def live_exec(_: Peers) -> None:
+    table("`true` in a live sandbox, in turns with a bare start (medians)", "`exec`, ms", "`posix_spawn`, ms", "ratio")
+    times = printed([ROOT / "build/bench/exec", 3000])
+    inside, outside = statistics.median(times[::2]), statistics.median(times[1::2])
+    row(inside, outside, inside / outside)
+
+
 def memory_in_use() -> int:
     lines = (line.replace(":", "").split() for line in Path("/proc/meminfo").read_text().splitlines())
     return sum(int(words[1]) for words in lines if words[0] in MEMORY_LINES) * 1024
@@ -124,4 +132,4 @@ def idle(found: Peers) -> None:
             runs.kill()
 
 
-SECTIONS = [process, pandas, process_rate, process_compute, idle]
+SECTIONS = [process, pandas, process_rate, process_compute, live_exec, idle]

@@ -32,7 +32,7 @@ cloche_envelope *cloche_sandbox_run(cloche_sandbox *sandbox, const char *request
                                     const cloche_control *control)
 {
     struct envelope envelope;
-    sandbox_run((struct sandbox *)sandbox, (struct slice){request, length}, false, api_options(control), &envelope);
+    sandbox_run((struct sandbox *)sandbox, (struct slice){request, length}, api_options(control), &envelope);
     return api_answer(&envelope);
 }
 
@@ -40,7 +40,7 @@ cloche_envelope *cloche_sandbox_exec(cloche_sandbox *sandbox, const char *reques
                                      const cloche_control *control)
 {
     struct envelope envelope;
-    sandbox_run((struct sandbox *)sandbox, (struct slice){request, length}, true, api_options(control), &envelope);
+    sandbox_exec((struct sandbox *)sandbox, (struct slice){request, length}, api_options(control), &envelope);
     return api_answer(&envelope);
 }
 

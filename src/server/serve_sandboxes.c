@@ -152,7 +152,7 @@ static bool call(struct exchange *exchange, bool is_exec, struct error *error)
     struct envelope envelope;
     work_prepare_call(&work, exchange, exchange->entry);
     work_allow_stream(&work);
-    sandbox_run(exchange->entry->sandbox, exchange->body, is_exec, &work.options, &envelope);
+    (is_exec ? sandbox_exec : sandbox_run)(exchange->entry->sandbox, exchange->body, &work.options, &envelope);
     return work_answer(&work, &envelope, error);
 }
 

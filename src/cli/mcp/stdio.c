@@ -121,7 +121,7 @@ static void run(struct mcp_execution *execution, struct registry_entry *entry)
     const struct task *task = (struct task *)execution;
     struct slice line = buffer_slice(&task->order->line);
     if (entry)
-        sandbox_run(entry->sandbox, line, false, &task->options, execution->envelope);
+        sandbox_run(entry->sandbox, line, &task->options, execution->envelope);
     else
         supervisor_run(task->order->job.supervisor, line, &task->options, execution->envelope);
 }

@@ -85,7 +85,7 @@ void session_settle(struct registry_entry *entry, struct cancel_link *cancel_lin
 
 void session_call(struct work *work, struct cancel_link *cancel_link, bool is_exec, struct envelope *envelope)
 {
-    sandbox_run(work->entry->sandbox, work->exchange->body, is_exec, &work->options, envelope);
+    (is_exec ? sandbox_exec : sandbox_run)(work->entry->sandbox, work->exchange->body, &work->options, envelope);
     work_end_run(work, envelope);
     session_settle(work->entry, cancel_link);
 }

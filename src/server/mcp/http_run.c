@@ -44,7 +44,7 @@ static void run(struct mcp_execution *execution, struct registry_entry *entry)
     work->options.on_waiting = on_waiting;
     /* A tool has no way to come back with a plan's id, so the call itself waits for the person, as a local one does. */
     if (entry)
-        sandbox_run(entry->sandbox, exchange->body, false, &work->options, execution->envelope);
+        sandbox_run(entry->sandbox, exchange->body, &work->options, execution->envelope);
     else
         (task->job->policy->needs_plans ? plan_run : supervisor_run)(task->job->supervisor, exchange->body,
                                                                      &work->options, execution->envelope);

@@ -4,7 +4,6 @@
 #include "supervisor/sandbox/entry.h"
 #include "supervisor/sandbox/operation.h"
 #include "supervisor/sandbox/packages.h"
-#include "supervisor/sandbox/process.h"
 
 static const char *const fixed[] = {"engine",        "python",     "disk",         "max_processes",
                                     "allowed_files", "seed",       "allow_weaker", "idle_timeout",
@@ -143,14 +142,10 @@ static void keep_variables(struct call *call)
     *kept = all;
 }
 
-void sandbox_run(struct sandbox *sandbox, struct slice request, bool is_exec, const struct run_options *options,
+void sandbox_run(struct sandbox *sandbox, struct slice request, const struct run_options *options,
                  struct envelope *envelope)
 {
     struct error error = {0};
-    if (is_exec) {
-        sandbox_exec(sandbox, request, options, envelope);
-        return;
-    }
     SCOPED_OPERATION struct operation operation = {sandbox, ACCESS_RUNNER, .hooks = options->hooks};
     if (!operation_await_turn(&operation, options->cancel, &error) || !operation_check(sandbox, true, &error)) {
         sandbox_answer(sandbox, &error, envelope);

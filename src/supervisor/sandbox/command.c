@@ -8,7 +8,6 @@
 #include "supervisor/sandbox/copy_back.h"
 #include "supervisor/sandbox/files.h"
 #include "supervisor/sandbox/packages.h"
-#include "supervisor/sandbox/process.h"
 
 #define USUAL_COLUMNS 80
 #define USUAL_ROWS 24

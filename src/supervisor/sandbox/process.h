@@ -1,15 +1,11 @@
-/* Commands and spawned processes, for every front end: see docs/processes.md. A process is named by its sandbox and its
- * id. Any thread may call these, several at once, and none but the first two waits for a turn. `not_found` is for an id
- * that the sandbox never gave or has forgotten. */
+/* Spawned processes, for every front end: see docs/processes.md. A process is named by its sandbox and its
+ * id. Any thread may call these, several at once, and none but sandbox_spawn() waits for a turn. `not_found` is for an
+ * id that the sandbox never gave or has forgotten. */
 #pragma once
 
 #include "supervisor/sandbox/sandbox.h"
 
-/* Runs the request's `command` to its end, beside other operations. */
-void sandbox_exec(struct sandbox *sandbox, struct slice request, const struct run_options *options,
-                  struct envelope *envelope);
-
-/* Takes the same request, and returns the new process's id once it is running, with its description as the envelope's
+/* Takes exec's request, and returns the new process's id once it is running, with its description as the envelope's
  * result. It is 0 unless that is a success. One that `is_lossless` waits for its reader however long
  * that takes, and so needs one. */
 uint64_t sandbox_spawn(struct sandbox *sandbox, struct slice request, bool is_lossless,

@@ -8,8 +8,12 @@
 struct sandbox *sandbox_open(struct supervisor *supervisor, struct slice settings, const struct run_options *options,
                              struct envelope *envelope);
 
-void sandbox_run(struct sandbox *sandbox, struct slice request, bool is_exec, const struct run_options *options,
+void sandbox_run(struct sandbox *sandbox, struct slice request, const struct run_options *options,
                  struct envelope *envelope);
+
+/* Runs the request's `command` to its end, beside other operations. process.h has those that go on after the call. */
+void sandbox_exec(struct sandbox *sandbox, struct slice request, const struct run_options *options,
+                  struct envelope *envelope);
 
 /* A snapshot is a sandbox that is never called itself. NULL unless the envelope is a success. */
 struct sandbox *sandbox_copy(struct sandbox *sandbox, bool as_snapshot, const struct run_options *options,
