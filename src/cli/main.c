@@ -14,6 +14,7 @@ static const struct command {
     const char *help;
 } commands[] = {
     {"run", run_verb, "run one piece of code in a fresh sandbox"},
+    {"exec", exec_verb, "run a command in a fresh sandbox, in the current folder"},
     {"batch", batch_verb, "run a file of requests, one a line"},
     {"serve", serve_verb, "run code for the holders of tokens, over HTTP"},
     {"mcp", mcp_verb, "be an assistant's MCP server, on standard input and output"},
@@ -65,6 +66,7 @@ static void print_help(FILE *out)
     fputs("\nExamples:\n"
           "  cloche run -c '6 * 7'\n"
           "  cloche run script.ts --timeout 2s --ram 64MB --json\n"
+          "  cloche exec --write -- make test\n"
           "  cloche batch requests.jsonl --output answers.jsonl\n"
           "\nSee cloche VERB --help for its flags, and cloche --version.\n",
           out);

@@ -7,6 +7,7 @@
 typedef int verb(struct supervisor *supervisor, char **words, int cancel);
 
 verb run_verb;
+verb exec_verb;
 verb batch_verb;
 verb serve_verb;
 verb mcp_verb;
