@@ -16,6 +16,8 @@ import pytest
 
 import cloche
 import support
+from manual import blocks_under
+from serving import answer_on
 from support import PATIENCE, wait_until
 
 pytestmark = pytest.mark.engines
@@ -447,3 +449,45 @@ def test_what_can_change_a_mount_has_a_receipt(server, engine):
         ({"kind": "move", **sandbox, "path": "/sandbox/out/a", "to": "/sandbox/out/d/a"}, "success"),
         ({"kind": "remove", **sandbox, "path": "/sandbox/out/d"}, "success"),
     ]
+
+
+def test_an_upload_over_http_with_a_length(server, engine):
+    client = server.client('disk = "4MB"')
+    path = f"{client.open(engine=engine)}/files/a"
+    data = os.urandom(3 * MB)
+    client.put(path, data).expect(204)
+    cut = client.encode("PUT", path, bytes(3 * MB))
+    with server.connect() as line:
+        line.sendall(cut[:-1])
+    # It is refused by its length, before any of it is sent.
+    with server.connect() as line:
+        line.sendall(client.encode("PUT", path, bytes(8 * MB))[: -8 * MB])
+        assert answer_on(line).json["error"]["exception"] == "ENOSPC"
+    assert (client.get(path).body == data) is True
+    for query in "stat=1", "list=true&stat=true", "follow_link=true", "size=true":
+        assert client.get(f"{path}?{query}").refusal == (400, "invalid_request")
+    assert client.post(path).refusal == (400, "invalid_request")
+
+
+@NATIVE
+def test_a_cancelled_move_is_taken_back_or_finished():
+    async def main():
+        async with cloche.AsyncSandbox(engine="process", allowed_files=["rw:rw"]) as box:
+            await box.run("import os; os.mkdir('d')\nfor n in range(1500): open(f'd/{n}', 'w').close()")
+            moving = asyncio.create_task(box.move("d", "rw/d"))
+            while not os.listdir("rw") and not moving.done():
+                await asyncio.sleep(0)
+            moving.cancel()
+            await asyncio.wait([moving])
+            return (await box.exec("find . -type f -printf '%h\\n' | uniq -c")).stdout.split(), os.listdir("rw")
+
+    os.mkdir("rw")
+    assert asyncio.run(main()) in [(["1500", "./d"], []), (["1500", "./rw/d"], ["d"])]
+
+
+@NATIVE
+def test_the_manuals_examples(capsys):
+    for heading in "Large files", "Watching":
+        exec(blocks_under("files.md", heading)[0], {"cloche": cloche})
+    size = sum(len(f"{n},{n * n}\n") for n in range(100_000))
+    assert capsys.readouterr().out == f"{size}\n{{'kind': 'created', 'path': '/sandbox/build'}}\n"

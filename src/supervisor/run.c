@@ -7,6 +7,7 @@
 #include "supervisor/activity.h"
 #include "supervisor/choice/choice.h"
 #include "supervisor/plans/plan.h"
+#include "supervisor/request_memory.h"
 #include "supervisor/rust_spec.h"
 #include "supervisor/sandbox/state.h"
 #include "supervisor/scoring/scoring.h"
@@ -113,6 +114,7 @@ bool run_read(struct run *run, struct slice text, struct envelope *envelope, str
         *run->options->document = NULL;
     bool parsed = document ? request_read(&spec->request, document, layers, error)
                            : request_parse(&spec->request, text, layers, error);
+    request_drop_file_text(&spec->request);
     if (spec->request.id)
         json_write_value(&envelope->id, spec->request.id);
     if (parsed && run->sandbox && spec->request.record) {

@@ -221,12 +221,22 @@ static bool is_script_displaced(const struct spec *spec)
 /* A one-shot script can read itself, as it can outside. It goes in as a given file, so it does not come back. */
 static struct slice list_files(struct spec *spec)
 {
-    const struct request *request = &spec->request;
+    struct request *request = &spec->request;
     enum language language = spec->source.language;
     if (spec->recipe.is_live || language_is_module(language) || language == LANGUAGE_SHELL ||
         larger(spec->source.text.length, SCRIPT_PAGE) > request->limits.disk / SCRIPT_SHARE ||
         !value_is_file_name(spec->source.name) || is_script_displaced(spec))
         return buffer_slice(&request->files);
+    if (request->files.length > MEGABYTE) {
+        /* Rather than copy them all, it goes in the room after them, where the request does not see it. */
+        size_t length = request->files.length;
+        frame_put_bytes(&request->files, spec->source.name);
+        frame_put_bytes(&request->files, spec->source.text);
+        struct slice all = buffer_slice(&request->files);
+        spec->files.failed |= request->files.failed;
+        request->files.length = length;
+        return all;
+    }
     if (spec->files.length == 0) {
         frame_put_bytes(&spec->files, spec->source.name);
         frame_put_bytes(&spec->files, spec->source.text);

@@ -69,7 +69,7 @@ TEST(a_live_sandbox_is_copied_lost_restored_and_closed)
             assert_non_null(right);
         }
         assert_true(answers(sandbox, "import os; os.abort()", "\"state\":\"lost\""));
-        assert_true(has(cloche_sandbox_list_files(sandbox, NULL, NULL), "sandbox_gone"));
+        assert_true(has(cloche_sandbox_list_files(sandbox, NULL, NULL), engine ? "\"name\":\"d\"" : "sandbox_gone"));
         assert_true(succeeds(cloche_sandbox_restore(sandbox, snapshot, NULL)));
         assert_true(has(cloche_sandbox_read_file(sandbox, "none", NULL), "\"exception\":\"ENOENT\""));
         size_t length = 0;
@@ -227,6 +227,47 @@ TEST(a_copy_that_a_handler_frees_goes_after_the_call)
     family_close(&family);
 }
 
+static bool has_data(cloche_envelope *envelope, const char *wanted)
+{
+    size_t length = 0;
+    const void *data = cloche_envelope_data(envelope, &length);
+    bool is_right = length == strlen(wanted) && (length == 0 || memcmp(data, wanted, length) == 0);
+    return succeeds(envelope) && is_right;
+}
+
+TEST(a_file_is_a_handle_that_may_outlast_its_sandbox)
+{
+    cloche_runtime *runtime = cloche_runtime_new();
+    for (size_t engine = 0; engine < COUNT_OF(settings); engine++) {
+        cloche_sandbox *sandbox = open_with(runtime, settings[engine], NULL);
+        cloche_file *files[4] = {0};
+        cloche_watch *watch = NULL;
+        assert_true(has(cloche_sandbox_open_file(sandbox, "d/a", NULL, &files[0]), "ENOENT") && !files[0]);
+        for (size_t i = 0; i < 3; i++)
+            assert_true(succeeds(cloche_sandbox_create_file(sandbox, "d/a", NULL, &files[i])) &&
+                        succeeds(cloche_file_write(files[i], &"123"[i], 1, NULL)));
+        cloche_envelope_free(cloche_sandbox_watch(sandbox, NULL, true, NULL, &watch));
+        assert_true(!watch || has(cloche_watch_read(watch, 0, NULL), "\"result\":[]"));
+        assert_true(succeeds(cloche_file_commit(files[0], NULL)));
+        assert_true(!watch || has(cloche_watch_read(watch, -1, NULL), "\"path\":\"/sandbox/d\""));
+        assert_true(has(cloche_file_write(files[0], "more", 4, NULL), "EBADF"));
+        cloche_file_free(files[1]);
+
+        assert_true(succeeds(cloche_sandbox_move(sandbox, "d", "/tmp/", NULL)));
+        assert_true(has(cloche_sandbox_open_file(sandbox, "/tmp/d/a", NULL, &files[3]), "\"size\":1,"));
+        assert_true(succeeds(cloche_sandbox_remove(sandbox, "/tmp/d", NULL)));
+        assert_true(has_data(cloche_file_read(files[3], NULL), "1") && has_data(cloche_file_read(files[3], NULL), ""));
+
+        cloche_sandbox_free(sandbox);
+        assert_true(has(cloche_file_commit(files[2], NULL), "sandbox_gone"));
+        cloche_file_free(files[0]);
+        cloche_file_free(files[2]);
+        cloche_file_free(files[3]);
+        cloche_watch_free(watch);
+    }
+    cloche_runtime_free(runtime);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -235,6 +276,7 @@ int main(void)
         cmocka_unit_test(a_handler_that_calls_its_own_sandbox_is_refused),
         cmocka_unit_test(a_handler_does_not_wait_for_a_copy_that_is_waiting_for_it),
         cmocka_unit_test(a_copy_that_a_handler_frees_goes_after_the_call),
+        cmocka_unit_test(a_file_is_a_handle_that_may_outlast_its_sandbox),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

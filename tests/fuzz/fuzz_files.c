@@ -18,8 +18,12 @@ static int open_stream(struct container *container, const struct stream_header *
     int ends[2];
     SCOPED_BUFFER struct buffer frames = {0};
     CHECK(header->kind == STREAM_FILE && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0);
-    while (lines.length)
-        put_frame(&frames, slice_split(&lines, '\n'));
+    while (lines.length) {
+        struct slice line = slice_split(&lines, '\n');
+        size_t mark = frame_begin(&frames, (enum frame_type)(number_in(slice_split(&line, '\t')) % 256));
+        put_fields(&frames, line);
+        frame_end(&frames, mark);
+    }
     CHECK(send(ends[1], buffer_text(&frames), smaller(frames.length, MOST_SAID), 0) >= 0);
     shutdown(init_end = ends[1], SHUT_WR);
     return ends[0];

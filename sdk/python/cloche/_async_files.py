@@ -118,9 +118,15 @@ class AsyncFiles:
 
     @staticmethod
     async def _give(live: _live.Live, files: Mapping[str, Content]) -> None:
-        giver = _files.Files()
-        giver._live = live
-        await asyncio.to_thread(giver._give, files)
+        try:
+            for name, content in files.items():
+                call = live.on_path("write_file", name, _files.bytes_of(content))
+                _live.check_file(await _awaiting.make(call), name)
+        except BaseException as error:
+            await _awaiting.make(live.call("close"))
+            if isinstance(error, OSError):
+                raise _files.refuse_opening(error) from None
+            raise
 
     async def read_file(self, path: Path) -> bytes:
         """The whole file. read_chunks() and download() need no room for it in memory."""

@@ -126,7 +126,7 @@ class Download:
 
 def refuse_opening(error: OSError) -> RunError:
     message = f"cannot copy {error.filename} in: {error.strerror}"
-    return RunError(failure("invalid_request", message, "files must fit in the sandbox's disk: raise disk="))
+    return RunError(failure("invalid_request", message, "files must fit in the sandbox's disk: raise disk"))
 
 
 class Watching:

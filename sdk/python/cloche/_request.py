@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from _json import encode_basestring
 
@@ -12,6 +13,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
     from typing import Any
+
+
+# A multiple of 3, so that its base64 has no padding.
+_PIECE = 3 << 18
 
 
 def write_duration(value: Any) -> str:
@@ -78,13 +83,43 @@ _WRITERS: dict[str, Callable[[Any], str]] = {
 }
 
 
+def _has_large_file(files: Any) -> bool:
+    kinds = (str, bytes, bytearray, memoryview)
+    if not hasattr(files, "items") or not all(isinstance(each, kinds) for each in files.values()):
+        return False
+    return sum(map(len, files.values())) > _PIECE
+
+
+def _join_files(members: list[str], files: Mapping[Any, Any]) -> bytes:
+    """The request is built in place, since joining strings would hold several copies of it at once."""
+    from binascii import b2a_base64
+
+    out = io.BytesIO()
+    out.write(_values.to_utf8("{" + "".join(f"{member}," for member in members) + '"files":{'))
+    for number, (name, content) in enumerate({os.fsdecode(name): each for name, each in files.items()}.items()):
+        out.write(_values.to_utf8(f"{',' if number else ''}{encode_basestring(name)}:"))
+        if isinstance(content, str):
+            out.write(_values.to_utf8(encode_basestring(content)))
+            continue
+        view = memoryview(content)
+        view = view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
+        out.write(b'{"$cloche":"bytes","value":"')
+        out.writelines(b2a_base64(view[at : at + _PIECE], newline=False) for at in range(0, len(view), _PIECE))
+        out.write(b'"}')
+    out.write(b"}}")
+    return out.getvalue()
+
+
 def write(fields: Mapping[str, Any]) -> bytes:
     members = []
+    files = fields["files"] if "files" in fields and _has_large_file(fields["files"]) else None
     try:
         for name, value in fields.items():
-            if value is not None:
+            if value is not None and not (files and name == "files"):
                 text = encode_basestring(value) if type(value) is str else _WRITERS.get(name, _values.write)(value)
                 members.append(f"{encode_basestring(name)}:{text}")
     except RecursionError:
         raise RunError(failure("invalid_request", "the request has nesting deeper than the limit of 256")) from None
+    if files:
+        return _join_files(members, files)
     return _values.to_utf8(f"{{{','.join(members)}}}")

@@ -34,15 +34,19 @@ static bool read_file(struct slice name, yyjson_val *value, struct buffer *out, 
         fail(error, ERROR_INVALID_REQUEST, "files has the name \"%.*s\", which is not a relative path", SHOWN(name));
         return with_hint(error, "write it as \"data/in.txt\", with no \"..\" and no slash at either end");
     }
-    SCOPED_BUFFER struct buffer decoded = {0};
-    if (!yyjson_is_str(value) && !value_read_bytes(value, &decoded))
-        return fail(error, ERROR_INVALID_REQUEST, "in files, \"%.*s\" must be text or tagged bytes", SHOWN(name));
-    struct slice contents = yyjson_is_str(value) ? json_text(value) : buffer_slice(&decoded);
-    *size += contents.length;
+    /* The contents are decoded where they belong. Their length is filled in afterwards. */
+    frame_put_bytes(out, name);
+    frame_put_bytes(out, slice_of(""));
+    size_t start = out->length;
+    if (!value_read_bytes(value, out))
+        return out->failed
+                   ? fail_no_memory(error)
+                   : fail(error, ERROR_INVALID_REQUEST, "in files, \"%.*s\" must be text or tagged bytes", SHOWN(name));
+    *size += out->length - start;
     if (*size > MAX_FILES_SIZE)
         return fail(error, ERROR_INVALID_REQUEST, "files is larger than the limit of 256 MB");
-    frame_put_bytes(out, name);
-    frame_put_bytes(out, contents);
+    if (!out->failed)
+        memcpy(out->data + start - sizeof(uint32_t), &(uint32_t){(uint32_t)(out->length - start)}, sizeof(uint32_t));
     return true;
 }
 

@@ -122,6 +122,18 @@ static bool ask_init(struct file_link *link, const struct file_request *request,
     return (frame.type == FRAME_FILE_ANSWER && !frame.broken) || file_link_fail_protocol(link);
 }
 
+/* Whether to ask again. A commit that has begun is finished, and a move cleans up after itself. */
+static bool may_go_on(struct file_link *link, struct file_request *request, bool has_begun, struct wait wait,
+                      int cancel)
+{
+    bool is_cancelled = wait_is_cancelled(cancel);
+    if (is_cancelled && (!has_begun || request->kind == FILE_LIST || request->kind == FILE_REMOVE))
+        return file_link_fail_wait(link, WAIT_CANCELLED);
+    if (is_cancelled && request->kind == FILE_MOVE)
+        *request = (struct file_request){FILE_ABORT, request->number, request->path};
+    return clock_now() < wait.deadline || file_link_fail_wait(link, WAIT_DEADLINE);
+}
+
 bool file_link_ask(struct file_link *link, struct file_request request, struct buffer *answer, uint64_t most,
                    int cancel)
 {
@@ -132,27 +144,22 @@ bool file_link_ask(struct file_link *link, struct file_request request, struct b
     int status = EAGAIN;
     request.path = buffer_slice(&link->path);
     while (status == EINPROGRESS || status == EAGAIN) {
-        /* A commit that has begun is finished, and a move cleans up after itself. */
-        if (wait_is_cancelled(cancel) && (status == EAGAIN || request.kind == FILE_LIST || request.kind == FILE_REMOVE))
-            return file_link_fail_wait(link, WAIT_CANCELLED);
-        if (request.kind == FILE_MOVE && wait_is_cancelled(cancel))
-            request = (struct file_request){FILE_ABORT, request.number, request.path};
-        if (clock_now() >= wait.deadline)
-            return file_link_fail_wait(link, WAIT_DEADLINE);
-        if (!(has_stream(link) ? ask_init(link, &request, answer, &status, &wait, changes)
+        if (!may_go_on(link, &request, status == EINPROGRESS, wait, cancel) ||
+            !(has_stream(link) ? ask_init(link, &request, answer, &status, &wait, changes)
                                : ask_worker(link, link->operation.number, &request, answer, &status)))
             return false;
         link->is_open = status == EINPROGRESS || status == EAGAIN ||
                         (!status && request.kind >= FILE_OPEN && request.kind <= FILE_WRITE);
-        if (answer->failed || answer->length - before > most)
-            return answer->failed              ? fail_no_memory(&link->error)
-                   : request.kind == FILE_LIST ? file_link_fail(link, EFBIG)
-                                               : file_link_fail_protocol(link);
+        if (answer->failed)
+            return fail_no_memory(&link->error);
+        if (answer->length - before > most)
+            return request.kind == FILE_LIST ? file_link_fail(link, EFBIG) : file_link_fail_protocol(link);
         if (status == EAGAIN)
             poll(NULL, 0, RETRY_PAUSE / MILLISECOND);
     }
-    return !status || (status == ECANCELED && request.kind == FILE_ABORT ? file_link_fail_wait(link, WAIT_CANCELLED)
-                                                                         : file_link_fail(link, status));
+    if (status == ECANCELED && request.kind == FILE_ABORT)
+        return file_link_fail_wait(link, WAIT_CANCELLED);
+    return !status || file_link_fail(link, status);
 }
 
 static const char *hint_for(const char *verb, int status)

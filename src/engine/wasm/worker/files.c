@@ -117,31 +117,45 @@ static int stat_path(struct file_system *system, struct file_path path, bool fol
     return 0;
 }
 
+/* Where the broker has no file without a name to give, the stage stays in memory. */
+static int open_remote_stage(struct file_system *system, const struct place *place, struct guest_file *own)
+{
+    struct file_entry old = {0};
+    struct mount_reply reply = remote_at(wasi_of(system), place, NULL, (struct mount_call){MOUNT_STAGE});
+    if (reply.status)
+        return reply.status == WASI_EROFS ? EROFS : 0;
+    own->open.remote = reply.number;
+    if (!describe_remote(system, place, true, &old))
+        own->file.most = add_saturating(own->file.most, old.size);
+    return 0;
+}
+
 static int open_remote(struct file_system *system, const struct place *place, enum file_access access,
                        struct guest_file *own)
 {
     static const uint64_t flags[] = {[OPEN_TO_LIST] = WASI_OPEN_FOLDER,
                                      [OPEN_TO_CREATE] = WASI_OPEN_CREATE | WASI_OPEN_EXCLUSIVE,
-                                     [OPEN_TO_WRITE] = WASI_OPEN_CREATE,
-                                     [OPEN_TO_STAGE] = 0};
-    struct file_entry entry;
-    struct mount_call call = {access == OPEN_TO_STAGE ? MOUNT_STAGE : MOUNT_OPEN,
-                              .numbers = {flags[access], (flags[access] & WASI_OPEN_CREATE) != 0, true}};
-    struct mount_reply reply = remote_at(wasi_of(system), place, NULL, call);
-    /* Not every file system has files without a name. */
-    if (reply.status)
-        return access == OPEN_TO_STAGE && reply.status != WASI_EROFS ? 0 : files_host_errno(reply.status);
-    own->open.remote = reply.number;
-    int status =
-        describe_remote(system, access == OPEN_TO_STAGE ? place : &(struct place){.mount = reply.number}, true, &entry);
+                                     [OPEN_TO_WRITE] = WASI_OPEN_CREATE};
     if (access == OPEN_TO_STAGE)
-        own->file.most = add_saturating(own->file.most, status ? 0 : entry.size);
-    else if (!status)
-        own->file.size = entry.size;
-    return access == OPEN_TO_STAGE                               ? 0
-           : status                                              ? status
-           : entry.type == FILE_FOLDER && access != OPEN_TO_LIST ? EISDIR
-                                                                 : 0;
+        return open_remote_stage(system, place, own);
+    struct file_entry entry = {0};
+    struct mount_call call = {MOUNT_OPEN, .numbers = {flags[access], (flags[access] & WASI_OPEN_CREATE) != 0, true}};
+    struct mount_reply reply = remote_at(wasi_of(system), place, NULL, call);
+    if (reply.status)
+        return files_host_errno(reply.status);
+    own->open.remote = reply.number;
+    int status = describe_remote(system, &(struct place){.mount = reply.number}, true, &entry);
+    own->file.size = entry.size;
+    return status ? status : entry.type == FILE_FOLDER && access != OPEN_TO_LIST ? EISDIR : 0;
+}
+
+static int check_readable(const struct node *node, bool as_folder)
+{
+    if (!node)
+        return ENOENT;
+    if ((node->kind == NODE_FOLDER) != as_folder)
+        return as_folder ? ENOTDIR : EISDIR;
+    return as_folder || node->kind == NODE_FILE ? 0 : EINVAL;
 }
 
 /* Whether a file may be written there. */
@@ -156,11 +170,7 @@ static int open_node(struct tree *tree, struct place *place, enum file_access ac
 {
     int status = 0;
     if (access == OPEN_TO_READ || access == OPEN_TO_LIST)
-        status = !place->node                       ? ENOENT
-                 : place->node->kind == NODE_FOLDER ? access == OPEN_TO_LIST ? 0 : EISDIR
-                 : access == OPEN_TO_LIST           ? ENOTDIR
-                 : place->node->kind == NODE_FILE   ? 0
-                                                    : EINVAL;
+        status = check_readable(place->node, access == OPEN_TO_LIST);
     else
         status = place->node && access == OPEN_TO_CREATE ? EEXIST : check_writable(place);
     if (status || access == OPEN_TO_STAGE)

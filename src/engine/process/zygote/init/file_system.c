@@ -318,12 +318,13 @@ static int rename_path(struct file_system *system, struct file_path from, struct
     /* As for the guest: from its new place, a link might lead the host itself out of a mount. */
     if (!S_ISREG(moved.st_mode) && !S_ISDIR(moved.st_mode) && !is_in_scratch(space, target))
         return EPERM;
-    if (renameat(source, old.text, target, new.text) == 0)
-        return 0;
-    if (errno == EXDEV && is_in_scratch(space, source) && is_in_scratch(space, target))
+    int status = renameat(source, old.text, target, new.text) == 0 ? 0 : errno;
+    if (status != EXDEV)
+        return status;
+    if (is_in_scratch(space, source) && is_in_scratch(space, target))
         return rename_in_scratch(space, source, old.text, target, new.text);
     struct statvfs mount;
-    if (errno != EXDEV || fstatvfs(source, &mount) != 0)
+    if (fstatvfs(source, &mount) != 0)
         return errno;
     return mount.f_flag & ST_RDONLY ? EROFS : faccessat(source, ".", W_OK, AT_EACCESS) == 0 ? EXDEV : errno;
 }

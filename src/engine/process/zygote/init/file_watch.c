@@ -109,11 +109,18 @@ struct file_watch *file_watch_make(const struct space *space, struct slice path,
     return NULL;
 }
 
+static void forget_all(struct file_watch *watch, const struct folders *folders)
+{
+    for (struct folder *folder = TAILQ_FIRST(folders), *next = NULL; folder; folder = next) {
+        next = TAILQ_NEXT(folder, link);
+        forget(watch, folder);
+    }
+}
+
 void file_watch_free(struct file_watch *watch)
 {
-    for (struct folder *folder = NULL;
-         (folder = TAILQ_FIRST(&watch->watched)) || (folder = TAILQ_FIRST(&watch->waiting));)
-        forget(watch, folder);
+    forget_all(watch, &watch->watched);
+    forget_all(watch, &watch->waiting);
     close_fd(&watch->fd);
     buffer_free(&watch->top);
     buffer_free(&watch->events);
@@ -178,13 +185,14 @@ static void list_next(struct file_watch *watch, struct buffer *out)
 {
     SCOPED_BUFFER struct buffer path = {0};
     struct stat status;
+    int folder = dirfd(watch->entries);
     const char *name = listing_next(watch->entries);
-    if (!name) {
+    if (!name || folder < 0) {
         stop_listing(watch);
     } else if (join(watch, watch->listed, name, &path)) {
         if (watch->listed->is_new)
             report(out, FILE_CREATED, buffer_slice(&path));
-        if (fstatat(dirfd(watch->entries), name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode))
+        if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode))
             await_folder(watch, buffer_slice(&path), watch->listed->is_new);
     }
 }
@@ -227,6 +235,15 @@ static void forget_beneath(struct file_watch *watch, struct slice path)
     }
 }
 
+static enum file_event_kind kind_of(uint32_t mask)
+{
+    return mask & (IN_CREATE | IN_MOVED_TO)        ? FILE_CREATED
+           : mask & IN_MODIFY                      ? FILE_MODIFIED
+           : mask & IN_ATTRIB                      ? FILE_ATTRIBUTES
+           : mask & (IN_MOVED_FROM | IN_MOVE_SELF) ? FILE_MOVED
+                                                   : FILE_REMOVED;
+}
+
 static void translate(struct file_watch *watch, const struct inotify_event *event, const char *name, struct buffer *out)
 {
     SCOPED_BUFFER struct buffer path = {0};
@@ -241,11 +258,7 @@ static void translate(struct file_watch *watch, const struct inotify_event *even
     if (folder && folder->path[0] && mask & IN_IGNORED)
         forget(watch, folder);
     else if (folder && (name[0] || !folder->path[0]) && join(watch, folder, name, &path)) {
-        enum file_event_kind kind = mask & (IN_CREATE | IN_MOVED_TO)        ? FILE_CREATED
-                                    : mask & IN_MODIFY                      ? FILE_MODIFIED
-                                    : mask & IN_ATTRIB                      ? FILE_ATTRIBUTES
-                                    : mask & (IN_MOVED_FROM | IN_MOVE_SELF) ? FILE_MOVED
-                                                                            : FILE_REMOVED;
+        enum file_event_kind kind = kind_of(mask);
         report(out, kind, buffer_slice(&path));
         watch->has_ended = !name[0] && (kind == FILE_MOVED || kind == FILE_REMOVED);
         if (watch->is_recursive && mask & IN_ISDIR && kind == FILE_CREATED)
