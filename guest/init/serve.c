@@ -2,7 +2,6 @@
 #include <linux/random.h>
 #include <poll.h>
 #include <sys/ioctl.h>
-#include <sys/reboot.h>
 
 #include "engine/interpreter.h"
 #include "engine/process/blueprint.h"
@@ -13,9 +12,6 @@
 
 #define READ_SIZE (256 * KILOBYTE)
 #define MOST_UNSENT (8 * MEGABYTE)
-/* After its sandbox has gone, for the supervisor to fetch the changes. A live one that has expired then frees itself.
- */
-#define LINGER_TIME (60 * SECOND)
 
 /* The ways to a sandbox's init. */
 struct sandbox {
@@ -34,7 +30,6 @@ struct init {
     struct channel link;
     bool is_rehearsing;
     uint64_t calls;
-    uint64_t ends_at;
     struct error error; /* from copying, which the order then answers with */
 };
 
@@ -96,7 +91,6 @@ static void connect_to(struct init *init, int *link)
 {
     channel_close(&init->link);
     init->link = channel_make(take_fd(link), MAX_FRAME_FROM_HELPER);
-    init->ends_at = NEVER;
 }
 
 static bool assign(struct init *init, struct frame *frame, struct error *error)
@@ -189,12 +183,10 @@ static void read_link(struct init *init)
     if (is_open)
         return;
     channel_close(&init->link);
-    if (init->is_rehearsing) {
+    if (init->is_rehearsing)
         answer(init, &(struct error){0});
-    } else {
+    else
         frame_put_raw(&init->port->out, FRAME_GONE, (struct slice){0});
-        init->ends_at = clock_now() + LINGER_TIME;
-    }
     init->is_rehearsing = false;
 }
 
@@ -214,9 +206,8 @@ static bool turn(struct init *init)
     struct pollfd watched[] = {{unsent < MOST_UNSENT ? init->port->fd : -1, POLLIN},
                                {init->link.socket, (short)(POLLIN | (unsent ? POLLOUT : 0))},
                                {init->cpu_spent, POLLIN}};
-    struct timespec left = clock_timespec(init->ends_at - smaller(init->ends_at, clock_now()));
-    if (ppoll(watched, COUNT_OF(watched), init->ends_at == NEVER ? NULL : &left, NULL) == 0)
-        reboot(RB_AUTOBOOT);
+    if (poll(watched, COUNT_OF(watched), -1) < 0)
+        return errno == EINTR;
     if (watched[2].revents && eventfd_read(init->cpu_spent, &(eventfd_t){0}) == 0)
         frame_put_raw(&init->link.out, FRAME_CPU_SPENT, (struct slice){0});
     if (watched[1].revents & ~POLLOUT)
@@ -226,7 +217,7 @@ static bool turn(struct init *init)
 
 void serve(struct port *port, int streams)
 {
-    struct init init = {port, streams, -1, .link = channel_make(-1, 0), .ends_at = NEVER};
+    struct init init = {port, streams, -1, .link = channel_make(-1, 0)};
     while (turn(&init)) {
     }
     _exit(1);

@@ -9,6 +9,8 @@
 #include "engine/vm/cpu_budget.h"
 #include "wire/multiplexer.h"
 
+#define EXIT_TIME SECOND
+
 struct carrier {
     pthread_t thread;
     int stop;
@@ -80,8 +82,12 @@ static void *carry(void *context)
     enum wait_result result = WAIT_READY;
     for (uint64_t due = 0; (result == WAIT_READY || result == WAIT_DEADLINE) && (due = take_turn(carrier));)
         result = wait_for(carrier->multiplexer.events, POLLIN, (struct wait){due, carrier->stop});
-    SCOPED_LOCK(&carrier->lock);
+    pthread_mutex_lock(&carrier->lock);
     multiplexer_close(&carrier->multiplexer);
+    pthread_mutex_unlock(&carrier->lock);
+    /* How a QEMU that is on its way out ends is what tells of the cause. */
+    if (!carrier->verdict.type)
+        (void)wait_for(carrier->pidfd, POLLIN, (struct wait){clock_now() + EXIT_TIME, carrier->stop});
     syscall(SYS_pidfd_send_signal, carrier->pidfd, SIGKILL, NULL, 0);
     return NULL;
 }
