@@ -138,3 +138,9 @@ def test_a_virtual_machine_shows_the_same():
     terminals, system, sharing = batch(*({"code": code, **on_vm} for code in (TERMINALS, SYSTEM, SHARING)))
     assert (terminals["result"], sharing["result"]) == (TERMINALS_SEEN, [1, 2, 3, 0])
     assert {name: system["result"][name] for name in SYSTEM_SEEN} == SYSTEM_SEEN
+
+
+def test_a_mode_that_open_does_not_need_is_not_passed_on_to_a_mounts_filter():
+    """A C program that gives open() two arguments leaves anything at all in the third."""
+    code = "import ctypes; ctypes.CDLL(None).open(b'/proc/meminfo', 0, 0o6000) >= 0"
+    assert result(code, allowed_files=[".::here"]) is True

@@ -47,10 +47,11 @@ static int call_at(long number, int at, const char *path, long third, long fourt
                                                               : result);
 }
 
-/* The kernel ignores `mode` where a caller need not pass it. */
+/* Where a caller need not pass `mode` it is whatever the register held, and seccomp would refuse set-id bits in it. */
 static int open_at(int at, const char *path, int flags, mode_t mode)
 {
-    return call_at(SYS_openat, at, path, flags, mode, 0);
+    bool creates = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE;
+    return call_at(SYS_openat, at, path, flags, creates ? mode : 0, 0);
 }
 EXPORT(open_at, openat);
 EXPORT(open_at, openat64);
