@@ -92,7 +92,7 @@ target_link_libraries(core PUBLIC model sqlite3)
 
 include(cmake/rust.cmake)
 
-add_library(cloche SHARED src/api.c src/api_files.c src/api_live.c src/api_process.c)
+add_library(cloche SHARED src/api.c src/api_files.c src/api_live.c src/api_ports.c src/api_process.c)
 target_link_libraries(cloche PRIVATE core)
 # It exports its API alone, so a program's own SQLite or libsodium and the ones in here never meet.
 target_link_options(cloche PRIVATE LINKER:--undefined=cloche_call_return

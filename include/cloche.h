@@ -227,6 +227,16 @@ CLOCHE_ANSWER cloche_sandbox_watch(cloche_sandbox *sandbox, const char *path, bo
 CLOCHE_ANSWER cloche_watch_read(cloche_watch *watch, int timeout_ms, const cloche_control *control);
 CLOCHE_API void cloche_watch_free(cloche_watch *watch);
 
+/* `request` is {"port": 8000}, and may have "timeout" ("30s"). Waits until something in the sandbox listens on that
+ * port, and then forwards a free port of 127.0.0.1 to it, on a thread of the library's: see docs/ports.md. The `result`
+ * is
+ * {"port", "url", "frozen"}, and cloche_envelope_data() is the URL, as in "http://127.0.0.1:41234". */
+CLOCHE_ANSWER cloche_sandbox_expose(cloche_sandbox *sandbox, const char *request, size_t length,
+                                    const cloche_control *control);
+
+/* `request` is {"port": 8000}. Ends its URL and its connections, as closing or restoring the sandbox does too. */
+CLOCHE_ANSWER cloche_sandbox_unexpose(cloche_sandbox *sandbox, const char *request, size_t length);
+
 /* Each copies memory and scratch files. A snapshot can be restored any number of times, to the sandbox that it was
  * taken from or to a copy of that, even one that has lost its state. */
 CLOCHE_ANSWER cloche_sandbox_fork(cloche_sandbox *sandbox, const cloche_control *control, cloche_sandbox **copy);

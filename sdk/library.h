@@ -16,7 +16,7 @@
     X(watch_free) \
     X(sandbox_spawn) X(sandbox_processes) X(process_describe) X(process_write) X(process_read) X(process_resize) \
     X(process_close_stdin) X(process_kill) X(process_wait) \
-    X(snapshot_free) X(sandbox_restart)
+    X(snapshot_free) X(sandbox_restart) X(sandbox_expose) X(sandbox_unexpose)
 /* clang-format on */
 
 struct library {
@@ -39,6 +39,8 @@ enum operation {
     RESTORE,
     RESTART,
     CLOSE,
+    EXPOSE,
+    UNEXPOSE,
     SPAWN,
     PROCESSES,
     PROCESS,
@@ -113,6 +115,10 @@ static inline cloche_envelope *library_perform(const struct library *library, en
         return library->process_kill(on->sandbox, on->process, (int)on->numbers[0]);
     case PROCESS_WAIT:
         return library->process_wait(on->sandbox, on->process, on->numbers[0], control);
+    case EXPOSE:
+        return library->sandbox_expose(on->sandbox, on->text, on->length, control);
+    case UNEXPOSE:
+        return library->sandbox_unexpose(on->sandbox, on->text, on->length);
     case FREE:
         break;
     }

@@ -186,6 +186,17 @@ with cloche.Sandbox(engine="process", allow_weaker=True, disk="1MB") as box:
     assert subprocess.check_output([sys.executable, "-c", script], **options) == "28\n28\n['a'] True\n"
 
 
+def test_the_strict_profile_exposes_no_port_of_the_hosts():
+    script = """import cloche, socket
+with cloche.Sandbox(engine="process", allow_weaker=True) as box, socket.create_server(("127.0.0.1", 0)) as hosts:
+    try: print(box.expose(hosts.getsockname()[1], timeout=0))
+    except cloche.RunError as error: print(error.envelope.error.error_type, error.envelope.error.message)"""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    options = {"env": environment, "text": True, "timeout": support.PATIENCE, **support.Caller.options}
+    said = subprocess.check_output([sys.executable, "-c", script], **options)
+    assert said.startswith("unavailable without namespaces")
+
+
 def test_tools_work_under_the_strict_profile():
     assert result("call_tool('t', a=1)", **WEAKER, policy='tools.t = { command = ["cat"], effect = "read" }') == {
         "a": 1

@@ -10,6 +10,7 @@
 #include "cli/terminal.h"
 #include "cli/verbs.h"
 #include "model/units.h"
+#include "server/ports/origin.h"
 #include "server/server.h"
 
 #define AT(member) offsetof(struct server_settings, member)
@@ -164,7 +165,7 @@ static bool serve(struct supervisor *supervisor, const char *address, const stru
 int serve_verb(struct supervisor *supervisor, char **words, int cancel)
 {
     enum {
-        OTHERS = 3
+        OTHERS = 4
     };
     struct server_settings settings = default_settings();
     const char *address = "127.0.0.1:7420";
@@ -173,6 +174,8 @@ int serve_verb(struct supervisor *supervisor, char **words, int cancel)
     struct option options[OTHERS + COUNT_OF(numbers) + 1] = {
         {"--listen", "ADDRESS", "a port on loopback, HOST:PORT, or a socket's path (127.0.0.1:7420)", &address},
         {"--hostname", "NAMES", "more names to answer to, such as a proxy's, with commas", &settings.hostnames},
+        {"--ports-url", "URL", "where other machines reach exposed ports, as https://*.example.net",
+         &settings.ports_url},
         {"--json", NULL, "say the address as JSON, on standard output", &json},
     };
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
@@ -181,7 +184,8 @@ int serve_verb(struct supervisor *supervisor, char **words, int cancel)
     }
     __attribute__((cleanup(command_line_free))) struct command_line line = {"serve", options, cancel, true};
     struct error error = {0};
-    bool is_sound = command_line_parse(&line, words, &error) && check_hostnames(settings.hostnames, &error);
+    bool is_sound = command_line_parse(&line, words, &error) && check_hostnames(settings.hostnames, &error) &&
+                    port_origin_check_setting(settings.ports_url, &error);
     if (line.wants_help)
         return command_line_help(&line, usage, examples);
     if (is_sound && line.operand)

@@ -3,6 +3,7 @@
 #include "server/console/routes.h"
 #include "server/e2b/routes.h"
 #include "server/guard.h"
+#include "server/ports/routes.h"
 #include "wire/protocol.h"
 
 #define NO_BODY 0
@@ -58,6 +59,9 @@ static const struct route {
     {"DELETE", "/v1/sandboxes/{id}/files/{path}", NO_BODY, serve_remove, ACCESS_SANDBOX},
     {"PUT", "/v1/sandboxes/{id}/folders/{path}", NO_BODY, serve_make_folder, ACCESS_SANDBOX},
     {"GET", "/v1/sandboxes/{id}/watch/{path}", NO_BODY, serve_watch, ACCESS_SANDBOX},
+    {"POST", "/v1/sandboxes/{id}/ports", SMALL, serve_expose, ACCESS_SANDBOX},
+    {"GET", "/v1/sandboxes/{id}/ports/{port}", NO_BODY, serve_tunnel, ACCESS_SANDBOX},
+    {"DELETE", "/v1/sandboxes/{id}/ports/{port}", NO_BODY, serve_unexpose, ACCESS_SANDBOX},
     {"DELETE", "/v1/snapshots/{id}", NO_BODY, serve_forget},
     {"POST", "/v1/tokens", SMALL, serve_mint},
     {"DELETE", "/v1/tokens/{id}", NO_BODY, serve_revoke},
@@ -204,7 +208,9 @@ bool routes_serve(struct server *server, struct peer *peer)
                                 .entry_user = {&peer->cancellation}};
     struct error error = {0};
     const struct route *route = find_route(&exchange);
-    if (!route && console_is_meant(&exchange))
+    if (ports_are_meant(&exchange))
+        ports_serve(&exchange);
+    else if (!route && console_is_meant(&exchange))
         console_serve(&exchange);
     else if (!route && e2b_is_meant(&exchange))
         e2b_serve(&exchange);

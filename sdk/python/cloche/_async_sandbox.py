@@ -169,6 +169,16 @@ class AsyncSandbox(AsyncFiles):
         answer = await _awaiting.make(_process.finding(live, process_id))
         return _process.AsyncProcess(live, answer[0].check().result)
 
+    async def expose(self, port: int, timeout: Duration | None = None) -> str:
+        """Wait for something to listen on the port (30 s), and give "http://127.0.0.1:PORT", which leads to it."""
+        live = await self._open()
+        return live.url_of((await _awaiting.make(live.on_port("expose", port, timeout)))[0])
+
+    async def unexpose(self, port: int) -> None:
+        """End the port's URL, and its connections."""
+        live = await self._open()
+        _live.check_closed((await _awaiting.make(live.on_port("unexpose", port)))[0])
+
     async def snapshot(self) -> _live.Snapshot:
         """Save the memory and the scratch files."""
         live = await self._open()

@@ -19,6 +19,8 @@ Operation: TypeAlias = Literal[
     "restore",
     "restart",
     "close",
+    "expose",
+    "unexpose",
     "spawn",
     "processes",
     "process",

@@ -68,6 +68,10 @@ class Transport:
     def sandbox_id(self, sandbox: Any) -> str:
         raise NotImplementedError
 
+    def local_url(self, sandbox: Any, exposed: Mapping[str, Any]) -> str:
+        """Where this machine reaches a port, given the result of exposing it."""
+        return str(exposed["url"])
+
     def write(self, fields: Mapping[str, Any], *, is_fresh: bool) -> bytes:
         """The request. One that `is_fresh` makes a sandbox."""
         return _request.write(fields)

@@ -185,7 +185,8 @@ class Client:
         return self._ask("DELETE", f"tokens/{segment(token_id)}", lambda answer: int(answer["revoked"]))
 
     def close(self) -> None:
-        """Close the idle connections. Sandboxes go on."""
+        """Close the idle connections, and the URLs that expose() gave. Sandboxes go on."""
+        self._remote.stop_forwarding("sandboxes")
         self._remote.connections.close()
 
     def __enter__(self) -> Self:

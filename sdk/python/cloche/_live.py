@@ -84,6 +84,21 @@ class Live:
         self._check_caller()
         return self.transport.file_call(operation, file, data=data)
 
+    def on_port(self, operation: Operation, port: int, timeout: Duration | None = None) -> Call:
+        return self.call(operation, self.transport.write({"port": port, "timeout": timeout}, is_fresh=False))
+
+    def url_of(self, envelope: Envelope) -> str:
+        exposed = envelope.check().result
+        if exposed["frozen"]:
+            import warnings
+
+            message = (
+                f"the sandbox is frozen between calls, so port {exposed['port']} answers only during one: "
+                "start its server with spawn(), or open the sandbox with background=True"
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+        return self.transport.local_url(self.handle, exposed)
+
     def restoring(self, snapshot: Snapshot) -> Call:
         if not isinstance(snapshot, Snapshot):
             raise TypeError(f"restore() takes what snapshot() returned, not {type(snapshot).__name__}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import threading
 from collections import deque
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
     from cloche._binding import FileOperation, Operation
     from cloche._fields import Path
+    from cloche._forwarding import Forwarder
 
 _EMBEDDED_ONLY = {
     "tools": "the token's policy names the tools, which run beside the supervisor",
@@ -52,6 +54,10 @@ def _read_listing(body: bytes) -> Answer:
     return Envelope(blank(), result=parse(body)["entries"]), None
 
 
+def _read_result(body: bytes) -> Answer:
+    return Envelope(blank(), result=parse(body)), None
+
+
 class _Snapshot:
     def __init__(self, dropped: deque[tuple[int, str]], name: str) -> None:
         self.dropped, self.name, self.path = dropped, name, f"snapshots/{quote(name, safe='')}"
@@ -68,6 +74,8 @@ class Remote(Transport):
         # In a closure, so that it is in nothing that a debugger or an error report prints.
         self.authorization = lambda: f"Bearer {token}"
         self.dropped: deque[tuple[int, str]] = deque()
+        self._forwarders: dict[str, Forwarder] = {}
+        self._forwarders_lock = threading.Lock()
 
     def exchange(self, route: Route) -> Call:
         return Exchange(self.connections, self.authorization, route)
@@ -89,6 +97,21 @@ class Remote(Transport):
 
     def sandbox_id(self, sandbox: Any) -> str:
         return str(sandbox)
+
+    def local_url(self, sandbox: Any, exposed: Mapping[str, Any]) -> str:
+        from cloche._forwarding import Forwarder
+
+        path = f"sandboxes/{sandbox}/ports/{exposed['port']}"
+        with self._forwarders_lock:
+            if path not in self._forwarders or not self._forwarders[path].is_open:
+                self._forwarders[path] = Forwarder(self.connections, self.authorization, path)
+            return self._forwarders[path].url
+
+    def stop_forwarding(self, path: str) -> None:
+        """Close the listeners of the ports at or beneath that route."""
+        with self._forwarders_lock:
+            for each in [each for each in self._forwarders if f"{each}/".startswith(f"{path}/")]:
+                self._forwarders.pop(each).close()
 
     def write(self, fields: Mapping[str, Any], *, is_fresh: bool) -> bytes:
         for name, hint in _EMBEDDED_ONLY.items():
@@ -118,6 +141,10 @@ class Remote(Transport):
                 return Route("GET", file(), _read_bytes)
             case "list_files":
                 return Route("GET", f"{file()}?list=true", _read_listing)
+            case "expose":
+                return Route("POST", f"{sandbox}/ports", _read_result, text)
+            case "unexpose":
+                return Route("DELETE", f"{sandbox}/ports/{quote(str(parse(text).get('port')), safe='')}", _read_bytes)
             case "fork":
                 return Route("POST", f"{sandbox}/fork", read_sandbox)
             case "snapshot":
@@ -137,7 +164,7 @@ class Remote(Transport):
 class _Operation(Exchange):
     def __init__(self, owner: Remote, operation: Operation, route: Route, operand: object) -> None:
         super().__init__(owner.connections, owner.authorization, route)
-        self.dropped, self.operation = owner.dropped, operation
+        self.owner, self.dropped, self.operation = owner, owner.dropped, operation
         self.operand = operand  # a snapshot is not dropped before it is restored
         self._made: list[str] = []
 
@@ -157,6 +184,8 @@ class _Operation(Exchange):
     def make(self) -> Answer:
         self._free_dropped()
         envelope, product = super().make()
+        if self.operation in ("close", "unexpose") or (self.operation == "restore" and not envelope.error):
+            self.owner.stop_forwarding(self.route.path.removesuffix("/restore"))
         if self.operation in ("open", "fork") and not envelope.error:
             self._made.append(product)
             if self.is_cancelled:

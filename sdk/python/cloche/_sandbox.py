@@ -119,6 +119,14 @@ class Sandbox(Files):
         answer = _process.finding(live, process_id).make()
         return _process.Process(live, answer[0].check().result)
 
+    def expose(self, port: int, timeout: Duration | None = None) -> str:
+        """Wait for something to listen on the port (30 s), and give "http://127.0.0.1:PORT", which leads to it."""
+        return self._live.url_of(self._live.on_port("expose", port, timeout).make()[0])
+
+    def unexpose(self, port: int) -> None:
+        """End the port's URL, and its connections."""
+        _live.check_closed(self._live.on_port("unexpose", port).make()[0])
+
     def snapshot(self) -> _live.Snapshot:
         """Save the memory and the scratch files."""
         return _live.snapshot_of(self._live.call("snapshot").make())

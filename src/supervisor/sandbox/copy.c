@@ -134,6 +134,7 @@ static bool restore(struct sandbox *sandbox, struct sandbox *snapshot, const str
     memcpy(copy->id, sandbox->id, sizeof copy->id);
     bool done = fill_in_place_of(sandbox, snapshot, copy, cancel, error);
     if (done) {
+        sandbox_close_ports(sandbox);
         sandbox_swap_contents(sandbox, copy);
         sandbox->why_gone = NULL;
         sandbox->has_lost_interpreter = false;

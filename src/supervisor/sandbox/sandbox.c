@@ -166,6 +166,7 @@ void sandbox_free(struct sandbox *sandbox)
         frame_put_number(&contents->pod->dropped, contents->copy);
         contents->pod->members--;
     }
+    sandbox_close_ports(sandbox);
     processes_join(&sandbox->processes);
     expiry_stop(&sandbox->expiry);
     sandbox_release(sandbox);

@@ -63,6 +63,7 @@ void sandbox_swap_contents(struct sandbox *sandbox, struct sandbox *other)
 bool sandbox_empty(struct sandbox *sandbox)
 {
     struct sandbox old = {0};
+    sandbox_close_ports(sandbox);
     sandbox_leave_pod(sandbox);
     sandbox_swap_contents(sandbox, &old);
     contents_free(&old.contents);
