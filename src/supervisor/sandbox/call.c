@@ -5,9 +5,9 @@
 #include "supervisor/sandbox/operation.h"
 #include "supervisor/sandbox/packages.h"
 
-static const char *const fixed[] = {"engine",        "python",     "disk",         "max_processes",
-                                    "allowed_files", "seed",       "allow_weaker", "idle_timeout",
-                                    "max_retries",   "background", "total_cpu"};
+static const char *const fixed[] = {"engine",        "python",      "disk",         "max_processes",
+                                    "allowed_files", "seed",        "allow_weaker", "idle_timeout",
+                                    "ports",         "max_retries", "background",   "total_cpu"};
 
 void call_begin(struct call *call, struct sandbox *sandbox, const struct run_options *options, bool has_code)
 {
