@@ -1,8 +1,10 @@
 """exec and spawn: processes that the init starts, with their streams, terminals and limits."""
 
 import asyncio
+import contextlib
 import hashlib
 import os
+import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import cloche
-from support import descendants, is_gone, wait_until
+from support import ROOT, descendants, is_gone, wait_until
 
 pytestmark = pytest.mark.engines("process")
 
@@ -41,6 +43,15 @@ def read_until(process, wanted):
 
 def commands_in(box):
     return box.exec("cat /proc/[0-9]*/cmdline").stdout.replace("\0", " ")
+
+
+def host_pids(start):
+    """Of this process's descendants, those whose command line starts so."""
+    found = []
+    for pid in descendants(os.getpid()):
+        with contextlib.suppress(OSError):
+            found += [pid] * Path(f"/proc/{pid}/cmdline").read_bytes().startswith(start)
+    return found
 
 
 def converse(box):
@@ -264,23 +275,29 @@ def test_a_secret_is_scrubbed_however_the_output_is_cut(monkeypatch):
 
 
 def test_processes_end_with_their_sandbox_and_say_why():
-    before = set(descendants(os.getpid()))
     with cloche.Sandbox(engine="process") as box:
         saved = box.snapshot()
         replaced = box.spawn(["sleep", "600"])
         box.restore(saved)
         assert "restored" in replaced.wait(timeout=0).error.message
-        closed = box.spawn("echo up; exec sleep 600")
+        closed = box.spawn("echo up; exec -a closing sleep 600")
         read_until(closed, b"up")
         del saved
-        (host_pid,) = (
-            pid
-            for pid in set(descendants(os.getpid())) - before
-            if Path(f"/proc/{pid}/comm").read_text() in ("sleep\n", "bash\n")
-        )
+        wait_until(lambda: host_pids(b"closing"))
+        (host_pid,) = host_pids(b"closing")
     done = closed.wait(timeout=0)
     assert (outcome(done), done.stdout, done.execution.teardown) == (("sandbox_gone", "lost"), "up\n", "verified")
     assert ("closed" in done.error.message, is_gone(host_pid)) == (True, True)
+
+
+def test_a_process_says_when_its_sandbox_has_died(box):
+    sleeper = box.spawn("echo up; exec -a orphan sleep 600")
+    read_until(sleeper, b"up")
+    wait_until(lambda: host_pids(b"orphan"))
+    os.kill(int(Path(f"/proc/{host_pids(b'orphan')[0]}/stat").read_text().split()[3]), signal.SIGKILL)
+    done = sleeper.wait(timeout=PATIENCE)
+    assert (outcome(done), done.stdout, "died" in done.error.message) == (("sandbox_gone", "lost"), "up\n", True)
+    assert outcome(box.exec(["true"])) == ("sandbox_gone", "lost")
 
 
 def test_waiting_for_a_process_is_a_use_of_its_sandbox_but_its_running_is_not():
@@ -288,7 +305,7 @@ def test_waiting_for_a_process_is_a_use_of_its_sandbox_but_its_running_is_not():
         sleeper = box.spawn("exec -a idler sleep 600")
         with pytest.raises(TimeoutError):
             sleeper.wait(timeout=1.2)
-        (host_pid,) = (pid for pid in descendants(os.getpid()) if b"idler" in Path(f"/proc/{pid}/cmdline").read_bytes())
+        (host_pid,) = host_pids(b"idler")
         wait_until(lambda: is_gone(host_pid))
         assert "idle_timeout" in sleeper.wait(timeout=PATIENCE).error.message
 
@@ -316,3 +333,11 @@ def test_wasm_runs_no_processes():
         with pytest.raises(cloche.RunError, match="runs no other programs"):
             box.spawn(["true"])
         assert box.processes() == []
+
+
+def test_the_examples_in_the_manual():
+    page = (ROOT / "docs/processes.md").read_text()
+    examples = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    assert len(examples) == 2
+    for example in examples:
+        exec(example, {"cloche": cloche})

@@ -11,7 +11,7 @@
 #define MOST_DESCRIBED (4 * KILOBYTE)   /* of a command */
 /* How long a process waits for a reader to come back; the same while a client is waiting for the process itself; and
  * how long it waits for its first reader. */
-#define READER_PATIENCE (30 * SECOND)
+#define READER_PATIENCE (10 * SECOND)
 #define HURRIED_PATIENCE (3 * SECOND)
 #define FIRST_PATIENCE SECOND
 
@@ -93,7 +93,7 @@ static void *follow(void *context)
         /* What the stream of a sandbox that has gone still holds is little, and its end follows. */
         bool is_held = until && !sandbox->why_gone && !wait_is_cancelled(process->stop);
         uint64_t idle_at = sandbox->why_gone ? NEVER : sandbox_idle_at(sandbox);
-        if (clock_now() >= idle_at)
+        if (clock_now() >= idle_at && !wait_is_cancelled(process->stop))
             expire(process);
         else
             command_step(command,
@@ -167,7 +167,8 @@ static void forget_the_oldest(struct process_table *table)
             continue;
         join(process);
         size += size_of(&process->envelope);
-        if (++count > MOST_ENDED || (count > 1 && size > MOST_ENDED_SIZE)) {
+        count++;
+        if (count > MOST_ENDED || (count > 1 && size > MOST_ENDED_SIZE)) {
             TAILQ_REMOVE(&table->all, process, link);
             process_release(process);
         }
