@@ -57,7 +57,8 @@ class ProcessCall(Exchange):
         sandbox: str,
         operand: Any,
     ) -> None:
-        process, first, second, self.data = operand or (0, 0, 0, b"")
+        process, first, second, data = operand or (0, 0, 0, b"")
+        self.data: bytes = data
         every = f"sandboxes/{sandbox}/processes"
         one = f"{every}/{process}"
         routes = {
