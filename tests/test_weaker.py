@@ -180,10 +180,18 @@ with cloche.Sandbox(engine="process", allow_weaker=True, disk="1MB") as box:
     for name, size in ("b", 600_000), ("a", 1_200_000):
         try: box.write_file(name, bytes(size))
         except OSError as error: print(error.errno)
-    print([entry.name for entry in box.list_files(".")], box.read_file("a") == b"a" * 700_000)"""
+    print([entry.name for entry in box.list_files(".")], box.read_file("a") == b"a" * 700_000)
+    with box.watch("/tmp") as watch:
+        box.move("a", "/tmp/d/"); box.write_file("/tmp/d/b", [b"b"]); box.remove("/tmp/d")
+        print(watch.read().path, box.list_files("/tmp"))
+    for path in "/tmp", "/sandbox", ".":
+        try: box.remove(path)
+        except OSError as error: print(error.errno, end=" ")"""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     options = {"env": environment, "text": True, "timeout": support.PATIENCE, **support.Caller.options}
-    assert subprocess.check_output([sys.executable, "-c", script], **options) == "28\n28\n['a'] True\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], **options) == "28\n28\n['a'] True\n/tmp/d []\n16 16 16 "
+    )
 
 
 def test_the_strict_profile_exposes_no_port_of_the_hosts():
