@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import cluster, peers, plate, process, programs, sdk, server, sizes, vm
+from bench import cluster, peers, plate, ports, process, programs, sdk, server, sizes, vm
 from bench.measure import (
     CLOCHE,
     Command,
@@ -189,6 +189,7 @@ SECTIONS = {
         batch,
         compute,
         *plate.SECTIONS,
+        *ports.SECTIONS,
         *process.SECTIONS,
         *sdk.SECTIONS,
         *server.SECTIONS,
