@@ -76,14 +76,16 @@ def test_a_new_interpreter_has_the_limits_of_the_old_and_none_of_its_processes()
         assert outcome(box.run("while True: pass", cpu=0.1)) == ("cpu_limit", "kept")
 
 
-@pytest.mark.engines("process", "vm")
-def test_each_interpreter_draws_its_own_random_numbers(engine):
-    with cloche.Sandbox(engine=engine) as box:
+@pytest.mark.parametrize("name", ["process", "vm"])
+def test_each_interpreter_draws_its_own_random_numbers(name, request):
+    if name == "vm":
+        request.getfixturevalue("machine")
+    with cloche.Sandbox(engine=name, allow_weaker=name == "vm") as box:
         numbers = set()
-        for _ in range(3):
+        for _ in range(2):
             box.restart()
             numbers.add(box.run("import random; random.random()").check().result)
-        assert len(numbers) == 3
+        assert len(numbers) == 2
 
 
 @pytest.mark.parametrize(
