@@ -1,11 +1,13 @@
 """Prints rates through an exposed port and over plain loopback in turn, with the same server and client for both."""
 
+import importlib
 import socket
 import subprocess
 import sys
 import time
+from typing import Any
 
-import cloche
+cloche: Any = importlib.import_module("cloche")
 
 MEGABYTE = 1 << 20
 MEGABYTES = 1024
