@@ -189,10 +189,15 @@ static bool take_data(struct multiplexer *multiplexer, struct carried *stream, s
 
 /* A writer is told at once that nobody reads. An init acts on a hang-up without reading on, so in the machine the
  * socket is given room for all that is left, and can be closed now. */
-static void take_close(const struct multiplexer *multiplexer, struct carried *stream)
+static void take_close(struct multiplexer *multiplexer, struct carried *stream)
 {
+    /* The very next frame may open this number again. */
+    if (stream->socket < 0) {
+        forget(multiplexer, stream);
+        return;
+    }
     stream->has_heard_close = true;
-    if (stream->socket < 0 || !stream->pending.length)
+    if (!stream->pending.length)
         return;
     shutdown(stream->socket, SHUT_RD);
     if (multiplexer->hooks.connect)

@@ -157,6 +157,19 @@ TEST(a_stream_that_is_refused_ends_and_gives_back_its_number)
     }
 }
 
+TEST(a_number_may_be_used_again_straight_after_its_close)
+{
+    int ends[2];
+    open_pair(ends);
+    close(ends[1]);
+    assert_true(multiplexer_serve(&machine) && multiplexer_serve(&host));
+    assert_int_equal(host.count, 0);
+    SCOPED_FD int again = multiplexer_open(&host, &(struct stream_header){STREAM_PORT, 2}, 0);
+    assert_true(multiplexer_serve(&host) && multiplexer_serve(&machine));
+    assert_int_equal(machine.count, 1);
+    assert_int_equal(close(ends[0]) | close(accepted), 0);
+}
+
 TEST(a_machine_that_never_answers_a_close_runs_out_of_numbers)
 {
     for (int i = 0; i < MULTIPLEXER_MAX_STREAMS; i++) {
@@ -244,6 +257,7 @@ int main(void)
         JOINED(a_close_stops_the_writer_at_once_and_loses_nothing),
         JOINED(credit_is_renewed_however_the_bytes_are_cut),
         JOINED(a_stream_that_is_refused_ends_and_gives_back_its_number),
+        JOINED(a_number_may_be_used_again_straight_after_its_close),
         JOINED(a_machine_that_never_answers_a_close_runs_out_of_numbers),
         JOINED(data_beyond_the_credit_is_refused),
         cmocka_unit_test(a_frozen_machine_has_only_its_upkeep_whatever_was_granted_before),
