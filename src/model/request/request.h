@@ -68,9 +68,9 @@ struct request {
     /* For a live sandbox, and for its exec. */
     uint64_t idle_timeout;
     bool background;
+    bool pty;
     yyjson_val *command;
     struct slice cwd;
-    bool pty;
     uint64_t columns; /* 0 if not given */
     uint64_t rows;
 
