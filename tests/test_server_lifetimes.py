@@ -96,3 +96,15 @@ def test_a_reader_that_stalls_does_not_outlast_its_token(start_server):
         wait_until(is_stalled)
         root.delete(f"/v1/tokens/{client.token_id}").expect(200)
         root.await_metric("sandboxes", 0)
+
+
+def test_a_spawned_process_keeps_its_sandbox_charged_until_it_ends(server):
+    client = server.client(POLICY)
+    box = client.open(background=False)
+    assert client.post(f"{box}/exec", {"command": "true"}).expect(200)["success"]
+    assert client.metric("memory_bytes") < 40 * MEGABYTE
+    for _ in range(2):
+        client.post(f"{box}/processes", {"command": "until [ -e done ]; do sleep 0.1; done"}).expect(201)
+    assert (client.metric("memory_bytes"), client.metric("jobs")) == (WHOLE, 0)
+    client.put(f"{box}/files/done", b"").expect(204)
+    wait_until(lambda: client.metric("memory_bytes") < 40 * MEGABYTE)

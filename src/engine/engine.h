@@ -79,8 +79,8 @@ struct event {
 struct fork_order {
     enum language language;
     uint64_t copy; /* its number */
-    /* Makes a call with no code, whose job also has these members. */
-    bool (*call_runner)(void *context, const char *members, struct error *error);
+    /* Makes a call with no code, in which the runner forks. */
+    bool (*fork_runner)(void *context, struct error *error);
     void *context;
 };
 

@@ -148,7 +148,6 @@ static void write_job(struct buffer *job, const struct spec *spec, bool runs_pro
         json_write_value(job, spec->request.allowed_imports);
     }
     put_orders(job, &spec->orders);
-    buffer_append(job, spec->live_members);
     if (runs_processes)
         put_settings(job, &spec->launch);
     put_strings(job, "argv", &spec->arguments, 1);

@@ -38,7 +38,6 @@ struct spec {
     struct recipe recipe;
     struct package_set packages;
     struct runner_orders orders;
-    struct slice live_members;
     struct slice saved; /* the state that a live sandbox's first call starts from */
     struct buffer environment;
     struct buffer mount_paths;

@@ -252,8 +252,7 @@ static bool process_fork(struct container *container, const struct fork_order *o
         return with_hint(error, "snapshot and fork are for Python on wasm and process, and JavaScript on wasm");
     }
     struct control_call call = {&(struct control){CONTROL_ADOPT, order->copy}};
-    if (!order->call_runner(order->context, ",\"fork\":true", error) ||
-        !engine_request(&process_engine, container, &call, error))
+    if (!order->fork_runner(order->context, error) || !engine_request(&process_engine, container, &call, error))
         return false;
     errno = call.status;
     return !call.status || fail_errno(error, ERROR_TASK, "the sandbox cannot be copied");

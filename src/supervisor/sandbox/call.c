@@ -5,6 +5,8 @@
 #include "supervisor/sandbox/operation.h"
 #include "supervisor/sandbox/packages.h"
 
+#define OWN_CALL_TIME (60 * SECOND)
+
 static const char *const fixed[] = {"engine",        "python",      "disk",         "max_processes",
                                     "allowed_files", "seed",        "allow_weaker", "idle_timeout",
                                     "ports",         "max_retries", "background",   "total_cpu"};
@@ -28,7 +30,6 @@ void call_end(struct call *call, struct envelope *envelope, const struct error *
     run_end(&call->run, envelope, error);
     call->spec.grants = (struct grants){0};
     spec_free(&call->spec);
-    buffer_free(&call->members);
 }
 
 static bool is_script(enum language language)
@@ -89,24 +90,24 @@ static bool call_execute(struct call *call, struct envelope *envelope, struct er
     const struct contents *contents = &call->sandbox->contents;
     call->spec.recipe.packages = contents->set.folder.length ? &contents->set : NULL;
     call->spec.request.seed = contents->seed;
-    call->spec.live_members = buffer_slice(&call->members);
-    return (!call->members.failed || fail_no_memory(error)) && run_execute(&call->run, envelope, error);
+    return run_execute(&call->run, envelope, error);
 }
 
-bool call_own(struct sandbox *sandbox, const char *kind, const char *members, struct slice saved, int cancel,
+bool call_own(struct sandbox *sandbox, const char *kind, struct runner_orders orders, struct slice saved, int cancel,
               struct error *error)
 {
     struct call call;
     struct operation_entry entry;
     __attribute__((cleanup(envelope_free))) struct envelope envelope = {0};
     call_begin(&call, sandbox, &(struct run_options){.cancel = cancel, .is_own = true}, false);
-    buffer_append_text(&call.members, members);
+    call.spec.orders = orders;
     bool ran = operation_entry_begin(&entry, sandbox, kind, NULL, error) &&
                (sandbox->contents.pod || call_make_pod(sandbox, error)) &&
-               call_read(&call, slice_of("{\"timeout\":\"60s\",\"cpu\":\"60s\"}"), &envelope, error);
+               call_read(&call, slice_of("{}"), &envelope, error);
     call.spec.saved = saved;
     if (sandbox->has_lost_interpreter)
         variables_inherit(&call.spec.environment, buffer_slice(&sandbox->contents.variables));
+    call.spec.request.limits.timeout = call.spec.request.limits.cpu = OWN_CALL_TIME;
     call.spec.request.limits.fuel = 0;
     /* An earlier call may have been given more than the settings' own. */
     call.spec.request.limits.ram = larger(call.spec.request.limits.ram, sandbox->contents.most_ram);

@@ -9,7 +9,6 @@ struct call {
     struct run_options options;
     struct spec spec;
     struct run run;
-    struct buffer members; /* more of the runner's job, each after a comma */
 };
 
 /* `call` must not move until call_end(), which is as run_end(). */
@@ -21,8 +20,8 @@ MUST_CHECK bool call_read(struct call *call, struct slice request, struct envelo
 
 /* Makes a call of Cloche's own, with no code, though what earlier calls left may run in it. `kind` is for its receipt.
  * A sandbox that has no pod yet gets one, which starts from `saved`. The caller has the runner. */
-MUST_CHECK bool call_own(struct sandbox *sandbox, const char *kind, const char *members, struct slice saved, int cancel,
-                         struct error *error);
+MUST_CHECK bool call_own(struct sandbox *sandbox, const char *kind, struct runner_orders orders, struct slice saved,
+                         int cancel, struct error *error);
 
 /* Gives an empty sandbox a pod of its own, which its first call starts. */
 MUST_CHECK bool call_make_pod(struct sandbox *sandbox, struct error *error);

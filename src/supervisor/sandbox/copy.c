@@ -17,7 +17,7 @@ static bool copy_by_saving(struct sandbox *sandbox, struct sandbox *copy, int ca
         return copy_save(sandbox, &copy->contents.saved, error);
     SCOPED_BUFFER struct buffer saved = {0};
     return (sandbox->is_snapshot || copy_save(sandbox, &saved, error)) &&
-           call_own(copy, "copy", ",\"is_copy\":true",
+           call_own(copy, "copy", (struct runner_orders){.is_copy = true},
                     buffer_slice(sandbox->is_snapshot ? &sandbox->contents.saved : &saved), cancel, error);
 }
 
@@ -26,16 +26,17 @@ struct forking {
     int cancel;
 };
 
-static bool call_runner(void *context, const char *members, struct error *error)
+static bool fork_runner(void *context, struct error *error)
 {
     const struct forking *forking = context;
-    return call_own(forking->sandbox, "copy", members, (struct slice){0}, forking->cancel, error);
+    return call_own(forking->sandbox, "copy", (struct runner_orders){.fork = true}, (struct slice){0}, forking->cancel,
+                    error);
 }
 
 static bool copy_by_forking(struct sandbox *sandbox, struct sandbox *copy, int cancel, struct error *error)
 {
     struct pod *pod = sandbox->contents.pod;
-    struct fork_order order = {sandbox->group->spec.source.language, ++pod->last_number, call_runner,
+    struct fork_order order = {sandbox->group->spec.source.language, ++pod->last_number, fork_runner,
                                &(struct forking){sandbox, cancel}};
     if (!pod->engine->fork(pod->container, &order, error))
         /* If it was the runner's call that failed, the pod's other copies may be whole. */

@@ -35,12 +35,11 @@ static bool join_packages(const struct contents *contents, yyjson_val *added, st
 static bool attach(struct sandbox *sandbox, struct sandbox *grown, int cancel, struct error *error)
 {
     struct pod *pod = sandbox->contents.pod;
-    SCOPED_BUFFER struct buffer members = {0};
     char path[64];
     snprintf(path, sizeof path, LATE_PACKAGES "%" PRIu64, ++pod->last_number);
-    buffer_format(&members, ",\"new_packages\":\"%s\"", path);
     if (!pod_check(pod, pod->engine->attach(pod->container, grown->contents.set.folder.data, path, error), error) ||
-        !call_own(sandbox, "add_packages", buffer_text(&members), (struct slice){0}, cancel, error))
+        !call_own(sandbox, "add_packages", (struct runner_orders){.packages_path = path}, (struct slice){0}, cancel,
+                  error))
         return false;
     pthread_mutex_lock(&sandbox->group->lock);
     sandbox->contents.late_packages = pod->last_number;
@@ -58,7 +57,8 @@ static bool move(struct sandbox *sandbox, struct sandbox *grown, int cancel, str
 {
     SCOPED_BUFFER struct buffer saved = {0};
     if (!copy_save(sandbox, &saved, error) ||
-        !call_own(grown, "add_packages", ",\"new_packages\":true", buffer_slice(&saved), cancel, error))
+        !call_own(grown, "add_packages", (struct runner_orders){.has_new_packages = true}, buffer_slice(&saved), cancel,
+                  error))
         return false;
     sandbox_swap_contents(sandbox, grown);
     return true;

@@ -30,13 +30,12 @@ static bool restart(struct sandbox *sandbox, bool only_if_lost, const struct run
         return false;
     const struct contents *contents = &sandbox->contents;
     struct pod *pod = contents->pod;
-    char members[80] = "";
-    if (contents->late_packages)
-        snprintf(members, sizeof members, ",\"new_packages\":\"" LATE_PACKAGES "%" PRIu64 "\"",
-                 contents->late_packages);
+    char path[64];
+    snprintf(path, sizeof path, LATE_PACKAGES "%" PRIu64, contents->late_packages);
+    struct runner_orders orders = {.packages_path = contents->late_packages ? path : NULL};
     sandbox->has_lost_interpreter = true;
     if (!pod_check(pod, pod->engine->restart(pod->container, contents->copy, error), error) ||
-        !call_own(sandbox, "restart", members, (struct slice){0}, options->cancel, error))
+        !call_own(sandbox, "restart", orders, (struct slice){0}, options->cancel, error))
         return false;
     sandbox->has_lost_interpreter = false;
     return true;
