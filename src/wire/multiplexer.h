@@ -8,12 +8,6 @@
 
 #include "wire/stream.h"
 
-#define FRAME_MUX_OPEN ((enum frame_type)104)
-#define FRAME_MUX_DATA ((enum frame_type)105)
-#define FRAME_MUX_CREDIT ((enum frame_type)106)
-#define FRAME_MUX_END ((enum frame_type)107)
-#define FRAME_MUX_CLOSE ((enum frame_type)108)
-
 #define MULTIPLEXER_MAX_STREAMS 1024
 #define MULTIPLEXER_MAX_DATA (64 * KILOBYTE)
 #define MULTIPLEXER_CREDIT (640 * KILOBYTE)

@@ -137,6 +137,13 @@ enum frame_type {
     FRAME_COLLECT = 101,
     FRAME_SEAL = 102,
     FRAME_GONE = 103,
+
+    /* On a live machine's second port, which carries its streams. */
+    FRAME_MUX_OPEN = 104,
+    FRAME_MUX_DATA = 105,
+    FRAME_MUX_CREDIT = 106,
+    FRAME_MUX_END = 107,
+    FRAME_MUX_CLOSE = 108,
 };
 
 /* The layers that hold a guest, as a set of bits. */

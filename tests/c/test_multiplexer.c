@@ -54,7 +54,8 @@ static void open_pair(int ends[2])
     ends[0] = multiplexer_open(&host, &(struct stream_header){STREAM_PORT, 1}, 0);
     settle();
     ends[1] = accepted;
-    assert_true(ends[0] >= 0 && ends[1] >= 0);
+    if (ends[0] < 0 || ends[1] < 0)
+        abort();
 }
 
 static char byte_at(size_t place)

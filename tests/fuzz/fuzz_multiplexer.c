@@ -53,7 +53,7 @@ static bool say(struct scene *scene, int times)
 
 static bool take_line(struct scene *scene, struct slice line)
 {
-    char move = line.length ? line.data[0] : '\0';
+    int move = line.length ? (unsigned char)line.data[0] : 0;
     size_t place = number_in(slice_after(line, smaller(1, line.length))) % MAX_ENDS;
     ssize_t count = 0;
     if (move == '*')

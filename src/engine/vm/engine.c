@@ -344,7 +344,7 @@ static bool vm_collect(struct container *container, int cancel, struct mount_cha
 
 static bool vm_collect_from(int stream, bool is_last, int cancel, struct mount_changes *changes, struct error *error)
 {
-    struct channel channel = channel_make(stream, COPY_PIECE_SIZE + 2 * MAX_PATH_LENGTH);
+    struct channel channel = channel_make(stream, COPY_PIECE_SIZE + MAX_PATH_LENGTH + KILOBYTE);
     bool is_collected = copies_collect(&(struct change_source){&channel, .is_last = is_last}, cancel, changes, error);
     channel_close(&channel);
     return is_collected;
