@@ -108,4 +108,8 @@ void sandbox_answer(const struct sandbox *sandbox, const struct error *error, st
     envelope->language = sandbox->group->spec.source.language;
     envelope->engine = sandbox->group->engine->name;
     sandbox_describe(sandbox, &envelope->outcome);
+    /* Some things can be done to a sandbox that has gone, such as reading what a process left. Success needs a
+     * teardown. */
+    if (!envelope->outcome.failure.type)
+        envelope->outcome.teardown = TEARDOWN_PENDING;
 }
