@@ -25,7 +25,8 @@ struct library {
 #undef MEMBER
 };
 
-/* Those before FREE answer with an envelope. typescript/src/binding.ts and python/binding/call.c keep this order. */
+/* Those before FREE answer with an envelope. typescript/src/binding.ts and python/binding/{call,files}.c keep this
+ * order. */
 enum operation {
     RUN,
     OPEN,
@@ -50,6 +51,17 @@ enum operation {
     PROCESS_CLOSE_STDIN,
     PROCESS_KILL,
     PROCESS_WAIT,
+    STAT,
+    MAKE_FOLDER,
+    MOVE,
+    REMOVE,
+    OPEN_FILE,
+    CREATE_FILE,
+    WATCH,
+    FILE_READ,
+    FILE_WRITE,
+    FILE_COMMIT,
+    WATCH_READ,
     FREE
 };
 
@@ -60,13 +72,54 @@ struct operands {
     const cloche_snapshot *snapshot;
     const char *text; /* a request or a path */
     size_t length;
-    const void *data;
+    const void *data; /* to write, or the path to move to */
     size_t data_length;
     cloche_sandbox **new_sandbox;
     cloche_snapshot **new_snapshot;
     uint64_t process;
-    int64_t numbers[2]; /* those that follow the process in its function */
+    int64_t numbers[2]; /* its function's other numbers and switches */
+    cloche_file *file;
+    cloche_watch *watch;
+    cloche_file **new_file;
+    cloche_watch **new_watch;
 };
+
+static inline cloche_envelope *library_perform_on_files(const struct library *library, enum operation operation,
+                                                        const struct operands *on, const cloche_control *control)
+{
+    switch (operation) {
+    case WRITE_FILE:
+        return library->sandbox_write_file(on->sandbox, on->text, on->data, on->data_length, control);
+    case READ_FILE:
+        return library->sandbox_read_file(on->sandbox, on->text, control);
+    case LIST_FILES:
+        return library->sandbox_list_files(on->sandbox, on->text, control);
+    case STAT:
+        return library->sandbox_stat(on->sandbox, on->text, on->numbers[0], control);
+    case MAKE_FOLDER:
+        return library->sandbox_make_folder(on->sandbox, on->text, control);
+    case MOVE:
+        return library->sandbox_move(on->sandbox, on->text, on->data, control);
+    case REMOVE:
+        return library->sandbox_remove(on->sandbox, on->text, control);
+    case OPEN_FILE:
+        return library->sandbox_open_file(on->sandbox, on->text, control, on->new_file);
+    case CREATE_FILE:
+        return library->sandbox_create_file(on->sandbox, on->text, control, on->new_file);
+    case WATCH:
+        return library->sandbox_watch(on->sandbox, on->text, on->numbers[0], control, on->new_watch);
+    case FILE_READ:
+        return library->file_read(on->file, control);
+    case FILE_WRITE:
+        return library->file_write(on->file, on->data, on->data_length, control);
+    case FILE_COMMIT:
+        return library->file_commit(on->file, control);
+    case WATCH_READ:
+        return library->watch_read(on->watch, (int)on->numbers[0], control);
+    default:
+        return NULL;
+    }
+}
 
 static inline cloche_envelope *library_perform(const struct library *library, enum operation operation,
                                                const struct operands *on, const cloche_control *control)
@@ -80,12 +133,6 @@ static inline cloche_envelope *library_perform(const struct library *library, en
         return library->sandbox_run(on->sandbox, on->text, on->length, control);
     case EXEC:
         return library->sandbox_exec(on->sandbox, on->text, on->length, control);
-    case WRITE_FILE:
-        return library->sandbox_write_file(on->sandbox, on->text, on->data, on->data_length, control);
-    case READ_FILE:
-        return library->sandbox_read_file(on->sandbox, on->text, control);
-    case LIST_FILES:
-        return library->sandbox_list_files(on->sandbox, on->text, control);
     case FORK:
         return library->sandbox_fork(on->sandbox, control, on->new_sandbox);
     case SNAPSHOT:
@@ -119,8 +166,7 @@ static inline cloche_envelope *library_perform(const struct library *library, en
         return library->sandbox_expose(on->sandbox, on->text, on->length, control);
     case UNEXPOSE:
         return library->sandbox_unexpose(on->sandbox, on->text, on->length);
-    case FREE:
-        break;
+    default:
+        return library_perform_on_files(library, operation, on, control);
     }
-    return NULL;
 }

@@ -11,6 +11,12 @@ from support import PATIENCE, ROOT
 
 pytestmark = pytest.mark.sdk
 
+POLICY = """
+background = true
+ports = ["8000-8099"]
+disk = "400MB"
+"""
+
 
 def node(*words):
     done = subprocess.run(["node", *words], capture_output=True, text=True, timeout=3 * PATIENCE)
@@ -19,9 +25,11 @@ def node(*words):
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in (ROOT / "sdk/typescript/test").glob("*.test.mjs")))
-def test_in_node(name, request):
-    if name in ("client.test.mjs", "lifecycle.test.mjs"):
-        request.getfixturevalue("supervisor")
+def test_in_node(name, request, monkeypatch):
+    if name.removesuffix(".test.mjs") in ("client", "files", "lifecycle", "ports", "processes"):
+        server = request.getfixturevalue("server")
+        monkeypatch.setenv("CLOCHE_URL", server.address)
+        monkeypatch.setenv("CLOCHE_TOKEN", server.client(POLICY).token)
     report = node("--test-reporter=tap", ROOT / "sdk/typescript/test" / name)
     assert "\nok 1 " in report
     assert "\n# fail 0\n# cancelled 0\n" in report

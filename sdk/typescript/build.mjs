@@ -1,6 +1,6 @@
 // Assembles the npm package, but for its addon, in the folder that is named.
 import { execFileSync } from "node:child_process";
-import { chmodSync, copyFileSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, copyFileSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -45,16 +45,11 @@ const flags = ["--noEmit", "false", "--emitDeclarationOnly", "--noCheck", "--out
 execFileSync(process.execPath, [require.resolve("typescript/bin/tsc"), "-p", source("."), ...flags], {
   stdio: "inherit",
 });
-for (const name of [
-  "binding",
-  "call",
-  "callbacks",
-  "command",
-  "embedded",
-  "endpoint",
-  "exchange",
-  "remote",
-  "request",
-  "values",
-])
-  rmSync(target(`types/${name}.d.ts`));
+
+// Only the declarations that index.d.ts leads to are public.
+const reached = new Set(["index.d.ts"]);
+for (const name of reached) {
+  const text = readFileSync(target(`types/${name}`), "utf8");
+  for (const [, other] of text.matchAll(/"\.\/([\w-]+)"/g)) reached.add(`${other}.d.ts`);
+}
+for (const name of readdirSync(target("types"))) if (!reached.has(name)) rmSync(target(`types/${name}`));

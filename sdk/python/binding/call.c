@@ -4,7 +4,7 @@
 /* How long closing waits for cancelled calls. Only a callback that does not return takes that long. */
 #define PATIENCE_MS 3000
 
-static const char *const operation_names[FREE] = {
+static const char *const operation_names[STAT] = {
     "run",          "open",        "live_run", "exec",          "write_file",   "read_file",      "list_files",
     "fork",         "snapshot",    "restore",  "restart",       "close",        "expose",         "unexpose",
     "spawn",        "processes",   "process",  "process_write", "process_read", "process_resize", "process_close_stdin",
@@ -162,9 +162,9 @@ static PyObject *make_call(struct call *call, struct order *order, PyObject *pol
 
 static bool read_operand(struct order *order, const char *name, PyObject *operand)
 {
-    while (order->operation < FREE && strcmp(name, operation_names[order->operation]) != 0)
+    while (order->operation < STAT && strcmp(name, operation_names[order->operation]) != 0)
         order->operation++;
-    if (order->operation == FREE)
+    if (order->operation == STAT)
         return PyErr_Format(PyExc_ValueError, "no operation is named %s", name);
     if (order->operation == WRITE_FILE)
         return PyBytes_AsStringAndSize(operand, &order->data, &order->size) == 0;

@@ -1,26 +1,12 @@
 /* The library's functions for files, other than the three in call.c. None of them calls back. */
 #include "binding.h"
 
-enum file_operation {
-    STAT,
-    MAKE_FOLDER,
-    MOVE,
-    REMOVE,
-    OPEN_FILE,
-    CREATE_FILE,
-    WATCH,
-    READ,
-    WRITE,
-    COMMIT,
-    EVENTS,
-    FILE_OPERATION_COUNT
-};
-
-static const char *const names[FILE_OPERATION_COUNT] = {
-    "stat", "make_folder", "move", "remove", "open_file", "create_file", "watch", "read", "write", "commit", "events"};
+/* From STAT on. */
+static const char *const names[FREE - STAT] = {"stat",  "make_folder", "move",  "remove", "open_file", "create_file",
+                                               "watch", "read",        "write", "commit", "events"};
 
 struct file_order {
-    enum file_operation operation;
+    enum operation operation;
     void *on; /* a sandbox, a file or a watch */
     const char *path;
     const char *data;
@@ -32,30 +18,18 @@ struct file_order {
 
 static cloche_envelope *carry_out(struct file_order *order, const cloche_control *control)
 {
-    switch (order->operation) {
-    case STAT:
-        return library.sandbox_stat(order->on, order->path, order->number, control);
-    case MAKE_FOLDER:
-        return library.sandbox_make_folder(order->on, order->path, control);
-    case MOVE:
-        return library.sandbox_move(order->on, order->path, order->data, control);
-    case REMOVE:
-        return library.sandbox_remove(order->on, order->path, control);
-    case OPEN_FILE:
-        return library.sandbox_open_file(order->on, order->path, control, &order->new_file);
-    case CREATE_FILE:
-        return library.sandbox_create_file(order->on, order->path, control, &order->new_file);
-    case WATCH:
-        return library.sandbox_watch(order->on, order->path, order->number, control, &order->new_watch);
-    case READ:
-        return library.file_read(order->on, control);
-    case WRITE:
-        return library.file_write(order->on, order->data, (size_t)order->size, control);
-    case COMMIT:
-        return library.file_commit(order->on, control);
-    default:
-        return library.watch_read(order->on, order->number, control);
-    }
+    struct operands operands = {
+        .sandbox = order->on,
+        .text = order->path,
+        .data = order->data,
+        .data_length = (size_t)order->size,
+        .numbers = {order->number},
+        .file = order->on,
+        .watch = order->on,
+        .new_file = &order->new_file,
+        .new_watch = &order->new_watch,
+    };
+    return library_perform(&library, order->operation, &operands, control);
 }
 
 /* Freeing a file or a watch never waits, so each is a family of its own. */
@@ -65,7 +39,7 @@ static PyObject *take_product(const struct file_order *order, const cloche_envel
         return handle_wrap((struct handle){HANDLE_FILE, order->new_file, .family = family_new(), .policy = policy});
     if (order->new_watch)
         return handle_wrap((struct handle){HANDLE_WATCH, order->new_watch, .family = family_new(), .policy = policy});
-    if (order->operation != READ || !envelope)
+    if (order->operation != FILE_READ || !envelope)
         return Py_NewRef(Py_None);
     size_t size = 0;
     const char *data = library.envelope_data(envelope, &size);
@@ -101,7 +75,7 @@ PyObject *binding_file_call(PyObject *module, PyObject *arguments)
 {
     (void)module;
     const char *name = NULL;
-    struct file_order order = {0};
+    struct file_order order = {STAT};
     struct call call = {.thread = pthread_self()};
     struct {
         PyObject *on, *control;
@@ -109,13 +83,13 @@ PyObject *binding_file_call(PyObject *module, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "sOyy#iO", &name, &given.on, &order.path, &order.data, &order.size, &order.number,
                           &given.control))
         return NULL;
-    while (order.operation < FILE_OPERATION_COUNT && strcmp(name, names[order.operation]) != 0)
+    while (order.operation < FREE && strcmp(name, names[order.operation - STAT]) != 0)
         order.operation++;
-    if (order.operation == FILE_OPERATION_COUNT)
+    if (order.operation == FREE)
         return PyErr_Format(PyExc_ValueError, "no operation is named %s", name);
-    enum handle_kind kind = order.operation == EVENTS ? HANDLE_WATCH
-                            : order.operation >= READ ? HANDLE_FILE
-                                                      : HANDLE_SANDBOX;
+    enum handle_kind kind = order.operation == WATCH_READ  ? HANDLE_WATCH
+                            : order.operation >= FILE_READ ? HANDLE_FILE
+                                                           : HANDLE_SANDBOX;
     struct handle *on = NULL;
     struct handle *control = NULL;
     if (!handle_unwrap(given.on, kind, &on) || !handle_unwrap(given.control, HANDLE_CONTROL, &control))

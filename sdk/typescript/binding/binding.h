@@ -30,25 +30,34 @@ struct tool {
 struct policy {
     struct host *host;
     size_t references;
+    int64_t id; /* of the job that it came with */
     cloche_policy *built;
     char *path;
     size_t tool_count;
     struct tool tools[];
 };
 
-/* A sandbox or a snapshot. Jobs hold it, and so does its JavaScript value. */
+/* What a call can make. At most one is set. */
+struct product {
+    cloche_sandbox *sandbox;
+    cloche_snapshot *snapshot;
+    cloche_file *file;
+    cloche_watch *watch;
+};
+
+/* Jobs hold it, and so does its JavaScript value. */
 struct handle {
     LIST_ENTRY(handle) link;
     struct host *host; /* NULL once what it held is freed */
     size_t references;
     struct policy *policy;
-    cloche_sandbox *sandbox;
-    cloche_snapshot *snapshot;
+    struct product held;
 };
 
 struct event {
     enum event_kind kind;
-    int64_t job_id;
+    int64_t job_id;    /* 0 for a tool that is called between runs */
+    int64_t policy_id; /* a tool's */
     struct job *job;   /* if it is done */
     size_t index;      /* of the stream or the tool */
     cloche_call *call; /* until it is answered */
@@ -65,6 +74,9 @@ struct job {
     enum operation operation;
     char *text; /* a request or a path */
     size_t length;
+    char *destination; /* of a move */
+    uint64_t process;
+    int64_t numbers[2];
     void *data; /* to write, which `data_owner` keeps */
     size_t data_length;
     napi_ref data_owner;
@@ -81,8 +93,7 @@ struct job {
 
     cloche_envelope *envelope;
     const char *policy_error;
-    cloche_sandbox *own_sandbox; /* made, or to be freed */
-    cloche_snapshot *own_snapshot;
+    struct product own; /* made, or to be freed */
 };
 
 /* One for the main thread, and one for each worker thread. */
@@ -125,9 +136,10 @@ void event_free(struct event *event);
 
 /* handle.c */
 
-/* Takes over the sandbox or snapshot that `job` has made. */
+void product_free(const struct library *library, struct product *product);
+/* Takes over what `job` has made. */
 struct handle *handle_adopt(struct job *job);
-/* The last to let go has another thread free what it holds. */
+/* The last to let go frees what it holds: on another thread, if that may take time. */
 void handle_release(struct handle *handle);
 /* Frees what it holds, here and now. */
 void handle_empty(struct handle *handle);

@@ -1,4 +1,4 @@
-/* Hands events to JavaScript, on its thread, as listener(kind, job, text, detail, extra). */
+/* Hands events to JavaScript, on its thread, as listener(kind, job, text, detail, extra, policy). */
 #include "binding.h"
 
 /* More than this is lent to JavaScript, since a copy would hold up its thread. */
@@ -10,6 +10,7 @@ enum {
     TEXT,
     DETAIL,
     EXTRA,
+    POLICY,
     ARGUMENT_COUNT
 };
 
@@ -60,8 +61,8 @@ static bool give_data(napi_env env, struct job *job, napi_value *value)
 /* The value points to a slot, which release() can empty before the value is collected. */
 static bool give_handle(napi_env env, struct job *job, napi_value *arguments)
 {
-    if (job->own_sandbox)
-        napi_create_string_utf8(env, job->host->library.sandbox_id(job->own_sandbox), NAPI_AUTO_LENGTH,
+    if (job->own.sandbox)
+        napi_create_string_utf8(env, job->host->library.sandbox_id(job->own.sandbox), NAPI_AUTO_LENGTH,
                                 &arguments[EXTRA]);
     struct handle **slot = (struct handle **)calloc(1, sizeof *slot);
     if (slot && (*slot = handle_adopt(job)) &&
@@ -84,8 +85,9 @@ static void describe_end(napi_env env, struct job *job, napi_value *arguments)
     napi_value text = NULL;
     if (napi_create_string_utf8(env, json, length, &text) != napi_ok)
         return;
-    if (job->own_sandbox || job->own_snapshot ? give_handle(env, job, arguments)
-                                              : job->operation != READ_FILE || give_data(env, job, &arguments[DETAIL]))
+    bool has_made = job->own.sandbox || job->own.snapshot || job->own.file || job->own.watch;
+    bool has_read = job->operation == READ_FILE || job->operation == FILE_READ || job->operation == PROCESS_READ;
+    if (has_made ? give_handle(env, job, arguments) : !has_read || give_data(env, job, &arguments[DETAIL]))
         arguments[TEXT] = text;
 }
 
@@ -109,7 +111,7 @@ void events_deliver(napi_env env, napi_value listener, void *context, void *data
         event_free(event);
         return;
     }
-    napi_value arguments[ARGUMENT_COUNT] = {nothing, nothing, nothing, nothing, nothing};
+    napi_value arguments[ARGUMENT_COUNT] = {nothing, nothing, nothing, nothing, nothing, nothing};
     napi_create_uint32(env, event->kind, &arguments[KIND]);
     napi_create_int64(env, event->job ? event->job->id : event->job_id, &arguments[JOB]);
     if (event->job) {
@@ -117,6 +119,7 @@ void events_deliver(napi_env env, napi_value listener, void *context, void *data
     } else {
         napi_create_string_utf8(env, event->text, event->length, &arguments[TEXT]);
         napi_create_int64(env, (int64_t)event->index, &arguments[DETAIL]);
+        napi_create_int64(env, event->policy_id, &arguments[POLICY]);
     }
     if (event->kind == EVENT_OUTPUT)
         napi_create_int64(env, (int64_t)(sizeof *event + event->length), &arguments[EXTRA]);

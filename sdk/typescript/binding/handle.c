@@ -1,4 +1,4 @@
-/* Who keeps sandboxes, snapshots and policies alive. */
+/* Who keeps sandboxes, snapshots, open files, watches and policies alive. */
 #include "binding.h"
 
 void policy_release(struct policy *policy)
@@ -14,16 +14,24 @@ void policy_release(struct policy *policy)
     free(policy);
 }
 
+void product_free(const struct library *library, struct product *product)
+{
+    library->file_free(product->file);
+    library->watch_free(product->watch);
+    library->snapshot_free(product->snapshot);
+    library->sandbox_free(product->sandbox);
+    *product = (struct product){0};
+}
+
 struct handle *handle_adopt(struct job *job)
 {
     struct handle *handle = malloc(sizeof *handle);
     if (!handle)
         return NULL;
-    *handle = (struct handle){.host = job->host, 1, job->policy, job->own_sandbox, job->own_snapshot};
+    *handle = (struct handle){.host = job->host, 1, job->policy, job->own};
     LIST_INSERT_HEAD(&job->host->handles, handle, link);
     job->policy = NULL;
-    job->own_sandbox = NULL;
-    job->own_snapshot = NULL;
+    job->own = (struct product){0};
     return handle;
 }
 
@@ -31,8 +39,7 @@ void handle_empty(struct handle *handle)
 {
     if (!handle->host)
         return;
-    handle->host->library.snapshot_free(handle->snapshot);
-    handle->host->library.sandbox_free(handle->sandbox);
+    product_free(&handle->host->library, &handle->held);
     policy_release(handle->policy);
     LIST_REMOVE(handle, link);
     *handle = (struct handle){.references = handle->references};
@@ -42,11 +49,10 @@ void handle_release(struct handle *handle)
 {
     if (!handle || --handle->references)
         return;
-    struct job *job = handle->host ? job_new(handle->host, FREE) : NULL;
+    struct job *job = handle->held.sandbox || handle->held.snapshot ? job_new(handle->host, FREE) : NULL;
     if (job) {
         job->policy = handle->policy;
-        job->own_sandbox = handle->sandbox;
-        job->own_snapshot = handle->snapshot;
+        job->own = handle->held;
         LIST_REMOVE(handle, link);
         if (!host_submit(job->host, job))
             job_free(job);

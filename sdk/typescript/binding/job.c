@@ -41,21 +41,13 @@ struct job *job_new(struct host *host, enum operation operation)
     return job;
 }
 
-static void free_own(struct job *job)
-{
-    job->host->library.snapshot_free(job->own_snapshot);
-    job->host->library.sandbox_free(job->own_sandbox);
-    job->own_snapshot = NULL;
-    job->own_sandbox = NULL;
-}
-
 void job_free(struct job *job)
 {
     struct host *host = job->host;
     pthread_mutex_lock(&host->lock);
     LIST_REMOVE(job, link);
     pthread_mutex_unlock(&host->lock);
-    free_own(job);
+    product_free(&host->library, &job->own);
     host->library.envelope_free(job->envelope);
     host->library.control_free(job->control);
     handle_release(job->subject);
@@ -63,6 +55,7 @@ void job_free(struct job *job)
     policy_release(job->policy);
     event_free(job->done);
     free(job->text);
+    free(job->destination);
     free(job);
 }
 
@@ -84,7 +77,8 @@ void job_on_output(void *context, int stream, const char *bytes, size_t length)
     host_post(host, event);
 }
 
-/* A task calls from a thread of the library's. Any job with the same policy has the same tools. */
+/* A task, or code in the background, calls from a thread of the library's. Any job with the same policy has the same
+ * tools. */
 static int64_t find_caller(const struct policy *policy)
 {
     if (current)
@@ -108,6 +102,7 @@ static void on_tool(void *context, cloche_call *call, const char *arguments, siz
         return;
     }
     event->job_id = find_caller(tool->policy);
+    event->policy_id = tool->policy->id;
     event->call = call;
     event->fail = host->library.call_fail;
     host_post(host, event);
@@ -134,18 +129,27 @@ static bool build_policy(struct job *job)
 static cloche_envelope *call_library(struct job *job)
 {
     if (job->operation == FREE) {
-        free_own(job);
+        product_free(&job->host->library, &job->own);
         return NULL;
     }
-    struct operands operands = {job->host->runtime,
-                                job->subject ? job->subject->sandbox : NULL,
-                                job->snapshot ? job->snapshot->snapshot : NULL,
-                                job->text,
-                                job->length,
-                                job->data,
-                                job->data_length,
-                                &job->own_sandbox,
-                                &job->own_snapshot};
+    struct product subject = job->subject ? job->subject->held : (struct product){0};
+    struct operands operands = {
+        .runtime = job->host->runtime,
+        .sandbox = subject.sandbox,
+        .snapshot = job->snapshot ? job->snapshot->held.snapshot : NULL,
+        .text = job->text,
+        .length = job->length,
+        .data = job->destination ? job->destination : job->data,
+        .data_length = job->data_length,
+        .new_sandbox = &job->own.sandbox,
+        .new_snapshot = &job->own.snapshot,
+        .process = job->process,
+        .numbers = {job->numbers[0], job->numbers[1]},
+        .file = subject.file,
+        .watch = subject.watch,
+        .new_file = &job->own.file,
+        .new_watch = &job->own.watch,
+    };
     return library_perform(&job->host->library, job->operation, &operands, job->control);
 }
 

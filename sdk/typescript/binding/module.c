@@ -71,7 +71,7 @@ static bool read_policy(napi_env env, napi_value value, struct job *job)
     struct policy *policy = job->policy = calloc(1, sizeof *policy + count * sizeof(struct tool));
     if (!policy)
         return false;
-    *policy = (struct policy){job->host, 1, .path = read_item(env, value, 0), .tool_count = count};
+    *policy = (struct policy){job->host, 1, job->id, .path = read_item(env, value, 0), .tool_count = count};
     bool is_whole = policy->path;
     for (size_t i = 0; is_whole && i < count; i++) {
         policy->tools[i] = (struct tool){policy, read_item(env, value, 2 * i + 1), read_item(env, value, 2 * i + 2)};
@@ -80,17 +80,26 @@ static bool read_policy(napi_env env, napi_value value, struct job *job)
     return is_whole;
 }
 
+static bool is_subject_of(const struct product *held, enum operation operation)
+{
+    if (operation == FILE_READ || operation == FILE_WRITE || operation == FILE_COMMIT)
+        return held->file;
+    return operation == WATCH_READ ? held->watch != NULL : held->sandbox != NULL;
+}
+
 static bool read_operands(napi_env env, napi_value subject, napi_value operand, struct job *job)
 {
     if (job->operation <= OPEN)
         return read_policy(env, operand, job);
-    if (!(job->subject = hold(env, subject)) || !job->subject->sandbox)
+    if (!(job->subject = hold(env, subject)) || !is_subject_of(&job->subject->held, job->operation))
         return false;
     if ((job->policy = job->subject->policy))
         job->policy->references++;
     if (job->operation == RESTORE)
-        return (job->snapshot = hold(env, operand)) && job->snapshot->snapshot;
-    return job->operation != WRITE_FILE ||
+        return (job->snapshot = hold(env, operand)) && job->snapshot->held.snapshot;
+    if (job->operation == MOVE)
+        return (job->destination = read_text(env, operand, NULL));
+    return (job->operation != WRITE_FILE && job->operation != FILE_WRITE && job->operation != PROCESS_WRITE) ||
            (napi_get_typedarray_info(env, operand, NULL, &job->data_length, &job->data, NULL, NULL) == napi_ok &&
             napi_create_reference(env, operand, 1, &job->data_owner) == napi_ok);
 }
@@ -104,6 +113,9 @@ static napi_value start(napi_env env, napi_callback_info info)
         SUBJECT,
         OPERAND,
         STREAMS,
+        PROCESS_ID,
+        FIRST_NUMBER,
+        SECOND_NUMBER,
         COUNT
     };
     napi_value arguments[COUNT];
@@ -115,6 +127,9 @@ static napi_value start(napi_env env, napi_callback_info info)
         return throw_error(env, "memory has run out");
     job->id = read_number(env, arguments[ID]);
     job->text = read_text(env, arguments[TEXT], &job->length);
+    job->process = (uint64_t)read_number(env, arguments[PROCESS_ID]);
+    job->numbers[0] = read_number(env, arguments[FIRST_NUMBER]);
+    job->numbers[1] = read_number(env, arguments[SECOND_NUMBER]);
     job->control = host->library.control_new();
     if (job->control && read_switch(env, arguments[STREAMS]))
         host->library.control_on_output(job->control, job_on_output, job);

@@ -18,6 +18,28 @@ export enum Operation {
   Restore,
   Restart,
   Close,
+  Expose,
+  Unexpose,
+  Spawn,
+  Processes,
+  Process,
+  ProcessWrite,
+  ProcessRead,
+  ProcessResize,
+  ProcessCloseStdin,
+  ProcessKill,
+  ProcessWait,
+  Stat,
+  MakeFolder,
+  Move,
+  Remove,
+  OpenFile,
+  CreateFile,
+  Watch,
+  FileRead,
+  FileWrite,
+  FileCommit,
+  WatchRead,
 }
 export enum EventKind {
   Done,
@@ -25,16 +47,19 @@ export enum EventKind {
   Tool,
 }
 
-/** A sandbox, a snapshot or a tool's call. It is freed when it is collected. */
+/** A sandbox, a snapshot, an open file, a watch or a tool's call. It is freed when it is collected. */
 export type Handle = object;
-/** A policy's path and each tool's name and settings, which are empty for onApproval; or bytes to write; or a snapshot. */
-export type Operand = string[] | Uint8Array | Handle;
+/**
+ * A policy's path and each tool's name and settings, which are empty for onApproval; or bytes to write; or a snapshot;
+ * or where to move a file.
+ */
+export type Operand = string[] | Uint8Array | Handle | string;
 
 export type Event =
   | [kind: EventKind.Done, job: number, envelope: string, made: Handle | Buffer | undefined, id: string | undefined]
   | [kind: EventKind.Done, job: number, envelope: undefined, policyError: string | undefined, id: undefined]
   | [kind: EventKind.Output, job: number, text: string, stream: 1 | 2, size: number]
-  | [kind: EventKind.Tool, job: number, args: string, tool: number, call: Handle];
+  | [kind: EventKind.Tool, job: number, args: string, tool: number, call: Handle, policy: number];
 
 export interface Binding {
   load(library: string, listener: (...event: Event) => void): void;
@@ -42,9 +67,11 @@ export interface Binding {
     job: number,
     operation: Operation,
     text: string,
-    sandbox: Handle | undefined,
+    subject: Handle | undefined,
     operand: Operand | undefined,
     streams: boolean,
+    process: number | undefined,
+    ...numbers: number[]
   ): void;
   /** Says how much output has been heard, or cancels. */
   nudge(job: number, heard: number, cancel: boolean): void;

@@ -5,24 +5,38 @@ import type { Handle, Operand, Operation } from "./binding";
 import { Callbacks } from "./callbacks";
 import { type Envelope, refusal, RunError } from "./envelope";
 import type { RunOptions } from "./options";
+import { unwatch, watch } from "./waiting";
 
 export interface Answer {
   envelope: Envelope;
-  /** A sandbox, a snapshot or a file's bytes. */
+  /** A sandbox, a snapshot, an open file, a watch, or the bytes that were read. */
   made?: Handle | undefined;
   sandboxId?: string | undefined;
+}
+
+/** What a call asks for. Each operation takes what its function in cloche.h does. */
+export interface Order {
+  operation: Operation;
+  /** A request or a path. */
+  text?: string;
+  /** A sandbox, an open file or a watch. */
+  subject?: Handle | undefined;
+  operand?: Operand;
+  process?: number;
+  numbers?: number[];
 }
 
 /** Says how much more of a call's output has been heard, or cancels it. */
 export type Nudge = (heard: number, cancel: boolean) => void;
 
-/** Where calls go. Its sandboxes and snapshots are handles that only it can read. */
+/** Where calls go. What they make are handles that only it can read. */
 export interface Transport {
   /** Whether it calls the caller's functions, other than listeners. */
   readonly callsBack: boolean;
-  /** `text` is a request or a path. It ends the call later, or throws. */
-  start(call: Call, operation: Operation, text: string, sandbox?: Handle, operand?: Operand): Nudge;
-  release(snapshot: Handle): void | Promise<void>;
+  /** It ends the call later, or throws. */
+  start(call: Call, order: Order): Nudge;
+  /** Frees a snapshot, an open file or a watch. */
+  release(handle: Handle): void | Promise<void>;
 }
 
 /** The code is told a name and a message, and never the stack. */
@@ -36,24 +50,6 @@ export function explain(error: unknown): string {
   } catch {
     return "Error";
   }
-}
-
-/** One listener for a signal, however many calls share it: past ten, Node warns of a leak. */
-const watchers = new WeakMap<AbortSignal, Set<Call>>();
-
-function watch(signal: AbortSignal, call: Call): void {
-  const calls = watchers.get(signal) ?? new Set();
-  if (calls.size === 0) signal.addEventListener("abort", onAbort);
-  watchers.set(signal, calls.add(call));
-}
-
-function unwatch(signal: AbortSignal, call: Call): void {
-  const calls = watchers.get(signal);
-  if (calls?.delete(call) && calls.size === 0) signal.removeEventListener("abort", onAbort);
-}
-
-function onAbort(this: AbortSignal): void {
-  for (const call of watchers.get(this) ?? []) call.cancel();
 }
 
 export class Call {

@@ -1,9 +1,10 @@
 /** The SDK's methods, on a supervisor. */
 import { inspect } from "node:util";
 
+import { member, readRun, readSandbox, segment } from "./answers";
 import { Endpoint } from "./endpoint";
 import { blank, type Envelope, inCamelCase, refusal } from "./envelope";
-import type { Route } from "./exchange";
+import { ask, type Route } from "./exchange";
 import type {
   AttemptOptions,
   CancelOptions,
@@ -14,7 +15,7 @@ import type {
   TokenOptions,
   Ungranted,
 } from "./options";
-import { member, readRun, readSandbox, Remote, segment } from "./remote";
+import { Remote } from "./remote";
 import {
   ATTEMPT,
   envelopeOf,
@@ -28,7 +29,8 @@ import {
   wrong,
 } from "./request";
 import { runOn } from "./run";
-import { opening, origin, Sandbox } from "./sandbox";
+import { Sandbox } from "./sandbox";
+import { Session } from "./session";
 
 export interface SandboxEntry {
   sandboxId: string;
@@ -101,7 +103,7 @@ export class Client {
     url ??= process.env.CLOCHE_URL;
     if (!url) throw refusal("invalid_request", "a Client needs the supervisor's URL", "pass it, or set CLOCHE_URL");
     this.#remote = new Remote(new Endpoint(url, readToken(options)));
-    const here = (given?: SandboxOptions): object => opening(this.#transportFor, given);
+    const here = (given?: SandboxOptions): object => Session.open(this.#transportFor, given);
     this.Sandbox = class extends Sandbox {
       static override async open(given?: SandboxOptions): Promise<Sandbox> {
         return await Sandbox.open(here(given));
@@ -123,7 +125,8 @@ export class Client {
     options: CancelOptions,
     read: (body: Buffer) => Result,
   ): Promise<Result> {
-    const { envelope } = await this.#remote.ask(
+    const { envelope } = await ask(
+      this.#remote.endpoint,
       { ...route, read: (body) => ({ envelope: blank(read(body)) }) },
       options,
     );
@@ -145,7 +148,7 @@ export class Client {
   /** The live sandbox with this id. */
   async attach(sandboxId: string, options: CancelOptions = {}): Promise<Sandbox> {
     const answer = await this.#get("attach()", `sandboxes/${segment(sandboxId)}`, options, readSandbox);
-    return new Sandbox(origin(this.#remote, answer));
+    return new Sandbox(new Session(this.#remote, answer));
   }
 
   async listSandboxes(options: CancelOptions = {}): Promise<SandboxEntry[]> {
@@ -177,7 +180,7 @@ export class Client {
     } catch (error) {
       return envelopeOf(error, options);
     }
-    return (await this.#remote.ask({ method: "POST", path, read: readRun }, options)).envelope;
+    return (await ask(this.#remote.endpoint, { method: "POST", path, read: readRun }, options)).envelope;
   }
 
   /** The envelope of a past run, whatever its outcome. A `RunError` tells why there is none. */

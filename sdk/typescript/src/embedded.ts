@@ -1,15 +1,18 @@
 /** Calls into the library, in this process, and the tool calls that come of them. */
+import { AsyncResource } from "node:async_hooks";
+
 import { askerOf } from "./approval";
-import { type Binding, type Event, EventKind, type Handle, load, type Operand, Operation } from "./binding";
-import { type Call, explain, type Nudge, type Transport } from "./call";
+import { type Binding, type Event, EventKind, type Handle, load, Operation } from "./binding";
+import { type Call, explain, type Nudge, type Order, type Transport } from "./call";
 import { readEnvelope, refusal, type RunError } from "./envelope";
 import type { RunOptions } from "./options";
 import { readPath } from "./request";
 import { readTools, type Tool, writeSettings } from "./tools";
 import { decode, encode } from "./values";
 
-interface Job {
-  call: Call;
+/** What answers tool calls: a job, or between its runs a sandbox. */
+interface Server {
+  call: Pick<Call, "invoke">;
   tools: Tool[];
   /** Tool calls are kept while the run lasts, so that the collector never answers one before its timeout does. */
   unanswered: Set<Handle>;
@@ -17,9 +20,12 @@ interface Job {
 
 let binding: Binding;
 let lastId = 0;
-const started = new Map<number, Job>();
+const started = new Map<number, Server & { call: Call }>();
+/** By the job that opened the sandbox. Weak, since a tool often refers to its sandbox, which must still be collected. */
+const betweenRuns = new Map<number, WeakRef<Server>>();
+const collected = new FinalizationRegistry<number>((id) => betweenRuns.delete(id));
 
-async function serve({ call, tools, unanswered }: Job, tool: number, args: string, handle: Handle): Promise<void> {
+async function serve({ call, tools, unanswered }: Server, tool: number, args: string, handle: Handle): Promise<void> {
   unanswered.add(handle);
   try {
     binding.answer(handle, true, encode(await call.invoke(() => tools[tool].run(decode(args)))));
@@ -37,9 +43,13 @@ function withoutEnvelope(policyError: string | undefined): RunError {
 
 function dispatch(...event: Event): void {
   const job = started.get(event[1]);
-  if (!job) return event[0] === EventKind.Tool ? binding.answer(event[4], false, "its run has ended") : undefined;
+  if (event[0] === EventKind.Tool) {
+    const server = job ?? betweenRuns.get(event[5])?.deref();
+    if (server) return void serve(server, event[3], event[2], event[4]);
+    return binding.answer(event[4], false, "its run has ended");
+  }
+  if (!job) return;
   if (event[0] === EventKind.Output) return job.call.hear(event[2], event[3], event[4]);
-  if (event[0] === EventKind.Tool) return void serve(job, event[3], event[2], event[4]);
   started.delete(event[1]);
   if (event[2] === undefined) return job.call.refuse(withoutEnvelope(event[3]));
   try {
@@ -53,6 +63,7 @@ function dispatch(...event: Event): void {
 export class Embedded implements Transport {
   readonly #tools: Tool[] = [];
   readonly #policy: string[] | undefined;
+  #betweenRuns: Server | undefined;
 
   constructor({ policy, tools, onApproval }: RunOptions) {
     if (policy == null && tools == null && onApproval == null) return;
@@ -70,15 +81,26 @@ export class Embedded implements Transport {
     return this.#tools.length > 0;
   }
 
-  start(call: Call, operation: Operation, text: string, sandbox?: Handle, operand?: Operand): Nudge {
+  start(call: Call, { operation, text = "", subject, operand, process, numbers = [] }: Order): Nudge {
     const id = ++lastId;
     binding ??= load(dispatch);
-    binding.start(id, operation, text, sandbox, operation <= Operation.Open ? this.#policy : operand, call.streams);
+    if (operation <= Operation.Open) operand = this.#policy;
+    binding.start(id, operation, text, subject, operand, call.streams, process, ...numbers);
     started.set(id, { call, tools: this.#tools, unanswered: new Set() });
+    if (operation === Operation.Open && this.callsBack) this.#serveBetweenRuns(id);
     return (heard, cancel) => binding.nudge(id, heard, cancel);
   }
 
-  release(snapshot: Handle): void {
-    binding.release(snapshot);
+  /** In the context of whoever opened the sandbox. */
+  #serveBetweenRuns(id: number): void {
+    const context = new AsyncResource("cloche");
+    const invoke = async (callback: () => unknown): Promise<unknown> => await context.runInAsyncScope(callback);
+    this.#betweenRuns = { call: { invoke }, tools: this.#tools, unanswered: new Set() };
+    betweenRuns.set(id, new WeakRef(this.#betweenRuns));
+    collected.register(this.#betweenRuns, id);
+  }
+
+  release(handle: Handle): void {
+    binding.release(handle);
   }
 }

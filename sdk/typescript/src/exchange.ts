@@ -2,15 +2,20 @@
 import type { ClientRequest, IncomingMessage, OutgoingHttpHeaders } from "node:http";
 import type { Socket } from "node:net";
 
-import type { Answer, Call, Nudge } from "./call";
+import { type Answer, Call, type Nudge } from "./call";
 import type { Endpoint } from "./endpoint";
-import { type ErrorType, type Failure, refusal, type RunError } from "./envelope";
+import { blank, type ErrorType, type Failure, refusal, type RunError } from "./envelope";
+import type { RunOptions } from "./options";
 
 export interface Route {
   method: "GET" | "POST" | "PUT" | "DELETE";
   path: string;
-  /** JSON, or a file's bytes. */
-  body?: string | Uint8Array;
+  /** JSON; bytes; or a function that writes bytes and ends the request, once there is a connection. */
+  body?: string | Uint8Array | ((request: ClientRequest) => void);
+  /** Takes over the response of a success, in place of read(). */
+  follow?(response: IncomingMessage): Answer;
+  /** The connection is to become a tunnel, which is what the call makes. */
+  upgrades?: boolean;
   /** For the body of a success. */
   read(body: Buffer): Answer;
   /** Puts a refusal as the library would. */
@@ -29,7 +34,7 @@ const ERROR_TYPES: Record<number, ErrorType> = {
 };
 
 /** Gives a function that takes a stream's text, in pieces of any size. */
-function eventReader(onEvent: (name: string, data: string) => void): (text: string) => void {
+export function eventReader(onEvent: (name: string, data: string) => void): (text: string) => void {
   let [unfinished, name, data] = ["", "", ""];
   return (text) => {
     const lines = text.split("\n");
@@ -46,7 +51,7 @@ function eventReader(onEvent: (name: string, data: string) => void): (text: stri
   };
 }
 
-function readRefusal(body: Buffer): RunError {
+export function readRefusal(body: Buffer | string): RunError {
   const { error } = JSON.parse(body.toString()) as { error: Omit<Failure, "errorType"> & { error_type: ErrorType } };
   if (typeof error.error_type !== "string" || typeof error.message !== "string") throw new TypeError("not a refusal");
   const refused = refusal(error.error_type, error.message, error.hint);
@@ -72,10 +77,12 @@ class Exchange {
     const headers: OutgoingHttpHeaders = this.call.streams ? { accept: "text/event-stream" } : {};
     if (body !== undefined)
       headers["content-type"] = typeof body === "string" ? "application/json" : "application/octet-stream";
+    if (this.route.upgrades) Object.assign(headers, { connection: "Upgrade", upgrade: "tcp" });
     const request = (this.#request = this.endpoint.request(method, path, headers));
     this.#isSent = false;
     request.once("socket", (socket) => this.#whenReady(request, socket));
     request.once("response", (response) => this.#receive(response));
+    if (this.route.upgrades) request.once("upgrade", (_, socket, head) => this.#upgrade(socket, head));
     request.on("error", (error) => request === this.#request && this.#lose(error));
   }
 
@@ -88,7 +95,8 @@ class Exchange {
     const write = (): void => {
       if (request.destroyed || socket.destroyed) return;
       this.#isSent = true;
-      request.end(this.route.body);
+      if (typeof this.route.body === "function") this.route.body(request);
+      else request.end(this.route.body);
     };
     // After a whole turn of the event loop, a kept connection that the other end has closed is known to be so.
     if (request.reusedSocket) return void setImmediate(() => setImmediate(write));
@@ -124,8 +132,18 @@ class Exchange {
     this.call.refuse(error);
   }
 
+  #upgrade(socket: Socket, head: Buffer): void {
+    this.#isOver = true;
+    if (head.length) socket.unshift(head);
+    this.call.end({ envelope: blank(), made: socket });
+  }
+
   #receive(response: IncomingMessage): void {
     this.#response = response;
+    if (this.route.follow && response.statusCode === 200) {
+      this.#isOver = true;
+      return this.call.end(this.route.follow(response));
+    }
     response.on("error", () => this.#lose(new Error("the answer was cut short")));
     if (response.headers["content-type"]?.startsWith("text/event-stream")) return this.#listen(response);
     const pieces: Buffer[] = [];
@@ -180,4 +198,11 @@ export function exchange(endpoint: Endpoint, call: Call, route: Route): Nudge {
   const started = new Exchange(endpoint, call, route);
   started.send();
   return (heard, cancel) => started.nudge(heard, cancel);
+}
+
+/** It rejects only if a listener throws. */
+export function ask(endpoint: Endpoint, route: Route, options: RunOptions = {}): Promise<Answer> {
+  const call = new Call(options, false);
+  call.start(() => exchange(endpoint, call, route));
+  return call.answer;
 }

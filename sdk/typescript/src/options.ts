@@ -7,6 +7,8 @@ export type Duration = number | string;
 /** Bytes, or text with a unit, such as "512MB". */
 export type Size = number | string;
 export type Content = string | Uint8Array | ArrayBuffer;
+/** Content in pieces, such as a Readable, a ReadableStream, a generator or a Blob. */
+export type ContentStream = AsyncIterable<Content> | Iterable<Content> | { getReader(): unknown } | Blob;
 /** "NAME" passes this process's value, and "NAME=value" sets one. An object sets each that is not undefined. */
 export type Variables = readonly string[] | Readonly<Record<string, string | undefined>>;
 /** While a promise that it returns is pending, later output waits. If it throws, the call is cancelled and rejects. */
@@ -93,6 +95,27 @@ interface Grants {
   onApproval: Approve;
 }
 
+interface Life {
+  idleTimeout: Duration;
+  /** What a call leaves running goes on between calls. */
+  background: boolean;
+  /** The CPU time that the sandbox may use outside its calls, over its life: 10 minutes. */
+  totalCpu: Duration;
+  /** Those that expose() may open: numbers, and ranges such as "8000-8099". */
+  ports: readonly (number | string)[];
+}
+
+interface Command {
+  /** Its whole input. */
+  stdin: Content;
+  cwd: string;
+  env: Variables;
+  /** Gives it a terminal, of 80 columns and 24 rows unless they are named. */
+  pty: boolean;
+  columns: number;
+  rows: number;
+}
+
 interface Cancellation {
   /** Ends the call as `cancelled`. */
   signal: AbortSignal;
@@ -105,9 +128,17 @@ interface Control extends Cancellation {
 
 export type RunOptions = Optional<Source & Settings & Grants & Control>;
 /** The defaults of each call. `signal` cancels only the opening. */
-export type SandboxOptions = Optional<Settings & Grants & Cancellation & { idleTimeout: Duration }>;
+export type SandboxOptions = Optional<Settings & Grants & Cancellation & Life>;
 export type CallOptions = Optional<Source & Settings & Control>;
-export type ExecOptions = Optional<Limits & Control & { stdin: Content; cwd: string; env: Variables }>;
+export type ExecOptions = Optional<Limits & Command & Control>;
+/** A process has no `timeout` or `cpu` unless they are given here. `signal` cancels only the starting. */
+export type SpawnOptions = Optional<Limits & Command & Cancellation>;
+/** For a call that waits for something to happen, and throws `timeout` if it does not. */
+export type WaitOptions = Optional<Cancellation & { timeout: Duration }>;
+export type StatOptions = Optional<Cancellation & { followLink: boolean }>;
+/** `signal` ends the watch. */
+export type WatchOptions = Optional<Cancellation & { recursive: boolean }>;
+export type ProcessesOptions = Optional<Cancellation & { ended: boolean }>;
 export type CancelOptions = Optional<Cancellation>;
 
 /** For a Client, whose token carries the policy. */

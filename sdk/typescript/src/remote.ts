@@ -1,76 +1,92 @@
-/** Calls to a supervisor: the route of each operation, and its answer in the form that the library gives. */
-import { type Handle, type Operand, Operation } from "./binding";
-import { type Answer, Call, type Nudge, type Transport } from "./call";
+/** Calls to a supervisor: the route of each operation. */
+import {
+  member,
+  readBody,
+  readMember,
+  readResult,
+  readRun,
+  readSandbox,
+  type Resource,
+  segment,
+  translate,
+} from "./answers";
+import { type Handle, Operation } from "./binding";
+import { type Answer, type Call, explain, type Nudge, type Order, type Transport } from "./call";
 import type { Endpoint } from "./endpoint";
-import { blank, type Failure, readEnvelope, refusal } from "./envelope";
-import { exchange, type Route } from "./exchange";
-import type { RunOptions } from "./options";
+import { blank, refusal, RunError } from "./envelope";
+import { ask, exchange, type Route } from "./exchange";
+import { Forwarders } from "./forwarder";
+import { askProcess } from "./remote-processes";
+import { Changes, Download, type Transfer, Upload } from "./transfers";
 
-/** A sandbox or a snapshot. */
-interface Resource {
-  id: string;
-  path: string;
+/** An open file or a watch. The connection does not hold this, so it can be collected. */
+interface Open {
+  transfer: Transfer;
 }
 
-/** An id as part of a path. One that is refused is not shown, since it may be a token. */
-export function segment(id: unknown): string {
-  if (typeof id === "string" && /^[0-9a-f-]{1,64}$/i.test(id)) return id;
-  throw refusal("invalid_request", "the id is not one that a supervisor gives", "an id is hexadecimal");
+/** For a call that is not just one request. */
+function during(call: Call, work: (signal: AbortSignal) => Promise<Answer>): Nudge {
+  const control = new AbortController();
+  work(control.signal).then(
+    (answer) => call.end(answer),
+    (error) => call.refuse(error instanceof RunError ? error : refusal("unavailable", explain(error))),
+  );
+  return (_, cancel) => cancel && control.abort();
 }
 
-export function member(body: Buffer, name: string): unknown {
-  const value = (JSON.parse(body.toString()) as Record<string, unknown>)[name];
-  if (value === undefined) throw new TypeError(`the answer has no ${name}`);
-  return value;
+function to(method: Route["method"], path: string, read: Route["read"], body?: Route["body"]): Route {
+  return { method, path, read, body, translate };
 }
 
-export function readRun(body: Buffer): Answer {
-  const envelope = readEnvelope(body.toString());
-  if (typeof envelope.success !== "boolean") throw new TypeError("not an envelope");
-  return { envelope };
-}
-
-export function readSandbox(body: Buffer): Answer {
-  const id = segment(member(body, "sandbox_id"));
-  return { envelope: blank(), made: { id, path: `sandboxes/${id}` }, sandboxId: id };
-}
-
-const readBytes = (body: Buffer): Answer => ({ envelope: blank(), made: body });
-const readListing = (body: Buffer): Answer => ({ envelope: blank(member(body, "entries")) });
-
-function translate(error: Failure): void {
-  if (error.exception) error.errorType = "task_error";
-  else if (error.errorType === "not_found") error.errorType = "sandbox_gone";
-}
+const escape = (text: unknown): string => encodeURIComponent(String(text).toWellFormed());
+const portOf = (request: string): string => escape((JSON.parse(request) as { port: unknown }).port);
 
 export class Remote implements Transport {
   readonly callsBack = false;
-  readonly #dropped = new FinalizationRegistry<string>((path) => void this.#free(path));
+  readonly #dropped = new FinalizationRegistry<string | Transfer>((what) => void this.#free(what));
+  readonly #forwarders: Forwarders;
 
-  constructor(readonly endpoint: Endpoint) {}
-
-  /** It rejects only if a listener throws. */
-  ask(route: Route, options: RunOptions = {}): Promise<Answer> {
-    const call = new Call(options, false);
-    call.start(() => exchange(this.endpoint, call, route));
-    return call.answer;
+  constructor(readonly endpoint: Endpoint) {
+    this.#forwarders = new Forwarders(endpoint);
   }
 
-  start(call: Call, operation: Operation, text: string, sandbox?: Handle, operand?: Operand): Nudge {
-    if (sandbox)
-      return exchange(this.endpoint, call, this.#route(operation, text, (sandbox as Resource).path, operand));
-    const [path, read] = operation === Operation.Open ? ["sandboxes", readSandbox] : ["runs", readRun];
-    return exchange(this.endpoint, call, { method: "POST", path, body: text, read });
+  start(call: Call, order: Order): Nudge {
+    const { operation, text = "", subject } = order;
+    if (!subject) {
+      const [path, read] = operation === Operation.Open ? ["sandboxes", readSandbox] : ["runs", readRun];
+      return exchange(this.endpoint, call, { method: "POST", path, body: text, read });
+    }
+    if ("transfer" in subject) return during(call, (signal) => (subject as Open).transfer.step(order, signal));
+    const sandbox = (subject as Resource).path;
+    if (order.process !== undefined) return during(call, (signal) => askProcess(this.endpoint, sandbox, order, signal));
+    const route = this.#route(order, sandbox);
+    switch (operation) {
+      case Operation.CreateFile:
+        return during(call, async (signal) => this.#hold(await Upload.begin(this.endpoint, route, signal)));
+      case Operation.Expose:
+        return during(call, (signal) => this.#expose(route, signal));
+      case Operation.Unexpose:
+      case Operation.Close:
+        this.#forwarders.stop(route.path);
+    }
+    return exchange(this.endpoint, call, route);
   }
 
-  release(snapshot: Handle): Promise<void> {
-    this.#dropped.unregister(snapshot);
-    return this.#free((snapshot as Resource).path);
+  release(handle: Handle): Promise<void> {
+    this.#dropped.unregister(handle);
+    return this.#free("transfer" in handle ? (handle as Open).transfer : (handle as Resource).path);
   }
 
   /** A snapshot that cannot be freed goes with its sandboxes. */
-  async #free(path: string): Promise<void> {
-    await this.ask({ method: "DELETE", path, read: readBytes });
+  async #free(what: string | Transfer): Promise<void> {
+    if (typeof what === "string") await ask(this.endpoint, { method: "DELETE", path: what, read: readBody });
+    else what.close();
+  }
+
+  #hold(transfer: Transfer): Answer {
+    const made: Open = { transfer };
+    this.#dropped.register(made, transfer, made);
+    return { envelope: blank(), made };
   }
 
   #readSnapshot(body: Buffer): Answer {
@@ -80,32 +96,76 @@ export class Remote implements Transport {
     return { envelope: blank(), made };
   }
 
-  #route(operation: Operation, text: string, sandbox: string, operand?: Operand): Route {
-    const file = (): string => `${sandbox}/files/${encodeURIComponent(text.toWellFormed())}`;
-    const to = (method: Route["method"], path: string, read: Route["read"], body?: Route["body"]): Route => {
-      return { method, path, read, body, translate };
+  async #expose(route: Route, signal: AbortSignal): Promise<Answer> {
+    const { envelope } = await ask(this.endpoint, route, { signal });
+    const { port, frozen } = envelope.check().result as { port: number; frozen: boolean };
+    return { envelope: blank({ url: await this.#forwarders.urlOf(`${route.path}/${escape(port)}`), frozen }) };
+  }
+
+  #restoring(sandbox: string, snapshot: Resource): Route {
+    const read = (body: Buffer): Answer => {
+      const answer = readRun(body);
+      if (answer.envelope.success) this.#forwarders.stop(sandbox);
+      return answer;
     };
+    return { method: "POST", path: `${sandbox}/restore`, read, body: JSON.stringify({ snapshot_id: snapshot.id }) };
+  }
+
+  #route(order: Order, sandbox: string): Route {
+    const { operation, text = "", operand } = order;
     switch (operation) {
       case Operation.LiveRun:
         return to("POST", `${sandbox}/runs`, readRun, text);
       case Operation.Exec:
         return to("POST", `${sandbox}/exec`, readRun, text);
-      case Operation.WriteFile:
-        return to("PUT", file(), readBytes, operand as Uint8Array);
-      case Operation.ReadFile:
-        return to("GET", file(), readBytes);
-      case Operation.ListFiles:
-        return to("GET", `${file()}?list=true`, readListing);
+      case Operation.Spawn:
+        return to("POST", `${sandbox}/processes`, readResult, text);
+      case Operation.Processes:
+        return to("GET", `${sandbox}/processes`, readMember("processes"));
+      case Operation.Expose:
+        return to("POST", `${sandbox}/ports`, readResult, text);
+      case Operation.Unexpose:
+        return to("DELETE", `${sandbox}/ports/${portOf(text)}`, readBody);
       case Operation.Fork:
         return to("POST", `${sandbox}/fork`, readSandbox);
       case Operation.Snapshot:
         return to("POST", `${sandbox}/snapshot`, (body) => this.#readSnapshot(body));
-      case Operation.Restore: {
-        const body = JSON.stringify({ snapshot_id: (operand as Resource).id });
-        return { method: "POST", path: `${sandbox}/restore`, read: readRun, body };
+      case Operation.Restore:
+        return this.#restoring(sandbox, operand as Resource);
+      case Operation.Restart:
+        return to("POST", `${sandbox}/restart`, readRun);
+      case Operation.Close:
+        return to("DELETE", sandbox, readRun);
+      default:
+        return this.#fileRoute(order, sandbox);
+    }
+  }
+
+  #fileRoute({ operation, text, operand, numbers = [] }: Order, sandbox: string): Route {
+    const [name, flag, { url }] = [escape(text), numbers[0] === 1, this.endpoint];
+    const file = `${sandbox}/files/${name}`;
+    switch (operation) {
+      case Operation.WriteFile:
+      case Operation.CreateFile:
+        return to("PUT", file, readBody, operand as Uint8Array | undefined);
+      case Operation.OpenFile:
+        return { ...to("GET", file, readBody), follow: (response) => this.#hold(new Download(response, url)) };
+      case Operation.ListFiles:
+        return to("GET", `${file}?list=true`, readMember("entries"));
+      case Operation.Stat:
+        return to("GET", `${file}?stat=true&follow_link=${flag}`, readResult);
+      case Operation.MakeFolder:
+        return to("PUT", `${sandbox}/folders/${name}`, readMember("made"));
+      case Operation.Move:
+        return to("POST", `${file}?move_to=${escape(operand)}`, readBody);
+      case Operation.Remove:
+        return to("DELETE", file, readBody);
+      case Operation.Watch: {
+        const route = to("GET", `${sandbox}/watch/${name}?recursive=${flag}`, readBody);
+        return { ...route, follow: (response) => this.#hold(new Changes(response, url)) };
       }
       default:
-        return to("DELETE", sandbox, readRun);
+        return to("GET", file, readBody);
     }
   }
 }

@@ -9,10 +9,15 @@ import type {
   CancelOptions,
   ExecOptions,
   PlanOptions,
+  ProcessesOptions,
   RunOptions,
   SandboxOptions,
+  SpawnOptions,
+  StatOptions,
   Test,
   TokenOptions,
+  WaitOptions,
+  WatchOptions,
 } from "./options";
 import { bytesOf, encode, encodeMembers, quote } from "./values";
 
@@ -56,8 +61,29 @@ export function readPath(value: unknown, name: string): string {
   return path;
 }
 
+export function readBytes(content: unknown, name: string): Uint8Array {
+  const bytes = typeof content === "string" ? Buffer.from(content) : bytesOf(content);
+  if (!bytes) throw wrong(name, "text or bytes", content);
+  return bytes;
+}
+
 export const writeDuration = (value: unknown): string =>
   encode(typeof value === "number" ? `${Number(value.toFixed(6))}ms` : value);
+
+const UNITS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+
+/** In milliseconds, for a wait that the SDK times. With none, it is Infinity. */
+export function readTimeout(value: unknown): number {
+  const [, count, unit] = (typeof value === "string" && /^(\d+(?:\.\d+)?) ?(ms|[smhd])$/.exec(value)) || [];
+  const timeout = unit ? Number(count) * UNITS[unit] : (value ?? Infinity);
+  if (typeof timeout === "number" && !Number.isNaN(timeout)) return Math.max(timeout, 0);
+  throw wrong("timeout", 'milliseconds, or text such as "30s"', value);
+}
+
+const writeSwitch: Writer = (value, name) => {
+  if (typeof value !== "boolean") throw wrong(name, "true or false", value);
+  return encode(value);
+};
 
 const writePath: Writer = (value) => encode(fromUrl(value));
 
@@ -139,6 +165,8 @@ const settings = {
   allowedImports: encode,
 };
 const source = { code: encode, file: writePath };
+const life = { idleTimeout: writeDuration, background: encode, totalCpu: writeDuration, ports: encode };
+const command = { stdin: encode, cwd: encode, env: writeVariables, pty: encode, columns: encode, rows: encode };
 const grants = { policy: null, tools: null, onApproval: null };
 const control = { signal: null, onStdout: null, onStderr: null };
 
@@ -151,19 +179,31 @@ function formOf<Options>(writers: Writers<Options>): Form {
 
 const TEST = formOf<Test>({ id: encode, stdin: encode, args: encode, expectStdout: encode, expectResult: encode });
 export const RUN = formOf<RunOptions>({ ...source, ...settings, ...grants, ...control });
-export const OPEN = formOf<SandboxOptions>({ ...settings, ...grants, signal: null, idleTimeout: writeDuration });
+export const OPEN = formOf<SandboxOptions>({ ...settings, ...grants, ...life, signal: null });
 export const CALL = formOf<CallOptions>({ ...source, ...settings, ...control });
-export const EXEC = formOf<ExecOptions>({ ...limits, ...control, stdin: encode, cwd: encode, env: writeVariables });
+export const EXEC = formOf<ExecOptions>({ ...limits, ...command, ...control });
+export const SPAWN = formOf<SpawnOptions>({ ...limits, ...command, signal: null });
+export const WAIT = formOf<WaitOptions>({ timeout: writeDuration, signal: null });
+export const STAT = formOf<StatOptions>({ followLink: writeSwitch, signal: null });
+export const WATCH = formOf<WatchOptions>({ recursive: writeSwitch, signal: null });
+export const PROCESSES = formOf<ProcessesOptions>({ ended: writeSwitch, signal: null });
 export const CANCEL_ONLY = formOf<CancelOptions>({ signal: null });
 export const PLAN = formOf<PlanOptions>({ ...source, ...settings, signal: null });
 export const ATTEMPT = formOf<AttemptOptions>(control);
 export const TOKEN = formOf<TokenOptions>({ name: encode, expiresIn: writeDuration, signal: null });
 
+function placeOf(name: string, form: Form): string | undefined {
+  if (Object.hasOwn(life, name) || Object.hasOwn(grants, name)) {
+    if (form === CALL || form === RUN || form === EXEC || form === SPAWN) return "give it to Sandbox.open()";
+  } else if (Object.hasOwn(control, name)) {
+    if (form === OPEN) return "give it to each call";
+    if (form === SPAWN) return "read the output from what it gives: for await (const bytes of process)";
+  }
+}
+
 function misplaced(name: string, owner: string, form: Form): RunError {
-  const isGrant = form === CALL && Object.hasOwn(grants, name);
-  const isListener = form === OPEN && Object.hasOwn(control, name);
-  if (!isGrant && !isListener) return unknownOption(name, owner, form.keys());
-  const hint = `give it to ${isGrant ? "Sandbox.open()" : "each call"}`;
+  const hint = placeOf(name, form);
+  if (!hint) return unknownOption(name, owner, form.keys());
   return refusal("invalid_request", `${owner} has no option "${name}"`, hint);
 }
 

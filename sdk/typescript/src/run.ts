@@ -54,7 +54,7 @@ export async function runOn(
   const call = new Call(options, transport.callsBack);
   const start = (): void => {
     inProgress++;
-    call.start(() => transport.start(call, Operation.Run, request));
+    call.start(() => transport.start(call, { operation: Operation.Run, text: request }));
   };
   if ((inProgress < AT_ONCE && waiting.size === 0) || isCalledBack()) {
     start();

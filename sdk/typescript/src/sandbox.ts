@@ -1,29 +1,56 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 /** Live sandboxes and their snapshots. */
-import { type Handle, type Operand, Operation } from "./binding";
-import { type Answer, Call, type Transport } from "./call";
-import { isCalledBack } from "./callbacks";
+import { basename } from "node:path";
+
+import { type Handle, Operation } from "./binding";
+import type { Transport } from "./call";
 import { Embedded } from "./embedded";
-import { type Envelope, refusal, RunError } from "./envelope";
-import type { CallOptions, CancelOptions, Content, ExecOptions, RunOptions, SandboxOptions } from "./options";
+import { type Envelope, refusal } from "./envelope";
+import type {
+  CallOptions,
+  CancelOptions,
+  Content,
+  ContentStream,
+  ExecOptions,
+  ProcessesOptions,
+  RunOptions,
+  SandboxOptions,
+  SpawnOptions,
+  StatOptions,
+  WaitOptions,
+  WatchOptions,
+} from "./options";
+import { type Description, Process } from "./process";
 import {
   CALL,
-  envelopeOf,
   CANCEL_ONLY,
+  envelopeOf,
   EXEC,
   isRecord,
-  OPEN,
+  PROCESSES,
   readPath,
+  SPAWN,
   splitArguments,
+  STAT,
+  WAIT,
+  WATCH,
   writeRequest,
   wrong,
 } from "./request";
-import { bytesOf } from "./values";
+import { Session } from "./session";
+import { download, readChunks, upload, writeFile } from "./streams";
+import { Watch } from "./watch";
 
 export interface FileEntry {
   name: string;
   type: "file" | "folder" | "link" | "other";
   size: number;
+  /** The permissions, such as 0o644. */
+  mode: number;
+  /** Seconds since 1970. */
+  modified: number;
+  /** A link's text. */
+  target: string | null;
 }
 
 type Encoding = "utf8" | "utf-8" | "latin1" | "base64" | "hex";
@@ -65,96 +92,40 @@ export class Snapshot {
   }
 }
 
-class Origin {
-  constructor(
-    readonly transport: Transport,
-    readonly from: Answer | string,
-    readonly options: CancelOptions,
-  ) {}
-}
-
-/** @internal What the constructor takes in place of options: a sandbox that is open, or the request for one. */
-export const origin = (transport: Transport, from: Answer | string, options: CancelOptions = {}): object =>
-  new Origin(transport, from, options);
-
-/** @internal */
-export function opening(transportFor: (options: SandboxOptions) => Transport, options?: SandboxOptions): object {
-  options ??= {};
-  const request = writeRequest("Sandbox.open()", OPEN, options);
-  return origin(transportFor(options), request, options);
-}
+const checkOptions = (owner: string, options: unknown, form = CANCEL_ONLY): void =>
+  void writeRequest(owner, form, options);
 
 /**
- * A sandbox whose variables, imports and files last between calls, which run in the order made.
+ * A sandbox whose variables, imports and files last between calls.
  * It ends with close(), with `await using`, when it is collected, or after `idleTimeout` without a call.
  */
 export class Sandbox {
-  readonly #transport: Transport;
-  #opened: Answer | undefined;
-  /** Settles when every call made so far has ended. It never rejects. */
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #session: Session;
 
   /** Throws a `RunError` if it cannot be opened. */
   static async open(options?: SandboxOptions): Promise<Sandbox> {
     const sandbox = new Sandbox(options);
-    await sandbox.#turn;
-    sandbox.#opened?.envelope.check();
+    (await sandbox.#session.opening).envelope.check();
     return sandbox;
   }
 
   /** As open(), but a failure to open is thrown by each call. */
   constructor(options?: SandboxOptions) {
-    const given = options instanceof Origin ? options : (opening((each) => new Embedded(each), options) as Origin);
-    const { transport, from } = given;
-    this.#transport = transport;
-    if (typeof from !== "string") {
-      this.#opened = from;
-      return;
-    }
-    const call = new Call(given.options, transport.callsBack, this);
-    call.start(() => transport.start(call, Operation.Open, from));
-    this.#turn = call.answer.then((answer) => void (this.#opened = answer));
+    this.#session = options instanceof Session ? options : Session.open((each) => new Embedded(each), options);
   }
 
   get id(): string {
-    if (!this.#opened) throw new Error("the sandbox is not open yet: use await Sandbox.open()");
-    this.#opened.envelope.check();
-    return this.#opened.sandboxId as string;
-  }
-
-  #call(operation: Operation, text: string, options: RunOptions, operand?: Operand): Promise<Answer> {
-    if (isCalledBack(this)) {
-      throw new Error("a tool or listener cannot use the sandbox that is waiting for it: use another");
-    }
-    const call = new Call(options, this.#transport.callsBack, this);
-    const ended = call.answer.then(ignore, ignore);
-    this.#turn = this.#turn.then(() => {
-      const { envelope, made } = this.#opened as Answer;
-      if (envelope.success) call.start(() => this.#transport.start(call, operation, text, made, operand));
-      else call.abandon(new RunError(envelope));
-      return ended;
-    });
-    return call.answer;
+    return this.#session.id;
   }
 
   async #attempt(operation: Operation, options: RunOptions, write: () => string): Promise<Envelope> {
-    let request;
+    let text;
     try {
-      request = write();
+      text = write();
     } catch (error) {
       return envelopeOf(error, options);
     }
-    return (await this.#call(operation, request, options)).envelope;
-  }
-
-  /** For a call that gives no envelope, and so throws. */
-  async #perform(operation: Operation, path: string, options: CancelOptions, operand?: Operand): Promise<Answer> {
-    writeRequest(`${Operation[operation].replace(/^./, (first) => first.toLowerCase())}()`, CANCEL_ONLY, options);
-    const answer = await this.#call(operation, path, options, operand);
-    const { envelope } = answer;
-    if (envelope.success) return answer;
-    const { errorType, exception } = envelope.error;
-    throw new RunError(envelope, path && errorType === "task_error" && exception ? exception : errorType);
+    return (await this.#session.call({ operation, text }, options)).envelope;
   }
 
   /** Runs code. After a failure, `execution.state` tells whether the sandbox was kept. */
@@ -172,56 +143,154 @@ export class Sandbox {
     return this.#attempt(Operation.Exec, options, () => writeRequest("exec()", EXEC, options, ["command", command]));
   }
 
+  /** Starts a command that runs on between calls, and resolves once it is running. */
+  async spawn(command: string | readonly string[], options: SpawnOptions = {}): Promise<Process> {
+    const text = writeRequest("spawn()", SPAWN, options, ["command", command]);
+    return new Process(this.#session, await this.#session.result({ operation: Operation.Spawn, text }, options));
+  }
+
+  /** The spawned processes that are running, oldest first; with `ended`, also the last that have ended. */
+  async processes(options: ProcessesOptions = {}): Promise<Process[]> {
+    checkOptions("processes()", options, PROCESSES);
+    const all = await this.#session.result<Description[]>({ operation: Operation.Processes }, options);
+    return all.filter((each) => each.running || options.ended).map((each) => new Process(this.#session, each));
+  }
+
+  /** A spawned process, by its `id`. Its reads start at the oldest output that is kept. */
+  async process(id: number | string, options: CancelOptions = {}): Promise<Process> {
+    checkOptions("process()", options);
+    if (!/^\d{1,15}$/.test(String(id))) throw wrong("the id", "a process's id, which is a whole number", id);
+    const order = { operation: Operation.Process, process: Number(id) };
+    return new Process(this.#session, await this.#session.result(order, options));
+  }
+
+  /** Waits for something to listen on the port (30 s), and gives "http://127.0.0.1:PORT", which leads to it. */
+  async expose(port: number, options: WaitOptions = {}): Promise<string> {
+    const order = { operation: Operation.Expose, text: writeRequest("expose()", WAIT, options, ["port", port]) };
+    const { url, frozen } = await this.#session.result<{ url: string; frozen: boolean }>(order, options);
+    if (frozen) {
+      const fix = "start its server with spawn(), or open the sandbox with background: true";
+      process.emitWarning(`the sandbox is frozen between calls, so port ${port} answers only during one: ${fix}`);
+    }
+    return url;
+  }
+
+  /** Ends the port's URL, and its connections. */
+  async unexpose(port: number, options: CancelOptions = {}): Promise<void> {
+    const text = writeRequest("unexpose()", CANCEL_ONLY, options, ["port", port]);
+    await this.#session.performUnlessGone({ operation: Operation.Unexpose, text }, options);
+  }
+
   /** Gives a Buffer, or text if an encoding is named. A relative path starts at /sandbox. */
   readFile(path: string, options?: CancelOptions): Promise<Uint8Array>;
   readFile(path: string, options: Encoding | (CancelOptions & { encoding: Encoding })): Promise<string>;
   async readFile(path: string, options: Encoding | (CancelOptions & { encoding?: Encoding }) = {}): Promise<unknown> {
     const { encoding, ...rest } = typeof options === "string" ? { encoding: options } : options;
     if (encoding != null && !Buffer.isEncoding(encoding)) throw wrong("encoding", 'one such as "utf8"', encoding);
-    const bytes = (await this.#perform(Operation.ReadFile, readPath(path, "path"), rest)).made as Buffer;
-    return encoding ? bytes.toString(encoding) : bytes;
+    checkOptions("readFile()", rest);
+    const { made } = await this.#session.perform({ operation: Operation.ReadFile, text: readPath(path, "path") }, rest);
+    return encoding ? (made as Buffer).toString(encoding) : made;
   }
 
-  /** Writes bytes, or text as UTF-8, and makes the folders on the way. Leave the bytes alone until it has ended. */
-  async writeFile(path: string, content: Content, options: CancelOptions = {}): Promise<void> {
-    const bytes = typeof content === "string" ? Buffer.from(content) : bytesOf(content);
-    if (!bytes) throw wrong("a file's content", "text or bytes", content);
-    await this.#perform(Operation.WriteFile, readPath(path, "path"), options, bytes);
+  /** The file in Buffers of up to 1 MB. It is opened when the first is asked for. */
+  async *readChunks(path: string, options: CancelOptions = {}): AsyncGenerator<Uint8Array, void, undefined> {
+    checkOptions("readChunks()", options);
+    yield* readChunks(this.#session, readPath(path, "path"), options);
+  }
+
+  /**
+   * Writes bytes, text as UTF-8, or a stream of either, and makes the folders on the way. If it fails, the old file is
+   * as it was. Leave the bytes alone until it has ended.
+   */
+  async writeFile(path: string, content: Content | ContentStream, options: CancelOptions = {}): Promise<void> {
+    checkOptions("writeFile()", options);
+    await writeFile(this.#session, readPath(path, "path"), content, options);
+  }
+
+  /** Streams a file of this machine in, by default to its own name in /sandbox. */
+  async upload(local: string | URL, path?: string, options: CancelOptions = {}): Promise<void> {
+    checkOptions("upload()", options);
+    const source = readPath(local, "the local path");
+    await upload(this.#session, source, readPath(path ?? basename(source), "path"), options);
+  }
+
+  /** Streams a file out to this machine. If that fails, `local` is as it was. */
+  async download(path: string, local: string | URL, options: CancelOptions = {}): Promise<void> {
+    checkOptions("download()", options);
+    await download(this.#session, readPath(path, "path"), readPath(local, "the local path"), options);
   }
 
   async listFiles(path = ".", options: CancelOptions = {}): Promise<FileEntry[]> {
-    return (await this.#perform(Operation.ListFiles, readPath(path, "path"), options)).envelope.result as FileEntry[];
+    checkOptions("listFiles()", options);
+    return await this.#session.result({ operation: Operation.ListFiles, text: readPath(path, "path") }, options);
+  }
+
+  async stat(path: string, options: StatOptions = {}): Promise<FileEntry> {
+    checkOptions("stat()", options, STAT);
+    const numbers = [options.followLink ? 1 : 0];
+    return await this.#session.result({ operation: Operation.Stat, text: readPath(path, "path"), numbers }, options);
+  }
+
+  /** As `mkdir -p`. False if it was there already. */
+  async makeFolder(path: string, options: CancelOptions = {}): Promise<boolean> {
+    checkOptions("makeFolder()", options);
+    return await this.#session.result({ operation: Operation.MakeFolder, text: readPath(path, "path") }, options);
+  }
+
+  /** Gives a file or a folder the name `to`. If that ends in a slash, it is the folder to move into. */
+  async move(path: string, to: string, options: CancelOptions = {}): Promise<void> {
+    checkOptions("move()", options);
+    const [text, operand] = [readPath(path, "path"), readPath(to, "the destination")];
+    await this.#session.perform({ operation: Operation.Move, text, operand }, options);
+  }
+
+  /** Removes a file, a link, or a folder with all that it holds. */
+  async remove(path: string, options: CancelOptions = {}): Promise<void> {
+    checkOptions("remove()", options);
+    await this.#session.perform({ operation: Operation.Remove, text: readPath(path, "path") }, options);
+  }
+
+  /** Reports each change to a file or a folder that is made after it has resolved. Not on wasm. */
+  async watch(path = ".", options: WatchOptions = {}): Promise<Watch> {
+    checkOptions("watch()", options, WATCH);
+    const order = { operation: Operation.Watch, text: readPath(path, "path"), numbers: [options.recursive ? 1 : 0] };
+    return new Watch(this.#session, (await this.#session.perform(order, options)).made as Handle, options.signal);
   }
 
   /** Saves the memory and the scratch files. */
   async snapshot(options: CancelOptions = {}): Promise<Snapshot> {
-    return new Snapshot(this.#transport, (await this.#perform(Operation.Snapshot, "", options)).made as Handle);
+    checkOptions("snapshot()", options);
+    const { made } = await this.#session.perform({ operation: Operation.Snapshot }, options);
+    return new Snapshot(this.#session.transport, made as Handle);
   }
 
   /** Goes back to a snapshot of this sandbox or of a copy, even after the state was lost. */
   async restore(snapshot: Snapshot, options: CancelOptions = {}): Promise<void> {
-    await Snapshot.lend(snapshot, this.#transport, (handle) => this.#perform(Operation.Restore, "", options, handle));
+    checkOptions("restore()", options);
+    await Snapshot.lend(snapshot, this.#session.transport, (operand) =>
+      this.#session.perform({ operation: Operation.Restore, operand }, options),
+    );
+  }
+
+  /** Starts a new interpreter, as after the state was lost. Files and spawned processes stay. Not on wasm. */
+  async restart(options: CancelOptions = {}): Promise<void> {
+    checkOptions("restart()", options);
+    await this.#session.perform({ operation: Operation.Restart }, options);
   }
 
   /** A live copy with its own memory and scratch files, and the same tools and grants. */
   async fork(options: CancelOptions = {}): Promise<Sandbox> {
-    const answer = await this.#perform(Operation.Fork, "", options);
-    return new Sandbox(origin(this.#transport, answer));
+    checkOptions("fork()", options);
+    const answer = await this.#session.perform({ operation: Operation.Fork }, options);
+    return new Sandbox(new Session(this.#session.transport, answer));
   }
 
-  /** Waits for the calls made so far, and ends the sandbox. Its copies go on. */
-  async close(): Promise<void> {
-    try {
-      await this.#perform(Operation.Close, "", {});
-    } catch (error) {
-      const isGone = error instanceof RunError && (error.code === "sandbox_gone" || !this.#opened?.made);
-      if (!isGone) throw error;
-    }
+  /** Waits for the runs, commands and file operations made so far, and ends the sandbox. Its copies go on. */
+  close(): Promise<void> {
+    return this.#session.close();
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
 }
-
-function ignore(): void {}

@@ -4,10 +4,9 @@ import { test } from "node:test";
 import { setImmediate } from "node:timers";
 import { inspect } from "node:util";
 
-import { Client, ENGINES, opened, program, refused, Sandbox, SPIN } from "./support.mjs";
+import { Client, ENGINES, fails, opened, program, refused, Sandbox, SPIN } from "./support.mjs";
 
 const client = new Client();
-const fails = (promise, code) => assert.rejects(promise, { name: "RunError", code });
 
 test("runs, values, failures and refusals", async () => {
   const input = { big: 1n << 70n, bytes: new Uint8Array([0, 255]), when: new Date(0) };
@@ -60,7 +59,8 @@ for (const engine of ENGINES) {
 
     await box.writeFile("a b/%2F?#é", new Uint8Array([0, 255]));
     assert.deepEqual([...(await box.readFile("/sandbox/a b/%2F?#é"))], [0, 255]);
-    assert.deepEqual(await box.listFiles("a b"), [{ name: "%2F?#é", type: "file", size: 2 }]);
+    const [entry, ...others] = await box.listFiles("a b");
+    assert.deepEqual([entry.name, entry.type, entry.size, others], ["%2F?#é", "file", 2, []]);
     await fails(box.readFile("none"), "ENOENT");
     if (engine === "process") assert.equal((await box.exec(["cat"], { stdin: "hi" })).stdout, "hi");
 

@@ -29,7 +29,8 @@ for (const engine of ENGINES) {
     await box.writeFile("empty", new ArrayBuffer(0));
     assert.deepEqual(await box.readFile("in/large"), large.subarray(5, 9));
     assert.deepEqual([await box.readFile("text", "utf8"), (await box.readFile("empty")).length], ["é", 0]);
-    assert.deepEqual(await box.listFiles("in"), [{ name: "large", type: "file", size: 4 }]);
+    const [entry, ...others] = await box.listFiles("in");
+    assert.deepEqual([entry.name, entry.type, entry.size, others], ["large", "file", 4, []]);
     await assert.rejects(box.readFile("missing"), { name: "RunError", code: "ENOENT" });
     await assert.rejects(box.readFile("text\0.png"), { code: "invalid_request" });
     await assert.rejects(box.writeFile("a", 5), /text or bytes/);

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { createRequire } from "node:module";
+import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 
 export const PACKAGE = fileURLToPath(new URL("../../../build/sdk/typescript", import.meta.url));
@@ -32,9 +33,9 @@ export function meeting(count) {
   };
 }
 
-export async function opened(test, options) {
-  const box = await Sandbox.open(options);
-  test.after(() => box.close());
+export async function opened(t, options, kind = Sandbox) {
+  const box = await kind.open(options);
+  t.after(() => box.close());
   return box;
 }
 
@@ -52,4 +53,28 @@ export async function program(body, { env, from = PACKAGE, flags = [] } = {}) {
   const { status, stdout, stderr } = await node([...flags, "-e", text], { env: { ...process.env, ...env } });
   assert.deepEqual({ status, stderr }, { status: 0, stderr: "" });
   return stdout.trim();
+}
+
+/** Defines a test twice: it is given a function that opens an embedded sandbox, and then one on a supervisor. */
+export function testBoth(name, body) {
+  for (const where of ["embedded", "on a supervisor"]) {
+    test(`${name}, ${where}`, async (t) => {
+      const kind = where === "embedded" ? Sandbox : new Client().Sandbox;
+      const open = (options) => opened(t, { engine: "process", ...options }, kind);
+      await body(open, where === "embedded" ? "cloche.Sandbox" : "new cloche.Client().Sandbox", t);
+    });
+  }
+}
+
+export const fails = (promise, code) => assert.rejects(promise, { name: "RunError", code });
+
+/** Reads a process until its output, which this gives, matches. */
+export async function readUntil(child, pattern) {
+  let text = "";
+  while (!pattern.test(text)) {
+    const bytes = await child.read({ timeout: "30s" });
+    assert.ok(bytes.length, `it ended after ${text}`);
+    text += bytes;
+  }
+  return text;
 }
