@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import errno
 import json
 import os
 import signal
@@ -203,6 +204,23 @@ def test_a_machine_that_runs_on_between_calls_is_killed():
 
 
 @contextlib.contextmanager
+@pytest.mark.sdk
+@pytest.mark.usefixtures("dictate")
+def test_a_machine_cannot_have_file_requests_pile_up_by_answering_them_unread():
+    with live(on_streams=data(0, frame(141, errno.EINPROGRESS) * 100 + frame(141, 0))) as box:
+        with pytest.raises(sdk.RunError, match="broke the protocol"):
+            box.write_file("large", bytes(2**20))
+
+
+@pytest.mark.sdk
+@pytest.mark.usefixtures("dictate")
+def test_a_machine_that_never_starts_a_process_is_ended():
+    with live(timeout="1s") as box:
+        with pytest.raises(sdk.RunError, match="did not start"):
+            box.spawn(["true"])
+        assert not monitors_of(os.getpid())
+
+
 def sleeping(timeout="60s"):
     """A real guest in the middle of its run: the supervisor, its QEMU, and a function that gives the envelope."""
     code = "import time, cloche; call_tool('mark'); time.sleep(3); 42"

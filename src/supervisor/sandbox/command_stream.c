@@ -197,12 +197,21 @@ static void send_input(struct command *command)
     }
 }
 
+/* A spawned process may have no timeout of its own, but starting it has an exec's. */
+static uint64_t start_due(const struct command *command)
+{
+    return command->state == COMMAND_STARTING && command->spawn.timeout == NEVER
+               ? add_saturating(command->began + GRACE, command->call.spec.request.limits.timeout)
+               : NEVER;
+}
+
 /* The init keeps the timeout itself, but is not relied on. While a slow reader holds this thread, the init's word that
  * the command has ended waits unread. */
 static uint64_t next_check(const struct command *command)
 {
     uint64_t deadline = add_saturating(command->deadline, command->call.run.reader_time);
-    return add_saturating(deadline, command->is_timed_out || command->is_interrupted ? GRACE : 0);
+    deadline = add_saturating(deadline, command->is_timed_out || command->is_interrupted ? GRACE : 0);
+    return smaller(deadline, start_due(command));
 }
 
 static void keep_time(struct command *command)
@@ -212,7 +221,10 @@ static void keep_time(struct command *command)
         command_flush(command);
     if (now < next_check(command))
         return;
-    if (command->is_timed_out || command->is_interrupted) {
+    if (now >= start_due(command)) {
+        fail(&command->error, ERROR_CRASHED, "the sandbox did not start the command in time, and was ended");
+        command->state = COMMAND_BROKEN;
+    } else if (command->is_timed_out || command->is_interrupted) {
         verdict_on_limit(&command->job, command->is_interrupted ? ENDING_INTERRUPTED : ENDING_TIMEOUT, &command->error);
         command->state = COMMAND_BROKEN;
     }
