@@ -22,6 +22,7 @@ from pathlib import Path
 import pytest
 
 import cloche as sdk
+from serving import FOREVER, answer_on
 from support import (
     ask,
     batch,
@@ -561,3 +562,28 @@ def test_a_later_call_adds_to_a_live_sandbox(index, fields):
         assert box.fork().run(code).success
         box.restore(saved)
         assert box.run("import second").error.exception == "ModuleNotFoundError"
+
+
+TRUE = {"command": ["/bin/true"]}
+
+
+def test_a_policys_packages_do_not_make_a_command_wait_for_the_interpreter(index, start_server):
+    index.wheel("first")
+    client = start_server("--jobs", 2, "--share", 100).client('packages = ["first"]')
+    box = client.open(engine="process")
+    assert client.run("import os; os._exit(1)", box)["execution"]["state"] == "lost"
+    assert client.post(f"{box}/exec", TRUE).expect(200)["success"]
+
+
+def test_a_command_that_waits_for_the_interpreter_leaves_its_slot_to_the_call_that_has_that(index, start_server):
+    index.wheel("first")
+    client = start_server("--jobs", 1, "--share", 100).client('packages = ["first"]')
+    box = client.open(engine="process")
+    with client.stream("/v1/runs", {"code": FOREVER, "engine": "process"}):
+        command = client.send("POST", f"{box}/exec", TRUE | {"packages": ["first"]})
+        client.await_metric("queued", 1)
+        call = client.send("POST", f"{box}/runs", {"code": "1"})
+        client.await_metric("queued", 2)
+    with command, call:
+        assert [answer_on(each).expect(200)["success"] for each in (command, call)] == [True, True]
+    assert (client.metric("jobs"), client.metric("queued")) == (0, 0)

@@ -71,13 +71,15 @@ static bool on_wait(struct admission_hooks *hooks, struct error *error)
 {
     struct work *work = (struct work *)((char *)hooks - offsetof(struct work, hooks));
     make_small(work->exchange);
-    return work->is_admitted || admission_hold_place(&work->ticket, error);
+    return (work->is_admitted && !work->has_yielded) || admission_hold_place(&work->ticket, error);
 }
 
 static bool admit(struct work *work, struct error *error)
 {
+    if (work->has_yielded)
+        work->has_yielded = !admission_enter(&work->ticket, work->options.cancel, error);
     if (work->is_admitted)
-        return true;
+        return !work->has_yielded;
     if (admission_is_busy(&work->ticket))
         make_small(work->exchange);
     work->is_admitted = admission_enter(&work->ticket, work->options.cancel, error);
@@ -92,9 +94,16 @@ static bool on_turn(struct admission_hooks *hooks, struct error *error)
     return admit((struct work *)((char *)hooks - offsetof(struct work, hooks)), error);
 }
 
+static void on_yield(struct admission_hooks *hooks)
+{
+    struct work *work = (struct work *)((char *)hooks - offsetof(struct work, hooks));
+    work_end(work);
+    work->has_yielded = work->is_admitted;
+}
+
 static void work_init(struct work *work, struct exchange *exchange, struct tenant *owner, struct ticket ticket)
 {
-    *work = (struct work){exchange, ticket, .hooks = {on_wait, on_turn}};
+    *work = (struct work){exchange, ticket, .hooks = {on_wait, on_turn, on_yield}};
     work->ticket.party = &owner->party;
     work->options = (struct run_options){.cancel = exchange->peer->cancel,
                                          .context = work,

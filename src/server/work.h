@@ -11,6 +11,7 @@ struct work {
     struct admission_hooks hooks;
     void (*on_admitted)(struct work *work); /* for such an operation; may be NULL */
     bool is_admitted;
+    bool has_yielded; /* since then, and must be let in again */
     struct stream stream;
     bool is_streamed;
     uint64_t start;

@@ -46,12 +46,15 @@ typedef void output_handler(void *context, int stream, const char *bytes, size_t
 /* Called as a task starts, with only its name, and as it ends; from any thread. */
 typedef void task_handler(void *context, unsigned depth, const struct envelope *task, bool has_ended);
 
-/* How a server bounds the operations on its live sandboxes. Either may be NULL, and either may refuse. */
+/* How a server bounds the operations on its live sandboxes. Any may be NULL, and the first two may refuse. */
 struct admission_hooks {
     /* The operation is about to wait for its turn. This must not block, or call the sandbox. */
     bool (*on_wait)(struct admission_hooks *hooks, struct error *error);
     /* It has its turn, and has done nothing yet. This may block. */
     bool (*on_turn)(struct admission_hooks *hooks, struct error *error);
+    /* It is to wait for a second turn, so it gives back what on_turn() took, which the holder of that turn may be
+     * waiting for. */
+    void (*on_yield)(struct admission_hooks *hooks);
 };
 
 /* A function that takes these and a `request` is given the bytes that the client sent, which its receipt digests. They

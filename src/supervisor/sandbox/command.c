@@ -27,13 +27,22 @@ static bool check_request(const struct call *call, struct error *error)
     return with_hint(error, "open the sandbox with the process engine");
 }
 
-/* Only a request that names packages waits for the interpreter, which is given them too. */
-static bool add_packages(struct call *call, struct error *error)
+static void yield_admission(const struct operation *operation)
 {
-    SCOPED_OPERATION struct operation operation = {call->sandbox, ACCESS_RUNNER};
-    return !call->spec.request.packages ||
-           (operation_await_turn(&operation, call->options.cancel, error) &&
-            operation_check(call->sandbox, true, error) && call_add_packages(call, error));
+    if (operation->has_turn && operation->hooks && operation->hooks->on_yield)
+        operation->hooks->on_yield(operation->hooks);
+}
+
+/* Only a request that names packages itself waits for the interpreter, which is given them too. */
+static bool add_packages(struct command *command, struct error *error)
+{
+    struct call *call = &command->call;
+    if (!call->spec.request.packages || !request_asks(&call->spec.request, "packages"))
+        return true;
+    SCOPED_OPERATION struct operation operation = {call->sandbox, ACCESS_RUNNER, .hooks = command->operation.hooks};
+    yield_admission(&command->operation);
+    return operation_await_turn(&operation, call->options.cancel, error) &&
+           operation_check(call->sandbox, true, error) && call_add_packages(call, error);
 }
 
 static bool copy_files_in(const struct call *call, struct error *error)
@@ -129,7 +138,7 @@ static bool start(struct command *command, struct slice request, bool is_detache
     /* Code keeps the variables of earlier calls, but a command starts afresh. */
     if (request_asks(&call->spec.request, "env_variables"))
         variables_inherit(&call->spec.environment, buffer_slice(&call->sandbox->group->spec.environment));
-    if (!variables_check_size(&call->spec.environment, error) || !add_packages(call, error) ||
+    if (!variables_check_size(&call->spec.environment, error) || !add_packages(command, error) ||
         !copy_files_in(call, error))
         return false;
     note_contents(call, &attached);
@@ -183,6 +192,7 @@ static void give_up_sandbox(struct command *command, int cancel)
     struct error ignored;
     if (!sandbox->why_gone && !has_been_replaced(&command->operation)) {
         SCOPED_OPERATION struct operation operation = {sandbox, ACCESS_RUNNER};
+        yield_admission(&command->operation);
         if (operation_await_turn(&operation, cancel, &ignored) && !has_been_replaced(&command->operation))
             sandbox_lose(sandbox, command->error.type ? "lost its state in an earlier call" : "has died");
     }
