@@ -1,6 +1,7 @@
 """Spawned processes over HTTP."""
 
 import base64
+import contextlib
 
 import pytest
 from test_processes import PATIENCE, converse, read_until
@@ -71,3 +72,39 @@ def test_revoking_ends_a_process_and_leaves_its_receipt(server):
     wait_until(lambda: not descendants(server.process.pid))
     wait_until(lambda: any(each.get("run_id") == run_id for each in receipts()))
     assert root.get(f"/v1/runs/{run_id}").expect(200)["error"]["error_type"] == "sandbox_gone"
+
+
+def test_long_requests_have_half_of_the_connections_and_a_tree_its_share_of_those(start_server):
+    server = start_server("--max-connections", 12, "--share", 50)
+    clients = [server.client() for _ in range(3)]
+    boxes = [client.open(engine="process") for client in clients]
+    processes = [
+        f"{box}/processes/{client.post(f'{box}/processes', {'command': ['cat']}).expect(201)['id']}"
+        for client, box in zip(clients, boxes, strict=True)
+    ]
+
+    def probe(i):
+        return clients[i].get(f"{processes[i]}/wait?timeout=0s")
+
+    def fill(i):
+        for _ in range(3):
+            watch = stack.enter_context(clients[i].send("GET", f"{boxes[i]}/watch/"))
+            assert watch.recv(12) == b"HTTP/1.1 200"
+        return watch
+
+    with contextlib.ExitStack() as stack:
+        watch = fill(0)
+        assert "one token tree's limit on requests that wait" in probe(0).expect(429)["error"]["message"]
+        for method, path, body in [
+            ("GET", f"{processes[0]}/output", None),
+            ("POST", f"{processes[0]}/stdin", b"x"),
+            ("GET", f"{boxes[0]}/watch/", None),
+            ("POST", f"{boxes[0]}/ports", {"port": 8000}),
+        ]:
+            assert clients[0].request(method, path, body).refusal == (429, "busy")
+        assert clients[0].post(f"{boxes[0]}/exec", {"command": ["true"]}).expect(200)["success"]
+        assert probe(1).status == 204
+        fill(1)
+        assert "the server's limit on requests that wait" in probe(2).expect(429)["error"]["message"]
+        watch.close()
+        wait_until(lambda: probe(0).status == 204)
