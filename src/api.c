@@ -25,10 +25,12 @@ cloche_runtime *cloche_runtime_new(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
     cloche_runtime *runtime = malloc(sizeof *runtime);
-    if (runtime && supervisor_open(&runtime->supervisor))
-        return runtime;
-    free(runtime);
-    return NULL;
+    if (!runtime || !supervisor_open(&runtime->supervisor)) {
+        free(runtime);
+        return NULL;
+    }
+    runtime->supervisor.audience = AUDIENCE_PROGRAM;
+    return runtime;
 }
 
 void cloche_runtime_free(cloche_runtime *runtime)
@@ -144,6 +146,7 @@ cloche_envelope *api_write(const struct envelope *envelope)
 
 cloche_envelope *api_answer(struct envelope *envelope)
 {
+    hint_reword(&envelope->outcome.failure.hint, AUDIENCE_PROGRAM);
     cloche_envelope *answer = api_write(envelope);
     envelope_free(envelope);
     return answer;

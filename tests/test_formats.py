@@ -176,6 +176,11 @@ def test_a_policy():
     assert set(" ".join(recorded).split()) - sampled == set()
 
 
+def test_a_policy_with_client_tools():
+    token = succeed("token", "create", "--policy", SAMPLES / "policy_client_tools.toml").strip()
+    assert [line.split()[-1] for line in ask_json("token", "explain", token)["reaches"]] == ["price", "stock"]
+
+
 def test_a_policy_for_live_sandboxes():
     token = succeed("token", "create", "--policy", SAMPLES / "policy_live.toml").strip()
     explained = ask_json("token", "explain", token)

@@ -108,6 +108,15 @@ static void describe_tools(struct radius *radius, const struct policy *policy)
     }
 }
 
+static void describe_client_tools(struct radius *radius, const struct policy *policy)
+{
+    if (yyjson_is_true(policy->client_tools))
+        SAY(radius, REACHES, "any function that its holder offers as a tool, in the holder's own process");
+    yyjson_arr_iter names = yyjson_arr_iter_with(policy->client_tools);
+    for (yyjson_val *name = NULL; (name = yyjson_arr_iter_next(&names));)
+        SAY(radius, REACHES, "the function that its holder offers as the tool %s", yyjson_get_str(name));
+}
+
 static void describe_servers(struct radius *radius, const struct policy *policy)
 {
     for (size_t i = 0; i < policy->server_count; i++) {
@@ -262,6 +271,7 @@ bool radius_write(struct ledger *ledger, const struct token *token, uint64_t day
     describe_grants(&radius, policy);
     describe_ports(&radius, policy);
     describe_tools(&radius, policy);
+    describe_client_tools(&radius, policy);
     describe_servers(&radius, policy);
     if (radius.spends)
         describe_wallet(&radius, &policy->wallet);

@@ -105,8 +105,10 @@ void host_call_finish(struct host_call *call)
     kind_of(call)->finish(call);
 }
 
-static void write_error(struct buffer *out, const struct error *error)
+static void write_error(struct buffer *out, struct host_call *call)
 {
+    struct error *error = &call->error;
+    hint_reword_error(error, call->broker->audience);
     json_next(out, "message");
     json_write_string(out, slice_of(error->message));
     json_next(out, "hint");
@@ -126,7 +128,7 @@ void host_call_record(struct host_call *call, const char *kind, const char *key,
     buffer_append_text(list, members.length ? "," : "");
     buffer_append(list, members);
     if (is_denial) {
-        write_error(list, &call->error);
+        write_error(list, call);
     } else {
         json_next(list, "duration_ms");
         json_write_milliseconds(list, call->broker->request->seeded ? 0 : clock_now() - call->began);
@@ -148,7 +150,7 @@ void host_call_write_reply(struct host_call *call, struct buffer *out)
         json_write_string(&head, slice_of(call->error.type == ERROR_DENIED ? "denied"
                                           : call->error_kind               ? call->error_kind
                                                                            : "tool"));
-        write_error(&head, &call->error);
+        write_error(&head, call);
     }
     buffer_append_byte(&head, '}');
     scrub_json(call->broker->policy, &head);

@@ -11,6 +11,7 @@
 #include "broker/park.h"
 #include "confine/pool.h"
 #include "model/envelope.h"
+#include "model/request/hints.h"
 #include "model/request/request.h"
 
 /* Runs code of Cloche's own in a sandbox, on JSON `input`: for parsing what must not be parsed here. */
@@ -52,7 +53,9 @@ struct broker {
     waiting_handler *on_waiting;
     void *waiting_context;
     struct broker_session *session;
-    bool is_shut; /* no tool or host may be reached */
+    const struct policy *client_tools; /* it has only tools: those that the request brings; or NULL */
+    enum audience audience;            /* of its hints */
+    bool is_shut;                      /* no tool or host may be reached */
 
     struct park park;
     atomic_int refusals; /* at its gates */

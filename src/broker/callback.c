@@ -12,6 +12,7 @@ struct cloche_call {
     int signal; /* made only if someone has to wait */
     bool is_answered;
     bool has_failed;
+    const char *tool; /* its name, while the handler runs */
     struct buffer arguments;
     struct buffer answer;
 };
@@ -54,12 +55,18 @@ void cloche_call_fail(cloche_call *call, const char *message)
     answer(call, slice_of(message), true);
 }
 
+const char *callback_tool_name(const struct cloche_call *callback)
+{
+    return callback->tool;
+}
+
 bool callback_start(struct host_call *call)
 {
     struct cloche_call *callback = malloc(sizeof *callback);
     if (!callback)
         return !fail_no_memory(&call->error);
-    *callback = (struct cloche_call){PTHREAD_MUTEX_INITIALIZER, 2, -1, .arguments = call->body};
+    *callback =
+        (struct cloche_call){PTHREAD_MUTEX_INITIALIZER, 2, -1, .tool = call->tool->name.data, .arguments = call->body};
     call->body = (struct buffer){0};
     call->callback = callback;
     call->tool->handler(call->tool->context, callback, callback->arguments.data, callback->arguments.length);

@@ -16,13 +16,19 @@ static bool deny(struct host_call *call, struct slice name)
     }
     fail(&call->error, ERROR_DENIED, "the tool %.*s was not granted", SHOWN(name));
     SCOPED_BUFFER struct buffer names = {0};
-    for (size_t i = 0; i < policy->tool_count; i++)
-        buffer_format(&names, "%s%s", i ? ", " : "", policy->tools[i].name.data);
+    const struct policy *sets[] = {policy, call->broker->client_tools};
+    for (size_t set = 0; set < COUNT_OF(sets) && sets[set]; set++)
+        for (size_t i = 0; i < sets[set]->tool_count; i++)
+            buffer_format(&names, "%s%s", names.length ? ", " : "", sets[set]->tools[i].name.data);
     if (slice_is(name, "fetch_url"))
         return with_hint(&call->error, "allow a host with --allow-host");
     if (names.length)
         return with_hint(&call->error, "the tools are: %s", names.data);
-    return with_hint(&call->error, "declare it in a policy, and name that with --policy");
+    if (policy->is_ceiling)
+        return with_hint(&call->error, "have it declared under tools in the policy");
+    return with_hint(&call->error, call->broker->audience == AUDIENCE_COMMAND
+                                       ? "declare it in a policy, and name that with --policy"
+                                       : "pass a function of that name in tools, or declare it in a policy");
 }
 
 static const struct tool *find_tool(struct host_call *call, struct slice name)
@@ -30,6 +36,8 @@ static const struct tool *find_tool(struct host_call *call, struct slice name)
     const struct tool *rule = policy_find_mcp_tool(call->broker->policy, name);
     if (!rule) {
         const struct tool *tool = policy_find_tool(call->broker->policy, name);
+        if (!tool && call->broker->client_tools)
+            tool = policy_find_tool(call->broker->client_tools, name);
         return tool && !tool->server ? tool : NULL;
     }
     call->mcp_tool = *rule;

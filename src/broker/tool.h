@@ -21,6 +21,7 @@ MUST_CHECK bool command_make_pipe(int *reading, int *writing);
 /* Calls the handler, and returns whether it has already answered. */
 MUST_CHECK bool callback_start(struct host_call *call);
 MUST_CHECK bool callback_await(struct host_call *call, struct wait wait, struct buffer *output);
+const char *callback_tool_name(const struct cloche_call *callback);
 void callback_release(struct cloche_call *callback);
 
 /* Sets the error for a wait that ended without the tool's answer, and returns false. */

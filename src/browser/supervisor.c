@@ -29,7 +29,7 @@ EXPORTED(run_stop) void run_stop(enum ending ending);
 static struct policy policy;
 static struct spec spec;
 static struct envelope envelope;
-static struct run run = {.spec = &spec, .broker = {&policy, &spec.request}};
+static struct run run = {.spec = &spec, .broker = {&policy, &spec.request, .audience = AUDIENCE_PROGRAM}};
 static struct grants grants = {&spec.request.hosts};
 static struct job only_job = {&run, .envelope = &envelope, .grants = &grants};
 
@@ -57,6 +57,7 @@ static void finish(const struct error *error)
         spec_describe_syntax_error(&spec, failure);
     envelope_close_record(&envelope);
     SCOPED_BUFFER struct buffer text = {0};
+    hint_reword(&envelope.outcome.failure.hint, AUDIENCE_PROGRAM);
     envelope_write(&text, &envelope);
     page_notify(NOTICE_ENVELOPE, &text);
 }

@@ -284,7 +284,9 @@ void exchange_refuse(struct exchange *exchange, const struct error *error, struc
     json_next(&json, "message");
     json_write_string(&json, slice_of(error->message));
     json_next(&json, "hint");
-    json_write_string_or_null(&json, slice_of(error->hint));
+    struct error reworded = *error;
+    hint_reword_error(&reworded, exchange->tenant ? AUDIENCE_TOKEN : AUDIENCE_PROGRAM);
+    json_write_string_or_null(&json, slice_of(reworded.hint));
     if (exception.length) {
         json_next(&json, "exception");
         json_write_string(&json, exception);

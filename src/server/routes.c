@@ -30,6 +30,7 @@ static const struct route {
     {"POST", "/v1/runs", LARGE, serve_run, ACCESS_RECORDED},
     {"GET", "/v1/runs/{id}", NO_BODY, serve_envelope},
     {"GET", "/v1/runs/{id}/receipt", NO_BODY, serve_receipt},
+    {"POST", "/v1/tool-calls/{id}", LARGE, serve_tool_answer},
     {"POST", "/v1/compile", LARGE, serve_compile},
     {"POST", "/v1/plans", LARGE, serve_freeze},
     {"GET", "/v1/plans/{id}", NO_BODY, serve_plan},

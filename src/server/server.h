@@ -39,6 +39,8 @@ struct server {
 
     pthread_mutex_t streams_lock;
     LIST_HEAD(, stream) streams;
+    pthread_mutex_t client_tools_lock;
+    LIST_HEAD(, client_tools) client_tools;
     pthread_mutex_t weighing_lock;
 };
 

@@ -53,6 +53,12 @@ static void on_output(void *context, int number, const char *bytes, size_t lengt
     stream_print(&((struct work *)context)->stream, number, (struct slice){bytes, length});
 }
 
+static void on_client_tool(void *context, struct slice name, cloche_call *call, struct slice arguments)
+{
+    struct work *work = context;
+    client_tools_call(&work->tools, &work->stream, name, call, arguments);
+}
+
 static void on_waiting(void *context, const struct approval_request *approval)
 {
     struct work *work = context;
@@ -140,11 +146,13 @@ void work_allow_stream(struct work *work)
     if (work->is_streamed) {
         stream_open(&work->stream, work->exchange);
         work->options.on_output = on_output;
+        work->options.on_client_tool = on_client_tool;
     }
 }
 
 void work_end(struct work *work)
 {
+    client_tools_close(&work->tools);
     if (work->entry)
         registry_update_charge(work->entry);
     admission_leave(&work->ticket);

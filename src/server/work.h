@@ -1,7 +1,7 @@
 /* A request that runs code: its place in the queue, its options, and its answer, streamed if the client asks. */
 #pragma once
 
-#include "server/stream.h"
+#include "server/client_tools.h"
 
 struct work {
     struct exchange *exchange;
@@ -13,6 +13,7 @@ struct work {
     bool is_admitted;
     bool has_yielded; /* since then, and must be let in again */
     struct stream stream;
+    struct client_tools tools;
     bool is_streamed;
     uint64_t start;
 };

@@ -5,6 +5,7 @@
 #include "supervisor/mount_writes.h"
 #include "supervisor/replay/recorder.h"
 #include "supervisor/returned_files.h"
+#include "supervisor/sandbox/background.h"
 #include "supervisor/sandbox/copy_back.h"
 #include "supervisor/tasks/tasks.h"
 #include "supervisor/verdict.h"
@@ -23,6 +24,7 @@ struct attempt {
     struct sandbox *live; /* NULL for a one-shot run */
     struct track *track;  /* for a recorded run */
     bool is_interrupted;
+    bool has_ended;
     bool was_answered_late; /* a call outlasted the run's time, which the init may not have noticed yet */
     struct buffer state;    /* as it arrives */
     struct buffer *delegation;
@@ -63,13 +65,19 @@ static bool may_go_on(struct attempt *attempt)
 static bool send_reply(void *context, const struct buffer *reply)
 {
     struct attempt *attempt = context;
+    bool is_background = background_is_served(attempt->live);
+    /* It may be a thread's, which goes on whatever becomes of this run. */
+    if (is_background && (reply->failed || !background_reply(attempt->live, buffer_slice(reply))))
+        return fail(&attempt->error, ERROR_CRASHED, "the code calls the host without reading its replies");
+    if (attempt->has_ended)
+        return true;
     /* A call that failed for being cancelled is not the code's to catch. */
     if (wait_is_cancelled(attempt->job->wait.cancel))
         return attempt->is_interrupted || take_cancellation(attempt);
     attempt->was_answered_late |=
         !attempt->claims.answered && run_now(attempt->job->run) >= watch_deadline_for_calls(&attempt->watch);
     /* A task or a compiler may have spent what was left of the run's CPU time. */
-    return may_go_on(attempt) && send_frame(attempt, FRAME_CHANNEL, reply);
+    return may_go_on(attempt) && (is_background || send_frame(attempt, FRAME_CHANNEL, reply));
 }
 
 static bool take_file(struct attempt *attempt, const struct event *event)
@@ -123,7 +131,10 @@ static bool take_runner_frame(void *context, struct frame *frame)
         track_take_frame(attempt->track, frame);
     if (attempt->is_rerunning)
         return claims_refuse(&attempt->error);
-    switch (attempt->claims.answered ? FRAME_NONE : frame->type) {
+    bool is_late = attempt->claims.answered;
+    if (is_late && background_is_served(attempt->live) && frame->type != FRAME_CALL)
+        return frame->type == FRAME_DISPLAY || claims_refuse(&attempt->error);
+    switch (is_late && !background_is_served(attempt->live) ? FRAME_NONE : frame->type) {
     case FRAME_RECORD:
         return attempt->engine->runs_processes ? take_state(attempt, frame->rest) : claims_refuse(&attempt->error);
     case FRAME_CALL:
@@ -334,6 +345,9 @@ static void tear_down(struct attempt *attempt, const struct event *last)
 {
     struct job *job = attempt->job;
     bool gone = put_away(attempt, last);
+    attempt->has_ended = true;
+    if (background_is_served(attempt->live) && attempt->outcome->state == STATE_KEPT)
+        calls_finish(&attempt->calls, job->wait.cancel);
     calls_end(&attempt->calls);
     job->envelope->had_effect |= attempt->pod->mounts.had_effect;
     buffer_free(&attempt->runner.bytes);

@@ -1,5 +1,6 @@
 #include "supervisor/calls.h"
 
+#include <poll.h>
 #include <sys/eventfd.h>
 
 #include "base/thread.h"
@@ -181,6 +182,18 @@ bool calls_collect(struct calls *calls)
             return false;
     }
     return start_queued(calls, &calls->queues[0]) && start_queued(calls, &calls->queues[1]);
+}
+
+void calls_finish(struct calls *calls, int cancel)
+{
+    while (calls->running) {
+        if (wait_for(calls->wake, POLLIN, (struct wait){NEVER, cancel}) != WAIT_READY) {
+            eventfd_write(calls->stop, 1);
+            cancel = -1;
+        } else if (!calls_collect(calls)) {
+            return;
+        }
+    }
 }
 
 void calls_end(struct calls *calls)

@@ -31,5 +31,8 @@ struct calls {
 MUST_CHECK bool calls_start(struct calls *calls, struct frame *frame, uint64_t deadline, struct error *error);
 MUST_CHECK bool calls_collect(struct calls *calls);
 
+/* Answers those that are still open, each by its deadline. `cancel` makes them fail at once. */
+void calls_finish(struct calls *calls, int cancel);
+
 /* Stops what is still open, and waits for it. */
 void calls_end(struct calls *calls);

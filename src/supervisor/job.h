@@ -23,6 +23,7 @@ struct run {
     struct sandbox *sandbox; /* for a call to a live one, which has its own of the next two */
     struct broker_session session;
     struct mount_usage mount_usage;
+    struct policy *client_tools; /* the broker's */
     struct run_entry entry;
     struct active_run *active_run; /* NULL unless a server is watching */
     struct recorder *recorder;     /* while it is being recorded */
@@ -69,6 +70,9 @@ uint64_t run_now(struct run *run);
 
 /* When clock_now() will reach a time on run_now(), unless the run is parked before then. */
 uint64_t run_wall_time(struct run *run, uint64_t time);
+
+/* Before anyone reads it: words its hint for the caller, and scrubs it. */
+void run_release_envelope(const struct run *run, struct envelope *envelope);
 
 /* What is left of the caller's time. */
 uint64_t job_time_left(const struct job *job);

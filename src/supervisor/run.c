@@ -1,6 +1,7 @@
 /* A run: the request is read and planned once, and its top level is then the first job. */
 #include "supervisor/run.h"
 
+#include "broker/tool.h"
 #include "model/policy/ceiling.h"
 #include "model/request/purity.h"
 #include "model/secrets/scrub.h"
@@ -102,6 +103,34 @@ static struct digest digest_request(const struct run *run, struct slice text)
     return digest_of(buffer_slice(&whole));
 }
 
+static void call_client(void *context, cloche_call *call, const char *arguments, size_t length)
+{
+    const struct run_options *options = ((const struct run *)context)->options;
+    options->on_client_tool(options->context, slice_of(callback_tool_name(call)), call,
+                            (struct slice){arguments, length});
+}
+
+/* A live sandbox is opened with no code, so its tools are then only checked. */
+static bool take_client_tools(struct run *run, struct error *error)
+{
+    const struct request *request = &run->spec->request;
+    yyjson_val *declared = yyjson_obj_get(yyjson_doc_get_root(request->document), "tools");
+    bool is_opening = run->sandbox && !run->sandbox->contents.pod;
+    if (yyjson_obj_size(declared) == 0)
+        return true;
+    if (!run->options->token || (!run->options->on_client_tool && !is_opening)) {
+        fail(error, ERROR_INVALID_REQUEST, "a request's tools are called back over its event stream, and it has none");
+        return with_hint(error, "run it on a supervisor with Accept: text/event-stream, or declare them in a policy");
+    }
+    if (!(run->client_tools = calloc(1, sizeof *run->client_tools)))
+        return fail_no_memory(error);
+    if (!policy_add_client_tools(run->client_tools, run->broker.policy, declared, call_client, run, error))
+        return false;
+    run->broker.client_tools = is_opening ? NULL : run->client_tools;
+    run->broker.park.may_park |= run->client_tools->has_gates;
+    return true;
+}
+
 bool run_read(struct run *run, struct slice text, struct envelope *envelope, struct error *error)
 {
     struct spec *spec = run->spec;
@@ -129,7 +158,7 @@ bool run_read(struct run *run, struct slice text, struct envelope *envelope, str
         fail(error, ERROR_INVALID_REQUEST, "a live sandbox cannot be pure: it keeps state and files between calls");
         return with_hint(error, "give pure code a run of its own");
     }
-    if (!parsed || !hold_to_policy(run, &spec->request, error) ||
+    if (!parsed || !hold_to_policy(run, &spec->request, error) || !take_client_tools(run, error) ||
         !source_load(&spec->source, &spec->request, run->options->cancel, error) ||
         !purity_check_language(&spec->request, spec->source.language, error))
         return false;
@@ -178,14 +207,19 @@ static bool begin_record(struct run *run, const struct envelope *envelope, struc
     return true;
 }
 
-bool run_admit(struct run *run, struct envelope *envelope, struct error *error)
+bool run_record(struct run *run, struct envelope *envelope, struct error *error)
 {
     envelope->engine = run->engine->name;
     envelope->has_fuel = run->engine->counts_fuel;
     if (!check_planned(run, error) || !begin_record(run, envelope, error))
         return false;
     envelope->was_attempted = true;
-    return complete(run, error);
+    return true;
+}
+
+bool run_admit(struct run *run, struct envelope *envelope, struct error *error)
+{
+    return run_record(run, envelope, error) && complete(run, error);
 }
 
 bool run_execute(struct run *run, struct envelope *envelope, struct error *error)
@@ -216,6 +250,8 @@ void run_begin(struct run *run, struct supervisor *supervisor, const struct run_
                                   .on_waiting = options->on_waiting,
                                   .waiting_context = options->context,
                                   .is_shut = options->is_own,
+                                  .audience = options->policy && options->policy->is_ceiling ? AUDIENCE_TOKEN
+                                                                                             : supervisor->audience,
                                   .session = &run->session,
                                   .park.may_park = options->policy && options->policy->has_gates};
     if (!options->is_own)
@@ -227,6 +263,12 @@ void run_enter_sandbox(struct run *run, struct sandbox *sandbox)
     run->sandbox = sandbox;
     run->broker.session = &sandbox->session;
     run->entry.sandbox = sandbox->id;
+}
+
+void run_release_envelope(const struct run *run, struct envelope *envelope)
+{
+    hint_reword(&envelope->outcome.failure.hint, run->broker.audience);
+    scrub_envelope(run->broker.policy, envelope);
 }
 
 void run_end(struct run *run, struct envelope *envelope, const struct error *error)
@@ -241,11 +283,14 @@ void run_end(struct run *run, struct envelope *envelope, const struct error *err
         scoring_skip(&run->spec->request, 0, envelope);
     if (run->sandbox && envelope->outcome.ended)
         sandbox_note_held(run->sandbox, envelope->held);
-    scrub_envelope(run->broker.policy, envelope);
+    run_release_envelope(run, envelope);
     struct error unrecorded;
     if (run->entry.has_begun && !run_entry_end(run->supervisor->ledger, &run->entry, envelope, &unrecorded))
         outcome_fail(&envelope->outcome, &unrecorded);
     run_entry_free(&run->entry);
+    if (run->client_tools)
+        policy_free(run->client_tools);
+    free(run->client_tools);
     active_run_end(&run->active_run);
     if (!run->options->is_own)
         run_log_add(run->supervisor->log, envelope, NULL, run->spec->source.name);

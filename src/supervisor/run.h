@@ -25,5 +25,8 @@ MUST_CHECK bool run_admit(struct run *run, struct envelope *envelope, struct err
 /* The same, and then runs it. False if nothing ran. */
 MUST_CHECK bool run_execute(struct run *run, struct envelope *envelope, struct error *error);
 
+/* The first step of run_admit(): begins its entry in the ledger, if it is to have one. */
+MUST_CHECK bool run_record(struct run *run, struct envelope *envelope, struct error *error);
+
 /* Puts in any error that kept it from running, scrubs the envelope, and logs it. */
 void run_end(struct run *run, struct envelope *envelope, const struct error *error);

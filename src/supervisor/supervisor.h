@@ -26,6 +26,7 @@ struct supervisor {
     struct open_files open_files; /* in the mounts that the broker serves */
     struct run_log *log;
     struct ledger *ledger;
+    enum audience audience;    /* of hints, where there is no token */
     struct activity *activity; /* a server's; NULL elsewhere */
     struct {
         struct run_log log;
@@ -45,6 +46,9 @@ typedef void output_handler(void *context, int stream, const char *bytes, size_t
 
 /* Called as a task starts, with only its name, and as it ends; from any thread. */
 typedef void task_handler(void *context, unsigned depth, const struct envelope *task, bool has_ended);
+
+/* Has the client carry out a call of one of the request's `tools`, as a cloche_tool_handler would. */
+typedef void client_tool_handler(void *context, struct slice name, cloche_call *call, struct slice arguments);
 
 /* How a server bounds the operations on its live sandboxes. Any may be NULL, and the first two may refuse. */
 struct admission_hooks {
@@ -71,9 +75,10 @@ struct run_options {
     const struct approval_request *plan; /* if this is its attempt */
     bool is_from_console;                /* the operator's, which is recorded even without a token */
     waiting_handler *on_waiting;
-    struct admission_hooks *hooks;    /* may be NULL */
-    yyjson_doc **document;            /* may be NULL, or point to NULL; it is taken when it is read */
-    const struct notebook_cell *cell; /* for a live call in Python; may be NULL */
+    client_tool_handler *on_client_tool; /* NULL if the client cannot be called back */
+    struct admission_hooks *hooks;       /* may be NULL */
+    yyjson_doc **document;               /* may be NULL, or point to NULL; it is taken when it is read */
+    const struct notebook_cell *cell;    /* for a live call in Python; may be NULL */
 };
 
 /* Always gives an envelope, which the caller frees. */

@@ -8,6 +8,7 @@ enum stream_kind {
     STREAM_PROCESS,
     STREAM_FILE,
     STREAM_PORT,
+    STREAM_HOST_CALLS,   /* a runner's calls to the host between runs */
     STREAM_MACHINE, /* to a virtual machine's process 1, and not to the sandbox in it */
     STREAM_KIND_COUNT,
 };

@@ -5,6 +5,7 @@
 struct tool {
     const cloche_policy *policy;
     Py_ssize_t index;
+    PyObject *between_calls; /* kept by the policy's handle */
 };
 
 /* A task that runs in parallel calls from a thread of the library's, and then any call with that policy will do. */
@@ -27,19 +28,15 @@ static void on_tool(void *context, cloche_call *tool_call, const char *arguments
     PyGILState_STATE state = PyGILState_Ensure();
     unsigned since = generation;
     struct call *call = find_call(tool->policy);
-    if (call) {
-        PyObject *function = Py_NewRef(call->on_tool);
-        /* Another thread's call may be over by the time that the function returns. */
-        struct call *own = pthread_equal(call->thread, pthread_self()) ? call : NULL;
-        PyObject *handle = handle_wrap((struct handle){HANDLE_TOOL_CALL, tool_call});
-        PyObject *result =
-            handle ? PyObject_CallFunction(function, "nOy#", tool->index, handle, arguments, (Py_ssize_t)length) : NULL;
-        call_end_callback(own, result, since);
-        Py_DecRef(handle);
-        Py_DecRef(function);
-    } else {
-        library.call_fail(tool_call, "the call that it was made in is over");
-    }
+    PyObject *function = Py_NewRef(call ? call->on_tool : tool->between_calls);
+    /* Another thread's call may be over by the time that the function returns. */
+    struct call *own = call && pthread_equal(call->thread, pthread_self()) ? call : NULL;
+    PyObject *handle = handle_wrap((struct handle){HANDLE_TOOL_CALL, tool_call});
+    PyObject *result =
+        handle ? PyObject_CallFunction(function, "nOy#", tool->index, handle, arguments, (Py_ssize_t)length) : NULL;
+    call_end_callback(own, result, since);
+    Py_DecRef(handle);
+    Py_DecRef(function);
     PyGILState_Release(state);
 }
 
@@ -59,7 +56,6 @@ static bool fill(cloche_policy *policy, const char *path, PyObject *list, struct
     for (Py_ssize_t i = 0; i < count; i++) {
         const char *name = NULL;
         const char *settings = NULL;
-        tools[i] = (struct tool){policy, i};
         if (!PyArg_ParseTuple(PyTuple_GetItem(list, i), "sy", &name, &settings))
             return false;
         if (!settings[0]) {
@@ -77,15 +73,18 @@ PyObject *binding_policy(PyObject *module, PyObject *arguments)
     (void)module;
     PyObject *path = NULL;
     PyObject *list = NULL;
+    PyObject *between_calls = NULL;
     char *name = NULL;
-    if (!PyArg_ParseTuple(arguments, "OO!", &path, &PyTuple_Type, &list) ||
+    if (!PyArg_ParseTuple(arguments, "OO!O", &path, &PyTuple_Type, &list, &between_calls) ||
         (path != Py_None && PyBytes_AsStringAndSize(path, &name, NULL) != 0))
         return NULL;
     Py_ssize_t count = PyTuple_Size(list);
     struct tool *tools = calloc((size_t)count + 1, sizeof *tools);
     cloche_policy *policy = tools ? library.policy_new() : NULL;
+    for (Py_ssize_t i = 0; policy && i < count; i++)
+        tools[i] = (struct tool){policy, i, between_calls};
     if (policy && fill(policy, name, list, tools, count))
-        return handle_wrap((struct handle){HANDLE_POLICY, policy, .memory = tools});
+        return handle_wrap((struct handle){HANDLE_POLICY, policy, .memory = tools, .policy = between_calls});
     library.policy_free(policy);
     free(tools);
     return PyErr_Occurred() ? NULL : PyErr_NoMemory();

@@ -39,7 +39,7 @@ FileOperation: TypeAlias = Literal[
 def load(path: bytes, /) -> None:
     """Load libcloche, or raise OSError. Nothing else may be called before."""
 
-def policy(path: bytes | None, tools: tuple[tuple[str, bytes], ...], /) -> Handle:
+def policy(path: bytes | None, tools: tuple[tuple[str, bytes], ...], between_calls: object, /) -> Handle:
     """Each tool is a name and its settings, which are empty for on_approval. ValueError tells why one is refused."""
 
 def answer(call: Handle, has_failed: bool, text: bytes, /) -> None:

@@ -9,7 +9,7 @@ from cloche import _library, _threads, _values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Awaitable
+    from collections.abc import Awaitable, Callable, Sequence
     from concurrent.futures import Future
     from typing import Any
 
@@ -58,28 +58,32 @@ def tell(call: Call, listener: Listener, text: str) -> None:
         told.result()
 
 
-def _fail(handle: Handle, error: BaseException) -> None:
-    try:
-        message = f"{type(error).__name__}: {error}".removesuffix(": ")
-    except Exception:
-        message = type(error).__name__
-    _library.binding.answer(handle, True, _values.to_utf8(message.replace("\0", "\ufffd")))
-
-
-def _return(handle: Handle, value: object) -> None:
-    _library.binding.answer(handle, False, _values.to_utf8(_values.write(value)))
+def answer_library(handle: Handle, has_failed: bool, text: bytes) -> None:
+    _library.binding.answer(handle, has_failed, text)
 
 
 class ToolServer:
     """Answers the tool calls of one call. The library's thread hands each on, so that they overlap and can time out."""
 
-    def __init__(self, call: Call, tools: list[Tool | Approver]) -> None:
-        self.loop, self.tools = call.loop, tools
+    def __init__(
+        self, call: Call, tools: Sequence[Tool | Approver], answer: Callable[[Any, bool, bytes], None] = answer_library
+    ) -> None:
+        self.loop, self.tools, self.answer = call.loop, tools, answer
         self.context = _context_for(call)
         self.pending: set[Future[None]] = set()
         self.is_finished = False
 
-    def serve(self, index: int, handle: Handle, arguments: bytes) -> None:
+    def _fail(self, handle: object, error: BaseException) -> None:
+        try:
+            message = f"{type(error).__name__}: {error}".removesuffix(": ")
+        except Exception:
+            message = type(error).__name__
+        self.answer(handle, True, _values.to_utf8(message.replace("\0", "\ufffd")))
+
+    def _return(self, handle: object, value: object) -> None:
+        self.answer(handle, False, _values.to_utf8(_values.write(value)))
+
+    def serve(self, index: int, handle: object, arguments: bytes) -> None:
         tool, context = self.tools[index], self.context.copy()
         if tool.is_async or tool.is_inline(is_awaited=self.loop is not None):
             context.run(self._invoke, tool, handle, arguments, Exception)
@@ -87,32 +91,33 @@ class ToolServer:
         try:
             _threads.start(lambda: context.run(self._invoke, tool, handle, arguments, BaseException))
         except RuntimeError as error:  # no more threads can be made
-            _fail(handle, error)
+            self._fail(handle, error)
 
-    def _invoke(self, tool: Tool | Approver, handle: Handle, arguments: bytes, caught: type[BaseException]) -> None:
+    def _invoke(self, tool: Tool | Approver, handle: object, arguments: bytes, caught: type[BaseException]) -> None:
         try:
             value: Any = tool.invoke(_values.untag(_values.parse(arguments.decode())))
             if hasattr(type(value), "__await__"):
                 self._schedule(handle, value)
             else:
-                _return(handle, value)
+                self._return(handle, value)
         except caught as error:
-            _fail(handle, error)
+            self._fail(handle, error)
 
-    def _schedule(self, handle: Handle, awaitable: Awaitable[Any]) -> None:
+    def _schedule(self, handle: object, awaitable: Awaitable[Any]) -> None:
         import asyncio
 
         from cloche import _spare_loop
 
         async def answer() -> None:
             try:
-                _return(handle, await awaitable)
+                self._return(handle, await awaitable)
             except BaseException as error:
-                _fail(handle, error)
+                self._fail(handle, error)
                 if isinstance(error, asyncio.CancelledError | KeyboardInterrupt | GeneratorExit):
                     raise
 
-        future = asyncio.run_coroutine_threadsafe(answer(), self.loop or _spare_loop.get())
+        loop = self.loop if self.loop and not self.loop.is_closed() else _spare_loop.get()
+        future = asyncio.run_coroutine_threadsafe(answer(), loop)
         self.pending.add(future)
         future.add_done_callback(self.pending.discard)
         if self.is_finished:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from cloche import _async_sandbox
     from cloche._call import Call
     from cloche._envelope import Envelope
-    from cloche._fields import Content, Duration, Fields, Listener, Path
+    from cloche._fields import Content, Duration, Fields, Listener, Path, Tools
 
 _Result = TypeVar("_Result")
 
@@ -58,18 +58,19 @@ class Client:
     """Runs code on a supervisor (`cloche serve`), within a token's policy. Any number of threads may share one.
 
     `url` is http://, https:// or the path of a socket. The defaults are CLOCHE_URL and CLOCHE_TOKEN.
+    `tools` are functions of this process for the code to call, where the policy has `client_tools`.
     """
 
     __module__ = "cloche"
 
-    def __init__(self, url: Path | None = None, token: str | None = None) -> None:
+    def __init__(self, url: Path | None = None, token: str | None = None, *, tools: Tools | None = None) -> None:
         url = os.environ.get("CLOCHE_URL") if url is None else url
         token = os.environ.get("CLOCHE_TOKEN") if token is None else token
         if not url:
             raise ValueError("a Client needs the supervisor's URL: pass it, or set CLOCHE_URL")
         if not isinstance(token, str) or not re.fullmatch(r"[!-~]+", token.strip()):
             raise ValueError("a Client needs what `cloche token create` printed: pass token=, or set CLOCHE_TOKEN")
-        self._remote = Remote(url, token.strip())
+        self._remote = Remote(url, token.strip()).with_tools(tools)
 
     def _fetch(self, method: str, path: str, read: Callable[[bytes], _Result], body: bytes | None = None) -> _Result:
         outcome, product = self._remote.exchange(Route(method, path, lambda data: (blank(), read(data)), body)).make()
@@ -84,13 +85,14 @@ class Client:
         self,
         code: Content | None = None,
         *,
+        tools: Tools | None = None,
         on_stdout: Listener | None = None,
         on_stderr: Listener | None = None,
         **fields: Unpack[Fields],
     ) -> Envelope:
         """As cloche.run(). A refusal, and a supervisor that cannot be reached, are failed envelopes too."""
         try:
-            call = _run.prepare(self._remote, code, fields, on_stdout, on_stderr)
+            call = _run.prepare(self._remote.with_tools(tools), code, fields, on_stdout, on_stderr)
         except RunError as error:
             return _run.refusal(error, fields)
         return call.make()[0]
@@ -99,6 +101,7 @@ class Client:
         self,
         code: Content | None = None,
         *,
+        tools: Tools | None = None,
         on_stdout: Listener | None = None,
         on_stderr: Listener | None = None,
         **fields: Unpack[Fields],
@@ -107,39 +110,43 @@ class Client:
         from cloche import _awaiting
 
         try:
-            call = _run.prepare(self._remote, code, fields, on_stdout, on_stderr)
+            call = _run.prepare(self._remote.with_tools(tools), code, fields, on_stdout, on_stderr)
         except RunError as error:
             return _run.refusal(error, fields)
         return (await _awaiting.make(call))[0]
 
-    def _wait_for(self, opening: Call) -> _sandbox.Sandbox:
-        return object.__new__(_sandbox.Sandbox)._begin(self._remote, opening)
+    def _wait_for(self, remote: Remote, opening: Call) -> _sandbox.Sandbox:
+        return object.__new__(_sandbox.Sandbox)._begin(remote, opening)
 
-    def _await(self, opening: Call) -> _async_sandbox.AsyncSandbox:
+    def _await(self, remote: Remote, opening: Call) -> _async_sandbox.AsyncSandbox:
         from cloche import _async_sandbox
 
-        return object.__new__(_async_sandbox.AsyncSandbox)._begin(self._remote, opening)
+        return object.__new__(_async_sandbox.AsyncSandbox)._begin(remote, opening)
 
     def _attaching(self, sandbox_id: str) -> Call:
         return self._remote.exchange(Route("GET", f"sandboxes/{segment(sandbox_id)}", read_sandbox))
 
-    def Sandbox(self, *, idle_timeout: Duration | None = None, **fields: Unpack[Fields]) -> _sandbox.Sandbox:
+    def Sandbox(
+        self, *, tools: Tools | None = None, idle_timeout: Duration | None = None, **fields: Unpack[Fields]
+    ) -> _sandbox.Sandbox:
         """As cloche.Sandbox, but it outlasts this process: it ends with close(), or after `idle_timeout`."""
-        return self._wait_for(_live.opening(self._remote, idle_timeout, fields))
+        remote = self._remote.with_tools(tools)
+        return self._wait_for(remote, _live.opening(remote, idle_timeout, fields))
 
     def AsyncSandbox(
-        self, *, idle_timeout: Duration | None = None, **fields: Unpack[Fields]
+        self, *, tools: Tools | None = None, idle_timeout: Duration | None = None, **fields: Unpack[Fields]
     ) -> _async_sandbox.AsyncSandbox:
         """As Sandbox(), to await."""
-        return self._await(_live.opening(self._remote, idle_timeout, fields))
+        remote = self._remote.with_tools(tools)
+        return self._await(remote, _live.opening(remote, idle_timeout, fields))
 
-    def attach(self, sandbox_id: str) -> _sandbox.Sandbox:
+    def attach(self, sandbox_id: str, *, tools: Tools | None = None) -> _sandbox.Sandbox:
         """The live sandbox with this id."""
-        return self._wait_for(self._attaching(sandbox_id))
+        return self._wait_for(self._remote.with_tools(tools), self._attaching(sandbox_id))
 
-    def aattach(self, sandbox_id: str) -> _async_sandbox.AsyncSandbox:
+    def aattach(self, sandbox_id: str, *, tools: Tools | None = None) -> _async_sandbox.AsyncSandbox:
         """As attach(), to await."""
-        return self._await(self._attaching(sandbox_id))
+        return self._await(self._remote.with_tools(tools), self._attaching(sandbox_id))
 
     def list_sandboxes(self) -> list[SandboxEntry]:
         return self._ask("GET", "sandboxes", lambda answer: list(map(SandboxEntry, answer["sandboxes"])))

@@ -40,8 +40,14 @@ class Embedded(Transport):
             return
         settings = tuple((tool.name, tool.settings()) for tool in self.tools)
         _library.load()
+        if self.tools:
+            from cloche import _callbacks
+
+            # For what a sandbox with `background` calls between its runs.
+            self.between_calls = _callbacks.ToolServer(Call(), self.tools)
         try:
-            self.policy = _library.binding.policy(None if path is None else os.fsencode(path), settings)
+            serve = self.between_calls.serve if self.tools else None
+            self.policy = _library.binding.policy(None if path is None else os.fsencode(path), settings, serve)
         except ValueError as error:
             message, _, hint = str(error).partition("\nhint: ")
             raise RunError(failure("invalid_request", message, hint or None)) from None
@@ -104,6 +110,7 @@ class _LibraryCall(Call):
 
             server = _callbacks.ToolServer(self, self.owner.tools)
             on_tool = server.serve
+            self.owner.between_calls.loop = self.loop
         try:
             answer = _library.binding.call(
                 self.operation, self.sandbox, self.text, self.operand, policy, self.control, on_output, on_tool

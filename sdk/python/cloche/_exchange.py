@@ -56,6 +56,9 @@ def on_the_wire() -> Iterator[None]:
 
 
 class Exchange(Call):
+    on_tool: Callable[[bytes], None] | None = None
+    """Takes each `tool` event."""
+
     def __init__(self, connections: Connections, authorization: Callable[[], str], route: Route) -> None:
         super().__init__()
         self.connections, self.authorization, self.route = connections, authorization, route
@@ -146,7 +149,7 @@ class Exchange(Call):
         headers = {"Authorization": self.authorization()}
         if route.body is not None:
             headers["Content-Type"] = route.content_type
-        if route is self.route and self.listeners != (None, None):
+        if route is self.route and (self.listeners != (None, None) or self.on_tool):
             headers["Accept"] = "text/event-stream"
         with contextlib.suppress(LostError), on_the_wire():
             connection.request(route.method, f"{self.connections.prefix}/v1/{route.path}", route.body, headers)
@@ -162,6 +165,8 @@ class Exchange(Call):
         for name, data in events(response):
             if name == b"result":
                 result = data
+            elif name == b"tool" and self.on_tool:
+                self.on_tool(data)
             elif name in _STREAMS:
                 try:
                     text = parse(data)["text"]

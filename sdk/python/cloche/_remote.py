@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import re
 import threading
@@ -9,7 +10,7 @@ from collections import deque
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from cloche import _envelope, _remote_files, _remote_processes, _threads, _values
+from cloche import _envelope, _remote_files, _remote_processes, _remote_tools, _threads, _values
 from cloche._call import Call, Transport
 from cloche._connections import Connections
 from cloche._envelope import Envelope, RunError, blank, failure
@@ -19,11 +20,12 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
     from cloche._binding import FileOperation, Operation
-    from cloche._fields import Path
+    from cloche._fields import Path, Tools
     from cloche._forwarding import Forwarder
+    from cloche._tools import Tool
 
 _EMBEDDED_ONLY = {
-    "tools": "the token's policy names the tools, which run beside the supervisor",
+    "tools": "give them to the Client, to its run() or to its Sandbox(): a plan has only the policy's tools",
     "policy": "the token carries the policy: see `cloche token create --policy`",
     "on_approval": "a person approves with `cloche approve`, beside the supervisor",
 }
@@ -76,6 +78,17 @@ class Remote(Transport):
         self.dropped: deque[tuple[int, str]] = deque()
         self._forwarders: dict[str, Forwarder] = {}
         self._forwarders_lock = threading.Lock()
+        self.tools: list[Tool] = []
+
+    def with_tools(self, tools: Tools | None) -> Remote:
+        """The same supervisor and connections, with those tools in place of its own."""
+        if tools is None:
+            return self
+        from cloche import _tools
+
+        other = copy.copy(self)
+        other.tools = _tools.collect(tools)
+        return other
 
     def exchange(self, route: Route) -> Call:
         return Exchange(self.connections, self.authorization, route)
@@ -85,6 +98,8 @@ class Remote(Transport):
             return _remote_processes.ProcessCall(
                 self.connections, self.authorization, operation, text, sandbox, operand
             )
+        if self.tools and operation in ("run", "open", "live_run"):
+            text = _remote_tools.declare(text, self.tools)
         return _Operation(self, operation, self._route(operation, text, f"sandboxes/{sandbox}", operand), operand)
 
     def file_call(
@@ -116,7 +131,15 @@ class Remote(Transport):
     def write(self, fields: Mapping[str, Any], *, is_fresh: bool) -> bytes:
         for name, hint in _EMBEDDED_ONLY.items():
             if fields.get(name) is not None:
-                raise RunError(failure("invalid_request", f"a Client takes no {name}", hint))
+                raise RunError(
+                    failure(
+                        "invalid_request",
+                        f"a call to a supervisor takes no {name} here"
+                        if name == "tools"
+                        else f"a Client takes no {name}",
+                        hint,
+                    )
+                )
         return super().write(fields, is_fresh=is_fresh)
 
     def _route(self, operation: Operation, text: bytes, sandbox: str, operand: Any) -> Route:
@@ -167,6 +190,7 @@ class _Operation(Exchange):
         self.owner, self.dropped, self.operation = owner, owner.dropped, operation
         self.operand = operand  # a snapshot is not dropped before it is restored
         self._made: list[str] = []
+        self._tools = owner.tools if operation in ("run", "live_run") else []
 
     def cancel(self) -> None:
         super().cancel()
@@ -183,7 +207,14 @@ class _Operation(Exchange):
 
     def make(self) -> Answer:
         self._free_dropped()
-        envelope, product = super().make()
+        tools = _remote_tools.RemoteTools(self, self._tools) if self._tools else None
+        self.on_tool = tools.take if tools else None
+        try:
+            envelope, product = super().make()
+        finally:
+            self.on_tool = None
+            if tools:
+                tools.server.finish()
         if self.operation in ("close", "unexpose") or (self.operation == "restore" and not envelope.error):
             self.owner.stop_forwarding(self.route.path.removesuffix("/restore"))
         if self.operation in ("open", "fork") and not envelope.error:

@@ -273,11 +273,13 @@ static bool narrow_wallet(const struct policy *parent, yyjson_val *asked, struct
 }
 
 /* By the child as it will be read. */
-static bool check_approval(const struct policy *parent, struct slice text, struct error *error)
+static bool check_as_read(const struct policy *parent, struct slice text, struct error *error)
 {
     __attribute__((cleanup(policy_free))) struct policy child = {0};
     if (!policy_read_ceiling(&child, text, buffer_slice(&parent->path), error))
         return false;
+    if (!policy_covers_client_tools(parent, &child))
+        return fail_wider("client_tools", (struct slice){0}, error);
     if (parent->needs_plans && !child.needs_plans)
         return fail_wider("approval", (struct slice){0}, error);
     return (child.approval_timeout <= parent->approval_timeout ||
@@ -292,5 +294,5 @@ bool ceiling_narrow(const struct policy *parent, yyjson_val *asked, struct buffe
            narrow_engines(parent, asked, &changes, error) && narrow_tables(parent, asked, "tools", &changes, error) &&
            narrow_servers(parent, asked, &changes, error) && narrow_tables(parent, asked, "secrets", &changes, error) &&
            narrow_wallet(parent, asked, &changes, error) && finish(&changes, asked, parent, child, error) &&
-           check_approval(parent, buffer_slice(child), error);
+           check_as_read(parent, buffer_slice(child), error);
 }

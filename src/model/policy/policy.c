@@ -139,8 +139,8 @@ bool policy_is_request_key(struct slice key)
 
 bool policy_check_top(yyjson_val *table, struct buffer *where, struct error *error)
 {
-    return policy_check_keys(table, REQUEST_KEYS " engines approval approval_timeout secrets tools mcp wallet", where,
-                             error);
+    return policy_check_keys(
+        table, REQUEST_KEYS " engines approval approval_timeout secrets tools mcp wallet client_tools", where, error);
 }
 
 static bool read_approval(struct policy *policy, yyjson_val *root, struct buffer *where, struct error *error)
@@ -166,6 +166,9 @@ bool policy_read(struct policy *policy, struct buffer *where, struct error *erro
         return false;
     if (!policy_read_engines(yyjson_obj_get(root, "engines"), &policy->engines, error))
         return policy_blame(where, slice_of("engines"));
+    policy->client_tools = yyjson_obj_get(root, "client_tools");
+    if (!policy_read_client_tools(policy->client_tools, error))
+        return policy_blame(where, slice_of("client_tools"));
     if (!read_defaults(policy, where, error))
         return false;
     policy_blame(where, slice_of("wallet"));

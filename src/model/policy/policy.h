@@ -90,6 +90,7 @@ struct policy {
     bool has_gates;            /* some call may have to wait for a person */
     cloche_tool_handler *approver;
     void *approver_context;
+    yyjson_val *client_tools; /* true, or the names of those that a request may bring */
     struct wallet wallet;
     struct tool *tools;
     size_t tool_count;
@@ -132,6 +133,13 @@ MUST_CHECK bool policy_add_tool(struct policy *policy, struct slice name, yyjson
 const char *tool_read(struct tool *tool, yyjson_val *table, struct error *error);
 MUST_CHECK bool policy_put_tool(struct policy *policy, struct slice name, yyjson_val *table, struct tool blank,
                                 struct buffer *where, struct error *error);
+
+/* The key client_tools. The last adds a request's `tools` to a policy that has nothing else, if `policy` allows them.
+ */
+MUST_CHECK bool policy_read_client_tools(yyjson_val *value, struct error *error);
+bool policy_covers_client_tools(const struct policy *parent, const struct policy *child);
+MUST_CHECK bool policy_add_client_tools(struct policy *tools, const struct policy *policy, yyjson_val *declared,
+                                        cloche_tool_handler *handler, void *context, struct error *error);
 
 MUST_CHECK bool policy_add_server(struct policy *policy, struct slice name, yyjson_val *table, struct buffer *where,
                                   struct error *error);

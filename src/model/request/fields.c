@@ -192,6 +192,14 @@ static bool read_variables(const struct field *field, yyjson_val *value, struct 
     return yyjson_is_arr(value) || fail(error, ERROR_INVALID_REQUEST, "%s must be %s", field->name, wanted);
 }
 
+/* The run reads them, since it has the policy. */
+static bool read_tools(const struct field *field, yyjson_val *value, struct request *request, struct error *error)
+{
+    (void)field, (void)request;
+    return yyjson_is_obj(value) ||
+           fail(error, ERROR_INVALID_REQUEST, "tools must be an object with the name and the settings of each");
+}
+
 static bool read_command(const struct field *field, yyjson_val *value, struct request *request, struct error *error)
 {
     bool is_sound = yyjson_is_str(value) ? !slice_has(json_text(value), '\0') : yyjson_arr_size(value) > 0;
@@ -292,6 +300,7 @@ const struct field request_fields[] = {
      read_switch, AT(pure)},
     {"allowed_imports", "--allow-import", FLAG_LIST, "MODULE", "a module that pure code may import", read_imports},
 
+    {"tools", .read = read_tools},
     {"default_python", .read = read_name, AT(default_python)},
     {"idle_timeout", .read = read_duration, AT(idle_timeout)},
     {"command", .read = read_command},

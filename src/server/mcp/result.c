@@ -76,11 +76,11 @@ static void put_result(struct brief *brief, const struct buffer *result)
     brief->text.failed |= result->failed;
 }
 
-/* A hint that names a flag would send the model looking for something that it cannot set. One about the host is
+/* A hint that names a setting would send the model looking for something that it cannot set. One about the host is
  * for the person. */
-static bool names_a_flag(const struct failure *failure)
+static bool names_a_setting(const struct failure *failure)
 {
-    return failure->type != ERROR_UNAVAILABLE && strstr(buffer_text(&failure->hint), " --");
+    return failure->type != ERROR_UNAVAILABLE && slice_ends(buffer_slice(&failure->hint), HINT_FOR_TOKEN);
 }
 
 static void put_failure(struct buffer *out, const struct failure *failure)
@@ -93,7 +93,7 @@ static void put_failure(struct buffer *out, const struct failure *failure)
     if (failure->line)
         buffer_format(out, ",\"line\":%" PRIu64, failure->line);
     put_cut(out, "traceback", &failure->traceback, MOST_OF_OTHERS);
-    if (names_a_flag(failure))
+    if (names_a_setting(failure))
         json_put_text(out, "hint",
                       slice_of("stay within what execute_code's description allows; only the policy's owner can "
                                "allow more"));

@@ -1,6 +1,7 @@
 #include "supervisor/sandbox/call.h"
 
 #include "model/request/variables.h"
+#include "supervisor/sandbox/background.h"
 #include "supervisor/sandbox/entry.h"
 #include "supervisor/sandbox/operation.h"
 #include "supervisor/sandbox/packages.h"
@@ -157,7 +158,7 @@ void sandbox_run(struct sandbox *sandbox, struct slice request, const struct run
     call_begin(&call, sandbox, options, true);
     call.spec.orders.cell = options->cell;
     bool ran = call_read(&call, request, envelope, &error) && check_code(&call.spec.request, &error) &&
-               call_add_packages(&call, &error);
+               background_start(&operation, &error) && call_add_packages(&call, &error);
     if (ran)
         sandbox->contents.most_ram = larger(sandbox->contents.most_ram, call.spec.request.limits.ram);
     ran = ran && call_execute(&call, envelope, &error);

@@ -1,5 +1,6 @@
 #include "supervisor/sandbox/copy.h"
 
+#include "supervisor/sandbox/background.h"
 #include "supervisor/sandbox/call.h"
 #include "supervisor/sandbox/operation.h"
 
@@ -136,6 +137,7 @@ static bool restore(struct sandbox *sandbox, struct sandbox *snapshot, const str
     bool done = fill_in_place_of(sandbox, snapshot, copy, cancel, error);
     if (done) {
         sandbox_close_ports(sandbox);
+        background_stop(sandbox);
         sandbox_swap_contents(sandbox, copy);
         sandbox->why_gone = NULL;
         sandbox->has_lost_interpreter = false;

@@ -177,6 +177,13 @@ void operation_detach(struct operation *operation)
     leave_queue(operation);
 }
 
+void operation_share(const struct operation *operation, struct operation *other)
+{
+    *other = (struct operation){operation->sandbox, .number = operation->number, operation->pod, operation->copy};
+    other->sandbox->references++;
+    other->pod->references++;
+}
+
 void operation_end(struct operation *operation)
 {
     if (!operation->number)

@@ -53,5 +53,8 @@ MUST_CHECK bool operation_open_stream(const struct operation *operation, enum st
 /* Gives back the turn, for an operation that goes on in the background: a process, a port, an open file. */
 void operation_detach(struct operation *operation);
 
+/* Makes `other` a detached operation with the same number, which lasts until its own operation_end(). */
+void operation_share(const struct operation *operation, struct operation *other);
+
 /* Does nothing to one that has not begun, or has ended. */
 void operation_end(struct operation *operation);

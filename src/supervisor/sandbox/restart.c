@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "supervisor/sandbox/background.h"
 #include "supervisor/sandbox/call.h"
 #include "supervisor/sandbox/operation.h"
 
@@ -34,6 +35,7 @@ static bool restart(struct sandbox *sandbox, bool only_if_lost, const struct run
     snprintf(path, sizeof path, LATE_PACKAGES "%" PRIu64, contents->late_packages);
     struct runner_orders orders = {.packages_path = contents->late_packages ? path : NULL};
     sandbox->has_lost_interpreter = true;
+    background_stop(sandbox);
     if (!pod_check(pod, pod->engine->restart(pod->container, contents->copy, error), error) ||
         !call_own(sandbox, "restart", orders, (struct slice){0}, options->cancel, error))
         return false;

@@ -2,13 +2,14 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "supervisor/choice/choice.h"
+#include "supervisor/sandbox/background.h"
 #include "supervisor/sandbox/call.h"
 #include "supervisor/sandbox/operation.h"
 
 #define DEFAULT_IDLE_TIMEOUT (SECOND * 60 * 15)
 
 /* The settings that are for the opening alone. */
-static const char once[] = "id code file files stdin entry args packages language allowed_files";
+static const char once[] = "id code file files stdin entry args packages language allowed_files tools";
 
 static bool keep_defaults(struct sandbox_group *group, struct error *error)
 {
@@ -117,9 +118,12 @@ static bool close_in_turn(struct sandbox *sandbox, struct admission_hooks *hooks
     if (!atomic_exchange(&sandbox->is_closed, true) && !sandbox->is_snapshot)
         sandbox->group->open_sandboxes--;
     sandbox->why_gone = "has been closed";
+    background_stop(sandbox);
     expiry_stop(&sandbox->expiry);
     sandbox_empty(sandbox);
     processes_join(&sandbox->processes);
+    operation_detach(&operation);
+    background_join(sandbox);
     return true;
 }
 
@@ -169,5 +173,7 @@ void sandbox_free(struct sandbox *sandbox)
     sandbox_close_ports(sandbox);
     processes_join(&sandbox->processes);
     expiry_stop(&sandbox->expiry);
+    background_stop(sandbox);
+    background_join(sandbox);
     sandbox_release(sandbox);
 }

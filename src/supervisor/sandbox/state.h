@@ -58,6 +58,8 @@ struct sandbox {
     struct broker_session session;
     struct port_table ports;
     struct process_table processes;
+    struct background *background; /* see background.h */
+    struct background *stopped_background;
     bool is_snapshot;
     struct expiry expiry;
     struct error last_copy; /* see sandbox_copy_back_last() */

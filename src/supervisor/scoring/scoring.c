@@ -144,7 +144,7 @@ static void score(struct scoring *scoring, yyjson_val *item, size_t index, uint6
     if (!test_read(&test, item, index, &error) || !attempt(scoring, &test, time_left, &trial, &error))
         outcome_fail(&trial.outcome, &error);
     /* First, so that neither a verdict nor a detail that is cut short can tell of a secret. */
-    scrub_envelope(scoring->run->broker.policy, &trial);
+    run_release_envelope(scoring->run, &trial);
     SCOPED_BUFFER struct buffer id = {0};
     struct verdict verdict = {0};
     test_write_id(&id, item, index);

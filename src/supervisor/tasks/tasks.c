@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "model/secrets/scrub.h"
 #include "supervisor/activity.h"
 #include "supervisor/claims.h"
 #include "supervisor/tasks/asks.h"
@@ -158,7 +157,7 @@ static void run_task(struct task_call *task, struct slice name, struct slice arg
             host_call_record(&refusal, "task", "name", name, (struct slice){0});
         envelope->denials = refusal.denials;
     }
-    scrub_envelope(job->run->broker.policy, envelope);
+    run_release_envelope(job->run, envelope);
     /* One run must not push all others out of the log. Its own entry has its tasks' calls too. */
     if ((job->run->logged_size += 256 + envelope->host_requests.length + envelope->denials.length +
                                   smaller(envelope->outcome.failure.message.length, KILOBYTE)) <= MEGABYTE)

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "base/text.h"
+#include "engine/process/zygote/init/calls_stream.h"
 #include "engine/process/zygote/init/init.h"
 #include "model/units.h"
 
@@ -68,6 +69,7 @@ void interpreter_discard(struct init *init)
     if (init->state == INIT_IN_CALL)
         relay_drain_channel(init);
     relay_discard(init);
+    calls_stream_end(init);
     copy->runner = NULL;
     init->runner = &init->no_runner;
     if (runner->users == 1)

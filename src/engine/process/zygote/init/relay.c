@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
+#include "engine/process/zygote/init/calls_stream.h"
 #include "engine/process/zygote/init/init.h"
 
 #define READ_SIZE (64 * KILOBYTE)
@@ -95,9 +96,21 @@ void relay_tell(struct init *init, const char *format, ...)
     put_output(init, 1, buffer_slice(&line));
 }
 
+static bool carry_whole_frames(struct init *init)
+{
+    struct channel *channel = &init->runner->channel;
+    size_t before = channel->in.bytes.length - channel->in.taken;
+    init->runner->has_closed_channel |= !channel_pull(channel);
+    bool has_read = channel->in.bytes.length - channel->in.taken > before;
+    calls_stream_route(init);
+    return has_read;
+}
+
 /* Reads once, into a frame for the supervisor. Returns whether there may be more. */
 static bool carry_channel(struct init *init)
 {
+    if (init->settings.background)
+        return carry_whole_frames(init);
     struct buffer *out = &init->link.out;
     size_t before = out->length;
     size_t mark = frame_begin(out, FRAME_CHANNEL);
@@ -124,6 +137,7 @@ void relay_discard(struct init *init)
     char unread[READ_SIZE];
     for (int reads = 0; reads < MOST_DISCARDS && recv(runner->own_end, unread, sizeof unread, MSG_DONTWAIT) > 0;)
         reads++;
+    runner->channel.in.taken = runner->channel.in.bytes.length;
     buffer_clear(&runner->channel.out);
     runner->channel.sent = 0;
 }
@@ -131,6 +145,8 @@ void relay_discard(struct init *init)
 void relay_push(struct init *init)
 {
     struct channel *channel = &init->runner->channel;
+    if (init->settings.background)
+        calls_stream_route(init);
     if (!channel_unsent(channel))
         return;
     /* It is a call, or the answer of a tool that may have changed the host's files. */
@@ -148,8 +164,8 @@ void relay_watch(const struct init *init, struct pollfd *watched, uint64_t now)
     bool has_room = channel_unsent(&init->link) < MOST_UNSENT;
     /* What an interpreter prints as it starts is read only if it fails. */
     bool reads_output = has_room && now >= init->next_read && init->state != INIT_STARTING;
-    short events = (short)((has_room && init->state == INIT_IN_CALL ? POLLIN : 0) |
-                           (channel_unsent(&runner->channel) ? POLLOUT : 0));
+    bool reads_channel = init->state == INIT_IN_CALL ? has_room : calls_stream_has_room(init);
+    short events = (short)((reads_channel ? POLLIN : 0) | (channel_unsent(&runner->channel) ? POLLOUT : 0));
     watched[RELAY_CHANNEL] =
         (struct pollfd){runner->has_closed_channel || !events ? -1 : runner->channel.socket, events};
     watched[RELAY_STDOUT] = (struct pollfd){reads_output ? runner->output[0] : -1, POLLIN};

@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "engine/process/zygote/init/calls_stream.h"
 #include "engine/process/zygote/init/file_stream.h"
 #include "engine/process/zygote/init/init.h"
 #include "engine/process/zygote/init/ports.h"
@@ -11,10 +12,9 @@
 
 static const struct stream_type *const types[STREAM_KIND_COUNT] = {
     [STREAM_PROCESS] = &process_stream,
-
     [STREAM_FILE] = &file_stream_type,
-
     [STREAM_PORT] = &port_stream_type,
+    [STREAM_HOST_CALLS] = &calls_stream_type,
 };
 
 static bool watch(int poller, struct watcher *watcher, uint32_t events)
