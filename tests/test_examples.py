@@ -33,6 +33,21 @@ def test_embed():
     assert json.loads(subprocess.check_output([ROOT / "build/bin/embed"], timeout=60))["result"] == 42
 
 
+def test_dev_box():
+    variables = os.environ | {"PYTHONPATH": str(ROOT / "build/sdk/python")}
+    shown = subprocess.check_output([sys.executable, EXAMPLES / "dev_box.py"], env=variables, text=True, timeout=120)
+    assert shown.splitlines() == [
+        "from inside: hello, inside",
+        "from the host: hello, host",
+        "the REPL says: 42",
+        "a greedy command: memory_limit",
+        "greedy code: memory_limit",
+        "the files are still there: ['server.py']",
+        "and so is the server: hello, again",
+        "which logged 3 requests",
+    ]
+
+
 def test_piped():
     done = cloche(
         "run", "-", "--policy", EXAMPLES / "piped/policy.toml", stdin=(EXAMPLES / "piped/reply.txt").read_text()

@@ -23,6 +23,8 @@ class Call:
     request: Json
     wanted: Json
     """By the path of a member of the envelope, its value, or a tuple of those that will do."""
+    route: str = "runs"
+    """In a live sandbox. For "processes", what is wanted is of the process's description."""
 
 
 @dataclass(frozen=True)
@@ -159,7 +161,7 @@ WEIGHTS = {
     "process py stalled tool": 2,
     "process sh value": 2,
 }
-LIVE_WEIGHTS = {"wasm py live": 20, "process py live": 10}
+LIVE_WEIGHTS = {"wasm py live": 20, "process py live": 10, "process py spawning": 4}
 
 
 def live(kind: str, settings: Json, tag: str, n: int) -> Case:
@@ -176,10 +178,24 @@ def live(kind: str, settings: Json, tag: str, n: int) -> Case:
     return Case(kind, calls, settings)
 
 
+def with_processes(case: Case, tag: str, n: int) -> Case:
+    """Two processes, one on a terminal and one with a daemon, are still running when the sandbox is closed."""
+    running = {"running": True}
+    waiting = f"until [ -s {tag} ]; do sleep 0.01; done; cat {tag}"
+    commands = [
+        Call({"id": f"{tag}p", "command": f"setsid sleep 600 & printf {tag} > {tag}; sleep 600"}, running, "processes"),
+        Call({"id": f"{tag}q", "command": ["cat"], "pty": True}, running, "processes"),
+        Call({"id": f"{tag}r", "command": waiting}, {"id": f"{tag}r", **returns(None, tag)}, "exec"),
+        Call({"id": f"{tag}s", "command": "sleep 60", "timeout": f"{n % 9 + 1}ms"}, fails("timeout"), "exec"),
+    ]
+    return Case(case.kind, commands + case.calls, case.live)
+
+
 def make(kind: str, tag: str, n: int, who: str) -> Case:
     engine, language, name = kind.split(" ", 2)
-    if name == "live":
-        return live(kind, {"engine": engine, "language": language}, tag, n)
+    if name in ("live", "spawning"):
+        case = live(kind, {"engine": engine, "language": language}, tag, n)
+        return case if name == "live" else with_processes(case, tag, n)
     code, wanted, fields = MAKERS[language][name](tag, n, who)
     return Case(kind, [call(tag, code, wanted, engine=engine, language=language, **fields)])
 

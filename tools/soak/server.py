@@ -40,9 +40,8 @@ def run_live(lane: Lane, client: Client, case: cases.Case) -> None:
     sandbox = f"/v1/sandboxes/{opened['sandbox_id']}"
     for call in case.calls:
         is_last = call is case.calls[-1]
-        envelope = (
-            cancel(client, sandbox, call.request) if is_last else client.ask("POST", f"{sandbox}/runs", call.request)
-        )
+        path = f"{sandbox}/{call.route}"
+        envelope = cancel(client, sandbox, call.request) if is_last else client.ask("POST", path, call.request)
         if not lane.judge(case, call, envelope, sent):
             client.ask("DELETE", sandbox)
             return
