@@ -203,13 +203,12 @@ def test_a_machine_that_runs_on_between_calls_is_killed():
     assert not Path(f"/proc/{qemu}").exists()
 
 
-@contextlib.contextmanager
 @pytest.mark.sdk
 @pytest.mark.usefixtures("dictate")
 def test_a_machine_cannot_have_file_requests_pile_up_by_answering_them_unread():
-    with live(on_streams=data(0, frame(141, errno.EINPROGRESS) * 100 + frame(141, 0))) as box:
-        with pytest.raises(sdk.RunError, match="broke the protocol"):
-            box.write_file("large", bytes(2**20))
+    answers = data(0, frame(141, errno.EINPROGRESS) * 100 + frame(141, 0))
+    with live(on_streams=answers) as box, pytest.raises(sdk.RunError, match="broke the protocol"):
+        box.write_file("large", bytes(2**20))
 
 
 @pytest.mark.sdk
@@ -221,6 +220,7 @@ def test_a_machine_that_never_starts_a_process_is_ended():
         assert not monitors_of(os.getpid())
 
 
+@contextlib.contextmanager
 def sleeping(timeout="60s"):
     """A real guest in the middle of its run: the supervisor, its QEMU, and a function that gives the envelope."""
     code = "import time, cloche; call_tool('mark'); time.sleep(3); 42"
