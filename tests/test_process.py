@@ -355,6 +355,16 @@ def test_nothing_can_hold_up_the_init_or_hide_memory_in_a_device():
     assert attempts(*steps) == ["EPERM", "EACCES", "ENOSYS"]
 
 
+def test_no_call_can_wait_with_a_pipe_of_the_inits_locked():
+    code = """import errno, os, pathlib, socket
+a, b = socket.socketpair(); b.send(b'xx')
+for move in lambda: os.splice(a.fileno(), 1, 1), *[lambda at=at: os.sendfile(1, a.fileno(), at, 1) for at in (None, 0)]:
+    try: move()
+    except OSError as error: print(errno.errorcode[error.errno], flush=True)
+pathlib.Path('/tmp/a').write_text('a file'); sent = os.sendfile(1, os.open('/tmp/a', os.O_RDONLY), 0, 9)"""
+    assert output(code) == "EINVAL\nENOSYS\nESPIPE\na file"
+
+
 def test_a_file_with_no_name_counts_against_disk():
     folder("data")
     code = "import tempfile, time\nkept = []\nfor _ in range(60):\n  f = tempfile.TemporaryFile(dir='data'); f.write(bytes(10**6)); f.flush(); kept.append(f)\ntime.sleep(20)"

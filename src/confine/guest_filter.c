@@ -35,10 +35,10 @@ static const char allowed[] =
     "fallocate fchdir fchmod fchmodat fchown fchownat fcntl fdatasync fgetxattr flistxattr flock fstat fstatfs fsync "
     "ftruncate futimesat getcwd getdents getdents64 getxattr lchown lgetxattr link linkat listxattr llistxattr lseek "
     "lstat mkdir mkdirat mknod mknodat newfstatat open openat pread64 preadv preadv2 pwrite64 pwritev pwritev2 read "
-    "readahead readlink readlinkat readv rename renameat renameat2 rmdir sendfile splice stat statfs statx symlink "
+    "readahead readlink readlinkat readv rename renameat renameat2 rmdir stat statfs statx symlink "
     "symlinkat truncate umask unlink unlinkat utime utimensat utimes write writev "
     /* These are refused below, with the error that a program which copies files expects. */
-    SETTING_ATTRIBUTES " "
+    SETTING_ATTRIBUTES " splice "
     /* Waiting, and time. */
     "alarm clock_getres clock_gettime clock_nanosleep epoll_create epoll_create1 epoll_ctl epoll_pwait epoll_pwait2 "
     "epoll_wait eventfd eventfd2 futex getitimer gettimeofday inotify_add_watch inotify_init inotify_init1 "
@@ -64,6 +64,8 @@ static const struct rule allowed_so[] = {
     {FILTER_GENERAL, SCMP_SYS(clone), {LACKS(0, NEW_NAMESPACES)}},
     /* Its own limits only: the init is of the same user. */
     {FILTER_GENERAL, SCMP_SYS(prlimit64), {IS(0, 0)}},
+    /* With an offset the source is a file, which cannot keep it waiting as a socket can: see splice. */
+    {FILTER_GENERAL, SCMP_SYS(sendfile), {{2, SCMP_CMP_NE, 0, 0}}},
     /* Of one process: psutil reads it with all the rest. */
     {FILTER_GENERAL, SCMP_SYS(ioprio_get), {IS(0, IOPRIO_WHO_PROCESS)}},
     {FILTER_GENERAL, SCMP_SYS(socketpair), {IS(0, AF_UNIX)}},
@@ -105,6 +107,8 @@ static const struct {
     const char *names;
 } refused[] = {
     {FILTER_GENERAL, EOPNOTSUPP, SETTING_ATTRIBUTES},
+    /* It locks its pipe while it waits for a socket, and the init would then wait to read or write that pipe. */
+    {FILTER_GENERAL, EINVAL, "splice"},
     {FILTER_SHARED, EOPNOTSUPP, "getxattr lgetxattr listxattr llistxattr"},
     {FILTER_UNCOUNTED | FILTER_SHARED, ENOSYS, "memfd_create"},
     /* It would take the host's disk faster than that can be watched. */
