@@ -180,6 +180,15 @@ def test_the_folders_virtual_environment_is_used_but_never_run_on_the_host():
     assert (cloche("exec", "--", "true", env=active).returncode, Path("ran").exists()) == (0, False)
 
 
+def test_a_version_managers_shim_does_not_read_the_folder(tmp_path_factory):
+    """asdf and mise run whichever Python a file in the current folder names."""
+    shim = tmp_path_factory.mktemp("shims") / "python3"
+    shim.write_text(f'#!/bin/sh\npwd -P > {shim.parent}/asked-in\nexec {os.path.realpath(sys.executable)} "$@"')
+    shim.chmod(0o755)
+    assert cloche("exec", "--", "true", env={"PATH": f"{shim.parent}:{os.environ['PATH']}"}).returncode == 0
+    assert (shim.parent / "asked-in").read_text() == "/\n"
+
+
 def test_signals_are_passed_on_and_insisting_ends_a_deaf_command():
     script = 'for name in HUP TERM USR1 INT; do trap "echo $name" $name; done; echo; while :; do sleep 0.05; done'
     with started("exec", "--", "bash", "-c", script) as process:

@@ -59,7 +59,8 @@ static enum wait_result collect(int pipe, struct wait wait, struct buffer *answe
     return WAIT_READY;
 }
 
-static bool ask(const char *program, const char *folder, int cancel, struct buffer *answer, struct error *error)
+static bool ask(const char *program, const char *folder, const char *start, int cancel, struct buffer *answer,
+                struct error *error)
 {
     SCOPED_BUFFER struct buffer script = {0};
     buffer_format(&script, "%s/probe.py", folder);
@@ -69,7 +70,7 @@ static bool ask(const char *program, const char *folder, int cancel, struct buff
     SCOPED_FD int said = ends[0];
     pid_t child = 0;
     char *arguments[] = {(char *)program, "-I", "-S", (char *)buffer_text(&script), NULL};
-    errno = process_spawn(arguments, environ, ".", (int[]){-1, ends[1], ends[1]}, 3, &child);
+    errno = process_spawn(arguments, environ, start, (int[]){-1, ends[1], ends[1]}, 3, &child);
     close_fd(&ends[1]);
     if (errno)
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot run %s", program);
@@ -93,7 +94,8 @@ static bool read_answer(struct interpreter *python)
     return python->path[0] == '/' && !python->folders.failed;
 }
 
-static bool probe(struct interpreter *python, struct slice name, const char *folder, int cancel, struct error *error)
+static bool probe(struct interpreter *python, struct slice name, const char *folder, const char *start, int cancel,
+                  struct error *error)
 {
     SCOPED_BUFFER struct buffer program = {0};
     enum error_type type = name.length ? ERROR_INVALID_REQUEST : ERROR_UNAVAILABLE;
@@ -102,7 +104,7 @@ static bool probe(struct interpreter *python, struct slice name, const char *fol
             fail(error, type, "python is %.*s, which is neither a program nor a virtual environment", SHOWN(name));
         else
             fail(error, type, "the process engine needs a Python, and PATH has no python3");
-    } else if (!ask(program.data, folder, cancel, &python->answer, error)) {
+    } else if (!ask(program.data, folder, start, cancel, &python->answer, error)) {
         return false;
     } else if (read_answer(python)) {
         return true;
@@ -141,7 +143,7 @@ const struct interpreter *interpreter_find(struct interpreters *known, struct sl
         python = python->next;
     if (!python && (python = calloc(1, sizeof *python))) {
         buffer_append(&python->asked, buffer_slice(&asked));
-        if (probe(python, name, folder, cancel, error)) {
+        if (probe(python, name, folder, known->avoids_current_folder ? "/" : ".", cancel, error)) {
             python->next = known->first;
             known->first = python;
         } else {

@@ -20,6 +20,7 @@ struct interpreter {
 struct interpreters {
     pthread_mutex_t lock;
     struct interpreter *first;
+    bool avoids_current_folder; /* whose files can tell a version manager's shim which program to run */
 };
 
 /* `name` is a program or a virtual environment; if empty, the python3 on PATH. The first time, it is run to ask it,

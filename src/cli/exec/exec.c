@@ -95,6 +95,7 @@ static int run_in_sandbox(struct exec *exec, struct supervisor *supervisor)
 {
     __attribute__((cleanup(envelope_free))) struct envelope opening = {0};
     __attribute__((cleanup(envelope_free))) struct envelope closing = {0};
+    supervisor->interpreters.avoids_current_folder = true;
     struct sandbox *sandbox = sandbox_open(supervisor, buffer_slice(&exec->settings), &exec->options, &opening);
     if (!sandbox)
         return report_failure(&opening);
