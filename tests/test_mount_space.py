@@ -1,6 +1,9 @@
 """`disk` bounds the net growth of writable mounts, and no limit silently leaves a file there cut."""
 
 import os
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -60,6 +63,43 @@ with open(path, 'wb') as f: f.write(rows[:2_000_000]); f.flush(); call_tool('fil
 path.write_bytes(rows)"""
     sdk.run(code, engine=engine, tools=[fill], **SMALL).check()
     assert (rows.read_bytes() == ROWS) is True
+
+
+@pytest.mark.engines("process")
+def test_what_another_program_frees_gives_no_room():
+    """In memory, where freed space shows at once."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as top:
+        Path(top, "data").mkdir()
+        other = Path(top, "elsewhere")
+        other.write_bytes(bytes(30_000_000))
+
+        def free():
+            """Shrink the mount's file system."""
+            other.unlink()
+
+        with sdk.Sandbox(engine="process", tools=[free], allowed_files=[f"{top}/data::data:rw"], disk="1MB") as box:
+            box.exec("cd data; head -c 600000 /dev/zero > a").check()
+            failure = box.run("call_tool('free'); open('data/new', 'wb', 0).write(bytes(9_000_000))").error
+            assert "--disk" in failure.hint
+            box.exec("rm data/new").check()
+
+
+@pytest.mark.engines("process")
+def test_starting_a_command_is_not_taken_for_hiding_files():
+    def fill():
+        """Grow the mount's file system, so that every sample measures the mount."""
+        while not done.wait(0.002) and file.tell() < 300_000_000:
+            file.write(bytes(200_000))
+
+    done = threading.Event()
+    with open("elsewhere", "wb", 0) as file, ThreadPoolExecutor() as pool:
+        pool.submit(fill)
+        try:
+            with sdk.Sandbox(engine="process", allowed_files=["data:rw"], disk="100KB") as box:
+                errors = [box.exec("for n in 1 2 3 4; do /bin/true & done; wait").error for _ in range(60)]
+        finally:
+            done.set()
+    assert not any(errors), list(filter(None, errors))
 
 
 def test_removed_files_that_stay_open_keep_their_space(box):

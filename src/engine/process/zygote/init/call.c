@@ -78,11 +78,11 @@ static bool set_up(struct init *init, const struct launch *launch)
         !limits_apply(init, meter->guest) || !limits_bound(init))
         return fail_errno(&init->call.error, ERROR_INTERNAL, "cannot set the sandbox's limits");
     if (meter->is_alone)
-        growth_watch(&init->growth, init->space.scratch);
+        growth_watch(&init->growth, init->space.scratch, init_is_live(init));
     const struct order *order = init->space.order;
     for (size_t i = 0; i < order->mount_count; i++)
         if (order->mounts[i].is_writable && !order->mounts[i].is_for_rerun)
-            growth_watch(&init->growth, order->mounts[i].tree);
+            growth_watch(&init->growth, order->mounts[i].tree, init_is_live(init));
     meter_start(&init->meter);
     return true;
 }

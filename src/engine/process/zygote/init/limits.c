@@ -237,6 +237,15 @@ uint64_t limits_disk_room(struct init *init)
     return beyond(init->settings.disk, growth_measure(&init->growth, &init->meter, init->settings.disk));
 }
 
+/* At once, and not as the call ends: what it wrote meanwhile would be held against the next interpreter. */
+static void stop_writer(struct init *init)
+{
+    interpreter_stop(init, ENDING_DISK);
+    pid_t guest = init->copies.active ? init->copies.active->guest : 0;
+    if (init_is_live(init) && !init->meter.is_alone && guest && kill(guest, SIGKILL) == 0)
+        deaths_await(guest);
+}
+
 /* Nothing tells who wrote it. What is there is then tolerated, so that a later call can remove it. */
 bool limits_check_disk(struct init *init)
 {
@@ -250,7 +259,7 @@ bool limits_check_disk(struct init *init)
     if (init->state == INIT_IN_CALL && report->ending == ENDING_FINISHED)
         init->call.report.ending = ENDING_DISK;
     else if (init->state == INIT_IN_CALL ? !report->is_kept : !is_blamed)
-        interpreter_stop(init, ENDING_DISK);
+        stop_writer(init);
     if (init_is_live(init) && !growth_tolerate(&init->growth, &init->meter, init->settings.disk))
         init->is_over = true;
     return false;

@@ -372,8 +372,9 @@ static uint64_t unnamed_files_of(const struct meter *meter, pid_t process, dev_t
             file.st_dev != scratch && !is_given_input(folder, name))
             total += (uint64_t)file.st_blocks * 512;
     }
-    /* A process that hides them is taken to have something to hide. */
-    return files || errno != EACCES ? total : UINT64_MAX;
+    /* A process that hides them is taken to have something to hide. One that has just exited is as closed. */
+    struct page status;
+    return files || errno != EACCES || !read_status(meter, process, &status) ? total : UINT64_MAX;
 }
 
 static bool has_descriptors_in_flight(const struct meter *meter, pid_t process)
@@ -409,6 +410,8 @@ struct unnamed_files meter_unnamed_files(const struct meter *meter)
     struct stat scratch = {0};
     uint64_t held = 0;
     uint64_t written = 0;
+    bool is_spawning = clock_now() < meter->spawning_until;
+    bool is_partial = false;
     bool may_hide = has_descriptors_in_flight(meter, getpid());
     fstat(meter->scratch, &scratch);
     SCOPED_LISTING DIR *processes = list_processes(meter);
@@ -416,12 +419,17 @@ struct unnamed_files meter_unnamed_files(const struct meter *meter)
          process = listing_next_number(processes)) {
         struct page counts;
         pid_t thread = process == meter->helper ? 0 : read_status(meter, process, &counts);
-        held = add_saturating(held, thread > 1 ? unnamed_files_of(meter, thread, scratch.st_dev) : 0);
+        uint64_t own = thread > 1 ? unnamed_files_of(meter, thread, scratch.st_dev) : 0;
+        if (own == UINT64_MAX && is_spawning) {
+            is_partial = true;
+            continue;
+        }
+        held = add_saturating(held, own);
         may_hide = may_hide || (thread > 1 && may_hide_files(meter, process, thread));
         read_of(meter, process, "io", &counts);
         written += beyond(value(&counts, "\nwrite_bytes: "), value(&counts, "\ncancelled_write_bytes: "));
     }
-    return (struct unnamed_files){held, may_hide ? written : written / UNSEEN_SHARE};
+    return (struct unnamed_files){held, may_hide ? written : written / UNSEEN_SHARE, is_partial};
 }
 
 uint64_t meter_note_peak(struct meter *meter)

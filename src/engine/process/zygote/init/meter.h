@@ -17,6 +17,9 @@ struct meter {
     pid_t guest;
     pid_t helper; /* a process of the init's own in the sandbox, which belongs to no copy; or 0 */
 
+    /* Until then a new helper, or a command that it is starting, hides its descriptors as the helper does. */
+    uint64_t spawning_until;
+
     struct slice parked; /* the ids of processes that belong to other copies */
     uint64_t parked_ram; /* the sum of their limits */
     size_t copy_count;
@@ -112,6 +115,7 @@ static inline bool ids_have(struct slice ids, pid_t process)
 struct unnamed_files {
     uint64_t held;   /* by a descriptor */
     uint64_t hidden; /* all that the guest has written, if it is seen to hold one in another way; else a share */
+    bool is_partial; /* a process that hides its descriptors was passed over, because of `spawning_until` */
 };
 
 struct unnamed_files meter_unnamed_files(const struct meter *meter);

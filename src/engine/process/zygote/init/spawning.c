@@ -11,6 +11,8 @@
 #define MOST_ATTEMPTS 3
 #define PATIENCE (5 * SECOND)
 #define NUDGE_TIME (50 * MILLISECOND)
+/* The spawner goes on a moment before its child has become the command. */
+#define EXEC_TIME (250 * MILLISECOND)
 #define QUEUE_TIME (200 * MICROSECOND)
 
 static bool open_spawner(struct init *init)
@@ -62,6 +64,7 @@ static void finish(struct init *init, struct spawning *spawning, enum spawn_step
     if (init->spawner.current == spawning) {
         stop_watching(init, spawning);
         init->spawner.current = NULL;
+        init->meter.spawning_until = clock_now() + EXEC_TIME;
     }
 }
 
@@ -165,6 +168,7 @@ uint64_t spawning_advance(struct init *init, struct spawning *spawning)
     if (!init->spawner.current)
         spawning->given_up_at = clock_now() + PATIENCE;
     init->spawner.current = spawning;
+    init->meter.spawning_until = NEVER;
     while (!spawning->is_done && !converse(init, spawning)) {
         close_spawner(init);
         spawning->is_sent = false;
@@ -177,7 +181,7 @@ uint64_t spawning_advance(struct init *init, struct spawning *spawning)
 
 void spawning_close(struct init *init, struct spawning *spawning)
 {
-    if (init->spawner.current == spawning && spawning->is_sent)
+    if (init->spawner.current == spawning && (spawning->is_sent || !init->spawner.is_ready))
         close_spawner(init);
     if (!spawning->is_done)
         finish(init, spawning, SPAWN_PROCESS, spawning->child ? 0 : ECANCELED);
