@@ -105,9 +105,6 @@ target_link_libraries(server PUBLIC core event_extra event_pthreads event_core l
 set(OPENAPI_FILE ${PROJECT_SOURCE_DIR}/src/server/openapi.json)
 set_source_files_properties(src/server/serve_general.c PROPERTIES OBJECT_DEPENDS ${OPENAPI_FILE}
                             COMPILE_DEFINITIONS OPENAPI_FILE="${OPENAPI_FILE}")
-set(ENTRIES_FILE ${PROJECT_SOURCE_DIR}/src/server/e2b/entries.py)
-set_source_files_properties(src/server/e2b/serve_entries.c PROPERTIES OBJECT_DEPENDS ${ENTRIES_FILE}
-                            COMPILE_DEFINITIONS ENTRIES_FILE="${ENTRIES_FILE}")
 
 sources_in(files src/cli src/cli/*)
 add_library(cli STATIC ${files})

@@ -12,6 +12,7 @@ import pytest
 
 import authority
 from serving import FOREVER, Client
+from support import wait_until
 from test_weaker import HOSTS, refuse
 
 TEMPLATE = {"templateID": "code-interpreter-v1"}
@@ -56,6 +57,20 @@ class Caller(Client):
             messages.append(json.loads(rest[5 : 5 + length]))
             rest = rest[5 + length :]
         return messages
+
+    def leave_running(self, line, **headers):
+        """The pid of a command whose client has hung up."""
+        body = framed({"process": {"cmd": "bash", "args": ["-c", line]}, "stdin": True})
+        with (
+            self.send("POST", START, body, STREAM | headers) as connection,
+            contextlib.closing(http.client.HTTPResponse(connection)) as response,
+        ):
+            response.begin()
+            (length,) = struct.unpack(">xI", response.read(5))
+            return json.loads(response.read(length))["event"]["start"]["pid"]
+
+    def pids(self):
+        return [each["pid"] for each in self.post("/process.Process/List", {}).expect(200)["processes"]]
 
     @contextlib.contextmanager
     def running(self, code=FOREVER, **fields):
@@ -314,7 +329,13 @@ BAD_BODIES = [
     ("/filesystem.Filesystem/ListDir", {"depth": -1}, 400, "depth must be"),
     ("/filesystem.Filesystem/Stat", {"path": "'); import os #"}, 404, "No such file"),
     ("/process.Process/SendSignal", {"process": {"pid": 1}, "signal": "SIGNAL_SIGKILL"}, 404, "no command"),
-    ("/process.Process/SendSignal", {"process": {"pid": 1}, "signal": "SIGNAL_SIGTERM"}, 501, "SIGNAL_SIGTERM"),
+    ("/process.Process/SendSignal", {"process": {"pid": 1}, "signal": "SIGNAL_SIGHUP"}, 501, "SIGNAL_SIGHUP"),
+    ("/process.Process/SendInput", {"process": {"pid": 1}, "input": {"stdin": "?"}}, 400, "base64"),
+    ("/process.Process/SendInput", {"process": {"pid": 1}, "input": {}}, 400, "either stdin or pty"),
+    ("/process.Process/CloseStdin", {"process": {"tag": "a"}}, 501, "the field tag"),
+    ("/process.Process/Update", {"process": {"pid": 1}, "pty": {"size": {"cols": 1}}}, 400, "rows must be"),
+    ("/filesystem.Filesystem/CreateWatcher", {"path": "."}, 501, "watching on the wasm engine"),
+    ("/filesystem.Filesystem/GetWatcherEvents", {"watcherId": ""}, 404, "no watcher"),
 ]
 
 
@@ -367,7 +388,8 @@ def test_a_commands_frames(server):
     box = keyed(server.client()).create()
     echo = {"process": {"cmd": "printf", "args": ["%s", "$(id); 'a'"]}}
     start, data, end, last = box.start(framed(echo))
-    assert (start, end["event"]["end"], last) == ({"event": {"start": {"pid": 1}}}, {"exitCode": 0, "exited": True}, {})
+    assert start["event"]["start"]["pid"] > 1
+    assert (end["event"]["end"], last) == ({"exitCode": 0, "exited": True}, {})
     assert base64.b64decode(data["event"]["data"]["stdout"]) == b"$(id); 'a'"
     bodies = [b"", b"\0\0", framed(echo)[:-1], framed(echo) * 2, b"\1" + framed(echo)[1:], b"\0\xff\xff\xff\xff{}"]
     bodies += [framed({"process": process}) for process in (None, {}, {"cmd": "a\0"}, {"cmd": "true", "args": [1]})]
@@ -375,6 +397,75 @@ def test_a_commands_frames(server):
     assert {ending["error"]["code"] for ending in endings} == {"invalid_argument"}
     slow = framed({"process": {"cmd": "sleep", "args": ["1000"]}})
     assert box.start(slow, **{"Connect-Timeout-Ms": "200"})[-1]["error"]["code"] == "deadline_exceeded"
+
+
+def check_background(box):
+    pid = box.leave_running("echo $$ > pid; cat > typed; exec sleep 1000")
+    box.leave_running("sleep 1000", **{"Connect-Timeout-Ms": "200"})
+    wait_until(lambda: box.pids() == [pid])
+    named = {"process": {"pid": pid}}
+    box.post("/process.Process/SendInput", named | {"input": {"stdin": "YWJj"}}).expect(200)
+    box.post("/process.Process/CloseStdin", named).expect(200)
+    wait_until(lambda: box.get("/files?path=typed").body == b"abc")
+    assert box.text("int(open('pid').read())") == str(pid)
+    assert "closed" in refusal(box.post("/process.Process/SendInput", named | {"input": {"stdin": "YWJj"}}))[1]
+    box.post("/process.Process/SendSignal", named | {"signal": "SIGNAL_SIGTERM"}).expect(200)
+    wait_until(lambda: box.pids() == [])
+
+
+def test_a_command_outlasts_its_client_but_not_its_timeout_or_its_key(server):
+    parent = server.client()
+    child = parent.child()
+    box, other = keyed(child).create(), keyed(child).create()
+    check_background(box)
+    kill = {"process": {"pid": box.leave_running("sleep 1000")}, "signal": "SIGNAL_SIGKILL"}
+    assert (other.pids(), other.post("/process.Process/SendSignal", kill).status) == ([], 404)
+    parent.delete(f"/v1/tokens/{child.token_id}").expect(200)
+    parent.await_metric("sandboxes", 0)
+    parent.await_metric("memory_bytes", 0)
+
+
+def test_total_cpu_bounds_commands(server):
+    box = keyed(server.client('total_cpu = "200ms"')).create()
+    spin = framed({"process": {"cmd": "bash", "args": ["-c", "while :; do :; done"]}})
+    assert "total" in box.start(spin)[-1]["error"]["message"]
+    assert box.start(spin)[0]["error"]["code"] == "deadline_exceeded"
+
+
+def test_a_lost_interpreter_leaves_the_files_and_commands(server):
+    box = keyed(server.client('engines = ["process"]\nram = "128MB"')).create(envVars={"A": "1"})
+    pid = box.leave_running("sleep 1000")
+    box.execute("x = 1; open('kept', 'w').write('abc')")
+    assert box.execute("x = []\nwhile True: x.append(b'x' * 2**20)")["error"]["name"] == "memory_limit"
+    box.get("/health").expect(204)
+    end = box.start(framed({"process": {"cmd": "tail", "args": ["/dev/zero"]}}))[-2]["event"]["end"]
+    assert (end["exitCode"], "128 MB of memory" in end["error"]) == (137, True)
+    assert (box.get("/files?path=kept").body, box.pids()) == (b"abc", [pid])
+    probe = "import os; ['x' in globals(), open('kept').read(), os.environ['A']]"
+    assert box.text(probe) == "[False, 'abc', '1']"
+    crash = "import os, time; print(flush=True)\nwhile not os.path.exists('go'): time.sleep(0.01)\nos._exit(1)"
+    with box.running(crash) as response, ThreadPoolExecutor() as pool:
+        waiting = pool.submit(box.text, probe)
+        box.post("/files?path=go", b"").expect(200)
+        assert json.loads(response.readline())["type"] == "error"
+        assert waiting.result() == "[False, 'abc', '1']"
+
+
+def test_a_listing_is_in_order_and_follows_no_link(server):
+    box = keyed(server.client('engines = ["process"]')).create()
+    box.execute("import os; os.makedirs('b/c/d'); os.mkdir('a', 0); os.symlink('.', 'b/loop'); os.symlink('no', 'c')")
+    with box.running():
+        entries = box.post("/filesystem.Filesystem/ListDir", {"depth": 2**40}).expect(200)["entries"]
+    assert [(each["path"], each["permissions"][:4], each["type"][10:]) for each in entries] == [
+        ("/sandbox/a", "d---", "DIRECTORY"),
+        ("/sandbox/b", "drwx", "DIRECTORY"),
+        ("/sandbox/b/c", "drwx", "DIRECTORY"),
+        ("/sandbox/b/c/d", "drwx", "DIRECTORY"),
+        ("/sandbox/b/loop", "lrwx", "DIRECTORY"),
+        ("/sandbox/c", "lrwx", "FILE"),
+    ]
+    box.execute("os.makedirs('e/' * 200)")
+    assert "folders deep" in refusal(box.post("/filesystem.Filesystem/ListDir", {"depth": 1000}))[1]
 
 
 def check_files_and_contexts(box):
@@ -398,3 +489,4 @@ def test_a_virtual_machine_serves_cells_files_and_commands(machine, server):
     check_files_and_contexts(box)
     _, data, *_ = box.start(framed({"process": {"cmd": "/bin/bash", "args": ["-l", "-c", "cat /tmp/b"]}}))
     assert base64.b64decode(data["event"]["data"]["stdout"]) == b"abc"
+    check_background(box)

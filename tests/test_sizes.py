@@ -224,10 +224,11 @@ def test_so_do_the_console_and_e2bs_routes(server):
     key = keyed(server.client())
     box = key.create()
     routes = [(Page(server), "/sign-in/link"), (by_link(server), "/runs"), (key, "/v2/sandboxes")]
-    routes += [(box, path) for path in ("/execute", "/files?path=a", START)]
+    routes += [(box, path) for path in ("/execute", START)]
     assert [status_for_a_terabyte(*route) for route in routes] == [413] * len(routes)
+    assert status_for_a_terabyte(box, "/files?path=a") == 507
     box.execute("open('a', 'w').truncate(2**40)")
-    assert "256 MB" in box.get("/files?path=a").json["message"]
+    assert "File too large" in box.get("/files?path=a").json["message"]
 
 
 def link_many(name, pattern, count):

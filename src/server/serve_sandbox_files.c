@@ -1,19 +1,8 @@
-/* The routes for a live sandbox's files. A file passes through in pieces, and each piece is let in by itself, so a slow
- * client holds no more than its connection. */
+/* The routes for a live sandbox's files. */
 #include <event2/http.h>
 
+#include "server/file_work.h"
 #include "server/routes.h"
-#include "server/serve_sandboxes.h"
-#include "server/work.h"
-#include "supervisor/sandbox/files.h"
-
-#define PIECE_SIZE MEGABYTE
-#define SCOPED_FILE __attribute__((cleanup(free_file)))
-
-static void free_file(struct sandbox_file **file)
-{
-    sandbox_file_free(*file);
-}
 
 static char *decode_path(struct slice encoded, struct error *error)
 {
@@ -48,35 +37,14 @@ static bool read_flags(struct slice query, const char *const *names, bool *flags
     return true;
 }
 
-const struct run_options *exchange_prepare_file_work(struct exchange *exchange, struct work *work, uint64_t size)
+/* Returns as a handler does, after a failure. One of the file system is refused here, with its errno's name. */
+static bool refuse(struct exchange *exchange, const struct file_cause *cause, struct error *error)
 {
-    size = smaller(size, sandbox_settings(exchange->entry->sandbox)->limits.disk);
-    work_prepare(work, exchange, exchange->entry, (struct ticket){.memory = size, .needs_no_slot = true});
-    return &work->options;
-}
-
-/* End it with succeeded(). */
-static const struct run_options *prepare(struct work *work, struct exchange *exchange, uint64_t size)
-{
-    return exchange_prepare_file_work(exchange, work, size);
-}
-
-/* Ends the work. After a failure the request has been refused if it `is_answered`, and is otherwise still to be. */
-static bool succeeded(struct work *work, const struct envelope *envelope, struct error *error)
-{
-    struct exchange *exchange = work->exchange;
-    struct slice cause = buffer_slice(&envelope->outcome.failure.exception);
-    work_end(work);
-    if (envelope->written.length)
-        buffer_format(&exchange->headers, "Cloche-Run-Id: %s\r\n", envelope->run_id);
-    if (!envelope->outcome.failure.type)
-        return true;
-    fail_as(envelope, error);
-    if (error->type == ERROR_TASK && !exchange->is_answered) {
-        error->type = slice_is(cause, "ENOENT") ? ERROR_NOT_FOUND : ERROR_INVALID_REQUEST;
-        exchange_refuse(exchange, error, cause);
-    }
-    return false;
+    if (error->type != ERROR_TASK)
+        return false;
+    error->type = file_cause_is(cause, "ENOENT") ? ERROR_NOT_FOUND : ERROR_INVALID_REQUEST;
+    exchange_refuse(exchange, error, slice_of(cause->name));
+    return true;
 }
 
 /* The answer is the envelope's result between `before` and `after`, or has no body if those are NULL. */
@@ -85,45 +53,15 @@ static bool conclude(struct work *work, struct envelope *envelope, const char *b
 {
     struct exchange *exchange = work->exchange;
     SCOPED_BUFFER struct buffer json = {0};
-    bool is_done = succeeded(work, envelope, error);
+    struct file_cause cause;
+    bool is_done = file_work_end(work, envelope, &cause, error);
     if (before)
         buffer_format(&json, "%s%s%s", before, buffer_text(&envelope->outcome.result), after);
     envelope_free(envelope);
     if (!is_done)
-        return exchange->is_answered;
+        return refuse(exchange, &cause, error);
     return before ? exchange_answer_json(exchange, HTTP_STATUS_OK, &json)
                   : exchange_answer(exchange, HTTP_STATUS_NO_CONTENT, NULL, (struct slice){0});
-}
-
-static bool read_piece(struct exchange *exchange, struct sandbox_file *file, struct buffer *piece, struct error *error)
-{
-    struct work work;
-    SCOPED_ENVELOPE struct envelope envelope = {0};
-    buffer_truncate(piece, 0);
-    sandbox_file_read(file, piece, prepare(&work, exchange, 0), &envelope);
-    return succeeded(&work, &envelope, error);
-}
-
-static bool send_file(struct exchange *exchange, const char *path, struct error *error)
-{
-    struct work work;
-    SCOPED_ENVELOPE struct envelope envelope = {0};
-    SCOPED_BUFFER struct buffer piece = {0};
-    SCOPED_FILE struct sandbox_file *file =
-        sandbox_open_file(exchange->entry->sandbox, path, prepare(&work, exchange, 0), &envelope);
-    if (!succeeded(&work, &envelope, error) ||
-        !exchange_hold(exchange, smaller(sandbox_file_size(file), PIECE_SIZE), error) ||
-        !read_piece(exchange, file, &piece, error))
-        return exchange->is_answered;
-    uint64_t left = sandbox_file_size(file);
-    if (piece.length < PIECE_SIZE || piece.length == left)
-        return exchange_answer(exchange, HTTP_STATUS_OK, "application/octet-stream", buffer_slice(&piece));
-    bool goes_on = exchange_begin_answer(exchange, HTTP_STATUS_OK, "application/octet-stream", left);
-    while (goes_on && (left -= piece.length))
-        goes_on = exchange_send(exchange, buffer_slice(&piece), (struct slice){0}, NEVER) &&
-                  read_piece(exchange, file, &piece, error) && piece.length;
-    /* If it has shrunk or cannot be read, the client sees that the answer is not whole. */
-    return exchange_end_answer(exchange, goes_on ? &piece : NULL);
 }
 
 bool serve_read(struct exchange *exchange, struct error *error)
@@ -136,6 +74,7 @@ bool serve_read(struct exchange *exchange, struct error *error)
     };
     static const char *const names[FLAG_COUNT] = {"list", "stat", "follow_link"};
     bool flags[FLAG_COUNT] = {0};
+    struct file_cause cause = {0};
     struct work work;
     struct envelope envelope;
     SCOPED_FREE char *path = decode_path(exchange->parameters[1], error);
@@ -144,54 +83,24 @@ bool serve_read(struct exchange *exchange, struct error *error)
     if (flags[STAT] ? flags[LIST] : flags[FOLLOW_LINK])
         return fail(error, ERROR_INVALID_REQUEST, "stat=true goes with follow_link, and list=true with neither");
     if (flags[LIST])
-        sandbox_list_files(exchange->entry->sandbox, path, prepare(&work, exchange, 0), &envelope);
+        sandbox_list_files(exchange->entry->sandbox, path, file_work_prepare(&work, exchange, 0), &envelope);
     else if (flags[STAT])
-        sandbox_stat(exchange->entry->sandbox, path, flags[FOLLOW_LINK], prepare(&work, exchange, 0), &envelope);
+        sandbox_stat(exchange->entry->sandbox, path, flags[FOLLOW_LINK], file_work_prepare(&work, exchange, 0),
+                     &envelope);
     else
-        return send_file(exchange, path, error);
+        return file_send(exchange, path, &cause, error) || refuse(exchange, &cause, error);
     return conclude(&work, &envelope, flags[LIST] ? "{\"entries\":" : "", flags[LIST] ? "}" : "", error);
-}
-
-static bool write_piece(struct exchange *exchange, struct sandbox_file *file, struct error *error)
-{
-    struct work work;
-    SCOPED_ENVELOPE struct envelope envelope = {0};
-    sandbox_file_write(file, exchange->body, prepare(&work, exchange, exchange->body.length), &envelope);
-    return succeeded(&work, &envelope, error);
-}
-
-static bool receive_file(struct exchange *exchange, const char *path, struct error *error)
-{
-    const struct message *message = &exchange->peer->message;
-    struct work work;
-    struct envelope envelope;
-    SCOPED_FILE struct sandbox_file *file = sandbox_create_file(
-        exchange->entry->sandbox, path, message->declared_length, prepare(&work, exchange, 0), &envelope);
-    bool goes_on = succeeded(&work, &envelope, error);
-    envelope_free(&envelope);
-    while (goes_on && !message->is_complete)
-        goes_on = exchange_read_piece(exchange, PIECE_SIZE, error) && write_piece(exchange, file, error);
-    if (!goes_on)
-        return exchange->is_answered;
-    sandbox_file_commit(file, prepare(&work, exchange, 0), &envelope);
-    return conclude(&work, &envelope, NULL, NULL, error);
 }
 
 bool serve_write(struct exchange *exchange, struct error *error)
 {
-    const struct message *message = &exchange->peer->message;
-    struct work work;
-    struct envelope envelope;
+    struct file_cause cause = {0};
     SCOPED_FREE char *path = decode_path(exchange->parameters[1], error);
     if (!path)
         return false;
-    if (message->is_chunked || message->declared_length > PIECE_SIZE)
-        return receive_file(exchange, path, error);
-    if (!exchange_read_body(exchange, PIECE_SIZE, error))
-        return false;
-    sandbox_write_file(exchange->entry->sandbox, path, exchange->body, prepare(&work, exchange, exchange->body.length),
-                       &envelope);
-    return conclude(&work, &envelope, NULL, NULL, error);
+    return file_receive(exchange, path, &cause, error)
+               ? exchange_answer(exchange, HTTP_STATUS_NO_CONTENT, NULL, (struct slice){0})
+               : refuse(exchange, &cause, error);
 }
 
 bool serve_make_folder(struct exchange *exchange, struct error *error)
@@ -201,7 +110,7 @@ bool serve_make_folder(struct exchange *exchange, struct error *error)
     SCOPED_FREE char *path = decode_path(exchange->parameters[1], error);
     if (!path)
         return false;
-    sandbox_make_folder(exchange->entry->sandbox, path, prepare(&work, exchange, 0), &envelope);
+    sandbox_make_folder(exchange->entry->sandbox, path, file_work_prepare(&work, exchange, 0), &envelope);
     return conclude(&work, &envelope, "{\"made\":", "}", error);
 }
 
@@ -216,7 +125,7 @@ bool serve_move(struct exchange *exchange, struct error *error)
     SCOPED_FREE char *to = path ? decode_path(encoded, error) : NULL;
     if (!to)
         return false;
-    sandbox_move(exchange->entry->sandbox, path, to, prepare(&work, exchange, 0), &envelope);
+    sandbox_move(exchange->entry->sandbox, path, to, file_work_prepare(&work, exchange, 0), &envelope);
     return conclude(&work, &envelope, NULL, NULL, error);
 }
 
@@ -227,7 +136,7 @@ bool serve_remove(struct exchange *exchange, struct error *error)
     SCOPED_FREE char *path = decode_path(exchange->parameters[1], error);
     if (!path)
         return false;
-    sandbox_remove(exchange->entry->sandbox, path, prepare(&work, exchange, 0), &envelope);
+    sandbox_remove(exchange->entry->sandbox, path, file_work_prepare(&work, exchange, 0), &envelope);
     return conclude(&work, &envelope, NULL, NULL, error);
 }
 
@@ -251,6 +160,7 @@ bool serve_watch(struct exchange *exchange, struct error *error)
 {
     struct work work;
     struct stream stream;
+    struct file_cause cause;
     bool is_recursive = false;
     SCOPED_ENVELOPE struct envelope envelope = {0};
     SCOPED_BUFFER struct buffer end = {0};
@@ -260,9 +170,9 @@ bool serve_watch(struct exchange *exchange, struct error *error)
         !exchange_count_as_long(exchange, error))
         return false;
     struct sandbox_watch *watch =
-        sandbox_watch(exchange->entry->sandbox, path, is_recursive, prepare(&work, exchange, 0), &envelope);
-    if (!succeeded(&work, &envelope, error))
-        return exchange->is_answered;
+        sandbox_watch(exchange->entry->sandbox, path, is_recursive, file_work_prepare(&work, exchange, 0), &envelope);
+    if (!file_work_end(&work, &envelope, &cause, error))
+        return refuse(exchange, &cause, error);
     stream_open(&stream, exchange);
     stream.last_event = "end";
     stream_send(&stream, "ready", slice_of("{}"));

@@ -13,11 +13,6 @@ MUST_CHECK struct registry_entry *exchange_open_sandbox(struct exchange *exchang
 /* Closes and leaves the exchange's own. */
 void exchange_close_sandbox(struct exchange *exchange, struct envelope *envelope);
 
-/* The options for one file operation on the exchange's sandbox, which adds `size` bytes to it. Call work_end() after.
- */
-struct work;
-const struct run_options *exchange_prepare_file_work(struct exchange *exchange, struct work *work, uint64_t size);
-
 /* Leaves what has just been made and answers with `json`, which gives its id. If the client hangs up without reading
  * that, it is abandoned. Returns true. */
 bool exchange_answer_made(struct exchange *exchange, struct registry_entry *entry, struct cancel_link *user,

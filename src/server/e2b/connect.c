@@ -19,6 +19,27 @@ void connect_end_frame(struct buffer *out, size_t mark)
         memcpy(out->data + mark - sizeof length, &length, sizeof length);
 }
 
+static void send_framed(struct stream *stream, struct slice message, bool has_failed)
+{
+    SCOPED_BUFFER struct buffer frame = {.failed = has_failed};
+    uint64_t patience = stream->patience;
+    size_t mark = connect_begin_frame(&frame, false);
+    buffer_append(&frame, message);
+    connect_end_frame(&frame, mark);
+    stream_write(stream, &frame);
+    stream->patience = patience;
+}
+
+void connect_send(struct stream *stream, const struct buffer *message)
+{
+    send_framed(stream, buffer_slice(message), message->failed);
+}
+
+void connect_send_text(struct stream *stream, const char *message)
+{
+    send_framed(stream, slice_of(message), false);
+}
+
 bool connect_unframe(struct slice *body, struct error *error)
 {
     uint32_t length = 0;

@@ -4,8 +4,7 @@
 #include "server/e2b/reading.h"
 #include "server/e2b/refusal.h"
 #include "server/e2b/routes.h"
-#include "server/work.h"
-#include "supervisor/sandbox/files.h"
+#include "server/file_work.h"
 
 #define HOME "/sandbox"
 
@@ -144,7 +143,7 @@ static bool check_folder(struct exchange *exchange, enum language language, cons
     if (language_has_own_sandbox(language))
         return fail_unserved(exchange, error, "cwd for %s", language_name(language));
     struct work work;
-    sandbox_list_files(exchange->entry->sandbox, cwd, exchange_prepare_file_work(exchange, &work, 0), &envelope);
+    sandbox_list_files(exchange->entry->sandbox, cwd, file_work_prepare(&work, exchange, 0), &envelope);
     work_end(&work);
     if (envelope.outcome.failure.type != ERROR_TASK)
         return !envelope.outcome.failure.type || fail_as(&envelope, error);

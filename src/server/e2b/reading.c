@@ -3,6 +3,7 @@
 #include <event2/http.h>
 
 #include "model/units.h"
+#include "server/e2b/connect.h"
 #include "server/e2b/refusal.h"
 
 static bool has_only_text(yyjson_val *object)
@@ -79,6 +80,12 @@ yyjson_doc *read_object(struct exchange *exchange, struct slice text, const stru
 yyjson_doc *read_body(struct exchange *exchange, const struct member *members, struct error *error)
 {
     return read_object(exchange, exchange->body, members, error);
+}
+
+yyjson_doc *read_frame(struct exchange *exchange, const struct member *members, struct error *error)
+{
+    struct slice message = exchange->body;
+    return connect_unframe(&message, error) ? read_object(exchange, message, members, error) : NULL;
 }
 
 uint64_t read_count(yyjson_val *object, const char *name, uint64_t otherwise)

@@ -30,6 +30,9 @@ MUST_CHECK yyjson_doc *read_object(struct exchange *exchange, struct slice text,
                                    struct error *error);
 MUST_CHECK yyjson_doc *read_body(struct exchange *exchange, const struct member *members, struct error *error);
 
+/* The same, for a body that is one frame of the Connect protocol. */
+MUST_CHECK yyjson_doc *read_frame(struct exchange *exchange, const struct member *members, struct error *error);
+
 /* Of a member that has been checked. */
 uint64_t read_count(yyjson_val *object, const char *name, uint64_t otherwise);
 

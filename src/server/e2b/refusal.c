@@ -1,6 +1,7 @@
 #include "server/e2b/refusal.h"
 
 #include "server/e2b/connect.h"
+#include "server/e2b/session.h"
 
 static const char *connect_code(int status)
 {
@@ -46,7 +47,7 @@ static void write_error(struct buffer *out, int status, bool is_connect, const s
     out->failed |= text.failed;
 }
 
-void refusal_write_frame(struct buffer *out, int status, const struct error *error)
+static void write_frame(struct buffer *out, int status, const struct error *error)
 {
     size_t mark = connect_begin_frame(out, true);
     buffer_append_text(out, "{\"error\":");
@@ -70,11 +71,51 @@ void refusal_send(struct exchange *exchange, const struct error *error, bool is_
         buffer_append_text(&exchange->headers, "Retry-After: 1\r\n");
     /* A client that awaits a Connect stream reads an error only from that. */
     if (is_connect && slice_starts(type, CONNECT_STREAM)) {
-        refusal_write_frame(&body, status, error);
+        write_frame(&body, status, error);
         exchange_answer(exchange, body.failed ? HTTP_STATUS_INTERNAL_SERVER_ERROR : HTTP_STATUS_OK, CONNECT_STREAM,
                         buffer_slice(&body));
     } else {
         write_error(&body, status, is_connect, error);
         exchange_answer_json(exchange, status, &body);
     }
+}
+
+static int status_in_stream(enum error_type type)
+{
+    switch (type) {
+    case ERROR_TIMEOUT:
+    case ERROR_CPU_LIMIT:
+        return HTTP_STATUS_GATEWAY_TIMEOUT;
+    case ERROR_SANDBOX_GONE:
+    case ERROR_UNAUTHORIZED:
+        return HTTP_STATUS_BAD_GATEWAY;
+    default:
+        return status_of_error(type);
+    }
+}
+
+bool refusal_end_stream(struct stream *stream, struct error *error)
+{
+    SCOPED_BUFFER struct buffer frame = {0};
+    if (error->type) {
+        exchange_explain(stream->exchange, error);
+        write_frame(&frame, status_in_stream(error->type), error);
+    } else {
+        size_t mark = connect_begin_frame(&frame, true);
+        buffer_append_text(&frame, "{}");
+        connect_end_frame(&frame, mark);
+    }
+    stream_end(stream, &frame);
+    return true;
+}
+
+bool refusal_for_file(struct exchange *exchange, const struct file_cause *cause, struct error *error)
+{
+    session_settle(exchange->entry, &exchange->entry_user);
+    if (error->type != ERROR_TASK)
+        return false;
+    error->type = file_cause_is(cause, "ENOENT") ? ERROR_NOT_FOUND : ERROR_INVALID_REQUEST;
+    if (file_cause_is(cause, "ENOSPC") || file_cause_is(cause, "EFBIG"))
+        exchange->status = HTTP_STATUS_INSUFFICIENT_STORAGE;
+    return false;
 }

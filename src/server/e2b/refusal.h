@@ -2,7 +2,7 @@
  * name. */
 #pragma once
 
-#include "server/exchange.h"
+#include "server/file_work.h"
 
 #define fail_unserved(exchange, error, format, ...)                                                                    \
     ((exchange)->status = HTTP_STATUS_NOT_IMPLEMENTED,                                                                 \
@@ -12,5 +12,8 @@
 /* `is_inside` is for a route of the sandbox itself, where one that has gone is a bad gateway. */
 void refusal_send(struct exchange *exchange, const struct error *error, bool is_inside);
 
-/* Appends the frame that ends a Connect stream with this error. */
-void refusal_write_frame(struct buffer *out, int status, const struct error *error);
+/* Ends a Connect stream that has begun: with the error, if that has a type. Returns true. */
+bool refusal_end_stream(struct stream *stream, struct error *error);
+
+/* Gives the error of a file operation the type and status that the clients expect, and returns false. */
+bool refusal_for_file(struct exchange *exchange, const struct file_cause *cause, struct error *error);

@@ -6,6 +6,8 @@
 #include "wire/protocol.h"
 
 #define NO_BODY 0
+/* Its handler reads it, unless that is to be refused. */
+#define STREAMED MAX_FILES_SIZE
 #define SMALL (64 * KILOBYTE)
 #define LARGE (16 * MEGABYTE)
 
@@ -37,15 +39,23 @@ static const struct route {
     {"POST", "/contexts/{id}/restart", NO_BODY, e2b_restart_context, ACCESS_INSIDE},
     {"DELETE", "/contexts/{id}", NO_BODY, e2b_remove_context, ACCESS_INSIDE},
     {"GET", "/files", NO_BODY, e2b_read_file, ACCESS_INSIDE},
-    {"POST", "/files", MAX_FILES_SIZE, e2b_write_files, ACCESS_INSIDE},
-    {"POST", "/filesystem.Filesystem/Stat", SMALL, e2b_serve_entries, ACCESS_INSIDE},
-    {"POST", "/filesystem.Filesystem/ListDir", SMALL, e2b_serve_entries, ACCESS_INSIDE},
-    {"POST", "/filesystem.Filesystem/MakeDir", SMALL, e2b_serve_entries, ACCESS_INSIDE},
-    {"POST", "/filesystem.Filesystem/Move", SMALL, e2b_serve_entries, ACCESS_INSIDE},
-    {"POST", "/filesystem.Filesystem/Remove", SMALL, e2b_serve_entries, ACCESS_INSIDE},
+    {"POST", "/files", STREAMED, e2b_write_files, ACCESS_INSIDE},
+    {"POST", "/filesystem.Filesystem/Stat", SMALL, e2b_stat, ACCESS_INSIDE},
+    {"POST", "/filesystem.Filesystem/ListDir", SMALL, e2b_list_folder, ACCESS_INSIDE},
+    {"POST", "/filesystem.Filesystem/MakeDir", SMALL, e2b_make_folder, ACCESS_INSIDE},
+    {"POST", "/filesystem.Filesystem/Move", SMALL, e2b_move, ACCESS_INSIDE},
+    {"POST", "/filesystem.Filesystem/Remove", SMALL, e2b_remove, ACCESS_INSIDE},
+    {"POST", "/filesystem.Filesystem/WatchDir", SMALL, e2b_watch, ACCESS_INSIDE},
+    {"POST", "/filesystem.Filesystem/CreateWatcher", SMALL, e2b_create_watcher, ACCESS_INSIDE},
+    {"POST", "/filesystem.Filesystem/GetWatcherEvents", SMALL, e2b_read_watcher, ACCESS_INSIDE},
+    {"POST", "/filesystem.Filesystem/RemoveWatcher", SMALL, e2b_remove_watcher, ACCESS_INSIDE},
     {"POST", "/process.Process/Start", MEGABYTE, e2b_start_command, ACCESS_INSIDE},
+    {"POST", "/process.Process/Connect", SMALL, e2b_connect_command, ACCESS_INSIDE},
     {"POST", "/process.Process/List", SMALL, e2b_list_commands, ACCESS_INSIDE},
     {"POST", "/process.Process/SendSignal", SMALL, e2b_signal_command, ACCESS_INSIDE},
+    {"POST", "/process.Process/SendInput", LARGE, e2b_send_input, ACCESS_INSIDE},
+    {"POST", "/process.Process/CloseStdin", SMALL, e2b_close_input, ACCESS_INSIDE},
+    {"POST", "/process.Process/Update", SMALL, e2b_resize_command, ACCESS_INSIDE},
 };
 
 static const char *const credentials[] = {"X-API-Key", "E2b-Sandbox-Id", "X-Access-Token", "E2B-Traffic-Access-Token"};
@@ -118,10 +128,12 @@ static bool serve(struct exchange *exchange, const struct route *route, enum acc
     struct slice encoding = message_header(message, "Content-Encoding");
     if (!route)
         return fail_unserved(exchange, error, "%s %.*s", message_method(message), SHOWN(exchange->path));
+    bool is_compressed = encoding.length && !slice_is_any_case(encoding, "identity");
     /* The body is taken first: a client that is still sending it may not read a refusal. */
-    if (!exchange_read_body(exchange, smaller(route->most_body, exchange->server->settings.max_body), error))
+    if ((route->most_body != STREAMED || is_compressed) &&
+        !exchange_read_body(exchange, smaller(route->most_body, exchange->server->settings.max_body), error))
         return false;
-    if (encoding.length && !slice_is_any_case(encoding, "identity"))
+    if (is_compressed)
         return fail_unserved(exchange, error, "a body compressed with %.*s", SHOWN(encoding));
     return (access != ACCESS_SANDBOX || enter_sandbox(exchange, error)) && route->serve(exchange, error);
 }

@@ -5,9 +5,13 @@
 #include "server/e2b/events.h"
 #include "server/e2b/reading.h"
 #include "server/e2b/routes.h"
+#include "supervisor/sandbox/restart.h"
+
+#define MOST_TRIES 8
 
 struct execution {
     struct work work;
+    struct stream stream; /* zeroed until the cell is let in */
     struct place place;
     struct draft request;
     struct notebook_cell cell;
@@ -54,7 +58,7 @@ static bool read_cell(struct execution *cell, struct exchange *exchange, struct 
 
 static void on_output(void *context, int number, const char *bytes, size_t length)
 {
-    struct stream *stream = &((struct work *)context)->stream;
+    struct stream *stream = &((struct execution *)context)->stream;
     struct buffer *text = &stream->cut[number - 1];
     SCOPED_BUFFER struct buffer line = {0};
     buffer_append(text, (struct slice){bytes, length});
@@ -76,37 +80,66 @@ static void on_admitted(struct work *work)
                                             contexts_list(session_of(work->entry), cell->kept)};
         work->options.cell = &cell->cell;
     }
-    stream_open_raw(&work->stream, work->exchange, "application/x-ndjson");
+    if (cell->stream.exchange)
+        return;
+    stream_open_raw(&cell->stream, work->exchange, "application/x-ndjson");
     events_write_count(&line, cell->place.executions);
-    stream_write(&work->stream, &line);
+    stream_write(&cell->stream, &line);
+}
+
+/* False if the cell did not run because an earlier one had lost the interpreter. */
+static bool attempt(struct execution *cell, struct exchange *exchange, struct registry_entry *entry,
+                    struct envelope *envelope)
+{
+    struct work *work = &cell->work;
+    work_prepare_call(work, exchange, entry);
+    work->on_admitted = on_admitted;
+    work->options.on_output = on_output;
+    (cell->place.language == LANGUAGE_SHELL ? sandbox_exec : sandbox_run)(entry->sandbox, exchange->body,
+                                                                          &work->options, envelope);
+    work_end_run(work, envelope);
+    return envelope->outcome.failure.type != ERROR_SANDBOX_GONE || !exchange->request ||
+           sandbox_state(entry->sandbox) == SANDBOX_GONE;
+}
+
+/* Replaces the envelope. */
+static bool restart(struct exchange *exchange, struct registry_entry *entry, struct envelope *envelope)
+{
+    struct work work;
+    envelope_free(envelope);
+    work_prepare_call(&work, exchange, entry);
+    sandbox_restart_if_lost(entry->sandbox, &work.options, envelope);
+    work_end(&work);
+    return !envelope->outcome.failure.type;
 }
 
 static bool run(struct execution *cell, struct exchange *exchange, struct registry_entry *entry,
                 struct cancel_link *cancel_link, struct error *error)
 {
-    struct work *work = &cell->work;
+    struct envelope envelope;
     if (!exchange_set_request(exchange, &cell->request, error))
         return false;
-    work_prepare_call(work, exchange, entry);
-    work->on_admitted = on_admitted;
-    work->options.on_output = on_output;
-    struct envelope envelope;
-    session_call(work, cancel_link, cell->place.language == LANGUAGE_SHELL, &envelope);
-    if (!work->is_admitted) {
+    /* It goes round again only if another cell came in between, and lost the new interpreter too. */
+    for (int tries = 1;
+         !attempt(cell, exchange, entry, &envelope) && tries < MOST_TRIES && restart(exchange, entry, &envelope);
+         tries++)
+        envelope_free(&envelope);
+    session_settle(entry, cancel_link);
+    if (!cell->stream.exchange) {
         fail_as(&envelope, error);
         envelope_free(&envelope);
         return false;
     }
     SCOPED_BUFFER struct buffer lines = {0};
     for (int number = 1; number <= 2; number++)
-        events_write_output(&lines, number, buffer_slice(&work->stream.cut[number - 1]));
+        events_write_output(&lines, number, buffer_slice(&cell->stream.cut[number - 1]));
     events_write_outcome(&lines, &envelope);
     /* A stream that is cut makes the client ask whether the sandbox is still there. */
     bool is_cut =
         envelope.outcome.failure.type == ERROR_CANCELLED &&
         (entry->owner->is_revoked || exchange->entry->is_closed || clock_now() >= exchange->entry->expires_at);
     envelope_free(&envelope);
-    stream_end(&work->stream, is_cut ? NULL : &lines);
+    stream_end(&cell->stream, is_cut ? NULL : &lines);
     return true;
 }
 

@@ -1,213 +1,221 @@
-/* The routes behind commands.run. A command is an exec, so it has the sandbox's turn until it ends. */
-#include <inttypes.h>
+/* The routes behind `commands` and `pty`. */
+#include <signal.h>
 
 #include "base/text.h"
-#include "base/thread.h"
 #include "model/units.h"
-#include "server/e2b/connect.h"
+#include "server/e2b/commands.h"
 #include "server/e2b/reading.h"
 #include "server/e2b/refusal.h"
 #include "server/e2b/routes.h"
-#include "server/e2b/session.h"
 
-#define KILLED_STATUS (128 + SIGKILL)
+/* How long a kill waits for the command to have gone. */
+#define KILL_PATIENCE (10 * SECOND)
 
-/* The client's deadline holds where it is nearer than the policy's. */
-static bool put_timeout(struct exchange *exchange, struct draft *request, struct error *error)
+static bool answer_nothing(struct exchange *exchange)
+{
+    return exchange_answer(exchange, HTTP_STATUS_OK, "application/json", slice_of("{}"));
+}
+
+/* The client's deadline for the stream is the command's too. Without one it is NEVER. */
+static bool read_timeout(struct exchange *exchange, uint64_t *timeout, struct error *error)
 {
     struct slice given = message_header(&exchange->peer->message, "Connect-Timeout-Ms");
     uint64_t milliseconds = 0;
     if (given.data && (!units_parse_count(given, &milliseconds) || milliseconds == 0))
         return fail(error, ERROR_INVALID_REQUEST, "Connect-Timeout-Ms must be a whole number above 0");
-    if (given.data && milliseconds < sandbox_settings(exchange->entry->sandbox)->limits.timeout / MILLISECOND)
-        draft_amount(request, "timeout", milliseconds, "ms");
+    *timeout = given.data && milliseconds < NEVER / MILLISECOND ? milliseconds * MILLISECOND : NEVER;
     return true;
 }
 
-static bool read_command(struct exchange *exchange, struct buffer *config, struct error *error)
+/* The size that a body's `pty` has, or NULL. */
+static yyjson_val *read_size(struct exchange *exchange, yyjson_val *pty, struct error *error)
 {
-    static const struct member outer[] = {{"process", SHAPE_OBJECT, true}, {0}};
-    static const struct member inner[] = {
-        {"cmd", SHAPE_NAME, true}, {"args", SHAPE_ARRAY}, {"envs", SHAPE_TEXTS}, {"cwd", SHAPE_TEXT}, {0}};
-    struct slice message = exchange->body;
-    SCOPED_JSON yyjson_doc *body =
-        connect_unframe(&message, error) ? read_object(exchange, message, outer, error) : NULL;
-    SCOPED_DRAFT struct draft request = {0};
-    SCOPED_BUFFER struct buffer cwd = {0};
-    yyjson_val *process = yyjson_obj_get(yyjson_doc_get_root(body), "process");
-    if (!body || !read_members(exchange, process, inner, error) || !read_path(json_member(process, "cwd"), &cwd, error))
-        return false;
-    json_write_value(config, process);
-    draft_list(&request, "command");
-    draft_value(&request, NULL, yyjson_obj_get(process, "cmd"));
+    static const struct member outer[] = {{"size", SHAPE_OBJECT, true}, {0}};
+    static const struct member inner[] = {{"cols", SHAPE_COUNT, true}, {"rows", SHAPE_COUNT, true}, {0}};
+    yyjson_val *size = yyjson_obj_get(pty, "size");
+    return read_members(exchange, pty, outer, error) && read_members(exchange, size, inner, error) ? size : NULL;
+}
+
+static bool put_terminal(struct exchange *exchange, yyjson_val *pty, struct draft *request, struct error *error)
+{
+    yyjson_val *size = read_size(exchange, pty, error);
+    draft_switch(request, "pty", true);
+    draft_value(request, "columns", yyjson_obj_get(size, "cols"));
+    draft_value(request, "rows", yyjson_obj_get(size, "rows"));
+    return size;
+}
+
+/* The clients ask for a login shell, whose profile is the host's and would replace the sandbox's PATH. */
+static void put_command(yyjson_val *process, struct draft *request)
+{
+    bool is_option = slice_is(json_member(process, "cmd"), "/bin/bash");
+    draft_list(request, "command");
+    draft_value(request, NULL, yyjson_obj_get(process, "cmd"));
     yyjson_arr_iter arguments = yyjson_arr_iter_with(yyjson_obj_get(process, "args"));
     for (yyjson_val *argument = NULL; (argument = yyjson_arr_iter_next(&arguments));) {
-        /* The clients ask for a login shell, whose profile is the host's and would replace the sandbox's PATH. */
-        if (arguments.idx == 1 && slice_is(json_text(argument), "-l") &&
-            slice_is(json_member(process, "cmd"), "/bin/bash"))
-            continue;
-        draft_value(&request, NULL, argument);
+        if (!is_option || !slice_is(json_text(argument), "-l"))
+            draft_value(request, NULL, argument);
+        is_option &= slice_is(json_text(argument), "-i");
     }
+}
+
+static bool draft_request(struct exchange *exchange, yyjson_val *root, struct error *error)
+{
+    static const struct member members[] = {
+        {"cmd", SHAPE_NAME, true}, {"args", SHAPE_ARRAY}, {"envs", SHAPE_TEXTS}, {"cwd", SHAPE_TEXT}, {0}};
+    SCOPED_DRAFT struct draft request = {0};
+    SCOPED_BUFFER struct buffer cwd = {0};
+    yyjson_val *process = yyjson_obj_get(root, "process");
+    yyjson_val *pty = yyjson_obj_get(root, "pty");
+    if (!read_members(exchange, process, members, error) || !read_path(json_member(process, "cwd"), &cwd, error) ||
+        (yyjson_is_obj(pty) && !put_terminal(exchange, pty, &request, error)))
+        return false;
+    put_command(process, &request);
     draft_text(&request, "cwd", buffer_slice(&cwd));
-    return put_timeout(exchange, &request, error) &&
-           session_put_variables(session_of(exchange->entry), exchange, yyjson_obj_get(process, "envs"), &request,
+    return session_put_variables(session_of(exchange->entry), exchange, yyjson_obj_get(process, "envs"), &request,
                                  error) &&
-           (!config->failed || fail_no_memory(error)) && exchange_set_request(exchange, &request, error);
+           exchange_set_request(exchange, &request, error);
 }
 
-static void on_output(void *context, int number, const char *bytes, size_t length)
+/* Only this takes a job's slot. */
+static bool spawn(struct exchange *exchange, struct running *command, struct error *error)
 {
-    SCOPED_BUFFER struct buffer frame = {0};
-    size_t mark = connect_begin_frame(&frame, false);
-    buffer_format(&frame, "{\"event\":{\"data\":{\"%s\":\"", number == 1 ? "stdout" : "stderr");
-    base64_encode(&frame, (struct slice){bytes, length});
-    buffer_append_text(&frame, "\"}}}");
-    connect_end_frame(&frame, mark);
-    stream_write(&((struct work *)context)->stream, &frame);
-}
-
-static void write_exit(struct buffer *out, uint32_t status, bool has_exited, struct slice why)
-{
-    size_t mark = connect_begin_frame(out, false);
-    buffer_format(out, "{\"event\":{\"end\":{\"exitCode\":%" PRIu32 ",\"exited\":%s", status,
-                  has_exited ? "true" : "false");
-    if (why.length)
-        json_put_text(out, "error", why);
-    buffer_append_text(out, "}}}");
-    connect_end_frame(out, mark);
-    mark = connect_begin_frame(out, true);
-    buffer_append_text(out, "{}");
-    connect_end_frame(out, mark);
-}
-
-static int status_of_failure(enum error_type type)
-{
-    switch (type) {
-    case ERROR_TASK: /* it could not be started */
-        return HTTP_STATUS_BAD_REQUEST;
-    case ERROR_TIMEOUT:
-    case ERROR_CPU_LIMIT:
-        return HTTP_STATUS_GATEWAY_TIMEOUT;
-    case ERROR_SANDBOX_GONE:
-    case ERROR_UNAUTHORIZED:
-        return HTTP_STATUS_BAD_GATEWAY;
-    default:
-        return status_of_error(type);
-    }
-}
-
-static void write_ending(struct buffer *out, const struct exchange *exchange, const struct envelope *envelope)
-{
-    const struct outcome *outcome = &envelope->outcome;
-    enum error_type type = outcome->failure.type;
-    struct error error;
-    if (!type || (type == ERROR_TASK && outcome->ended == ENDED_EXITED)) {
-        write_exit(out, outcome->exit_code, true, buffer_slice(&outcome->failure.message));
-    } else if (type == ERROR_CANCELLED && exchange->peer->cancellation.reason == ERROR_CANCELLED) {
-        write_exit(out, KILLED_STATUS, false, slice_of("the command was killed"));
-    } else {
-        fail_as(envelope, &error);
-        exchange_explain(exchange, &error);
-        refusal_write_frame(out, status_of_failure(error.type), &error);
-    }
-}
-
-struct execution {
     struct work work;
-    struct command command;
-};
-
-static void on_admitted(struct work *work)
-{
-    struct command *command = &((struct execution *)work)->command;
-    struct session *session = session_of(work->entry);
-    pthread_mutex_lock(&session->lock);
-    command->pid = ++session->last_pid;
-    LIST_INSERT_HEAD(&session->commands, command, link);
-    pthread_mutex_unlock(&session->lock);
-
-    SCOPED_BUFFER struct buffer frame = {0};
-    size_t mark = connect_begin_frame(&frame, false);
-    buffer_format(&frame, "{\"event\":{\"start\":{\"pid\":%" PRIu32 "}}}", command->pid);
-    connect_end_frame(&frame, mark);
-    stream_open_raw(&work->stream, work->exchange, CONNECT_STREAM);
-    stream_write(&work->stream, &frame);
-}
-
-static bool run(struct exchange *exchange, struct slice config, struct error *error)
-{
-    struct session *session = session_of(exchange->entry);
-    struct execution execution = {.command = {.cancellation = &exchange->peer->cancellation, .config = config}};
-    struct work *work = &execution.work;
-    work_prepare_call(work, exchange, exchange->entry);
-    work->on_admitted = on_admitted;
-    work->options.on_output = on_output;
     SCOPED_ENVELOPE struct envelope envelope;
-    session_call(work, &exchange->entry_user, true, &envelope);
-    if (!work->is_admitted)
-        return fail_as(&envelope, error);
-
-    pthread_mutex_lock(&session->lock);
-    LIST_REMOVE(&execution.command, link);
-    pthread_mutex_unlock(&session->lock);
-    SCOPED_BUFFER struct buffer frames = {0};
-    write_ending(&frames, exchange, &envelope);
-    stream_end(&work->stream, &frames);
-    return true;
+    work_prepare_call(&work, exchange, exchange->entry);
+    command->id = sandbox_spawn(exchange->entry->sandbox, exchange->body, false, &work.options, &envelope);
+    work_end(&work);
+    if (command->id) {
+        SCOPED_JSON yyjson_doc *description = json_parse(buffer_slice(&envelope.outcome.result), "the process", error);
+        command->pid = read_count(yyjson_doc_get_root(description), "pid", 0);
+        buffer_format(&exchange->headers, "Cloche-Run-Id: %s\r\n", envelope.run_id);
+        return description;
+    }
+    session_settle(exchange->entry, &exchange->entry_user);
+    enum error_type type = envelope.outcome.failure.type;
+    exchange->status = type == ERROR_TASK        ? HTTP_STATUS_BAD_REQUEST
+                       : type == ERROR_CPU_LIMIT ? HTTP_STATUS_GATEWAY_TIMEOUT
+                                                 : 0;
+    return fail_as(&envelope, error);
 }
 
 bool e2b_start_command(struct exchange *exchange, struct error *error)
 {
-    SCOPED_BUFFER struct buffer config = {0};
-    const struct engine *engine = sandbox_engine(exchange->entry->sandbox);
-    if (!engine->runs_processes) {
-        fail_unserved(exchange, error, "commands on the %s engine", engine->name);
+    static const struct member members[] = {
+        {"process", SHAPE_OBJECT, true}, {"pty", SHAPE_OBJECT}, {"stdin", SHAPE_SWITCH}, {0}};
+    struct sandbox *sandbox = exchange->entry->sandbox;
+    if (!sandbox_engine(sandbox)->runs_processes) {
+        fail_unserved(exchange, error, "commands on the %s engine", sandbox_engine(sandbox)->name);
         return with_hint(error, "they need the process or vm engine: see the policy's engines, and cloche doctor");
     }
-    return read_command(exchange, &config, error) && run(exchange, buffer_slice(&config), error);
+    SCOPED_JSON yyjson_doc *body = read_frame(exchange, members, error);
+    yyjson_val *root = yyjson_doc_get_root(body);
+    struct running command = {.has_terminal = yyjson_is_obj(yyjson_obj_get(root, "pty"))};
+    bool has_input = command.has_terminal || yyjson_is_true(yyjson_obj_get(root, "stdin"));
+    uint64_t timeout = NEVER;
+    if (!body || !read_timeout(exchange, &timeout, error) || !draft_request(exchange, root, error) ||
+        !exchange_count_as_long(exchange, error))
+        return false;
+    SCOPED_PROCESS struct process *held =
+        spawn(exchange, &command, error) ? process_lookup(sandbox, command.id, error) : NULL;
+    if (held && process_limit_time(sandbox, command.id, timeout, error) &&
+        (has_input || process_close_input(sandbox, command.id, error)) &&
+        commands_add(exchange->entry, &command, yyjson_obj_get(root, "process"), error)) {
+        json_free(&body);
+        return commands_follow(exchange, &command);
+    }
+    /* If it has started, no client could find it. */
+    (void)process_signal(sandbox, command.id, SIGKILL, &(struct error){0});
+    return false;
+}
+
+bool e2b_connect_command(struct exchange *exchange, struct error *error)
+{
+    static const struct member members[] = {{"process", SHAPE_OBJECT, true}, {0}};
+    SCOPED_JSON yyjson_doc *body = read_frame(exchange, members, error);
+    struct running command;
+    if (!commands_find(exchange, body, &command, error))
+        return false;
+    SCOPED_PROCESS struct process *held = process_lookup(exchange->entry->sandbox, command.id, error);
+    return held && exchange_count_as_long(exchange, error) && commands_follow(exchange, &command);
 }
 
 bool e2b_list_commands(struct exchange *exchange, struct error *error)
 {
     (void)error;
-    struct session *session = session_of(exchange->entry);
     SCOPED_BUFFER struct buffer json = {0};
-    buffer_append_text(&json, "{\"processes\":[");
-    pthread_mutex_lock(&session->lock);
-    for (struct command *command = LIST_FIRST(&session->commands); command; command = LIST_NEXT(command, link)) {
-        json_next(&json, NULL);
-        buffer_format(&json, "{\"pid\":%" PRIu32 ",\"config\":", command->pid);
-        buffer_append(&json, command->config);
-        buffer_append_byte(&json, '}');
-    }
-    pthread_mutex_unlock(&session->lock);
-    buffer_append_text(&json, "]}");
+    buffer_append_text(&json, "{\"processes\":");
+    commands_list(exchange->entry, &json);
+    buffer_append_byte(&json, '}');
     return exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
-}
-
-static bool stop(struct session *session, uint64_t pid, struct error *error)
-{
-    SCOPED_LOCK(&session->lock);
-    for (struct command *command = LIST_FIRST(&session->commands); command; command = LIST_NEXT(command, link)) {
-        if (command->pid == pid) {
-            cancellation_request(command->cancellation, ERROR_CANCELLED);
-            return true;
-        }
-    }
-    return fail(error, ERROR_NOT_FOUND, "no command with the pid %" PRIu64 " is running", pid);
 }
 
 bool e2b_signal_command(struct exchange *exchange, struct error *error)
 {
-    static const struct member outer[] = {{"process", SHAPE_OBJECT, true}, {"signal", SHAPE_TEXT, true}, {0}};
-    static const struct member inner[] = {{"pid", SHAPE_COUNT, true}, {0}};
-    SCOPED_JSON yyjson_doc *body = read_body(exchange, outer, error);
-    yyjson_val *process = yyjson_obj_get(yyjson_doc_get_root(body), "process");
-    struct slice signal = json_member(yyjson_doc_get_root(body), "signal");
-    if (!body || !read_members(exchange, process, inner, error))
+    static const struct member members[] = {{"process", SHAPE_OBJECT, true}, {"signal", SHAPE_TEXT, true}, {0}};
+    struct sandbox *sandbox = exchange->entry->sandbox;
+    SCOPED_JSON yyjson_doc *body = read_body(exchange, members, error);
+    struct slice name = json_member(yyjson_doc_get_root(body), "signal");
+    uint64_t signal = slice_is(name, "SIGNAL_SIGKILL") ? SIGKILL : slice_is(name, "SIGNAL_SIGTERM") ? SIGTERM : 0;
+    struct running command;
+    struct process *held = NULL;
+    if (body && !signal)
+        return fail_unserved(exchange, error, "the signal %.*s", SHOWN(name));
+    if (!commands_find(exchange, body, &command, error) || !process_signal(sandbox, command.id, signal, error))
         return false;
-    if (!slice_is(signal, "SIGNAL_SIGKILL"))
-        return fail_unserved(exchange, error, "the signal %.*s", SHOWN(signal));
-    return stop(session_of(exchange->entry), read_count(process, "pid", 0), error) &&
-           exchange_answer(exchange, HTTP_STATUS_OK, "application/json", slice_of("{}"));
+    /* So that the client's next call finds it gone, and its port free. */
+    struct wait wait = {clock_now() + KILL_PATIENCE, exchange->peer->cancel};
+    if (signal == SIGKILL && process_wait(sandbox, command.id, wait, &held, &(struct error){0}))
+        process_release(held);
+    return answer_nothing(exchange);
+}
+
+static bool read_input(struct exchange *exchange, struct running *command, struct buffer *bytes, struct error *error)
+{
+    static const struct member outer[] = {{"process", SHAPE_OBJECT, true}, {"input", SHAPE_OBJECT, true}, {0}};
+    static const struct member inner[] = {{"stdin", SHAPE_TEXT}, {"pty", SHAPE_TEXT}, {0}};
+    SCOPED_JSON yyjson_doc *body = read_body(exchange, outer, error);
+    yyjson_val *input = yyjson_obj_get(yyjson_doc_get_root(body), "input");
+    if (!body || !read_members(exchange, input, inner, error))
+        return false;
+    if (yyjson_obj_size(input) != 1 ||
+        !base64_decode(bytes, json_member(input, yyjson_obj_get(input, "pty") ? "pty" : "stdin")))
+        return fail(error, ERROR_INVALID_REQUEST, "input must have either stdin or pty, in base64");
+    return (!bytes->failed || fail_no_memory(error)) && commands_find(exchange, body, command, error);
+}
+
+bool e2b_send_input(struct exchange *exchange, struct error *error)
+{
+    SCOPED_BUFFER struct buffer bytes = {0};
+    struct running command = {0};
+    if (!read_input(exchange, &command, &bytes, error) || !exchange_count_as_long(exchange, error))
+        return false;
+    if (process_write(exchange->entry->sandbox, command.id, buffer_slice(&bytes), exchange->peer->cancel, error))
+        return answer_nothing(exchange);
+    if (error->type != ERROR_CONFLICT)
+        return false;
+    error->type = ERROR_INVALID_REQUEST;
+    return with_hint(error,
+                     "a command takes input only if it was run with stdin set to true, and until that is closed");
+}
+
+bool e2b_close_input(struct exchange *exchange, struct error *error)
+{
+    static const struct member members[] = {{"process", SHAPE_OBJECT, true}, {0}};
+    SCOPED_JSON yyjson_doc *body = read_body(exchange, members, error);
+    struct running command;
+    return commands_find(exchange, body, &command, error) &&
+           process_close_input(exchange->entry->sandbox, command.id, error) && answer_nothing(exchange);
+}
+
+bool e2b_resize_command(struct exchange *exchange, struct error *error)
+{
+    static const struct member members[] = {{"process", SHAPE_OBJECT, true}, {"pty", SHAPE_OBJECT, true}, {0}};
+    SCOPED_JSON yyjson_doc *body = read_body(exchange, members, error);
+    yyjson_val *size = body ? read_size(exchange, yyjson_obj_get(yyjson_doc_get_root(body), "pty"), error) : NULL;
+    struct running command;
+    return size && commands_find(exchange, body, &command, error) &&
+           process_resize(exchange->entry->sandbox, command.id, read_count(size, "cols", 0),
+                          read_count(size, "rows", 0), error) &&
+           answer_nothing(exchange);
 }

@@ -1,37 +1,11 @@
 /* The routes behind files.read and files.write. */
 #include "server/e2b/multipart.h"
 #include "server/e2b/reading.h"
+#include "server/e2b/refusal.h"
 #include "server/e2b/routes.h"
-#include "server/e2b/session.h"
-#include "server/work.h"
-#include "supervisor/sandbox/files.h"
+#include "wire/protocol.h"
 
 #define MAX_PARTS 1000
-
-/* It writes if `data` is NULL. */
-static bool visit(struct exchange *exchange, const struct buffer *path, struct slice written, struct buffer *data,
-                  struct error *error)
-{
-    SCOPED_ENVELOPE struct envelope envelope = {0};
-    struct work work;
-    const struct run_options *options = exchange_prepare_file_work(exchange, &work, written.length);
-    if (data)
-        sandbox_read_file(exchange->entry->sandbox, buffer_text(path), data, options, &envelope);
-    else
-        sandbox_write_file(exchange->entry->sandbox, buffer_text(path), written, options, &envelope);
-    work_end(&work);
-    session_settle(exchange->entry, &exchange->entry_user);
-    if (!envelope.outcome.failure.type)
-        return true;
-    struct slice cause = buffer_slice(&envelope.outcome.failure.exception);
-    fail_as(&envelope, error);
-    if (error->type != ERROR_TASK)
-        return false;
-    error->type = slice_is(cause, "ENOENT") && data ? ERROR_NOT_FOUND : ERROR_INVALID_REQUEST;
-    if (slice_is(cause, "ENOSPC") || slice_is(cause, "EFBIG"))
-        exchange->status = HTTP_STATUS_INSUFFICIENT_STORAGE;
-    return false;
-}
 
 static bool read_file_path(struct slice given, struct buffer *path, struct error *error)
 {
@@ -42,20 +16,25 @@ bool e2b_read_file(struct exchange *exchange, struct error *error)
 {
     SCOPED_BUFFER struct buffer given = {0};
     SCOPED_BUFFER struct buffer path = {0};
-    SCOPED_BUFFER struct buffer data = {0};
+    struct file_cause cause = {0};
     read_parameter(exchange->query, "path", &given);
     return read_file_path(buffer_slice(&given), &path, error) &&
-           visit(exchange, &path, (struct slice){0}, &data, error) &&
-           exchange_hold(exchange, smaller(data.length, exchange->server->settings.max_body), error) &&
-           exchange_answer(exchange, HTTP_STATUS_OK, "application/octet-stream", buffer_slice(&data));
+           (file_send(exchange, buffer_text(&path), &cause, error) || refusal_for_file(exchange, &cause, error));
 }
 
-static bool write_file(struct exchange *exchange, struct slice given, struct slice contents, struct buffer *json,
+/* Without `contents`, they are the body, which is still to be read. */
+static bool write_file(struct exchange *exchange, struct slice given, const struct slice *contents, struct buffer *json,
                        struct error *error)
 {
     SCOPED_BUFFER struct buffer path = {0};
-    if (!read_file_path(given, &path, error) || !visit(exchange, &path, contents, NULL, error))
+    struct file_cause cause = {0};
+    if (!read_file_path(given, &path, error))
         return false;
+    /* A header for each of many files would be more than a client reads, so only the last names its receipt. */
+    buffer_clear(&exchange->headers);
+    if (contents ? !file_write(exchange, buffer_text(&path), *contents, &cause, error)
+                 : !file_receive(exchange, buffer_text(&path), &cause, error))
+        return refusal_for_file(exchange, &cause, error);
     json_next(json, NULL);
     buffer_append_text(json, "{\"type\":\"file\"");
     json_put_text(json, "name", slice_after_last(buffer_slice(&path), '/'));
@@ -71,7 +50,8 @@ static bool write_parts(struct exchange *exchange, struct slice type, struct sli
     SCOPED_BUFFER struct buffer name = {0};
     struct multipart parts;
     struct slice contents;
-    if (!multipart_open(&parts, type, exchange->body, error))
+    if (!exchange_read_body(exchange, smaller(MAX_FILES_SIZE, exchange->server->settings.max_body), error) ||
+        !multipart_open(&parts, type, exchange->body, error))
         return false;
     size_t count = 0;
     for (struct multipart ahead = parts; multipart_has_more(&ahead);) {
@@ -82,9 +62,25 @@ static bool write_parts(struct exchange *exchange, struct slice type, struct sli
     }
     while (multipart_has_more(&parts))
         if (!multipart_next(&parts, &name, &contents, error) ||
-            !write_file(exchange, count == 1 && path.length ? path : buffer_slice(&name), contents, json, error))
+            !write_file(exchange, count == 1 && path.length ? path : buffer_slice(&name), &contents, json, error))
             return false;
     return true;
+}
+
+/* A client that is still sending may not read a refusal, so the rest of a body that is not too large is taken first. */
+static bool write_body(struct exchange *exchange, struct slice path, struct buffer *json, struct error *error)
+{
+    const struct message *message = &exchange->peer->message;
+    struct error ignored;
+    if (write_file(exchange, path, NULL, json, error))
+        return true;
+    int status = exchange->status;
+    bool goes_on =
+        (!status || status == HTTP_STATUS_INSUFFICIENT_STORAGE) && message->declared_length <= MAX_FILES_SIZE;
+    for (uint64_t taken = 0; goes_on && !message->is_complete && taken < MAX_FILES_SIZE; taken += exchange->body.length)
+        goes_on = exchange_read_piece(exchange, MEGABYTE, &ignored);
+    exchange->status = status;
+    return false;
 }
 
 bool e2b_write_files(struct exchange *exchange, struct error *error)
@@ -95,7 +91,7 @@ bool e2b_write_files(struct exchange *exchange, struct error *error)
     read_parameter(exchange->query, "path", &path);
     buffer_append_byte(&json, '[');
     if (slice_starts(type, "multipart/") ? !write_parts(exchange, type, buffer_slice(&path), &json, error)
-                                         : !write_file(exchange, buffer_slice(&path), exchange->body, &json, error))
+                                         : !write_body(exchange, buffer_slice(&path), &json, error))
         return false;
     buffer_append_byte(&json, ']');
     return exchange_answer_json(exchange, HTTP_STATUS_OK, &json);

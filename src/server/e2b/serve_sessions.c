@@ -190,7 +190,7 @@ bool e2b_kill(struct exchange *exchange, struct error *error)
 
 bool e2b_health(struct exchange *exchange, struct error *error)
 {
-    if (sandbox_state(exchange->entry->sandbox) != SANDBOX_WHOLE)
+    if (sandbox_state(exchange->entry->sandbox) == SANDBOX_GONE)
         return fail(error, ERROR_SANDBOX_GONE, "it lost its state in an earlier call");
     return exchange_answer(exchange, HTTP_STATUS_NO_CONTENT, NULL, (struct slice){0});
 }

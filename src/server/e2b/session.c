@@ -4,12 +4,19 @@
 
 #include "base/thread.h"
 #include "server/e2b/reading.h"
+#include "supervisor/sandbox/files.h"
 
 void session_free(void *context)
 {
     struct session *session = context;
     for (size_t i = 0; i < MAX_CONTEXTS; i++)
         free(session->contexts[i].cwd);
+    for (size_t i = 0; i < MAX_WATCHERS; i++)
+        sandbox_watch_free(session->watchers[i].watch);
+    for (struct started *command = NULL; (command = TAILQ_FIRST(&session->commands)); free(command)) {
+        TAILQ_REMOVE(&session->commands, command, link);
+        buffer_free(&command->config);
+    }
     json_free(&session->creation);
     free(session);
 }
@@ -19,7 +26,9 @@ struct session *session_make(void)
     struct session *session = malloc(sizeof *session);
     if (!session)
         return NULL;
-    *session = (struct session){.started_at = ledger_now(), .lock = PTHREAD_MUTEX_INITIALIZER};
+    *session = (struct session){
+        .started_at = ledger_now(), .watchers_lock = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
+    TAILQ_INIT(&session->commands);
     random_hex(session->secret, sizeof session->secret);
     return session;
 }
@@ -79,13 +88,6 @@ bool session_put_variables(const struct session *session, const struct exchange 
 void session_settle(struct registry_entry *entry, struct cancel_link *cancel_link)
 {
     SCOPED_ENVELOPE struct envelope closing = {0};
-    if (sandbox_state(entry->sandbox) != SANDBOX_WHOLE)
+    if (sandbox_state(entry->sandbox) == SANDBOX_GONE)
         registry_close(entry, cancel_link, &closing);
-}
-
-void session_call(struct work *work, struct cancel_link *cancel_link, bool is_exec, struct envelope *envelope)
-{
-    (is_exec ? sandbox_exec : sandbox_run)(work->entry->sandbox, work->exchange->body, &work->options, envelope);
-    work_end_run(work, envelope);
-    session_settle(work->entry, cancel_link);
 }

@@ -6,6 +6,7 @@
 #include "supervisor/spec.h"
 
 #define MAX_CONTEXTS 64
+#define MAX_WATCHERS 16
 
 /* The longest `timeout`, and so the longest that a live sandbox must be able to wait. */
 #define LONGEST_LIFE (SECOND * 60 * 60 * 24)
@@ -20,11 +21,19 @@ struct context {
     char sandbox_id[33]; /* for JavaScript, once it has been opened */
 };
 
-struct command {
-    uint32_t pid;
-    struct cancellation *cancellation;
-    struct slice config; /* JSON */
-    LIST_ENTRY(command) link;
+/* A spawned process that was started through these routes. */
+struct started {
+    uint64_t id;
+    uint64_t pid;
+    struct buffer config; /* JSON */
+    TAILQ_ENTRY(started) link;
+};
+
+/* A watch whose client asks for its changes now and then. */
+struct watcher {
+    char id[33];
+    struct sandbox_watch *watch; /* NULL in a free place */
+    size_t root_length;
 };
 
 struct session {
@@ -32,11 +41,13 @@ struct session {
     uint64_t started_at;  /* as in the ledger */
     yyjson_doc *creation; /* the body that asked for it */
 
+    pthread_mutex_t watchers_lock;
+    struct watcher watchers[MAX_WATCHERS];
+
     pthread_mutex_t lock; /* for the rest */
     struct context contexts[MAX_CONTEXTS];
     uint64_t last_number;
-    LIST_HEAD(, command) commands;
-    uint32_t last_pid;
+    TAILQ_HEAD(, started) commands;
 };
 
 /* NULL for a sandbox that was not created through these routes. */
@@ -62,8 +73,5 @@ MUST_CHECK struct tenant *session_tie_owner(struct registry *registry, struct sl
 MUST_CHECK bool session_put_variables(const struct session *session, const struct exchange *exchange, yyjson_val *own,
                                       struct draft *request, struct error *error);
 
-/* After a call or a visit, whose work has ended: closes a sandbox that has lost its state. */
+/* After an operation whose work has ended: closes a sandbox that has lost its files too. */
 void session_settle(struct registry_entry *entry, struct cancel_link *cancel_link);
-
-/* Makes the call that the work was prepared for, ends the work and settles. */
-void session_call(struct work *work, struct cancel_link *cancel_link, bool is_exec, struct envelope *envelope);

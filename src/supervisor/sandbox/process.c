@@ -156,6 +156,16 @@ bool process_signal(struct sandbox *sandbox, uint64_t id, uint64_t signal, struc
     return visit.process && control(visit.process, FRAME_SIGNAL, signal, 0, error);
 }
 
+bool process_limit_time(struct sandbox *sandbox, uint64_t id, uint64_t timeout, struct error *error)
+{
+    SCOPED_VISIT struct visit visit = visit_begin(sandbox, id, error);
+    if (!visit.process)
+        return false;
+    visit.process->timeout = timeout;
+    process_wake_thread(visit.process);
+    return true;
+}
+
 /* A reader is known by where it left off. A new one takes the place of the one that has been away longest. */
 static void move_bookmark(struct process *process, uint64_t from, uint64_t to)
 {

@@ -27,6 +27,10 @@ MUST_CHECK bool process_resize(struct sandbox *sandbox, uint64_t id, uint64_t co
                                struct error *error);
 MUST_CHECK bool process_signal(struct sandbox *sandbox, uint64_t id, uint64_t signal, struct error *error);
 
+/* Ends it with `timeout` once it has run for this long in all. It only ever shortens its life, so the policy's
+ * `timeout` does not bound it. */
+MUST_CHECK bool process_limit_time(struct sandbox *sandbox, uint64_t id, uint64_t timeout, struct error *error);
+
 /* Set `offset`, and zero the rest. */
 struct process_output {
     uint64_t offset;    /* where to read; then where to go on */
@@ -41,6 +45,9 @@ MUST_CHECK bool process_read(struct sandbox *sandbox, uint64_t id, struct wait w
                              struct error *error);
 
 struct process;
+
+/* Keeps it from being forgotten, until process_release(). NULL, with `not_found`. */
+MUST_CHECK struct process *process_lookup(struct sandbox *sandbox, uint64_t id, struct error *error);
 
 /* Waits for its end, and gives its envelope, which lasts until process_release(). `timeout` if the deadline passes. */
 MUST_CHECK const struct envelope *process_wait(struct sandbox *sandbox, uint64_t id, struct wait wait,

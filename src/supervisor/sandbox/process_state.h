@@ -44,12 +44,10 @@ struct process {
     struct buffer input;
     bool is_input_closed;
     struct buffer controls; /* frames */
+    uint64_t timeout;       /* from process_limit_time(), or 0 */
     atomic_bool has_ended;
     struct envelope envelope; /* from then on; it does not change */
 };
-
-/* NULL, with `not_found`. The caller releases it. */
-MUST_CHECK struct process *process_lookup(struct sandbox *sandbox, uint64_t id, struct error *error);
 
 /* With its lock held. */
 void process_wake_thread(const struct process *process);

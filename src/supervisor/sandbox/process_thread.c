@@ -70,6 +70,10 @@ static uint64_t exchange(struct process *process)
         buffer_append(&command->stream.out, buffer_slice(&process->controls));
         buffer_clear(&process->controls);
     }
+    if (process->timeout && process->timeout < command->call.run.timeout) {
+        command->call.run.timeout = process->timeout;
+        command->deadline = smaller(command->deadline, add_saturating(command->began, process->timeout));
+    }
     uint64_t until = held_until(process, clock_now());
     process->is_held_back = until;
     return until;
@@ -168,7 +172,7 @@ static void forget_the_oldest(struct process_table *table)
         join(process);
         size += size_of(&process->envelope);
         count++;
-        if (count > MOST_ENDED || (count > 1 && size > MOST_ENDED_SIZE)) {
+        if (process->references == 1 && (count > MOST_ENDED || (count > 1 && size > MOST_ENDED_SIZE))) {
             TAILQ_REMOVE(&table->all, process, link);
             process_release(process);
         }

@@ -63,6 +63,31 @@ const cases = {
     assert.equal((await commands.run("echo next")).stdout, "next\n");
   },
 
+  async background({ commands, pty }) {
+    const first = await commands.run("cat", { background: true, stdin: true });
+    await first.disconnect();
+    const second = await commands.connect(first.pid);
+    await commands.sendStdin(first.pid, "é");
+    await commands.closeStdin(first.pid);
+    assert.equal((await second.wait()).stdout, "é");
+    let shown = "";
+    const shell = await pty.create({ cols: 80, rows: 24, onData: (data) => void (shown += Buffer.from(data)) });
+    await pty.resize(shell.pid, { cols: 120, rows: 40 });
+    await pty.sendInput(shell.pid, Buffer.from("stty size; exit\n"));
+    await shell.wait();
+    assert.match(shown, /40 120/);
+  },
+
+  async watching({ files }) {
+    let onEvent;
+    const first = new Promise((resolve) => (onEvent = resolve));
+    const watch = await files.watchDir(".", onEvent);
+    await files.makeDir("d");
+    const { name, type } = await first;
+    assert.deepEqual([name, type], ["d", "create"]);
+    await watch.stop();
+  },
+
   async timeouts(sandbox) {
     await sandbox.runCode("x = 1");
     await assert.rejects(sandbox.runCode("while True: pass", { timeoutMs: 1000 }), TimeoutError);
@@ -96,9 +121,6 @@ const cases = {
       () => Sandbox.create("my-template"),
       () => sandbox.pause(),
       () => sandbox.runCode("1", { language: "java" }),
-      () => sandbox.files.watchDir(".", () => {}),
-      () => sandbox.commands.run("cat", { stdin: true }),
-      () => sandbox.pty.create({ cols: 80, rows: 24, onData() {} }),
     ];
     for (const call of calls) await assert.rejects(call, /Cloche does not serve/);
   },

@@ -203,6 +203,70 @@ def test_a_background_command_is_listed_and_killed(sandbox):
     assert sandbox.commands.run("echo still").stdout == "still\n"
 
 
+def test_a_server_in_the_background_answers_cells_and_commands(sandbox):
+    sandbox.files.write("page", "hello")
+    server = sandbox.commands.run("python3 -u -m http.server -b 127.0.0.1 8000", background=True, timeout=0)
+    assert "Serving" in next(iter(server))[0]
+    server.disconnect()
+    fetch = "exec 3<>/dev/tcp/127.0.0.1/8000; printf 'GET /page HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3"
+    assert sandbox.commands.run(fetch).stdout.endswith("hello")
+    cell = "import socket; socket.create_connection(('127.0.0.1', 8000)).getpeername()[1]"
+    assert sandbox.run_code(cell).text == "8000"
+    assert sandbox.commands.kill(server.pid)
+    with pytest.raises(e2b.CommandExitException, match="refused"):
+        sandbox.commands.run(fetch)
+
+
+def test_input_and_connecting_again(sandbox):
+    first = sandbox.commands.run("cat; echo end >&2", background=True, stdin=True)
+    first.disconnect()
+    second = sandbox.commands.connect(first.pid)
+    sandbox.commands.send_stdin(first.pid, "é\n" * 100_000)
+    second.close_stdin()
+    done = second.wait()
+    assert (done.stdout, done.stderr) == ("é\n" * 100_000, "end\n")
+    assert sandbox.commands.run("cat").stdout == ""
+    with pytest.raises(e2b.NotFoundException):
+        sandbox.commands.connect(first.pid)
+    with pytest.raises(e2b.InvalidArgumentException, match="stdin set to true"):
+        sandbox.commands.run("sleep 1000", background=True).send_stdin("a")
+
+
+def test_a_command_is_remembered_until_its_output_has_been_read(sandbox):
+    early = sandbox.commands.run("head -c 6000000 /dev/zero", background=True)
+    for _ in range(40):
+        sandbox.commands.run("true")
+    assert early.wait().stdout == "\0" * 6_000_000
+
+
+def test_a_terminal(sandbox):
+    shell, shown = sandbox.pty.create(e2b.PtySize(rows=24, cols=80), envs={"A": "set"}, cwd="/tmp"), []
+    sandbox.pty.resize(shell.pid, e2b.PtySize(rows=40, cols=120))
+    sandbox.pty.send_stdin(shell.pid, b"echo $(stty size) $A $PWD; exit\n")
+    assert shell.wait(on_pty=shown.append).exit_code == 0
+    assert b"40 120 set /tmp\r\n" in b"".join(shown)
+    other = sandbox.pty.create(e2b.PtySize(rows=24, cols=80))
+    assert (sandbox.pty.kill(other.pid), sandbox.pty.kill(other.pid)) == (True, False)
+
+
+def test_watching(sandbox):
+    sandbox.files.make_dir("d/e")
+    watch, seen = sandbox.files.watch_dir("d", recursive=True), set()
+    sandbox.commands.run("echo a > d/e/f; rm d/e/f")
+
+    def has_all():
+        seen.update((event.name, event.type.value) for event in watch.get_new_events())
+        return seen == {("e/f", "create"), ("e/f", "write"), ("e/f", "remove")}
+
+    wait_until(has_all)
+    watch.stop()
+    sandbox.files.write("file", "")
+    with pytest.raises(e2b.InvalidArgumentException):
+        sandbox.files.watch_dir("file")
+    with pytest.raises(e2b.FileNotFoundException):
+        sandbox.files.watch_dir("absent")
+
+
 @pytest.mark.engines
 def test_the_clients_timeout_interrupts_and_keeps_the_state(sandbox):
     sandbox.run_code("x = 1")
@@ -217,12 +281,12 @@ def test_a_commands_timeout(sandbox):
     assert sandbox.commands.run("echo next").stdout == "next\n"
 
 
-def test_the_policys_timeout_is_a_ceiling(grant):
+def test_the_policys_timeout_is_a_ceiling_for_cells(grant):
     grant('timeout = "1s"')
     with Sandbox.create() as sandbox:
         assert sandbox.run_code("import time; time.sleep(1000)", timeout=0).error.name == "timeout"
-        with pytest.raises(e2b.TimeoutException, match="1 s"):
-            sandbox.commands.run("sleep 1000", timeout=0)
+        # A command is a spawned process, which total_cpu bounds.
+        assert sandbox.commands.run("sleep 1.2; echo done").stdout == "done\n"
 
 
 def test_a_sandbox_ends_at_its_timeout():
@@ -281,12 +345,8 @@ def test_what_is_not_served_says_so(sandbox):
         sandbox.create_snapshot,
         sandbox.get_metrics,
         lambda: sandbox.run_code("1", language="r"),
-        lambda: sandbox.files.watch_dir("."),
         lambda: sandbox.files.write("a", "a", gzip=True),
-        lambda: sandbox.commands.run("cat", stdin=True),
-        lambda: sandbox.commands.send_stdin(1, "a"),
-        lambda: sandbox.commands.connect(1),
-        lambda: sandbox.pty.create(e2b.PtySize(24, 80)),
+        lambda: sandbox.commands.stream_input(1, ["a"]),
     ]
     for call in calls:
         with pytest.raises(e2b.SandboxException, match="Cloche does not serve"):
