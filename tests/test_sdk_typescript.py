@@ -13,6 +13,7 @@ pytestmark = pytest.mark.sdk
 
 POLICY = """
 background = true
+client_tools = true
 ports = ["8000-8099"]
 disk = "400MB"
 """

@@ -6,8 +6,10 @@ import { Endpoint } from "./endpoint";
 import { blank, type Envelope, inCamelCase, refusal } from "./envelope";
 import { ask, type Route } from "./exchange";
 import type {
+  AttachOptions,
   AttemptOptions,
   CancelOptions,
+  ClientOptions,
   Content,
   PlanOptions,
   RunOptions,
@@ -17,6 +19,7 @@ import type {
 } from "./options";
 import { Remote } from "./remote";
 import {
+  ATTACH,
   ATTEMPT,
   envelopeOf,
   CANCEL_ONLY,
@@ -60,8 +63,8 @@ export interface Token {
   expiresAt: string | null;
 }
 
+const OPTIONS = ["token", "tools"];
 const EMBEDDED_ONLY = {
-  tools: "the token's policy names the tools, which run beside the supervisor",
   policy: "the token carries the policy: see `cloche token create --policy`",
   onApproval: "a person approves with `cloche approve`, beside the supervisor",
 };
@@ -74,8 +77,9 @@ function refuseGrants(options: unknown): void {
 
 /** No error here shows a value, which may be the token. */
 function readToken(options: unknown): string {
-  if (!isRecord(options)) throw refusal("invalid_request", "the options of a Client must be an object: { token }");
-  for (const name in options) if (name !== "token") throw unknownOption(name, "a Client", ["token"]);
+  if (!isRecord(options))
+    throw refusal("invalid_request", "the options of a Client must be an object: { token, tools }");
+  for (const name in options) if (!OPTIONS.includes(name)) throw unknownOption(name, "a Client", OPTIONS);
   const token = options.token ?? process.env.CLOCHE_TOKEN;
   if (typeof token === "string" && /^[!-~]+$/.test(token.trim())) return token.trim();
   throw refusal(
@@ -99,10 +103,10 @@ export class Client {
   };
 
   /** `url` is http://, https:// or the path of a socket. The defaults are CLOCHE_URL and CLOCHE_TOKEN. */
-  constructor(url?: string | URL | null, options: { token?: string | null | undefined } = {}) {
+  constructor(url?: string | URL | null, options: ClientOptions = {}) {
     url ??= process.env.CLOCHE_URL;
     if (!url) throw refusal("invalid_request", "a Client needs the supervisor's URL", "pass it, or set CLOCHE_URL");
-    this.#remote = new Remote(new Endpoint(url, readToken(options)));
+    this.#remote = new Remote(new Endpoint(url, readToken(options)), options.tools);
     const here = (given?: SandboxOptions): object => Session.open(this.#transportFor, given);
     this.Sandbox = class extends Sandbox {
       static override async open(given?: SandboxOptions): Promise<Sandbox> {
@@ -115,9 +119,9 @@ export class Client {
     };
   }
 
-  readonly #transportFor = (options: unknown): Remote => {
+  readonly #transportFor = (options: Pick<RunOptions, "tools">): Remote => {
     refuseGrants(options);
-    return this.#remote;
+    return this.#remote.withTools(options.tools);
   };
 
   async #ask<Result>(
@@ -146,9 +150,11 @@ export class Client {
   }
 
   /** The live sandbox with this id. */
-  async attach(sandboxId: string, options: CancelOptions = {}): Promise<Sandbox> {
-    const answer = await this.#get("attach()", `sandboxes/${segment(sandboxId)}`, options, readSandbox);
-    return new Sandbox(new Session(this.#remote, answer));
+  async attach(sandboxId: string, options: AttachOptions = {}): Promise<Sandbox> {
+    writeRequest("attach()", ATTACH, options);
+    const remote = this.#remote.withTools(options.tools);
+    const answer = await this.#ask({ method: "GET", path: `sandboxes/${segment(sandboxId)}` }, options, readSandbox);
+    return new Sandbox(new Session(remote, answer));
   }
 
   async listSandboxes(options: CancelOptions = {}): Promise<SandboxEntry[]> {
@@ -162,6 +168,9 @@ export class Client {
   async plan(first: unknown, second?: PlanOptions): Promise<Plan> {
     const [code, options] = splitArguments(first, second);
     refuseGrants(options);
+    if ((options as RunOptions).tools != null) {
+      throw refusal("invalid_request", "a plan takes no tools", "it has only those of the token's policy");
+    }
     const body = writeRequest("plan()", PLAN, options, ["code", code]);
     return await this.#ask({ method: "POST", path: "plans", body }, options, readPlan);
   }

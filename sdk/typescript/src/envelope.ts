@@ -1,4 +1,5 @@
 /** The answer to a run. */
+import { camelCase, inOptions } from "./hints";
 import { encode, encodeMembers, parse, tagIntegers, untag } from "./values";
 
 export type ErrorType =
@@ -167,8 +168,9 @@ export function inCamelCase(value: unknown): unknown {
   const renamed: Members = {};
   for (const key of Object.keys(value)) {
     let name = camelNames.get(key);
-    if (!name) camelNames.set(key, (name = key.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase())));
-    renamed[name] = inCamelCase((value as Members)[key]);
+    if (!name) camelNames.set(key, (name = camelCase(key)));
+    const member = (value as Members)[key];
+    renamed[name] = key === "hint" && typeof member === "string" ? inOptions(member) : inCamelCase(member);
   }
   return renamed;
 }

@@ -5,6 +5,7 @@ import type { Socket } from "node:net";
 import { type Answer, Call, type Nudge } from "./call";
 import type { Endpoint } from "./endpoint";
 import { blank, type ErrorType, type Failure, refusal, type RunError } from "./envelope";
+import { inOptions } from "./hints";
 import type { RunOptions } from "./options";
 
 export interface Route {
@@ -14,6 +15,8 @@ export interface Route {
   body?: string | Uint8Array | ((request: ClientRequest) => void);
   /** Takes over the response of a success, in place of read(). */
   follow?(response: IncomingMessage): Answer;
+  /** Takes the data of each `tool` event. */
+  onTool?: ((data: string) => void) | undefined;
   /** The connection is to become a tunnel, which is what the call makes. */
   upgrades?: boolean;
   /** For the body of a success. */
@@ -54,7 +57,7 @@ export function eventReader(onEvent: (name: string, data: string) => void): (tex
 export function readRefusal(body: Buffer | string): RunError {
   const { error } = JSON.parse(body.toString()) as { error: Omit<Failure, "errorType"> & { error_type: ErrorType } };
   if (typeof error.error_type !== "string" || typeof error.message !== "string") throw new TypeError("not a refusal");
-  const refused = refusal(error.error_type, error.message, error.hint);
+  const refused = refusal(error.error_type, error.message, error.hint && inOptions(error.hint));
   refused.envelope.error.exception = error.exception ?? null;
   return refused;
 }
@@ -74,7 +77,7 @@ class Exchange {
 
   send(): void {
     const { method, path, body } = this.route;
-    const headers: OutgoingHttpHeaders = this.call.streams ? { accept: "text/event-stream" } : {};
+    const headers: OutgoingHttpHeaders = this.call.streams || this.route.onTool ? { accept: "text/event-stream" } : {};
     if (body !== undefined)
       headers["content-type"] = typeof body === "string" ? "application/json" : "application/octet-stream";
     if (this.route.upgrades) Object.assign(headers, { connection: "Upgrade", upgrade: "tcp" });
@@ -155,6 +158,7 @@ class Exchange {
     let result: string | undefined;
     const take = eventReader((name, data) => {
       if (name === "result") result = data;
+      if (name === "tool" && !this.#isOver) this.route.onTool?.(data);
       if (this.#isOver || (name !== "stdout" && name !== "stderr")) return;
       const { text } = JSON.parse(data) as { text: string };
       if ((this.#unheard += data.length) > MAX_UNHEARD) response.pause();

@@ -142,7 +142,10 @@ export type ProcessesOptions = Optional<Cancellation & { ended: boolean }>;
 export type CancelOptions = Optional<Cancellation>;
 
 /** For a Client, whose token carries the policy. */
-export type Ungranted<Options> = Omit<Options, keyof Grants>;
+export type Ungranted<Options> = Omit<Options, "policy" | "onApproval">;
+/** The token's policy must allow `tools`, in `client_tools`. Those of a run or a sandbox take their place. */
+export type ClientOptions = Optional<{ token: string; tools: Tools }>;
+export type AttachOptions = Optional<Cancellation & { tools: Tools }>;
 export type PlanOptions = Optional<Source & Settings & Cancellation>;
 export type AttemptOptions = Optional<Control>;
 export type TokenOptions = Optional<Cancellation & { name: string; expiresIn: Duration }>;

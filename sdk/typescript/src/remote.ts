@@ -17,6 +17,7 @@ import { blank, refusal, RunError } from "./envelope";
 import { ask, exchange, type Route } from "./exchange";
 import { Forwarders } from "./forwarder";
 import { askProcess } from "./remote-processes";
+import { RemoteTools } from "./remote-tools";
 import { Changes, Download, type Transfer, Upload } from "./transfers";
 
 /** An open file or a watch. The connection does not hold this, so it can be collected. */
@@ -42,19 +43,33 @@ const escape = (text: unknown): string => encodeURIComponent(String(text).toWell
 const portOf = (request: string): string => escape((JSON.parse(request) as { port: unknown }).port);
 
 export class Remote implements Transport {
-  readonly callsBack = false;
-  readonly #dropped = new FinalizationRegistry<string | Transfer>((what) => void this.#free(what));
+  readonly #dropped: FinalizationRegistry<string | Transfer>;
   readonly #forwarders: Forwarders;
+  readonly #tools: RemoteTools;
 
-  constructor(readonly endpoint: Endpoint) {
-    this.#forwarders = new Forwarders(endpoint);
+  constructor(
+    readonly endpoint: Endpoint,
+    tools: unknown,
+    original?: Remote,
+  ) {
+    this.#tools = new RemoteTools(endpoint, tools ?? {});
+    this.#forwarders = original ? original.#forwarders : new Forwarders(endpoint);
+    this.#dropped = original ? original.#dropped : new FinalizationRegistry((what) => void this.#free(what));
+  }
+
+  /** The same supervisor, with those tools in place of its own. */
+  withTools(tools: unknown): Remote {
+    return tools == null ? this : new Remote(this.endpoint, tools, this);
+  }
+
+  get callsBack(): boolean {
+    return !this.#tools.isEmpty;
   }
 
   start(call: Call, order: Order): Nudge {
     const { operation, text = "", subject } = order;
-    if (!subject) {
-      const [path, read] = operation === Operation.Open ? ["sandboxes", readSandbox] : ["runs", readRun];
-      return exchange(this.endpoint, call, { method: "POST", path, body: text, read });
+    if (!subject || operation === Operation.LiveRun) {
+      return exchange(this.endpoint, call, this.#requesting(call, operation, text, subject as Resource | undefined));
     }
     if ("transfer" in subject) return during(call, (signal) => (subject as Open).transfer.step(order, signal));
     const sandbox = (subject as Resource).path;
@@ -102,6 +117,15 @@ export class Remote implements Transport {
     return { envelope: blank({ url: await this.#forwarders.urlOf(`${route.path}/${escape(port)}`), frozen }) };
   }
 
+  /** For the requests that list the tools. */
+  #requesting(call: Call, operation: Operation, request: string, sandbox: Resource | undefined): Route {
+    const body = this.#tools.declare(request);
+    if (operation === Operation.Open) return { method: "POST", path: "sandboxes", body, read: readSandbox };
+    const onTool = this.callsBack ? (event: string) => this.#tools.take(call, event) : undefined;
+    if (sandbox) return { ...to("POST", `${sandbox.path}/runs`, readRun, body), onTool };
+    return { method: "POST", path: "runs", body, read: readRun, onTool };
+  }
+
   #restoring(sandbox: string, snapshot: Resource): Route {
     const read = (body: Buffer): Answer => {
       const answer = readRun(body);
@@ -114,8 +138,6 @@ export class Remote implements Transport {
   #route(order: Order, sandbox: string): Route {
     const { operation, text = "", operand } = order;
     switch (operation) {
-      case Operation.LiveRun:
-        return to("POST", `${sandbox}/runs`, readRun, text);
       case Operation.Exec:
         return to("POST", `${sandbox}/exec`, readRun, text);
       case Operation.Spawn:

@@ -4,6 +4,7 @@ import { inspect, types } from "node:util";
 
 import { refusal, RunError } from "./envelope";
 import type {
+  AttachOptions,
   AttemptOptions,
   CallOptions,
   CancelOptions,
@@ -189,6 +190,7 @@ export const WATCH = formOf<WatchOptions>({ recursive: writeSwitch, signal: null
 export const PROCESSES = formOf<ProcessesOptions>({ ended: writeSwitch, signal: null });
 export const CANCEL_ONLY = formOf<CancelOptions>({ signal: null });
 export const PLAN = formOf<PlanOptions>({ ...source, ...settings, signal: null });
+export const ATTACH = formOf<AttachOptions>({ tools: null, signal: null });
 export const ATTEMPT = formOf<AttemptOptions>(control);
 export const TOKEN = formOf<TokenOptions>({ name: encode, expiresIn: writeDuration, signal: null });
 

@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { setImmediate } from "node:timers";
 import { inspect } from "node:util";
 
-import { Client, ENGINES, fails, opened, program, refused, Sandbox, SPIN } from "./support.mjs";
+import { Client, ENGINES, fails, meeting, opened, program, refused, Sandbox, SPIN } from "./support.mjs";
 
 const client = new Client();
 
@@ -27,11 +27,12 @@ test("runs, values, failures and refusals", async () => {
 });
 
 test("what a Client does not take", async () => {
-  for (const options of [{ tools: {} }, { policy: "a.toml" }, { onApproval: () => true }]) {
+  for (const options of [{ policy: "a.toml" }, { onApproval: () => true }]) {
     await refused(client.run("1", options), /a Client takes no/);
     await assert.rejects(client.Sandbox.open(options), /a Client takes no/);
     await assert.rejects(client.plan("1", options), /a Client takes no/);
   }
+  await assert.rejects(client.plan("1", { tools: {} }), /a plan takes no tools/);
   const hidesIt = (error) => error.code === "invalid_request" && !inspect(error).includes("secret");
   for (const url of ["secret", "ftp://secret", "http://a:secret@b", "http://b/?secret", "http://b:secret"]) {
     assert.throws(() => new Client(url), hidesIt);
@@ -83,6 +84,34 @@ for (const engine of ENGINES) {
     assert.equal((await box.run("x")).error.errorType, "sandbox_gone");
   });
 }
+
+test("the code calls the client's own tools", async (t) => {
+  const tools = { echo: ({ value }) => value, broken: () => JSON.parse("{"), meet: meeting(3) };
+  const own = new Client(null, { tools });
+  const input = { big: 1n << 70n, bytes: new Uint8Array([0, 255]) };
+  assert.deepEqual((await own.run("import cloche; call_tool('echo', value=cloche.input)", { input })).result, input);
+  assert.match((await own.run("call_tool('broken')")).error.message, /SyntaxError/);
+  const met = await own.run("await Promise.all([1, 2, 3].map(() => callTool('meet', {})))", { language: "js" });
+  assert.deepEqual(met.result, [true, true, true]);
+  assert.equal((await own.run("call_tool('echo')", { tools: {} })).error.errorType, "denied");
+  const large = await client.run("call_tool('large')", { tools: { large: () => "x".repeat(2e7) } });
+  assert.match(large.error.message, /16 MB/);
+
+  const box = await opened(t, { engine: "wasm", tools: { one: () => 1, again: () => box.run("1") } }, client.Sandbox);
+  const [twin, other] = [await box.fork(), await client.attach(box.id, { tools: { one: () => "other" } })];
+  t.after(() => twin.close());
+  for (const [each, expected] of [
+    [box, 1],
+    [twin, 1],
+    [other, "other"],
+  ]) {
+    assert.equal((await each.run("call_tool('one')")).result, expected);
+  }
+  assert.match((await box.run("call_tool('again')")).error.message, /waiting for it/);
+
+  const { token } = await client.createToken({ client_tools: ["echo"] });
+  await fails(new Client(null, { token, tools }).Sandbox.open(), "denied");
+});
 
 test("a snapshot does not cross to or from a supervisor", async (t) => {
   const [near, far] = [await opened(t, { engine: "wasm" }), new client.Sandbox({ engine: "wasm" })];

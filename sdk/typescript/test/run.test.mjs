@@ -7,7 +7,7 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 
-import { ENGINES, gate, meeting, refused, result, run, RunError, SPIN } from "./support.mjs";
+import { ENGINES, gate, meeting, opened, refused, result, run, RunError, SPIN } from "./support.mjs";
 
 for (const engine of ENGINES) {
   test(`an envelope is in camelCase, and a value is not, on ${engine}`, async () => {
@@ -50,15 +50,20 @@ test("the SDK's own refusals have the library's fields", async () => {
   assert.deepEqual(shape(ours), shape(theirs));
 });
 
-test("every field of the library is an option", async () => {
-  const source = readFileSync(new URL("../../../src/model/fields.c", import.meta.url), "utf8");
+test("every field of the library is an option", async (t) => {
+  const source = readFileSync(new URL("../../../src/model/request/fields.c", import.meta.url), "utf8");
   const fields = [...source.matchAll(/^ {4}\{"(\w+)", /gm)].map(([, name]) => name);
-  const others = ["default_python", "idle_timeout", "command", "cwd"];
-  const names = fields
-    .filter((name) => !others.includes(name))
-    .map((name) => name.replace(/_./g, (x) => x[1].toUpperCase()));
-  assert.ok(names.length > 25);
-  assert.equal(await result("1", Object.fromEntries(names.map((name) => [name, null]))), 1);
+  const optionsOf = (names) =>
+    Object.fromEntries(names.map((name) => [name.replace(/_./g, (x) => x[1].toUpperCase()), null]));
+  const [ofSandbox, ofExec] = [
+    ["idle_timeout", "background", "total_cpu", "ports"],
+    ["cwd", "pty", "columns", "rows"],
+  ];
+  const others = ["default_python", "command", ...ofSandbox, ...ofExec];
+  assert.ok(fields.length > 35);
+  assert.equal(await result("1", optionsOf(fields.filter((name) => !others.includes(name)))), 1);
+  const box = await opened(t, { ...optionsOf(ofSandbox), engine: "process" });
+  (await box.exec("true", optionsOf(ofExec))).check();
 });
 
 test("a wrong option is refused", async () => {

@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
+import { AsyncLocalStorage } from "node:async_hooks";
 import { randomBytes } from "node:crypto";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { ENGINES, gate, opened, refused, RunError, Sandbox, SPIN } from "./support.mjs";
+import { ENGINES, gate, opened, refused, run, RunError, Sandbox, SPIN } from "./support.mjs";
 
 const value = async (box, code) => (await box.run(code)).check().result;
 
@@ -115,4 +116,31 @@ test("a tool cannot use the sandbox that waits for it, but the program can meanw
   const queued = value(box, "x");
   release.open(5);
   assert.equal(await queued, 5);
+});
+
+test("a background sandbox calls tools between runs, in its opener's context", async (t) => {
+  const [storage, heard] = [new AsyncLocalStorage(), gate()];
+  const tools = { where: () => storage.getStore(), tell: ({ value }) => heard.open(value) };
+  const box = await storage.run("opener", () => opened(t, { background: true, tools }));
+  await value(
+    box,
+    `import os, threading, time
+def work():
+    while not os.path.exists("go"): time.sleep(0.01)
+    call_tool("tell", value=call_tool("where"))
+threading.Thread(target=work).start()`,
+  );
+  await box.writeFile("go", "");
+  const patience = setTimeout(heard.open, 60_000); // the sandbox alone does not keep Node running
+  assert.equal(await heard.opened, "opener");
+  clearTimeout(patience);
+});
+
+test("a hint names an option", async (t) => {
+  const box = await opened(t, { engine: "wasm" });
+  const { error, execution } = await box.run("import urllib.request as web; web.urlopen('http://max_sent.example/')");
+  assert.equal(error.hint, 'allow it with allowedHosts: ["max_sent.example"]');
+  assert.equal(execution.denials[0].hint, error.hint);
+  assert.match((await box.run("import sqlite3")).error.hint, /engine: "process"/);
+  assert.match((await run("1", { allowedImports: ["os"] })).error.hint, /leave out allowedImports:/);
 });

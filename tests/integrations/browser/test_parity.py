@@ -1,11 +1,12 @@
 """The same request gives the same envelope on the wasm engine and in a page."""
 
+import ctypes
 import json
 
 import pytest
 from pages import in_modes, plate, relaying
 
-from support import assemble, run_text, tagged, tagged_bytes
+from support import ROOT, assemble, tagged, tagged_bytes
 
 WRITE = '(import "wasi_snapshot_preview1" "fd_write" (func $write (param i32 i32 i32 i32) (result i32)))'
 MEASURED = ["run_id", "isolation", "duration_ms", "cpu_ms", "ram_used", "fuel_consumed", "limits"]
@@ -103,12 +104,26 @@ PROGRAMS = {
 CALLING = ["a tool that was not granted", "an error in TypeScript", "the plate in TSX", "a sleep past the limit"]
 
 
+class Pointer(ctypes.c_void_p):
+    """ctypes would turn a plain c_void_p into an int."""
+
+
 def comparable(envelope):
     return envelope | {"execution": {key: item for key, item in envelope["execution"].items() if key not in MEASURED}}
 
 
 def on_the_engine(name):
-    return comparable(run_text(json.dumps(PROGRAMS[name] | {"engine": "wasm"})))
+    """Through the library, whose hints name fields as a page's do. The command's name flags."""
+    library = ctypes.CDLL(str(ROOT / "build/lib/libcloche.so.0"))
+    library.cloche_runtime_new.restype = library.cloche_run.restype = Pointer
+    library.cloche_envelope_json.restype = ctypes.c_char_p
+    request = json.dumps(PROGRAMS[name] | {"engine": "wasm"}).encode()
+    runtime = library.cloche_runtime_new()
+    envelope = library.cloche_run(runtime, request, ctypes.c_size_t(len(request)), None)
+    text = library.cloche_envelope_json(envelope, None)
+    library.cloche_envelope_free(envelope)
+    library.cloche_runtime_free(runtime)
+    return comparable(json.loads(text))
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
