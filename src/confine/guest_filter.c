@@ -12,6 +12,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -23,6 +24,7 @@
 
 #define SOLITARY (FILTER_ALONE | FILTER_MONITOR)
 
+#define IS_NOT(argument, value) {(argument), SCMP_CMP_NE, (value), 0}
 #define SOCKET_TYPE 0xf
 #define TYPE_IS(type) MASKED_IS(1, SOCKET_TYPE, type)
 
@@ -65,7 +67,7 @@ static const struct rule allowed_so[] = {
     /* Its own limits only: the init is of the same user. */
     {FILTER_GENERAL, SCMP_SYS(prlimit64), {IS(0, 0)}},
     /* With an offset the source is a file, which cannot keep it waiting as a socket can: see splice. */
-    {FILTER_GENERAL, SCMP_SYS(sendfile), {{2, SCMP_CMP_NE, 0, 0}}},
+    {FILTER_GENERAL, SCMP_SYS(sendfile), {IS_NOT(2, 0)}},
     /* Of one process: psutil reads it with all the rest. */
     {FILTER_GENERAL, SCMP_SYS(ioprio_get), {IS(0, IOPRIO_WHO_PROCESS)}},
     {FILTER_GENERAL, SCMP_SYS(socketpair), {IS(0, AF_UNIX)}},
@@ -136,6 +138,9 @@ static const struct {
 static const struct rule refused_so[] = {
     /* Whoever closed such a socket last would wait, and a guest can pass one to its init. */
     {FILTER_GENERAL, SCMP_SYS(setsockopt), {INT_IS(1, SOL_SOCKET), INT_IS(2, SO_LINGER)}},
+    /* This limit tells the init which command a process belongs to. */
+    {FILTER_GENERAL, SCMP_SYS(setrlimit), {INT_IS(0, RLIMIT_LOCKS)}},
+    {FILTER_GENERAL, SCMP_SYS(prlimit64), {INT_IS(1, RLIMIT_LOCKS), IS_NOT(2, 0)}},
     /* Its pages stay when they are unmapped, where /proc does not show them. */
     {FILTER_UNCOUNTED, SCMP_SYS(mmap), {HAS(3, MAP_SHARED | MAP_ANONYMOUS)}},
 

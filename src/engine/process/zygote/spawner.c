@@ -23,7 +23,6 @@
 
 /* The child shares this process's memory until it runs the command, and this process waits until then. */
 struct child {
-    uint64_t tag;
     bool has_terminal;
     const int *streams;
     int folder;
@@ -57,8 +56,7 @@ static int complain(const char *name, const char *cause, int status)
 static int become_command(void *context)
 {
     struct child *child = context;
-    if (setsid() < 0 || setrlimit(TAG_RESOURCE, &(struct rlimit){child->tag, child->tag}) != 0 ||
-        !say((struct spawner_answer){SPAWNER_FORKED}))
+    if (setsid() < 0 || !say((struct spawner_answer){SPAWNER_FORKED}))
         return give_up(child, SPAWN_PROCESS);
     if (fchdir(child->folder) != 0)
         return give_up(child, SPAWN_FOLDER);
@@ -116,7 +114,6 @@ static struct spawner_answer start(struct frame *order, const int *fds)
         return (struct spawner_answer){SPAWNER_DONE, SPAWN_FOLDER, errno};
     buffer_clear(&path);
     struct child child = {.streams = fds + SPAWNER_STDIN, folder, NULL, arguments, environment, {SPAWNER_DONE}};
-    child.tag = frame_take_number(order);
     child.has_terminal = frame_take_number(order);
     child.path = find_program(folder, arguments[0], variables, &path) ? buffer_text(&path) : NULL;
     if (clone(become_command, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK | CLONE_PARENT | SIGCHLD, &child) < 0)

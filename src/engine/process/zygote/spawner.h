@@ -9,10 +9,11 @@
 #include "wire/process.h"
 
 /* A command and all its descendants carry a tag: their hard limit of this resource, which the kernel no longer uses.
- * Unlike a session or a parent, it stays with a process that becomes a daemon. */
+ * Unlike a session or a parent, it stays with a process that becomes a daemon. No guest can set it, so the init gives
+ * it to the spawner before each order, and the command inherits it. */
 #define TAG_RESOURCE RLIMIT_LOCKS
 
-/* FRAME_ORDER has a tag and whether the streams are a terminal, and these descriptors. FRAME_DISCARD has a pipe that
+/* FRAME_ORDER has whether the streams are a terminal, and these descriptors. FRAME_DISCARD has a pipe that
  * is to be read to its end. */
 enum spawner_fd {
     SPAWNER_COMMAND, /* a file of three fields: the folder, the arguments and the environment */

@@ -9,9 +9,11 @@
 /* /proc counts the time of children in ticks. */
 #define ROUNDING (30 * MILLISECOND)
 
-bool family_has(const struct family *family, pid_t process)
+bool family_has(const struct family *family, const struct meter *meter, pid_t process)
 {
     struct rlimit limit;
+    if (process == meter->helper)
+        return false;
     return (family->leader && getsid(process) == family->leader) ||
            (family->tag && prlimit(process, TAG_RESOURCE, NULL, &limit) == 0 && limit.rlim_max == family->tag);
 }
@@ -26,7 +28,7 @@ size_t family_kill(const struct family *family, const struct meter *meter)
         count = 0;
         SCOPED_LISTING DIR *processes = listing_open(meter->proc, ".");
         for (pid_t process = 0; (process = listing_next_number(processes));) {
-            if (family_has(family, process) && kill(process, SIGKILL) == 0) {
+            if (family_has(family, meter, process) && kill(process, SIGKILL) == 0) {
                 sum += (uint64_t)process;
                 count++;
             }
@@ -52,7 +54,7 @@ static uint64_t add_up(const struct family *family, const struct meter *meter)
     uint64_t sum = 0;
     SCOPED_LISTING DIR *processes = listing_open(meter->proc, ".");
     for (pid_t process = 0; (process = listing_next_number(processes));)
-        sum += family_has(family, process) ? meter_cpu_of(meter, process) : 0;
+        sum += family_has(family, meter, process) ? meter_cpu_of(meter, process) : 0;
     return sum;
 }
 

@@ -15,7 +15,7 @@ struct family {
     uint64_t peak; /* the memory of the largest that has ended */
 };
 
-bool family_has(const struct family *family, pid_t process);
+bool family_has(const struct family *family, const struct meter *meter, pid_t process);
 
 /* Kills them all, and returns how many are still there, dead or alive. */
 size_t family_kill(const struct family *family, const struct meter *meter);

@@ -258,7 +258,7 @@ static bool owns(struct init *init, struct stream *stream, pid_t pid)
         hear_spawner(init, process);
         stream->deadline = 1;
     }
-    return family_has(&process->family, pid);
+    return family_has(&process->family, &init->meter, pid);
 }
 
 static bool reap(struct init *init, struct stream *stream, pid_t pid, int status, const struct rusage *usage)

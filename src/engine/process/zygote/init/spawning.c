@@ -130,7 +130,10 @@ static bool send_order(struct init *init, struct spawning *spawning)
     if (getrlimit(TAG_RESOURCE, &most) != 0)
         return false;
     spawning->tag = smaller(most.rlim_max, HIGHEST_TAG) - ++init->spawner.tags_given;
-    process_pair_write(&order, FRAME_ORDER, spawning->tag, spawning->has_terminal);
+    if (!init->meter.helper ||
+        prlimit(init->meter.helper, TAG_RESOURCE, &(struct rlimit){spawning->tag, spawning->tag}, NULL) != 0)
+        return false;
+    process_pair_write(&order, FRAME_ORDER, spawning->has_terminal, 0);
     return spawning->is_sent = parcel_send(init->spawner.socket, &order, spawning->fds, SPAWNER_FD_COUNT);
 }
 
