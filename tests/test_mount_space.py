@@ -80,7 +80,7 @@ def test_what_another_program_frees_gives_no_room():
         with sdk.Sandbox(engine="process", tools=[free], allowed_files=[f"{top}/data::data:rw"], disk="1MB") as box:
             box.exec("cd data; head -c 600000 /dev/zero > a").check()
             failure = box.run("call_tool('free'); open('data/new', 'wb', 0).write(bytes(9_000_000))").error
-            assert "--disk" in failure.hint
+            assert "with disk" in failure.hint
             box.exec("rm data/new").check()
 
 
@@ -105,7 +105,7 @@ def test_starting_a_command_is_not_taken_for_hiding_files():
 def test_removed_files_that_stay_open_keep_their_space(box):
     box.run("files = [open(f'data/{n}', 'wb', 0) for n in range(100)]").check()
     failure = box.run("for n, file in enumerate(files): file.write(rows[:900_000]); os.remove(f'data/{n}')").error
-    assert "--disk" in failure.hint
+    assert "with disk" in failure.hint
 
 
 @pytest.mark.engines("wasm")
@@ -113,7 +113,7 @@ def test_so_do_those_that_a_copy_has_open(box):
     box.run("files = [open(f'data/{n}', 'wb') for n in range(9)]").check()
     with box.fork():
         code = "for n, file in enumerate(files): file.write(rows[:900_000]); file.close(); os.remove(f'data/{n}')"
-        assert "--disk" in box.run(code).error.hint
+        assert "with disk" in box.run(code).error.hint
 
 
 @pytest.mark.engines("process")
@@ -163,7 +163,7 @@ def test_holes_and_second_names_give_no_room(engine, start):
     with open("data/sparse", "wb") as file:
         file.truncate(20_000_000)
     code = f"import os; file = open('data/new', 'wb')\n{start}\nfile.write(b'x' * 6_000_000); file.close()"
-    assert "--disk" in sdk.run(code, engine=engine, **SMALL).error.hint
+    assert "with disk" in sdk.run(code, engine=engine, **SMALL).error.hint
 
 
 def test_a_file_that_is_sized_and_then_filled_counts_once(engine):
