@@ -20,8 +20,10 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from test_live_host_calls import POLL, between_runs
 
 import cloche as sdk
+from authority import receipts
 from serving import FOREVER, answer_on
 from support import (
     ask,
@@ -587,3 +589,18 @@ def test_a_command_that_waits_for_the_interpreter_leaves_its_slot_to_the_call_th
     with command, call:
         assert [answer_on(each).expect(200)["success"] for each in (command, call)] == [True, True]
     assert (client.metric("jobs"), client.metric("queued")) == (0, 0)
+
+
+def test_the_receipt_of_a_forks_calls_between_runs_has_its_own_packages(index, start_server, site):
+    index.wheel("first")
+    server = start_server()
+    holder = server.client(f'background = true\nallowed_hosts = ["{site.host}"]\npackages = ["first"]')
+    with sdk.Client(server.address, holder.token) as client:
+        with client.Sandbox(engine="process") as source:
+            box = source.fork()
+        with box:
+            box.run(POLL + f"start(lambda _: urllib.request.urlopen('{site.url}').status)").check()
+            assert between_runs(box) == [200] * 3
+    (digest,) = {each["runtime"]["sha256"]["packages"] for each in receipts() if each.get("runtime")}
+    assert digest
+    assert sum(len(each["host_requests"]) for each in receipts()) == 3

@@ -115,9 +115,9 @@ static bool take_client_tools(struct run *run, struct error *error)
 {
     const struct request *request = &run->spec->request;
     yyjson_val *declared = yyjson_obj_get(yyjson_doc_get_root(request->document), "tools");
-    bool is_opening = run->sandbox && !run->sandbox->contents.pod;
     if (yyjson_obj_size(declared) == 0)
         return true;
+    bool is_opening = run->sandbox && !run->sandbox->contents.pod;
     if (!run->options->token || (!run->options->on_client_tool && !is_opening)) {
         fail(error, ERROR_INVALID_REQUEST, "a request's tools are called back over its event stream, and it has none");
         return with_hint(error, "run it on a supervisor with Accept: text/event-stream, or declare them in a policy");

@@ -71,6 +71,12 @@ static bool answer(void *context, const struct buffer *reply)
     return !reply->failed && send_reply(context, buffer_slice(reply));
 }
 
+static bool note_packages(struct batch *batch)
+{
+    SCOPED_LOCK(&batch->call.sandbox->group->lock);
+    return call_copy_packages(&batch->call, &batch->error);
+}
+
 static bool batch_begin(struct background *background)
 {
     struct batch *batch = &background->batch;
@@ -80,7 +86,7 @@ static bool batch_begin(struct background *background)
     batch->job = (struct job){run, .envelope = &batch->envelope, .grants = &batch->call.spec.grants,
                               .wait = {NEVER, background->stop}};
     batch->calls = (struct calls){&batch->job, answer, background};
-    if (!call_read(&batch->call, slice_of("{}"), &batch->envelope, &batch->error))
+    if (!call_read(&batch->call, slice_of("{}"), &batch->envelope, &batch->error) || !note_packages(batch))
         return false;
     batch->call.spec.source.name = slice_of("host calls between runs");
     run->timeout = batch->call.spec.request.limits.timeout;

@@ -74,7 +74,17 @@ bool call_read(struct call *call, struct slice request, struct envelope *envelop
     spec->grants.mount_count = base->grants.mount_count;
     buffer_append(&spec->mount_paths, buffer_slice(&base->mount_paths));
     spec->recipe = base->recipe;
+    /* Those are the first sandbox's, which may have been freed. */
+    spec->recipe.packages = NULL;
     return true;
+}
+
+bool call_copy_packages(struct call *call, struct error *error)
+{
+    struct package_set *set = &call->spec.packages;
+    buffer_append(&set->folder, buffer_slice(&call->sandbox->contents.set.folder));
+    call->spec.recipe.packages = set->folder.length ? set : NULL;
+    return !set->folder.failed || fail_no_memory(error);
 }
 
 bool call_make_pod(struct sandbox *sandbox, struct error *error)

@@ -18,6 +18,9 @@ void call_end(struct call *call, struct envelope *envelope, const struct error *
 /* Reads the request, with the sandbox's settings as its defaults, and holds it to the policy. */
 MUST_CHECK bool call_read(struct call *call, struct slice request, struct envelope *envelope, struct error *error);
 
+/* For a call that does not have the runner, with the group's lock held: names the sandbox's present packages. */
+MUST_CHECK bool call_copy_packages(struct call *call, struct error *error);
+
 /* Makes a call of Cloche's own, with no code, though what earlier calls left may run in it. `kind` is for its receipt.
  * A sandbox that has no pod yet gets one, which starts from `saved`. The caller has the runner. */
 MUST_CHECK bool call_own(struct sandbox *sandbox, const char *kind, struct runner_orders orders, struct slice saved,

@@ -63,17 +63,14 @@ static bool copy_files_in(const struct call *call, struct error *error)
 }
 
 /* A run beside it may be adding packages. */
-static void note_contents(struct call *call, struct buffer *attached)
+static bool note_contents(struct call *call, struct buffer *attached, struct error *error)
 {
     struct contents *contents = &call->sandbox->contents;
-    struct package_set *set = &call->spec.packages;
     SCOPED_LOCK(&call->sandbox->group->lock);
     if (contents->late_packages)
         buffer_format(attached, LATE_PACKAGES "%" PRIu64, contents->late_packages);
-    buffer_append(&set->folder, buffer_slice(&contents->set.folder));
-    call->spec.recipe.packages = set->folder.length ? set : NULL;
-    attached->failed |= set->folder.failed;
     contents->most_ram = larger(contents->most_ram, call->spec.request.limits.ram);
+    return call_copy_packages(call, error);
 }
 
 /* The sandbox's own timeout and cpu are for what ends, so a spawned process has only those that its request gives. */
@@ -141,8 +138,7 @@ static bool start(struct command *command, struct slice request, bool is_detache
     if (!variables_check_size(&call->spec.environment, error) || !add_packages(command, error) ||
         !copy_files_in(call, error))
         return false;
-    note_contents(call, &attached);
-    if (!run_admit(&call->run, &command->envelope, error))
+    if (!note_contents(call, &attached, error) || !run_admit(&call->run, &command->envelope, error))
         return false;
     set_limits(command, is_detached);
     command->began = clock_now();
