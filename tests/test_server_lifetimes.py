@@ -108,3 +108,28 @@ def test_a_spawned_process_keeps_its_sandbox_charged_until_it_ends(server):
     assert (client.metric("memory_bytes"), client.metric("jobs")) == (WHOLE, 0)
     client.put(f"{box}/files/done", b"").expect(204)
     wait_until(lambda: client.metric("memory_bytes") < 40 * MEGABYTE)
+
+
+def test_what_the_server_keeps_for_spawned_processes_is_charged(start_server):
+    client = start_server("--max-memory", "200MB", "--share", 100).client(POLICY)
+    box = client.open()
+    request = {"command": ["sleep", "600"], "stdin": "x" * 4 * MEGABYTE}
+    statuses = [client.post(f"{box}/processes", request).status for _ in range(12)]
+    assert (statuses[0], statuses[-1]) == (201, 429)
+    assert WHOLE + 20 * MEGABYTE < client.metric("memory_bytes") <= 200 * MEGABYTE
+    for process in client.get(f"{box}/processes").expect(200)["processes"]:
+        client.post(f"{box}/processes/{process['id']}/kill").expect(204)
+    client.await_metric("memory_bytes", WHOLE)
+
+
+def test_processes_that_end_together_do_not_each_keep_the_same_large_file(server):
+    client = server.client(POLICY)
+    box = client.open()
+    for _ in range(3):
+        client.post(f"{box}/processes", {"command": "until [ -e done ]; do sleep 0.1; done"}).expect(201)
+    client.run("import os; os.makedirs('output', exist_ok=True); open('output/a', 'w').write('a' * 17 * 2**20)", box)
+    client.put(f"{box}/files/done", b"").expect(204)
+    wait_until(lambda: not any(each["running"] for each in client.get(f"{box}/processes").json["processes"]))
+    assert len(client.get(f"{box}/processes").json["processes"]) == 1
+    # An envelope that has a receipt holds its files twice.
+    client.await_metric("memory_bytes", WHOLE + 34 * MEGABYTE)

@@ -8,6 +8,9 @@
 #include "server/serve_sandboxes.h"
 #include "supervisor/sandbox/process.h"
 
+/* A request is kept, in several forms, while its process runs. */
+#define REQUEST_COPIES 3
+
 static bool answer_nothing(struct exchange *exchange)
 {
     return exchange_answer(exchange, HTTP_STATUS_NO_CONTENT, NULL, (struct slice){0});
@@ -26,6 +29,7 @@ bool serve_spawn(struct exchange *exchange, struct error *error)
     SCOPED_ENVELOPE struct envelope envelope;
     struct sandbox *sandbox = exchange->entry->sandbox;
     work_prepare_call(&work, exchange, exchange->entry);
+    work.ticket.memory += REQUEST_COPIES * exchange->body.length / MEGABYTE * MEGABYTE;
     uint64_t id = sandbox_spawn(sandbox, exchange->body, false, &work.options, &envelope);
     work_end(&work);
     if (id || envelope.written.length)

@@ -35,6 +35,7 @@ struct process {
     TAILQ_ENTRY(process) link;
 
     struct command *command; /* the thread's alone */
+    uint64_t size;           /* its part of the table's `held`; the thread's until it has ended */
 
     pthread_mutex_t lock; /* guards the rest */
     struct output_log output;

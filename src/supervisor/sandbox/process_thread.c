@@ -8,6 +8,7 @@
 
 #define MOST_ENDED 32
 #define MOST_ENDED_SIZE (64 * MEGABYTE) /* of their envelopes; the latest is kept whatever its size */
+#define LARGE_ENVELOPE MEGABYTE         /* a smaller one is never forgotten for its size */
 #define MOST_DESCRIBED (4 * KILOBYTE)   /* of a command */
 /* How long a process waits for a reader to come back; the same while a client is waiting for the process itself; and
  * how long it waits for its first reader. */
@@ -87,6 +88,67 @@ static void expire(struct process *process)
     (void)operation_await_turn(&operation, process->stop, &ignored);
 }
 
+/* With the table's lock held, which the thread takes only before it has ended, and gives up waiting for once `stop` is
+ * readable. `stop` is open until this has been done. */
+static void join(struct process *process)
+{
+    if (process->stop >= 0)
+        pthread_join(process->thread, NULL);
+    close_fd(&process->stop);
+}
+
+static uint64_t size_of(const struct envelope *envelope)
+{
+    const struct outcome *outcome = &envelope->outcome;
+    return envelope->written.length + outcome->files.length + outcome->standard_output.text.length +
+           outcome->standard_error.text.length;
+}
+
+/* `coming` is the size of an envelope that is about to join theirs, or 0. */
+static void forget_the_oldest(struct process_table *table, uint64_t most, uint64_t coming)
+{
+    uint64_t count = coming > 0;
+    uint64_t size = coming;
+    for (struct process *next = TAILQ_LAST(&table->all, process_list); next;) {
+        struct process *process = next;
+        next = TAILQ_PREV(process, process_list, link);
+        if (!process->has_ended)
+            continue;
+        join(process);
+        size += process->size;
+        count++;
+        if (count > most || (count > 1 && size > MOST_ENDED_SIZE && process->size >= LARGE_ENVELOPE)) {
+            table->held -= process->size;
+            TAILQ_REMOVE(&table->all, process, link);
+            process_release(process);
+        }
+    }
+}
+
+static void publish(struct process *process, const struct envelope *envelope)
+{
+    SCOPED_LOCK(&process->lock);
+    process->envelope = *envelope;
+    process->has_ended = true;
+    close_fd(&process->wake);
+    buffer_free(&process->input);
+    wake_sleepers(process);
+}
+
+/* Many may end with no spawn between them, each with a copy of the same files. */
+static void keep_envelope(struct process_table *table, struct process *process, const struct envelope *envelope)
+{
+    uint64_t size = size_of(envelope);
+    table->held += size - process->size;
+    bool makes_room = size >= LARGE_ENVELOPE && thread_lock(&table->lock, process->stop) == 0;
+    process->size = size;
+    if (makes_room)
+        forget_the_oldest(table, UINT64_MAX, size);
+    publish(process, envelope);
+    if (makes_room)
+        pthread_mutex_unlock(&table->lock);
+}
+
 static void *follow(void *context)
 {
     struct process *process = context;
@@ -108,12 +170,7 @@ static void *follow(void *context)
     sandbox->running_processes--;
     command_end(command, process->stop, &envelope);
     free(command);
-    SCOPED_LOCK(&process->lock);
-    process->envelope = envelope;
-    process->has_ended = true;
-    close_fd(&process->wake);
-    buffer_free(&process->input);
-    wake_sleepers(process);
+    keep_envelope(&sandbox->processes, process, &envelope);
     return NULL;
 }
 
@@ -143,40 +200,6 @@ struct process *process_lookup(struct sandbox *sandbox, uint64_t id, struct erro
     fail(error, ERROR_NOT_FOUND, "the sandbox has no process %" PRIu64, id);
     error_set_hint(error, "list its processes: it remembers only the last %d that have ended", MOST_ENDED);
     return NULL;
-}
-
-/* With the table's lock held, which the thread never takes. `stop` is open until this has been done. */
-static void join(struct process *process)
-{
-    if (process->stop >= 0)
-        pthread_join(process->thread, NULL);
-    close_fd(&process->stop);
-}
-
-static uint64_t size_of(const struct envelope *envelope)
-{
-    const struct outcome *outcome = &envelope->outcome;
-    return envelope->written.length + outcome->files.length + outcome->standard_output.text.length +
-           outcome->standard_error.text.length;
-}
-
-static void forget_the_oldest(struct process_table *table)
-{
-    uint64_t count = 0;
-    uint64_t size = 0;
-    for (struct process *next = TAILQ_LAST(&table->all, process_list); next;) {
-        struct process *process = next;
-        next = TAILQ_PREV(process, process_list, link);
-        if (!process->has_ended)
-            continue;
-        join(process);
-        size += size_of(&process->envelope);
-        count++;
-        if (process->references == 1 && (count > MOST_ENDED || (count > 1 && size > MOST_ENDED_SIZE))) {
-            TAILQ_REMOVE(&table->all, process, link);
-            process_release(process);
-        }
-    }
 }
 
 void processes_join(struct process_table *table)
@@ -210,6 +233,7 @@ static void describe(struct process *process)
     }
     process->id = command->operation.number;
     process->pid = command->pid;
+    process->size = sandbox_size_of_spec(&command->call.spec);
     process->has_terminal = command->spawn.columns;
     process->is_input_closed = command->input_ends;
     process->bookmarks[0] = (struct bookmark){0, clock_now(), true};
@@ -228,14 +252,16 @@ static bool detach(struct process *process, struct envelope *envelope)
     memcpy(envelope->run_id, command->envelope.run_id, sizeof envelope->run_id);
     process_write_description(process, &envelope->outcome.result);
     SCOPED_LOCK(&sandbox->processes.lock);
-    forget_the_oldest(&sandbox->processes);
+    forget_the_oldest(&sandbox->processes, MOST_ENDED, 0);
     operation_detach(&command->operation);
     sandbox->running_processes++;
+    sandbox->processes.held += process->size;
     if (thread_start(&process->thread, follow, process)) {
         TAILQ_INSERT_TAIL(&sandbox->processes.all, process, link);
         return true;
     }
     sandbox->running_processes--;
+    sandbox->processes.held -= process->size;
     envelope_free(envelope);
     return fail(&command->error, ERROR_UNAVAILABLE, "cannot start a thread to follow the process");
 }

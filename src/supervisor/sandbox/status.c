@@ -46,33 +46,38 @@ static uint64_t size_of(yyjson_doc *document)
     return yyjson_doc_get_read_size(document) + yyjson_doc_get_val_count(document) * sizeof(yyjson_val);
 }
 
-/* In whole megabytes. They stay in this process until the last of the group is freed, so each member counts them. */
-static uint64_t size_of_settings(const struct sandbox_group *group)
+uint64_t sandbox_size_of_spec(const struct spec *spec)
 {
-    const struct spec *spec = &group->spec;
     const struct request *request = &spec->request;
-    uint64_t size = size_of(request->document) + size_of(group->defaults) + request->input.length +
-                    request->args.length + request->standard_input.length + request->files.length +
-                    spec->arguments.length + spec->environment.length + spec->run_frame.length;
+    return size_of(request->document) + request->input.length + request->args.length + request->standard_input.length +
+           request->files.length + spec->arguments.length + spec->environment.length + spec->run_frame.length;
+}
+
+/* What this process keeps for it, in whole megabytes. The settings stay until the last of the group is freed, so each
+ * member counts them. */
+static uint64_t size_outside(const struct sandbox *sandbox)
+{
+    const struct sandbox_group *group = sandbox->group;
+    uint64_t size = sandbox_size_of_spec(&group->spec) + size_of(group->defaults) + sandbox->processes.held;
     return size / MEGABYTE * MEGABYTE;
 }
 
 uint64_t sandbox_memory_awake(const struct sandbox *sandbox, uint64_t ram)
 {
-    return ram + sandbox_settings(sandbox)->limits.disk + SANDBOX_OVERHEAD + size_of_settings(sandbox->group);
+    return ram + sandbox_settings(sandbox)->limits.disk + SANDBOX_OVERHEAD + size_outside(sandbox);
 }
 
 uint64_t sandbox_memory(const struct sandbox *sandbox)
 {
     const struct limits *limits = &sandbox_settings(sandbox)->limits;
-    uint64_t settings = size_of_settings(sandbox->group);
+    uint64_t outside = size_outside(sandbox);
     if (sandbox->why_gone)
-        return settings;
+        return outside;
     SCOPED_LOCK(&sandbox->group->lock);
     uint64_t most = larger(limits->ram, sandbox->contents.most_ram) + limits->disk;
     bool is_awake = sandbox->running_processes > 0 || (sandbox_settings(sandbox)->background && !sandbox->is_snapshot &&
                                                        sandbox->group->engine->runs_processes);
-    return (is_awake ? most : smaller(sandbox->contents.held, most)) + SANDBOX_OVERHEAD + settings;
+    return (is_awake ? most : smaller(sandbox->contents.held, most)) + SANDBOX_OVERHEAD + outside;
 }
 
 void sandbox_count_written(struct sandbox *sandbox, uint64_t size)

@@ -35,6 +35,10 @@ uint64_t sandbox_memory_awake(const struct sandbox *sandbox, uint64_t ram);
  * hold. */
 uint64_t sandbox_memory(const struct sandbox *sandbox);
 
+/* What a request that has been read takes in this process. */
+struct spec;
+uint64_t sandbox_size_of_spec(const struct spec *spec);
+
 /* Adds a file that was written from outside to what it holds. That may have replaced another: the next call measures.
  */
 void sandbox_count_written(struct sandbox *sandbox, uint64_t size);
