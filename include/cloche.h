@@ -123,9 +123,10 @@ CLOCHE_API const void *cloche_envelope_data(const cloche_envelope *envelope, siz
 
 CLOCHE_API void cloche_envelope_free(cloche_envelope *envelope);
 
-/* A live sandbox keeps its variables and files between calls: see docs/live.md. Any thread may call one, and calls that
- * meet take turns. Each function answers with an envelope, and `control`, which may be NULL, streams and cancels that
- * one call. A sandbox that is closed, has expired or has lost its state answers `sandbox_gone`. */
+/* A live sandbox keeps its variables and files between calls: see docs/live.md. Any thread may call one. Its runs go
+ * one at a time, and commands and file operations beside them. Each function answers with an envelope, and `control`,
+ * which may be NULL, streams and cancels that one call. A sandbox that is closed, has expired or has lost its state
+ * answers `sandbox_gone`. */
 typedef struct cloche_sandbox cloche_sandbox;
 typedef struct cloche_snapshot cloche_snapshot;
 

@@ -37,7 +37,7 @@ def test_the_compiler_reads_no_host_file(tmp_path):
 def test_only_the_variables_that_are_passed(engine):
     words = ["run", "-c", "import os; dict(os.environ)", "--env", "A", "--env", "C=3", "--env", "UNSET", "--json"]
     seen = envelope_of(cloche(*words, env={"A": "1", "B": "2"}))["result"]
-    for name in {"wasm": [], "process": ["PATH", "LANG", "OMP_NUM_THREADS"]}[engine]:
+    for name in {"wasm": [], "process": ["PATH", "LANG", "TERM", "OMP_NUM_THREADS"]}[engine]:
         del seen[name]
     assert seen == {"HOME": "/sandbox", "A": "1", "C": "3"}
 

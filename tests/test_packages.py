@@ -556,7 +556,7 @@ def test_a_later_call_adds_to_a_live_sandbox(index, fields):
         index.wheel(name)
     with sdk.Sandbox(**fields, packages=["first"]) as box:
         box.write_file("a", "kept")
-        assert "--package" in box.run("import first; x = 1; import second").error.hint
+        assert 'packages=["second"]' in box.run("import first; x = 1; import second").error.hint
         assert box.run("1", packages=["missing"]).execution.state == "kept"
         saved = box.snapshot()
         code = "import second; [x, first.version, second.version, open('a').read()]"

@@ -281,7 +281,7 @@ def test_what_would_be_read_for_longer_than_the_timeout_is_refused(engine):
     with cloche.Sandbox(engine=engine, timeout="10s", tools={"take": lambda n: calls.append(1)}) as box:
         for code in (forge + "long", wide):
             error = box.run(code).error
-            assert (error.error_type, "--timeout" in error.hint) == ("result_limit", True)
+            assert (error.error_type, "with timeout" in error.hint) == ("result_limit", True)
         assert "more than is left of the timeout" in box.run("call_tool('take', {'n': long})").error.message
         assert (box.run("len(long).__str__()").result, calls) == ("1", [])
 

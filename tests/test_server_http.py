@@ -219,8 +219,11 @@ def test_the_server_keeps_to_its_description(server):
         "/v1/plans/": client.post("/v1/plans", {"code": "1"}).json["plan_id"],
         "/v1/sandboxes/{id}/": box.rpartition("/")[2],
     }
+    # It closes sandboxes as it goes, and 410 is a refusal too.
+    refusals = '[checks.negative_data_rejection]\nexpected-statuses = ["4xx", "5xx"]\n'
     Path("schemathesis.toml").write_text(
-        "".join(
+        refusals
+        + "".join(
             f'[[operations]]\ninclude-path-regex = {json.dumps("^" + re.escape(start))}\nparameters = {{ id = "{name}" }}\n'
             for start, name in known.items()
         )

@@ -207,12 +207,14 @@ def test_a_modules_tables_are_bounded(tables):
 def test_a_server_refuses_before_it_reads(server):
     client = server.client()
     box = client.open(engine="process")
-    for method, path in ("POST", "/v1/runs"), ("POST", "/mcp"), ("POST", "/v1/tokens"), ("PUT", f"{box}/files/a"):
-        with client.send(method, path, b"", {"Content-Length": 2**40}) as connection:
+    for path in "/v1/runs", "/mcp", "/v1/tokens":
+        with client.send("POST", path, b"", {"Content-Length": 2**40}) as connection:
             assert answer_on(connection).refusal == (413, "invalid_request")
+    with client.send("PUT", f"{box}/files/a", b"", {"Content-Length": 2**40}) as connection:
+        assert answer_on(connection).expect(400)["error"]["exception"] == "ENOSPC"
     assert client.get("/v1/key", headers={"Long": "a" * MEGABYTE}).refusal == (431, "invalid_request")
     assert client.run("open('a', 'w').truncate(2**40)", box)["success"]
-    assert "256 MB" in client.get(f"{box}/files/a").expect(400)["error"]["hint"]
+    assert client.get(f"{box}/files/a").expect(400)["error"]["exception"] == "EFBIG"
 
 
 def status_for_a_terabyte(client, path):

@@ -27,7 +27,7 @@ def python(*words, **options):
 def test_a_small_soak_passes():
     done = python("-m", "tools.soak", "--only", "runs", "--runs", "5000")
     assert (done.returncode, done.stderr, done.stdout.splitlines()[-1]) == (0, "", "passed"), done.stdout
-    for seen in *cases.WEIGHTS, *cases.LIVE_WEIGHTS, " worker", " zygote", " compiler", " supervisor":
+    for seen in *cases.WEIGHTS, *cases.LIVE_WEIGHTS, " worker", " nursery", " compiler", " supervisor":
         assert seen in done.stdout
 
 
@@ -70,7 +70,7 @@ def test_a_kill_explains_only_a_failure_that_it_could_cause():
         return sum(checks.is_explained(case, case.calls[0], lost | changes, kills, 10, 20) for _ in range(2))
 
     assert explained(Kill("worker", 12, 13)) == 1
-    for kill in Kill("worker", 8, 9), Kill("worker", 21, 22), Kill("zygote", 12, 13), Kill("compiler", 12, 13):
+    for kill in Kill("worker", 8, 9), Kill("worker", 21, 22), Kill("nursery", 12, 13), Kill("compiler", 12, 13):
         assert not explained(kill)
     others = [{"error": {"error_type": name}} for name in ("task_error", "crashed", "timeout", "sandbox_gone")]
     for changes in *others, {"id": "y"}, {"stdout": "y\n"}, {"result": 1}, {"execution": {"teardown": "failed"}}:

@@ -18,7 +18,7 @@ void terminal_append_visible(struct buffer *out, struct slice text, const char *
 /* One of the ledger's times, as the local date and time. */
 void terminal_append_time(struct buffer *out, uint64_t time);
 
-/* Says that a run waits for a person. It is a petition_handler. */
+/* Says that a run waits for a person. It is a waiting_handler. */
 struct approval_request;
 void terminal_announce(void *context, const struct approval_request *approval);
 

@@ -37,7 +37,8 @@ static bool would_send(const char *address, bool has_secret_without_tls)
                               .easy_strerror = explain};
     struct host_rule rule;
     assert_true(host_rule_parse(slice_of(address), &rule));
-    struct host_call call = {&(struct broker){0}, &(struct grants){&(struct host_rules){&rule, 1}}};
+    struct host_call call = {&(struct broker){.session = &(struct broker_session){0}},
+                             &(struct grants){&(struct host_rules){&rule, 1}}};
     struct exchange exchange = {&call, &curl, .target = {"GET", SCHEME_HTTP, .port = 80, .path = "/"},
                                 .must_be_loopback = has_secret_without_tls};
     assert_true(host_copy(slice_of(address), exchange.target.host));

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Sandbox(Files):
-    """A sandbox whose variables, imports and files last between calls. Calls from several threads take turns.
+    """A sandbox whose variables, imports and files last between calls. Any thread may call it.
 
     The keywords are those of run(), and are the defaults of each call. It ends with close(), with its `with` block,
     when it is dropped, or after `idle_timeout` without a call. RunError tells why one could not be opened.

@@ -107,7 +107,7 @@ static bool ask_init(struct file_link *link, const struct file_request *request,
 {
     struct frame frame;
     /* A machine that answers what it has not read must not fill this side's memory. */
-    if (channel_unsent(&link->stream))
+    if (channel_push(&link->stream) && channel_unsent(&link->stream))
         return file_link_fail_protocol(link);
     size_t mark = frame_begin(&link->stream.out, FRAME_FILE_REQUEST);
     file_request_write(&link->stream.out, request);

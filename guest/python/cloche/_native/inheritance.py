@@ -73,8 +73,9 @@ class _File:
         """Return a new file with the same contents."""
         new = _make_nameless(self.path)
         old = os.open(f"/proc/self/fd/{self.descriptors[0]}", os.O_RDONLY)
-        while os.sendfile(new, old, None, 1 << 30):
-            pass
+        copied = 0
+        while count := os.sendfile(new, old, copied, 1 << 30):
+            copied += count
         os.close(old)
         return new
 
