@@ -44,6 +44,7 @@ def pytest_xdist_auto_num_workers():
 def pytest_configure(config):
     # A shell's background job ignores it, and so would every command that a test interrupts.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # as nohup does this
     config.addinivalue_line("markers", "engines(*names): runs on every engine, or on those named")
 
 

@@ -139,7 +139,7 @@ while True:
     except OSError: pass"""
     with cloche.Sandbox(engine="process", max_processes=12) as box:
         cat = box.spawn(["cat"])
-        assert outcome(box.run(bomb, timeout=0.1)) == ("timeout", "lost")
+        assert outcome(box.run(bomb, timeout=0.1, cpu=60)) == ("timeout", "lost")
         box.restart()
         cat.write("alive")
         assert (cat.read(timeout=PATIENCE), box.run("1").result) == (b"alive", 1)

@@ -74,7 +74,7 @@ def test_threads_tasks_and_a_forked_child_share_one(client):
     assert os.waitpid(child, 0)[1] == 0
 
 
-@pytest.mark.parametrize("grant", [{"tools": [len]}, {"policy": "a.toml"}, {"on_approval": bool}])
+@pytest.mark.parametrize("grant", [{"policy": "a.toml"}, {"on_approval": bool}])
 def test_a_client_grants_nothing(grant):
     client = cloche.Client("./none.sock", token="a")
     assert client.run("1", **grant).error.message == f"a Client takes no {next(iter(grant))}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import threading
+import weakref
 
 from cloche import _library, _threads, _values
 
@@ -92,6 +93,16 @@ class ToolServer:
             _threads.start(lambda: context.run(self._invoke, tool, handle, arguments, BaseException))
         except RuntimeError as error:  # no more threads can be made
             self._fail(handle, error)
+
+    def serve_weakly(self) -> Callable[[int, Handle, bytes], None]:
+        """For the library to keep. The collector cannot see in there, and a tool may own its sandbox."""
+        reference = weakref.ref(self)
+
+        def serve(index: int, handle: Handle, arguments: bytes) -> None:
+            if server := reference():
+                server.serve(index, handle, arguments)
+
+        return serve
 
     def _invoke(self, tool: Tool | Approver, handle: object, arguments: bytes, caught: type[BaseException]) -> None:
         try:

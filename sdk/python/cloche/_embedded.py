@@ -46,7 +46,7 @@ class Embedded(Transport):
             # For what a sandbox with `background` calls between its runs.
             self.between_calls = _callbacks.ToolServer(Call(), self.tools)
         try:
-            serve = self.between_calls.serve if self.tools else None
+            serve = self.between_calls.serve_weakly() if self.tools else None
             self.policy = _library.binding.policy(None if path is None else os.fsencode(path), settings, serve)
         except ValueError as error:
             message, _, hint = str(error).partition("\nhint: ")

@@ -140,7 +140,9 @@ void usage_update(struct usage *usage, uint64_t ram, uint64_t memory, uint64_t c
     publish(usage->files[USAGE_MEMINFO], &text);
     write_stat(&text, usage, uptime);
     publish(usage->files[USAGE_STAT], &text);
-    buffer_format(&text, "%" PRIu64 ".%02" PRIu64 " %" PRIu64 ".%02" PRIu64 "\n", ticks / 100, ticks % 100,
+    /* A second ahead, since it is read between samples, and ps takes a process that started later for a very old one.
+     */
+    buffer_format(&text, "%" PRIu64 ".%02" PRIu64 " %" PRIu64 ".%02" PRIu64 "\n", ticks / 100 + 1, ticks % 100,
                   usage->idle / 100, usage->idle % 100);
     publish(usage->files[USAGE_UPTIME], &text);
 }
