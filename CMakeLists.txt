@@ -99,9 +99,13 @@ target_link_options(cloche PRIVATE LINKER:--undefined=cloche_call_return
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/packaging/libcloche.map)
 set_target_properties(cloche PROPERTIES SOVERSION 0)
 
+sources_in(files src/http)
+add_library(http STATIC ${files})
+target_link_libraries(http PUBLIC common llhttp)
+
 sources_in(files src/server src/server/*)
 add_library(server STATIC ${files})
-target_link_libraries(server PUBLIC core event_extra event_pthreads event_core llhttp)
+target_link_libraries(server PUBLIC core event_extra event_pthreads event_core http)
 set(OPENAPI_FILE ${PROJECT_SOURCE_DIR}/src/server/openapi.json)
 set_source_files_properties(src/server/serve_general.c PROPERTIES OBJECT_DEPENDS ${OPENAPI_FILE}
                             COMPILE_DEFINITIONS OPENAPI_FILE="${OPENAPI_FILE}")

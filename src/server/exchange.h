@@ -2,7 +2,7 @@
  * keeps up a least rate. */
 #pragma once
 
-#include "server/message.h"
+#include "http/message.h"
 #include "server/server.h"
 
 /* A sandbox or a snapshot whose id was in a connection's last answer. */

@@ -93,6 +93,8 @@ enum frame_type {
     FRAME_COMPILED = 65,
     FRAME_REJECTED = 66,
 
+    /* Between the supervisor and the scanner of source, from 220. */
+
     /* Between the supervisor and the process that runs a query. */
     FRAME_QUERY = 72,
     FRAME_ROWS = 73,
@@ -128,6 +130,23 @@ enum frame_type {
     FRAME_PORT_QUESTION = 160,
     FRAME_PORT_ANSWER = 161,
 
+    /* Between the supervisor and the egress helper: see wire/egress.h. */
+    FRAME_EGRESS_OPEN = 170,
+    FRAME_EGRESS_GRANT = 171,
+    FRAME_EGRESS_TRUST = 172,
+    FRAME_EGRESS_ATTACH = 173,
+    FRAME_EGRESS_FETCH = 174,
+    FRAME_EGRESS_COLLECT = 175,
+    FRAME_EGRESS_QUESTION = 176,
+    FRAME_FETCH_HEAD = 177,
+    FRAME_FETCH_DATA = 178,
+    FRAME_FETCH_END = 179,
+    FRAME_FETCH_FAILED = 180,
+
+    /* From an init: the first bytes of a guest's connection, and the hosts that it has refused. */
+    FRAME_DESTINATION = 181,
+    FRAME_REFUSED = 60,
+
     /* Between the supervisor and the init of a virtual machine. */
     FRAME_WAKE = 96,
     FRAME_PREPARE = 97,
@@ -137,6 +156,8 @@ enum frame_type {
     FRAME_COLLECT = 101,
     FRAME_SEAL = 102,
     FRAME_GONE = 103,
+
+    /* Between the supervisor and the gateway, from 200. */
 
     /* On a live machine's second port, which carries its streams. */
     FRAME_MUX_OPEN = 104,

@@ -2,7 +2,7 @@
  * parsed, and says that its connection serves this one request. */
 #pragma once
 
-#include "server/message.h"
+#include "http/message.h"
 
 /* A port's key comes in this header, or in the parameter or cookie of this name. Over HTTPS the cookie has a prefix
  * that keeps other hosts of the domain from setting it. */

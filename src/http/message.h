@@ -20,10 +20,12 @@ struct message {
     bool has_begun;
     bool has_head;
     bool is_complete;
+    size_t most_head; /* resetting sets it to MAX_HEAD_SIZE */
 
     /* These need the head. */
     int status;               /* a response's */
     uint64_t declared_length; /* 0 if the body is chunked */
+    bool has_length;
     bool is_chunked;
     bool is_http_1_1;
     bool keeps_alive;

@@ -1,4 +1,4 @@
-#include "server/message.h"
+#include "http/message.h"
 
 #include <sys/socket.h>
 
@@ -41,6 +41,7 @@ static int on_head(llhttp_t *parser)
     message->status = llhttp_get_status_code(parser);
     message->has_head = true;
     message->declared_length = parser->content_length;
+    message->has_length = parser->flags & F_CONTENT_LENGTH;
     message->is_chunked = parser->flags & F_CHUNKED;
     message->keeps_alive = message->is_http_1_1 && llhttp_should_keep_alive(parser);
     message->wants_upgrade = llhttp_get_upgrade(parser);
@@ -77,6 +78,7 @@ static void reset(struct message *message, llhttp_type_t type)
     buffer_clear(&message->headers);
     buffer_free(&message->body);
     *message = (struct message){.input = message->input, .target = message->target, .headers = message->headers};
+    message->most_head = MAX_HEAD_SIZE;
     llhttp_init(&message->parser, type, &callbacks);
     message->parser.data = message;
 }
@@ -115,7 +117,7 @@ static int describe_fault(const struct message *message, struct error *error)
         fail_no_memory(error);
         return HTTP_STATUS_INTERNAL_SERVER_ERROR;
     }
-    if (message->framing > MAX_HEAD_SIZE) {
+    if (message->framing > message->most_head) {
         fail(error, ERROR_INVALID_REQUEST, "the request's line and headers are larger than the limit of 32 KB");
         return HTTP_STATUS_REQUEST_HEADER_FIELDS_TOO_LARGE;
     }
@@ -148,7 +150,7 @@ int message_parse(struct message *message, struct error *error)
         return status;
     /* llhttp sets no limit on a head, on a chunk's extensions or on trailers. */
     message->framing = message->body.length > body_before ? 0 : message->framing + end - start;
-    if (message->has_head && !had_head && message->framing <= MAX_HEAD_SIZE)
+    if (message->has_head && !had_head && message->framing <= message->most_head)
         message->framing = 0;
     return describe_fault(message, error);
 }
