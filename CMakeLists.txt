@@ -50,7 +50,7 @@ endif()
 include(cmake/wasmtime.cmake)
 
 # Linked statically, so that the packages need only the C library. A system without the archives gets the shared ones.
-foreach(name seccomp sodium sqlite3 event_core event_extra event_pthreads)
+foreach(name seccomp sodium sqlite3 event_core event_pthreads)
   find_library(${name}_file NAMES lib${name}.a ${name} REQUIRED)
   add_library(${name} INTERFACE)
   target_link_libraries(${name} INTERFACE ${${name}_file})
@@ -99,13 +99,23 @@ target_link_options(cloche PRIVATE LINKER:--undefined=cloche_call_return
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/packaging/libcloche.map)
 set_target_properties(cloche PROPERTIES SOVERSION 0)
 
+# The server has this much of HTTP, and none of llhttp's code.
+add_library(http_status STATIC src/http/status.c)
+target_include_directories(http_status SYSTEM PUBLIC ${LLHTTP}/include)
+target_link_libraries(http_status PUBLIC common)
+
 sources_in(files src/http)
+list(FILTER files EXCLUDE REGEX "/status\\.c$")
 add_library(http STATIC ${files})
-target_link_libraries(http PUBLIC common llhttp)
+target_link_libraries(http PUBLIC http_status llhttp)
+
+sources_in(files src/gateway)
+add_library(gateway STATIC ${files})
+target_link_libraries(gateway PUBLIC http)
 
 sources_in(files src/server src/server/*)
 add_library(server STATIC ${files})
-target_link_libraries(server PUBLIC core event_extra event_pthreads event_core http)
+target_link_libraries(server PUBLIC core event_pthreads event_core http_status)
 set(OPENAPI_FILE ${PROJECT_SOURCE_DIR}/src/server/openapi.json)
 set_source_files_properties(src/server/serve_general.c PROPERTIES OBJECT_DEPENDS ${OPENAPI_FILE}
                             COMPILE_DEFINITIONS OPENAPI_FILE="${OPENAPI_FILE}")

@@ -18,6 +18,10 @@ target_link_libraries(cloche-sql model sqlite3)
 set_target_properties(cloche-worker cloche-compiler cloche-sql PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${LIBEXEC} BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
 
+add_executable(cloche-gateway src/gateway/main.c)
+target_link_libraries(cloche-gateway gateway)
+set_target_properties(cloche-gateway PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${LIBEXEC})
+
 file(GLOB installer_scripts CONFIGURE_DEPENDS src/packages/installer/*.py)
 foreach(script ${installer_scripts})
   get_filename_component(name ${script} NAME)

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 
 from authority import create_token
-from support import PATIENCE, started, wait_until
+from support import PATIENCE, descendants, started, status_of, wait_until
 
 FOREVER = "import time; print(flush=True); time.sleep(1000)"
 
@@ -125,6 +125,18 @@ class Server:
     def client(self, policy=""):
         """The holder of a new root token, whose policy is that TOML."""
         return Client(self, create_token(policy))
+
+    def gateways(self):
+        """The processes that read its HTTP."""
+        found = []
+        for pid in descendants(self.process.pid):
+            with contextlib.suppress(OSError):
+                found += [pid] * (status_of(pid)["Name"] == "cloche-gateway")
+        return found
+
+    def workers(self):
+        """All its other processes."""
+        return set(descendants(self.process.pid)) - set(self.gateways())
 
     def connect(self):
         if self.address.startswith("http://"):

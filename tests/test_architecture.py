@@ -13,6 +13,7 @@ HELPERS = [
     "engine/wasm/worker",
     "engine/process/zygote",
     "engine/vm/launcher",
+    "gateway",
     "broker/sql",
     "source/compiler",
     "source/rustc",

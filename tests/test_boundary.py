@@ -97,7 +97,7 @@ def test_revoking_stops_code_that_holds_up_a_copy(server, engine):
         succeed("token", "revoke", client.token)
         assert answer_on(connection).refusal in [(401, "unauthorized"), (410, "sandbox_gone")]
     assert time.monotonic() - began < 30
-    wait_until(lambda: all(map(is_gone, descendants(server.process.pid))))
+    wait_until(lambda: all(map(is_gone, server.workers())))
 
 
 def test_naming_a_variable_many_times_does_not_multiply_it(server):

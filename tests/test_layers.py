@@ -28,6 +28,7 @@ HELPERS = {
     "interpreter": KILLED,
     "module": KILLED,
     "compiler": KILLED,
+    "gateway": KILLED,
     "sql": errno.ENOSYS,
     "rustc": errno.EPERM,
     "qemu": errno.EPERM,
@@ -50,6 +51,7 @@ def command_for(helper):
         "interpreter": ["cloche-worker", LIBEXEC, "javascript"],
         "module": ["cloche-worker", LIBEXEC, "wasm"],
         "compiler": ["cloche-compiler", LIBEXEC, "typescript"],
+        "gateway": ["cloche-gateway"],
     }[helper]
 
 

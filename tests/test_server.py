@@ -148,7 +148,7 @@ def test_only_so_many_idle_tokens_keep_their_workers(server):
     root = server.client()
     children = [root.child() for _ in range(20)]
     assert {child.run("1")["result"] for child in children} == {1}
-    wait_until(lambda: len(descendants(server.process.pid)) <= 16)
+    wait_until(lambda: len(server.workers()) <= 16)
     assert children[0].run("1")["result"] == 1
 
 
@@ -176,7 +176,7 @@ def test_revoking_stops_the_runs_and_sandboxes_of_a_token_and_its_descendants(st
         assert root.get(idle).refusal == (410, "sandbox_gone")
         assert [list(events)[-1][1]["error"]["error_type"] for events in (run, call)] == ["cancelled"] * 2
         assert answer_on(queued).refusal == (401, "unauthorized")
-    wait_until(lambda: not descendants(server.process.pid))
+    wait_until(lambda: not server.workers())
     assert (root.metric("sandboxes"), root.metric("memory_bytes")) == (0, 0)
 
 

@@ -9,7 +9,7 @@ from test_processes import PATIENCE, converse, read_until
 import cloche
 from authority import receipts
 from serving import answer_on
-from support import descendants, wait_until
+from support import wait_until
 
 pytestmark = pytest.mark.engines("process")
 
@@ -69,7 +69,7 @@ def test_revoking_ends_a_process_and_leaves_its_receipt(server):
     with child.send("GET", f"{box}/processes/{made.expect(201)['id']}/wait") as waiting:
         root.delete(f"/v1/tokens/{child.token_id}").expect(200)
         assert answer_on(waiting).json["error"]["error_type"] in ("unauthorized", "sandbox_gone")
-    wait_until(lambda: not descendants(server.process.pid))
+    wait_until(lambda: not server.workers())
     wait_until(lambda: any(each.get("run_id") == run_id for each in receipts()))
     assert root.get(f"/v1/runs/{run_id}").expect(200)["error"]["error_type"] == "sandbox_gone"
 

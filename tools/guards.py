@@ -22,7 +22,7 @@ SOURCES = ["bench", "cmake", "examples", "guest", "include", "packaging", "sdk",
 SETTINGS = ["CMakeLists.txt", "package.json", "package-lock.json", "pyproject.toml", "build/dependencies.cmake"]
 LINKED = ["node_modules", "build/venv", "build/test-cache"]
 PROGRAMS = ["cloche-cli", "cloche-worker", "cloche-compiler", "cloche-sql", "cloche-rustc", "cloche-monitor"]
-PROGRAMS += ["cloche-nursery", "cloche-template", "python-runner", "faults", "intruder"]
+PROGRAMS += ["cloche-nursery", "cloche-template", "cloche-gateway", "python-runner", "faults", "intruder"]
 PATIENCE = 300
 
 

@@ -152,30 +152,35 @@ static void announce(const struct listener *listener, bool as_json)
 }
 
 static bool serve(struct supervisor *supervisor, const char *address, const struct server_settings *settings,
-                  bool as_json, int cancel, struct error *error)
+                  bool allow_weaker, bool as_json, int cancel, struct error *error)
 {
     prepare_process();
     __attribute__((cleanup(listener_close))) struct listener listener;
-    if (!listener_open(&listener, address, error) || !run_entry_tidy(supervisor->ledger, error))
+    __attribute__((cleanup(gateway_stop))) struct gateway gateway = {supervisor->folder, allow_weaker, warn,
+                                                                     .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (!listener_open(&listener, address, error) || !run_entry_tidy(supervisor->ledger, error) ||
+        !gateway_start(&gateway, error))
         return false;
     announce(&listener, as_json);
-    return server_run(supervisor, &listener, settings, cancel, error);
+    return server_run(supervisor, &listener, &gateway, settings, cancel, error);
 }
 
 int serve_verb(struct supervisor *supervisor, char **words, int cancel)
 {
     enum {
-        OTHERS = 4
+        OTHERS = 5
     };
     struct server_settings settings = default_settings();
     const char *address = "127.0.0.1:7420";
     const char *json = NULL;
+    const char *weaker = NULL;
     const char *texts[COUNT_OF(numbers)] = {0};
     struct option options[OTHERS + COUNT_OF(numbers) + 1] = {
         {"--listen", "ADDRESS", "a port on loopback, HOST:PORT, or a socket's path (127.0.0.1:7420)", &address},
         {"--hostname", "NAMES", "more names to answer to, such as a proxy's, with commas", &settings.hostnames},
         {"--ports-url", "URL", "where other machines reach exposed ports, as https://*.example.net",
          &settings.ports_url},
+        {"--allow-weaker", NULL, "start even if there is no Landlock for the process that reads HTTP", &weaker},
         {"--json", NULL, "say the address as JSON, on standard output", &json},
     };
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
@@ -192,5 +197,5 @@ int serve_verb(struct supervisor *supervisor, char **words, int cancel)
         is_sound = fail(&error, ERROR_INVALID_REQUEST, "serve takes only flags: write --listen %s", line.operand);
     for (size_t i = 0; is_sound && i < COUNT_OF(numbers); i++)
         is_sound = !texts[i] || read_number(&numbers[i], texts[i], &settings, &error);
-    return is_sound && serve(supervisor, address, &settings, json, cancel, &error) ? 0 : terminal_fail(&error);
+    return is_sound && serve(supervisor, address, &settings, weaker, json, cancel, &error) ? 0 : terminal_fail(&error);
 }

@@ -41,6 +41,7 @@ enum confine_profile {
     CONFINE_INTERPRETER, /* a wasm worker whose machine code is all loaded */
     CONFINE_MODULE,      /* a wasm worker that compiles the user's module */
     CONFINE_RELAY,       /* the process between the supervisor and esbuild */
+    CONFINE_GATEWAY,     /* the reader of a server's HTTP */
     CONFINE_ESBUILD,
     CONFINE_QUERY, /* SQLite, on a database that is already open */
 };

@@ -1,7 +1,7 @@
 /* The system calls that each kind of helper may make.
  *
  * Our own programs are killed for any other, since making one means that they have been taken over. None of
- * them may close a descriptor or change its flags, so none can cut its lifeline. esbuild and SQLite get ENOSYS,
+ * them may close its lifeline or change a descriptor's flags, so none can cut it. esbuild and SQLite get ENOSYS,
  * since they probe for what they can do without. */
 #include <fcntl.h>
 #include <linux/seccomp.h>
@@ -19,6 +19,7 @@ enum {
     INTERPRETER = 1 << CONFINE_INTERPRETER,
     MODULE = 1 << CONFINE_MODULE,
     RELAY = 1 << CONFINE_RELAY,
+    GATEWAY = 1 << CONFINE_GATEWAY,
     ESBUILD = 1 << CONFINE_ESBUILD,
     QUERY = 1 << CONFINE_QUERY,
     WORKER = INTERPRETER | MODULE,
@@ -66,6 +67,20 @@ static const struct rule rules[] = {
     {WORKER | ESBUILD, SCMP_SYS(rt_sigprocmask), ANY},
     {WORKER | ESBUILD, SCMP_SYS(sigaltstack), ANY},
 
+    /* The gateway uses the sockets that it is sent, with no address, and has memory that it cannot run. */
+    {GATEWAY, SCMP_SYS(recvmsg), {IS(0, HELPER_CHANNEL_FD)}},
+    {GATEWAY, SCMP_SYS(recvfrom), ANY},
+    {GATEWAY, SCMP_SYS(sendto), {IS(4, 0)}},
+    {GATEWAY, SCMP_SYS(epoll_ctl), ANY},
+    {GATEWAY, SCMP_SYS(epoll_pwait), ANY},
+    {GATEWAY, SCMP_SYS(mmap), {LACKS(2, PROT_EXEC), HAS(3, MAP_ANONYMOUS | MAP_PRIVATE)}},
+    {GATEWAY, SCMP_SYS(mremap), ANY},
+    {GATEWAY, SCMP_SYS(munmap), ANY},
+    {GATEWAY, SCMP_SYS(brk), ANY},
+    {GATEWAY, SCMP_SYS(getrandom), ANY}, /* malloc() */
+    {GATEWAY, SCMP_SYS(restart_syscall), ANY},
+    {GATEWAY, SCMP_SYS(exit_group), ANY},
+
     /* Reading and locking the database, and mapping the index of its write-ahead log. */
     {QUERY, SCMP_SYS(pread64), ANY},
     {QUERY, SCMP_SYS(fcntl), {IS(1, F_SETLK)}},
@@ -103,11 +118,25 @@ static int allow_page_map(scmp_filter_ctx filter, int page_map)
 }
 /* clang-format on */
 
+/* Any descriptor but the lifeline: one with a bit that that lacks. "Not equal" would not do, since the kernel ignores
+ * the high half of the argument. */
+static int allow_closing(scmp_filter_ctx filter)
+{
+    int status = 0;
+    for (uint32_t bit = 1; status == 0 && bit; bit <<= 1)
+        if (!(bit & HELPER_LIFELINE_FD))
+            status =
+                seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, SCMP_SYS(close), 1, &(struct scmp_arg_cmp)HAS(0, bit));
+    return status;
+}
+
 bool confine_system_calls(enum confine_profile profile, int page_map, struct error *error)
 {
     scmp_filter_ctx filter = seccomp_init(
         profile == CONFINE_ESBUILD || profile == CONFINE_QUERY ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_KILL_PROCESS);
     int status = filter ? rules_add(filter, SCMP_ACT_ALLOW, rules, COUNT_OF(rules), 1U << profile) : -ENOSYS;
+    if (status == 0 && profile == CONFINE_GATEWAY)
+        status = allow_closing(filter);
     if (status == 0 && page_map >= 0)
         status = allow_page_map(filter, page_map);
     return rules_load(filter, status, error);

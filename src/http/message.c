@@ -104,7 +104,7 @@ void message_free(struct message *message)
 bool message_receive(struct message *message, int socket)
 {
     char bytes[64 * KILOBYTE];
-    ssize_t count = recv(socket, bytes, sizeof bytes, 0);
+    ssize_t count = recv(socket, bytes, sizeof bytes, MSG_DONTWAIT);
     if (count > 0)
         buffer_append(&message->input, (struct slice){bytes, (size_t)count});
     return count > 0 ? !message->input.failed : count < 0 && (errno == EAGAIN || errno == EINTR);
@@ -153,19 +153,6 @@ int message_parse(struct message *message, struct error *error)
     if (message->has_head && !had_head && message->framing <= message->most_head)
         message->framing = 0;
     return describe_fault(message, error);
-}
-
-void message_write_status(struct buffer *out, int status)
-{
-#define NAME_OF(number, name, text) [number] = #text,
-    static const char *const names[] = {HTTP_STATUS_MAP(NAME_OF)};
-    const char *name = (size_t)status < COUNT_OF(names) && names[status] ? names[status] : "";
-    buffer_format(out, "HTTP/1.1 %d ", status);
-    for (const char *at = name; *at; at++) {
-        bool is_capital = at == name || at[-1] == '_' || status == HTTP_STATUS_OK;
-        buffer_append_byte(out, (char)(*at == '_' ? ' ' : is_capital ? *at : *at | 0x20));
-    }
-    buffer_append_text(out, "\r\n");
 }
 
 static size_t find_header(const struct message *message, const char *name, struct slice *found)

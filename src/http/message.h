@@ -3,10 +3,8 @@
  * numbers. */
 #pragma once
 
-#include <llhttp.h>
-
-#include "base/buffer.h"
 #include "base/error.h"
+#include "http/status.h"
 
 #define MAX_HEAD_SIZE (32 * KILOBYTE)
 
@@ -43,9 +41,6 @@ MUST_CHECK bool message_receive(struct message *message, int socket);
 /* Parses up to the next pause. Returns 0, or the status that goes with the error, and then the same ever after.
  * A request with no body is complete only after one more call than its head took. */
 MUST_CHECK int message_parse(struct message *message, struct error *error);
-
-/* Appends "HTTP/1.1 404 Not Found" and a line end. */
-void message_write_status(struct buffer *out, int status);
 
 /* The rest need the head. A header that is absent has no data. */
 struct slice message_header(const struct message *message, const char *name);

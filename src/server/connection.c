@@ -54,12 +54,13 @@ static void end_if_done(struct loop *loop)
         event_base_loopbreak(loop->base);
 }
 
-static bool receive(struct peer *peer)
+/* Discards what a client still sends after its last answer. False at the end of that. */
+static bool discard(struct peer *peer)
 {
-    errno = 0;
-    bool goes_on = message_receive(&peer->message, peer->socket);
-    peer->is_broken |= !goes_on && errno == ECONNRESET;
-    return goes_on;
+    char bytes[64 * KILOBYTE];
+    ssize_t count = recv(peer->socket, bytes, sizeof bytes, 0);
+    peer->is_broken |= count < 0 && errno == ECONNRESET;
+    return count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR));
 }
 
 /* Much later, a reset is rather a firewall's, of a connection that is idle. */
@@ -72,7 +73,7 @@ static bool has_just_made(const struct connection *connection)
 static bool was_reset(const struct peer *peer)
 {
     int cause = 0;
-    return peer->is_broken ||
+    return peer->is_broken || peer->message.was_reset ||
            (getsockopt(peer->socket, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause}) == 0 && cause);
 }
 
@@ -86,18 +87,25 @@ static void drop(struct connection *connection)
         event_free(connection->readable);
     if (connection->returned)
         event_free(connection->returned);
+    /* The gateway's copy must not keep it open. */
+    shutdown(connection->peer.socket, SHUT_RDWR);
     close(connection->peer.socket);
-    message_free(&connection->peer.message);
+    incoming_close(&connection->peer.message);
     free(connection);
     loop->server->metrics.connections--;
     end_if_done(loop);
 }
 
+static void on_readable(evutil_socket_t socket, short what, void *context);
+
 static void await_bytes(struct connection *connection)
 {
+    const struct peer *peer = &connection->peer;
+    int source = peer->is_closing ? peer->socket : peer->message.line;
     uint64_t now = clock_now();
     struct timeval left = interval(connection->deadline - smaller(connection->deadline, now));
-    if (event_add(connection->readable, &left) != 0)
+    if (event_assign(connection->readable, connection->loop->base, source, EV_READ, on_readable, connection) != 0 ||
+        event_add(connection->readable, &left) != 0)
         drop(connection);
 }
 
@@ -107,7 +115,7 @@ static void on_reset_time(evutil_socket_t socket, short what, void *context)
     drop(context);
 }
 
-/* The client has closed its side. */
+/* The client has closed its side, or the gateway has died. */
 static void await_reset(struct connection *connection)
 {
     struct timeval left = interval(RESET_TIME);
@@ -122,7 +130,7 @@ static void drain(struct connection *connection)
 {
     connection->peer.is_closing = true;
     connection->deadline = clock_now() + connection->loop->server->settings.client_timeout;
-    message_free(&connection->peer.message);
+    incoming_close(&connection->peer.message);
     if (connection->loop->server->is_stopping || shutdown(connection->peer.socket, SHUT_WR) != 0)
         drop(connection);
     else
@@ -138,11 +146,12 @@ static void turn_away(struct connection *connection, int status, const struct er
 static bool await_next_head(struct peer *peer)
 {
     struct error error;
-    struct message *message = &peer->message;
-    if (!message->input.length &&
-        (wait_for(peer->socket, POLLIN, (struct wait){clock_now() + LINGER_TIME, -1}) != WAIT_READY || !receive(peer)))
+    struct incoming *message = &peer->message;
+    if (frame_reader_is_empty(&message->frames) &&
+        (wait_for(message->line, POLLIN, (struct wait){clock_now() + LINGER_TIME, -1}) != WAIT_READY ||
+         !incoming_receive(message)))
         return false;
-    return message_parse(message, &error) == 0 && message->has_head;
+    return incoming_parse(message, &error) == 0 && message->has_head;
 }
 
 static void *work(void *context)
@@ -153,7 +162,7 @@ static void *work(void *context)
     for (bool goes_on = true; goes_on;) {
         peer->made.at = 0;
         bool is_known = routes_serve(connection->loop->server, peer);
-        message_reset(&peer->message);
+        incoming_next(&peer->message);
         /* A sandbox or a token may end just after the answer, which has told the client that it can ask again. */
         cancellation_reset(&peer->cancellation);
         peer->is_closing |= connection->loop->server->is_stopping;
@@ -163,12 +172,14 @@ static void *work(void *context)
     return NULL;
 }
 
-/* `cancel` is an epoll descriptor, so the kernel itself makes it readable when the client hangs up. */
+/* `cancel` is an epoll descriptor, so the kernel itself makes it readable when the client hangs up or the gateway dies.
+ */
 static bool open_signals(struct peer *peer)
 {
     peer->cancellation.signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     peer->cancel = epoll_create1(EPOLL_CLOEXEC);
     return epoll_ctl(peer->cancel, EPOLL_CTL_ADD, peer->socket, &(struct epoll_event){EPOLLRDHUP}) == 0 &&
+           epoll_ctl(peer->cancel, EPOLL_CTL_ADD, peer->message.line, &(struct epoll_event){EPOLLRDHUP}) == 0 &&
            epoll_ctl(peer->cancel, EPOLL_CTL_ADD, peer->cancellation.signal, &(struct epoll_event){EPOLLIN}) == 0;
 }
 
@@ -194,8 +205,8 @@ static void hand_over(struct connection *connection)
 static void advance(struct connection *connection)
 {
     struct error error;
-    struct message *message = &connection->peer.message;
-    int status = message_parse(message, &error);
+    struct incoming *message = &connection->peer.message;
+    int status = incoming_parse(message, &error);
     if (connection->is_idle && message->has_begun) {
         connection->is_idle = false;
         connection->deadline = clock_now() + connection->loop->server->settings.client_timeout;
@@ -220,10 +231,9 @@ static void on_readable(evutil_socket_t socket, short what, void *context)
         turn_away(connection, HTTP_STATUS_REQUEST_TIMEOUT, &error);
     } else if (is_late) {
         drop(connection);
-    } else if (!receive(peer)) {
+    } else if (peer->is_closing ? !discard(peer) : !incoming_receive(&peer->message)) {
         await_reset(connection);
     } else if (peer->is_closing) {
-        buffer_free(&peer->message.input);
         await_bytes(connection);
     } else {
         advance(connection);
@@ -258,22 +268,23 @@ static void welcome(struct loop *loop, int socket)
     if (server->metrics.connections >= server->settings.max_connections && !TAILQ_EMPTY(&loop->waiting))
         drop(TAILQ_FIRST(&loop->waiting));
     *connection = (struct connection){loop,
-                                      {socket, -1, {-1}},
-                                      event_new(loop->base, socket, EV_READ, on_readable, connection),
+                                      {socket, -1, {-1}, {-1}},
+                                      event_new(loop->base, -1, 0, on_readable, connection),
                                       event_new(loop->base, -1, 0, on_returned, connection),
                                       clock_now() + server->settings.client_timeout};
-    message_reset(&connection->peer.message);
     TAILQ_INSERT_TAIL(&loop->waiting, connection, link);
     bool has_room = ++server->metrics.connections <= server->settings.max_connections;
+    struct error error;
     if (!connection->readable || !connection->returned) {
         drop(connection);
-    } else if (has_room) {
-        await_bytes(connection);
-    } else {
-        struct error error;
+    } else if (!has_room) {
         fail(&error, ERROR_BUSY, "the server has as many requests as it takes at once");
         error_set_hint(&error, "try again shortly, or raise cloche serve's --max-connections");
         turn_away(connection, HTTP_STATUS_TOO_MANY_REQUESTS, &error);
+    } else if (gateway_attach(server->gateway, socket, &connection->peer.message, &error)) {
+        await_bytes(connection);
+    } else {
+        turn_away(connection, status_of_error(error.type), &error);
     }
 }
 

@@ -87,7 +87,7 @@ static bool make_room(struct exchange *exchange, uint64_t size, uint64_t limit, 
     if (size <= limit)
         return exchange_hold(exchange, size, error);
     if (limit == 0)
-        return fail(error, ERROR_INVALID_REQUEST, "%s %.*s takes no body", message_method(&exchange->peer->message),
+        return fail(error, ERROR_INVALID_REQUEST, "%s %.*s takes no body", exchange->peer->message.method,
                     SHOWN(exchange->path));
     exchange->status = HTTP_STATUS_PAYLOAD_TOO_LARGE;
     fail(error, ERROR_INVALID_REQUEST, "the body is larger than the limit of %s", units_show_size(limit).text);
@@ -98,34 +98,35 @@ static bool make_room(struct exchange *exchange, uint64_t size, uint64_t limit, 
 static bool receive(struct exchange *exchange, uint64_t deadline, struct error *error)
 {
     struct peer *peer = exchange->peer;
-    enum wait_result result = wait_for(peer->socket, POLLIN, (struct wait){deadline, peer->cancellation.signal});
+    enum wait_result result = wait_for(peer->message.line, POLLIN, (struct wait){deadline, peer->cancellation.signal});
     if (result == WAIT_CANCELLED)
         return fail(error, ERROR_CANCELLED, "the request was cancelled");
     if (result != WAIT_READY || clock_now() > deadline) {
         exchange->status = HTTP_STATUS_REQUEST_TIMEOUT;
         return fail(error, ERROR_INVALID_REQUEST, "the body came too slowly: it must keep up 16 KB a second");
     }
-    return message_receive(&peer->message, peer->socket) ||
+    return incoming_receive(&peer->message) ||
            fail(error, ERROR_INVALID_REQUEST, "the connection ended before the body did");
 }
 
 /* Reads until the body is complete, or `enough` of it has come. */
 static bool read_body(struct exchange *exchange, uint64_t limit, uint64_t enough, struct error *error)
 {
-    struct message *message = &exchange->peer->message;
-    if (!exchange->body.data && message_has_body(message) && message->is_http_1_1 &&
-        slice_is_any_case(message_header(message, "Expect"), "100-continue"))
+    struct incoming *message = &exchange->peer->message;
+    if (!exchange->body.data && incoming_has_body(message) && message->is_http_1_1 &&
+        slice_is_any_case(incoming_header(message, "Expect"), "100-continue"))
         exchange_send(exchange, slice_of("HTTP/1.1 100 Continue\r\n\r\n"), (struct slice){0}, NEVER);
     uint64_t deadline = clock_now() + exchange->server->settings.client_timeout;
     for (;;) {
-        size_t before = message->body.length;
-        if ((exchange->status = message_parse(message, error)) ||
-            !make_room(exchange, message->body.length, limit, error))
+        size_t before = message->body.length + message->parts.length;
+        exchange->status = incoming_parse(message, error);
+        size_t size = message->body.length + message->parts.length;
+        if (exchange->status || !make_room(exchange, size, limit, error))
             return false;
         exchange->body = (struct slice){buffer_text(&message->body), message->body.length};
         if (message->is_complete || message->body.length >= enough)
             return true;
-        deadline = extend(exchange, deadline, message->body.length - before);
+        deadline = extend(exchange, deadline, size - before);
         if (!receive(exchange, deadline, error))
             return false;
     }
@@ -159,8 +160,11 @@ void exchange_write_head(struct exchange *exchange, struct buffer *out, int stat
     exchange->is_answered = true;
     metrics_count_answer(&exchange->server->metrics, status);
     message_write_status(out, status);
-    if (type)
-        buffer_format(out, "Content-Type: %s\r\n", type);
+    if (type) {
+        buffer_append_text(out, "Content-Type: ");
+        buffer_append_text(out, type);
+        buffer_append_text(out, "\r\n");
+    }
     buffer_append_text(out, framing);
     buffer_append(out, buffer_slice(&exchange->headers));
     buffer_append_text(out, peer->is_closing ? "Connection: close\r\n" : "");
@@ -187,13 +191,13 @@ void exchange_leave_sandbox(struct exchange *exchange)
 bool exchange_answer(struct exchange *exchange, int status, const char *type, struct slice body)
 {
     exchange_leave_sandbox(exchange);
-    struct message *message = &exchange->peer->message;
+    struct incoming *message = &exchange->peer->message;
     SCOPED_BUFFER struct buffer head = {0};
     char framing[48] = "";
     if (status != HTTP_STATUS_NO_CONTENT)
         snprintf(framing, sizeof framing, "Content-Length: %zu\r\n", body.length);
     exchange_write_head(exchange, &head, status, type, framing);
-    if (message->has_head && message_method_is(message, "HEAD"))
+    if (message->has_head && incoming_method_is(message, "HEAD"))
         body.length = 0;
     /* While it waits for a slow reader, a large answer keeps its tree from making more. */
     bool is_counted = exchange->tenant && body.length > SMALL_BODY;
@@ -213,7 +217,7 @@ bool exchange_begin_answer(struct exchange *exchange, int status, const char *ty
     snprintf(framing, sizeof framing, "Content-Length: %" PRIu64 "\r\n", length);
     exchange_write_head(exchange, &head, status, type, framing);
     return !head.failed && exchange_send(exchange, buffer_slice(&head), (struct slice){0}, NEVER) &&
-           !message_method_is(&exchange->peer->message, "HEAD");
+           !incoming_method_is(&exchange->peer->message, "HEAD");
 }
 
 bool exchange_end_answer(struct exchange *exchange, const struct buffer *last)
@@ -222,7 +226,7 @@ bool exchange_end_answer(struct exchange *exchange, const struct buffer *last)
     exchange->is_ending = true;
     if (last)
         exchange_send(exchange, buffer_slice(last), (struct slice){0}, NEVER);
-    else if (!message_method_is(&exchange->peer->message, "HEAD"))
+    else if (!incoming_method_is(&exchange->peer->message, "HEAD"))
         exchange->peer->is_closing = true;
     return true;
 }
@@ -302,6 +306,7 @@ void exchange_refuse(struct exchange *exchange, const struct error *error, struc
 void exchange_turn_away(struct server *server, struct peer *peer, int status, const struct error *error)
 {
     struct exchange exchange = {server, peer, .status = status};
+    peer->is_closing = true;
     exchange_refuse(&exchange, error, (struct slice){0});
     buffer_free(&exchange.headers);
 }

@@ -2,7 +2,7 @@
  * keeps up a least rate. */
 #pragma once
 
-#include "http/message.h"
+#include "server/incoming.h"
 #include "server/server.h"
 
 /* A sandbox or a snapshot whose id was in a connection's last answer. */
@@ -14,9 +14,9 @@ struct made {
 /* A connection, as a handler sees it. */
 struct peer {
     int socket;
-    int cancel; /* readable once the client has hung up, or the cancellation has been used */
+    int cancel; /* readable once the client has hung up, the gateway has died, or the cancellation has been used */
     struct cancellation cancellation;
-    struct message message;
+    struct incoming message; /* what the gateway reads from the socket */
     bool is_closing;
     bool is_broken; /* sending has failed, or the client has reset it */
     struct made made;
@@ -47,7 +47,7 @@ struct exchange {
     bool is_long;    /* and among those that wait */
 };
 
-/* Reads a body of at most `limit` bytes. */
+/* Reads a body of at most `limit` bytes. If the message `is_split`, that is its parts' contents, end to end. */
 MUST_CHECK bool exchange_read_body(struct exchange *exchange, uint64_t limit, struct error *error);
 
 /* Finishes a draft as what the exchange asks to run. */

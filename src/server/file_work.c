@@ -79,7 +79,7 @@ static bool write_piece(struct exchange *exchange, struct sandbox_file *file, st
 
 bool file_receive(struct exchange *exchange, const char *path, struct file_cause *cause, struct error *error)
 {
-    const struct message *message = &exchange->peer->message;
+    const struct incoming *message = &exchange->peer->message;
     if (!message->is_chunked && message->declared_length <= PIECE_SIZE)
         return exchange_read_body(exchange, PIECE_SIZE, error) &&
                file_write(exchange, path, exchange->body, cause, error);

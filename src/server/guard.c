@@ -55,11 +55,11 @@ static bool is_own_origin(const struct server *server, struct slice origin, stru
 bool guard_check_host(const struct exchange *exchange, struct error *error)
 {
     static const char *const single[] = {"Host", "Origin", "Authorization"};
-    const struct message *message = &exchange->peer->message;
+    const struct incoming *message = &exchange->peer->message;
     for (size_t i = 0; i < COUNT_OF(single); i++)
-        if (message_count_headers(message, single[i]) > 1)
+        if (incoming_count_headers(message, single[i]) > 1)
             return fail(error, ERROR_INVALID_REQUEST, "the header %s is given twice", single[i]);
-    struct slice host = message_header(message, "Host");
+    struct slice host = incoming_header(message, "Host");
     if (!host.data && message->is_http_1_1)
         return fail(error, ERROR_INVALID_REQUEST, "the request has no Host header");
     if (host.data && !is_ours(exchange->server, without_port(host))) {
@@ -71,9 +71,9 @@ bool guard_check_host(const struct exchange *exchange, struct error *error)
 
 bool guard_check(const struct exchange *exchange, struct error *error)
 {
-    const struct message *message = &exchange->peer->message;
-    struct slice origin = message_header(message, "Origin");
+    const struct incoming *message = &exchange->peer->message;
+    struct slice origin = incoming_header(message, "Origin");
     return guard_check_host(exchange, error) &&
-           (!origin.data || is_own_origin(exchange->server, origin, message_header(message, "Host")) ||
+           (!origin.data || is_own_origin(exchange->server, origin, incoming_header(message, "Host")) ||
             fail(error, ERROR_DENIED, "a page from %.*s may not use this server", SHOWN(origin)));
 }

@@ -95,8 +95,8 @@ bool route_matches(const char *route, struct slice path, struct slice *parameter
 
 static const struct route *find_route(struct exchange *exchange)
 {
-    const struct message *message = &exchange->peer->message;
-    const char *method = message_method_is(message, "HEAD") ? "GET" : message_method(message);
+    const struct incoming *message = &exchange->peer->message;
+    const char *method = incoming_method_is(message, "HEAD") ? "GET" : message->method;
     exchange->query = buffer_slice(&message->target);
     exchange->path = slice_split(&exchange->query, '?');
     for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++)
@@ -118,7 +118,7 @@ static bool fail_unrouted(struct exchange *exchange, struct error *error)
     exchange->status = HTTP_STATUS_METHOD_NOT_ALLOWED;
     buffer_format(&exchange->headers, "Allow: %s\r\n", allowed.data);
     return fail(error, ERROR_INVALID_REQUEST, "%.*s takes %s, not %s", SHOWN(exchange->path), allowed.data,
-                message_method(&exchange->peer->message));
+                exchange->peer->message.method);
 }
 
 bool routes_admit(struct exchange *exchange, struct tenant *tenant, struct error *error)
@@ -133,7 +133,7 @@ bool routes_admit(struct exchange *exchange, struct tenant *tenant, struct error
 
 struct slice routes_bearer(const struct exchange *exchange)
 {
-    struct slice secret = message_header(&exchange->peer->message, "Authorization");
+    struct slice secret = incoming_header(&exchange->peer->message, "Authorization");
     return slice_is_any_case(slice_split(&secret, ' '), "Bearer") ? slice_trim(secret) : slice_of("");
 }
 
@@ -168,7 +168,7 @@ static bool serve(struct exchange *exchange, const struct route *route, struct e
     enum access access = route ? route->access : ACCESS_TOKEN;
     if (!guard_check(exchange, error))
         return false;
-    if (access == ACCESS_OPEN && message_has_body(&exchange->peer->message))
+    if (access == ACCESS_OPEN && incoming_has_body(&exchange->peer->message))
         return fail(error, ERROR_INVALID_REQUEST, "%s takes no body", route->path);
     if (access != ACCESS_OPEN && !authenticate(exchange, access == ACCESS_RECORDED, error))
         return false;
@@ -179,19 +179,9 @@ static bool serve(struct exchange *exchange, const struct route *route, struct e
            (access != ACCESS_SANDBOX || routes_enter_sandbox(exchange, error)) && route->serve(exchange, error);
 }
 
-void routes_skip_body(struct exchange *exchange)
-{
-    struct message *message = &exchange->peer->message;
-    struct error other;
-    /* With no body to skip, the connection can go on. */
-    if (!message->is_complete && !message->body.length && !message_has_body(message))
-        exchange->peer->is_closing |= message_parse(message, &other) != 0;
-}
-
 static void refuse(struct exchange *exchange, const struct route *route, struct error *error)
 {
     struct error other;
-    routes_skip_body(exchange);
     /* A token that was revoked a moment ago learns only that. */
     if (exchange->tenant && route && route->access == ACCESS_RECORDED &&
         !token_check(exchange->server->supervisor->ledger, exchange->tenant->token.id, &other) &&

@@ -7,11 +7,10 @@
 bool routes_serve(struct server *server, struct peer *peer);
 
 /* What another table of routes is served with. The second takes a tenant that is tied to the exchange, or NULL; the
- * third enters the sandbox that the first parameter names; the last comes before a refusal. */
+ * third enters the sandbox that the first parameter names. */
 bool route_matches(const char *route, struct slice path, struct slice *parameters);
 MUST_CHECK bool routes_admit(struct exchange *exchange, struct tenant *tenant, struct error *error);
 MUST_CHECK bool routes_enter_sandbox(struct exchange *exchange, struct error *error);
-void routes_skip_body(struct exchange *exchange);
 
 /* What follows "Bearer" in Authorization; empty without that. */
 struct slice routes_bearer(const struct exchange *exchange);

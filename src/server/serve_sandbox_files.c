@@ -1,23 +1,20 @@
 /* The routes for a live sandbox's files. */
-#include <event2/http.h>
-
 #include "server/file_work.h"
+#include "server/percent.h"
 #include "server/routes.h"
 
 static char *decode_path(struct slice encoded, struct error *error)
 {
-    size_t length = 0;
-    char *text = strndup(encoded.length ? encoded.data : "", encoded.length);
-    char *path = text ? evhttp_uridecode(text, 0, &length) : NULL;
-    free(text);
-    if (path && strlen(path) == length)
-        return path;
-    if (path)
+    SCOPED_BUFFER struct buffer decoded = {0};
+    percent_decode(&decoded, encoded, false);
+    if (slice_has(buffer_slice(&decoded), '\0')) {
         fail(error, ERROR_INVALID_REQUEST, "a file's path cannot have a NUL");
-    else
+        return NULL;
+    }
+    char *path = decoded.failed ? NULL : strdup(buffer_text(&decoded));
+    if (!path)
         fail_no_memory(error);
-    free(path);
-    return NULL;
+    return path;
 }
 
 /* The query may have only these names, each true or false. */

@@ -33,9 +33,9 @@ static struct registry_entry *finish_making(struct work *work, struct tenant *ow
 /* A proxy reads every answer, and may reset its own connections as a matter of course. */
 static bool may_be_proxied(const struct exchange *exchange)
 {
-    const struct message *message = &exchange->peer->message;
-    return exchange->server->settings.hostnames || message_header(message, "Via").data ||
-           message_header(message, "Forwarded").data || message_header(message, "X-Forwarded-For").data;
+    const struct incoming *message = &exchange->peer->message;
+    return exchange->server->settings.hostnames || incoming_header(message, "Via").data ||
+           incoming_header(message, "Forwarded").data || incoming_header(message, "X-Forwarded-For").data;
 }
 
 bool exchange_answer_made(struct exchange *exchange, struct registry_entry *entry, struct cancel_link *user,

@@ -76,8 +76,8 @@ static bool serve_with_chores(struct server *server, int cancel, struct error *e
     return served;
 }
 
-bool server_run(struct supervisor *supervisor, struct listener *listener, const struct server_settings *settings,
-                int cancel, struct error *error)
+bool server_run(struct supervisor *supervisor, struct listener *listener, struct gateway *gateway,
+                const struct server_settings *settings, int cancel, struct error *error)
 {
     SCOPED_FREE struct server *server = calloc(1, sizeof *server);
     if (!server)
@@ -96,6 +96,9 @@ bool server_run(struct supervisor *supervisor, struct listener *listener, const 
     server->settings = *settings;
     server->supervisor = supervisor;
     server->listener = listener;
+    server->gateway = gateway;
+    server->guests_gateway =
+        (struct gateway){gateway->folder, gateway->allow_weaker, gateway->warn, true, PTHREAD_MUTEX_INITIALIZER};
     pthread_mutex_init(&server->streams_lock, NULL);
     pthread_mutex_init(&server->weighing_lock, NULL);
     admission_init(&server->admission, caps, settings->share);
@@ -109,6 +112,7 @@ bool server_run(struct supervisor *supervisor, struct listener *listener, const 
 
     bool served = serve_with_chores(server, cancel, error);
     listener_close(listener);
+    gateway_stop(&server->guests_gateway);
     registry_sweep(&server->registry, true);
     registry_reap(&server->registry);
     tenants_reap(&server->tenants, true);

@@ -1,8 +1,9 @@
-/* The HTTP server. The event loop accepts connections and reads heads, so a client that is idle or slow costs no
- * thread. A whole head takes the connection to a thread, where handlers may block. */
+/* The HTTP server. The event loop accepts connections, and waits while the gateway reads their heads, so a client that
+ * is idle or slow costs no thread. A whole head takes the connection to a thread, where handlers may block. */
 #pragma once
 
 #include "server/console/console.h"
+#include "server/gateway.h"
 #include "server/listener.h"
 #include "server/mcp/job_table.h"
 #include "server/metrics.h"
@@ -28,6 +29,8 @@ struct server {
     struct server_settings settings;
     struct supervisor *supervisor;
     struct listener *listener;
+    struct gateway *gateway;
+    struct gateway guests_gateway; /* apart, so that a guest who takes it over sees no token */
     struct admission admission;
     struct tenants tenants;
     struct registry registry;
@@ -45,5 +48,5 @@ struct server {
 };
 
 /* Serves until `cancel` becomes readable, and then stops gracefully. It closes the listener. */
-MUST_CHECK bool server_run(struct supervisor *supervisor, struct listener *listener,
+MUST_CHECK bool server_run(struct supervisor *supervisor, struct listener *listener, struct gateway *gateway,
                            const struct server_settings *settings, int cancel, struct error *error);

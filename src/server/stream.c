@@ -7,7 +7,7 @@
 
 bool stream_is_wanted(const struct exchange *exchange)
 {
-    for (struct slice rest = message_header(&exchange->peer->message, "Accept"); rest.length;) {
+    for (struct slice rest = incoming_header(&exchange->peer->message, "Accept"); rest.length;) {
         struct slice range = slice_split(&rest, ',');
         if (slice_is_any_case(slice_trim(slice_split(&range, ';')), "text/event-stream"))
             return true;

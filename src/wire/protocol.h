@@ -157,7 +157,18 @@ enum frame_type {
     FRAME_SEAL = 102,
     FRAME_GONE = 103,
 
-    /* Between the supervisor and the gateway, from 200. */
+    /* Between the supervisor and the gateway: see wire/gateway.h. The first two carry descriptors. */
+    FRAME_GATEWAY_CLIENT = 200,
+    FRAME_GATEWAY_GUEST = 201,
+    FRAME_GATEWAY_GO_ON = 202,
+    FRAME_GATEWAY_SPLIT = 203,
+    FRAME_GATEWAY_BEGUN = 204,
+    FRAME_GATEWAY_HEAD = 205,
+    FRAME_GATEWAY_BODY = 206,
+    FRAME_GATEWAY_PART = 207,
+    FRAME_GATEWAY_END = 208,
+    FRAME_GATEWAY_FAULT = 209,
+    FRAME_GATEWAY_RESET = 210,
 
     /* On a live machine's second port, which carries its streams. */
     FRAME_MUX_OPEN = 104,

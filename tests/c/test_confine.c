@@ -83,6 +83,18 @@ TEST(seccomp_forbids_every_way_out)
     }
 }
 
+TEST(the_gateway_closes_any_descriptor_but_its_lifeline_and_makes_none)
+{
+    for (long fd = HELPER_LIFELINE_FD + 1; fd < 65536; fd += fd / 4)
+        assert_int_not_equal(outcome(CONFINE_GATEWAY, (struct try){SYS_close, {fd}}), KILLED);
+    const struct try tries[] = {
+        {SYS_close, {(1L << 32) + HELPER_LIFELINE_FD}}, {SYS_connect, {-1}}, {SYS_accept4, {-1}},
+        {SYS_socketpair, {AF_UNIX, SOCK_STREAM}},       {SYS_sendmsg, {-1}}, {SYS_execve, {0}},
+    };
+    for (size_t i = 0; i < COUNT_OF(tries); i++)
+        assert_int_equal(outcome(CONFINE_GATEWAY, tries[i]), KILLED);
+}
+
 TEST(only_a_modules_worker_can_make_code)
 {
     struct try try = {SYS_mprotect, {0, 0, PROT_READ | PROT_EXEC}};
@@ -173,6 +185,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(seccomp_forbids_every_way_out),
+        cmocka_unit_test(the_gateway_closes_any_descriptor_but_its_lifeline_and_makes_none),
         cmocka_unit_test(only_a_modules_worker_can_make_code),
         cmocka_unit_test(landlock_alone_forbids_every_path),
         cmocka_unit_test(landlock_alone_forbids_the_sockets_that_its_kernel_can),

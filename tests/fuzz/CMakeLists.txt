@@ -23,6 +23,8 @@ foreach(source ${sources})
   endif()
 endforeach()
 
+target_link_libraries(fuzz_http gateway)
+target_link_libraries(fuzz_ports gateway)
 target_link_libraries(fuzz_wasi worker)
 target_link_options(fuzz_wasi PRIVATE LINKER:--wrap=channel_flush)
 target_sources(fuzz_source PRIVATE ../../src/source/compiler/esbuild.c ../../src/source/rustc/diagnosis.c)

@@ -1,8 +1,9 @@
-/* The server's side of HTTP: requests as they arrive, and E2B's multipart bodies, Connect frames, queries and JSON. */
+/* The server's side of HTTP: requests and multipart bodies on their way through the gateway, a gateway's frames as they
+ * might be if it were taken over, and E2B's Connect frames, queries and JSON. */
 #include "base/text.h"
 #include "fuzzing.h"
+#include "gateway/reader.h"
 #include "server/e2b/connect.h"
-#include "server/e2b/multipart.h"
 #include "server/e2b/reading.h"
 #include "server/guard.h"
 
@@ -11,78 +12,116 @@ static struct server server = {.settings.hostnames = "box.test,other.test:8443",
 
 static void describe(struct peer *peer, struct buffer *out)
 {
-    const struct message *message = &peer->message;
+    const struct incoming *message = &peer->message;
     struct error error = {0};
     bool is_let_in = guard_check(&(struct exchange){&server, peer}, &error) || refused(&error);
-    struct slice host = message_header(message, "Host");
-    struct slice origin = message_header(message, "Origin");
-    CHECK(!is_let_in || (message_count_headers(message, "host") <= 1 && !slice_starts(host, "evil")));
+    struct slice host = incoming_header(message, "Host");
+    struct slice origin = incoming_header(message, "Origin");
+    CHECK(!is_let_in || (incoming_count_headers(message, "host") <= 1 && !slice_starts(host, "evil")));
     CHECK(!is_let_in || !origin.data || (slice_starts(origin, "http") && !has_text(origin, "//evil")));
+    CHECK(message->is_chunked || message->is_split || message->body.length == message->declared_length);
+    const struct slice texts[] = {slice_of(message->method), buffer_slice(&message->target),
+                                  buffer_slice(&message->headers)};
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        CHECK(!slice_has(texts[i], '\r') && !slice_has(texts[i], '\n'));
+        frame_put_bytes(out, texts[i]);
+    }
     frame_put_number(out, is_let_in);
-    frame_put_bytes(out, slice_of(message_method(message)));
-    frame_put_bytes(out, buffer_slice(&message->target));
-    frame_put_bytes(out, host);
-    frame_put_bytes(out, message_header(message, "Authorization"));
     frame_put_bytes(out, buffer_slice(&message->body));
+    size_t total = 0;
+    for (struct slice name, contents, cursor = buffer_slice(&message->parts); cursor.length; total += contents.length) {
+        incoming_next_part(message, &cursor, &name, &contents);
+        frame_put_bytes(out, name);
+        frame_put_bytes(out, contents);
+    }
+    CHECK(!message->is_split || total == message->body.length);
 }
 
-/* Describes each whole request of a connection whose bytes arrive `step` at a time. False if one is refused. */
+/* Describes each whole request in the frames so far, as the server would take them. `reader` may be NULL. */
+static bool take_all(struct peer *peer, struct reader *reader, struct buffer *out, struct error *error)
+{
+    struct incoming *message = &peer->message;
+    for (;;) {
+        bool had_head = message->has_head;
+        if (reader) {
+            buffer_append(&message->frames.bytes, buffer_slice(&reader->out));
+            buffer_clear(&reader->out);
+        }
+        if (incoming_parse(message, error))
+            return false;
+        if (message->has_head == had_head && !message->is_complete)
+            return true;
+        message->is_split |= message->is_held && incoming_has_body(message);
+        if (reader && message->is_held)
+            reader_go_on(reader, message->is_split);
+        message->is_held = false;
+        if (message->is_complete) {
+            describe(peer, out);
+            incoming_next(message);
+        }
+    }
+}
+
+/* For a connection whose bytes arrive `step` at a time. The supervisor never finds fault with an honest gateway. */
 static bool receive(struct slice input, size_t step, struct buffer *out)
 {
-    struct peer peer = {.socket = -1};
-    struct message *message = &peer.message;
+    struct peer peer = {.socket = -1, .message.line = -1};
     struct error error = {0};
-    int status = 0;
-    message_reset(message);
-    for (bool is_paused = false; !status && (input.length || is_paused);) {
-        bool had_head = message->has_head;
-        if (!is_paused) {
-            buffer_append(&message->input, slice_first(input, step));
-            input = slice_after(input, step);
-        }
-        status = message_parse(message, &error);
-        is_paused = message->has_head != had_head || message->is_complete;
-        if (status || !message->is_complete)
-            continue;
-        CHECK(message->is_chunked || message->body.length == message->declared_length);
-        describe(&peer, out);
-        if (!message->keeps_alive || message->wants_upgrade)
-            break;
-        message_reset(message);
+    struct reader reader;
+    bool is_sound = true;
+    reader_init(&reader, false);
+    for (; is_sound && input.length; input = slice_after(input, step)) {
+        buffer_append(&reader.message.input, slice_first(input, step));
+        reader_advance(&reader);
+        is_sound = take_all(&peer, &reader, out, &error);
     }
-    message_free(message);
-    return !status || refused(&error);
+    CHECK(error.type != ERROR_INTERNAL);
+    reader_free(&reader);
+    incoming_close(&peer.message);
+    return is_sound || refused(&error);
 }
 
-/* How the bytes are cut up on the way changes nothing. */
+/* How the bytes are cut up on the way changes nothing. The gateway reads 64 KB at most. */
 static bool take_requests(struct slice input)
 {
     SCOPED_BUFFER struct buffer whole = {0};
     SCOPED_BUFFER struct buffer pieces = {0};
-    bool is_sound = receive(input, SIZE_MAX, &whole);
+    bool is_sound = receive(input, 64 * KILOBYTE, &whole);
     if (receive(input, 1 + input.length % 7, &pieces) && is_sound)
         CHECK(slice_equals(buffer_slice(&whole), buffer_slice(&pieces)));
     return is_sound && whole.length;
 }
 
-/* The first line is the Content-Type, which has no NUL. */
+/* The first line is the Content-Type. */
 static bool take_multipart(struct slice input)
 {
-    struct error error = {0};
-    struct multipart reader;
+    SCOPED_BUFFER struct buffer request = {0};
     struct slice type = slice_split(&input, '\n');
-    SCOPED_BUFFER struct buffer name = {0};
-    if (!multipart_open(&reader, slice_split(&type, '\0'), input, &error))
-        return refused(&error);
-    for (const char *last = input.data; multipart_has_more(&reader);) {
-        struct slice contents;
-        if (!multipart_next(&reader, &name, &contents, &error))
-            return refused(&error);
-        CHECK(contents.data > last && contents.data + contents.length < input.data + input.length);
-        CHECK(!has_text(contents, reader.delimiter));
-        last = contents.data + contents.length;
+    buffer_format(&request, "POST / HTTP/1.1\r\nContent-Type: %.*s\r\nContent-Length: %zu\r\n\r\n", SHOWN(type),
+                  input.length);
+    buffer_append(&request, input);
+    return take_requests(buffer_slice(&request));
+}
+
+/* A frame is a line, as put_frame() takes it. In a field, \ stands for a NUL. */
+static bool take_frames(struct slice input)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    SCOPED_BUFFER struct buffer described = {0};
+    struct peer peer = {.socket = -1, .message.line = -1};
+    struct error error = {0};
+    buffer_append(&text, input);
+    text_replace(&text, slice_of("\\"), (struct slice){"", 1});
+    for (struct slice rest = buffer_slice(&text); rest.length;) {
+        struct slice line = slice_split(&rest, '\n');
+        size_t mark =
+            frame_begin(&peer.message.frames.bytes, (enum frame_type)(number_in(slice_split(&line, '\t')) % 256));
+        put_fields(&peer.message.frames.bytes, line);
+        frame_end(&peer.message.frames.bytes, mark);
     }
-    return true;
+    bool is_sound = take_all(&peer, NULL, &described, &error) || refused(&error);
+    incoming_close(&peer.message);
+    return is_sound && described.length;
 }
 
 static bool take_connect(struct slice input)
@@ -129,5 +168,6 @@ static bool take_query(struct slice input)
 }
 
 const struct part parts[] = {
-    {"multipart", take_multipart}, {"connect", take_connect}, {"query", take_query}, {"requests", take_requests}, {0},
+    {"multipart", take_multipart}, {"connect", take_connect},   {"query", take_query},
+    {"frames", take_frames},       {"requests", take_requests}, {0},
 };

@@ -1,10 +1,9 @@
 /* A port's frames, and the heads of HTTP messages on their way to a guest's server and back. */
 #include "fuzzing.h"
+#include "gateway/reader.h"
 #include "server/ports/heads.h"
 #include "server/ports/origin.h"
 #include "wire/port.h"
-
-#define SCOPED_MESSAGE __attribute__((cleanup(message_free)))
 
 static bool take_frame(struct slice input)
 {
@@ -26,24 +25,31 @@ static bool take_frame(struct slice input)
     return again.length;
 }
 
-static bool parse(struct message *message, struct slice bytes, bool is_response)
+/* By way of a gateway, which reads 64 KB at most. */
+static bool parse(struct incoming *message, struct slice bytes, bool is_response)
 {
-    struct error error;
-    (is_response ? message_reset_for_response : message_reset)(message);
-    buffer_append(&message->input, bytes);
-    return message_parse(message, &error) == 0 && message->has_head;
+    struct error error = {0};
+    struct reader reader;
+    reader_init(&reader, message->is_guests = is_response);
+    buffer_append(&reader.message.input, slice_first(bytes, 64 * KILOBYTE));
+    reader_advance(&reader);
+    buffer_append(&message->frames.bytes, buffer_slice(&reader.out));
+    reader_free(&reader);
+    int status = incoming_parse(message, &error);
+    CHECK(error.type != ERROR_INTERNAL);
+    return status == 0 && message->has_head;
 }
 
 /* The guest's server is given one head, with the same body, and no credential. */
 static bool take_request(struct slice input)
 {
-    SCOPED_MESSAGE struct message request = {0};
-    SCOPED_MESSAGE struct message passed = {0};
+    SCOPED_INCOMING struct incoming request = {-1};
+    SCOPED_INCOMING struct incoming passed = {-1};
     SCOPED_BUFFER struct buffer target = {0};
     SCOPED_BUFFER struct buffer head = {0};
     struct port_origin origin;
     if (!parse(&request, input, false) ||
-        !port_origin_read("https://*.box.test", message_header(&request, "Host"), &origin) ||
+        !port_origin_read("https://*.box.test", incoming_header(&request, "Host"), &origin) ||
         head_take_key(buffer_slice(&request.target), &target).data || head_shows_credential(buffer_slice(&target)) ||
         !slice_starts(buffer_slice(&target), "/"))
         return false;
@@ -51,24 +57,25 @@ static bool take_request(struct slice input)
     CHECK(!head_shows_credential(buffer_slice(&head)));
     if (head.length > MAX_HEAD_SIZE)
         return false;
-    CHECK(parse(&passed, buffer_slice(&head), false) && !passed.input.length);
+    CHECK(parse(&passed, buffer_slice(&head), false) && frame_reader_is_empty(&passed.frames));
     CHECK(passed.declared_length == request.declared_length && passed.is_chunked == request.is_chunked);
-    CHECK(message_count_headers(&passed, "Connection") == 1 && !message_header(&passed, KEY_HEADER).data);
+    CHECK(incoming_count_headers(&passed, "Connection") == 1 && !incoming_header(&passed, KEY_HEADER).data);
     return true;
 }
 
 static bool take_response(struct slice input)
 {
-    SCOPED_MESSAGE struct message response = {0};
-    SCOPED_MESSAGE struct message passed = {0};
+    SCOPED_INCOMING struct incoming response = {-1};
+    SCOPED_INCOMING struct incoming passed = {-1};
     SCOPED_BUFFER struct buffer head = {0};
     if (!parse(&response, input, true) || response.status < HTTP_STATUS_OK)
         return false;
     head_write_response(&head, &response);
     if (head.length > MAX_HEAD_SIZE)
         return false;
-    CHECK(parse(&passed, buffer_slice(&head), true) && !passed.input.length);
-    CHECK(passed.status == response.status && !passed.keeps_alive);
+    CHECK(parse(&passed, buffer_slice(&head), true) && !passed.rest.length);
+    CHECK(passed.status == response.status && incoming_count_headers(&passed, "Connection") == 1);
+    CHECK(slice_is(incoming_header(&passed, "Connection"), "close"));
     return true;
 }
 

@@ -56,8 +56,8 @@ bool console_is_meant(const struct exchange *exchange)
 
 static const struct route *find_route(struct exchange *exchange)
 {
-    const struct message *message = &exchange->peer->message;
-    const char *method = message_method_is(message, "HEAD") ? "GET" : message_method(message);
+    const struct incoming *message = &exchange->peer->message;
+    const char *method = incoming_method_is(message, "HEAD") ? "GET" : message->method;
     if (slice_is(exchange->path, redirect.path))
         return strcmp(method, redirect.method) == 0 ? &redirect : NULL;
     for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++)
@@ -101,8 +101,8 @@ static bool serve(struct exchange *exchange, struct sign_in *session, struct err
                                 : admit_operator(exchange, access == ACCESS_AS_TOKEN, session, error)))
         return false;
     if (!route)
-        return fail(error, ERROR_NOT_FOUND, "the console has no route %s %.*s",
-                    message_method(&exchange->peer->message), SHOWN(exchange->path));
+        return fail(error, ERROR_NOT_FOUND, "the console has no route %s %.*s", exchange->peer->message.method,
+                    SHOWN(exchange->path));
     return exchange_read_body(exchange, smaller(route->most_body, exchange->server->settings.max_body), error) &&
            route->serve(exchange, error);
 }
@@ -112,7 +112,6 @@ void console_serve(struct exchange *exchange)
     struct sign_in session;
     struct error error = {0};
     if (!serve(exchange, &session, &error)) {
-        routes_skip_body(exchange);
         exchange_explain(exchange, &error);
         /* To the page, `unauthorized` means that its session has ended. Here it was a token that had. */
         if (exchange->sign_in && error.type == ERROR_UNAUTHORIZED)

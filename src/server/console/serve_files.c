@@ -108,7 +108,7 @@ static bool send_file(struct exchange *exchange, struct slice head, int file, si
 
 bool console_file(struct exchange *exchange, struct error *error)
 {
-    const struct message *message = &exchange->peer->message;
+    const struct incoming *message = &exchange->peer->message;
     struct slice name = exchange->parameters[0].length ? exchange->parameters[0] : slice_of("index.html");
     struct stat status;
     SCOPED_FD int file = open_file(exchange, name, &status, error);
@@ -118,7 +118,7 @@ bool console_file(struct exchange *exchange, struct error *error)
     char tag[80];
     snprintf(tag, sizeof tag, "\"%jx-%jx-%jx.%lx\"", (uintmax_t)status.st_ino, (uintmax_t)status.st_size,
              (uintmax_t)status.st_ctim.tv_sec, (unsigned long)status.st_ctim.tv_nsec);
-    bool is_known = slice_ends(message_header(message, "If-None-Match"), tag);
+    bool is_known = slice_ends(incoming_header(message, "If-None-Match"), tag);
     SCOPED_BUFFER struct buffer head = {0};
     char framing[48] = "";
     if (!is_known)
@@ -127,7 +127,7 @@ bool console_file(struct exchange *exchange, struct error *error)
     buffer_format(&exchange->headers, "ETag: %s\r\n", tag);
     exchange->may_be_cached = true;
     exchange_write_head(exchange, &head, is_known ? HTTP_STATUS_NOT_MODIFIED : HTTP_STATUS_OK, type_of(name), framing);
-    size_t size = is_known || message_method_is(message, "HEAD") ? 0 : (size_t)status.st_size;
+    size_t size = is_known || incoming_method_is(message, "HEAD") ? 0 : (size_t)status.st_size;
     exchange->peer->is_closing |=
         head.failed || exchange->headers.failed || !send_file(exchange, buffer_slice(&head), file, size);
     return true;

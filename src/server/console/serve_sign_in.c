@@ -15,7 +15,7 @@ static struct ledger *ledger_of(const struct exchange *exchange)
 /* It only chooses among the passkeys: each is held to the origin that it was enrolled for. */
 static struct slice origin_of(const struct exchange *exchange)
 {
-    struct slice origin = message_header(&exchange->peer->message, "Origin");
+    struct slice origin = incoming_header(&exchange->peer->message, "Origin");
     return origin.data ? origin : slice_of("");
 }
 

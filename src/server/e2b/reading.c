@@ -1,10 +1,9 @@
 #include "server/e2b/reading.h"
 
-#include <event2/http.h>
-
 #include "model/units.h"
 #include "server/e2b/connect.h"
 #include "server/e2b/refusal.h"
+#include "server/percent.h"
 
 static bool has_only_text(yyjson_val *object)
 {
@@ -94,23 +93,12 @@ uint64_t read_count(yyjson_val *object, const char *name, uint64_t otherwise)
     return units_parse_count(json_word(yyjson_obj_get(object, name)), &count) ? count : otherwise;
 }
 
-void read_encoded(struct slice encoded, struct buffer *out)
-{
-    size_t length = 0;
-    char *text = strndup(encoded.length ? encoded.data : "", encoded.length);
-    char *decoded = text ? evhttp_uridecode(text, 1, &length) : NULL;
-    out->failed |= !decoded;
-    buffer_append(out, (struct slice){decoded, length});
-    free(decoded);
-    free(text);
-}
-
 bool read_parameter(struct slice query, const char *name, struct buffer *out)
 {
     while (query.length) {
         struct slice value = slice_split(&query, '&');
         if (slice_is(slice_split(&value, '='), name)) {
-            read_encoded(value, out);
+            percent_decode(out, value, true);
             return true;
         }
     }

@@ -36,9 +36,6 @@ MUST_CHECK yyjson_doc *read_frame(struct exchange *exchange, const struct member
 /* Of a member that has been checked. */
 uint64_t read_count(yyjson_val *object, const char *name, uint64_t otherwise);
 
-/* Appends percent-encoded text, in which + is a space. */
-void read_encoded(struct slice encoded, struct buffer *out);
-
 /* False if the query has no such parameter. */
 bool read_parameter(struct slice query, const char *name, struct buffer *out);
 

@@ -59,7 +59,7 @@ static void write_frame(struct buffer *out, int status, const struct error *erro
 void refusal_send(struct exchange *exchange, const struct error *error, bool is_inside)
 {
     SCOPED_BUFFER struct buffer body = {0};
-    struct slice type = message_header(&exchange->peer->message, "Content-Type");
+    struct slice type = incoming_header(&exchange->peer->message, "Content-Type");
     bool is_connect = slice_starts(exchange->path, "/filesystem.") || slice_starts(exchange->path, "/process.");
     bool is_gone =
         error->type == ERROR_SANDBOX_GONE || (exchange->tenant && is_inside && error->type == ERROR_UNAUTHORIZED);

@@ -62,7 +62,7 @@ static const char *const credentials[] = {"X-API-Key", "E2b-Sandbox-Id", "X-Acce
 
 static const struct route *find_route(struct exchange *exchange)
 {
-    const char *method = message_method(&exchange->peer->message);
+    const char *method = exchange->peer->message.method;
     for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++)
         if (strcmp(route->method, method) == 0 && route_matches(route->path, exchange->path, exchange->parameters))
             return route;
@@ -72,14 +72,14 @@ static const struct route *find_route(struct exchange *exchange)
 bool e2b_is_meant(struct exchange *exchange)
 {
     for (size_t i = 0; i < COUNT_OF(credentials); i++)
-        if (message_header(&exchange->peer->message, credentials[i]).data)
+        if (incoming_header(&exchange->peer->message, credentials[i]).data)
             return !slice_starts(exchange->path, "/v1/");
     return find_route(exchange);
 }
 
 static bool enter_by_key(struct exchange *exchange, struct error *error)
 {
-    struct slice key = message_header(&exchange->peer->message, "X-API-Key");
+    struct slice key = incoming_header(&exchange->peer->message, "X-API-Key");
     if (!key.length) {
         fail(error, ERROR_UNAUTHORIZED, "the request has no X-API-Key");
         return with_hint(error, "set E2B_API_KEY to a token from cloche token create");
@@ -91,11 +91,11 @@ static bool enter_by_key(struct exchange *exchange, struct error *error)
 /* The clients send the first of the secret's headers for files and commands, and only the second for contexts. */
 static bool enter_by_secret(struct exchange *exchange, struct error *error)
 {
-    const struct message *message = &exchange->peer->message;
+    const struct incoming *message = &exchange->peer->message;
     struct server *server = exchange->server;
-    struct slice id = message_header(message, "E2b-Sandbox-Id");
-    struct slice secret = message_header(message, "X-Access-Token");
-    secret = secret.length ? secret : message_header(message, "E2B-Traffic-Access-Token");
+    struct slice id = incoming_header(message, "E2b-Sandbox-Id");
+    struct slice secret = incoming_header(message, "X-Access-Token");
+    secret = secret.length ? secret : incoming_header(message, "E2B-Traffic-Access-Token");
     if (!id.length || !secret.length) {
         fail(error, ERROR_UNAUTHORIZED, "the request lacks E2b-Sandbox-Id or X-Access-Token");
         return with_hint(error, "send the sandboxID and envdAccessToken that creating the sandbox gave");
@@ -119,15 +119,15 @@ static bool enter_sandbox(struct exchange *exchange, struct error *error)
 
 static bool serve(struct exchange *exchange, const struct route *route, enum access access, struct error *error)
 {
-    const struct message *message = &exchange->peer->message;
+    const struct incoming *message = &exchange->peer->message;
     for (size_t i = 0; i < COUNT_OF(credentials); i++)
-        if (message_count_headers(message, credentials[i]) > 1)
+        if (incoming_count_headers(message, credentials[i]) > 1)
             return fail(error, ERROR_INVALID_REQUEST, "the header %s is given twice", credentials[i]);
     if (!guard_check(exchange, error) || !(access == ACCESS_INSIDE ? enter_by_secret : enter_by_key)(exchange, error))
         return false;
-    struct slice encoding = message_header(message, "Content-Encoding");
+    struct slice encoding = incoming_header(message, "Content-Encoding");
     if (!route)
-        return fail_unserved(exchange, error, "%s %.*s", message_method(message), SHOWN(exchange->path));
+        return fail_unserved(exchange, error, "%s %.*s", message->method, SHOWN(exchange->path));
     bool is_compressed = encoding.length && !slice_is_any_case(encoding, "identity");
     /* The body is taken first: a client that is still sending it may not read a refusal. */
     if ((route->most_body != STREAMED || is_compressed) &&
@@ -142,11 +142,10 @@ void e2b_serve(struct exchange *exchange)
 {
     struct error error = {0};
     const struct route *route = find_route(exchange);
-    bool names_sandbox = message_header(&exchange->peer->message, "E2b-Sandbox-Id").data;
+    bool names_sandbox = incoming_header(&exchange->peer->message, "E2b-Sandbox-Id").data;
     enum access access = route ? route->access : names_sandbox ? ACCESS_INSIDE : ACCESS_KEY;
     if (serve(exchange, route, access, &error))
         return;
-    routes_skip_body(exchange);
     exchange_explain(exchange, &error);
     refusal_send(exchange, &error, access == ACCESS_INSIDE);
 }

@@ -19,7 +19,7 @@ static bool answer_nothing(struct exchange *exchange)
 /* The client's deadline for the stream is the command's too. Without one it is NEVER. */
 static bool read_timeout(struct exchange *exchange, uint64_t *timeout, struct error *error)
 {
-    struct slice given = message_header(&exchange->peer->message, "Connect-Timeout-Ms");
+    struct slice given = incoming_header(&exchange->peer->message, "Connect-Timeout-Ms");
     uint64_t milliseconds = 0;
     if (given.data && (!units_parse_count(given, &milliseconds) || milliseconds == 0))
         return fail(error, ERROR_INVALID_REQUEST, "Connect-Timeout-Ms must be a whole number above 0");

@@ -1,11 +1,8 @@
 /* The routes behind files.read and files.write. */
-#include "server/e2b/multipart.h"
 #include "server/e2b/reading.h"
 #include "server/e2b/refusal.h"
 #include "server/e2b/routes.h"
 #include "wire/protocol.h"
-
-#define MAX_PARTS 1000
 
 static bool read_file_path(struct slice given, struct buffer *path, struct error *error)
 {
@@ -44,33 +41,28 @@ static bool write_file(struct exchange *exchange, struct slice given, const stru
 }
 
 /* The body is read through first, so that nothing is written from one that is malformed. */
-static bool write_parts(struct exchange *exchange, struct slice type, struct slice path, struct buffer *json,
-                        struct error *error)
+static bool write_parts(struct exchange *exchange, struct slice path, struct buffer *json, struct error *error)
 {
-    SCOPED_BUFFER struct buffer name = {0};
-    struct multipart parts;
-    struct slice contents;
-    if (!exchange_read_body(exchange, smaller(MAX_FILES_SIZE, exchange->server->settings.max_body), error) ||
-        !multipart_open(&parts, type, exchange->body, error))
+    struct incoming *message = &exchange->peer->message;
+    if (!incoming_has_body(message))
+        return fail(error, ERROR_INVALID_REQUEST, "the body is not multipart/form-data: it is empty");
+    message->is_split = true;
+    if (!exchange_read_body(exchange, smaller(MAX_FILES_SIZE, exchange->server->settings.max_body), error))
         return false;
-    size_t count = 0;
-    for (struct multipart ahead = parts; multipart_has_more(&ahead);) {
-        if (++count > MAX_PARTS)
-            return fail(error, ERROR_INVALID_REQUEST, "one request may write %d files at most", MAX_PARTS);
-        if (!multipart_next(&ahead, &name, &contents, error))
+    for (struct slice cursor = buffer_slice(&message->parts); cursor.length;) {
+        struct slice name;
+        struct slice contents;
+        incoming_next_part(message, &cursor, &name, &contents);
+        if (!write_file(exchange, message->part_count == 1 && path.length ? path : name, &contents, json, error))
             return false;
     }
-    while (multipart_has_more(&parts))
-        if (!multipart_next(&parts, &name, &contents, error) ||
-            !write_file(exchange, count == 1 && path.length ? path : buffer_slice(&name), &contents, json, error))
-            return false;
     return true;
 }
 
 /* A client that is still sending may not read a refusal, so the rest of a body that is not too large is taken first. */
 static bool write_body(struct exchange *exchange, struct slice path, struct buffer *json, struct error *error)
 {
-    const struct message *message = &exchange->peer->message;
+    const struct incoming *message = &exchange->peer->message;
     struct error ignored;
     if (write_file(exchange, path, NULL, json, error))
         return true;
@@ -87,10 +79,10 @@ bool e2b_write_files(struct exchange *exchange, struct error *error)
 {
     SCOPED_BUFFER struct buffer path = {0};
     SCOPED_BUFFER struct buffer json = {0};
-    struct slice type = message_header(&exchange->peer->message, "Content-Type");
+    struct slice type = incoming_header(&exchange->peer->message, "Content-Type");
     read_parameter(exchange->query, "path", &path);
     buffer_append_byte(&json, '[');
-    if (slice_starts(type, "multipart/") ? !write_parts(exchange, type, buffer_slice(&path), &json, error)
+    if (slice_starts(type, "multipart/") ? !write_parts(exchange, buffer_slice(&path), &json, error)
                                          : !write_body(exchange, buffer_slice(&path), &json, error))
         return false;
     buffer_append_byte(&json, ']');

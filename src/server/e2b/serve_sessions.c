@@ -5,6 +5,7 @@
 #include "server/e2b/refusal.h"
 #include "server/e2b/routes.h"
 #include "server/e2b/session.h"
+#include "server/percent.h"
 
 #define DEFAULT_SECONDS 300
 
@@ -100,10 +101,10 @@ static bool has_metadata(const struct session *session, struct slice filter)
         SCOPED_BUFFER struct buffer pair = {0};
         SCOPED_BUFFER struct buffer name = {0};
         SCOPED_BUFFER struct buffer value = {0};
-        read_encoded(slice_split(&filter, '&'), &pair);
+        percent_decode(&pair, slice_split(&filter, '&'), true);
         struct slice rest = buffer_slice(&pair);
-        read_encoded(slice_split(&rest, '='), &name);
-        read_encoded(rest, &value);
+        percent_decode(&name, slice_split(&rest, '='), true);
+        percent_decode(&value, rest, true);
         yyjson_val *held = yyjson_obj_getn(metadata, buffer_text(&name), name.length);
         if (!held || !slice_equals(json_text(held), buffer_slice(&value)))
             return false;

@@ -69,6 +69,7 @@ static void answer_early(struct mcp_job *job, const struct buffer *json)
     struct post *post = (struct post *)job;
     struct peer *peer = post->exchange->peer;
     epoll_ctl(peer->cancel, EPOLL_CTL_DEL, peer->socket, NULL);
+    epoll_ctl(peer->cancel, EPOLL_CTL_DEL, peer->message.line, NULL);
     finish(post, json);
     shutdown(peer->socket, SHUT_WR);
 }
@@ -83,11 +84,11 @@ static const struct mcp_transport transport = {execute, send_ahead, answer_early
 static bool read_message(struct exchange *exchange, struct rpc *rpc)
 {
     static const char *const names[] = {"MCP-Protocol-Version", "Mcp-Method", "Mcp-Name"};
-    const struct message *message = &exchange->peer->message;
-    struct rpc_headers headers = {message_header(message, names[0]), message_header(message, names[1]),
-                                  message_header(message, names[2])};
+    const struct incoming *message = &exchange->peer->message;
+    struct rpc_headers headers = {incoming_header(message, names[0]), incoming_header(message, names[1]),
+                                  incoming_header(message, names[2])};
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        headers.has_duplicate |= message_count_headers(message, names[i]) > 1;
+        headers.has_duplicate |= incoming_count_headers(message, names[i]) > 1;
     if (!exchange->held)
         return rpc_read(rpc, exchange->body, &headers);
     /* Parsing a large body takes several times its size. */
@@ -124,7 +125,7 @@ bool serve_mcp(struct exchange *exchange, struct error *error)
                          .job_table = &exchange->server->job_table,
                          .supervisor = &exchange->tenant->supervisor,
                          .policy = &exchange->tenant->token.policy,
-                         .session = message_header(&exchange->peer->message, "Mcp-Session-Id"),
+                         .session = incoming_header(&exchange->peer->message, "Mcp-Session-Id"),
                          .cancel = exchange->peer->cancel},
                         exchange};
     struct mcp_job *job = &post.job;

@@ -40,10 +40,10 @@ struct slice head_take_key(struct slice target, struct buffer *rest)
     return key;
 }
 
-bool head_asks_for_websocket(const struct message *request)
+bool head_asks_for_websocket(const struct incoming *request)
 {
-    return request->wants_upgrade && !message_has_body(request) && message_method_is(request, "GET") &&
-           slice_is_any_case(message_header(request, "Upgrade"), "websocket");
+    return request->wants_upgrade && incoming_method_is(request, "GET") &&
+           slice_is_any_case(incoming_header(request, "Upgrade"), "websocket");
 }
 
 static bool is_among(struct slice name, const char *names)
@@ -80,10 +80,9 @@ static void put_cookies(struct buffer *out, struct slice cookies)
 #define CLOSE "Connection: close\r\n\r\n"
 #define UPGRADE "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
 
-void head_write_request(struct buffer *out, const struct message *request)
+void head_write_request(struct buffer *out, const struct incoming *request)
 {
-    buffer_format(out, "%s %s HTTP/1.%d\r\n", message_method(request), buffer_text(&request->target),
-                  request->is_http_1_1);
+    buffer_format(out, "%s %s HTTP/1.%d\r\n", request->method, buffer_text(&request->target), request->is_http_1_1);
     for (struct slice rest = buffer_slice(&request->headers); rest.length;) {
         struct slice name = slice_split(&rest, '\0');
         struct slice value = slice_trim(slice_split(&rest, '\0'));
@@ -105,7 +104,7 @@ static bool is_for_client(struct slice name, struct slice value)
     return !is_among(name, HOP_BY_HOP " Alt-Svc Clear-Site-Data X-Sendfile");
 }
 
-void head_write_response(struct buffer *out, const struct message *response)
+void head_write_response(struct buffer *out, const struct incoming *response)
 {
     message_write_status(out, response->status);
     for (struct slice rest = buffer_slice(&response->headers); rest.length;) {

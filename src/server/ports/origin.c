@@ -58,7 +58,7 @@ bool port_origin_write(const struct exchange *exchange, const char *sandbox_id, 
         return true;
     }
     /* The client's own port, which ssh or a container may have mapped to the server's. */
-    struct slice host = message_header(&exchange->peer->message, "Host");
+    struct slice host = incoming_header(&exchange->peer->message, "Host");
     struct slice digits = slice_after_last(host, ':');
     if (digits.length < host.length && port_parse(digits, &(uint16_t){0}))
         host.length -= digits.length + 1;

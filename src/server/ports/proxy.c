@@ -5,19 +5,23 @@
 #include "base/tcp_table.h"
 #include "server/ports/heads.h"
 
+#define READ_SIZE (64 * KILOBYTE)
+
 enum {
     CLIENT,
     GUEST,
+    REQUEST, /* what the gateways say */
+    RESPONSE,
     CANCEL,
     ENDED,
 };
 
-/* Each side is read only once what it last gave has been sent on. */
+/* Each side is read only once what it last gave has been sent on. A gateway reads the guest until it has answered. */
 struct proxy {
     struct exchange *exchange;
-    struct message *request;
+    struct incoming *request;
     struct port_connection *guest;
-    struct message response;
+    struct incoming response;
     struct buffer unsent[2]; /* to each side */
     bool is_request_over;    /* it has all been read, or the guest takes no more */
     bool has_answer;         /* a head that is not an interim one */
@@ -26,7 +30,7 @@ struct proxy {
 
 static void proxy_free(struct proxy *proxy)
 {
-    message_free(&proxy->response);
+    incoming_close(&proxy->response);
     buffer_free(&proxy->unsent[CLIENT]);
     buffer_free(&proxy->unsent[GUEST]);
 }
@@ -34,9 +38,9 @@ static void proxy_free(struct proxy *proxy)
 /* Queues as much of the body as has come, in chunks of our own if it came in chunks. */
 static bool take_body(struct proxy *proxy, struct error *error)
 {
-    struct message *request = proxy->request;
+    struct incoming *request = proxy->request;
     struct buffer *out = &proxy->unsent[GUEST];
-    if ((proxy->exchange->status = message_parse(request, error)))
+    if ((proxy->exchange->status = incoming_parse(request, error)))
         return false;
     if (request->is_chunked && request->body.length)
         buffer_format(out, "%zx\r\n", request->body.length);
@@ -57,9 +61,9 @@ static bool fail_unanswered(struct proxy *proxy, const char *what, struct error 
 
 static bool take_answer(struct proxy *proxy, struct error *error)
 {
-    struct message *response = &proxy->response;
+    struct incoming *response = &proxy->response;
     while (!proxy->has_answer) {
-        if (message_parse(response, error) ||
+        if (incoming_parse(response, error) ||
             (response->has_head &&
              (response->status < HTTP_STATUS_CONTINUE ||
               (response->status == HTTP_STATUS_SWITCHING_PROTOCOLS && !head_asks_for_websocket(proxy->request)))))
@@ -71,10 +75,26 @@ static bool take_answer(struct proxy *proxy, struct error *error)
         if (proxy->has_answer)
             metrics_count_answer(&proxy->exchange->server->metrics, response->status);
         else
-            message_reset_for_response(response);
+            incoming_next(response);
     }
-    buffer_append(&proxy->unsent[CLIENT], buffer_slice(&response->input));
-    buffer_clear(&response->input);
+    buffer_append(&proxy->unsent[CLIENT], buffer_slice(&response->rest));
+    incoming_close(response);
+    return true;
+}
+
+static bool read_guest(struct proxy *proxy, struct error *error)
+{
+    if (!proxy->has_answer) {
+        proxy->has_guest_ended = !incoming_receive(&proxy->response);
+        return take_answer(proxy, error);
+    }
+    char *room = buffer_reserve(&proxy->unsent[CLIENT], READ_SIZE);
+    if (!room)
+        return fail_no_memory(error);
+    ssize_t count = recv(proxy->guest->socket, room, READ_SIZE, 0);
+    if (count > 0)
+        buffer_commit(&proxy->unsent[CLIENT], (size_t)count);
+    proxy->has_guest_ended = count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR);
     return true;
 }
 
@@ -94,26 +114,27 @@ static bool take_turn(struct proxy *proxy, struct error *error)
     bool reads_client = !proxy->is_request_over && !unsent[GUEST].length;
     bool reads_guest = !proxy->has_guest_ended && !unsent[CLIENT].length;
     int from_client = reads_client ? POLLIN : proxy->is_request_over ? POLLRDHUP : 0;
-    int guest_events = (reads_guest ? POLLIN : 0) | (unsent[GUEST].length ? POLLOUT : 0);
-    struct pollfd watched[] = {{peer->socket, (short)(from_client | (unsent[CLIENT].length ? POLLOUT : 0))},
-                               {guest_events ? proxy->guest->socket : -1, (short)guest_events},
-                               {peer->cancellation.signal, POLLIN},
-                               {proxy->guest->ended, POLLIN}};
+    int client_events = (from_client & POLLRDHUP) | (unsent[CLIENT].length ? POLLOUT : 0);
+    int guest_events = (reads_guest && proxy->has_answer ? POLLIN : 0) | (unsent[GUEST].length ? POLLOUT : 0);
+    struct pollfd watched[] = {[CLIENT] = {peer->socket, (short)client_events},
+                               [GUEST] = {guest_events ? proxy->guest->socket : -1, (short)guest_events},
+                               [REQUEST] = {from_client ? proxy->request->line : -1, (short)from_client},
+                               [RESPONSE] = {reads_guest ? proxy->response.line : -1, POLLIN},
+                               [CANCEL] = {peer->cancellation.signal, POLLIN},
+                               [ENDED] = {proxy->guest->ended, POLLIN}};
     if (unsent[CLIENT].failed || unsent[GUEST].failed || (poll(watched, COUNT_OF(watched), -1) < 0 && errno != EINTR))
         return fail_no_memory(error);
     if (watched[ENDED].revents && !watched[CANCEL].revents)
         return fail(error, ERROR_NOT_FOUND, "the port is no longer exposed");
-    if (watched[CANCEL].revents || watched[CLIENT].revents & (POLLRDHUP | POLLERR | POLLHUP) ||
-        (watched[CLIENT].revents & POLLIN && !message_receive(proxy->request, peer->socket)))
+    if (watched[CANCEL].revents || watched[CLIENT].revents & ~POLLOUT ||
+        (watched[REQUEST].revents && !(reads_client && incoming_receive(proxy->request))))
         return fail(error, ERROR_CANCELLED, "the request was cancelled");
     port_connection_note_traffic(proxy->guest);
-    if (watched[CLIENT].revents & POLLIN && !take_body(proxy, error))
+    if (watched[REQUEST].revents && !take_body(proxy, error))
         return false;
-    if (reads_guest && watched[GUEST].revents & ~POLLOUT) {
-        proxy->has_guest_ended = !message_receive(&proxy->response, proxy->guest->socket);
-        if (!take_answer(proxy, error))
-            return false;
-    }
+    bool has_news = proxy->has_answer ? reads_guest && watched[GUEST].revents & ~POLLOUT : watched[RESPONSE].revents;
+    if (has_news && !read_guest(proxy, error))
+        return false;
     /* A server may answer without reading the body. */
     if (!send_some(proxy->guest->socket, &unsent[GUEST]) || proxy->has_guest_ended) {
         proxy->is_request_over = true;
@@ -125,9 +146,10 @@ static bool take_turn(struct proxy *proxy, struct error *error)
 bool proxy_request(struct exchange *exchange, struct port_connection *guest, struct error *error)
 {
     struct peer *peer = exchange->peer;
-    __attribute__((cleanup(proxy_free))) struct proxy proxy = {exchange, &peer->message, guest};
+    __attribute__((cleanup(proxy_free))) struct proxy proxy = {exchange, &peer->message, guest, {-1}};
     peer->is_closing = true;
-    message_reset_for_response(&proxy.response);
+    if (!gateway_attach(&exchange->server->guests_gateway, guest->socket, &proxy.response, error))
+        return false;
     head_write_request(&proxy.unsent[GUEST], proxy.request);
     bool is_sound = take_body(&proxy, error);
     while (is_sound &&

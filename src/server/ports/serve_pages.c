@@ -7,7 +7,7 @@
 /* A request that is being let in. */
 struct visit {
     struct exchange *exchange;
-    const struct message *request;
+    const struct incoming *request;
     struct port_origin origin;
     struct buffer own;    /* that origin, as a browser spells it */
     struct buffer target; /* without the key */
@@ -23,7 +23,7 @@ static void visit_free(struct visit *visit)
 
 static bool read_origin(const struct exchange *exchange, struct port_origin *origin)
 {
-    return port_origin_read(exchange->server->settings.ports_url, message_header(&exchange->peer->message, "Host"),
+    return port_origin_read(exchange->server->settings.ports_url, incoming_header(&exchange->peer->message, "Host"),
                             origin);
 }
 
@@ -46,7 +46,7 @@ static const char *cookie_prefix(const struct visit *visit)
 static bool has_cookie(const struct visit *visit, const char *name)
 {
     const char *prefix = cookie_prefix(visit);
-    for (struct slice cookies = message_header(visit->request, "Cookie"); cookies.length;) {
+    for (struct slice cookies = incoming_header(visit->request, "Cookie"); cookies.length;) {
         struct slice value = slice_trim(slice_split(&cookies, ';'));
         struct slice given = slice_split(&value, '=');
         if (slice_starts(given, prefix) && slice_is(slice_after(given, strlen(prefix)), name) && is_key(visit, value))
@@ -64,18 +64,18 @@ static void set_cookie(const struct visit *visit, const char *name, const char *
 /* SameSite would let another sandbox's page send the cookie, since all are beneath one domain. */
 static bool is_from_other_page(const struct visit *visit)
 {
-    struct slice site = message_header(visit->request, "Sec-Fetch-Site");
-    struct slice origin = message_header(visit->request, "Origin");
+    struct slice site = incoming_header(visit->request, "Sec-Fetch-Site");
+    struct slice origin = incoming_header(visit->request, "Origin");
     return site.data ? !slice_is(site, "same-origin") && !slice_is(site, "none")
                      : origin.data && !slice_equals(origin, buffer_slice(&visit->own));
 }
 
 static bool check_key(struct visit *visit, struct error *error)
 {
-    struct slice key = visit->link_key.data ? visit->link_key : message_header(visit->request, KEY_HEADER);
+    struct slice key = visit->link_key.data ? visit->link_key : incoming_header(visit->request, KEY_HEADER);
     bool is_there = visit->exchange->entry;
     visit->is_arriving = is_there && !key.data && is_from_other_page(visit) &&
-                         message_method_is(visit->request, "GET") && has_cookie(visit, ARRIVAL_NAME);
+                         incoming_method_is(visit->request, "GET") && has_cookie(visit, ARRIVAL_NAME);
     if (visit->is_arriving || (is_there && key.data && is_key(visit, key)))
         return true;
     if (is_there && !key.data && has_cookie(visit, KEY_NAME))
@@ -109,7 +109,6 @@ static bool answer_link(const struct visit *visit)
     if (is_from_other_page(visit))
         set_cookie(visit, ARRIVAL_NAME, "SameSite=Lax; Max-Age=30");
     buffer_format(&exchange->headers, "Location: %s%s\r\n", visit->own.data, visit->target.data);
-    routes_skip_body(exchange);
     return exchange_answer(exchange, HTTP_STATUS_TEMPORARY_REDIRECT, NULL, slice_of(""));
 }
 
@@ -119,25 +118,24 @@ static bool answer_arrival(const struct visit *visit)
     struct exchange *exchange = visit->exchange;
     set_cookie(visit, ARRIVAL_NAME, "Max-Age=0");
     buffer_format(&exchange->headers, "Refresh: 0; url=%s%s\r\n", visit->own.data, visit->target.data);
-    routes_skip_body(exchange);
     return exchange_answer(exchange, HTTP_STATUS_OK, "text/html", slice_of(""));
 }
 
 static bool check_request(const struct visit *visit, struct error *error)
 {
-    if (message_count_headers(visit->request, "Host") > 1 || !slice_starts(buffer_slice(&visit->target), "/"))
+    if (incoming_count_headers(visit->request, "Host") > 1 || !slice_starts(buffer_slice(&visit->target), "/"))
         return fail(error, ERROR_INVALID_REQUEST, "the request must have one Host, and a path that starts with /");
     if (head_shows_credential(buffer_slice(&visit->target)))
         return fail(error, ERROR_INVALID_REQUEST, "the URL has a token or a key, which the sandbox must not see");
     /* It would be shown each later link, key and all. */
-    return !message_header(visit->request, "Service-Worker").data ||
+    return !incoming_header(visit->request, "Service-Worker").data ||
            fail(error, ERROR_DENIED, "a sandbox's page may not install a service worker");
 }
 
 static bool serve(struct exchange *exchange, struct error *error)
 {
     __attribute__((cleanup(visit_free))) struct visit visit = {exchange, &exchange->peer->message};
-    struct slice host = message_header(visit.request, "Host");
+    struct slice host = incoming_header(visit.request, "Host");
     (void)read_origin(exchange, &visit.origin);
     buffer_format(&visit.own, "%s://%.*s", visit.origin.is_https ? "https" : "http", (int)host.length, host.data);
     visit.link_key = head_take_key(buffer_slice(&visit.request->target), &visit.target);
@@ -158,7 +156,6 @@ void ports_serve(struct exchange *exchange)
     struct error error = {0};
     if (serve(exchange, &error))
         return;
-    routes_skip_body(exchange);
     exchange_explain(exchange, &error);
     exchange_refuse(exchange, &error, (struct slice){0});
 }

@@ -60,7 +60,7 @@ bool serve_unexpose(struct exchange *exchange, struct error *error)
 /* What the client sent without waiting for the answer. */
 static bool pass_early_bytes(const struct peer *peer, const struct port_connection *guest)
 {
-    for (struct slice rest = buffer_slice(&peer->message.input); rest.length;) {
+    for (struct slice rest = buffer_slice(&peer->message.rest); rest.length;) {
         if (wait_for(guest->socket, POLLOUT, (struct wait){NEVER, peer->cancellation.signal, guest->ended}) !=
             WAIT_READY)
             return false;
@@ -79,7 +79,7 @@ bool serve_tunnel(struct exchange *exchange, struct error *error)
     uint16_t port = 0;
     if (!read_port(exchange, &port, error))
         return false;
-    if (!peer->message.wants_upgrade || !slice_is_any_case(message_header(&peer->message, "Upgrade"), "tcp")) {
+    if (!peer->message.wants_upgrade || !slice_is_any_case(incoming_header(&peer->message, "Upgrade"), "tcp")) {
         exchange->status = HTTP_STATUS_UPGRADE_REQUIRED;
         buffer_append_text(&exchange->headers, "Upgrade: tcp\r\n");
         fail(error, ERROR_INVALID_REQUEST, "this route turns the connection into a tunnel to the port");
