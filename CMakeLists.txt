@@ -79,12 +79,13 @@ endfunction()
 sources_in(files src/base src/wire src/wire/files src/confine)
 add_library(common STATIC ${files})
 target_link_libraries(common PUBLIC sodium seccomp)
+include(cmake/sha256.cmake)
 
 sources_in(files src/model src/model/*)
 add_library(model STATIC ${files})
 target_link_libraries(model PUBLIC common yyjson)
 
-# libcurl and libfido2 are not linked: each is loaded when first needed.
+# libcurl is not linked: it is loaded when first needed.
 sources_in(files src/source src/packages src/engine src/engine/wasm src/engine/process src/engine/vm src/ledger
            src/authority src/broker src/broker/mcp src/supervisor src/supervisor/*)
 add_library(core STATIC ${files})
@@ -126,6 +127,11 @@ target_link_libraries(cli PUBLIC server)
 add_executable(cloche-cli src/cli/main.c)
 target_link_libraries(cloche-cli cli)
 set_target_properties(cloche-cli PROPERTIES OUTPUT_NAME cloche)
+
+# Only helpers link it.
+sources_in(files src/source/scanner)
+add_library(scanner STATIC ${files} src/source/scan_order.c)
+target_link_libraries(scanner PUBLIC model)
 
 sources_in(files src/engine/wasm/worker)
 add_library(worker STATIC ${files})

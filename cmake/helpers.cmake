@@ -1,6 +1,6 @@
 # The programs that the supervisor starts, in libexec/cloche.
 add_executable(cloche-worker src/engine/wasm/worker/main.c)
-target_link_libraries(cloche-worker worker)
+target_link_libraries(cloche-worker worker scanner)
 
 file(READ package.json manifest)
 string(JSON esbuild_version GET ${manifest} dependencies esbuild)
@@ -11,6 +11,13 @@ configure_file(${esbuild_program} ${LIBEXEC}/esbuild COPYONLY)
 add_executable(cloche-compiler src/source/compiler/main.c src/source/compiler/esbuild.c)
 target_compile_definitions(cloche-compiler PRIVATE ESBUILD_VERSION="${esbuild_version}")
 target_link_libraries(cloche-compiler common)
+
+add_executable(cloche-scanner src/source/scanner/main.c)
+target_link_libraries(cloche-scanner scanner)
+
+add_executable(cloche-passkey src/authority/passkey_helper/main.c src/authority/passkey_helper/answer.c)
+target_link_libraries(cloche-passkey common)
+set_target_properties(cloche-scanner cloche-passkey PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${LIBEXEC})
 
 add_executable(cloche-sql src/broker/sql/main.c)
 target_link_libraries(cloche-sql model sqlite3)

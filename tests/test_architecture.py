@@ -17,9 +17,13 @@ HELPERS = [
     "broker/sql",
     "source/compiler",
     "source/rustc",
+    "source/scanner",
+    "authority/passkey_helper",
 ]
 # A page runs the worker's WASI, and a virtual machine's init knows who the zygote's guests are.
-BORROWERS = {"engine/wasm/worker": "src/browser/", "engine/process/zygote": "guest/init/"}
+BORROWERS = {"engine/wasm/worker": ["src/browser/"], "engine/process/zygote": ["guest/init/"]}
+# A worker scans between sandboxes, and a page, which has no helpers, finds its own fences.
+BORROWERS["source/scanner"] = ["src/engine/wasm/worker/", "src/browser/"]
 
 
 def place_of(path):
@@ -57,7 +61,7 @@ def test_the_supervisor_includes_no_helpers_code():
         assert (ROOT / "src" / helper / "main.c").exists()
         own = f"src/{helper}/"
         users = {file for file, header in includes() if header.startswith(own)}
-        assert [file for file in users if not file.startswith((own, BORROWERS.get(helper, own)))] == []
+        assert [file for file in users if not file.startswith((own, *BORROWERS.get(helper, [])))] == []
 
 
 def test_no_engine_includes_another():

@@ -28,6 +28,8 @@ HELPERS = {
     "interpreter": KILLED,
     "module": KILLED,
     "compiler": KILLED,
+    "scanner": KILLED,
+    "passkey": errno.ENOSYS,
     "gateway": KILLED,
     "sql": errno.ENOSYS,
     "rustc": errno.EPERM,
@@ -50,6 +52,8 @@ def command_for(helper):
     return {
         "interpreter": ["cloche-worker", LIBEXEC, "javascript"],
         "module": ["cloche-worker", LIBEXEC, "wasm"],
+        "scanner": ["cloche-scanner"],
+        "passkey": ["cloche-passkey"],
         "compiler": ["cloche-compiler", LIBEXEC, "typescript"],
         "gateway": ["cloche-gateway"],
     }[helper]

@@ -1,78 +1,20 @@
 #include "authority/fido.h"
 
-#include <dlfcn.h>
-#include <fido.h>
-#include <fido/eddsa.h>
-#include <fido/es256.h>
-#include <fido/rs256.h>
-#include <pthread.h>
-
+#include "authority/fido_call.h"
 #include "base/digest.h"
-#include "model/json.h"
 
 #define MAX_KEY_SIZE 512
-#define BYTES(slice) (const unsigned char *)(slice).data, (slice).length
-
-/* clang-format off */
-#define FUNCTIONS(X) \
-    X(fido_init) X(fido_cred_new) X(fido_cred_free) X(fido_cred_set_type) X(fido_cred_set_authdata_raw) \
-    X(fido_cred_pubkey_ptr) X(fido_cred_pubkey_len) X(fido_cred_id_ptr) X(fido_cred_id_len) \
-    X(fido_assert_new) X(fido_assert_free) X(fido_assert_set_count) X(fido_assert_set_rp) \
-    X(fido_assert_set_clientdata) X(fido_assert_set_authdata_raw) X(fido_assert_set_sig) X(fido_assert_verify) \
-    X(es256_pk_new) X(es256_pk_from_ptr) X(es256_pk_free) X(eddsa_pk_new) X(eddsa_pk_from_ptr) X(eddsa_pk_free) \
-    X(rs256_pk_new) X(rs256_pk_from_ptr) X(rs256_pk_free)
-/* clang-format on */
-
-/* The process's and not a runtime's, as with libcurl. */
-static struct {
-#define DECLARE(name) __typeof__(name) *name; /* NOLINT(bugprone-macro-parentheses) */
-    FUNCTIONS(DECLARE)
-} fido;
-static bool is_loaded;
-
-static void load_once(void)
-{
-    void *library = dlopen("libfido2.so.1", RTLD_NOW | RTLD_LOCAL);
-    is_loaded = library;
-#define FIND(name) is_loaded = is_loaded && (fido.name = (__typeof__(fido.name))dlsym(library, #name));
-    FUNCTIONS(FIND)
-    if (is_loaded)
-        fido.fido_init(0);
-}
-
-static bool load(struct error *error)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_once);
-    if (is_loaded)
-        return true;
-    fail(error, ERROR_UNAVAILABLE, "passkeys need libfido2 1.8 or later, which is not installed");
-    return with_hint(error, "install it with apt-get install libfido2-1, and start Cloche again");
-}
-
-/* libfido2 has a type, and three functions, for each algorithm's keys. */
-#define VERIFIER(name, number)                                                                                         \
-    static bool verify_##name(const fido_assert_t *assertion, struct slice bytes)                                      \
-    {                                                                                                                  \
-        name##_pk_t *key = fido.name##_pk_new();                                                                       \
-        bool holds = key && fido.name##_pk_from_ptr(key, BYTES(bytes)) == FIDO_OK &&                                   \
-                     fido.fido_assert_verify(assertion, 0, number, key) == FIDO_OK;                                    \
-        fido.name##_pk_free(&key);                                                                                     \
-        return holds;                                                                                                  \
-    }
-VERIFIER(es256, COSE_ES256)
-VERIFIER(eddsa, COSE_EDDSA)
-VERIFIER(rs256, COSE_RS256)
+/* In a new credential's authenticator data: two bytes of length, its id, and then its key. */
+#define CREDENTIAL_LENGTH_AT 53
 
 static const struct algorithm {
     const char *name;
     const char *digits;
-    int number;
-    bool (*verify)(const fido_assert_t *assertion, struct slice bytes);
+    size_t parts[2]; /* the sizes of the numbers in a key */
 } algorithms[] = {
-    {"es256", "-7", COSE_ES256, verify_es256},
-    {"eddsa", "-8", COSE_EDDSA, verify_eddsa},
-    {"rs256", "-257", COSE_RS256, verify_rs256},
+    {"es256", "-7", {32, 32}},
+    {"eddsa", "-8", {32, 0}},
+    {"rs256", "-257", {256, 3}},
 };
 
 /* By its name or its number. */
@@ -87,30 +29,64 @@ static const struct algorithm *find_algorithm(struct slice word)
 void fido_write_algorithms(struct buffer *out)
 {
     for (size_t i = 0; i < COUNT_OF(algorithms); i++)
-        buffer_format(out, "%c{\"type\":\"public-key\",\"alg\":%d}", i ? ',' : '[', algorithms[i].number);
+        buffer_format(out, "%c{\"type\":\"public-key\",\"alg\":%s}", i ? ',' : '[', algorithms[i].digits);
     buffer_append_byte(out, ']');
+}
+
+static bool fail_as_broken(struct error *error)
+{
+    return fail(error, ERROR_UNAVAILABLE, "the helper that checks passkeys did not answer what it was asked");
+}
+
+/* An answer counts only if it has the digest of the question. `key` is what a yes carries. */
+static bool ask(enum frame_type type, const struct slice *fields, size_t count, bool *is_yes, struct buffer *key,
+                struct error *error)
+{
+    SCOPED_BUFFER struct buffer question = {0};
+    SCOPED_BUFFER struct buffer storage = {0};
+    struct frame answer;
+    size_t mark = frame_begin(&question, type);
+    for (size_t i = 0; i < count; i++)
+        frame_put_bytes(&question, fields[i]);
+    frame_end(&question, mark);
+    if (!fido_call(&question, &storage, &answer, error))
+        return false;
+    struct digest asked = digest_of(slice_after(buffer_slice(&question), FRAME_HEADER_SIZE));
+    bool is_bound = slice_is(frame_take_bytes(&answer), asked.hex);
+    buffer_append(key, frame_take_bytes(&answer));
+    *is_yes = answer.type == FRAME_PASSKEY_YES;
+    return (is_bound && frame_is_spent(&answer) && (*is_yes || answer.type == FRAME_PASSKEY_NO)) ||
+           fail_as_broken(error);
+}
+
+/* So the helper cannot enrol a key that the browser did not send. */
+static bool is_key_within(const struct algorithm *algorithm, struct slice key, struct slice data)
+{
+    if (key.length != algorithm->parts[0] + algorithm->parts[1] || data.length == 0)
+        return false;
+    return memmem(data.data, data.length, key.data, algorithm->parts[0]) &&
+           memmem(data.data, data.length, key.data + algorithm->parts[0], algorithm->parts[1]);
 }
 
 bool fido_read_key(struct slice algorithm, struct slice authenticator_data, struct buffer *key,
                    struct buffer *credential, struct error *error)
 {
     const struct algorithm *found = find_algorithm(algorithm);
-    if (!load(error))
+    SCOPED_BUFFER struct buffer bytes = {0};
+    bool is_read = false;
+    if (found && !ask(FRAME_PASSKEY_READ, (struct slice[]){slice_of(found->name), authenticator_data}, 2, &is_read,
+                      &bytes, error))
         return false;
-    fido_cred_t *made = fido.fido_cred_new();
-    bool is_read = found && made && fido.fido_cred_set_type(made, found->number) == FIDO_OK &&
-                   fido.fido_cred_set_authdata_raw(made, BYTES(authenticator_data)) == FIDO_OK &&
-                   fido.fido_cred_id_len(made) && fido.fido_cred_pubkey_len(made);
-    if (is_read) {
-        buffer_format(key, "%s:", found->name);
-        for (size_t i = 0; i < fido.fido_cred_pubkey_len(made); i++)
-            buffer_format(key, "%02x", fido.fido_cred_pubkey_ptr(made)[i]);
-        buffer_append(credential,
-                      (struct slice){(const char *)fido.fido_cred_id_ptr(made), fido.fido_cred_id_len(made)});
-    }
-    fido.fido_cred_free(&made);
     if (!is_read)
         return fail(error, ERROR_INVALID_REQUEST, "the passkey has no key for ES256, Ed25519, or RS256 of 2048 bits");
+    struct slice rest = slice_after(authenticator_data, CREDENTIAL_LENGTH_AT);
+    size_t length = rest.length < 2 ? 0 : (size_t)(uint8_t)rest.data[0] << 8 | (uint8_t)rest.data[1];
+    if (length == 0 || !is_key_within(found, buffer_slice(&bytes), slice_after(rest, 2 + length)))
+        return fail_as_broken(error);
+    buffer_append(credential, slice_first(slice_after(rest, 2), length));
+    buffer_format(key, "%s:", found->name);
+    for (size_t i = 0; i < bytes.length; i++)
+        buffer_format(key, "%02x", (uint8_t)bytes.data[i]);
     return !(key->failed || credential->failed) || fail_no_memory(error);
 }
 
@@ -122,15 +98,10 @@ bool fido_verify(struct slice key, const char *domain, struct slice authenticato
     size_t size = smaller(key.length / 2, sizeof bytes);
     if (!algorithm || !hex_decode(key, bytes, size))
         return fail(error, ERROR_DENIED, "the passkey's key is of no kind that this version of Cloche knows");
-    if (!load(error))
-        return false;
-    fido_assert_t *assertion = fido.fido_assert_new();
-    bool holds = assertion && fido.fido_assert_set_count(assertion, 1) == FIDO_OK &&
-                 fido.fido_assert_set_rp(assertion, domain) == FIDO_OK &&
-                 fido.fido_assert_set_clientdata(assertion, BYTES(client_data)) == FIDO_OK &&
-                 fido.fido_assert_set_authdata_raw(assertion, 0, BYTES(authenticator_data)) == FIDO_OK &&
-                 fido.fido_assert_set_sig(assertion, 0, BYTES(signature)) == FIDO_OK &&
-                 algorithm->verify(assertion, (struct slice){(const char *)bytes, size});
-    fido.fido_assert_free(&assertion);
-    return holds || fail(error, ERROR_DENIED, "the passkey's signature does not hold");
+    const struct slice fields[] = {slice_of(algorithm->name), authenticator_data, {(const char *)bytes, size},
+                                   slice_of(domain),          client_data,        signature};
+    SCOPED_BUFFER struct buffer unused = {0};
+    bool holds = false;
+    return ask(FRAME_PASSKEY_VERIFY, fields, COUNT_OF(fields), &holds, &unused, error) &&
+           (holds || fail(error, ERROR_DENIED, "the passkey's signature does not hold"));
 }

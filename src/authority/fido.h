@@ -1,4 +1,4 @@
-/* A passkey's public key and its signatures, by libfido2, which is loaded when first needed. A key is held as text:
+/* A passkey's public key and its signatures, by libfido2 in a confined helper. A key is held as text:
  * "es256:", "eddsa:" or "rs256:", and then its numbers as hex. */
 #pragma once
 
@@ -13,6 +13,6 @@ void fido_write_algorithms(struct buffer *out);
 MUST_CHECK bool fido_read_key(struct slice algorithm, struct slice authenticator_data, struct buffer *key,
                               struct buffer *credential, struct error *error);
 
-/* `denied` unless the key has signed both, for that domain. */
+/* `denied` unless the key has signed both, for that domain. Here and above, a helper that fails is `unavailable`. */
 MUST_CHECK bool fido_verify(struct slice key, const char *domain, struct slice authenticator_data,
                             struct slice client_data, struct slice signature, struct error *error);

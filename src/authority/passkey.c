@@ -41,8 +41,7 @@ bool passkey_enrol(struct ledger *ledger, const struct assertion *creation, stru
            fail(error, ERROR_CONFLICT, "that passkey is enrolled already, or has been removed: make a new one");
 }
 
-bool passkey_verify(struct ledger *ledger, const struct assertion *assertion, struct slice challenge,
-                    struct buffer *key, struct error *error)
+static sqlite3_stmt *find_row(struct ledger *ledger, const struct assertion *assertion, struct error *error)
 {
     sqlite3_stmt *row = ledger_row(
         ledger, "SELECT public_key, counter FROM passkeys WHERE credential = ? AND origin = ? AND retired_at IS NULL",
@@ -50,19 +49,42 @@ bool passkey_verify(struct ledger *ledger, const struct assertion *assertion, st
     if (!row) {
         fail(error, ERROR_DENIED, "that passkey is not enrolled with this supervisor for %.*s",
              SHOWN(assertion->origin));
-        return with_hint(error, "enrol one through a link from cloche console");
+        error_set_hint(error, "enrol one through a link from cloche console");
     }
-    if (!ceremony_check_assertion(&assertion->ceremony, assertion->origin, challenge, row_text(row, 0), error))
+    return row;
+}
+
+bool passkey_find_key(struct ledger *ledger, const struct assertion *assertion, struct buffer *key, struct error *error)
+{
+    sqlite3_stmt *row = find_row(ledger, assertion, error);
+    if (row)
+        buffer_append(key, row_text(row, 0));
+    return row && (!key->failed || fail_no_memory(error));
+}
+
+bool passkey_count_use(struct ledger *ledger, const struct assertion *assertion, struct slice key, struct error *error)
+{
+    sqlite3_stmt *row = find_row(ledger, assertion, error);
+    if (!row)
         return false;
+    if (!slice_equals(row_text(row, 0), key))
+        return fail(error, ERROR_DENIED, "the passkey's signature does not hold");
     uint32_t counter = ceremony_counter(&assertion->ceremony);
     if (row_number(row, 1) && counter <= row_number(row, 1)) {
         fail(error, ERROR_DENIED, "the passkey's counter has not gone up: this answer is old, or the key was copied");
         return with_hint(error, "try again; if it recurs, remove the passkey with cloche console --remove");
     }
-    buffer_append(key, row_text(row, 0));
     ledger_change(ledger, "UPDATE passkeys SET counter = ?, used_at = ? WHERE credential = ?",
                   CELLS(NUMBER(counter), NUMBER(ledger_now()), SLICE(assertion->credential)));
-    return !key->failed || fail_no_memory(error);
+    return true;
+}
+
+bool passkey_verify(struct ledger *ledger, const struct assertion *assertion, struct slice challenge,
+                    struct buffer *key, struct error *error)
+{
+    return passkey_find_key(ledger, assertion, key, error) &&
+           ceremony_check_assertion(&assertion->ceremony, assertion->origin, challenge, buffer_slice(key), error) &&
+           passkey_count_use(ledger, assertion, buffer_slice(key), error);
 }
 
 bool passkey_is_enrolled(struct ledger *ledger, struct slice key, struct slice origin)

@@ -29,10 +29,16 @@ static inline bool is_passkey(struct slice key)
 MUST_CHECK bool passkey_enrol(struct ledger *ledger, const struct assertion *creation, struct slice algorithm,
                               struct slice name, struct buffer *key, struct error *error);
 
-/* Inside a transaction that writes: `denied` unless an enrolled passkey has just signed `challenge`. Appends its key.
- */
+/* Inside a transaction that writes: `denied` unless an enrolled passkey has just signed `challenge`. Sets the
+ * empty `key` to its key. */
 MUST_CHECK bool passkey_verify(struct ledger *ledger, const struct assertion *assertion, struct slice challenge,
                                struct buffer *key, struct error *error);
+
+/* Its first and last steps, each inside a transaction, for a caller that checks the signature outside any. */
+MUST_CHECK bool passkey_find_key(struct ledger *ledger, const struct assertion *assertion, struct buffer *key,
+                                 struct error *error);
+MUST_CHECK bool passkey_count_use(struct ledger *ledger, const struct assertion *assertion, struct slice key,
+                                  struct error *error);
 
 /* Inside a transaction. */
 bool passkey_is_enrolled(struct ledger *ledger, struct slice key, struct slice origin);

@@ -85,10 +85,14 @@ bool sign_in_by_passkey(struct ledger *ledger, const struct assertion *assertion
     SCOPED_BUFFER struct buffer key = {0};
     struct slice challenge = buffer_slice(&assertion->ceremony.challenge);
     struct digest used = digest_of(challenge);
-    if (!ledger_begin(ledger, LEDGER_WRITE, error))
+    /* Any stranger can get this far, so the ledger is not held while the helper works. */
+    if (!ledger_begin(ledger, LEDGER_READ, error) ||
+        !ledger_end(ledger, passkey_find_key(ledger, assertion, &key, error), error) ||
+        !ceremony_check_assertion(&assertion->ceremony, assertion->origin, challenge, buffer_slice(&key), error) ||
+        !ledger_begin(ledger, LEDGER_WRITE, error))
         return false;
     bool is_in =
-        passkey_verify(ledger, assertion, challenge, &key, error) &&
+        passkey_count_use(ledger, assertion, buffer_slice(&key), error) &&
         (issue(ledger, assertion->origin, (struct entry){false, buffer_slice(&key), slice_of(used.hex)}, session) ||
          fail(error, ERROR_DENIED, "that challenge has been used: ask for another"));
     return ledger_end(ledger, is_in, error);

@@ -1,43 +1,40 @@
-/* OpenSSL uses the processor's SHA or vector instructions, and libsodium does not. So the system's libcrypto is loaded
- * for what is large enough to repay that. Its SHA256_ functions, unlike EVP's, read no configuration. */
+/* OpenSSL uses the processor's SHA or vector instructions, and libsodium does not. So OpenSSL's is for what is large
+ * enough to repay probing the processor. cmake/sha256.cmake links that function alone. */
 #include "base/hasher.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 
 #define LEAST_ACCELERATED_SIZE (2 * MEGABYTE)
 
-/* The process's and not a runtime's, as with libcurl. */
-static struct {
+struct accelerator {
+    void (*probe)(void);
     __typeof__(SHA256_Init) *init;
     __typeof__(SHA256_Update) *update;
     __typeof__(SHA256_Final) *final;
-} openssl;
+};
 
-static void load_once(void)
-{
-    void *library = dlopen("libcrypto.so.3", RTLD_NOW | RTLD_LOCAL);
-    if (!library)
-        return;
-    openssl.init = (__typeof__(openssl.init))dlsym(library, "SHA256_Init");
-    openssl.update = (__typeof__(openssl.update))dlsym(library, "SHA256_Update");
-    openssl.final = (__typeof__(openssl.final))dlsym(library, "SHA256_Final");
-}
+#ifdef HAS_OPENSSL_SHA256
+__typeof__(SHA256_Init) own_SHA256_Init;
+__typeof__(SHA256_Update) own_SHA256_Update;
+__typeof__(SHA256_Final) own_SHA256_Final;
+void own_OPENSSL_cpuid_setup(void);
 
-static bool load(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_once);
-    return openssl.init && openssl.update && openssl.final;
-}
+static const struct accelerator openssl = {own_OPENSSL_cpuid_setup, own_SHA256_Init, own_SHA256_Update,
+                                           own_SHA256_Final};
+#else
+static const struct accelerator openssl = {0};
+#endif
 
 void hasher_init(struct hasher *hasher, uint64_t expected_size)
 {
-    hasher->is_accelerated = expected_size >= LEAST_ACCELERATED_SIZE && load();
-    if (hasher->is_accelerated)
+    static pthread_once_t probed = PTHREAD_ONCE_INIT;
+    hasher->is_accelerated = expected_size >= LEAST_ACCELERATED_SIZE && openssl.probe;
+    if (hasher->is_accelerated) {
+        pthread_once(&probed, openssl.probe);
         openssl.init(&hasher->accelerated);
-    else
+    } else {
         crypto_hash_sha256_init(&hasher->portable);
+    }
 }
 
 void hasher_add(struct hasher *hasher, struct slice bytes)

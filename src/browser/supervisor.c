@@ -7,6 +7,7 @@
 #include "browser/rust.h"
 #include "model/request/purity.h"
 #include "model/request/variables.h"
+#include "source/scanner/outline.h"
 #include "supervisor/returned_files.h"
 #include "supervisor/verdict.h"
 
@@ -119,6 +120,14 @@ static bool read_tools(struct frame *fields, struct error *error)
     return true;
 }
 
+/* A page holds no key, and has no helper. */
+static bool outline_here(void *context, struct slice text, struct outline *outline, struct error *error)
+{
+    (void)context, (void)error;
+    *outline = outline_find(text);
+    return true;
+}
+
 static bool read_run(bool can_wait, struct error *error)
 {
     struct frame fields = {.rest = buffer_slice(&inbox)};
@@ -128,7 +137,7 @@ static bool read_run(bool can_wait, struct error *error)
     if (spec.request.id)
         json_write_value(&envelope.id, spec.request.id);
     if (!is_parsed || !refusals_check_request(&spec.request, error) || !read_tools(&fields, error) ||
-        !source_examine(&spec.source, &spec.request, error))
+        !source_examine(&spec.source, &spec.request, outline_here, NULL, error))
         return false;
     envelope.language = spec.source.language;
     variables_list(spec.request.env_variables, &spec.environment);

@@ -40,10 +40,12 @@ MUST_CHECK bool path_rules_apply(int ruleset, struct error *error);
 enum confine_profile {
     CONFINE_INTERPRETER, /* a wasm worker whose machine code is all loaded */
     CONFINE_MODULE,      /* a wasm worker that compiles the user's module */
+    CONFINE_SCANNER,     /* the scanner of source */
     CONFINE_RELAY,       /* the process between the supervisor and esbuild */
     CONFINE_GATEWAY,     /* the reader of a server's HTTP */
     CONFINE_ESBUILD,
-    CONFINE_QUERY, /* SQLite, on a database that is already open */
+    CONFINE_QUERY,   /* SQLite, on a database that is already open */
+    CONFINE_PASSKEY, /* libfido2 and OpenSSL, already loaded */
 };
 
 /* Installs the profile's seccomp filter. `page_map` is a descriptor of /proc/self/pagemap, or -1. */

@@ -1,8 +1,8 @@
 /* The system calls that each kind of helper may make.
  *
  * Our own programs are killed for any other, since making one means that they have been taken over. None of
- * them may close its lifeline or change a descriptor's flags, so none can cut it. esbuild and SQLite get ENOSYS,
- * since they probe for what they can do without. */
+ * them may close its lifeline or change a descriptor's flags, so none can cut it. esbuild, SQLite and OpenSSL get
+ * ENOSYS, since they probe for what they can do without. */
 #include <fcntl.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -18,12 +18,14 @@
 enum {
     INTERPRETER = 1 << CONFINE_INTERPRETER,
     MODULE = 1 << CONFINE_MODULE,
+    SCANNER = 1 << CONFINE_SCANNER,
     RELAY = 1 << CONFINE_RELAY,
     GATEWAY = 1 << CONFINE_GATEWAY,
     ESBUILD = 1 << CONFINE_ESBUILD,
     QUERY = 1 << CONFINE_QUERY,
+    PASSKEY = 1 << CONFINE_PASSKEY,
     WORKER = INTERPRETER | MODULE,
-    OURS = WORKER | RELAY | QUERY,
+    OURS = WORKER | SCANNER | RELAY | QUERY | PASSKEY,
     ALL = OURS | ESBUILD,
 };
 
@@ -90,6 +92,9 @@ static const struct rule rules[] = {
     {QUERY, SCMP_SYS(mmap), {LACKS(2, PROT_EXEC), IS(3, MAP_SHARED)}},
     {QUERY, SCMP_SYS(getpid), ANY},
 
+    /* OpenSSL watches for a fork. */
+    {PASSKEY, SCMP_SYS(getpid), ANY},
+
     /* The Go runtime: its start (Landlock allows no other program), threads but no processes, its scheduler. */
     {ESBUILD, SCMP_SYS(execve), ANY},
     {ESBUILD, SCMP_SYS(arch_prctl), ANY},
@@ -132,8 +137,8 @@ static int allow_closing(scmp_filter_ctx filter)
 
 bool confine_system_calls(enum confine_profile profile, int page_map, struct error *error)
 {
-    scmp_filter_ctx filter = seccomp_init(
-        profile == CONFINE_ESBUILD || profile == CONFINE_QUERY ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_KILL_PROCESS);
+    scmp_filter_ctx filter =
+        seccomp_init(1U << profile & (ESBUILD | QUERY | PASSKEY) ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_KILL_PROCESS);
     int status = filter ? rules_add(filter, SCMP_ACT_ALLOW, rules, COUNT_OF(rules), 1U << profile) : -ENOSYS;
     if (status == 0 && profile == CONFINE_GATEWAY)
         status = allow_closing(filter);

@@ -20,6 +20,7 @@ struct container;
 struct image;
 struct interpreter;
 struct package_set;
+struct pool;
 
 /* What a sandbox is made of. Its limits and inputs are in struct launch. */
 struct recipe {
@@ -113,6 +114,9 @@ struct engine {
 
     /* Says that a sandbox will soon be wanted. It does not wait. May be NULL. */
     void (*expect)(struct engine_state *state, const struct recipe *recipe);
+
+    /* The helpers that hold its sandboxes for that language, if they can also scan source; else NULL. May be NULL. */
+    struct pool *(*find_scanners)(struct engine_state *state, enum language language);
 
     /* Starts a fresh sandbox. */
     struct container *(*start)(struct engine_state *state, const struct recipe *recipe, const struct launch *launch,

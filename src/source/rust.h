@@ -21,7 +21,7 @@ struct rust_order {
     const char *libexec;
     const char *toolchain; /* its folder */
     const char *work;      /* an empty folder, which the caller removes */
-    struct slice sources;  /* from rust_modules_gather() */
+    struct slice sources;  /* as fields: a name and contents for each file, the crate's root first */
     bool is_pure;
     uint64_t cpu;
     struct wait wait;

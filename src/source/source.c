@@ -3,60 +3,6 @@
 #include "base/decode.h"
 #include "base/text.h"
 
-static size_t count_leading(struct slice text, char byte)
-{
-    size_t count = 0;
-    while (count < text.length && text.data[count] == byte)
-        count++;
-    return count;
-}
-
-static struct slice take_word(struct slice *text)
-{
-    *text = slice_trim(*text);
-    size_t length = 0;
-    while (length < text->length && !is_space(text->data[length]))
-        length++;
-    struct slice word = slice_first(*text, length);
-    *text = slice_after(*text, length);
-    return word;
-}
-
-struct slice source_drop_fence(struct slice text, struct slice *tag)
-{
-    *tag = (struct slice){0};
-    struct slice body = slice_trim(text);
-    char mark = slice_starts(body, "~") ? '~' : '`';
-    struct slice opening = slice_split(&body, '\n');
-    size_t width = count_leading(opening, mark);
-    opening = slice_after(opening, width);
-    size_t closing = 0;
-    while (closing < body.length && body.data[body.length - 1 - closing] == mark)
-        closing++;
-    if (width < 3 || closing < width || slice_has(opening, mark))
-        return text;
-
-    *tag = take_word(&opening);
-    body.length -= closing;
-    struct slice last_line = slice_after_last(body, '\n');
-    /* A fence that closes on the code's own line leaves that code any backtick of its own. */
-    body.length += slice_trim(last_line).length ? closing - width : -last_line.length;
-    return body;
-}
-
-static enum language language_of_shebang(struct slice text)
-{
-    struct slice line = slice_split(&text, '\n');
-    if (!slice_starts(line, "#!"))
-        return LANGUAGE_UNKNOWN;
-    enum language language = LANGUAGE_UNKNOWN;
-    for (line = slice_after(line, 2); line.length && !language;) {
-        struct slice program = slice_after_last(take_word(&line), '/');
-        language = language_from_word(slice_split(&program, '.'));
-    }
-    return language;
-}
-
 /* As PEP 263 has it: a comment in the first two lines that holds "coding:" or "coding=". */
 static bool declares_encoding(struct slice text)
 {
@@ -90,19 +36,27 @@ static bool load_module(struct source *source, const struct request *request, st
     return with_hint(error, "give a .wasm file, or {\"$cloche\": \"bytes\", \"value\": BASE64}");
 }
 
-static bool load_text(struct source *source, struct request *request, struct error *error)
+static bool may_have_outline(struct slice text, enum language language)
+{
+    return slice_starts(slice_trim(text), "```") || slice_starts(slice_trim(text), "~~~") ||
+           (!language && slice_starts(text, "#!"));
+}
+
+static bool load_text(struct source *source, struct request *request, source_outliner *outliner, void *context,
+                      struct error *error)
 {
     size_t marked_length = request->code.length;
     if (!decode_text(&request->code, error))
         return false;
     bool was_marked = request->code.length != marked_length;
-    struct slice tag;
-    source->text = source_drop_fence((struct slice){buffer_text(&request->code), request->code.length}, &tag);
+    struct slice whole = {buffer_text(&request->code), request->code.length};
+    struct outline outline = {0, whole.length};
+    if (may_have_outline(whole, source->language) && !outliner(context, whole, &outline, error))
+        return false;
+    source->text = slice_first(slice_after(whole, outline.start), outline.length);
 
     if (!source->language)
-        source->language = language_from_word(tag);
-    if (!source->language)
-        source->language = language_of_shebang(source->text);
+        source->language = outline.language;
     if (!source->language)
         source->language = LANGUAGE_PYTHON;
     if (source->language == LANGUAGE_SHELL)
@@ -120,7 +74,8 @@ static bool load_text(struct source *source, struct request *request, struct err
                      source->language == LANGUAGE_PYTHON ? ", or start it with a line such as # coding: latin-1" : "");
 }
 
-bool source_examine(struct source *source, struct request *request, struct error *error)
+bool source_examine(struct source *source, struct request *request, source_outliner *outliner, void *context,
+                    struct error *error)
 {
     *source = (struct source){.language = request->language, .name = slice_after_last(request->file, '/')};
     if (request->frozen) {
@@ -133,8 +88,8 @@ bool source_examine(struct source *source, struct request *request, struct error
     if (!source->language && slice_equals(slice_first(buffer_slice(&request->code), 4), (struct slice){"\0asm", 4}))
         source->language = LANGUAGE_WASM;
 
-    bool loaded =
-        (source->language == LANGUAGE_WASM ? load_module(source, request, error) : load_text(source, request, error));
+    bool loaded = (source->language == LANGUAGE_WASM ? load_module(source, request, error)
+                                                     : load_text(source, request, outliner, context, error));
     if (source->name.length == 0)
         source->name = slice_of(language_default_file(source->language));
     return loaded;

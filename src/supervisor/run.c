@@ -11,6 +11,7 @@
 #include "supervisor/request_memory.h"
 #include "supervisor/rust_spec.h"
 #include "supervisor/sandbox/state.h"
+#include "supervisor/scanning.h"
 #include "supervisor/scoring/scoring.h"
 
 /* A short timeout is meant for the code, not for its compiler. */
@@ -80,6 +81,12 @@ bool run_is_recorded(const struct run_options *options)
     const struct policy *policy = options->policy;
     return !options->is_own && (options->token || options->plan || options->is_from_console ||
                                 (policy && (policy->wallet.name.length || policy->has_gates)));
+}
+
+bool run_is_sensitive(const struct run *run)
+{
+    const struct policy *policy = run->broker.policy;
+    return policy->secret_count || policy->wallet.name.length || policy->has_gates || run->options->plan;
 }
 
 static bool check_planned(const struct run *run, struct error *error)
@@ -159,7 +166,7 @@ bool run_read(struct run *run, struct slice text, struct envelope *envelope, str
         return with_hint(error, "give pure code a run of its own");
     }
     if (!parsed || !hold_to_policy(run, &spec->request, error) || !take_client_tools(run, error) ||
-        !source_load(&spec->source, &spec->request, run->options->cancel, error) ||
+        !source_load(&spec->source, &spec->request, run->options->cancel, scanning_outline, run, error) ||
         !purity_check_language(&spec->request, spec->source.language, error))
         return false;
     envelope->language = spec->source.language;
@@ -176,9 +183,7 @@ static bool complete(struct run *run, struct error *error)
     const struct sandbox *sandbox = run->sandbox;
     if (sandbox)
         spec->request.limits.max_retries = 0;
-    const struct policy *policy = run->broker.policy;
-    spec->recipe.is_sensitive =
-        policy->secret_count || policy->wallet.name.length || policy->has_gates || run->options->plan;
+    spec->recipe.is_sensitive = run_is_sensitive(run);
     if (!compile(run, error) || !spec_complete(spec, run->engine->runs_processes, error))
         return false;
     if (sandbox) {

@@ -12,6 +12,9 @@ void run_enter_sandbox(struct run *run, struct sandbox *sandbox);
 /* Anything that can spend, or needs a person, is in the ledger. So is all that a token does. */
 bool run_is_recorded(const struct run_options *options);
 
+/* Whether it has a secret, a wallet or an approval, and so gets a worker that serves no other. */
+bool run_is_sensitive(const struct run *run);
+
 /* Names the envelope, and reads the request and its source into the plan. */
 MUST_CHECK bool run_read(struct run *run, struct slice text, struct envelope *envelope, struct error *error);
 

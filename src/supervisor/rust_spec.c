@@ -3,7 +3,7 @@
 #include "broker/sources.h"
 #include "ledger/home.h"
 #include "packages/workshop.h"
-#include "source/rust_modules.h"
+#include "supervisor/scanning.h"
 
 /* A small limit is meant for the code, not for its compiler. */
 #define LEAST_COMPILE_CPU (10 * SECOND)
@@ -37,9 +37,12 @@ bool rust_spec_check(struct spec *spec, struct error *error)
     return rust_key(&(struct rust_order){.toolchain = spec->rust_toolchain.data}, &key, error);
 }
 
-static bool read_file(void *context, struct slice path, struct buffer *text, struct error *error)
+static bool read_file(void *context, enum frame_type question, struct slice path, struct buffer *text,
+                      struct error *error)
 {
     const struct broker *broker = context;
+    if (question != FRAME_SCAN_FILE)
+        return fail(error, ERROR_TASK, "no such module");
     for (struct frame files = {.rest = buffer_slice(&broker->request->files)}; files.rest.length && !files.broken;) {
         bool is_wanted = slice_equals(frame_take_bytes(&files), path);
         struct slice contents = frame_take_bytes(&files);
@@ -49,6 +52,22 @@ static bool read_file(void *context, struct slice path, struct buffer *text, str
         }
     }
     return sources_find(broker, path, text, error);
+}
+
+static bool gather(struct run *run, struct buffer *sources, struct error *error)
+{
+    static const char *const words[] = {"mod", "include"};
+    const struct source *source = &run->spec->source;
+    struct scan scan = {{SCAN_RUST, .name = source->name, .text = source->text},
+                        read_file,
+                        &run->broker,
+                        .asks_once = run->broker.gathering,
+                        .files = sources};
+    if (scanning_sees_any(source->text, words, COUNT_OF(words)))
+        return scanning_run(run, LANGUAGE_RUST, &scan, &(struct findings){0}, error);
+    frame_put_bytes(sources, source->name);
+    frame_put_bytes(sources, source->text);
+    return !sources->failed || fail_no_memory(error);
 }
 
 /* The folder is in Cloche's home, which no mount can show. */
@@ -76,7 +95,7 @@ bool rust_spec_compile(struct run *run, struct wait wait, struct error *error)
     struct rust_cache *cache = &run->supervisor->rust_cache;
     SCOPED_BUFFER struct buffer sources = {0};
     SCOPED_BUFFER struct buffer key = {0};
-    if (!rust_modules_gather(spec->source.name, spec->source.text, read_file, &run->broker, &sources, error))
+    if (!gather(run, &sources, error))
         return false;
     struct rust_order order = {run->supervisor->folder,
                                spec->recipe.rust_toolchain,

@@ -1,32 +1,6 @@
 #include "supervisor/supervisor.h"
 
-#include <dlfcn.h>
-#include <link.h>
-
-/* libexec/cloche, beside the folder that holds this code: bin for the command, lib for the library. */
-static char *find_folder(void)
-{
-    const char *chosen = secure_getenv("CLOCHE_LIBEXEC");
-    if (chosen && *chosen) {
-        char *resolved = realpath(chosen, NULL);
-        return resolved ? resolved : strdup(chosen);
-    }
-    Dl_info info;
-    struct link_map *object = NULL;
-    bool in_library = dladdr1((void *)find_folder, &info, (void **)&object, RTLD_DL_LINKMAP) && object->l_name[0];
-    SCOPED_FREE char *path = realpath(in_library ? object->l_name : "/proc/self/exe", NULL);
-    struct slice prefix = slice_of(path);
-    for (int level = 0; level < 2; level++)
-        prefix.length -= smaller(slice_after_last(prefix, '/').length + 1, prefix.length);
-    struct buffer folder = {0};
-    buffer_append(&folder, prefix);
-    buffer_append_text(&folder, "/libexec/cloche");
-    /* An AppArmor profile must name the real path. */
-    char *resolved = folder.failed ? NULL : realpath(folder.data, NULL);
-    if (folder.failed || resolved)
-        buffer_free(&folder);
-    return resolved ? resolved : folder.data;
-}
+#include "confine/folder.h"
 
 static void close_engines(struct supervisor *supervisor)
 {
@@ -38,7 +12,7 @@ static void close_engines(struct supervisor *supervisor)
 static bool open_engines(struct supervisor *supervisor)
 {
     *supervisor = (struct supervisor){
-        find_folder(),
+        helper_find_folder(),
         {[ENGINE_WASM] = &wasm_engine, [ENGINE_PROCESS] = &process_engine, [ENGINE_VM] = &vm_engine},
         .interpreters.lock = PTHREAD_MUTEX_INITIALIZER,
         .rust_cache.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -52,6 +26,7 @@ static bool open_engines(struct supervisor *supervisor)
         return false;
     }
     pool_init(&supervisor->compilers, supervisor->folder, "cloche-compiler", "typescript");
+    scanners_init(&supervisor->scanners, supervisor->folder);
     return true;
 }
 
@@ -80,6 +55,7 @@ void supervisor_close(struct supervisor *supervisor)
     if (!is_tenant)
         run_log_hurry(supervisor->log);
     pool_destroy(&supervisor->compilers);
+    scanners_destroy(&supervisor->scanners);
     rust_cache_free(&supervisor->rust_cache);
     close_engines(supervisor);
     interpreters_free(&supervisor->interpreters);

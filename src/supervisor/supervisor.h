@@ -10,6 +10,7 @@
 #include "model/policy/policy.h"
 #include "model/request/draft.h"
 #include "source/rust.h"
+#include "source/scan.h"
 #include "supervisor/runtime.h"
 
 struct notebook_cell;
@@ -22,6 +23,7 @@ struct supervisor {
     struct interpreters interpreters;
     struct runtimes runtimes;
     struct pool compilers;
+    struct scanners scanners;
     struct rust_cache rust_cache;
     struct open_files open_files; /* in the mounts that the broker serves */
     struct run_log *log;

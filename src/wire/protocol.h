@@ -93,7 +93,20 @@ enum frame_type {
     FRAME_COMPILED = 65,
     FRAME_REJECTED = 66,
 
-    /* Between the supervisor and the scanner of source, from 220. */
+    /* Between the supervisor and a scanner of source. */
+    FRAME_SCAN = 220,
+    FRAME_SCAN_FILE = 221,
+    FRAME_SCAN_MOUNTED = 222,
+    FRAME_SCAN_FOUND = 223,
+    FRAME_SCAN_MISSING = 224,
+    FRAME_SCANNED = 225,
+    FRAME_SCAN_REFUSED = 226,
+
+    /* Between the supervisor and the helper that checks a passkey. */
+    FRAME_PASSKEY_READ = 230,
+    FRAME_PASSKEY_VERIFY = 231,
+    FRAME_PASSKEY_YES = 232,
+    FRAME_PASSKEY_NO = 233,
 
     /* Between the supervisor and the process that runs a query. */
     FRAME_QUERY = 72,

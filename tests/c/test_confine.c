@@ -76,7 +76,7 @@ TEST(seccomp_forbids_every_way_out)
         {SYS_close, {HELPER_LIFELINE_FD}},
         {SYS_fcntl, {HELPER_LIFELINE_FD, F_SETFL, 0}},
     };
-    for (int profile = CONFINE_INTERPRETER; profile <= CONFINE_QUERY; profile++) {
+    for (int profile = CONFINE_INTERPRETER; profile <= CONFINE_PASSKEY; profile++) {
         assert_int_equal(outcome(profile, (struct try){SYS_getrandom}), 0);
         for (size_t i = 0; i < COUNT_OF(tries); i++)
             assert_int_equal(outcome(profile, tries[i]), profile >= CONFINE_ESBUILD ? ENOSYS : KILLED);

@@ -5,6 +5,8 @@
 #include "authority/approval.h"
 #include "authority/audit.h"
 #include "authority/fido.h"
+#include "authority/fido_call.h"
+#include "authority/passkey_helper/answer.h"
 #include "authority/webauthn.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -13,6 +15,35 @@
 
 #define ORIGIN "http://localhost:1"
 #define SIGNED_STATEMENT "{\"predicateType\":\"" PREDICATE_TYPE "\",\"predicate\":{\"chain\":{\"sequence\":1}}}"
+
+/* If it is not empty, it is what the helper answers: a frame's type and fields, where ASKED is the question's digest.
+ */
+static struct slice forged_answer;
+
+/* The helper's code runs in this process. */
+__typeof__(fido_call) __wrap_fido_call; /* NOLINT(bugprone-reserved-identifier) */
+bool __wrap_fido_call(const struct buffer *question, struct buffer *storage, struct frame *answer,
+                      struct error *error) /* NOLINT(bugprone-reserved-identifier) */
+{
+    static bool is_prepared;
+    struct frame asked = {.rest = slice_after(buffer_slice(question), 4)};
+    asked.type = (uint32_t)frame_take_integer(&asked, 4);
+    if (forged_answer.length) {
+        SCOPED_BUFFER struct buffer line = {0};
+        buffer_append(&line, forged_answer);
+        text_replace(&line, slice_of("ASKED"), slice_of(digest_of(asked.rest).hex));
+        struct slice fields = buffer_slice(&line);
+        uint32_t type = (uint32_t)number_in(slice_split(&fields, '\t'));
+        put_fields(storage, fields);
+        *answer = (struct frame){type, buffer_slice(storage)};
+        return true;
+    }
+    CHECK(is_prepared || (is_prepared = answer_prepare(error)));
+    answer_write(storage, asked);
+    *answer = (struct frame){.rest = slice_after(buffer_slice(storage), 4)};
+    answer->type = (uint32_t)frame_take_integer(answer, 4);
+    return true;
+}
 
 /* One key stands for the supervisor, the approver and the passkey. */
 static const uint8_t *secret_key(void)
@@ -147,6 +178,23 @@ static bool take_creation(struct slice input)
     return true;
 }
 
+/* What a helper says of a new passkey. No key but the one in the browser's data is taken. */
+static bool take_helper(struct slice input)
+{
+    static const char data[] = "01234567890123456789012345678901234567890123456789012\0\2id"
+                               "a key of exactly thirty-two byte";
+    struct error error = {0};
+    SCOPED_BUFFER struct buffer key = {0};
+    SCOPED_BUFFER struct buffer credential = {0};
+    forged_answer = input.length ? input : slice_of("0");
+    bool is_read = fido_read_key(slice_of("-8"), (struct slice){data, sizeof data - 1}, &key, &credential, &error);
+    forged_answer = (struct slice){0};
+    if (!is_read)
+        return refused(&error);
+    CHECK(slice_is(buffer_slice(&credential), "id") && slice_starts(buffer_slice(&key), "eddsa:61206b6579"));
+    return true;
+}
+
 /* Whatever ledger.revoked holds, a revocation that it takes is found again, and so are those that it had. */
 static bool take_revocations(struct slice input)
 {
@@ -168,6 +216,11 @@ static bool take_revocations(struct slice input)
 }
 
 const struct part parts[] = {
-    {"envelope", take_envelope},     {"passkey", take_passkey},         {"creation", take_creation},
-    {"statements", take_statements}, {"revocations", take_revocations}, {0},
+    {"helper", take_helper},
+    {"envelope", take_envelope},
+    {"passkey", take_passkey},
+    {"creation", take_creation},
+    {"statements", take_statements},
+    {"revocations", take_revocations},
+    {0},
 };

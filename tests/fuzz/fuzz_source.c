@@ -8,9 +8,10 @@
 #include "fuzzing.h"
 #include "model/value.h"
 #include "source/compiler/esbuild.h"
-#include "source/imports.h"
-#include "source/rust_modules.h"
 #include "source/rustc/diagnosis.h"
+#include "source/scanner/imports.h"
+#include "source/scanner/outline.h"
+#include "source/scanner/rust_modules.h"
 #include "source/source.h"
 
 static bool is_inside(struct slice part, struct slice whole)
@@ -24,17 +25,28 @@ static void check_import(void *context, const struct import *import)
     CHECK(is_inside(import->module, *text) && is_inside(import->member, *text));
 }
 
+/* The supervisor must take whatever an honest scanner finds. */
+static bool outline_here(void *context, struct slice text, struct outline *outline, struct error *error)
+{
+    (void)context, (void)error;
+    SCOPED_BUFFER struct buffer sent = {0};
+    struct findings findings = {.outline = outline_find(text)};
+    findings_write(&sent, &findings);
+    CHECK(findings_read(&(struct frame){FRAME_SCANNED, slice_after(buffer_slice(&sent), FRAME_HEADER_SIZE)},
+                        &(struct scan_order){SCAN_OUTLINE, .text = text}, &findings));
+    *outline = findings.outline;
+    return true;
+}
+
 static bool take_code(struct slice input)
 {
     struct error error = {0};
     struct source source;
-    struct slice tag;
-    CHECK(is_inside(source_drop_fence(input, &tag), input) && is_inside(tag, input));
     imports_of_python(input, check_import, &input);
     imports_of_javascript(input, check_import, &input);
     __attribute__((cleanup(request_free))) struct request request = {.has_code = true, .code_is_bytes = true};
     buffer_append(&request.code, input);
-    if (!source_load(&source, &request, -1, &error))
+    if (!source_load(&source, &request, -1, outline_here, NULL, &error))
         return refused(&error);
     CHECK(language_name(source.language) && source.name.length && is_inside(source.text, buffer_slice(&request.code)));
     CHECK(source.language == LANGUAGE_WASM || source.declares_encoding || utf8_is_valid(source.text));

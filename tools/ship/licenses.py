@@ -31,6 +31,7 @@ FROM_DEBIAN = [
     "libseccomp-dev",
     "libsodium-dev",
     "libsqlite3-dev",
+    "libssl-dev",
     "nodejs",  # for the licence of ICU, whose data the JavaScript guest's tables are drawn from
 ]
 

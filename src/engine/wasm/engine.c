@@ -105,6 +105,13 @@ static void wasm_expect(struct engine_state *state, const struct recipe *recipe)
     return_pool(state, pool);
 }
 
+static struct pool *wasm_find_scanners(struct engine_state *state, enum language language)
+{
+    if (language == LANGUAGE_JAVASCRIPT || language == LANGUAGE_TYPESCRIPT)
+        return &state->pools[KIND_JAVASCRIPT];
+    return language == LANGUAGE_PYTHON ? &state->pools[KIND_PYTHON] : NULL;
+}
+
 static struct container *wasm_start(struct engine_state *state, const struct recipe *recipe,
                                     const struct launch *launch, int cancel, struct hold *hold, struct error *error)
 {
@@ -266,6 +273,7 @@ const struct engine wasm_engine = {
     .close = wasm_close,
     .accepts = wasm_accepts,
     .expect = wasm_expect,
+    .find_scanners = wasm_find_scanners,
     .start = wasm_start,
     .send = wasm_send,
     .next = wasm_next,

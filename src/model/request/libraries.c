@@ -19,6 +19,11 @@ unsigned libraries_add(unsigned libraries, struct slice module)
     return libraries | STDLIB | (slice_is(module, "pandas") ? NUMPY : 0U);
 }
 
+bool libraries_are_known(uint64_t libraries)
+{
+    return libraries >> COUNT_OF(names) == 0;
+}
+
 void libraries_list(unsigned libraries, struct buffer *out)
 {
     for (size_t i = 0; i < COUNT_OF(names); i++)

@@ -6,5 +6,7 @@
 /* Returns the set with what importing this top-level module calls for. */
 unsigned libraries_add(unsigned libraries, struct slice module);
 
+bool libraries_are_known(uint64_t libraries);
+
 /* Appends their names, with commas between. */
 void libraries_list(unsigned libraries, struct buffer *out);

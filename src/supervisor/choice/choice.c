@@ -121,9 +121,9 @@ bool choice_make(struct run *run, struct error *error)
 {
     struct spec *spec = run->spec;
     enum engine_name name = spec->request.engine;
-    /* Whatever pure code would need another engine for, it is refused unless that is listed. */
-    bool is_plain = name == ENGINE_WASM || (spec->request.pure && !spec->request.allowed_imports);
-    struct needs needs = is_plain ? (struct needs){0} : needs_find(&spec->request, &spec->source);
+    struct needs needs;
+    if (!needs_find(run, &needs, error))
+        return false;
     spec->recipe = (struct recipe){spec->source.language,
                                    spec->request.allow_weaker,
                                    run->sandbox != NULL,

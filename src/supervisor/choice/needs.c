@@ -1,43 +1,11 @@
 #include "supervisor/choice/needs.h"
 
-#include <stdio.h>
-
 #include "broker/sources.h"
-#include "model/request/libraries.h"
-#include "source/imports.h"
-#include "wire/frame.h"
+#include "model/value.h"
+#include "supervisor/scanning.h"
 
-#define MOST_LOOKUPS 2000
-#define MOST_IMPORTS 20000
-#define MOST_DEPTH 32
-#define MOST_FOLLOWED (16 * MEGABYTE)
-
-/* The modules that work in the wasm engine's Python. Any other that the request does not bring needs the user's own. */
-static const char python_modules[] =
-    " __future__ __main__ abc argparse array ast asyncio atexit base64 bdb binascii bisect builtins cProfile calendar "
-    "capsule cloche cmath cmd code codecs codeop collections colorsys compileall concurrent configparser contextlib "
-    "contextvars copy copyreg csv dataclasses datetime dbm decimal difflib dis doctest email encodings enum errno "
-    "faulthandler filecmp fileinput fnmatch fractions ftplib functools gc genericpath getopt getpass gettext glob "
-    "graphlib gzip hashlib heapq hmac html http imaplib importlib inspect io ipaddress itertools json keyword "
-    "linecache "
-    "locale logging mailbox marshal math mimetypes modulefinder netrc ntpath nturl2path numbers opcode operator "
-    "optparse os pathlib pdb pickle pickletools pkgutil platform plistlib poplib posix posixpath pprint profile pstats "
-    "py_compile pyclbr pydoc pyexpat queue quopri random re reprlib rlcompleter runpy sched secrets select selectors "
-    "shelve shlex shutil site smtplib sre_compile sre_constants sre_parse stat statistics string stringprep struct "
-    "symtable sys sysconfig tabnanny tarfile tempfile textwrap this time timeit token tokenize tomllib trace traceback "
-    "tracemalloc types typing unicodedata unittest urllib uuid warnings wave weakref webbrowser wsgiref xml xmlrpc "
-    "zipapp zipfile zipimport zlib zoneinfo ";
-
-/* These import there, and much code that imports them uses only the part that works. */
-static const char python_wishes[] = " signal socket socketserver threading ";
-static const char python_members[] =
-    " os.fork os.system os.popen os.execv os.execvp os.pipe asyncio.create_subprocess_exec "
-    "asyncio.create_subprocess_shell "
-    "concurrent.futures.ProcessPoolExecutor futures.ProcessPoolExecutor hashlib.pbkdf2_hmac hashlib.scrypt ";
-
-static const char node_modules[] =
-    " async_hooks child_process cluster dgram dns http http2 https net querystring sqlite stream "
-    "string_decoder test tls tty v8 vm worker_threads zlib ";
+/* JavaScript that has none of these imports nothing. */
+static const char *const import_words[] = {"import", "require", "from"};
 static const char *const deno_globals[] = {"Deno.",
                                            "Intl.",
                                            "WebAssembly.",
@@ -49,43 +17,10 @@ static const char *const deno_globals[] = {"Deno.",
                                            "new Blob(",
                                            "new FormData("};
 
-struct search {
-    const struct request *request;
-    struct needs needs;
-    struct slice folder; /* of the module being read, with its last slash */
-    struct buffer tried; /* the paths looked for beside the file, between line ends; after a "+" if found */
-    size_t imports;
-    size_t lookups;
-    size_t depth;
-    size_t followed;
-};
-
-/* `list` starts and ends with `separator`. */
-static bool is_among(struct slice word, struct slice list, char separator)
+static bool is_mounted(const struct request *request, struct slice name)
 {
-    for (const char *at = NULL;
-         word.length && list.length && (at = memmem(list.data + 1, list.length - 1, word.data, word.length));) {
-        list = slice_after(list, (size_t)(at - list.data));
-        if (at[-1] == separator && list.length > word.length && at[word.length] == separator)
-            return true;
-    }
-    return false;
-}
-
-static void raise_need(struct search *search, enum need need)
-{
-    search->needs.need = need > search->needs.need ? need : search->needs.need;
-}
-
-static bool is_module_at(struct slice path, struct slice name)
-{
-    struct slice rest = slice_after(path, name.length);
-    return slice_equals(slice_first(path, name.length), name) && (slice_is(rest, ".py") || slice_starts(rest, "/"));
-}
-
-static bool is_in_sandbox(struct search *search, struct slice name)
-{
-    const struct request *request = search->request;
+    if (!value_is_file_name(name) || slice_has(name, '/') || slice_has(name, '.'))
+        return false;
     for (size_t i = 0; i < request->mounts.count; i++) {
         const struct mount_wish *wish = &request->mounts.items[i];
         SCOPED_BUFFER struct buffer path = {0};
@@ -101,119 +36,54 @@ static bool is_in_sandbox(struct search *search, struct slice name)
         if (slice_equals(buffer_slice(&wish->guest), buffer_slice(&path)))
             return true;
     }
-    for (struct frame files = {.rest = buffer_slice(&request->files)}; files.rest.length && !files.broken;
-         frame_take_bytes(&files))
-        if (is_module_at(frame_take_bytes(&files), name))
-            return true;
     return false;
 }
 
-static import_handler take_python;
-
-static void read_python(struct search *search, struct slice path, struct slice text)
+/* A module that cannot be read is for the runner to report, if the code comes to import it. */
+static bool answer(void *context, enum frame_type question, struct slice name, struct buffer *text, struct error *error)
 {
-    struct slice outer = search->folder;
-    search->folder = slice_first(path, path.length - slice_after_last(path, '/').length);
-    search->depth++;
-    imports_of_python(text, take_python, search);
-    search->depth--;
-    search->folder = outer;
+    const struct request *request = context;
+    return (question == FRAME_SCAN_FILE ? sources_read(request->file, name, LANGUAGE_PYTHON, text, error)
+                                        : is_mounted(request, name)) ||
+           fail(error, ERROR_TASK, "no such module");
 }
 
-static bool follow_file(struct search *search, struct slice stem, const char *ending)
+/* Python's imports also choose the template of a native engine. */
+static bool depends_on_imports(const struct run *run)
 {
-    SCOPED_BUFFER struct buffer found = {0};
-    SCOPED_BUFFER struct buffer text = {0};
-    struct error ignored;
-    if (search->lookups++ > MOST_LOOKUPS)
+    const struct request *request = &run->spec->request;
+    const struct policy *policy = run->broker.policy;
+    /* Whatever pure code would need another engine for, it is refused unless that is listed. */
+    if (request->engine == ENGINE_WASM || (request->pure && !request->allowed_imports))
         return false;
-    buffer_format(&found, "+%.*s%s", (int)stem.length, stem.data, ending);
-    struct slice path = slice_after(buffer_slice(&found), 1);
-    if (is_among(buffer_slice(&found), buffer_slice(&search->tried), '\n'))
+    if (request->engine != ENGINE_AUTO)
+        return run->spec->source.language == LANGUAGE_PYTHON;
+    return policy_allows_engine(policy, ENGINE_PROCESS) || policy_allows_engine(policy, ENGINE_VM);
+}
+
+bool needs_find(struct run *run, struct needs *needs, struct error *error)
+{
+    struct request *request = &run->spec->request;
+    const struct source *source = &run->spec->source;
+    struct scan scan = {{SCAN_JAVASCRIPT, .name = source->name, .text = source->text}};
+    struct findings findings;
+    *needs = (struct needs){0};
+    if (!depends_on_imports(run))
         return true;
-    if (found.failed || is_among(path, buffer_slice(&search->tried), '\n'))
+    if (source->language == LANGUAGE_JAVASCRIPT || source->language == LANGUAGE_TYPESCRIPT) {
+        needs->need = scanning_sees_any(source->text, deno_globals, COUNT_OF(deno_globals)) ? NEED_WISH : NEED_NOTHING;
+        if (needs->need || !scanning_sees_any(source->text, import_words, COUNT_OF(import_words)))
+            return true;
+    } else if (source->language == LANGUAGE_PYTHON && scanning_sees_any(source->text, import_words, 1)) {
+        scan = (struct scan){{SCAN_PYTHON, request->file.length > 0, request->mounts.count > 0, source->name,
+                              source->text, buffer_slice(&request->files)},
+                             answer,
+                             request};
+    } else {
+        return true;
+    }
+    if (!scanning_run(run, source->language, &scan, &findings, error))
         return false;
-    bool is_there = sources_read(search->request->file, path, LANGUAGE_PYTHON, &text, &ignored);
-    buffer_format(&search->tried, "\n%s\n", is_there ? found.data : path.data);
-    if (is_there && search->depth < MOST_DEPTH && (search->followed += text.length) < MOST_FOLLOWED)
-        read_python(search, path, buffer_slice(&text));
-    return is_there;
-}
-
-/* True if any module on the way is beside the file. */
-static bool follow(struct search *search, const struct import *import)
-{
-    SCOPED_BUFFER struct buffer stem = {0};
-    struct slice rest = import->module;
-    struct slice folder = slice_starts(rest, ".") ? search->folder : (struct slice){0};
-    for (rest = slice_after(rest, slice_starts(rest, ".")); slice_starts(rest, "."); rest = slice_after(rest, 1)) {
-        folder.length -= folder.length > 0;
-        folder.length -= slice_after_last(folder, '/').length;
-    }
-    buffer_append(&stem, folder);
-    bool is_beside = false;
-    for (struct slice member = import->member; (rest.length || member.length) && stem.length < MAX_PATH_LENGTH;
-         buffer_append_byte(&stem, '/')) {
-        buffer_append(&stem, slice_split(rest.length ? &rest : &member, '.'));
-        is_beside |=
-            follow_file(search, buffer_slice(&stem), "/__init__.py") || follow_file(search, buffer_slice(&stem), ".py");
-    }
-    return is_beside;
-}
-
-static void take_python(void *context, const struct import *import)
-{
-    struct search *search = context;
-    struct slice rest = import->module;
-    struct slice top = slice_split(&rest, '.');
-    if (import->module.length && search->imports++ > MOST_IMPORTS)
-        return;
-    char whole[128];
-    int length = snprintf(whole, sizeof whole, "%.*s%s%.*s", SHOWN(import->module), import->module.length ? "." : "",
-                          SHOWN(import->member));
-    if (length < (int)sizeof whole && is_among(slice_of(whole), slice_of(python_members), ' '))
-        raise_need(search, NEED_WISH);
-    if (import->module.length == 0 || (search->request->file.length && follow(search, import)) || top.length == 0)
-        return;
-    bool is_usual = is_among(top, slice_of(python_modules), ' ') || slice_starts(top, "_");
-    if (!is_usual && (search->lookups++ > MOST_LOOKUPS || is_in_sandbox(search, top)))
-        return;
-    search->needs.libraries = libraries_add(search->needs.libraries, top);
-    if (!is_usual)
-        raise_need(search,
-                   import->is_optional || is_among(top, slice_of(python_wishes), ' ') ? NEED_WISH : NEED_NATIVE);
-}
-
-static void take_javascript(void *context, const struct import *import)
-{
-    struct slice name = slice_after(import->module, slice_starts(import->module, "node:") ? strlen("node:") : 0);
-    if (is_among(slice_split(&name, '/'), slice_of(node_modules), ' '))
-        raise_need(context, NEED_WISH);
-}
-
-static void read_javascript(struct search *search, struct slice text)
-{
-    imports_of_javascript(text, take_javascript, search);
-    for (size_t i = 0; text.length && i < COUNT_OF(deno_globals); i++)
-        if (memmem(text.data, text.length, deno_globals[i], strlen(deno_globals[i])))
-            raise_need(search, NEED_WISH);
-}
-
-struct needs needs_find(const struct request *request, const struct source *source)
-{
-    struct search search = {request};
-    if (source->language == LANGUAGE_JAVASCRIPT || source->language == LANGUAGE_TYPESCRIPT)
-        read_javascript(&search, source->text);
-    if (source->language != LANGUAGE_PYTHON || source->text.length == 0 ||
-        !memmem(source->text.data, source->text.length, "import", strlen("import")))
-        return search.needs;
-    read_python(&search, source->name, source->text);
-    for (struct frame files = {.rest = buffer_slice(&request->files)}; files.rest.length && !files.broken;) {
-        struct slice name = frame_take_bytes(&files);
-        struct slice text = frame_take_bytes(&files);
-        if (slice_ends(name, ".py") && (search.followed += text.length) < MOST_FOLLOWED)
-            read_python(&search, name, text);
-    }
-    buffer_free(&search.tried);
-    return search.needs;
+    *needs = findings.needs;
+    return true;
 }

@@ -4,7 +4,9 @@
  * the kind "wasm" has no interpreter: it compiles one module of the user's, runs it, and is killed. One of the kind
  * "python:PACK" also shows the packages in that file, to every sandbox that it ever holds. One of the kind "rust"
  * compiles the first module that it is sent, gives up making machine code, and is then as an interpreter's, with that
- * module in its place. So no machine code passes from one process to another. */
+ * module in its place. So no machine code passes from one process to another.
+ *
+ * Between sandboxes it also scans source as cloche-scanner does, which spares a small command a second process. */
 #include <malloc.h>
 #include <sys/resource.h>
 
@@ -13,6 +15,7 @@
 #include "engine/wasm/worker/control.h"
 #include "engine/wasm/worker/module_entry.h"
 #include "engine/wasm/worker/scratch.h"
+#include "source/scanner/serve.h"
 
 #define COMPILER_MEMORY (2 * GIGABYTE)
 
@@ -89,6 +92,18 @@ static bool await_order(struct channel *channel, uint64_t deadline, struct frame
     return true;
 }
 
+static bool await_launch(struct channel *channel, struct launch *launch)
+{
+    struct frame frame;
+    while (await_order(channel, NEVER, &frame)) {
+        if (frame.type != FRAME_SCAN)
+            return launch_read(&frame, launch);
+        if (!scanner_serve(channel, &frame))
+            break;
+    }
+    return false;
+}
+
 static void run(struct instance *instance, struct channel *channel, const struct launch *launch)
 {
     struct seam *seam = &instance->seam;
@@ -143,12 +158,10 @@ static bool stay_paused(struct instance *instance, struct channel *channel, stru
 static bool serve_one(struct machine *machine, struct channel *channel)
 {
     struct instance instance;
-    struct frame frame;
     struct launch launch;
     struct report report;
     struct error error = {0};
-    if (!instance_prepare(&instance, machine, &error) || !await_order(channel, NEVER, &frame) ||
-        !launch_read(&frame, &launch) ||
+    if (!instance_prepare(&instance, machine, &error) || !await_launch(channel, &launch) ||
         (!machine->linked && (launch.idle_timeout || !compile_module(&instance, launch.module))))
         return false;
     __attribute__((cleanup(file_operations_free))) struct file_operations files = {0};

@@ -1,4 +1,4 @@
-#include "source/imports.h"
+#include "source/scanner/imports.h"
 
 #define LONGEST_NAME 200
 

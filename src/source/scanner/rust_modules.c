@@ -1,10 +1,8 @@
-#include "source/rust_modules.h"
+#include "source/scanner/rust_modules.h"
 
 #include "model/value.h"
-#include "wire/frame.h"
+#include "source/scan_order.h"
 
-#define MAX_LOOKUPS 2000
-#define MAX_SOURCES_SIZE (32 * MEGABYTE)
 #define MAX_DEPTH 32
 
 struct search {
@@ -159,7 +157,7 @@ static bool scan(struct search *search, struct slice *rest, const struct place *
 
 static bool add_file(struct search *search, struct slice path, struct slice text, enum role role)
 {
-    if (search->sources->length + text.length > MAX_SOURCES_SIZE)
+    if (search->sources->length + text.length > MAX_SCAN_SIZE)
         return fail(search->error, ERROR_INVALID_REQUEST, "the Rust sources come to more than the limit of 32 MB");
     frame_put_bytes(search->sources, path);
     frame_put_bytes(search->sources, text);
@@ -175,8 +173,9 @@ static bool look_up(struct search *search, struct slice folder, struct slice nam
     SCOPED_BUFFER struct buffer path = {0};
     SCOPED_BUFFER struct buffer text = {0};
     struct error error = {0};
-    if (++search->lookups > MAX_LOOKUPS)
-        return fail(search->error, ERROR_INVALID_REQUEST, "the Rust sources name more than %d files", MAX_LOOKUPS / 2);
+    if (++search->lookups > MAX_SCAN_LOOKUPS)
+        return fail(search->error, ERROR_INVALID_REQUEST, "the Rust sources name more than %d files",
+                    MAX_SCAN_LOOKUPS / 2);
     if (!resolve(folder, name, suffix, &path) || !value_is_file_name(buffer_slice(&path)) ||
         has_file(search->sources, buffer_slice(&path)))
         return true;
