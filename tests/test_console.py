@@ -11,7 +11,7 @@ from consoling import API, ORIGIN, PRESENT, VERIFIED, Page, Passkey, by_link, li
 
 from authority import ask_json, set_clocks, succeed, with_faults
 from serving import Client, answer_on
-from support import ROOT, cloche, started, wait_until
+from support import LIBEXEC, ROOT, cloche, started, wait_until
 
 UNAUTHORIZED, DENIED = (401, "unauthorized"), (403, "denied")
 LARGE = 24 << 20
@@ -33,6 +33,7 @@ def files(monkeypatch):
     Path("libexec/private").write_text("private")
     Path("libexec/console/link").symlink_to("../private")
     os.mkfifo("libexec/console/pipe")
+    Path("libexec/cloche-gateway").symlink_to(LIBEXEC / "cloche-gateway")
     monkeypatch.setenv("CLOCHE_LIBEXEC", os.path.abspath("libexec"))
 
 

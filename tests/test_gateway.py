@@ -1,7 +1,9 @@
 """The process that reads a server's HTTP: its confinement, and what its death costs."""
 
+import contextlib
 import errno
 import os
+import resource
 import signal
 import socket
 from pathlib import Path
@@ -18,10 +20,8 @@ MEGABYTE = 2**20
 def opened_by(pid):
     links = []
     for fd in Path(f"/proc/{pid}/fd").iterdir():
-        try:
+        with contextlib.suppress(FileNotFoundError):
             links.append(os.readlink(fd))
-        except FileNotFoundError:
-            continue
     return links
 
 
@@ -123,6 +123,16 @@ def test_idle_clients_cost_no_thread_and_leave_nothing_behind(server):
     for line in lines:
         line.close()
     wait_until(lambda: len(sockets_of(gateway)) == 1)
+
+
+def test_idle_clients_cannot_use_up_the_descriptors(start_server):
+    server = start_server(
+        "--client-timeout", "100s", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
+    )
+    with contextlib.ExitStack() as stack:
+        for _ in range(100):
+            stack.enter_context(server.connect())
+        assert server.client().run("6 * 7", engine="wasm")["result"] == 42
 
 
 def test_the_gateway_keeps_little_of_a_body_or_of_requests_that_wait(server):

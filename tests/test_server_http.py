@@ -15,6 +15,7 @@ from serving import FOREVER, Client, answer_on
 from support import PATIENCE, ROOT, wait_until
 
 CHUNKED = {"Transfer-Encoding": "chunked", "Content-Length": None}
+UPGRADE = b"Connection: Upgrade\r\nUpgrade: h2c\r\n"
 MEGABYTE = 2**20
 
 
@@ -67,6 +68,8 @@ def test_what_is_not_sound_http_is_refused_in_json(server):
         start + b"Content-Length: 2\r\nTransfer-Encoding: chunked\r\n\r\n": 400,
         start + b"Content-Length : 2\r\n\r\n": 400,
         start + b"Transfer-Encoding: gzip\r\n\r\n": 400,
+        start.replace(b"POST /v1/runs", b"GET /v1/key") + UPGRADE + b"Transfer-Encoding: gzip\r\n\r\n": 400,
+        b"CONNECT localhost:1 HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n": 400,
         start + b"Transfer-Encoding: chunked\r\n\r\nzz\r\n": 400,
         b"GET /v1/health RTSP/1.0\r\nHost: localhost\r\n\r\n": 400,
         b"GET /v1/health HTTP/1.1\nHost: localhost\n\n": 400,

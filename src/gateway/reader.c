@@ -69,13 +69,22 @@ static void take_response_head(struct reader *reader)
         begin_message(reader);
 }
 
+/* With an upgrade, llhttp would take the body of either for the next request. */
+static bool check_framing(const struct message *message, struct error *error)
+{
+    if (message_method_is(message, "CONNECT") && message_has_body(message))
+        return fail(error, ERROR_INVALID_REQUEST, "CONNECT takes no body");
+    return message->is_chunked || !message_header(message, "Transfer-Encoding").data ||
+           fail(error, ERROR_INVALID_REQUEST,
+                "the request is not valid HTTP/1.1: its Transfer-Encoding is not chunked");
+}
+
 /* It is held where only the route knows what comes next: another protocol, or a body in parts. */
 static void take_request_head(struct reader *reader)
 {
     struct message *message = &reader->message;
     struct error error;
-    if (message_method_is(message, "CONNECT") && message_has_body(message)) {
-        fail(&error, ERROR_INVALID_REQUEST, "CONNECT takes no body");
+    if (!check_framing(message, &error)) {
         refuse(reader, HTTP_STATUS_BAD_REQUEST, &error);
         return;
     }

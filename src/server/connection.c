@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 
 #include "base/thread.h"
 #include "server/routes.h"
@@ -29,6 +30,7 @@ struct loop {
     struct event *timer;            /* to accept again after a failure, or for the next stage of stopping */
     struct connection_list waiting; /* the oldest first */
     struct connection_list working; /* each belongs to its thread */
+    uint64_t crowd;                 /* with this many connections, an idle one makes way for each that comes */
     bool has_cancelled;
 };
 
@@ -265,7 +267,7 @@ static void welcome(struct loop *loop, int socket)
         close(socket);
         return;
     }
-    if (server->metrics.connections >= server->settings.max_connections && !TAILQ_EMPTY(&loop->waiting))
+    if (server->metrics.connections >= loop->crowd && !TAILQ_EMPTY(&loop->waiting))
         drop(TAILQ_FIRST(&loop->waiting));
     *connection = (struct connection){loop,
                                       {socket, -1, {-1}, {-1}},
@@ -339,11 +341,20 @@ static void on_cancel(evutil_socket_t cancel, short what, void *context)
     end_if_done(loop);
 }
 
+/* Idle connections have two descriptors each, and must leave half of all for the work. */
+static uint64_t crowd_for(const struct server *server)
+{
+    struct rlimit limit;
+    return smaller(server->settings.max_connections,
+                   getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur / 4 : UINT64_MAX);
+}
+
 bool connections_serve(struct server *server, int cancel, struct error *error)
 {
     struct loop loop = {server, evthread_use_pthreads() == 0 ? event_base_new() : NULL};
     if (!loop.base)
         return fail(error, ERROR_UNAVAILABLE, "cannot start the event loop");
+    loop.crowd = crowd_for(server);
     TAILQ_INIT(&loop.waiting);
     TAILQ_INIT(&loop.working);
     loop.arrivals = event_new(loop.base, server->listener->socket, EV_READ | EV_PERSIST, on_arrival, &loop);
