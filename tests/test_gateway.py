@@ -8,10 +8,11 @@ import signal
 import socket
 from pathlib import Path
 
-from serving import FOREVER, answer_on, serving
-from support import LIBEXEC, PATIENCE, cloche, is_gone, status_of, wait_until
 from test_e2b import WASM, keyed
 from test_server_ports import POLICY, expose, open_box
+
+from serving import FOREVER, answer_on, serving
+from support import LIBEXEC, PATIENCE, cloche, is_gone, status_of, wait_until
 from test_weaker import refuse
 
 MEGABYTE = 2**20
@@ -50,7 +51,11 @@ def test_the_gateway_is_confined_and_dies_with_the_server(server):
     os.kill(gateway, signal.SIGSTOP)
     server.process.kill()
     server.process.wait(PATIENCE)
-    wait_until(lambda: is_gone(gateway))
+    try:
+        wait_until(lambda: is_gone(gateway))
+    except BaseException:
+        os.kill(gateway, signal.SIGKILL)
+        raise
 
 
 def test_a_server_does_not_start_without_a_confined_gateway(tmp_path):
