@@ -1,6 +1,8 @@
 import contextlib
+import hashlib
 import http.client
 import itertools
+import json
 import os
 import shutil
 import signal
@@ -11,7 +13,20 @@ from pathlib import Path
 
 import pytest
 
-from authority import approve, ask_json, calls, create_token, enrol, pay, pending, receipts, shop, with_faults
+from authority import (
+    approve,
+    ask_json,
+    calls,
+    create_token,
+    enrol,
+    pay,
+    pending,
+    receipts,
+    shop,
+    statement_of,
+    succeed,
+    with_faults,
+)
 from serving import FOREVER, Client, serving
 from support import Caller, cloche, wait_until
 
@@ -40,6 +55,69 @@ def test_two_hundred_payments_make_exactly_ten_across_a_kill():
     assert answers.count(True) == 200 - answers.count(False) == len(calls()) - called == 10 - reserved
     assert ask_json("wallet")[0].items() >= {"spent": "50.00", "unconfirmed": f"{5 * reserved}.00"}.items()
     assert [receipt["outcome"] for receipt in receipts()].count("interrupted") >= reserved
+
+
+@contextlib.contextmanager
+def under_load(clients):
+    """Each client runs code until its server goes. Yields the answers so far, in a list for each."""
+
+    def keep_running(client, answers):
+        with contextlib.suppress(*LOST):
+            while True:
+                answers.append(client.post("/v1/runs", {"code": "1+1", "language": "javascript"}))
+
+    answers = [[] for _ in clients]
+    with ThreadPoolExecutor(len(clients)) as threads:
+        done = threads.map(keep_running, clients, answers)
+        try:
+            yield answers
+        finally:
+            for client in clients:
+                client.server.process.kill()
+                client.server.process.wait()
+        list(done)
+
+
+def await_more(answers, count):
+    goals = [len(each) + count for each in answers]
+    wait_until(lambda: all(len(each) >= goal for each, goal in zip(answers, goals, strict=True)))
+
+
+def check_receipts(answers):
+    """The chains verify, and each run that was answered as a success has a receipt for the bytes that were sent."""
+    assert ask_json("verify")["verified"]
+    statements = [statement_of(json.loads(line)) for line in succeed("verify", "--export").splitlines()]
+    digests = {each["predicate"]["run_id"]: each["subject"][0]["digest"]["sha256"] for each in statements}
+    assert len(digests) == len(statements)
+    for answer in itertools.chain(*answers):
+        if answer.json.get("success"):
+            assert digests[answer.json["execution"]["run_id"]] == hashlib.sha256(answer.body).hexdigest()
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_kill_under_load_loses_no_receipt_that_was_answered(count):
+    """Two servers write to the same chains, so each often signs for a head that the other has replaced."""
+    tokens = [create_token(), create_token()]
+    with contextlib.ExitStack() as stack:
+        servers = [stack.enter_context(serving()) for _ in range(count)]
+        with under_load([Client(server, token) for server in servers for token in tokens] * (6 // count)) as answers:
+            await_more(answers, 40)
+    assert all(answer.expect(200)["result"] == 2 for answer in itertools.chain(*answers))
+    check_receipts(answers)
+
+
+def test_a_token_that_is_revoked_under_load_starts_nothing_more_and_fails_no_other(server):
+    root = server.client()
+    child = root.child()
+    with under_load([root, child] * 4) as answers:
+        await_more(answers, 10)
+        root.delete(f"/v1/tokens/{child.token_id}").expect(200)
+        # One request of each may have been under way.
+        later = [len(each) + 1 for each in answers]
+        await_more(answers, 10)
+    assert all(answer.expect(200)["result"] == 2 for answer in itertools.chain(*answers[::2]))
+    assert {answer.status for i in range(1, 8, 2) for answer in answers[i][later[i] :]} == {401}
+    check_receipts(answers)
 
 
 def do_everything(client, attempt, acknowledged):
@@ -174,6 +252,18 @@ def test_a_full_disk_refuses_work_and_then_recovers(small_disk):
         assert Client(server).get("/v1/health").expect(200) == {"status": "ok"}
     assert [call["amount"] for call in calls()] == [1, 4]
     assert ask_json("verify")["receipts"] == 3
+
+
+def test_a_disk_that_fills_under_load_loses_no_receipt_that_was_answered(small_disk):
+    with serving() as server, under_load([server.client()] * 6) as answers:
+        await_more(answers, 3)
+        fill(small_disk)
+        wait_until(lambda: all(each[-1].status == 503 for each in answers))
+        (small_disk / "filler").unlink()
+        wait_until(lambda: all(each[-1].json.get("success") for each in answers))
+    errors = {answer.json["error"]["error_type"] for answer in itertools.chain(*answers) if answer.json["error"]}
+    assert errors == {"unavailable"}
+    check_receipts(answers)
 
 
 def test_a_token_is_revoked_on_a_full_disk(small_disk):

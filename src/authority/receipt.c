@@ -39,18 +39,34 @@ void receipt_start(struct receipt *receipt, struct slice opening, const struct e
     buffer_append_byte(out, '}');
     put_list(out, "host_requests", &envelope->host_requests);
     put_list(out, "denials", &envelope->denials);
+    receipt->start_length = out->length;
+    hasher_init(&receipt->start_hash, 0);
+    hasher_add(&receipt->start_hash, buffer_slice(out));
 }
 
-void receipt_finish(struct receipt *receipt, const char *key_id, struct slice chain, uint64_t sequence,
-                    struct slice previous)
+void receipt_link(struct receipt *receipt, const struct buffer *approvals, const struct buffer *payments,
+                  const char *key_id, struct slice chain, const struct chain_link *previous)
 {
     struct buffer *out = &receipt->statement;
+    buffer_truncate(out, receipt->start_length);
+    receipt->link.sequence = previous->sequence + 1;
+    put_list(out, "approvals", approvals);
+    put_list(out, "payments", payments);
     json_put_text(out, "supervisor", slice_of(key_id));
     buffer_append_text(out, ",\"chain\":{\"sequence\":");
-    buffer_append_number(out, sequence);
+    buffer_append_number(out, receipt->link.sequence);
     json_put_text(out, "name", chain);
-    json_put_text(out, "previous", previous);
+    json_put_text(out, "previous", slice_of(previous->sequence ? previous->head.hex : NULL));
     buffer_append_text(out, "}}}");
+    struct hasher hasher = receipt->start_hash;
+    hasher_add(&hasher, slice_after(buffer_slice(out), receipt->start_length));
+    receipt->link.head = hasher_finish(&hasher);
+}
+
+bool receipt_sign(struct receipt *receipt, const uint8_t *secret_key)
+{
+    return !receipt->statement.failed &&
+           signature_make(secret_key, RECEIPT_TYPE, buffer_slice(&receipt->statement), &receipt->signature);
 }
 
 void receipt_free(struct receipt *receipt)

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "authority/signature.h"
+#include "base/hasher.h"
+#include "ledger/chains.h"
 #include "model/envelope.h"
 
 #define RECEIPT_TYPE "application/vnd.in-toto+json"
@@ -11,6 +13,10 @@
 struct receipt {
     struct slice run_id;
     struct buffer statement;
+    size_t start_length; /* of what receipt_start() wrote */
+    struct hasher start_hash;
+    struct chain_link link;
+    struct signature signature;
 };
 
 /* Writes all that needs no ledger, and leaves the predicate open. `envelope` has been written out, and must outlast
@@ -18,7 +24,10 @@ struct receipt {
 void receipt_start(struct receipt *receipt, struct slice opening, const struct envelope *envelope,
                    bool was_interrupted);
 
-/* `previous` is the digest of the chain's last statement, or empty. */
-void receipt_finish(struct receipt *receipt, const char *key_id, struct slice chain, uint64_t sequence,
-                    struct slice previous);
+/* Ends the statement, in place of any earlier end, and sets `link`. The lists are JSON without their brackets. */
+void receipt_link(struct receipt *receipt, const struct buffer *approvals, const struct buffer *payments,
+                  const char *key_id, struct slice chain, const struct chain_link *previous);
+
+/* False without memory. */
+MUST_CHECK bool receipt_sign(struct receipt *receipt, const uint8_t *secret_key);
 void receipt_free(struct receipt *receipt);

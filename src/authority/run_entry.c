@@ -34,13 +34,15 @@ static void write_opening(struct run_entry *entry, const char *run_id)
     buffer_append(out, entry->runtime.length ? buffer_slice(&entry->runtime) : slice_of("null"));
 }
 
-bool run_entry_begin(struct ledger *ledger, struct run_entry *entry, const char *run_id, struct error *error)
+struct beginning {
+    const struct run_entry *entry;
+    const char *run_id;
+};
+
+static bool write_beginning(struct ledger *ledger, void *context, struct error *error)
 {
-    write_opening(entry, run_id);
-    if (entry->opening.failed || entry->runtime.failed)
-        return fail_no_memory(error);
-    if (!ledger_begin(ledger, entry->plan ? LEDGER_DURABLE : LEDGER_WRITE, error))
-        return false;
+    const struct run_entry *entry = ((const struct beginning *)context)->entry;
+    const char *run_id = ((const struct beginning *)context)->run_id;
     bool may_run = ledger_has_room(ledger, 0, error) &&
                    (!entry->token || token_is_good(ledger, entry->token->id, error)) &&
                    (!entry->plan || approval_use(ledger, entry->plan, run_id, error));
@@ -48,7 +50,16 @@ bool run_entry_begin(struct ledger *ledger, struct run_entry *entry, const char 
         ledger_change(
             ledger, "INSERT INTO running VALUES (?, ?, ?, ?)",
             CELLS(TEXT(run_id), SLICE(line_of(entry)), NUMBER(ledger->owner), SLICE(buffer_slice(&entry->opening))));
-    return (entry->has_begun = ledger_end(ledger, may_run, error));
+    return may_run;
+}
+
+bool run_entry_begin(struct ledger *ledger, struct run_entry *entry, const char *run_id, struct error *error)
+{
+    write_opening(entry, run_id);
+    if (entry->opening.failed || entry->runtime.failed)
+        return fail_no_memory(error);
+    struct submission submission = {write_beginning, &(struct beginning){entry, run_id}, .is_durable = entry->plan};
+    return (entry->has_begun = group_commit(ledger, &submission, error));
 }
 
 bool run_entry_change_runtime(struct ledger *ledger, struct run_entry *entry, const char *run_id,
@@ -69,45 +80,90 @@ bool run_entry_change_runtime(struct ledger *ledger, struct run_entry *entry, co
     return ledger_end(ledger, true, error);
 }
 
-/* Inside a transaction: moves a run from `running` to `runs`, with the next receipt of its chain. */
-static bool file_run(struct ledger *ledger, struct receipt *receipt, struct slice line, struct slice kept,
-                     struct error *error)
+struct ending {
+    struct receipt receipt;
+    struct slice line;
+    struct slice kept;         /* the envelope, or nothing */
+    struct chain_link follows; /* the link that the receipt is signed to follow */
+    bool is_signed_ahead;      /* for that link, and with no approvals or payments */
+};
+
+static void ending_free(struct ending *ending)
 {
-    struct slice chain = line.length ? slice_first(line, TOKEN_ID_LENGTH) : slice_of("local");
-    struct signature signature;
-    buffer_append_text(&receipt->statement, ",\"approvals\":[");
-    approval_write_evidence(ledger, receipt->run_id, &receipt->statement);
-    buffer_append_text(&receipt->statement, "],\"payments\":[");
-    wallet_close_run(ledger, receipt->run_id, &receipt->statement);
-    buffer_append_byte(&receipt->statement, ']');
-    sqlite3_stmt *last = ledger_row(ledger, "SELECT sequence, head FROM chains WHERE name = ?", CELLS(SLICE(chain)));
-    uint64_t sequence = last ? row_number(last, 0) + 1 : 1;
-    receipt_finish(receipt, ledger->key_id, chain, sequence, last ? row_text(last, 1) : (struct slice){0});
-    struct slice statement = buffer_slice(&receipt->statement);
-    if (receipt->statement.failed || !signature_make(ledger->signing_key, RECEIPT_TYPE, statement, &signature))
-        return fail_no_memory(error);
-    struct digest head = digest_of(statement);
-    ledger_change(ledger, "REPLACE INTO chains VALUES (?, ?, ?)",
-                  CELLS(SLICE(chain), NUMBER(sequence), TEXT(head.hex)));
-    ledger_change(ledger, "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?)",
-                  CELLS(SLICE(receipt->run_id), SLICE(line), TEXT(signature.hex), SLICE(statement)));
-    if (kept.length)
-        ledger_change(ledger,
-                      "INSERT INTO envelopes VALUES (last_insert_rowid(), ? + coalesce((SELECT running_total FROM"
-                      " envelopes ORDER BY serial DESC LIMIT 1), 0), ?)",
-                      CELLS(NUMBER(kept.length), SLICE(kept)));
-    return ledger_change(ledger, "DELETE FROM running WHERE run_id = ?", CELLS(SLICE(receipt->run_id))) ||
-           fail(error, ERROR_INTERNAL, "the ledger has lost the start of this run");
+    receipt_free(&ending->receipt);
 }
 
+static struct slice chain_of(const struct ending *ending)
+{
+    return ending->line.length ? slice_first(ending->line, TOKEN_ID_LENGTH) : slice_of("local");
+}
+
+/* Inside a transaction: makes the receipt the next of its chain, and signs it unless that was rightly done ahead. */
+static bool extend_chain(struct ledger *ledger, struct ending *ending, struct error *error)
+{
+    struct receipt *receipt = &ending->receipt;
+    struct slice chain = chain_of(ending);
+    SCOPED_BUFFER struct buffer approvals = {0};
+    SCOPED_BUFFER struct buffer payments = {0};
+    approval_write_evidence(ledger, receipt->run_id, &approvals);
+    wallet_close_run(ledger, receipt->run_id, &payments);
+    if (approvals.failed || payments.failed)
+        return fail_no_memory(error);
+    if (ending->is_signed_ahead && !approvals.length && !payments.length &&
+        chain_advance(ledger, chain, &ending->follows, &receipt->link))
+        return true;
+    ending->is_signed_ahead = false;
+    struct chain_link last = chain_read(ledger, chain);
+    receipt_link(receipt, &approvals, &payments, ledger->key_id, chain, &last);
+    chain_write(ledger, chain, &receipt->link);
+    return receipt_sign(receipt, ledger->signing_key) || fail_no_memory(error);
+}
+
+/* Inside a transaction: moves a run from `running` to `runs`, with the next receipt of its chain. */
+static bool write_ending(struct ledger *ledger, void *context, struct error *error)
+{
+    struct ending *ending = context;
+    const struct receipt *receipt = &ending->receipt;
+    if (!ledger_change(ledger, "DELETE FROM running WHERE run_id = ?", CELLS(SLICE(receipt->run_id))))
+        return fail(error, ERROR_INTERNAL, "the ledger has lost the start of this run");
+    if (!extend_chain(ledger, ending, error))
+        return false;
+    ledger_change(ledger, "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?)",
+                  CELLS(SLICE(receipt->run_id), SLICE(ending->line), TEXT(receipt->signature.hex),
+                        SLICE(buffer_slice(&receipt->statement))));
+    if (ending->kept.length) {
+        uint64_t total =
+            ledger_number(ledger, "SELECT running_total FROM envelopes ORDER BY serial DESC LIMIT 1", NULL);
+        ledger_change(ledger, "INSERT INTO envelopes VALUES (last_insert_rowid(), ?, ?)",
+                      CELLS(NUMBER(total + ending->kept.length), SLICE(ending->kept)));
+    }
+    return true;
+}
+
+/* The receipt is linked to the one before it in the queue, and signed while no lock is held. */
 static bool try_to_file(struct ledger *ledger, const struct run_entry *entry, const struct envelope *envelope,
                         bool keeps_envelope, struct error *error)
 {
-    __attribute__((cleanup(receipt_free))) struct receipt receipt = {0};
-    struct slice kept = keeps_envelope ? buffer_slice(&envelope->written) : (struct slice){0};
-    receipt_start(&receipt, buffer_slice(&entry->opening), envelope, false);
-    return ledger_begin(ledger, entry->plan ? LEDGER_DURABLE : LEDGER_WRITE, error) &&
-           ledger_end(ledger, file_run(ledger, &receipt, line_of(entry), kept, error), error);
+    static const struct buffer none;
+    __attribute__((cleanup(ending_free))) struct ending ending = {.line = line_of(entry)};
+    struct submission submission = {write_ending, &ending, .is_durable = entry->plan};
+    struct receipt *receipt = &ending.receipt;
+    if (keeps_envelope)
+        ending.kept = buffer_slice(&envelope->written);
+    receipt_start(receipt, buffer_slice(&entry->opening), envelope, false);
+    submission.size = receipt->statement.length + ending.kept.length;
+
+    struct chain_tip *tip = chain_tip_lock(&ledger->tips, chain_of(&ending), &ending.follows);
+    bool is_linked = ending.follows.sequence;
+    if (is_linked)
+        receipt_link(receipt, &none, &none, ledger->key_id, chain_of(&ending), &ending.follows);
+    group_commit_enqueue(ledger, &submission);
+    chain_tip_unlock(&ledger->tips, tip, &receipt->link);
+
+    ending.is_signed_ahead = is_linked && receipt_sign(receipt, ledger->signing_key);
+    bool is_filed = group_commit_await(ledger, &submission, error);
+    chain_tip_settle(&ledger->tips, tip, is_filed ? &receipt->link : NULL, is_filed && ending.is_signed_ahead);
+    return is_filed;
 }
 
 static bool write_out(struct envelope *envelope, struct error *error)
@@ -194,7 +250,7 @@ bool run_entry_write_key(struct ledger *ledger, struct buffer *out, struct error
 static bool settle_run(struct ledger *ledger, sqlite3_stmt *row, struct error *error)
 {
     __attribute__((cleanup(envelope_free))) struct envelope envelope = {0};
-    __attribute__((cleanup(receipt_free))) struct receipt receipt = {0};
+    __attribute__((cleanup(ending_free))) struct ending ending = {0};
     SCOPED_BUFFER struct buffer line = {0};
     struct error interruption;
     fail(&interruption, ERROR_INTERNAL, "the run was interrupted: its supervisor stopped before it ended");
@@ -204,9 +260,10 @@ static bool settle_run(struct ledger *ledger, sqlite3_stmt *row, struct error *e
     buffer_format(&line, "%s", row_text(row, 1).data);
     if (!write_out(&envelope, error))
         return false;
-    receipt_start(&receipt, row_text(row, 2), &envelope, true);
-    return file_run(ledger, &receipt, (struct slice){buffer_text(&line), line.length}, buffer_slice(&envelope.written),
-                    error);
+    ending.line = (struct slice){buffer_text(&line), line.length};
+    ending.kept = buffer_slice(&envelope.written);
+    receipt_start(&ending.receipt, row_text(row, 2), &envelope, true);
+    return write_ending(ledger, &ending, error);
 }
 
 static bool settle_runs(struct ledger *ledger, struct error *error)

@@ -1,5 +1,5 @@
 /* The ledger's record of a run: written before anything starts, and completed with the envelope and a signed receipt
- * before anyone is answered. */
+ * before anyone is answered. Concurrent runs share their commits. */
 #pragma once
 
 #include "authority/approval.h"

@@ -22,6 +22,11 @@ void database_enter(void)
     pthread_rwlock_rdlock(&in_use);
 }
 
+bool database_try_enter(void)
+{
+    return pthread_rwlock_tryrdlock(&in_use) == 0;
+}
+
 void database_leave(void)
 {
     pthread_rwlock_unlock(&in_use);

@@ -1,7 +1,7 @@
 /* An SQLite file in Cloche's home, in WAL mode, that many processes share.
  *
  * Writers take turns by a lock of our own, since SQLite before 3.51.3 can corrupt such a database when one connection
- * writes while another checkpoints. */
+ * writes while another checkpoints. checkpoint.c has the one checkpoint that is safe without the lock. */
 #pragma once
 
 #include "base/buffer.h"
@@ -46,6 +46,9 @@ void database_unlock(const struct database *database);
  * from under it. So fork() waits while any thread is between these two, and then closes every connection. */
 void database_enter(void);
 void database_leave(void);
+
+/* False while a fork() waits. It is for a thread that another may wait for from between those two. */
+MUST_CHECK bool database_try_enter(void);
 
 /* Sets the error from SQLite's last, and returns false. */
 bool database_fail(const struct database *database, struct error *error);

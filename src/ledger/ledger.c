@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/digest.h"
 #include "ledger/home.h"
+#include "ledger/wal_batch.h"
 
 /* Left for the runs in progress to be recorded. */
 #define SPARE_ROOM MEGABYTE
@@ -54,7 +55,12 @@ static const struct database_format format = {
 
 void ledger_init(struct ledger *ledger)
 {
-    *ledger = (struct ledger){PTHREAD_MUTEX_INITIALIZER, {.lock = -1}, .presence = -1, .revocations.file = -1};
+    *ledger = (struct ledger){PTHREAD_MUTEX_INITIALIZER,
+                              {.lock = -1},
+                              .presence = -1,
+                              .revocations.file = -1,
+                              .queue = COMMIT_QUEUE_INITIALIZER,
+                              .tips = CHAIN_TIPS_INITIALIZER};
 }
 
 static void forget_connection(struct ledger *ledger)
@@ -65,6 +71,7 @@ static void forget_connection(struct ledger *ledger)
 
 static void close_files(struct ledger *ledger)
 {
+    checkpointer_close(&ledger->checkpointer, &ledger->database);
     forget_connection(ledger);
     database_close(&ledger->database);
     close_fd(&ledger->presence);
@@ -136,6 +143,11 @@ int ledger_change(struct ledger *ledger, const char *statement, const struct cel
     return ledger->failure.type ? 0 : sqlite3_changes(ledger->database.connection);
 }
 
+int64_t ledger_count_changes(const struct ledger *ledger)
+{
+    return sqlite3_total_changes64(ledger->database.connection);
+}
+
 static bool begin(struct ledger *ledger, enum ledger_mode mode, struct error *error)
 {
     bool is_durable = mode == LEDGER_DURABLE;
@@ -152,9 +164,18 @@ static bool begin(struct ledger *ledger, enum ledger_mode mode, struct error *er
     if (!revocations_read(&ledger->revocations, error))
         ledger->failure = *error;
     ledger->has_applied_revocations = false;
-    ledger->changes_before = sqlite3_total_changes64(ledger->database.connection);
+    ledger->changes_before = ledger_count_changes(ledger);
     ledger_change(ledger, ledger->is_writing ? "BEGIN IMMEDIATE" : "BEGIN", NULL);
     return true;
+}
+
+static void commit(struct ledger *ledger)
+{
+    struct wal_batch batch = {0};
+    if (ledger->is_writing)
+        wal_batch_begin(&batch, ledger->database.connection);
+    ledger_change(ledger, "COMMIT", NULL);
+    wal_batch_end(&batch);
 }
 
 static bool end(struct ledger *ledger, bool keep, struct error *error)
@@ -163,13 +184,13 @@ static bool end(struct ledger *ledger, bool keep, struct error *error)
         if (sqlite3_stmt_busy(statement->prepared))
             sqlite3_reset(statement->prepared);
     if (keep)
-        ledger_change(ledger, "COMMIT", NULL);
+        commit(ledger);
     if (!sqlite3_get_autocommit(ledger->database.connection))
         sqlite3_exec(ledger->database.connection, "ROLLBACK", NULL, NULL, NULL);
     bool is_kept = keep && !ledger->failure.type;
     if (is_kept && ledger->has_applied_revocations)
         revocations_clear(&ledger->revocations);
-    if (is_kept && sqlite3_total_changes64(ledger->database.connection) != ledger->changes_before)
+    if (is_kept && ledger_count_changes(ledger) != ledger->changes_before)
         ledger->failing_until = 0;
     if (ledger->is_writing)
         database_unlock(&ledger->database);
@@ -254,8 +275,17 @@ static void current_state(sqlite3_context *context, int count, sqlite3_value **a
         sqlite3_result_value(context, arguments[0]);
 }
 
+static int after_commit(void *context, sqlite3 *connection, const char *name, int pages)
+{
+    (void)connection, (void)name;
+    struct ledger *ledger = context;
+    checkpointer_note_commit(&ledger->checkpointer, &ledger->database, pages, ledger->has_ample_room);
+    return SQLITE_OK;
+}
+
 static bool add_functions(struct ledger *ledger, struct error *error)
 {
+    sqlite3_wal_hook(ledger->database.connection, after_commit, ledger);
     return !sqlite3_create_function(ledger->database.connection, "current_state", 2, SQLITE_UTF8, ledger, current_state,
                                     NULL, NULL) ||
            database_fail(&ledger->database, error);
@@ -321,7 +351,8 @@ bool ledger_has_room(struct ledger *ledger, uint64_t size, struct error *error)
     if (fstatvfs(ledger->presence, &disk) != 0)
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot measure the ledger's disk");
     uint64_t room = disk.f_blocks ? (uint64_t)disk.f_bavail * disk.f_frsize : UINT64_MAX;
-    ledger->next_space_check = room > AMPLE_ROOM ? clock_now() + 10 * MILLISECOND : 0;
+    ledger->has_ample_room = room > AMPLE_ROOM;
+    ledger->next_space_check = ledger->has_ample_room ? clock_now() + 10 * MILLISECOND : 0;
     if (room >= add_saturating(size, SPARE_ROOM))
         return true;
     fail(error, ERROR_UNAVAILABLE, "the ledger's disk is full, and nothing runs unrecorded");

@@ -4,13 +4,18 @@
  * All use is between ledger_begin() and ledger_end(). A statement that fails looks like one that found nothing, and
  * fails the whole transaction at its end. So act on what was read only once ledger_end() has succeeded.
  *
+ * What every run writes goes through group_commit.h, which shares transactions between threads.
+ *
  * A token's state is current_state(state, line), which takes in the revocations that the table has yet to show. */
 #pragma once
 
 #include <pthread.h>
 
 #include "base/buffer.h"
+#include "ledger/chains.h"
+#include "ledger/checkpoint.h"
 #include "ledger/database.h"
+#include "ledger/group_commit.h"
 #include "ledger/revocations.h"
 
 #define LEDGER_VERSION 2
@@ -34,11 +39,17 @@ struct ledger {
     int64_t changes_before; /* SQLite's count, as the transaction began */
     uint64_t failing_until; /* a write has failed, and none has succeeded since */
     uint64_t next_space_check;
+    bool has_ample_room; /* on the disk, at the last check */
     struct error failure;
     struct statement {
         const char *text;
         sqlite3_stmt *prepared;
     } statements[MAX_STATEMENTS];
+    struct checkpointer checkpointer;
+
+    /* Each of these has its own lock. */
+    struct commit_queue queue;
+    struct chain_tips tips;
 };
 
 enum ledger_mode {
@@ -79,6 +90,9 @@ uint64_t ledger_number(struct ledger *ledger, const char *statement, const struc
 
 /* Returns how many rows it changed. */
 int ledger_change(struct ledger *ledger, const char *statement, const struct cell *cells);
+
+/* Inside a transaction: a count that grows with each row that is changed. */
+int64_t ledger_count_changes(const struct ledger *ledger);
 
 /* Inside a transaction: false if the disk is too full to be sure of recording more work. */
 MUST_CHECK bool ledger_has_room(struct ledger *ledger, uint64_t size, struct error *error);

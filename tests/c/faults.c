@@ -16,6 +16,7 @@
 #include "base/slice.h"
 
 #define EXPORTED __attribute__((visibility("default")))
+#define LOG_HEADER_SIZE 32
 
 static atomic_long steps;
 static atomic_int writes;
@@ -39,8 +40,11 @@ static void step(void)
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 EXPORTED ssize_t pwrite64(int fd, const void *bytes, size_t count, off_t offset)
 {
-    if (is_named(fd, "/ledger.db-wal") && ++writes == 2)
+    /* A commit may be a single write, so the step is in the middle of its first page or pages. */
+    if (getenv("FAULT_STEP") && count > LOG_HEADER_SIZE && is_named(fd, "/ledger.db-wal") && ++writes == 1) {
+        syscall(SYS_pwrite64, fd, bytes, count / 2, offset);
         step();
+    }
     return syscall(SYS_pwrite64, fd, bytes, count, offset);
 }
 
