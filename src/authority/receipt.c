@@ -2,10 +2,19 @@
 
 #include "ledger/ledger.h"
 
+/* Each is small, but a server hashes thousands a second, which repays the processor's SHA instructions. */
+static void start_hash(struct hasher *hasher, struct slice bytes)
+{
+    hasher_init(hasher, UINT64_MAX);
+    hasher_add(hasher, bytes);
+}
+
 static void put_subject(struct buffer *out, const char *name, struct slice bytes)
 {
+    struct hasher hasher;
+    start_hash(&hasher, bytes);
     json_next(out, NULL);
-    buffer_format(out, "{\"name\":\"%s\",\"digest\":{\"sha256\":\"%s\"}}", name, digest_of(bytes).hex);
+    buffer_format(out, "{\"name\":\"%s\",\"digest\":{\"sha256\":\"%s\"}}", name, hasher_finish(&hasher).hex);
 }
 
 static void put_list(struct buffer *out, const char *key, const struct buffer *items)
@@ -40,8 +49,7 @@ void receipt_start(struct receipt *receipt, struct slice opening, const struct e
     put_list(out, "host_requests", &envelope->host_requests);
     put_list(out, "denials", &envelope->denials);
     receipt->start_length = out->length;
-    hasher_init(&receipt->start_hash, 0);
-    hasher_add(&receipt->start_hash, buffer_slice(out));
+    start_hash(&receipt->start_hash, buffer_slice(out));
 }
 
 void receipt_link(struct receipt *receipt, const struct buffer *approvals, const struct buffer *payments,
