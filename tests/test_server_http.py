@@ -213,6 +213,10 @@ def test_the_description_has_every_route_and_field(server):
     assert envelope["execution"].keys() == schemas["Execution"]["properties"].keys()
 
 
+def test_a_limit_too_low_to_open_a_sandbox_is_no_fault_of_the_servers(server):
+    assert server.client().post("/v1/sandboxes", {"compute": 100}).refusal == (422, "fuel_exhausted")
+
+
 def test_the_server_keeps_to_its_description(server):
     client = server.client('engines = ["wasm"]\ntimeout = "2s"')
     box = client.open()

@@ -261,6 +261,10 @@ int status_of_error(enum error_type type)
         return HTTP_STATUS_CONFLICT;
     case ERROR_SANDBOX_GONE:
         return HTTP_STATUS_GONE;
+    case ERROR_CPU_LIMIT:
+    case ERROR_FUEL_EXHAUSTED:
+    case ERROR_MEMORY_LIMIT:
+        return HTTP_STATUS_UNPROCESSABLE_ENTITY;
     case ERROR_BUSY:
         return HTTP_STATUS_TOO_MANY_REQUESTS;
     case ERROR_UNAVAILABLE:
