@@ -10,6 +10,11 @@
 /* Python's imports are followed into this much text beside the code's own. */
 #define MAX_FOLLOWED_SIZE (16 * MEGABYTE)
 
+/* Those of Node's that may do better on a native engine. */
+#define NATIVE_NODE_MODULES                                                                                            \
+    " async_hooks child_process cluster dgram dns http http2 https net querystring sqlite stream "                     \
+    "string_decoder test tls tty v8 vm worker_threads zlib "
+
 enum scan_job {
     SCAN_OUTLINE, /* the code inside a Markdown fence, and the language that the fence or a #! line names */
     SCAN_PYTHON,

@@ -31,10 +31,6 @@ static const char python_members[] =
     "asyncio.create_subprocess_shell "
     "concurrent.futures.ProcessPoolExecutor futures.ProcessPoolExecutor hashlib.pbkdf2_hmac hashlib.scrypt ";
 
-static const char node_modules[] =
-    " async_hooks child_process cluster dgram dns http http2 https net querystring sqlite stream "
-    "string_decoder test tls tty v8 vm worker_threads zlib ";
-
 struct search {
     const struct scan_order *order;
     needs_asker *ask;
@@ -159,7 +155,7 @@ static void take_python(void *context, const struct import *import)
 static void take_javascript(void *context, const struct import *import)
 {
     struct slice name = slice_after(import->module, slice_starts(import->module, "node:") ? strlen("node:") : 0);
-    if (is_among(slice_split(&name, '/'), slice_of(node_modules), ' '))
+    if (is_among(slice_split(&name, '/'), slice_of(NATIVE_NODE_MODULES), ' '))
         raise_need(context, NEED_WISH);
 }
 

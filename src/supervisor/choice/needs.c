@@ -4,7 +4,7 @@
 #include "model/value.h"
 #include "supervisor/scanning.h"
 
-/* JavaScript that has none of these imports nothing. */
+/* JavaScript that has none of these imports nothing. The first is also Python's. */
 static const char *const import_words[] = {"import", "require", "from"};
 static const char *const deno_globals[] = {"Deno.",
                                            "Intl.",
@@ -16,6 +16,18 @@ static const char *const deno_globals[] = {"Deno.",
                                            "CompressionStream(",
                                            "new Blob(",
                                            "new FormData("};
+
+static bool may_import_from_node(struct slice text)
+{
+    if (!scanning_sees_any(text, import_words, COUNT_OF(import_words)))
+        return false;
+    for (struct slice names = slice_trim(slice_of(NATIVE_NODE_MODULES)); names.length;) {
+        struct slice name = slice_split(&names, ' ');
+        if (memmem(text.data, text.length, name.data, name.length))
+            return true;
+    }
+    return false;
+}
 
 static bool is_mounted(const struct request *request, struct slice name)
 {
@@ -72,7 +84,7 @@ bool needs_find(struct run *run, struct needs *needs, struct error *error)
         return true;
     if (source->language == LANGUAGE_JAVASCRIPT || source->language == LANGUAGE_TYPESCRIPT) {
         needs->need = scanning_sees_any(source->text, deno_globals, COUNT_OF(deno_globals)) ? NEED_WISH : NEED_NOTHING;
-        if (needs->need || !scanning_sees_any(source->text, import_words, COUNT_OF(import_words)))
+        if (needs->need || !may_import_from_node(source->text))
             return true;
     } else if (source->language == LANGUAGE_PYTHON && scanning_sees_any(source->text, import_words, 1)) {
         scan = (struct scan){{SCAN_PYTHON, request->file.length > 0, request->mounts.count > 0, source->name,
