@@ -1,6 +1,6 @@
 #include "source/scan.h"
 
-#define MAX_FRAME_FROM_SCANNER (2 * MAX_PATH_LENGTH)
+#define MAX_FRAME_FROM_SCANNER (MAX_PATH_LENGTH + 4 * KILOBYTE)
 #define MAX_QUESTIONS (MAX_SCAN_LOOKUPS + 1)
 /* Hashing more would cost more than the round trip that it might save. */
 #define MAX_REMEMBERED_SIZE (64 * KILOBYTE)
