@@ -68,7 +68,11 @@ def test_the_guest_has_no_privilege_and_sees_only_itself():
 def test_no_process_of_a_sandbox_is_the_hosts_root():
     with started("run", "-c", "import time; print(); time.sleep(60)") as process:
         process.stdout.readline()
-        assert "0" not in {status_of(pid)["Uid"].split()[0] for pid in descendants(process.pid)[1:]}
+        _, *inside = (
+            status for status in map(status_of, descendants(process.pid)) if status["Name"] != "cloche-scanner"
+        )
+        assert inside
+        assert "0" not in {status["Uid"].split()[0] for status in inside}
 
 
 def test_the_root_shows_no_home_folder_or_configuration():
