@@ -85,9 +85,8 @@ sources_in(files src/model src/model/*)
 add_library(model STATIC ${files})
 target_link_libraries(model PUBLIC common yyjson)
 
-# libcurl is not linked: it is loaded when first needed.
 sources_in(files src/source src/packages src/engine src/engine/wasm src/engine/process src/engine/vm src/ledger
-           src/authority src/broker src/broker/mcp src/supervisor src/supervisor/*)
+           src/authority src/broker src/broker/mcp src/broker/network src/supervisor src/supervisor/*)
 add_library(core STATIC ${files})
 target_link_libraries(core PUBLIC model sqlite3)
 
@@ -132,6 +131,13 @@ set_target_properties(cloche-cli PROPERTIES OUTPUT_NAME cloche)
 sources_in(files src/source/scanner)
 add_library(scanner STATIC ${files} src/source/scan_order.c)
 target_link_libraries(scanner PUBLIC model)
+
+# OpenSSL and zlib are the system's, which keeps them patched. Of libevent it takes only the reader of URLs.
+find_package(OpenSSL 3 REQUIRED)
+find_package(ZLIB REQUIRED)
+sources_in(files src/egress)
+add_library(egress STATIC ${files})
+target_link_libraries(egress PUBLIC model http event_extra event_core OpenSSL::SSL ZLIB::ZLIB)
 
 sources_in(files src/engine/wasm/worker)
 add_library(worker STATIC ${files})

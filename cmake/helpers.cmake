@@ -22,6 +22,10 @@ set_target_properties(cloche-scanner cloche-passkey PROPERTIES RUNTIME_OUTPUT_DI
 add_executable(cloche-sql src/broker/sql/main.c)
 target_link_libraries(cloche-sql model sqlite3)
 
+add_executable(cloche-egress src/egress/main.c)
+target_link_libraries(cloche-egress egress)
+set_target_properties(cloche-egress PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${LIBEXEC})
+
 set_target_properties(cloche-worker cloche-compiler cloche-sql PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${LIBEXEC} BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
 

@@ -97,7 +97,7 @@ static bool assign(struct init *init, struct frame *frame, struct error *error)
 {
     struct mount mounts[MAX_ORDERED_MOUNTS] = {0};
     struct recipe recipe = {.is_rerun = frame_take_number(frame)};
-    recipe.is_live = frame_take_number(frame);
+    bool has_streams = frame_take_number(frame);
     size_t for_rerun = frame_take_number(frame);
     size_t count = 0;
     for (; frame->rest.length && count < COUNT_OF(mounts) && !error->type; count++) {
@@ -114,7 +114,7 @@ static bool assign(struct init *init, struct frame *frame, struct error *error)
                   !order_sandbox(init, &order, &sandbox, error)))
         return false;
     connect_to(init, &sandbox.link);
-    return !recipe.is_live ||
+    return !has_streams ||
            ((init->cpu_spent = eventfd(0, EFD_CLOEXEC)) >= 0 &&
             streams_carry(init->streams, sandbox.listener, init->cpu_spent)) ||
            fail_errno(error, ERROR_INTERNAL, "cannot carry the sandbox's streams");

@@ -14,6 +14,7 @@
 static struct multiplexer multiplexer;
 static int listener;
 static int alarm_bell;
+static int network = -1; /* on which the init sends its guest's connections */
 
 static void *serve_request(void *context)
 {
@@ -35,6 +36,11 @@ static void *serve_request(void *context)
 static int connect_stream(void *context, const struct stream_header *header)
 {
     (void)context;
+    if (header->kind == STREAM_NETWORK) {
+        close_fd(&network);
+        network = stream_connect(listener, header);
+        return -1;
+    }
     if (header->kind != STREAM_MACHINE)
         return stream_connect(listener, header);
     int ends[2];
@@ -51,14 +57,25 @@ static int connect_stream(void *context, const struct stream_header *header)
     return -1;
 }
 
+static void carry_connection(void)
+{
+    struct stream_header header;
+    SCOPED_FD int socket = stream_accept(network, &header);
+    if (socket < 0)
+        close_fd(&network);
+    else if (multiplexer_carry(&multiplexer, &header, socket, 0))
+        take_fd(&socket);
+}
+
 static void *carry(void *context)
 {
     (void)context;
     /* Until QEMU has said that its own end is open, the port seems to have ended. */
     for (struct pollfd port = {multiplexer.trunk}; poll(&port, 1, 0) > 0;)
         usleep(1000);
-    while (wait_for(multiplexer.events, POLLIN, WAIT_FOREVER) == WAIT_READY && multiplexer_serve(&multiplexer)) {
-    }
+    for (enum wait_result result = WAIT_READY; result != WAIT_FAILED && multiplexer_serve(&multiplexer);)
+        if ((result = wait_for(multiplexer.events, POLLIN, (struct wait){NEVER, network})) == WAIT_CANCELLED)
+            carry_connection();
     _exit(1);
 }
 
@@ -69,6 +86,7 @@ bool streams_carry(int port, int to, int cpu_spent)
     listener = to;
     alarm_bell = cpu_spent;
     return setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most}) == 0 &&
-           multiplexer_start(&multiplexer, port, (struct multiplexer_hooks){.connect = connect_stream}) &&
+           multiplexer_start(&multiplexer, port,
+                             (struct multiplexer_hooks){.connect = connect_stream, .is_machine = true}) &&
            thread_start(&thread, carry, NULL);
 }

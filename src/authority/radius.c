@@ -62,8 +62,12 @@ static void describe_grants(struct radius *radius, const struct policy *policy)
     for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));)
         SAY(radius, REACHES, "%s, and send it whatever it can read",
             slice_is(json_text(item), "*") ? "any public host" : yyjson_get_str(item));
+    if (policy->asks_for_hosts) {
+        SAY(radius, REACHES, "any other public host that a person approves");
+        SAY(radius, ASKS, "a sandbox's first connection to each host that is not listed");
+    }
     for (const struct secret *secret = policy->secrets; secret < policy->secrets + policy->secret_count; secret++)
-        for (size_t i = 0; granted->hosts.count && i < secret->hosts.count; i++)
+        for (size_t i = 0; (granted->hosts.count || policy->asks_for_hosts) && i < secret->hosts.count; i++)
             SAY(radius, REACHES, "%s with the secret %s, which it cannot see; what that costs is not in the wallet",
                 secret->hosts.items[i].host, secret->name.data);
 }
@@ -186,7 +190,7 @@ static void describe_budgets(struct radius *radius, const struct policy *policy)
     bool can_write = false;
     for (size_t i = 0; i < granted->mounts.count; i++)
         can_write |= granted->mounts.items[i].is_writable;
-    if (granted->hosts.count)
+    if (granted->hosts.count || policy->asks_for_hosts)
         SAY(radius, BUDGETS, "%" PRIu64 " HTTP requests, with %s sent and %s received", limits->max_requests,
             units_show_size(limits->max_sent).text, units_show_size(limits->max_received).text);
     if (can_write)

@@ -84,6 +84,7 @@ bool host_call_open(struct host_call *call, struct frame *frame, uint64_t *open_
 void host_call_close(struct host_call *call, struct envelope *envelope, uint64_t *open_size)
 {
     envelope->had_effect |= call->had_effect;
+    envelope->unrecorded += call->unrecorded;
     envelope_record(envelope, buffer_slice(&call->host_requests), buffer_slice(&call->denials),
                     call->had_effect || call->has_sent);
     *open_size -= call->size;
@@ -173,11 +174,4 @@ void host_call_free(struct host_call *call)
     buffer_free(&call->reply_body);
     buffer_free(&call->host_requests);
     buffer_free(&call->denials);
-}
-
-void broker_session_inherit(struct broker_session *copy, const struct broker_session *session)
-{
-    copy->requests = session->requests;
-    copy->sent = session->sent;
-    copy->received = session->received;
 }

@@ -13,6 +13,7 @@
 #include "model/envelope.h"
 #include "model/request/hints.h"
 #include "model/request/request.h"
+#include "wire/egress.h"
 
 /* Runs code of Cloche's own in a sandbox, on JSON `input`: for parsing what must not be parsed here. */
 typedef bool broker_service(void *context, const char *language, const char *code, struct slice input, struct wait wait,
@@ -21,21 +22,18 @@ typedef bool broker_service(void *context, const char *language, const char *cod
 /* Told that a run has begun to wait for a person; from any thread. */
 typedef void waiting_handler(void *context, const struct approval_request *approval);
 
-/* What lasts as long as a live sandbox, or as a one-shot run with its tasks. It starts zeroed. */
+struct egress;
+struct network_user;
+
+/* The budgets of a live sandbox, or of a one-shot run with its tasks. It starts zeroed. */
 struct broker_session {
     bool is_live;
-    atomic_uint_fast64_t requests;
-    atomic_uint_fast64_t sent;
-    atomic_uint_fast64_t received;
-    atomic_uint_fast64_t next_request_time;
-    _Atomic(void *) connections; /* kept open between requests */
+    atomic_uint_fast64_t last_stream; /* the number of an HTTP response that is read in pieces */
+    pthread_mutex_t lock;             /* for making the next two */
+    struct traffic *traffic;          /* NULL until a host is to be reached */
+    int file;
+    struct traffic inherited;
 };
-
-/* Who has spent a budget, for a message. */
-static inline const char *broker_spender(const struct broker_session *session)
-{
-    return session->is_live ? "the sandbox, over all its calls," : "the run";
-}
 
 /* What all the sandboxes of one run share, over all its attempts. Safe to use from many threads. */
 struct broker {
@@ -44,6 +42,7 @@ struct broker {
     enum language language;
     const char *folder; /* of the helper programs */
     struct pool *compilers;
+    struct egress *egress;
     broker_service *service;
     void *service_context;
     struct gathering *gathering; /* for a dry run that only finds a file's imports */
@@ -70,6 +69,7 @@ struct host_call {
     yyjson_doc *document;
     yyjson_val *head;
     struct buffer body;
+    struct network_user *network;
 
     struct error error;
     const char *error_kind; /* for the runner, if the error is not a refusal; "tool" if NULL */
@@ -77,8 +77,9 @@ struct host_call {
     struct buffer reply_body;
     struct buffer host_requests;
     struct buffer denials;
-    bool has_sent;      /* a request went to the network */
-    bool never_started; /* the tool is known to have done nothing */
+    uint64_t unrecorded; /* requests for which the lists had no room */
+    bool has_sent;       /* a request went to the network */
+    bool never_started;  /* the tool is known to have done nothing */
     bool had_effect;
 
     const struct tool *tool;
@@ -119,5 +120,5 @@ void host_call_record(struct host_call *call, const char *kind, const char *key,
                       struct slice members);
 
 /* A copy of a sandbox has what the original has left of its budgets. */
-void broker_session_inherit(struct broker_session *copy, const struct broker_session *session);
+void broker_session_inherit(struct broker_session *copy, struct broker_session *session);
 void broker_session_close(struct broker_session *session);

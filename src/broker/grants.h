@@ -10,7 +10,13 @@ struct grants {
     uint64_t secrets;     /* a bit for each of the policy's that it may use */
     struct mount *mounts; /* shortest guest path first */
     size_t mount_count;
+    bool asks; /* a person may approve other public hosts */
 };
+
+static inline bool grants_reach_hosts(const struct grants *grants)
+{
+    return grants->hosts->count || grants->asks;
+}
 
 /* Opens a host folder as the mount that `wish` describes: from the current folder if `beneath` is -1, and
  * otherwise by a `path` that may not leave that folder. It is refused if it would show Cloche's own state

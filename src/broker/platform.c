@@ -1,8 +1,8 @@
 #include "broker/platform.h"
 
 #include "broker/gate.h"
-#include "broker/http.h"
 #include "broker/mcp/client.h"
+#include "broker/network/http.h"
 #include "broker/sources.h"
 #include "broker/tool.h"
 
@@ -21,8 +21,3 @@ const struct broker_platform broker_platform = {
     .open_gate = gate_open,
     .close_gate = gate_close,
 };
-
-void broker_session_close(struct broker_session *session)
-{
-    http_close(session);
-}

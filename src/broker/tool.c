@@ -148,7 +148,7 @@ bool tool_begin(struct host_call *call)
 {
     struct slice name = json_member(call->head, "name");
     call->tool = call->broker->request->pure ? NULL : find_tool(call, name);
-    bool is_granted = call->tool || (slice_is(name, "fetch_url") && call->grants->hosts->count);
+    bool is_granted = call->tool || (slice_is(name, "fetch_url") && grants_reach_hosts(call->grants));
     bool is_sound = (is_granted || deny(call, name)) && check_form(call) && pass_gate(call);
     if (is_sound && !(call->tool && call->tool->kind == TOOL_CALLBACK))
         return false;

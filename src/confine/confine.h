@@ -51,6 +51,12 @@ enum confine_profile {
 /* Installs the profile's seccomp filter. `page_map` is a descriptor of /proc/self/pagemap, or -1. */
 MUST_CHECK bool confine_system_calls(enum confine_profile profile, int page_map, struct error *error);
 
+/* The egress helper's filter: threads, TCP and UDP, and reading the files that Landlock leaves it. */
+MUST_CHECK bool confine_egress_calls(struct error *error);
+
+/* Has each connect() and listen() wait for the holder of the descriptor that this returns; or returns -1. */
+MUST_CHECK int confine_notify_connections(struct error *error);
+
 /* The filters for a native guest. They add up, and refuse with an error, so that a library can do without. */
 enum guest_filter {
     FILTER_GENERAL = 1 << 0,   /* what ordinary programs need, inside namespaces */

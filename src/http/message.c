@@ -14,6 +14,12 @@ static int on_target(llhttp_t *parser, const char *bytes, size_t length)
     return 0;
 }
 
+static int on_reason(llhttp_t *parser, const char *bytes, size_t length)
+{
+    buffer_append(&((struct message *)parser->data)->reason, (struct slice){bytes, length});
+    return 0;
+}
+
 /* Trailers are dropped. */
 static int on_header_piece(llhttp_t *parser, const char *bytes, size_t length)
 {
@@ -63,6 +69,7 @@ static int on_end(llhttp_t *parser)
 static const llhttp_settings_t callbacks = {
     .on_message_begin = on_begin,
     .on_url = on_target,
+    .on_status = on_reason,
     .on_header_field = on_header_piece,
     .on_header_field_complete = on_header_piece_end,
     .on_header_value = on_header_piece,
@@ -76,6 +83,7 @@ static void reset(struct message *message, llhttp_type_t type)
 {
     buffer_clear(&message->target);
     buffer_clear(&message->headers);
+    buffer_free(&message->reason);
     buffer_free(&message->body);
     *message = (struct message){.input = message->input, .target = message->target, .headers = message->headers};
     message->most_head = MAX_HEAD_SIZE;
@@ -97,6 +105,7 @@ void message_free(struct message *message)
 {
     buffer_free(&message->input);
     buffer_free(&message->target);
+    buffer_free(&message->reason);
     buffer_free(&message->headers);
     buffer_free(&message->body);
 }

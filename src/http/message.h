@@ -13,6 +13,7 @@ struct message {
     size_t framing;      /* bytes parsed since the start, the head's end or the last piece of the body */
     struct buffer input; /* once the head is parsed, what is not: the body, the next request or an upgrade's protocol */
     struct buffer target;
+    struct buffer reason;  /* a response's */
     struct buffer headers; /* names and values in turn, each followed by a NUL */
     struct buffer body;    /* each parse appends; to stream a body, use what is here and then empty it */
     bool has_begun;

@@ -11,7 +11,8 @@ struct failure {
     struct buffer exception;
     struct buffer traceback;
     struct buffer hint;
-    uint64_t line; /* 0 if unknown */
+    uint64_t line;      /* 0 if unknown */
+    bool is_of_network; /* the runner says that a lookup or a connection had failed */
 };
 
 enum ended {

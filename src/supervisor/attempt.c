@@ -8,6 +8,7 @@
 #include "supervisor/sandbox/background.h"
 #include "supervisor/sandbox/copy_back.h"
 #include "supervisor/tasks/tasks.h"
+#include "supervisor/traffic.h"
 #include "supervisor/verdict.h"
 #include "supervisor/watch.h"
 
@@ -20,6 +21,7 @@ struct attempt {
     struct frame_reader runner;
     struct claims claims;
     struct calls calls;
+    struct network_user user;
     struct pod *pod;
     struct sandbox *live; /* NULL for a one-shot run */
     struct track *track;  /* for a recorded run */
@@ -178,7 +180,8 @@ static bool enter_task(struct attempt *attempt)
         return fail(&attempt->error, ERROR_INTERNAL, "the sandbox's init broke the protocol");
     attempt->is_rerunning = false;
     watch_enter_task(&attempt->watch);
-    return send_code(attempt, attempt->job->run_frame);
+    return traffic_attach(attempt->job, attempt->pod, &attempt->user, &attempt->error) &&
+           send_code(attempt, attempt->job->run_frame);
 }
 
 /* False when the attempt is over. */
@@ -203,6 +206,9 @@ static bool take_event(struct attempt *attempt, const struct event *event)
         return take_mount_call(attempt, event->bytes);
     case EVENT_STATE:
         return take_state(attempt, event->bytes);
+    case EVENT_REFUSED:
+        return traffic_take_refusal(attempt->job, &attempt->user, event->bytes) ||
+               fail(&attempt->error, ERROR_INTERNAL, "the sandbox's init broke the protocol");
     case EVENT_ENTERED:
         return enter_task(attempt);
     case EVENT_WOKEN:
@@ -226,7 +232,9 @@ static bool take_event(struct attempt *attempt, const struct event *event)
 static void follow(struct attempt *attempt, struct event *event)
 {
     struct job *job = attempt->job;
-    if (!(job->record.length ? send_rerun(attempt) : send_code(attempt, job->run_frame)))
+    if (!(job->record.length ? send_rerun(attempt)
+                             : traffic_attach(job, attempt->pod, &attempt->user, &attempt->error) &&
+                                   send_code(attempt, job->run_frame)))
         return;
     do {
         uint64_t release = job->parent ? NEVER : streaming_deadline(&job->run->streaming);
@@ -349,6 +357,8 @@ static void tear_down(struct attempt *attempt, const struct event *last)
     if (background_is_served(attempt->live) && attempt->outcome->state == STATE_KEPT)
         calls_finish(&attempt->calls, job->wait.cancel);
     calls_end(&attempt->calls);
+    bool has_ended_itself = attempt->outcome->ended != ENDED_KILLED && job->run->engine->runs_processes;
+    traffic_end(job, &attempt->user, attempt->live ? 0 : COLLECT_CLOSES | (has_ended_itself ? COLLECT_DRAINS : 0));
     job->envelope->had_effect |= attempt->pod->mounts.had_effect;
     buffer_free(&attempt->runner.bytes);
     buffer_free(&attempt->state);
@@ -358,7 +368,7 @@ static void tear_down(struct attempt *attempt, const struct event *last)
     }
 }
 
-static struct container *start(struct attempt *attempt)
+static struct container *start(struct attempt *attempt, struct network *network)
 {
     struct job *job = attempt->job;
     struct run *run = job->run;
@@ -381,6 +391,10 @@ static struct container *start(struct attempt *attempt)
         fail_no_memory(&attempt->error);
         return NULL;
     }
+    SCOPED_BUFFER struct buffer for_init = {0};
+    if (!traffic_begin(job, network, EGRESS_INTERPRETER, &attempt->user, &for_init, &attempt->error))
+        return NULL;
+    launch.network = buffer_slice(&for_init);
     struct recipe recipe = run->spec->recipe;
     recipe.is_rerun = job->record.length;
     recipe.rerun_mounts = recipe.is_rerun ? recipe.mounts : (struct mount_list){0};
@@ -414,6 +428,7 @@ static bool try_sandbox(struct job *job, struct buffer *delegation, uint64_t *be
                       .changes = mount_changes_make((struct mount_list){job->grants->mounts, job->grants->mount_count},
                                                     job->launch.disk)};
     struct pod *pod = live ? live->contents.pod : &own;
+    __attribute__((cleanup(network_close))) struct network own_network = {0};
     struct attempt attempt = {
         job,
         job->run->engine,
@@ -424,13 +439,14 @@ static bool try_sandbox(struct job *job, struct buffer *delegation, uint64_t *be
         .live = live,
         .delegation = delegation,
     };
-    attempt.calls =
-        (struct calls){job, send_reply, &attempt, .may_read_sources = !job->parent && !job->launch.module.length};
-    attempt.container = start(&attempt);
+    attempt.calls = (struct calls){job, send_reply, &attempt,
+                                   .may_read_sources = !job->parent && !job->launch.module.length, &attempt.user};
+    attempt.container = start(&attempt, live ? &live->network : &own_network);
     attempt.watch.container = attempt.container;
     if (!attempt.container) {
         job->run->has_lost_sandbox |= attempt.error.type == ERROR_TEARDOWN_FAILED;
         outcome_fail(attempt.outcome, &attempt.error);
+        traffic_end(job, &attempt.user, 0);
         return true;
     }
     *begun = run_now(job->run);

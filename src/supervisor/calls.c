@@ -137,13 +137,16 @@ bool calls_start(struct calls *calls, struct frame *frame, uint64_t deadline, st
     if (!pending)
         return fail_no_memory(error);
     struct wait wait = {run_wall_time(job->run, deadline), job->wait.cancel};
-    *pending = (struct pending){
-        {&job->run->broker, job->grants, calls->may_read_sources, wait}, .calls = calls, .deadline = deadline};
+    *pending =
+        (struct pending){{&job->run->broker, job->grants, calls->may_read_sources, wait, .network = calls->network},
+                         .calls = calls,
+                         .deadline = deadline};
     if (!read_call(pending, frame, error)) {
         deliver(calls, pending, false);
         return false;
     }
-    if (host_call_is(&pending->call, "tool") || (host_call_is(&pending->call, "http") && job->grants->hosts->count))
+    if (host_call_is(&pending->call, "tool") ||
+        (host_call_is(&pending->call, "http") && grants_reach_hosts(job->grants)))
         move_forbid(job->run, OBSTACLE_CALL);
     /* This thread may be busy with the call for long. */
     if (!job->parent && (job->run->move.obstacle || pending->task))

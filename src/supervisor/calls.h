@@ -10,12 +10,13 @@
 
 struct pending;
 
-/* Set the first four members, and zero the rest. */
+/* Set the first five members, and zero the rest. */
 struct calls {
     struct job *job;
     bool (*send)(void *context, const struct buffer *reply);
     void *context;
     bool may_read_sources;
+    struct network_user *network;
 
     int wake; /* readable when calls_collect() is due; 0 until there is a thread */
     int stop;

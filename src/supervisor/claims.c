@@ -64,6 +64,7 @@ static bool take_error(const struct frame *frame, struct outcome *outcome, struc
     copy_text(&failure->exception, claim, "exception");
     copy_text(&failure->traceback, claim, "traceback");
     copy_text(&failure->hint, claim, "hint");
+    failure->is_of_network = yyjson_is_true(yyjson_obj_get(claim, "network"));
     if (!units_parse_count(json_word(yyjson_obj_get(claim, "line")), &failure->line))
         failure->line = 0;
     /* In a live sandbox, an exit ends only the call. */

@@ -91,7 +91,7 @@ static bool blame(struct buffer *where, const char *table, struct slice name, co
     return policy_blame(where, slice_of(key));
 }
 
-static bool find_programs(struct policy *policy, struct buffer *where, struct error *error)
+static bool find_programs(struct policy *policy, bool allow_weaker, struct buffer *where, struct error *error)
 {
     for (struct tool *tool = policy->tools; policy->tools && tool < policy->tools + policy->tool_count; tool++) {
         const char *fault = complete_tool(tool, policy, error);
@@ -102,7 +102,8 @@ static bool find_programs(struct policy *policy, struct buffer *where, struct er
     }
     for (size_t i = 0; i < policy->server_count; i++) {
         struct mcp_server *server = &policy->servers[i];
-        if (complete_tool(&server->common, policy, error) || !mcp_open(server, error))
+        if (complete_tool(&server->common, policy, error) ||
+            !mcp_open(server, allow_weaker || policy->granted.allow_weaker, error))
             return blame(where, "mcp", buffer_slice(&server->common.name), "command");
     }
     return true;
@@ -119,7 +120,7 @@ static bool take_secrets(struct policy *policy, struct buffer *where, struct err
 bool policy_complete(struct policy *policy, struct error *error)
 {
     SCOPED_BUFFER struct buffer where = {0};
-    if (find_programs(policy, &where, error) && take_secrets(policy, &where, error))
+    if (find_programs(policy, false, &where, error) && take_secrets(policy, &where, error))
         return true;
     /* The cause would name the host's paths and variables to whoever holds the token. */
     fail(error, ERROR_UNAVAILABLE, "the supervisor lacks what the token's policy needs at [%s]", buffer_text(&where));
@@ -134,9 +135,10 @@ static bool load(struct policy *policy, const char *path, bool allow_weaker, boo
     SCOPED_FREE char *here = realpath(".", NULL);
     buffer_format(&whole, "%s%s%s", path[0] == '/' || !here ? "" : here, path[0] == '/' ? "" : "/", path);
     policy->document = !whole.failed && policy_set_path(policy, buffer_slice(&whole)) ? toml_parse(&toml, error) : NULL;
-    bool loaded = policy->document && ((policy_read(policy, &where, error) && find_programs(policy, &where, error) &&
-                                        (!with_secrets || take_secrets(policy, &where, error))) ||
-                                       toml_locate(&toml, &where, error));
+    bool loaded = policy->document &&
+                  ((policy_read(policy, &where, error) && find_programs(policy, allow_weaker, &where, error) &&
+                    (!with_secrets || take_secrets(policy, &where, error))) ||
+                   toml_locate(&toml, &where, error));
     buffer_free(&toml.text);
     return loaded || (!error->type && fail_no_memory(error));
 }

@@ -248,6 +248,7 @@ void run_begin(struct run *run, struct supervisor *supervisor, const struct run_
                                   &spec->request,
                                   .folder = supervisor->folder,
                                   .compilers = &supervisor->compilers,
+                                  .egress = supervisor->egress,
                                   .service = serve_broker,
                                   .service_context = run,
                                   .ledger = supervisor->ledger,

@@ -52,7 +52,8 @@ static bool list_environment(struct spec *spec, const struct policy *policy, str
 
 bool spec_grant(struct spec *spec, const struct policy *policy, const char *helper_folder, struct error *error)
 {
-    spec->grants = (struct grants){&spec->request.hosts, UINT64_MAX};
+    spec->grants =
+        (struct grants){&spec->request.hosts, UINT64_MAX, .asks = policy->asks_for_hosts && !spec->request.pure};
     for (size_t i = 0; i < spec->request.mounts.count; i++) {
         const struct mount_wish *wish = &spec->request.mounts.items[i];
         if (!grants_add_mount(&spec->grants, wish, -1, wish->host.data, policy, helper_folder, error))
@@ -250,6 +251,8 @@ bool spec_complete(struct spec *spec, bool runs_processes, struct error *error)
     buffer_clear(&spec->arguments);
     buffer_clear(&spec->run_frame);
     list_arguments(spec);
+    if (runs_processes && grants_reach_hosts(&spec->grants))
+        variables_add_trust(&spec->environment);
     spec->launch = (struct launch){
         .timeout = request->limits.timeout,
         .cpu = request->limits.cpu,

@@ -1,5 +1,6 @@
 #include "supervisor/supervisor.h"
 
+#include "broker/network/egress.h"
 #include "confine/folder.h"
 
 static void close_engines(struct supervisor *supervisor)
@@ -16,17 +17,19 @@ static bool open_engines(struct supervisor *supervisor)
         {[ENGINE_WASM] = &wasm_engine, [ENGINE_PROCESS] = &process_engine, [ENGINE_VM] = &vm_engine},
         .interpreters.lock = PTHREAD_MUTEX_INITIALIZER,
         .rust_cache.lock = PTHREAD_MUTEX_INITIALIZER};
-    bool opened = supervisor->folder;
+    bool opened = supervisor->folder && (supervisor->egress = calloc(1, sizeof *supervisor->egress));
     for (size_t name = 0; opened && name < ENGINE_COUNT; name++)
         if (supervisor->engines[name])
             opened = (supervisor->engine_states[name] = supervisor->engines[name]->open(supervisor->folder));
     if (!opened) {
         close_engines(supervisor);
+        free(supervisor->egress);
         free(supervisor->folder);
         return false;
     }
     pool_init(&supervisor->compilers, supervisor->folder, "cloche-compiler", "typescript");
     scanners_init(&supervisor->scanners, supervisor->folder);
+    supervisor->egress->folder = supervisor->folder;
     return true;
 }
 
@@ -56,6 +59,8 @@ void supervisor_close(struct supervisor *supervisor)
         run_log_hurry(supervisor->log);
     pool_destroy(&supervisor->compilers);
     scanners_destroy(&supervisor->scanners);
+    egress_close(supervisor->egress);
+    free(supervisor->egress);
     rust_cache_free(&supervisor->rust_cache);
     close_engines(supervisor);
     interpreters_free(&supervisor->interpreters);

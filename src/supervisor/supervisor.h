@@ -24,6 +24,7 @@ struct supervisor {
     struct runtimes runtimes;
     struct pool compilers;
     struct scanners scanners;
+    struct egress *egress;
     struct rust_cache rust_cache;
     struct open_files open_files; /* in the mounts that the broker serves */
     struct run_log *log;

@@ -10,9 +10,9 @@ void launch_write(struct buffer *out, const struct launch *launch)
                                 launch->is_own};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         frame_put_number(out, numbers[i]);
-    const struct slice parts[] = {launch->standard_input, launch->files,  launch->arguments,
-                                  launch->environment,    launch->module, launch->entry,
-                                  launch->mounts,         launch->state,  launch->tape};
+    const struct slice parts[] = {launch->standard_input, launch->files,  launch->arguments, launch->environment,
+                                  launch->module,         launch->entry,  launch->mounts,    launch->state,
+                                  launch->tape,           launch->network};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         frame_put_bytes(out, parts[i]);
     frame_end(out, mark);
@@ -46,6 +46,7 @@ bool launch_read(struct frame *frame, struct launch *launch)
     launch->mounts = frame_take_bytes(frame);
     launch->state = frame_take_bytes(frame);
     launch->tape = frame_take_bytes(frame);
+    launch->network = frame_take_bytes(frame);
     return frame->type == FRAME_START && frame_is_spent(frame);
 }
 

@@ -37,11 +37,12 @@ struct launch {
     struct slice files;
     struct slice arguments;
     struct slice environment;
-    struct slice module; /* a program of the user's, in place of a runner */
-    struct slice entry;  /* the export of `module` to call */
-    struct slice mounts; /* the path in the guest of each, shortest first */
-    struct slice state;  /* what another sandbox exported, to start from in place of the snapshot */
-    struct slice tape;   /* to play */
+    struct slice module;  /* a program of the user's, in place of a runner */
+    struct slice entry;   /* the export of `module` to call */
+    struct slice mounts;  /* the path in the guest of each, shortest first */
+    struct slice state;   /* what another sandbox exported, to start from in place of the snapshot */
+    struct slice tape;    /* to play */
+    struct slice network; /* a struct guest_network, or nothing if it has no hosts */
 };
 
 /* FRAME_ENDED. The init sends it once the sandbox is destroyed, or paused. */

@@ -133,27 +133,35 @@ void multiplexer_close(struct multiplexer *multiplexer)
     multiplexer->sent = 0;
 }
 
+bool multiplexer_carry(struct multiplexer *multiplexer, const struct stream_header *header, int socket, uint64_t tag)
+{
+    uint64_t number = multiplexer->hooks.is_machine ? MULTIPLEXER_MAX_STREAMS : 0;
+    uint64_t end = multiplexer->hooks.is_machine ? COUNT_OF(multiplexer->streams) : MULTIPLEXER_MAX_STREAMS;
+    while (number < end && multiplexer->streams[number])
+        number++;
+    if (multiplexer->trunk < 0 || number == end || unsent(multiplexer) > MOST_BACKLOG)
+        return fail_with(multiplexer->trunk < 0 ? EPIPE : EMFILE);
+    struct carried *stream = watch_trunk(multiplexer, true) ? add(multiplexer, number, socket, tag) : NULL;
+    if (!stream)
+        return false;
+    size_t mark = begin(multiplexer, FRAME_MUX_OPEN, stream);
+    stream_header_write(&multiplexer->out, header);
+    frame_end(&multiplexer->out, mark);
+    return true;
+}
+
 int multiplexer_open(struct multiplexer *multiplexer, const struct stream_header *header, uint64_t tag)
 {
-    uint64_t number = 0;
     int ends[2];
-    while (number < multiplexer->count && multiplexer->streams[number])
-        number++;
-    errno = multiplexer->trunk < 0 ? EPIPE : EMFILE;
-    if (multiplexer->trunk < 0 || number == MULTIPLEXER_MAX_STREAMS || unsent(multiplexer) > MOST_BACKLOG ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return -1;
     SCOPED_FD int ours = ends[0];
     SCOPED_FD int theirs = ends[1];
     /* The kernel doubles this, and may go a little over. It must all fit in the reserve. */
     setsockopt(theirs, SOL_SOCKET, SO_SNDBUF, &(int){RESERVE / 4}, sizeof(int));
-    struct carried *stream = watch_trunk(multiplexer, true) ? add(multiplexer, number, ours, tag) : NULL;
-    if (!stream)
+    if (!multiplexer_carry(multiplexer, header, ours, tag))
         return -1;
     take_fd(&ours);
-    size_t mark = begin(multiplexer, FRAME_MUX_OPEN, stream);
-    stream_header_write(&multiplexer->out, header);
-    frame_end(&multiplexer->out, mark);
     return take_fd(&theirs);
 }
 
@@ -163,10 +171,11 @@ static bool take_opening(struct multiplexer *multiplexer, uint64_t number, struc
     struct stream_header header = {0};
     struct frame frame;
     if (!multiplexer->hooks.connect || multiplexer->streams[number] ||
+        multiplexer->hooks.is_machine != (number < MULTIPLEXER_MAX_STREAMS) ||
         frame_reader_next(&reader, &frame) != FRAME_WHOLE || !stream_header_read(&frame, &header))
         return fail_with(EPROTO);
     SCOPED_FD int socket = multiplexer->hooks.connect(multiplexer->hooks.context, &header);
-    struct carried *stream = add(multiplexer, number, socket, 0);
+    struct carried *stream = add(multiplexer, number, socket, MULTIPLEXER_THEIRS);
     if (stream && take_fd(&socket) < 0)
         say(multiplexer, FRAME_MUX_CLOSE, stream);
     return stream;
@@ -200,7 +209,7 @@ static void take_close(struct multiplexer *multiplexer, struct carried *stream)
     if (!stream->pending.length)
         return;
     shutdown(stream->socket, SHUT_RD);
-    if (multiplexer->hooks.connect)
+    if (multiplexer->hooks.is_machine)
         setsockopt(stream->socket, SOL_SOCKET, SO_SNDBUFFORCE, &(int){4 * MULTIPLEXER_CREDIT}, sizeof(int));
     stream->is_blocked = false;
 }
@@ -208,7 +217,9 @@ static void take_close(struct multiplexer *multiplexer, struct carried *stream)
 static bool take_frame(struct multiplexer *multiplexer, struct frame *frame)
 {
     uint64_t number = frame_take_number(frame);
-    if (frame->broken || number >= MULTIPLEXER_MAX_STREAMS)
+    if (frame->broken || number >= COUNT_OF(multiplexer->streams))
+        return fail_with(EPROTO);
+    if (frame->type == FRAME_MUX_OPEN && unsent(multiplexer) > MOST_BACKLOG)
         return fail_with(EPROTO);
     if (frame->type == FRAME_MUX_OPEN)
         return take_opening(multiplexer, number, frame->rest);
@@ -259,8 +270,8 @@ static bool write_trunk(struct multiplexer *multiplexer)
     for (ssize_t count = 1; count > 0 && unsent(multiplexer); multiplexer->sent += count > 0 ? (size_t)count : 0) {
         const char *data = out->data + multiplexer->sent;
         /* The machine's end is no socket. */
-        count = multiplexer->hooks.connect ? write(multiplexer->trunk, data, unsent(multiplexer))
-                                           : send(multiplexer->trunk, data, unsent(multiplexer), MSG_NOSIGNAL);
+        count = multiplexer->hooks.is_machine ? write(multiplexer->trunk, data, unsent(multiplexer))
+                                              : send(multiplexer->trunk, data, unsent(multiplexer), MSG_NOSIGNAL);
         if (count < 0 && errno != EAGAIN && errno != EINTR)
             return fail_with(EPIPE);
     }

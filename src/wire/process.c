@@ -13,6 +13,7 @@ void spawn_write(struct buffer *out, const struct spawn *spawn)
     frame_put_bytes(out, spawn->arguments);
     frame_put_bytes(out, spawn->environment);
     frame_put_bytes(out, spawn->packages);
+    frame_put_bytes(out, spawn->network);
     frame_end(out, mark);
 }
 
@@ -28,6 +29,7 @@ bool spawn_read(struct frame *frame, struct spawn *spawn)
     spawn->arguments = frame_take_bytes(frame);
     spawn->environment = frame_take_bytes(frame);
     spawn->packages = frame_take_bytes(frame);
+    spawn->network = frame_take_bytes(frame);
     return frame->type == FRAME_SPAWN && frame_is_spent(frame);
 }
 

@@ -4,7 +4,8 @@
  *     FRAME_SPAWN                                 FRAME_SPAWNED, or FRAME_NOT_SPAWNED and nothing more
  *     FRAME_INPUT, FRAME_INPUT_END                FRAME_INPUT_TAKEN
  *     FRAME_SIGNAL, FRAME_RESIZE                  FRAME_STDOUT, FRAME_STDERR
- *     FRAME_INTERRUPT, FRAME_TIME_UP              FRAME_FILE, FRAME_FILE_OMITTED, and last FRAME_ENDED */
+ *     FRAME_INTERRUPT, FRAME_TIME_UP              FRAME_FILE, FRAME_FILE_OMITTED, FRAME_REFUSED, and last FRAME_ENDED
+ */
 #pragma once
 
 #include "wire/init.h"
@@ -26,6 +27,7 @@ struct spawn {
     struct slice arguments;
     struct slice environment; /* on top of the template's */
     struct slice packages;    /* the folder of those that were added after the start, or nothing */
+    struct slice network;     /* as in struct launch */
 };
 
 /* What FRAME_NOT_SPAWNED blames, before the errno. */

@@ -87,6 +87,7 @@ enum frame_type {
     FRAME_TAPE = 57,
     FRAME_FILE_OMITTED = 58,
     FRAME_CPU_SPENT = 59,
+    FRAME_REFUSED = 60,
 
     /* Between the supervisor and the TypeScript compiler. */
     FRAME_COMPILE = 64,
@@ -156,9 +157,8 @@ enum frame_type {
     FRAME_FETCH_END = 179,
     FRAME_FETCH_FAILED = 180,
 
-    /* From an init: the first bytes of a guest's connection, and the hosts that it has refused. */
+    /* From an init to that helper, as the first bytes of a guest's connection. */
     FRAME_DESTINATION = 181,
-    FRAME_REFUSED = 60,
 
     /* Between the supervisor and the init of a virtual machine. */
     FRAME_WAKE = 96,

@@ -26,9 +26,14 @@ int stream_connect(int listener, const struct stream_header *header)
         return -1;
     SCOPED_FD int ours = ends[0];
     SCOPED_FD int theirs = ends[1];
+    return stream_hand_over(listener, header, theirs) ? take_fd(&ours) : -1;
+}
+
+bool stream_hand_over(int listener, const struct stream_header *header, int socket)
+{
     SCOPED_BUFFER struct buffer frame = {0};
     stream_header_write(&frame, header);
-    return parcel_send(listener, &frame, &theirs, 1) ? take_fd(&ours) : -1;
+    return parcel_send(listener, &frame, &socket, 1);
 }
 
 int stream_accept(int listener, struct stream_header *header)

@@ -8,8 +8,9 @@ enum stream_kind {
     STREAM_PROCESS,
     STREAM_FILE,
     STREAM_PORT,
-    STREAM_HOST_CALLS,   /* a runner's calls to the host between runs */
-    STREAM_MACHINE, /* to a virtual machine's process 1, and not to the sandbox in it */
+    STREAM_HOST_CALLS, /* a runner's calls to the host between runs */
+    STREAM_MACHINE,    /* to a virtual machine's process 1, and not to the sandbox in it */
+    STREAM_NETWORK,    /* on which the init sends the guest's connections, each as a stream of this kind */
     STREAM_KIND_COUNT,
 };
 
@@ -25,6 +26,9 @@ MUST_CHECK bool stream_header_read(struct frame *frame, struct stream_header *he
 
 /* Returns this side's end of a new stream, or -1 with errno. */
 MUST_CHECK int stream_connect(int listener, const struct stream_header *header);
+
+/* Sends a socket that is already connected. Sets errno on failure. */
+MUST_CHECK bool stream_hand_over(int listener, const struct stream_header *header, int socket);
 
 /* Returns the other end, or -1 if the listener has closed or broken. */
 MUST_CHECK int stream_accept(int listener, struct stream_header *header);

@@ -65,6 +65,11 @@ export function noticeSource(source: string): string {
   return source;
 }
 
+/** A task starts by running the top level again, which must not repeat its requests. Only calls can be replayed. */
+export function mayHaveTasks(): boolean {
+  return mayDeclareTasks;
+}
+
 function hasRoomFor(more: number): boolean {
   size += more;
   if (size > (mayDeclareTasks ? bound : MOST_UNASKED)) stopRecording();

@@ -16,6 +16,7 @@ import {
   setScene,
 } from "../src/program";
 import { encode } from "../src/values";
+import { fetching } from "./fetch";
 import { readFrame } from "./frames";
 import { mainFile } from "./globals";
 import { host } from "./host";
@@ -40,6 +41,7 @@ function prepare({ job, source, original, input }: Request, seed: string): Main 
   startProcess(job, seed);
   process.argv = setScene(job, original, input);
   Object.defineProperty(Deno, "args", { value: job.argv ?? [] });
+  fetching.isPure = Boolean(job.pure);
   if (job.pure) withdrawSystem(job.allowed_imports);
   if (job.has_neighbours) gatherNeighbours(source);
   if (job.stops_at_seal) source = "";

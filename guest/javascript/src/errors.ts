@@ -38,6 +38,26 @@ function classify(error: Error, hasCompiled: boolean): string {
   return !hasCompiled && (error instanceof SyntaxError || isTooDeep) ? "syntax_error" : "task_error";
 }
 
+const ofNetwork = new WeakSet<Error>();
+
+export function markAsOfNetwork(error: Error): Error {
+  ofNetwork.add(error);
+  return error;
+}
+
+/** Whether a lookup or a connection has failed. The host may know why. */
+function isOfNetwork(error: unknown, depth = 0): boolean {
+  if (!(error instanceof Error) || depth > 3) return false;
+  const { code, syscall, errors } = error as { code?: unknown; syscall?: unknown; errors?: unknown[] };
+  return (
+    ofNetwork.has(error) ||
+    /^(ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ECONNRESET)$/.test(String(code)) ||
+    syscall === "connect" ||
+    error.message.includes("failed to lookup address") ||
+    isOfNetwork(error.cause ?? errors?.[0], depth + 1)
+  );
+}
+
 function nameOf(error: Error): string {
   // A subclass that sets no name of its own is better known by its class.
   return String(error.name === "Error" ? error.constructor.name || error.name : error.name);
@@ -55,6 +75,7 @@ function describeError(error: Error & { code?: string; hint?: unknown }, path: s
     line: lineIn(stack, path),
     traceback: shorten(`${stack}${cause}\n`),
     hint: typeof hint === "string" ? shorten(hint) : null,
+    network: isOfNetwork(error),
   };
 }
 

@@ -1,12 +1,12 @@
-"""Sends urllib3, requests and httpx through the host. Each patch gets its module as that is imported."""
+"""Sends urllib3, requests and httpx through calls to the host. Each patch gets its module as that is imported."""
 
 import contextlib
 import functools
-import sys
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from cloche import _calls, _network
+from cloche._http import Exchange
 
 
 def patch_urllib3_connection(module: Any) -> None:
@@ -27,75 +27,33 @@ def patch_urllib3_wait(module: Any) -> None:
     module.wait_for_read = wait_for_read
 
 
-def patch_urllib3_redirects(module: Any) -> None:
-    open_anywhere = module.PoolManager.urlopen
-
-    @functools.wraps(open_anywhere)
-    def urlopen(manager: Any, method: str, url: str, *arguments: Any, **options: Any) -> Any:
-        # It follows a redirect by calling itself.
-        history = getattr(options.get("retries"), "history", None)
-        if history and options.get("headers") and not _network.is_same_origin(history[-1].url, url):
-            headers = options["headers"] = options["headers"].copy()
-            for name in _network.credentials_in(headers.items()):
-                headers.pop(name, None)
-        return open_anywhere(manager, method, url, *arguments, **options)
-
-    module.PoolManager.urlopen = urlopen
-
-
-def _leaves_origin(earlier: Any, request: Any) -> bool:
-    """Strip a redirected request if it, or one before it, has gone to another origin."""
-    if not hasattr(earlier, "_has_left_origin") and _network.is_same_origin(earlier.url, request.url):
-        return False
-    request._has_left_origin = True
-    for name in _network.credentials_in(request.headers.items()):
-        request.headers.pop(name, None)
-    return True
-
-
-def _cookies_with_domains(jar: Any) -> Any:
-    """A cookie that was given as a plain name and value has no domain, and would be sent to any."""
-    kept = sys.modules["http.cookiejar"].CookieJar()
-    for cookie in jar:
-        if cookie.domain:
-            kept.set_cookie(cookie)
-    return kept
-
-
-def patch_requests(sessions: Any) -> None:
-    rebuild = sessions.SessionRedirectMixin.rebuild_auth
-
-    @functools.wraps(rebuild)
-    def rebuild_auth(session: Any, prepared_request: Any, response: Any) -> None:
-        if _leaves_origin(response.request, prepared_request):
-            prepared_request.prepare_cookies(_cookies_with_domains(prepared_request._cookies))
-        rebuild(session, prepared_request, response)
-
-    sessions.SessionRedirectMixin.rebuild_auth = rebuild_auth
-
-
-def _patch_httpx_redirects(httpx: Any) -> None:
-    build = httpx._client.BaseClient._build_redirect_request
-
-    def build_redirect_request(client: Any, request: Any, response: Any) -> Any:
-        following = build(client, request, response)
-        if _leaves_origin(request, following):
-            httpx.Cookies(_cookies_with_domains(client.cookies.jar)).set_cookie_header(following)
-        return following
-
-    httpx._client.BaseClient._build_redirect_request = build_redirect_request
-
-
-def _httpx_head(request: Any) -> bytes:
+def _httpx_exchange(request: Any) -> Exchange:
     headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in request.headers.raw]
     url = f"{request.url.scheme}://{request.url.netloc.decode()}{request.url.raw_path.decode()}"
-    return _network.request_head(request.method, url, headers, request.extensions.get("timeout", {}).get("read"))
+    return Exchange(request.method, url, headers, request.extensions.get("timeout", {}).get("read"))
 
 
-def _httpx_response(httpx: Any, head: dict[str, Any], body: bytes) -> Any:
+def _httpx_response(httpx: Any, request: Any, exchange: Exchange) -> Any:
+    class Body(httpx.SyncByteStream, httpx.AsyncByteStream):  # type: ignore[misc]
+        def __iter__(self) -> Iterator[bytes]:
+            with _as_httpx_errors(httpx, request):
+                yield from iter(exchange.read, b"")
+
+        async def __aiter__(self) -> AsyncIterator[bytes]:
+            with _as_httpx_errors(httpx, request):
+                async for piece in exchange.read_async():
+                    yield piece
+
+        def close(self) -> None:
+            exchange.close()
+
+        async def aclose(self) -> None:
+            exchange.close()
+
+    head = exchange.head
     headers = [(name.encode(), value.encode()) for name, value in head["headers"]]
     extensions = {"http_version": b"HTTP/1.1", "reason_phrase": head["reason"].encode()}
-    return httpx.Response(head["status"], headers=headers, stream=httpx.ByteStream(body), extensions=extensions)
+    return httpx.Response(head["status"], headers=headers, stream=Body(), extensions=extensions)
 
 
 @contextlib.contextmanager
@@ -141,16 +99,22 @@ def patch_httpx(httpx: Any) -> None:
     def handle_request(transport: Any, request: Any) -> Any:
         if _stays_here(transport, request):
             return handle(transport, request)
-        body = b"".join(request.stream)
         with _as_httpx_errors(httpx, request):
-            return _httpx_response(httpx, *_calls.call(_httpx_head(request), body))
+            exchange = _httpx_exchange(request)
+            for part in request.stream:
+                exchange.write(part)
+            exchange.finish()
+        return _httpx_response(httpx, request, exchange)
 
     async def handle_async_request(transport: Any, request: Any) -> Any:
         if _stays_here(transport, request):
             return await handle_async(transport, request)
-        body = b"".join([part async for part in request.stream])
         with _as_httpx_errors(httpx, request):
-            return _httpx_response(httpx, *await _calls.call_async(_httpx_head(request), body))
+            exchange = _httpx_exchange(request)
+            async for part in request.stream:
+                await exchange.write_async(part)
+            await exchange.finish_async()
+        return _httpx_response(httpx, request, exchange)
 
     def close(transport: Any) -> None:
         if "_pool" in vars(transport):
@@ -160,7 +124,6 @@ def patch_httpx(httpx: Any) -> None:
         if "_pool" in vars(transport):
             await transport._pool.aclose()
 
-    _patch_httpx_redirects(httpx)
     _defer_pool(blocking)
     _defer_pool(awaiting)
     blocking.handle_request, blocking.close = handle_request, close

@@ -100,4 +100,5 @@ def describe(error: BaseException, name: str, has_compiled: bool) -> dict[str, o
         "line": line,
         "traceback": _shorten("".join(summary.format())),
         "hint": hint,
+        "network": any(map(_hints.is_of_network, wrapped)),
     }

@@ -39,7 +39,11 @@ _PACKAGES = {
     "zmq": "pyzmq",
 }
 _FORKS = {"fork", "forkpty", "fork_exec", "_fork_exec", "posix_spawn", "posix_spawnp"}
-_UNREACHABLE = {errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ECONNREFUSED, errno.EADDRNOTAVAIL}
+_UNREACHABLE = {errno.ENETUNREACH, errno.EHOSTUNREACH, errno.EADDRNOTAVAIL}
+_NETWORK_ERRORS = {
+    *("gaierror", "SSLError", "SSLEOFError", "IncompleteRead"),
+    *("RemoteProtocolError", "ServerDisconnectedError", "ClientOSError", "ClientPayloadError"),
+}
 _REFUSED = {errno.EPERM, errno.EACCES, errno.ENOSYS, errno.EAFNOSUPPORT}
 
 
@@ -75,11 +79,18 @@ def _for_process(error: BaseException) -> str | None:
         return "raise the limit on processes and threads with --max-processes"
     if number in _REFUSED and names & {*_FORKS, "SemLock"} and _sources.root != "/sandbox":
         return "without namespaces the sandbox runs no other programs: `cloche doctor` says how to get them"
-    if number in _UNREACHABLE or type(error).__name__ == "gaierror" or (number in _REFUSED and "_socket" in names):
-        return "a socket reaches nothing outside: use urllib, requests or httpx, to a host given with --allow-host"
+    if number in _UNREACHABLE or (number in _REFUSED and "_socket" in names):
+        return "a sandbox reaches only the hosts given with --allow-host, over TCP"
     if number == errno.ENOENT and names & _FORKS:
         return "the sandbox has the system's programs only: grant another's folder with --mount"
     return None
+
+
+def is_of_network(error: BaseException) -> bool:
+    """Whether a lookup or a connection has failed. The host may know why."""
+    if isinstance(error, PermissionError):
+        return error.errno == errno.EACCES and error.filename is None
+    return isinstance(error, ConnectionError) or type(error).__name__ in _NETWORK_ERRORS
 
 
 def hint_for(error: BaseException) -> str | None:

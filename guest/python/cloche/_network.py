@@ -1,47 +1,20 @@
-"""Sends http.client, and so urllib, through the host. Each patch gets its module as that is imported."""
+"""Sends http.client, and so urllib, through calls to the host. Each patch gets its module as that is imported."""
 
 import errno
 import io
 import socket
 import sys
 import urllib.error
-import urllib.parse
-from collections.abc import Iterable
 from typing import Any
 
-from cloche import _calls
+from cloche._http import Exchange
 
-_CREDENTIALS = {"authorization", "cookie", "x-api-key", "api-key", "x-auth-token"}
 _IS_WASM = sys.platform == "wasi"
 _PORTS = {"http": 80, "https": 443}
 
 
 class NetworkError(urllib.error.URLError, ConnectionError):
     """What both urllib and http.client are expected to raise."""
-
-
-def request_head(method: str, url: str, headers: object, timeout: object) -> bytes:
-    milliseconds = round(timeout * 1000) if isinstance(timeout, int | float) else None
-    return _calls.head("http", method=method, url=url, headers=headers, timeout_ms=milliseconds)
-
-
-def _origin(url: object) -> object:
-    parts = urllib.parse.urlsplit(str(url))
-    return parts.scheme, parts.netloc.rpartition("@")[2].lower().removesuffix(f":{_PORTS.get(parts.scheme)}")
-
-
-def is_same_origin(url: object, other: object) -> bool:
-    return _origin(url) == _origin(other)
-
-
-def credentials_in(headers: Iterable[tuple[Any, Any]]) -> list[Any]:
-    """The names of the headers that must not follow a redirect to another origin."""
-    return [
-        name
-        for name, value in headers
-        if (name.decode("latin-1") if isinstance(name, bytes) else name).lower() in _CREDENTIALS
-        or "cloche-secret-" in str(value)
-    ]
 
 
 def _is_taken(address: str, port: int) -> bool:
@@ -70,23 +43,73 @@ def is_served_here(host: str, port: int) -> bool:
     return is_loopback(host) and _is_taken(host, port)
 
 
-def _join_chunks(stream: io.BytesIO) -> bytes:
-    body = bytearray()
-    while size := int(stream.readline().strip() or b"0", 16):
-        body += stream.read(size + 2)[:size]
-    return bytes(body)
+class _Response(io.RawIOBase):
+    """As a server would have sent it. One without a length is in chunks, which libraries hand on as they come."""
+
+    def __init__(self, exchange: Exchange) -> None:
+        self.exchange = exchange
+        head = exchange.head
+        lines = [f"HTTP/1.1 {head['status']} {head['reason']}", *map(": ".join, head["headers"])]
+        has_body = exchange.first or exchange.stream
+        self.is_chunked = has_body and all(name.lower() != "content-length" for name, _ in head["headers"])
+        lines += ["Transfer-Encoding: chunked", "", ""] if self.is_chunked else ["", ""]
+        self.unread = memoryview("\r\n".join(lines).encode())
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, room: Any) -> int:
+        if not self.unread:
+            piece = self.exchange.read()
+            self.unread = memoryview(b"%x\r\n%b\r\n" % (len(piece), piece) if self.is_chunked else piece)
+        count = min(len(room), len(self.unread))
+        room[:count], self.unread = self.unread[:count], self.unread[count:]
+        return count
+
+    def close(self) -> None:
+        super().close()
+        self.exchange.close()
 
 
 class HostSocket:
-    """Takes one request as http.client writes it, and gives the response as a server would have."""
+    """Takes a request as http.client writes it, and gives the response."""
 
     def __init__(self, origin: str, timeout: object) -> None:
         self.origin = origin
         self.timeout = timeout
-        self.sent = bytearray()
+        self.exchange: Exchange | None = None
+        self.is_chunked = False
+        self.unparsed = bytearray()
+
+    def _begin(self, head: bytes) -> Exchange:
+        first, *lines = head.decode("latin-1").split("\r\n")
+        method, path, _ = first.split(" ")
+        headers = [line.partition(":")[::2] for line in lines]
+        self.is_chunked = any(name.lower() == "transfer-encoding" for name, _ in headers)
+        # A whole URL is meant for a proxy, and the host is the only one that there is.
+        url = path if path.startswith(("http://", "https://")) else f"{self.origin}/{path.removeprefix('/')}"
+        return Exchange(method, url, headers, self.timeout)
+
+    def _write_chunks(self, exchange: Exchange) -> None:
+        while (start := self.unparsed.find(b"\r\n") + 2) > 2:
+            end = start + int(self.unparsed[: start - 2], 16)
+            if len(self.unparsed) < end + 2:
+                return
+            exchange.write(bytes(self.unparsed[start:end]))
+            del self.unparsed[: end + 2]
 
     def sendall(self, data: bytes) -> None:
-        self.sent += memoryview(data)
+        if not self.exchange:
+            head, has_ended, data = (bytes(self.unparsed) + data).partition(b"\r\n\r\n")
+            self.unparsed = bytearray(b"" if has_ended else head)
+            if not has_ended:
+                return
+            self.exchange = self._begin(head)
+        if self.is_chunked:
+            self.unparsed += memoryview(data)
+            self._write_chunks(self.exchange)
+        else:
+            self.exchange.write(data)
 
     def settimeout(self, timeout: object) -> None:
         self.timeout = timeout
@@ -94,17 +117,13 @@ class HostSocket:
     def close(self) -> None:
         pass
 
-    def makefile(self, mode: str) -> io.BytesIO:
-        request, self.sent = io.BytesIO(self.sent), bytearray()
-        method, path, _ = request.readline().decode("latin-1").split(" ")
-        headers = [line.decode("latin-1").strip().partition(":")[::2] for line in iter(request.readline, b"\r\n")]
-        is_chunked = any(name.lower() == "transfer-encoding" for name, _ in headers)
-        # A whole URL is meant for a proxy, and the host is the only one that there is.
-        url = path if path.startswith(("http://", "https://")) else f"{self.origin}/{path.removeprefix('/')}"
-        members = request_head(method, url, headers, self.timeout)
-        head, body = _calls.call(members, _join_chunks(request) if is_chunked else request.read())
-        lines = [f"HTTP/1.1 {head['status']} {head['reason']}", *map(": ".join, head["headers"]), "", ""]
-        return io.BytesIO("\r\n".join(lines).encode() + body)
+    def makefile(self, mode: str) -> io.BufferedReader:
+        exchange, self.exchange, self.unparsed = self.exchange, None, bytearray()
+        if not exchange:
+            raise NetworkError("no request has been sent")
+        exchange.timeout = self.timeout
+        exchange.finish()
+        return io.BufferedReader(_Response(exchange), 65536)
 
 
 def divert(connection_class: Any) -> None:
@@ -150,15 +169,6 @@ def patch_http_client(client: Any) -> None:
 
 
 def patch_urllib(web: Any) -> None:
-    redirect_anywhere = web.HTTPRedirectHandler.redirect_request
-
-    def redirect_request(handler: Any, request: Any, *response: Any) -> Any:
-        following = redirect_anywhere(handler, request, *response)
-        if following and not is_same_origin(following.full_url, request.full_url):
-            for name in credentials_in(following.header_items()):
-                following.remove_header(name)
-        return following
-
     class HTTPSHandler(web.AbstractHTTPHandler):  # type: ignore[misc]
         https_request = web.AbstractHTTPHandler.do_request_
 
@@ -168,6 +178,5 @@ def patch_urllib(web: Any) -> None:
         def https_open(self, request: Any) -> Any:
             return self.do_open(web.http.client.HTTPSConnection, request)
 
-    web.HTTPRedirectHandler.redirect_request = redirect_request
     if not web._have_ssl:
         web.HTTPSHandler = HTTPSHandler

@@ -4,7 +4,7 @@ import codecs
 import contextlib
 import re
 from html.parser import HTMLParser
-from urllib.parse import urldefrag, urljoin
+from urllib.parse import urldefrag, urljoin, urlsplit
 
 _HIDDEN = {"script", "style", "noscript", "template", "svg", "title", "iframe"}
 _INLINE = {
@@ -96,6 +96,19 @@ def _tidy(text: str) -> str:
     return "\n".join(filter(None, lines))
 
 
+def _take_apart(link: str) -> dict[str, object] | None:
+    """For the host, which reads no URL."""
+    try:
+        parts = urlsplit(link)
+        host, port = parts.hostname or "", parts.port or {"http": 80, "https": 443}[parts.scheme]
+    except (KeyError, ValueError):
+        return None
+    if parts.scheme not in ("http", "https"):
+        return None
+    host = f"[{host}]" if ":" in host else host
+    return {"url": link, "scheme": parts.scheme, "host": host, "port": port, "path": parts.path or "/"}
+
+
 def summarize(page: bytes, content_type: str, url: str) -> dict[str, object]:
     text = _decode(page, content_type)
     if "\0" in text[:1024]:
@@ -112,6 +125,6 @@ def summarize(page: bytes, content_type: str, url: str) -> dict[str, object]:
     return {
         "title": _tidy(reader.title) or _tidy(reader.meta.get("og:title", "")),
         "description": _tidy(reader.meta.get("description") or reader.meta.get("og:description", "")),
-        "links": list(reader.links),
+        "links": list(filter(None, map(_take_apart, reader.links))),
         "body": _tidy("".join(reader.parts))[:_ENOUGH_TEXT],
     }

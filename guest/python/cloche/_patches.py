@@ -11,15 +11,17 @@ def install() -> None:
     when("linecache", _sources.share_with)
     when("asyncio.events", _calls.note_asyncio)
 
-    when("http.client", lambda module: _lazy._network.patch_http_client(module))
-    when("urllib.request", lambda module: _lazy._network.patch_urllib(module))
-    when("urllib3.connection", lambda module: _lazy._clients.patch_urllib3_connection(module))
-    when("urllib3.util.wait", lambda module: _lazy._clients.patch_urllib3_wait(module))
-    when("urllib3.poolmanager", lambda module: _lazy._clients.patch_urllib3_redirects(module))
-    when("requests.sessions", lambda module: _lazy._clients.patch_requests(module))
-    when("httpx", lambda module: _lazy._clients.patch_httpx(module))
-
     when("matplotlib", lambda module: _lazy._pictures.choose_backend(module))
     when("matplotlib.figure", lambda module: _lazy._pictures.patch_figure(module))
     when("matplotlib.pyplot", lambda module: _lazy._pictures.patch_pyplot(module))
     when("PIL.Image", lambda module: _lazy._pictures.patch_image(module))
+
+
+def send_http_as_calls() -> None:
+    """For a guest that has no sockets, and for one whose requests must be recorded."""
+    when = _hooks.when_imported
+    when("http.client", lambda module: _lazy._network.patch_http_client(module))
+    when("urllib.request", lambda module: _lazy._network.patch_urllib(module))
+    when("urllib3.connection", lambda module: _lazy._clients.patch_urllib3_connection(module))
+    when("urllib3.util.wait", lambda module: _lazy._clients.patch_urllib3_wait(module))
+    when("httpx", lambda module: _lazy._clients.patch_httpx(module))

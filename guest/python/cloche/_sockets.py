@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 from cloche import _calls, _gap_watch, _network
 
 _NO_SOCKETS = "the wasm engine has no sockets"
-_HINT = "use urllib.request, to a host given with --allow-host"
+_HINT = "give the host with --allow-host, and use urllib.request or --engine process"
 
 
 def _refuse(host: object) -> NoReturn:

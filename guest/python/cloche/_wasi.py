@@ -69,6 +69,7 @@ def prepare() -> ModuleType:
     _pools.install()
     _tasks.export_state = _export
     _patches.install()
+    _patches.send_http_as_calls()
     _sockets.install()
     _linux.install()
     _gap_watch.install()

@@ -19,6 +19,7 @@
 struct mcp_client {
     pthread_mutex_t lock; /* held while the server starts, so that it starts once */
     pid_t owner;
+    bool allow_weaker;
     struct mcp_link *link;
 };
 
@@ -30,11 +31,11 @@ static void close_client(struct mcp_client *client)
     free(client);
 }
 
-bool mcp_open(struct mcp_server *server, struct error *error)
+bool mcp_open(struct mcp_server *server, bool allow_weaker, struct error *error)
 {
     if (!(server->client = malloc(sizeof *server->client)))
         return fail_no_memory(error);
-    *server->client = (struct mcp_client){PTHREAD_MUTEX_INITIALIZER, getpid()};
+    *server->client = (struct mcp_client){PTHREAD_MUTEX_INITIALIZER, getpid(), allow_weaker};
     server->close = close_client;
     return true;
 }
@@ -94,7 +95,7 @@ static bool reach(struct mcp_client *client, const struct policy *policy, const 
         }
     }
     mcp_link_release(&client->link);
-    client->link = mcp_link_open(policy, server, wait, errors, error);
+    client->link = mcp_link_open(policy, server, client->allow_weaker, wait, errors, error);
     if (client->link && !mcp_link_list(client->link, wait, error))
         mcp_link_release(&client->link);
     return client->link;

@@ -5,7 +5,7 @@
 #include "broker/broker.h"
 
 /* Readies a server of a policy that is being loaded. It starts nothing. */
-MUST_CHECK bool mcp_open(struct mcp_server *server, struct error *error);
+MUST_CHECK bool mcp_open(struct mcp_server *server, bool allow_weaker, struct error *error);
 
 /* Asks the server for its tools, and appends a JSON array of those that the policy grants:
  * {"name": "NAME.tool", "description", "input_schema", "output_schema"}, where all but the name may be null.

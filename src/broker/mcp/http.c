@@ -1,8 +1,9 @@
 /* An MCP server over Streamable HTTP: a POST for each message, answered by JSON or by a stream of events. The URL is
  * the operator's, so it needs no grant; a redirect is never followed, so it is the only one that is reached. */
 #include "base/text.h"
-#include "broker/curl.h"
 #include "broker/mcp/link.h"
+#include "broker/network/fetch.h"
+#include "confine/folder.h"
 #include "model/units.h"
 
 #define MAX_RESPONSE_SIZE (4 * MCP_MAX_MESSAGE)
@@ -12,11 +13,18 @@
 #define PARTING_TIME SECOND
 #define LEAST_RETRY_TIME (50 * MILLISECOND)
 
+/* A link has an egress helper of its own, which no guest's connection reaches. */
+struct mcp_network {
+    struct egress egress;
+    struct broker_session budgets;
+    struct network network;
+    char *folder;
+};
+
 /* A request's response, and those that resume it. */
 struct response {
     struct mcp_link *link;
     struct mcp_request *request;
-    const struct curl *curl;
     const char *verb;
     bool is_stream;
     uint64_t received;
@@ -28,7 +36,8 @@ struct response {
     struct buffer replies; /* owed to the server, each ended by a NUL */
     unsigned reply_count;
     const char *fault;
-    CURLcode outcome;
+    struct error failure;
+    bool may_have_acted;
 };
 
 static void response_free(struct response *response)
@@ -102,10 +111,8 @@ static void take_event_line(struct response *response)
     buffer_clear(&response->line);
 }
 
-static size_t on_body(const char *bytes, size_t size, size_t count, void *context)
+static void take_body(struct response *response, struct slice chunk)
 {
-    struct response *response = context;
-    struct slice chunk = {bytes, size * count};
     response->received += chunk.length;
     if (!response->is_stream)
         buffer_append(&response->message, chunk);
@@ -115,46 +122,25 @@ static size_t on_body(const char *bytes, size_t size, size_t count, void *contex
     if (response->line.length + response->message.length > MCP_MAX_MESSAGE || response->received > MAX_RESPONSE_SIZE ||
         response->line.failed || response->message.failed)
         response->fault = "gave more than the limit of 16 MB";
-    return response->fault ? 0 : size * count;
 }
 
-static size_t on_header(const char *bytes, size_t size, size_t count, void *context)
+static void take_head(struct response *response, const struct fetch_response *head)
 {
-    struct response *response = context;
-    struct slice value = {bytes, size * count};
-    uint64_t status = 0;
-    if (slice_starts(value, "HTTP/")) {
-        slice_split(&value, ' ');
-        response->request->status = units_parse_count(slice_first(value, 3), &status) ? (long)status : 0;
-    }
-    struct slice name = slice_split(&value, ':');
-    if (slice_is_any_case(name, "content-type"))
-        response->is_stream = slice_is_any_case(slice_trim(slice_split(&value, ';')), "text/event-stream");
-    else if (slice_is_any_case(name, "mcp-session-id") && slice_is(slice_of(response->request->method), "initialize"))
-        keep_id(response, &response->link->session, slice_trim(value));
-    response->received += size * count;
-    return response->fault || response->received > MAX_RESPONSE_SIZE ? 0 : size * count;
-}
-
-static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *peer)
-{
-    (void)purpose;
-    struct response *response = context;
-    const struct mcp_server *server = response->link->server;
-    struct in6_addr address;
-    if (!server->secret_number || slice_starts(server->url, "https://") ||
-        (address_of_socket(&peer->addr, &address) && address_is_loopback(&address)))
-        return socket(peer->family, peer->socktype | SOCK_CLOEXEC, peer->protocol);
-    response->fault = "was not reached: a secret is sent only over HTTPS, or to loopback";
-    return CURL_SOCKET_BAD;
+    struct slice type = headers_find(head->headers, "content-type");
+    struct slice session = headers_find(head->headers, "mcp-session-id");
+    response->request->status = (long)head->status;
+    response->is_stream = slice_is_any_case(slice_trim(slice_split(&type, ';')), "text/event-stream");
+    if (session.data && slice_is(slice_of(response->request->method), "initialize"))
+        keep_id(response, &response->link->session, session);
 }
 
 static void put_header(struct buffer *headers, const char *prefix, const char *name, struct slice value)
 {
-    /* libcurl's way to send an empty one. */
-    buffer_format(headers, value.length ? "%s%s: " : "%s%s;", prefix, name);
-    buffer_append(headers, value);
-    buffer_append_byte(headers, '\0');
+    SCOPED_BUFFER struct buffer whole = {0};
+    buffer_format(&whole, "%s%s", prefix, name);
+    frame_put_bytes(headers, buffer_slice(&whole));
+    frame_put_bytes(headers, value);
+    headers->failed |= whole.failed;
 }
 
 static void mirror_value(struct buffer *headers, const char *prefix, const char *name, struct slice value)
@@ -189,108 +175,89 @@ void mcp_http_mirror(struct buffer *headers, struct slice name, yyjson_val *sche
     mirror_members(headers, schema, arguments, 1);
 }
 
-static bool list_headers(const struct response *response, struct curl_slist **lines)
+static void list_headers(const struct response *response, struct buffer *headers)
 {
     const struct mcp_link *link = response->link;
-    SCOPED_BUFFER struct buffer headers = {0};
-    buffer_append(&headers, (struct slice){"Expect:", sizeof "Expect:"});
-    put_header(&headers, "", "Content-Type", slice_of("application/json"));
-    put_header(&headers, "", "Accept", slice_of("application/json, text/event-stream"));
+    put_header(headers, "", "Content-Type", slice_of("application/json"));
+    put_header(headers, "", "Accept", slice_of("application/json, text/event-stream"));
     if (link->revision)
-        put_header(&headers, "", "MCP-Protocol-Version", slice_of(link->revision));
+        put_header(headers, "", "MCP-Protocol-Version", slice_of(link->revision));
     if (link->is_stateless && response->request->method)
-        put_header(&headers, "", "Mcp-Method", slice_of(response->request->method));
+        put_header(headers, "", "Mcp-Method", slice_of(response->request->method));
     if (link->session.length)
-        put_header(&headers, "", "Mcp-Session-Id", buffer_slice(&link->session));
+        put_header(headers, "", "Mcp-Session-Id", buffer_slice(&link->session));
     if (response->last_event_id.length)
-        put_header(&headers, "", "Last-Event-ID", buffer_slice(&response->last_event_id));
+        put_header(headers, "", "Last-Event-ID", buffer_slice(&response->last_event_id));
     if (link->server->secret_number) {
         const struct secret *secret = &link->policy->secrets[link->server->secret_number - 1];
+        SCOPED_BUFFER struct buffer value = {0};
         bool is_bare =
             slice_is_any_case(secret->header, "authorization") && !slice_has(buffer_slice(&secret->value), ' ');
-        buffer_format(&headers, "%s: %s%s", secret->header.data, is_bare ? "Bearer " : "", buffer_text(&secret->value));
-        buffer_append_byte(&headers, '\0');
+        buffer_format(&value, "%s%s", is_bare ? "Bearer " : "", buffer_text(&secret->value));
+        put_header(headers, "", secret->header.data, buffer_slice(&value));
     }
-    buffer_append(&headers, response->request->headers);
-    for (struct slice rest = buffer_slice(&headers); rest.length && !headers.failed;) {
-        struct curl_slist *longer = response->curl->slist_append(*lines, slice_split(&rest, '\0').data);
-        if (!longer)
-            return false;
-        *lines = longer;
-    }
-    return !headers.failed;
-}
-
-static bool configure(struct response *response, CURL *easy, struct curl_slist *lines)
-{
-    const struct mcp_request *request = response->request;
-#define SET(option, value) (response->curl->easy_setopt(easy, CURLOPT_##option, value) == CURLE_OK)
-    return curl_configure(response->curl, easy) && SET(URL, response->link->server->url.data) &&
-           SET(OPENSOCKETFUNCTION, open_socket) && SET(OPENSOCKETDATA, response) && SET(WRITEFUNCTION, on_body) &&
-           SET(WRITEDATA, response) && SET(HEADERFUNCTION, on_header) && SET(HEADERDATA, response) &&
-           SET(HTTPHEADER, lines) &&
-           /* libcurl sends a request again if a kept connection dies under it, though the server may have acted. */
-           SET(FRESH_CONNECT, (long)request->has_effect) &&
-           (strcmp(response->verb, "POST") != 0 ||
-            (SET(POSTFIELDSIZE, (long)request->text.length) && SET(POSTFIELDS, request->text.data))) &&
-           SET(CUSTOMREQUEST, response->verb);
-#undef SET
+    buffer_append(headers, response->request->headers);
 }
 
 static void perform(struct response *response);
 
 /* A message that needs no answer, and whose failure changes nothing. */
-static void tell(struct mcp_link *link, const struct curl *curl, const char *verb, struct slice text, struct wait wait)
+static void tell(struct mcp_link *link, const char *verb, struct slice text, struct wait wait)
 {
     SCOPED_MCP_REQUEST request = {.wait = wait};
-    __attribute__((cleanup(response_free))) struct response response = {link, &request, curl, verb};
+    __attribute__((cleanup(response_free))) struct response response = {link, &request, verb};
     buffer_append(&request.text, text);
     if (!request.text.failed)
         perform(&response);
 }
 
-static enum wait_result drive(struct response *response, CURLM *multi)
+/* A server need not end its stream after the answer. */
+static void follow(struct response *response, struct fetch *fetch)
 {
-    const struct curl *curl = response->curl;
-    struct wait wait = response->request->wait;
-    for (int running = 1; curl->multi_perform(multi, &running) == CURLM_OK;) {
+    struct mcp_request *request = response->request;
+    while (!request->answer && !response->fault) {
+        enum fetch_event event = fetch_next(fetch, request->wait, &response->failure);
+        request->waited = event == FETCH_WAITED ? fetch->waited : WAIT_READY;
+        if (event == FETCH_HEAD)
+            take_head(response, &fetch->response);
+        else if (event == FETCH_DATA)
+            take_body(response, fetch->data);
+        else if (event == FETCH_END && !response->is_stream)
+            take_message(response);
         for (struct slice rest = buffer_slice(&response->replies); rest.length && !response->fault;)
-            tell(response->link, curl, "POST", slice_split(&rest, '\0'), wait);
+            tell(response->link, "POST", slice_split(&rest, '\0'), request->wait);
         buffer_clear(&response->replies);
-        const CURLMsg *message = running ? NULL : curl->multi_info_read(multi, &running);
-        /* A server need not end its stream after the answer. */
-        if (message || response->request->answer) {
-            response->outcome = message ? message->data.result : CURLE_OK;
-            return WAIT_READY;
-        }
-        enum wait_result result = curl_await(curl, multi, wait);
-        if (result != WAIT_READY)
-            return result;
+        if (event != FETCH_HEAD && event != FETCH_DATA)
+            return;
     }
-    return WAIT_FAILED;
 }
 
 static void perform(struct response *response)
 {
-    const struct curl *curl = response->curl;
-    struct curl_slist *lines = NULL;
-    CURLM *multi = atomic_exchange(&response->link->connections, NULL);
-    multi = multi ? multi : curl->multi_init();
-    CURL *easy = curl->easy_init();
-    response->outcome = CURLE_FAILED_INIT;
+    const struct mcp_server *server = response->link->server;
+    SCOPED_BUFFER struct buffer headers = {0};
+    struct slice body =
+        strcmp(response->verb, "POST") == 0 ? buffer_slice(&response->request->text) : (struct slice){0};
+    response->failure = (struct error){0};
     response->is_stream = false;
     buffer_clear(&response->line);
     buffer_clear(&response->message);
-    if (multi && easy && list_headers(response, &lines) && configure(response, easy, lines) &&
-        curl->multi_add_handle(multi, easy) == CURLM_OK) {
-        response->request->waited = drive(response, multi);
-        curl->multi_remove_handle(multi, easy);
+    list_headers(response, &headers);
+    if (headers.failed) {
+        fail_no_memory(&response->failure);
+        return;
     }
-    curl->easy_cleanup(easy);
-    curl->slist_free_all(lines);
-    curl->multi_cleanup(atomic_exchange(&response->link->connections, multi));
-    if (!response->is_stream && response->outcome == CURLE_OK)
-        take_message(response);
+    struct fetch_request request = {slice_of(response->verb),
+                                    server->url,
+                                    buffer_slice(&headers),
+                                    body,
+                                    body.length,
+                                    .has_secret = server->secret_number,
+                                    .needs_fresh_connection = response->request->has_effect};
+    SCOPED_FETCH struct fetch fetch;
+    if (fetch_start(&fetch, &response->link->network->network, &request, &response->failure))
+        follow(response, &fetch);
+    response->may_have_acted |= fetch.may_have_acted;
 }
 
 /* In a session, a server may end a stream early, and give the rest to a GET that names the last event. */
@@ -322,9 +289,10 @@ static bool judge(const struct response *response, struct error *error)
     }
     if (request->answer)
         return true;
-    /* Not libcurl's longer message, which would tell the guest of the URL. */
-    if (response->outcome != CURLE_OK)
-        return mcp_fail(link, error, "could not be reached: %s", response->curl->easy_strerror(response->outcome));
+    /* Only the cause, since the rest would tell the guest of the URL. */
+    const char *cause = strstr(response->failure.message, ": ");
+    if (response->failure.type)
+        return mcp_fail(link, error, "could not be reached%.200s", cause ? cause : "");
     if (status < 300)
         return request->is_notification || mcp_fail(link, error, "ended its response without an answer");
     mcp_fail(link, error, "answered with the status %ld", status);
@@ -334,13 +302,10 @@ static bool judge(const struct response *response, struct error *error)
 
 bool mcp_http_exchange(struct mcp_link *link, struct mcp_request *request, struct error *error)
 {
-    __attribute__((cleanup(response_free))) struct response response = {link, request, curl_load(error), "POST"};
-    if (!response.curl)
-        return false;
+    __attribute__((cleanup(response_free))) struct response response = {link, request, "POST"};
     perform(&response);
     bool has_lost_session = request->status == 404 && link->session.length;
-    request->was_sent = !has_lost_session && response.outcome != CURLE_COULDNT_RESOLVE_HOST &&
-                        response.outcome != CURLE_COULDNT_CONNECT;
+    request->was_sent = !has_lost_session && response.may_have_acted;
     resume(&response);
     /* It may have been restarted or replaced, so the next call greets it afresh. */
     if (link->revision && (!request->was_sent || (request->status >= 400 && link->session.length)))
@@ -351,17 +316,30 @@ bool mcp_http_exchange(struct mcp_link *link, struct mcp_request *request, struc
     if (link->revision && !link->is_stateless && request->id) {
         SCOPED_BUFFER struct buffer notice = {0};
         mcp_write_cancellation(&notice, request->id);
-        tell(link, response.curl, "POST", buffer_slice(&notice), (struct wait){clock_now() + PARTING_TIME, -1});
+        tell(link, "POST", buffer_slice(&notice), (struct wait){clock_now() + PARTING_TIME, -1});
     }
     return false;
 }
 
+bool mcp_http_open(struct mcp_link *link, bool allow_weaker, struct error *error)
+{
+    struct mcp_network *own = link->network = calloc(1, sizeof *own);
+    if (!own || !(own->egress.folder = own->folder = helper_find_folder()))
+        return fail_no_memory(error);
+    own->network = (struct network){
+        .egress = &own->egress, link->policy, &own->budgets, .allow_weaker = allow_weaker, .is_operators = true};
+    return true;
+}
+
 void mcp_http_close(struct mcp_link *link)
 {
-    struct error ignored;
-    const struct curl *curl = curl_load(&ignored);
-    if (curl && link->session.length)
-        tell(link, curl, "DELETE", (struct slice){0}, (struct wait){clock_now() + PARTING_TIME, -1});
-    if (curl)
-        curl->multi_cleanup(link->connections);
+    if (!link->network)
+        return;
+    if (link->session.length)
+        tell(link, "DELETE", (struct slice){0}, (struct wait){clock_now() + PARTING_TIME, -1});
+    network_close(&link->network->network);
+    egress_close(&link->network->egress);
+    broker_session_close(&link->network->budgets);
+    free(link->network->folder);
+    free(link->network);
 }

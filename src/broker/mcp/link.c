@@ -176,8 +176,8 @@ static bool greet(struct mcp_link *link, struct wait wait, struct buffer *errors
            (greeting == GREETING_DECLINED && link->process && discover(link, wait, &ignored) == GREETING_AGREED);
 }
 
-struct mcp_link *mcp_link_open(const struct policy *policy, const struct mcp_server *server, struct wait wait,
-                               struct buffer *errors, struct error *error)
+struct mcp_link *mcp_link_open(const struct policy *policy, const struct mcp_server *server, bool allow_weaker,
+                               struct wait wait, struct buffer *errors, struct error *error)
 {
     struct mcp_link *link = malloc(sizeof *link);
     if (!link) {
@@ -186,7 +186,8 @@ struct mcp_link *mcp_link_open(const struct policy *policy, const struct mcp_ser
     }
     *link = (struct mcp_link){policy, server, 1};
     struct error cause = {0};
-    if ((server->url.length || mcp_stdio_open(link, &cause)) && greet(link, wait, errors, &cause))
+    if ((server->url.length ? mcp_http_open(link, allow_weaker, &cause) : mcp_stdio_open(link, &cause)) &&
+        greet(link, wait, errors, &cause))
         return link;
     *error = cause;
     link->is_spent = true;

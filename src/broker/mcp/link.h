@@ -23,7 +23,7 @@ struct mcp_link {
     struct buffer session;
 
     struct mcp_process *process;
-    _Atomic(void *) connections; /* libcurl's, kept open between requests */
+    struct mcp_network *network;
 
     /* Under the lock of those who share the link. */
     yyjson_doc *tools;
@@ -36,7 +36,7 @@ struct mcp_request {
     struct wait wait;
     bool is_notification;
     bool has_effect;
-    struct slice headers; /* more for HTTP, each ended by a NUL */
+    struct slice headers; /* more for HTTP, as fields */
 
     uint64_t id;
     struct buffer text;
@@ -56,7 +56,8 @@ void mcp_request_free(struct mcp_request *request);
 
 /* Starts or reaches the server, and agrees on a revision. The caller is the one holder. `errors` is as in a request. */
 MUST_CHECK struct mcp_link *mcp_link_open(const struct policy *policy, const struct mcp_server *server,
-                                          struct wait wait, struct buffer *errors, struct error *error);
+                                          bool allow_weaker, struct wait wait, struct buffer *errors,
+                                          struct error *error);
 void mcp_link_release(struct mcp_link **held);
 
 /* Sends a request whose params have these members. Returns its result, an object that lives as long as the request. */
@@ -88,6 +89,7 @@ MUST_CHECK bool mcp_stdio_open(struct mcp_link *link, struct error *error);
 MUST_CHECK bool mcp_stdio_exchange(struct mcp_link *link, struct mcp_request *request, struct error *error);
 void mcp_stdio_close(struct mcp_link *link);
 
+MUST_CHECK bool mcp_http_open(struct mcp_link *link, bool allow_weaker, struct error *error);
 MUST_CHECK bool mcp_http_exchange(struct mcp_link *link, struct mcp_request *request, struct error *error);
 void mcp_http_close(struct mcp_link *link);
 

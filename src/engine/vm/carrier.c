@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "base/thread.h"
@@ -20,6 +21,7 @@ struct carrier {
     pthread_mutex_t lock;
     struct multiplexer multiplexer;
     struct cpu_budget budget;
+    int network; /* leads to the egress helper; or -1 */
     bool has_told_spent;
     struct error verdict;
 };
@@ -31,12 +33,38 @@ static void count(struct carrier *carrier)
 
 static void note_moved(void *context, uint64_t grant, size_t size, bool is_outbound)
 {
-    cpu_budget_move(&((struct carrier *)context)->budget, grant, size, is_outbound);
+    /* A machine cannot earn time by what it sends unasked. */
+    if (grant != MULTIPLEXER_THEIRS || is_outbound)
+        cpu_budget_move(&((struct carrier *)context)->budget, grant, size, is_outbound && grant != MULTIPLEXER_THEIRS);
 }
 
 static void note_closed(void *context, uint64_t grant)
 {
-    cpu_budget_close(&((struct carrier *)context)->budget, grant);
+    if (grant != MULTIPLEXER_THEIRS)
+        cpu_budget_close(&((struct carrier *)context)->budget, grant);
+}
+
+/* The only streams that a machine may open are its guest's connections. */
+static int take_connection(void *context, const struct stream_header *header)
+{
+    const struct carrier *carrier = context;
+    return header->kind == STREAM_NETWORK && carrier->network >= 0 ? stream_connect(carrier->network, header) : -1;
+}
+
+/* In place of the stream, which only tells the machine to begin, the helper gets a socket that passes descriptors. All
+ * the connections share one grant. */
+static int open_network(struct carrier *carrier, const struct stream_header *header, int stream)
+{
+    int ends[2];
+    close(stream);
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return -1;
+    if (carrier->network < 0)
+        cpu_budget_open(&carrier->budget, cpu_budget_grant_for(header));
+    close_fd(&carrier->network);
+    carrier->network = ends[0];
+    fcntl(carrier->network, F_SETFL, O_NONBLOCK);
+    return ends[1];
 }
 
 static int open_with_grant(struct carrier *carrier, const struct stream_header *header, uint64_t grant)
@@ -95,6 +123,7 @@ static void *carry(void *context)
 static void dispose(struct carrier *carrier)
 {
     multiplexer_close(&carrier->multiplexer);
+    close_fd(&carrier->network);
     close_fd(&carrier->stop);
     close_fd(&carrier->pidfd);
     free(carrier);
@@ -113,10 +142,11 @@ struct carrier *carrier_start(struct monitor *monitor, const struct launch *laun
         .pidfd = fcntl(monitor->qemu->pidfd, F_DUPFD_CLOEXEC, 0),
         .cpu_clock = cpu_clock,
         .lock = PTHREAD_MUTEX_INITIALIZER,
+        .network = -1,
         .budget = cpu_budget_make(launch->total_cpu ? launch->total_cpu : NEVER, launch->background,
                                   clock_read(cpu_clock), clock_now()),
     };
-    struct multiplexer_hooks hooks = {carrier, .moved = note_moved, .closed = note_closed};
+    struct multiplexer_hooks hooks = {carrier, take_connection, note_moved, note_closed};
     if (multiplexer_start(&carrier->multiplexer, take_fd(&monitor->streams), hooks) && carrier->stop >= 0 &&
         carrier->pidfd >= 0 && thread_start(&carrier->thread, carry, carrier))
         return carrier;
@@ -139,6 +169,8 @@ int carrier_open(struct carrier *carrier, const struct stream_header *header, st
     SCOPED_LOCK(&carrier->lock);
     count(carrier);
     int stream = open_with_grant(carrier, header, cpu_budget_grant_for(header));
+    if (stream >= 0 && header->kind == STREAM_NETWORK)
+        stream = open_network(carrier, header, stream);
     if (stream < 0 && errno == EPIPE) {
         fail(error, ERROR_SANDBOX_GONE, "the sandbox has died%s%s", carrier->verdict.type ? ": " : "",
              carrier->verdict.message);

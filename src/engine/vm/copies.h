@@ -8,7 +8,8 @@
 MUST_CHECK bool copies_measure(const struct recipe *recipe, int cancel, uint64_t *size, struct error *error);
 
 /* Sends them, and the FRAME_ASSIGN that names them. */
-MUST_CHECK bool copies_send(struct monitor *monitor, const struct recipe *recipe, int cancel, struct error *error);
+MUST_CHECK bool copies_send(struct monitor *monitor, const struct recipe *recipe, bool has_streams, int cancel,
+                            struct error *error);
 
 /* Where changes come from. */
 struct change_source {

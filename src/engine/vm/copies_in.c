@@ -101,7 +101,8 @@ bool copies_measure(const struct recipe *recipe, int cancel, uint64_t *size, str
     return is_measured;
 }
 
-bool copies_send(struct monitor *monitor, const struct recipe *recipe, int cancel, struct error *error)
+bool copies_send(struct monitor *monitor, const struct recipe *recipe, bool has_streams, int cancel,
+                 struct error *error)
 {
     struct copying copying = {monitor, cancel, .error = error};
     struct buffer *out = &monitor->port.out;
@@ -109,7 +110,7 @@ bool copies_send(struct monitor *monitor, const struct recipe *recipe, int cance
         return false;
     size_t mark = frame_begin(out, FRAME_ASSIGN);
     frame_put_number(out, recipe->is_rerun);
-    frame_put_number(out, recipe->is_live);
+    frame_put_number(out, has_streams);
     frame_put_number(out, recipe->rerun_mounts.count);
     for (size_t i = 0; i < copying.mount; i++) {
         frame_put_bytes(out, mount_at(recipe, i)->guest);

@@ -35,7 +35,8 @@ struct container {
     struct engine_state *state;
     struct spare_pool *pool;
     struct monitor monitor;
-    struct carrier *carrier; /* if it is live */
+    struct carrier *carrier; /* if it is live, or has hosts */
+    bool is_live;
     size_t rerun_mounts;
     struct launch limits; /* of this call; only its numbers */
     bool awaits_assignment;
@@ -138,7 +139,8 @@ static struct spare_pool *take_pool(struct engine_state *state, const struct rec
 }
 
 /* A spare may have died unnoticed. A new machine is not waited for, unless it has a sandbox to make for the mounts. */
-static bool obtain(struct container *container, const struct recipe *recipe, int cancel, struct error *error)
+static bool obtain(struct container *container, const struct recipe *recipe, bool has_streams, int cancel,
+                   struct error *error)
 {
     struct monitor *monitor = &container->monitor;
     for (bool was_spare = true; was_spare;) {
@@ -154,7 +156,7 @@ static bool obtain(struct container *container, const struct recipe *recipe, int
     }
     container->awaits_assignment = !recipe->mounts.count && !recipe->rerun_mounts.count;
     return helper_await(monitor->qemu, recipe->allow_weaker, cancel, error) && monitor_wake(monitor, error) &&
-           copies_send(monitor, recipe, cancel, error) &&
+           copies_send(monitor, recipe, has_streams, cancel, error) &&
            (container->awaits_assignment ||
             monitor_await(monitor, recipe->allow_weaker, (struct wait){clock_now() + START_TIME, cancel}, error));
 }
@@ -204,13 +206,16 @@ static struct container *vm_start(struct engine_state *state, const struct recip
             spares_give(&state->spares, pool);
         return NULL;
     }
-    *container = (struct container){state, pool, MONITOR_NONE, .rerun_mounts = recipe->rerun_mounts.count};
-    if (!obtain(container, recipe, cancel, error) ||
-        (recipe->is_live && !(container->carrier = carrier_start(&container->monitor, launch, error)))) {
+    *container = (struct container){state, pool, MONITOR_NONE, .is_live = recipe->is_live, recipe->rerun_mounts.count};
+    bool has_streams = recipe->is_live || launch->network.length;
+    if (!obtain(container, recipe, has_streams, cancel, error) ||
+        (has_streams && !(container->carrier = carrier_start(&container->monitor, launch, error)))) {
         if (!vm_destroy(container))
             fail(error, ERROR_TEARDOWN_FAILED, "QEMU was killed, but was not seen to go");
         return NULL;
     }
+    if (launch->network.length)
+        carrier_begin_call(container->carrier, add_saturating(launch->cpu, CONTROL_CPU));
     queue_call(container, launch);
     unsigned machine = ISOLATION_VM | (pool->snapshot.hardware.is_emulated ? ISOLATION_EMULATION : ISOLATION_KVM);
     *hold = (struct hold){container->monitor.qemu->isolation | machine,
@@ -293,7 +298,7 @@ static bool take_report(struct container *container, struct report *report, stru
     if (result == WAIT_FAILED)
         return explain(container, error);
     if (result != WAIT_READY || seal.type != FRAME_SEAL || frame_take_number(&seal) != ++container->calls ||
-        !frame_is_spent(&seal) || ((report->is_kept || report->stays) && !container->carrier))
+        !frame_is_spent(&seal) || ((report->is_kept || report->stays) && !container->is_live))
         return fail_protocol(error);
     container->has_ended = true;
     return true;
@@ -339,6 +344,8 @@ static void vm_next(struct container *container, struct wait wait, struct event 
 static bool vm_collect(struct container *container, int cancel, struct mount_changes *changes, struct error *error)
 {
     struct change_source source = {&container->monitor.port, &container->monitor, container->rerun_mounts};
+    if (container->carrier)
+        carrier_begin_call(container->carrier, CONTROL_CPU);
     return copies_collect(&source, cancel, changes, error);
 }
 

@@ -280,6 +280,10 @@ static bool check_as_read(const struct policy *parent, struct slice text, struct
         return false;
     if (!policy_covers_client_tools(parent, &child))
         return fail_wider("client_tools", (struct slice){0}, error);
+    if (child.asks_for_hosts && !parent->asks_for_hosts)
+        return fail_wider("unlisted_hosts", (struct slice){0}, error);
+    if (!slice_equals(child.proxy.url, parent->proxy.url))
+        return fail_wider("it may not change upstream_proxy", (struct slice){0}, error);
     if (parent->needs_plans && !child.needs_plans)
         return fail_wider("approval", (struct slice){0}, error);
     return (child.approval_timeout <= parent->approval_timeout ||

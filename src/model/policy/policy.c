@@ -139,8 +139,10 @@ bool policy_is_request_key(struct slice key)
 
 bool policy_check_top(yyjson_val *table, struct buffer *where, struct error *error)
 {
-    return policy_check_keys(
-        table, REQUEST_KEYS " engines approval approval_timeout secrets tools mcp wallet client_tools", where, error);
+    return policy_check_keys(table,
+                             REQUEST_KEYS " engines approval approval_timeout secrets tools mcp wallet client_tools "
+                                          "unlisted_hosts upstream_proxy",
+                             where, error);
 }
 
 static bool read_approval(struct policy *policy, yyjson_val *root, struct buffer *where, struct error *error)
@@ -162,7 +164,8 @@ bool policy_read(struct policy *policy, struct buffer *where, struct error *erro
 {
     yyjson_val *root = yyjson_doc_get_root(policy->document);
     yyjson_val *wallet = yyjson_obj_get(root, "wallet");
-    if (!policy_check_top(root, where, error) || !read_approval(policy, root, where, error))
+    if (!policy_check_top(root, where, error) || !read_approval(policy, root, where, error) ||
+        !policy_read_network(policy, root, where, error))
         return false;
     if (!policy_read_engines(yyjson_obj_get(root, "engines"), &policy->engines, error))
         return policy_blame(where, slice_of("engines"));

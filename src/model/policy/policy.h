@@ -76,6 +76,14 @@ struct secret {
     bool is_withheld; /* a child token gave it up: it has no hosts and no variable, but is still hidden and scrubbed */
 };
 
+/* upstream_proxy. Zeroed, there is none. */
+struct upstream_proxy {
+    struct slice url;
+    struct slice credentials; /* "user:password", still percent-encoded, or nothing */
+    char host[MAX_HOST_LENGTH + 1];
+    uint16_t port;
+};
+
 struct policy {
     struct buffer path; /* absolute; empty if it came from no file */
     struct buffer folder;
@@ -87,7 +95,9 @@ struct policy {
     unsigned engines;       /* a bit for each that it names */
     bool needs_plans;
     uint64_t approval_timeout; /* 0 if it does not say */
-    bool has_gates;            /* some call may have to wait for a person */
+    bool asks_for_hosts;       /* unlisted_hosts = "ask" */
+    struct upstream_proxy proxy;
+    bool has_gates; /* some call may have to wait for a person */
     cloche_tool_handler *approver;
     void *approver_context;
     yyjson_val *client_tools; /* true, or the names of those that a request may bring */
@@ -116,6 +126,8 @@ MUST_CHECK bool policy_read_engines(yyjson_val *engines, unsigned *bits, struct 
 MUST_CHECK bool policy_read_wallet(struct wallet *wallet, yyjson_val *table, struct buffer *where, struct error *error);
 MUST_CHECK bool policy_read_spend(struct spend *spend, yyjson_val *table, const struct wallet *wallet,
                                   struct buffer *where, struct error *error);
+MUST_CHECK bool policy_read_network(struct policy *policy, yyjson_val *root, struct buffer *where, struct error *error);
+MUST_CHECK bool proxy_parse(struct slice url, struct upstream_proxy *proxy);
 bool policy_is_request_key(struct slice key);
 
 bool wallet_lists(const struct wallet *wallet, struct slice merchant);

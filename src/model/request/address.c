@@ -77,6 +77,17 @@ bool address_of_socket(const struct sockaddr *socket, struct in6_addr *address)
     return socket->sa_family == AF_INET || socket->sa_family == AF_INET6;
 }
 
+struct address_text address_show(const struct in6_addr *address)
+{
+    struct address_text shown = {""};
+    char inner[INET6_ADDRSTRLEN] = "";
+    if (is_in(address->s6_addr, &mapped, 1))
+        inet_ntop(AF_INET, address->s6_addr + 12, shown.text, sizeof shown.text);
+    else if (inet_ntop(AF_INET6, address, inner, sizeof inner))
+        snprintf(shown.text, sizeof shown.text, "[%s]", inner);
+    return shown;
+}
+
 bool address_is_public(const struct in6_addr *address)
 {
     const uint8_t *bytes = address->s6_addr;

@@ -10,6 +10,7 @@ enum scheme {
     SCHEME_ANY,
     SCHEME_HTTP,
     SCHEME_HTTPS,
+    SCHEME_TCP, /* which SCHEME_ANY does not include */
 };
 
 struct host_rule {
@@ -38,6 +39,13 @@ struct target {
 MUST_CHECK bool host_rules_read(yyjson_val *entries, const char *field, struct host_rules *rules, struct error *error);
 MUST_CHECK bool host_rule_parse(struct slice text, struct host_rule *rule);
 
+/* Appends the entry as host_rule_parse() reads it. */
+void host_rule_write(struct buffer *out, const struct host_rule *rule);
+
+/* The same for all, as a series of fields, and back. Free `rules->items` either way. */
+void host_rules_put(struct buffer *out, const struct host_rules *rules);
+MUST_CHECK bool host_rules_take(struct slice fields, struct host_rules *rules);
+
 /* Copies a name or an address in lower case, without a final dot. False if it is neither. */
 MUST_CHECK bool host_copy(struct slice host, char *out);
 
@@ -45,6 +53,21 @@ bool host_rules_allow(const struct host_rules *rules, const struct target *targe
 
 /* Whether some entry is for this host, whatever its method, port and path. */
 bool host_rules_name(const struct host_rules *rules, const char *host);
+
+enum host_route {
+    ROUTE_NONE,
+    ROUTE_HTTP, /* each request on it has still to be allowed */
+    ROUTE_TCP,
+};
+
+/* What a connection could be allowed for. An entry for localhost covers the loopback addresses. */
+enum host_route host_rules_route(const struct host_rules *rules, const char *host, uint16_t port);
+
+/* False for a loopback or private address, and for a name without a domain. */
+bool host_may_be_public(const char *host);
+
+/* Sets the error for a host that no entry allows. The port is 0 if it is not known. Returns false. */
+bool host_refuse(const char *what, const char *host, uint16_t port, bool is_task, struct error *error);
 
 /* Whether the target may be reached at the address that its name led to. One that is not public must be spelt
  * out by an entry. */

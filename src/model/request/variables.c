@@ -1,5 +1,7 @@
 #include "model/request/variables.h"
 
+#include "wire/egress.h"
+
 void variables_add(struct buffer *list, struct slice entry)
 {
     SCOPED_BUFFER struct buffer pair = {0};
@@ -47,4 +49,17 @@ struct slice variables_find(struct slice list, struct slice name)
             found = pair;
     }
     return found;
+}
+
+void variables_add_trust(struct buffer *list)
+{
+    static const char *const names[] = {"SSL_CERT_FILE",     "REQUESTS_CA_BUNDLE",  "PIP_CERT",  "CURL_CA_BUNDLE",
+                                        "GIT_SSL_CAINFO",    "NODE_EXTRA_CA_CERTS", "DENO_CERT", "CARGO_HTTP_CAINFO",
+                                        "HTTPLIB2_CA_CERTS", "AWS_CA_BUNDLE"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        SCOPED_BUFFER struct buffer pair = {0};
+        buffer_format(&pair, "%s=" GUEST_AUTHORITIES, names[i]);
+        if (!variables_find(buffer_slice(list), slice_of(names[i])).data)
+            frame_put_bytes(list, buffer_slice(&pair));
+    }
 }

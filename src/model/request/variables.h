@@ -21,3 +21,6 @@ MUST_CHECK bool variables_check_size(const struct buffer *list, struct error *er
 
 /* The last NAME=value with this name; no data if there is none. */
 struct slice variables_find(struct slice list, struct slice name);
+
+/* Adds those by which programs find the sandbox's certificate authority, unless they are there. */
+void variables_add_trust(struct buffer *list);

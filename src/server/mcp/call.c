@@ -42,7 +42,7 @@ static void write_options(const struct policy *policy, struct buffer *out)
 static void write_annotations(const struct policy *policy, struct buffer *out)
 {
     const struct request *granted = &policy->granted;
-    bool is_open = granted->hosts.count || policy->tool_count;
+    bool is_open = granted->hosts.count || policy->asks_for_hosts || policy->tool_count;
     bool may_destroy = is_open;
     for (size_t i = 0; i < granted->mounts.count; i++)
         may_destroy |= granted->mounts.items[i].is_writable;

@@ -93,6 +93,7 @@ static void strip(struct spec *spec)
     struct request *request = &spec->request;
     grants_free(&spec->grants);
     spec->grants.hosts = &no_hosts;
+    spec->grants.asks = false;
     spec->recipe.mounts = (struct mount_list){0};
     buffer_clear(&spec->mount_paths);
     buffer_clear(&spec->environment);

@@ -67,16 +67,10 @@ static void put_limits(struct buffer *out, const struct limits *limits)
 
 static void put_hosts(struct buffer *out, const char *key, const struct host_rules *hosts)
 {
-    static const char *const schemes[] = {[SCHEME_ANY] = "", [SCHEME_HTTP] = "http://", [SCHEME_HTTPS] = "https://"};
-    static const uint16_t usual_ports[] = {[SCHEME_ANY] = 0, [SCHEME_HTTP] = 80, [SCHEME_HTTPS] = 443};
     begin(out, key, '[');
     for (size_t i = 0; i < hosts->count; i++) {
-        const struct host_rule *rule = &hosts->items[i];
         SCOPED_BUFFER struct buffer entry = {0};
-        buffer_format(&entry, "%s%s%s%s", rule->method, rule->method[0] ? " " : "", schemes[rule->scheme], rule->host);
-        if (rule->port != usual_ports[rule->scheme] || (rule->port && strchr(rule->host, ':')))
-            buffer_format(&entry, ":%u", rule->port);
-        buffer_append_text(&entry, rule->path);
+        host_rule_write(&entry, &hosts->items[i]);
         json_put_text(out, NULL, buffer_slice(&entry));
         out->failed |= entry.failed;
     }

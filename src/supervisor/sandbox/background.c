@@ -9,6 +9,8 @@
 #include "supervisor/claims.h"
 #include "supervisor/sandbox/call.h"
 #include "supervisor/sandbox/status.h"
+#include "supervisor/sandbox/stray_traffic.h"
+#include "supervisor/traffic.h"
 
 #define BATCH_TIME SECOND
 #define REPLY_TIME (10 * SECOND)
@@ -20,6 +22,7 @@ struct batch {
     struct envelope envelope;
     struct job job;
     struct calls calls;
+    struct network_user user;
     uint64_t began; /* 0 if none is open */
     struct error error;
 };
@@ -35,6 +38,7 @@ struct background {
     struct channel replies;     /* the same socket */
     struct frame_reader runner;
     struct batch batch;
+    uint64_t next_look;      /* for connections that are no operation's */
     struct background *next; /* one that has been stopped, and not yet joined */
 };
 
@@ -85,13 +89,15 @@ static bool batch_begin(struct background *background)
     call_begin(&batch->call, background->operation.sandbox, &(struct run_options){.cancel = background->stop}, false);
     batch->job = (struct job){run, .envelope = &batch->envelope, .grants = &batch->call.spec.grants,
                               .wait = {NEVER, background->stop}};
-    batch->calls = (struct calls){&batch->job, answer, background};
+    batch->calls = (struct calls){&batch->job, answer, background, .network = &batch->user};
     if (!call_read(&batch->call, slice_of("{}"), &batch->envelope, &batch->error) || !note_packages(batch))
         return false;
     batch->call.spec.source.name = slice_of("host calls between runs");
     run->timeout = batch->call.spec.request.limits.timeout;
     run->cpu = batch->call.spec.request.limits.cpu;
-    return run_record(run, &batch->envelope, &batch->error);
+    return run_record(run, &batch->envelope, &batch->error) &&
+           traffic_begin(&batch->job, &batch->call.sandbox->network, EGRESS_SETTINGS, &batch->user, NULL,
+                         &batch->error);
 }
 
 static void batch_end(struct batch *batch)
@@ -99,6 +105,7 @@ static void batch_end(struct batch *batch)
     if (!batch->began)
         return;
     calls_end(&batch->calls);
+    traffic_end(&batch->job, &batch->user, 0);
     envelope_close_record(&batch->envelope);
     batch->envelope.duration = clock_now() - batch->began;
     sandbox_describe(batch->call.sandbox, &batch->envelope.outcome);
@@ -125,7 +132,12 @@ static bool take_turn(struct background *background)
     uint64_t idle_at = sandbox_idle_at(background->operation.sandbox);
     if (!batch->calls.running && clock_now() >= batch->began + BATCH_TIME)
         batch_end(batch);
-    uint64_t due = batch->began && !batch->calls.running ? batch->began + BATCH_TIME : NEVER;
+    if (clock_now() >= background->next_look) {
+        sandbox_record_stray_traffic(background->operation.sandbox, 0);
+        background->next_look = clock_now() + BATCH_TIME;
+    }
+    uint64_t due =
+        smaller(background->next_look, batch->began && !batch->calls.running ? batch->began + BATCH_TIME : NEVER);
     struct frame frame;
     struct error ignored;
     switch (channel_receive(&background->stream,

@@ -101,7 +101,7 @@ static void set_limits(struct command *command, bool is_detached)
     command->input_ends = !is_detached || request_asks(request, "stdin");
 }
 
-static void write_spawn(struct command *command, const struct buffer *attached)
+static void write_spawn(struct command *command, const struct buffer *attached, struct slice network)
 {
     const struct spec *spec = &command->call.spec;
     SCOPED_BUFFER struct buffer folder = {0};
@@ -121,6 +121,9 @@ static void write_spawn(struct command *command, const struct buffer *attached)
     spawn.arguments = buffer_slice(&arguments);
     spawn.environment = buffer_slice(&spec->environment);
     spawn.packages = buffer_slice(attached);
+    spawn.network = network;
+    /* It may wait for a person, and then this side keeps its time. */
+    spawn.timeout = spec->grants.asks ? NEVER : spawn.timeout;
     spawn_write(&command->stream.out, &spawn);
     command->stream.out.failed |= folder.failed || arguments.failed || attached->failed;
 }
@@ -141,6 +144,11 @@ static bool start(struct command *command, struct slice request, bool is_detache
     if (!note_contents(call, &attached, error) || !run_admit(&call->run, &command->envelope, error))
         return false;
     set_limits(command, is_detached);
+    SCOPED_BUFFER struct buffer network = {0};
+    if (!traffic_begin(&command->job, &call->sandbox->network, command->operation.number, &command->user, &network,
+                       error) ||
+        !traffic_attach(&command->job, command->operation.pod, &command->user, error))
+        return false;
     command->began = clock_now();
     command->since = clock_timespec(clock_read(CLOCK_REALTIME_COARSE));
     command->deadline = add_saturating(command->began, command->spawn.timeout);
@@ -153,7 +161,7 @@ static bool start(struct command *command, struct slice request, bool is_detache
     command->envelope.had_effect = hold->may_write_unseen;
     command->envelope.outcome.isolation = hold->isolation;
     command->envelope.limits = hold->limits;
-    write_spawn(command, &attached);
+    write_spawn(command, &attached, buffer_slice(&network));
     return !command->stream.out.failed || fail_no_memory(error);
 }
 
@@ -233,6 +241,10 @@ void command_end(struct command *command, int cancel, struct envelope *envelope)
     channel_close(&command->stream);
     if (command->began)
         conclude(command, cancel);
+    if (command->user.has_entered) {
+        traffic_end(&command->job, &command->user, 0);
+        envelope_close_record(&command->envelope);
+    }
     if (command->has_call) {
         describe_teardown(command, &command->envelope.outcome);
         call_end(&command->call, &command->envelope, command->began ? &(struct error){0} : &command->error);

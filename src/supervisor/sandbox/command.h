@@ -6,6 +6,7 @@
 #include "supervisor/returned_files.h"
 #include "supervisor/sandbox/call.h"
 #include "supervisor/sandbox/operation.h"
+#include "supervisor/traffic.h"
 #include "wire/process.h"
 
 enum command_state {
@@ -23,6 +24,7 @@ struct command {
     struct envelope envelope;
     struct spawn spawn; /* only its numbers */
     struct channel stream;
+    struct network_user user;
     bool has_call;
 
     /* Gets all the output, scrubbed, where the call's listener gets only what the envelope keeps. May be NULL. */

@@ -162,6 +162,8 @@ static bool take_frame(struct command *command, struct frame *frame)
     case FRAME_FILE:
     case FRAME_FILE_OMITTED:
         return take_file(command, frame);
+    case FRAME_REFUSED:
+        return traffic_take_refusal(&command->job, &command->user, frame->rest);
     default:
         return take_report(command, frame);
     }
@@ -207,9 +209,10 @@ static uint64_t start_due(const struct command *command)
 
 /* The init keeps the timeout itself, but is not relied on. While a slow reader holds this thread, the init's word that
  * the command has ended waits unread. */
-static uint64_t next_check(const struct command *command)
+static uint64_t next_check(struct command *command)
 {
-    uint64_t deadline = add_saturating(command->deadline, command->call.run.reader_time);
+    uint64_t parked = command->is_timed_out || command->is_interrupted ? 0 : park_total(&command->call.run.broker.park);
+    uint64_t deadline = add_saturating(command->deadline, command->call.run.reader_time + parked);
     deadline = add_saturating(deadline, command->is_timed_out || command->is_interrupted ? GRACE : 0);
     return smaller(deadline, start_due(command));
 }
@@ -228,6 +231,7 @@ static void keep_time(struct command *command)
         verdict_on_limit(&command->job, command->is_interrupted ? ENDING_INTERRUPTED : ENDING_TIMEOUT, &command->error);
         command->state = COMMAND_BROKEN;
     }
+    command->deadline = larger(command->deadline, now - command->call.run.reader_time);
     command->is_timed_out = true;
     frame_put_raw(&command->stream.out, FRAME_TIME_UP, (struct slice){0});
 }

@@ -1,10 +1,13 @@
 /* A live sandbox's opening and its end. */
+#include <sodium.h>
+
 #include "base/text.h"
 #include "base/thread.h"
 #include "supervisor/choice/choice.h"
 #include "supervisor/sandbox/background.h"
 #include "supervisor/sandbox/call.h"
 #include "supervisor/sandbox/operation.h"
+#include "supervisor/sandbox/stray_traffic.h"
 
 #define DEFAULT_IDLE_TIMEOUT (SECOND * 60 * 15)
 
@@ -67,6 +70,7 @@ static struct sandbox *make_first(struct supervisor *supervisor, const struct ru
     *group = (struct sandbox_group){
         .open_sandboxes = 1, .supervisor = supervisor, .token = options->token, .lock = PTHREAD_MUTEX_INITIALIZER};
     TAILQ_INIT(&group->queue);
+    randombytes_buf(group->seed, sizeof group->seed);
     struct draft no_code = {0};
     draft_text(&no_code, "code", slice_of(""));
     group->no_code = draft_finish(&no_code, &ignored);
@@ -124,6 +128,8 @@ static bool close_in_turn(struct sandbox *sandbox, struct admission_hooks *hooks
     processes_join(&sandbox->processes);
     operation_detach(&operation);
     background_join(sandbox);
+    sandbox_record_stray_traffic(sandbox, COLLECT_ENDS | COLLECT_CLOSES);
+    network_close(&sandbox->network);
     return true;
 }
 

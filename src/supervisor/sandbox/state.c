@@ -9,6 +9,8 @@ struct sandbox *sandbox_make(struct sandbox_group *group)
     struct sandbox *sandbox = malloc(sizeof *sandbox);
     if (sandbox) {
         *sandbox = (struct sandbox){1, .group = group, .session.is_live = true, .last_used = clock_now()};
+        sandbox->network.settings = &group->spec.request;
+        sandbox->network.seed = group->seed;
         sandbox->processes.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
         TAILQ_INIT(&sandbox->processes.all);
         group->references++;
@@ -32,6 +34,7 @@ void sandbox_release(struct sandbox *sandbox)
         return;
     contents_free(&sandbox->contents);
     processes_free(&sandbox->processes);
+    network_close(&sandbox->network);
     broker_session_close(&sandbox->session);
     free(sandbox);
     if (--group->references)

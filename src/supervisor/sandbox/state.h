@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "broker/network/network.h"
 #include "supervisor/sandbox/expiry.h"
 #include "supervisor/sandbox/pod.h"
 #include "supervisor/sandbox/process_table.h"
@@ -23,6 +24,7 @@ struct sandbox_group {
     yyjson_doc *defaults; /* for each call */
     yyjson_doc *no_code;  /* laid over a request that has none of its own */
     struct mount_usage mount_usage;
+    uint8_t seed[EGRESS_SEED_SIZE]; /* of the certificate authority, which copies have trusted in their memory */
 
     pthread_mutex_t lock; /* guards the queue, each sandbox's `contents.pod` and packages, and each pod's `dropped` */
     TAILQ_HEAD(, operation) queue;
@@ -39,6 +41,7 @@ struct contents {
     uint64_t late_packages;  /* the number, after LATE_PACKAGES, at which that set is shown; 0 if it is the first */
     struct buffer variables; /* that runs have set, for a new interpreter */
     uint64_t seed;
+    atomic_bool has_network;   /* its init has been joined to the egress helper */
     _Atomic uint64_t most_ram; /* that any call has been given */
     _Atomic uint64_t held;     /* memory and scratch files, when they were last measured */
 };
@@ -56,6 +59,7 @@ struct sandbox {
     struct sandbox_group *group;
     struct contents contents;
     struct broker_session session;
+    struct network network;
     struct port_table ports;
     struct process_table processes;
     struct background *background; /* see background.h */

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "model/request/variables.h"
 #include "supervisor/activity.h"
 #include "supervisor/claims.h"
 #include "supervisor/tasks/asks.h"
@@ -117,6 +118,8 @@ static bool prepare_task(struct task_call *task, struct slice name, struct slice
         .state = buffer_slice(&job->tasks->state),
     };
     if (job->run->engine->runs_processes) {
+        if (grants_reach_hosts(job->grants))
+            variables_add_trust(&asks->environment);
         job->record = job->launch.state;
         job->launch.state = (struct slice){0};
         job->launch.rerun_time = larger(1, job_time_left(job));

@@ -2,7 +2,7 @@
 import { toBytes } from "../channel";
 import { markMissing, refuseOptions } from "../gaps";
 import { host } from "../host";
-import { exchange } from "../http";
+import { type BodySource, exchange } from "../http";
 import { bytesOf, TextDecoder } from "./encoding";
 import type { AbortSignal } from "./events";
 import { Headers, type HeadersInit } from "./headers";
@@ -24,6 +24,38 @@ interface ResponseInit {
 
 const contents = new WeakMap<Body, Uint8Array>();
 
+/** A fetched body's pieces, which the clones of its response share. One that has no clone keeps none. */
+interface Cursor {
+  source: BodySource;
+  link: Link;
+}
+
+interface Link {
+  next?: Promise<{ piece?: Uint8Array; link: Link }>;
+}
+
+const cursors = new WeakMap<Body, Cursor>();
+
+async function readPiece(body: Body): Promise<Uint8Array | undefined> {
+  const cursor = cursors.get(body);
+  if (!cursor) {
+    const whole = body.bodyUsed ? undefined : contents.get(body);
+    body.bodyUsed = true;
+    return whole;
+  }
+  body.bodyUsed = true;
+  const { piece, link } = await (cursor.link.next ??= cursor.source.read().then((piece) => ({ piece, link: {} })));
+  cursor.link = link;
+  return piece;
+}
+
+function join(pieces: Uint8Array[]): Uint8Array {
+  if (pieces.length === 1) return pieces[0];
+  const whole = new Uint8Array(pieces.reduce((sum, piece) => sum + piece.length, 0));
+  pieces.reduce((at, piece) => (whole.set(piece, at), at + piece.length), 0);
+  return whole;
+}
+
 const streamPrototype = {};
 markMissing(streamPrototype, "ReadableStream.prototype");
 
@@ -41,10 +73,11 @@ class Body {
     contents.set(this, isBinary ? bytesOf(body) : toBytes(String(body)));
   }
 
-  bytes(): Promise<Uint8Array> {
-    if (this.bodyUsed) return Promise.reject(new TypeError("Body is unusable: Body has already been read"));
-    this.bodyUsed = true;
-    return Promise.resolve(contents.get(this) ?? new Uint8Array(0));
+  async bytes(): Promise<Uint8Array> {
+    if (this.bodyUsed) throw new TypeError("Body is unusable: Body has already been read");
+    const pieces = [];
+    for (let piece; (piece = await readPiece(this)); ) pieces.push(piece);
+    return join(pieces);
   }
 
   async arrayBuffer(): Promise<ArrayBuffer> {
@@ -59,16 +92,18 @@ class Body {
     return JSON.parse(await this.text());
   }
 
-  /** Enough of a stream to read it, in one piece. */
+  /** Enough of a stream to read it. */
   get body(): object {
-    const read = async (): Promise<object> =>
-      this.bodyUsed ? { done: true } : { done: false, value: await this.bytes() };
-    const cancel = (): Promise<void> => Promise.resolve();
+    const read = async (): Promise<object> => {
+      const value = await readPiece(this);
+      return { done: !value, value };
+    };
+    const cancel = (): Promise<object> => (cursors.get(this)?.source.cancel(), Promise.resolve({ done: true }));
     return {
       __proto__: streamPrototype,
-      getReader: () => ({ read, cancel, releaseLock: cancel }),
+      getReader: () => ({ read, cancel, releaseLock: () => undefined }),
       cancel,
-      [Symbol.asyncIterator]: () => ({ next: read }),
+      [Symbol.asyncIterator]: () => ({ next: read, return: cancel }),
     };
   }
 }
@@ -107,7 +142,10 @@ export class Response extends Body {
   }
 
   clone(): Response {
-    return Object.assign(new Response(contents.get(this), this), { url: this.url, redirected: this.redirected });
+    const copy = new Response(contents.get(this), this);
+    const cursor = cursors.get(this);
+    if (cursor) cursors.set(copy, { ...cursor });
+    return Object.assign(copy, { url: this.url, redirected: this.redirected });
   }
 
   static json(value: unknown, init: ResponseInit = {}): Response {
@@ -117,11 +155,12 @@ export class Response extends Body {
 
 export async function fetch(input: unknown, init?: RequestInit): Promise<Response> {
   const request = new Request(input, init);
-  const answer = await exchange(request, contents.get(request) ?? "", host.caller());
-  const response = new Response(answer.body, {
+  const answer = await exchange(request, contents.get(request) ?? new Uint8Array(0), host.caller());
+  const response = new Response(null, {
     status: answer.status,
     statusText: answer.reason,
     headers: answer.headers,
   });
+  cursors.set(response, { source: answer.body, link: {} });
   return Object.assign(response, { url: answer.url, redirected: answer.redirected });
 }

@@ -7,8 +7,8 @@ import _thread
 import os
 import sys
 
-from cloche import _calls, _channel, _lazy, _runner, _sources, _tasks
-from cloche._native import link, record, seeds
+from cloche import _calls, _channel, _lazy, _patches, _runner, _sources, _tasks
+from cloche._native import link, record, seeds, sockets
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +26,8 @@ _exporting = _thread.allocate_lock()
 
 
 def _move_to(root: str) -> None:
-    """Without namespaces, the sandbox's folders are somewhere among the host's."""
+    """Without namespaces, the sandbox's folders are somewhere among the host's, and it can have no socket."""
+    _patches.send_http_as_calls()
     _sources.root = sys.path[0] = os.environ["HOME"] = root
     os.environ["TMPDIR"] = f"{os.path.dirname(root)}/tmp"
 
@@ -132,6 +133,7 @@ def serve(preparations: list[Callable[[], object]], load_pages: Callable[[], obj
     seed = details["seed"].encode() if "seed" in details else b""
     if b"task" in script.source or "has_files" in details or "has_neighbours" in details or "has_packages" in details:
         link.record = record.Record(seed := seed or os.urandom(32))
+        sockets.record_if_needed(script.source)
     if seed:
         seeds.fix(seed)
     finish(script, join_threads)

@@ -7,7 +7,7 @@ import os
 import time
 
 from cloche import _channel, _runner, _tasks, _values
-from cloche._native import guest, link, record, seeds, shedding
+from cloche._native import guest, link, record, seeds, shedding, sockets
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -71,6 +71,7 @@ class _Rerun:
 def serve(data: bytes) -> NoReturn:
     rerun = _Rerun(data)
     script = _runner.Script(_channel.fields(_channel.receive()[1]))
+    sockets.record_if_needed(script.source)
     link.replay = rerun.replay
     _tasks.export_state = rerun.export_state
     time.sleep = _sleep_unless_rerun  # type: ignore[assignment]

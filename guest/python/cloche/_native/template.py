@@ -10,7 +10,7 @@ import sys
 
 import capsule  # noqa: F401 (the folder that it is in does not stay on the path)
 from cloche import _lazy, _patches, _runner
-from cloche._native import depth, guest, seeds, workers
+from cloche._native import depth, guest, seeds, sockets, workers
 
 _GUEST, _REHEARSAL = 0, 2
 
@@ -70,6 +70,7 @@ def main(folder: str, libraries: list[str], sites: list[str]) -> None:
     add_sites(sites)
     _expect_pipes()
     _patches.install()
+    sockets.install()
     depth.install()
     workers.install()
     guest.install()

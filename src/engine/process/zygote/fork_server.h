@@ -14,6 +14,7 @@ enum fork_fd {
     FORK_RULESET,
     FORK_CGROUP,
     FORK_CPU_CGROUP,
+    FORK_LISTENERS, /* on which the init is sent the listener for the guest's connections */
     /* The user namespace is first, since it gives the right to enter the rest. */
     FORK_USER,
     FORK_MOUNT,

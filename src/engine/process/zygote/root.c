@@ -1,6 +1,7 @@
 #include "engine/process/zygote/root.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <limits.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -8,8 +9,10 @@
 
 #include "base/file.h"
 #include "engine/process/zygote/mount_calls.h"
+#include "engine/process/zygote/preload/preload.h"
 #include "engine/process/zygote/system_files.h"
 #include "model/request/mounts.h"
+#include "wire/egress.h"
 #include "wire/init.h"
 
 /* Not all of /usr, whose src and local/etc hold the host's own things. Of /etc, only indexes of what is in /usr. */
@@ -51,15 +54,24 @@ static const struct {
 };
 
 static const char *const links[][2] = {
-    {"dev/fd", "/proc/self/fd"},       {"dev/ptmx", "pts/ptmx"},          {"dev/stdin", "/proc/self/fd/0"},
-    {"dev/stdout", "/proc/self/fd/1"}, {"dev/stderr", "/proc/self/fd/2"},
+    {"dev/fd", "/proc/self/fd"},
+    {"dev/ptmx", "pts/ptmx"},
+    {"dev/stdin", "/proc/self/fd/0"},
+    {"dev/stdout", "/proc/self/fd/1"},
+    {"dev/stderr", "/proc/self/fd/2"},
+    {&GUEST_AUTHORITIES[1], AUTHORITIES_PATH},
+    {"etc/ssl/cert.pem", AUTHORITIES_PATH},
+    {"etc/pki/tls/cert.pem", AUTHORITIES_PATH},
+    {"etc/pki/tls/certs/ca-bundle.crt", AUTHORITIES_PATH},
 };
 
 static const char *const texts[][2] = {
     {"etc/passwd", "sandbox:x:1000:1000::/sandbox:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n"},
     {"etc/group", "sandbox:x:1000:\nnobody:x:65534:\n"},
     {"etc/hosts", "127.0.0.1 localhost cloche\n::1 localhost\n"},
-    {"etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
+    {"etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
+    {"etc/resolv.conf", "nameserver 127.0.0.53\n"},
+    {"etc/services", "http 80/tcp\nhttps 443/tcp\n"},
 };
 
 int folder_make(int at, struct slice path)
@@ -143,9 +155,23 @@ static bool show_system(int root, const char *path)
     return show(root, path, -1, false);
 }
 
+/* Debian keeps a Java's settings there, and it cannot start TLS without them. */
+static bool show_java_settings(int root)
+{
+    glob_t found = {0};
+    bool done = true;
+    glob("/etc/java-*-openjdk", GLOB_ONLYDIR, NULL, &found);
+    for (size_t i = 0; done && i < found.gl_pathc; i++)
+        done = show(root, found.gl_pathv[i], -1, false);
+    globfree(&found);
+    return done;
+}
+
 static bool furnish(int root)
 {
-    static const char *const folders[] = {"dev", "dev/pts", "dev/shm", "etc", "proc", "sandbox", "tmp"};
+    static const char *const folders[] = {
+        "dev",     "dev/pts",     "dev/shm",           "etc",  "etc/ssl", "etc/ssl/certs",
+        "etc/pki", "etc/pki/tls", "etc/pki/tls/certs", "proc", "sandbox", "tmp"};
     bool done = true;
     for (size_t i = 0; done && i < COUNT_OF(folders); i++)
         done = mkdirat(root, folders[i], 0755) == 0;
@@ -157,7 +183,7 @@ static bool furnish(int root)
         done = show(root, devices[i].path, -1, true);
     for (size_t i = 0; done && i < COUNT_OF(system_paths); i++)
         done = show_system(root, system_paths[i]);
-    return done && system_files_add(root);
+    return done && show_java_settings(root) && system_files_add(root);
 }
 
 int root_build(const struct zygote *zygote, struct error *error)

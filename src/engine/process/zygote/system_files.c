@@ -70,7 +70,7 @@ bool system_files_add(int root)
 bool usage_open(struct usage *usage, bool has_cgroup)
 {
     /* Shared memory has no bound here: like any other, it is kept to `ram` by samples. */
-    const char *options = has_cgroup ? "mode=555,size=256k,nr_inodes=4" : "mode=555,size=1024g,nr_inodes=1m";
+    const char *options = has_cgroup ? "mode=555,size=16m,nr_inodes=8" : "mode=555,size=1024g,nr_inodes=1m";
     usage->memory = -1;
     if (mount("usage", USAGE_FOLDER, "tmpfs", MS_NOSUID | MS_NODEV, options) != 0 ||
         (!has_cgroup &&

@@ -124,12 +124,21 @@ static bool copy_files_in(struct init *init, const struct launch *launch)
     return true;
 }
 
+/* The first call's are the sandbox's own, and Cloche's own calls leave those in force. */
+static bool grant_hosts(struct init *init, const struct launch *launch, bool is_first)
+{
+    return (launch->is_own && !is_first) ||
+           network_grant(init, is_first ? EGRESS_SETTINGS : EGRESS_INTERPRETER, launch->network) ||
+           fail_errno(&init->call.error, ERROR_INTERNAL, "cannot give the sandbox its hosts");
+}
+
 void call_begin(struct init *init, const struct launch *launch)
 {
     struct call *call = &init->call;
     bool is_first = !init->most_tasks;
     *call = (struct call){*launch, .is_rerunning = launch->rerun_time};
-    call->has_begun = (is_first ? set_up : take_up)(init, launch) && !init->is_over && copy_files_in(init, launch);
+    call->has_begun = (is_first ? set_up : take_up)(init, launch) && !init->is_over &&
+                      grant_hosts(init, launch, is_first) && copy_files_in(init, launch);
     if (init->is_over)
         return;
     /* Before the guest is given anything: a sandbox that dies without saying this has not run the code. */
@@ -242,6 +251,7 @@ void call_conclude(struct init *init)
         interpreter_discard(init);
     relay_drain_output(init);
     relay_drain_channel(init);
+    network_revoke(init, init->call.limits.copy, EGRESS_INTERPRETER, init->call.limits.is_own ? NULL : &init->link.out);
     send_files(init);
     report->is_kept &= !init->is_over;
     report->stays = !report->is_kept && !init->is_over;

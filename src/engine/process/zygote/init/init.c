@@ -17,6 +17,7 @@ enum {
     LINE,
     DEATHS,
     STREAMS,
+    NETWORK,
     WATCHED_COUNT
 };
 
@@ -52,11 +53,15 @@ static bool make_sandbox(struct init *init, struct error *error)
     init->entry.fds[FORK_CPU_CGROUP] = take_fd(&order->cgroup[CGROUP_JOIN_CPU]);
     if (!space_open(&init->space, &init->entry, error))
         return false;
-    if (!watch_deaths(init) || !meter_bound(&init->meter, 0))
+    if (!watch_deaths(init) || !meter_bound(&init->meter, 0) ||
+        (has_namespaces(init->space.zygote) && !network_open(init)))
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot make a sandbox");
     if (!interpreter_start(init, error))
         return false;
-    (void)wait_for(init->runner->line, POLLIN, (struct wait){NEVER, init->link.socket});
+    /* An interpreter may connect or listen as it starts. */
+    while (wait_for(init->runner->line, POLLIN, (struct wait){NEVER, init->link.socket, init->ways.events}) ==
+           WAIT_WOKEN)
+        network_serve(init);
     return (init->meter.guest = interpreter_hear_ready(init, error)) &&
            (open_meter(init) || fail_errno(error, ERROR_INTERNAL, "cannot measure the guest"));
 }
@@ -174,7 +179,8 @@ static bool wait_for_work(const struct init *init, struct pollfd *watched)
                                     (short)((takes_more ? POLLIN : 0) | (channel_unsent(&init->link) ? POLLOUT : 0))};
     watched[LINE] = (struct pollfd){is_busy(init) ? init->runner->line : -1, POLLIN};
     watched[DEATHS] = (struct pollfd){init->deaths, POLLIN};
-    watched[STREAMS] = (struct pollfd){init_is_live(init) ? init->streams.events : -1, POLLIN};
+    watched[STREAMS] = (struct pollfd){init->streams.events, POLLIN};
+    watched[NETWORK] = (struct pollfd){init->ways.events ? init->ways.events : -1, POLLIN};
     const uint64_t times[] = {init->next_tick, expiry(init), streams_next_due(&init->streams),
                               is_busy(init) ? init->deadline : NEVER, now < init->next_read ? init->next_read : NEVER};
     uint64_t until = NEVER;
@@ -202,6 +208,8 @@ static void serve_events(struct init *init, const struct pollfd *watched)
         tick(init, now);
     if (watched[STREAMS].revents)
         streams_serve(init);
+    if (watched[NETWORK].revents)
+        network_serve(init);
     streams_serve_due(init, now);
     init->is_over |= now >= expiry(init) && !(watched[LINK].revents & POLLIN);
 }
@@ -230,8 +238,13 @@ static void serve(struct init *init)
         return;
     }
     /* A guest that dies meanwhile takes the init with it, and the supervisor orders another. */
-    if (!greet(init) || channel_receive(&init->link, (struct wait){NEVER, init->runner->line}, &frame) != WAIT_READY)
+    struct wait wait = {NEVER, init->runner->line, init->ways.events};
+    enum wait_result result = greet(init) ? WAIT_WOKEN : WAIT_FAILED;
+    while (result == WAIT_WOKEN && (result = channel_receive(&init->link, wait, &frame)) == WAIT_WOKEN)
+        network_serve(init);
+    if (result != WAIT_READY)
         return;
+    init->ways.refusal_count = 0;
     take_start(init, &frame);
     while (turn(init)) {
     }

@@ -8,6 +8,7 @@
  *     state.c        which copy is active, and whether it is frozen
  *     limits.c       CPU time, memory and disk
  *     deaths.c       killing and reaping
+ *     network.c      the way to the allowed hosts
  *     streams.c      every other operation
  *     processes.c    one of those: a command, for exec or spawn */
 #pragma once
@@ -18,6 +19,7 @@
 #include "engine/process/zygote/init/file_system.h"
 #include "engine/process/zygote/init/growth.h"
 #include "engine/process/zygote/init/meter.h"
+#include "engine/process/zygote/init/network.h"
 #include "engine/process/zygote/init/space.h"
 #include "engine/process/zygote/init/spawning.h"
 #include "engine/process/zygote/init/streams.h"
@@ -65,6 +67,7 @@ struct init {
     struct growth growth;
     struct copies copies;
     struct streams streams;
+    struct guest_ways ways;
     struct spawner spawner;
     struct working_files files;
     struct guest_files guest_files;

@@ -106,6 +106,7 @@ static void begin(struct init *init, struct process *process, const struct spawn
         refuse(process, SPAWN_TERMINAL, errno);
     else if ((!spawn->columns && !pipes_open(&process->pipes, fds + SPAWNER_STDIN)) ||
              !store_command(init, spawn, &fds[SPAWNER_COMMAND]) || !stream_enter(init, stream) ||
+             !network_grant(init, stream->header.operation, spawn->network) ||
              !stream_wake(init, stream, spawn->is_detached ? ROLE_SPAWNED : ROLE_EXEC, spawn->ram))
         refuse(process, SPAWN_PROCESS, errno);
     else
@@ -222,6 +223,7 @@ static void drain(struct init *init, struct process *process)
         !output_files_find(&process->files, &process->before, init->space.folder, init->space.disk) &&
         report->ending == ENDING_EXITED)
         report->ending = ENDING_FILES;
+    network_revoke(init, process->stream.header.copy, process->stream.header.operation, &process->stream.channel.out);
     process->stage = STAGE_DELIVERING;
 }
 
@@ -284,6 +286,7 @@ static void close_process(struct init *init, struct stream *stream)
     struct process *process = (struct process *)stream;
     if (process->stage == STAGE_NEW)
         return;
+    network_revoke(init, stream->header.copy, stream->header.operation, NULL);
     spawning_close(init, &process->spawning);
     if (process->stage <= STAGE_RUNNING && process->spawning.tag) {
         process->family.tag = process->spawning.tag;

@@ -11,10 +11,9 @@
 #define MOST_EVENTS_A_TURN 16
 
 static const struct stream_type *const types[STREAM_KIND_COUNT] = {
-    [STREAM_PROCESS] = &process_stream,
-    [STREAM_FILE] = &file_stream_type,
-    [STREAM_PORT] = &port_stream_type,
-    [STREAM_HOST_CALLS] = &calls_stream_type,
+    [STREAM_PROCESS] = &process_stream,      [STREAM_FILE] = &file_stream_type,
+    [STREAM_PORT] = &port_stream_type,       [STREAM_HOST_CALLS] = &calls_stream_type,
+    [STREAM_NETWORK] = &network_stream_type,
 };
 
 static bool watch(int poller, struct watcher *watcher, uint32_t events)
@@ -135,7 +134,7 @@ void streams_serve(struct init *init)
 bool streams_are_supervised(const struct streams *streams)
 {
     for (const struct stream *stream = LIST_FIRST(&streams->all); stream; stream = LIST_NEXT(stream, link))
-        if (stream->header.kind != STREAM_FILE)
+        if (stream->header.kind != STREAM_FILE && stream->header.kind != STREAM_NETWORK)
             return true;
     return false;
 }

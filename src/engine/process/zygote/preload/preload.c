@@ -1,6 +1,7 @@
 /* Loaded into each dynamically linked program in a sandbox, by /etc/ld.so.preload. It stands in for what the kernel
  * cannot give a sandbox safely: the system-wide files of /proc, the amount of memory and, without a cgroup, shared
- * memory. It keeps no limit. A program that goes around it meets the kernel's refusal.
+ * memory. It also leads programs that have certificate authorities of their own to the sandbox's. It keeps no limit. A
+ * program that goes around it meets the kernel's refusal.
  *
  * These functions make their own system calls, since an allocator or a signal handler may call them where dlsym() is
  * not safe. Each has a private name, and is exported under the C library's names. */
@@ -28,9 +29,17 @@ struct path {
     char text[128];
 };
 
+static bool ends_with(const char *path, const char *end)
+{
+    return path && strlen(path) >= strlen(end) && strcmp(path + strlen(path) - strlen(end), end) == 0;
+}
+
 /* After a call on `path` has failed: whether to try again in the folder of made-up files. */
 static bool find_stand_in(const char *path, struct path *stand_in)
 {
+    /* Java prefers this to its own store, if it is there. */
+    if (errno == ENOENT && ends_with(path, "/lib/security/jssecacerts"))
+        return stpcpy(stand_in->text, KEY_STORE_PATH);
     if (errno != ENOENT || !path || strncmp(path, "/proc/", strlen("/proc/")) != 0 ||
         strlen(MADE_UP_FOLDER) + strlen(path) >= sizeof stand_in->text)
         return false;
@@ -67,10 +76,19 @@ EXPORT(open_path, open64);
 EXPORT(open_path, __open_2);
 EXPORT(open_path, __open64_2);
 
+/* Code that names certifi's file ignores every variable. In Python only OpenSSL opens that with fopen(), so whatever
+ * copies or checks the file still gets its own bytes. */
+static bool is_certifi(const char *path, const char *mode)
+{
+    return mode[0] == 'r' && ends_with(path, "/certifi/cacert.pem") &&
+           strncmp(program_invocation_short_name, "py", 2) == 0;
+}
+
 static FILE *open_stream(const char *path, const char *mode)
 {
     struct path stand_in;
-    FILE *stream = libc_fopen(path, mode);
+    FILE *stream = is_certifi(path, mode) ? libc_fopen(AUTHORITIES_PATH, "r") : NULL;
+    stream = stream ? stream : libc_fopen(path, mode);
     return !stream && find_stand_in(path, &stand_in) ? libc_fopen(stand_in.text, mode) : stream;
 }
 EXPORT(open_stream, fopen);
@@ -82,6 +100,14 @@ static int stat_path(const char *path, void *status)
 }
 EXPORT(stat_path, stat);
 EXPORT(stat_path, stat64);
+
+/* As a program calls it that was built for an older C library. */
+static int stat_by_version(int version, const char *path, void *status)
+{
+    (void)version;
+    return stat_path(path, status);
+}
+EXPORT(stat_by_version, __xstat64);
 
 static int stat_at(int at, const char *path, int flags, unsigned wanted, void *status)
 {

@@ -1,27 +1,20 @@
-#include "broker/range.h"
+#include "egress/range.h"
 
 #include <inttypes.h>
 
-#include "broker/http.h"
-#include "model/secrets/scrub.h"
+#include "egress/headers.h"
 
 /* Room for each character to be escaped three deep, in base64, in UTF-16. */
 #define MARGIN_PER_BYTE 64
 #define LEAST_MARGIN KILOBYTE
 #define OPEN_END UINT64_MAX
 
-void range_begin(struct exchange *exchange)
+uint64_t range_margin(const struct policy *policy)
 {
-    const struct policy *policy = exchange->call->broker->policy;
-    bool may_know = false;
     size_t longest = 0;
-    for (const struct secret *secret = policy->secrets; secret < policy->secrets + policy->secret_count; secret++) {
-        may_know |= secret->is_withheld || host_rules_name(&secret->hosts, exchange->target.host);
+    for (const struct secret *secret = policy->secrets; secret < policy->secrets + policy->secret_count; secret++)
         longest = larger(longest, secret->value.length);
-    }
-    may_know &= strcmp(exchange->method, "HEAD") != 0;
-    exchange->range =
-        (struct range){may_know ? LEAST_MARGIN + MARGIN_PER_BYTE * longest : 0, exchange->range.is_left_out};
+    return LEAST_MARGIN + MARGIN_PER_BYTE * longest;
 }
 
 /* These two skip the blanks that follow. */
@@ -62,12 +55,11 @@ static bool asks_for_range(struct slice name)
            !slice_is_any_case(name, "content-range");
 }
 
-bool range_widen(struct exchange *exchange, struct slice name, struct buffer *value)
+bool range_widen(struct range *range, const char *method, struct slice name, struct buffer *value)
 {
-    struct range *range = &exchange->range;
     if (!range->margin || !asks_for_range(name))
         return true;
-    bool is_get = strcmp(exchange->method, "GET") == 0;
+    bool is_get = strcmp(method, "GET") == 0;
     /* Some hosts count rows so, and some say so where to write. What they answer is checked all the same. */
     bool is_other = !strcasestr(buffer_text(value), "bytes") || (!is_get && !slice_is_any_case(name, "range"));
     if (range->is_left_out || range->is_widened || (!is_other && (!is_get || !read_wish(buffer_slice(value), range))))
@@ -102,43 +94,35 @@ static bool read_part(struct slice text, struct part *part)
     return (take_word(&text, "*") || take_number(&text, &part->total)) && !text.length && part->end <= part->total;
 }
 
-/* The offsets must be those of the body as it is here, which they are not once libcurl has decoded it. */
-static bool fits_body(const struct exchange *exchange, const struct part *part)
+/* The offsets must be those of the body as the guest gets it, which they are not once that is decoded. */
+static bool fits_body(struct slice headers, uint64_t length, const struct part *part)
 {
-    struct slice coding = http_header(&exchange->response_headers, "content-encoding");
-    return part->first + exchange->response.length == part->end &&
+    struct slice coding = headers_find(headers, "content-encoding");
+    return part->first < part->end && (length == UNKNOWN_LENGTH || part->first + length == part->end) &&
            (!coding.length || slice_is_any_case(coding, "identity"));
 }
 
-static void answer(struct exchange *exchange, const struct part *got, uint64_t first, uint64_t end)
+static void restate(struct buffer *headers, const struct part *got, uint64_t first, uint64_t end)
 {
     SCOPED_BUFFER struct buffer text = {0};
-    struct buffer *body = &exchange->response;
-    if (first < end) {
-        scrub_in_place(exchange->call->broker->policy, body);
-        buffer_truncate(body, smaller(body->length, end - got->first));
-        buffer_drop_front(body, smaller(body->length, first - got->first));
+    if (first < end)
         buffer_format(&text, "bytes %" PRIu64 "-%" PRIu64 "/", first, end - 1);
-    } else {
-        exchange->status = 416;
-        buffer_clear(body);
-        buffer_clear(&exchange->reason);
-        buffer_append_text(&exchange->reason, "Range Not Satisfiable");
+    else
         buffer_append_text(&text, "bytes */");
-    }
     if (got->total == OPEN_END)
         buffer_append_byte(&text, '*');
     else
         buffer_append_number(&text, got->total);
-    http_drop_headers(&exchange->response_headers, "content-range content-md5 content-digest");
-    frame_put_bytes(&exchange->response_headers, slice_of("Content-Range"));
-    frame_put_bytes(&exchange->response_headers, buffer_slice(&text));
-    body->failed |= text.failed || exchange->response_headers.failed;
+    headers_drop(headers, "content-range content-md5 content-digest");
+    headers_add(headers, slice_of("Content-Range"), buffer_slice(&text));
+    headers->failed |= text.failed;
 }
 
 /* A careless host sends a part with the status of a whole. */
 static bool could_be_part(const struct range *range, uint64_t length)
 {
+    if (length == UNKNOWN_LENGTH)
+        return true;
     if (range->is_suffix)
         return length == range->last + range->margin;
     uint64_t first = range->first - smaller(range->first, range->margin);
@@ -146,25 +130,25 @@ static bool could_be_part(const struct range *range, uint64_t length)
     return first ? length <= asked : length == asked;
 }
 
-enum range_verdict range_cut(struct exchange *exchange)
+enum range_verdict range_judge(const struct range *range, int status, uint64_t length, struct buffer *headers,
+                               struct range_cut *cut)
 {
-    const struct range *range = &exchange->range;
-    struct slice stated = http_header(&exchange->response_headers, "content-range");
+    struct slice stated = headers_find(buffer_slice(headers), "content-range");
     bool is_bytes = take_word(&stated, "bytes");
-    bool is_part = is_bytes ? exchange->status / 100 == 2
-                            : exchange->status == 206 && (range->is_widened || (range->was_sent && !stated.length));
-    is_part |= exchange->status == 200 && range->is_widened && could_be_part(range, exchange->response.length);
+    bool is_part =
+        is_bytes ? status / 100 == 2 : status == 206 && (range->is_widened || (range->was_sent && !stated.length));
+    is_part |= status == 200 && range->is_widened && could_be_part(range, length);
     struct part got;
     if (!range->margin || !is_part)
         return RANGE_NONE;
     /* Some hosts say so how much of an upload they have. */
-    if (!range->is_widened && !exchange->response.length)
+    if (!range->is_widened && !length)
         return RANGE_NONE;
     if (!is_bytes || !read_part(stated, &got))
         return RANGE_UNCHECKED;
     if (!range->is_widened)
         return got.first == 0 && got.end == got.total ? RANGE_NONE : RANGE_UNCHECKED;
-    if (!fits_body(exchange, &got))
+    if (!fits_body(buffer_slice(headers), length, &got))
         return RANGE_UNCHECKED;
 
     /* The host may have sent less than it was asked for. */
@@ -173,6 +157,8 @@ enum range_verdict range_cut(struct exchange *exchange)
     uint64_t first = range->is_suffix ? got.total - smaller(got.total, range->last) : range->first;
     if (first < got.total && (first < safe_first || first >= safe_end))
         return RANGE_UNCHECKED;
-    answer(exchange, &got, first, range->is_suffix ? safe_end : smaller(add_saturating(range->last, 1), safe_end));
+    uint64_t end = larger(first, range->is_suffix ? safe_end : smaller(add_saturating(range->last, 1), safe_end));
+    *cut = (struct range_cut){first - smaller(first, got.first), end - first, got.end - got.first};
+    restate(headers, &got, first, end);
     return RANGE_CUT;
 }
