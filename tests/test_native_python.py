@@ -38,7 +38,9 @@ def table(columns, index, rows):
 
 def test_the_bare_template_is_lean():
     heavy = {"asyncio", "ssl", "http", "urllib", "inspect", "dataclasses", "decimal", "typing", "re", "numpy"}
-    assert heavy.isdisjoint(result("list(__import__('sys').modules)"))
+    # An environment's own .pth files may import anything.
+    bare = subprocess.check_output([NATIVE["python"], "-I", "-c", "import sys; print(*sys.modules)"], text=True)
+    assert (heavy - set(bare.split())).isdisjoint(result("list(__import__('sys').modules)"))
 
 
 def test_the_standard_streams_can_be_wrapped():
