@@ -28,7 +28,8 @@ static int set_up(void **state)
     (void)state;
     return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 ||
            !multiplexer_start(&host, ends[0], (struct multiplexer_hooks){0}) ||
-           !multiplexer_start(&machine, ends[1], (struct multiplexer_hooks){.connect = accept_stream});
+           !multiplexer_start(&machine, ends[1],
+                              (struct multiplexer_hooks){.connect = accept_stream, .is_machine = true});
 }
 
 static int tear_down(void **state)

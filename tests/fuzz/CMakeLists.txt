@@ -1,7 +1,10 @@
 # With CLOCHE_SANITIZE=fuzz each target is a libFuzzer program. In any other build it is a test that replays its corpus.
-add_library(fuzzing STATIC EXCLUDE_FROM_ALL fuzzing.c network.c)
-target_link_libraries(fuzzing PUBLIC server)
-target_link_options(fuzzing INTERFACE LINKER:--wrap=curl_load,--wrap=wait_for)
+add_library(fuzzing STATIC EXCLUDE_FROM_ALL fuzzing.c guest.c hosts.c network.c oracle.c)
+target_link_libraries(fuzzing PUBLIC server egress)
+foreach(name lookup_host lookup_connect tls_connect clock_gettime ppoll __ppoll_chk
+             egress_open_session egress_start_thread wait_for)
+  target_link_options(fuzzing INTERFACE LINKER:--wrap=${name})
+endforeach()
 add_library(replaying OBJECT EXCLUDE_FROM_ALL replay.c)
 target_link_libraries(replaying PUBLIC fuzzing)
 

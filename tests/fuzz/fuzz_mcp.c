@@ -76,9 +76,10 @@ static bool take_headed(struct slice input)
 static void check_request(const struct sent *sent)
 {
     SCOPED_BUFFER struct buffer body = {0};
-    CHECK(strcmp(sent->url, SERVER_URL) == 0);
-    for (const struct curl_slist *header = sent->headers; header; header = header->next)
-        CHECK(!strpbrk(header->data, "\r\n"));
+    struct slice line = sent->head;
+    slice_split(&line, ' ');
+    CHECK(strcmp(sent->name, "mcp.test") == 0 && (!sent->port || sent->port == 443));
+    CHECK(!sent->head.length || (sent->has_tls && slice_starts(line, "/mcp HTTP/1.1\r\n")));
     buffer_append(&body, sent->body);
     if (body.length)
         check_json(&body);
@@ -91,8 +92,8 @@ static bool take_responses(struct slice input)
     SCOPED_BUFFER struct buffer reply = {0};
     SCOPED_BUFFER struct buffer tools = {0};
     must_read_policy(&policy, CLIENT_POLICY);
-    CHECK(mcp_open(policy.servers, &error));
-    network_open(input, check_request);
+    CHECK(mcp_open(policy.servers, false, &error));
+    hosts_open(input, check_request);
     bool is_answered = network_call(&policy, slice_of(CALL), &reply);
     if (mcp_list_tools(&policy, policy.servers, WAIT_FOREVER, &tools, &error))
         check_json(&tools);

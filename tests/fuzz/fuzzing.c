@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/tree.h"
 #include "confine/confine.h"
+#include "network.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count);
 
@@ -79,7 +80,9 @@ bool fuzz_take(struct slice input)
     const struct part *part = parts;
     while (part[1].name && !(name.length && name.data[0] == part->name[0]))
         part++;
-    return part->take(input);
+    bool is_sound = part->take(input);
+    network_settle();
+    return is_sound;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count)
@@ -157,7 +160,7 @@ void put_fields(struct buffer *out, struct slice fields)
 
 void put_frame(struct buffer *out, struct slice line)
 {
-    size_t mark = frame_begin(out, (enum frame_type)(number_in(slice_split(&line, '\t')) % 128));
+    size_t mark = frame_begin(out, (enum frame_type)(number_in(slice_split(&line, '\t')) % 256));
     put_fields(out, line);
     frame_end(out, mark);
 }

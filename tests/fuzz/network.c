@@ -1,197 +1,126 @@
 #include "network.h"
 
-#include <stdarg.h>
+#include <fcntl.h>
 
-#include "base/text.h"
+#include "base/thread.h"
+#include "broker/network/http.h"
+#include "egress/control.h"
+#include "egress/session.h"
 #include "fuzzing.h"
 
+#define MOST_CALLS 16
+
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
-const struct curl *__real_curl_load(struct error *error);
-const struct curl *__wrap_curl_load(struct error *error);
-enum wait_result __real_wait_for(int fd, short events, struct wait wait);
-enum wait_result __wrap_wait_for(int fd, short events, struct wait wait);
+typeof(egress_open_session) __wrap_egress_open_session;
+typeof(egress_start_thread) __wrap_egress_start_thread;
+typeof(wait_for) __real_wait_for, __wrap_wait_for;
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
-typedef size_t receiver(const char *bytes, size_t size, size_t count, void *context);
-
-struct transfer {
-    struct sent sent;
-    CURLU *url;
-    receiver *on_header;
-    receiver *on_body;
+struct helper_thread {
+    void *(*body)(void *);
     void *context;
-    long status;
-    CURLMsg message;
+    pthread_t thread;
+    struct helper_thread *next;
 };
 
-static struct curl stand_in;
-static struct slice script;
-static void (*watcher)(const struct sent *sent);
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct helper_thread *threads;
+static void (*other_helper)(const int *fds);
 
-void network_open(struct slice responses, void (*watch)(const struct sent *sent))
+static void *run(void *context)
 {
-    script = responses;
-    watcher = watch;
+    struct helper_thread *own = context;
+    hosts_run(own->body, own->context, NULL, NULL);
+    return NULL;
 }
 
-static CURL *easy_init(void)
+bool __wrap_egress_start_thread(void *(*body)(void *), void *context)
 {
-    return calloc(1, sizeof(struct transfer));
+    struct helper_thread *made = malloc(sizeof *made);
+    SCOPED_LOCK(&lock);
+    CHECK(made);
+    *made = (struct helper_thread){body, context, .next = threads};
+    threads = made;
+    CHECK(thread_start(&made->thread, run, made));
+    return true;
 }
 
-static CURLcode easy_setopt(CURL *easy, CURLoption option, ...)
+static struct helper_thread *take_thread(void)
 {
-    struct transfer *transfer = easy;
-    va_list value;
-    va_start(value, option);
-    if (option == CURLOPT_URL)
-        transfer->sent.url = va_arg(value, const char *);
-    else if (option == CURLOPT_CURLU)
-        transfer->url = va_arg(value, CURLU *);
-    else if (option == CURLOPT_HTTPHEADER)
-        transfer->sent.headers = va_arg(value, struct curl_slist *);
-    else if (option == CURLOPT_POSTFIELDSIZE)
-        transfer->sent.body.length = (size_t)va_arg(value, long);
-    else if (option == CURLOPT_POSTFIELDS)
-        transfer->sent.body.data = va_arg(value, const char *);
-    else if (option == CURLOPT_HEADERFUNCTION)
-        transfer->on_header = va_arg(value, receiver *);
-    else if (option == CURLOPT_WRITEFUNCTION)
-        transfer->on_body = va_arg(value, receiver *);
-    else if (option == CURLOPT_WRITEDATA)
-        transfer->context = va_arg(value, void *);
-    va_end(value);
-    return CURLE_OK;
+    SCOPED_LOCK(&lock);
+    struct helper_thread *first = threads;
+    threads = first ? first->next : NULL;
+    return first;
 }
 
-static CURLcode easy_getinfo(CURL *easy, CURLINFO info, ...)
+void network_settle(void)
 {
-    CHECK(info == CURLINFO_RESPONSE_CODE);
-    va_list value;
-    va_start(value, info);
-    *va_arg(value, long *) = ((struct transfer *)easy)->status;
-    va_end(value);
-    return CURLE_OK;
+    for (struct helper_thread *each = NULL; (each = take_thread()); free(each))
+        pthread_join(each->thread, NULL);
+    hosts_close();
 }
 
-/* A multi handle is a place for one transfer. */
-static CURLM *multi_init(void)
+void network_replace_helper(void (*take)(const int *fds))
 {
-    return calloc(1, sizeof(struct transfer *));
+    other_helper = take;
 }
 
-static CURLMcode multi_add_handle(CURLM *multi, CURL *easy)
+bool __wrap_egress_open_session(struct egress *egress, const struct buffer *frame, const int *fds, size_t count,
+                                bool allow_weaker, uint64_t *generation, struct error *error)
 {
-    *(struct transfer **)multi = easy;
-    return CURLM_OK;
-}
-
-static CURLMcode multi_remove_handle(CURLM *multi, CURL *easy)
-{
-    CHECK(*(struct transfer **)multi == easy);
-    return multi_add_handle(multi, NULL);
-}
-
-static CURLMcode multi_cleanup(CURLM *multi)
-{
-    free(multi);
-    return CURLM_OK;
-}
-
-static CURLcode respond(struct transfer *transfer, struct slice response)
-{
-    transfer->status = (long)(number_in(slice_after(response, strlen("HTTP/1.1 "))) % 1000);
-    for (struct slice line; (line = slice_split(&response, '\n')).length;)
-        if (transfer->on_header(line.data, 1, line.length, transfer->context) != line.length)
-            return CURLE_WRITE_ERROR;
-    while (response.length) {
-        struct slice piece = slice_split(&response, '\v');
-        if (transfer->on_body(piece.data, 1, piece.length, transfer->context) != piece.length)
-            return CURLE_WRITE_ERROR;
+    (void)allow_weaker, (void)error;
+    SCOPED_PARCEL struct parcel parcel = {0};
+    *generation = egress->generation = 1;
+    if (other_helper) {
+        other_helper(fds);
+        return true;
     }
-    return CURLE_OK;
-}
-
-static CURLMcode multi_perform(CURLM *multi, int *running)
-{
-    struct transfer *transfer = *(struct transfer **)multi;
-    char *url = NULL;
-    if (transfer->url) {
-        CHECK(stand_in.url_get(transfer->url, CURLUPART_URL, &url, 0) == CURLUE_OK);
-        transfer->sent.url = url;
-    }
-    CHECK(watcher);
-    watcher(&transfer->sent);
-    stand_in.free(url);
-    transfer->message.data.result =
-        script.length ? respond(transfer, slice_split(&script, '\f')) : CURLE_COULDNT_CONNECT;
-    *running = 0;
-    return CURLM_OK;
-}
-
-static CURLMsg *multi_info_read(CURLM *multi, int *left)
-{
-    *left = 0;
-    return &(*(struct transfer **)multi)->message;
-}
-
-static void load(void)
-{
-    struct error error;
-    const struct curl *real = __real_curl_load(&error);
-    CHECK(real);
-    stand_in = *real;
-    stand_in.easy_init = easy_init;
-    stand_in.easy_setopt = easy_setopt;
-    stand_in.easy_getinfo = easy_getinfo;
-    stand_in.easy_cleanup = free;
-    stand_in.multi_init = multi_init;
-    stand_in.multi_add_handle = multi_add_handle;
-    stand_in.multi_remove_handle = multi_remove_handle;
-    stand_in.multi_perform = multi_perform;
-    stand_in.multi_info_read = multi_info_read;
-    stand_in.multi_cleanup = multi_cleanup;
-}
-
-const struct curl *__wrap_curl_load(struct error *error)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    (void)error;
-    pthread_once(&once, load);
-    return &stand_in;
+    buffer_append(&parcel.bytes, buffer_slice(frame));
+    parcel.frame = (struct frame){FRAME_EGRESS_OPEN, slice_after(buffer_slice(&parcel.bytes), FRAME_HEADER_SIZE)};
+    for (size_t i = 0; i < count; i++)
+        if (fds[i] >= 0)
+            parcel.fds[parcel.count++] = fcntl(fds[i], F_DUPFD_CLOEXEC, 0);
+    control_start(&parcel);
+    return true;
 }
 
 enum wait_result __wrap_wait_for(int fd, short events, struct wait wait)
 {
-    wait.deadline = fd < 0 ? 0 : wait.deadline;
+    wait.deadline = fd < 0 && wait.deadline != NEVER ? 0 : wait.deadline;
     return __real_wait_for(fd, events, wait);
 }
 
-bool network_call(const struct policy *policy, struct slice fields, struct buffer *reply)
+void check_records(const struct host_call *call)
 {
-    struct broker_session session = {0};
-    struct broker broker = {policy, &policy->granted, LANGUAGE_PYTHON, .session = &session};
-    struct grants grants = {&policy->granted.hosts, UINT64_MAX};
-    __attribute__((cleanup(host_call_free))) struct host_call call = {&broker, &grants, false, WAIT_FOREVER};
+    SCOPED_BUFFER struct buffer json = {0};
+    buffer_format(&json, "[[%s],[%s]]", buffer_text(&call->host_requests), buffer_text(&call->denials));
+    check_json(&json);
+}
+
+static bool make_call(struct network_user *user, struct slice fields, struct buffer *replies)
+{
+    __attribute__((cleanup(host_call_free))) struct host_call call = {user->broker, user->grants, false, WAIT_FOREVER,
+                                                                      .network = user};
     SCOPED_BUFFER struct buffer payload = {0};
+    size_t before = replies->length;
     put_fields(&payload, fields);
     if (!host_call_read(&call, &(struct frame){FRAME_CALL, buffer_slice(&payload)}))
         return false;
     /* The others need a supervisor. */
-    struct slice kind = json_member(call.head, "kind");
-    if (!slice_is(kind, "http") && (!slice_is(kind, "tool") || grants.hosts->count))
+    bool is_tool = host_call_is(&call, "tool");
+    if (!host_call_is(&call, "http") && (!is_tool || user->grants->hosts->count))
         return false;
     if (!host_call_begin(&call))
         host_call_finish(&call);
-    host_call_write_reply(&call, reply);
-    broker_session_close(&session);
+    host_call_write_reply(&call, replies);
+    check_records(&call);
 
     SCOPED_BUFFER struct buffer json = {0};
-    struct frame frame = {.rest = slice_after(buffer_slice(reply), FRAME_HEADER_SIZE)};
-    buffer_format(&json, "[[%s],[%s],", buffer_text(&call.host_requests), buffer_text(&call.denials));
+    struct frame frame = {.rest = slice_after(buffer_slice(replies), before + FRAME_HEADER_SIZE)};
+    buffer_append_byte(&json, '[');
     buffer_append(&json, frame_take_bytes(&frame));
     struct slice body = frame_take_bytes(&frame);
-    if (slice_is(kind, "tool") && !call.error.type) {
+    if (is_tool && !call.error.type) {
         buffer_append_byte(&json, ',');
         buffer_append(&json, body);
     }
@@ -199,4 +128,21 @@ bool network_call(const struct policy *policy, struct slice fields, struct buffe
     check_json(&json);
     CHECK(frame_is_spent(&frame));
     return !call.error.type || refused(&call.error);
+}
+
+bool network_call(const struct policy *policy, struct slice calls, struct buffer *replies)
+{
+    struct egress egress = {0};
+    __attribute__((cleanup(broker_session_close))) struct broker_session session = {0};
+    __attribute__((cleanup(network_close))) struct network network = {0};
+    struct broker broker = {policy, &policy->granted, LANGUAGE_PYTHON, .egress = &egress, .session = &session};
+    struct network_user user = {&network, &broker, &(struct grants){&policy->granted.hosts, UINT64_MAX}};
+    bool is_answered = calls.length;
+    network_enter(&user);
+    for (int i = 0; i < MOST_CALLS && calls.length; i++)
+        is_answered &= make_call(&user, slice_split(&calls, '\v'), replies);
+    __attribute__((cleanup(host_call_free))) struct host_call last = {&broker, .network = &user};
+    http_note_records(&last);
+    check_records(&last);
+    return is_answered;
 }

@@ -1,19 +1,19 @@
-/* A stand-in for the network, which every target is linked with. libcurl still parses URLs, but a transfer is answered
- * from a script, and a sleep ends at once. */
+/* The egress helper as threads of this process, which every target is linked with. Its hosts are those of hosts.h. A
+ * sleep of the supervisor's ends at once. */
 #pragma once
 
 #include "broker/broker.h"
-#include "broker/curl.h"
+#include "hosts.h"
 
-struct sent {
-    const char *url;
-    const struct curl_slist *headers;
-    struct slice body;
-};
+/* Makes a guest's calls, and appends the replies. They are separated by vertical tabs, and the fields of each are a
+ * head and a body. False if one fails. */
+bool network_call(const struct policy *policy, struct slice calls, struct buffer *replies);
 
-/* `responses` are separated by form feeds. Each is lines of a head, an empty line, and a body, which arrives in pieces
- * that end at vertical tabs. Once they are used up, nothing can be reached. `watch` sees each request. */
-void network_open(struct slice responses, void (*watch)(const struct sent *sent));
+/* Has the descriptors of each FRAME_EGRESS_OPEN lent to `take`, in place of the helper. */
+void network_replace_helper(void (*take)(const int *fds));
 
-/* Makes a guest's call, whose fields are a head and a body, and appends the reply. False if the call fails. */
-bool network_call(const struct policy *policy, struct slice fields, struct buffer *reply);
+/* Waits for the helper's threads to end, and closes the hosts. */
+void network_settle(void);
+
+/* Checks that the call's host requests and denials are JSON. */
+void check_records(const struct host_call *call);
