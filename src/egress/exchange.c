@@ -253,6 +253,7 @@ static bool can_keep(const struct hop *hop, enum progress progress)
     struct message *message = &upstream->response;
     struct error ignored;
     bool is_read = progress != FAILED && progress != STALE && message->keeps_alive &&
+                   !request_is_last(&hop->exchange->asked) &&
                    (!hop->exchange->response.has_body || (!message_parse(message, &ignored) && message->is_complete));
     return is_read && (!hop->exchange->asked.is_streamed || hop->exchange->is_request_read) &&
            !upstream->transport.cannot_send && !transport_unsent(&upstream->transport) && !message->input.length;
@@ -267,6 +268,9 @@ static bool prepare(struct hop *hop)
     uint64_t size = 0;
     attempt_begin(connection, asked->method, asked->url.scheme, asked->url.host, asked->url.port,
                   url_path(&asked->url));
+    /* It can change things as no GET can, so an entry that allows only GET does not allow it. */
+    if (asked->wants_websocket)
+        connection->attempt.target.method = "WEBSOCKET";
     bool may_echo = rules_host_knows_secret(connection) && strcmp(asked->method, "HEAD") != 0;
     exchange->range =
         (struct range){may_echo ? range_margin(&connection->session->policy) : 0, exchange->range.is_left_out};
@@ -337,7 +341,7 @@ bool exchange_run(struct exchange *exchange)
         progress = progress == STALE ? send_once(&hop, true) : progress;
         bool goes_on = progress == REDIRECTED  ? follow(exchange, &hop.next, hops)
                        : progress == UNCHECKED ? ask_for_whole(exchange)
-                                              : false;
+                                               : false;
         if (progress == ANSWERED && exchange->response.status == HTTP_STATUS_SWITCHING_PROTOCOLS)
             return true;
         /* Before the client has the end, since its run may then be over at once. */

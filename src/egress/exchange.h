@@ -84,7 +84,13 @@ struct exchange {
 MUST_CHECK bool exchange_run(struct exchange *exchange);
 void exchange_free(struct exchange *exchange);
 
-/* request.c: appends the head, with its secrets. `size` is what it counts for. */
+/* request.c */
+
+/* Whether it has a body that the host may not read, and could then take for a second request, which no rule has seen.
+ * So it is the last on its connection. */
+bool request_is_last(const struct asked *asked);
+
+/* Appends the head, with its secrets. `size` is what it counts for. */
 MUST_CHECK bool request_write_head(struct exchange *exchange, struct buffer *out, uint64_t *size);
 
 /* response.c */

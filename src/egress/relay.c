@@ -61,7 +61,7 @@ static bool pass_down(struct relay *relay, struct error *error)
 
 bool relay_run(struct connection *connection, struct upstream *upstream, struct buffer *early, struct error *error)
 {
-    const struct policy *policy = &connection->session->policy;
+    const struct policy *policy = session_scrubbed(connection->session, upstream->scheme);
     struct transport *client = &connection->client;
     __attribute__((cleanup(relay_free))) struct relay relay = {connection, upstream, early};
     relay.websocket.scrubber.policy = upstream->scheme != SCHEME_TCP && policy->secret_count ? policy : NULL;

@@ -16,7 +16,8 @@
 
 static bool reads_body(const struct exchange *exchange)
 {
-    return exchange->asked.wants_decoded || exchange->connection->session->policy.secret_count;
+    return exchange->asked.wants_decoded ||
+           session_scrubbed(exchange->connection->session, exchange->asked.url.scheme)->secret_count;
 }
 
 static void wipe(struct buffer *bytes)
@@ -62,6 +63,11 @@ static bool write_credentials(struct exchange *exchange, struct buffer *value, s
     return write_header(exchange, (struct header){slice_of("Authorization"), buffer_slice(&basic)}, value, out);
 }
 
+bool request_is_last(const struct asked *asked)
+{
+    return asked->length && !name_is_among(slice_of(asked->method), "POST PUT PATCH");
+}
+
 static void write_own_headers(const struct exchange *exchange, struct buffer *out)
 {
     const struct asked *asked = &exchange->asked;
@@ -72,6 +78,8 @@ static void write_own_headers(const struct exchange *exchange, struct buffer *ou
                      slice_of(takes_gzip && !exchange->range.is_widened ? "gzip" : "identity"));
     if (asked->wants_websocket)
         buffer_append_text(out, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
+    if (request_is_last(asked))
+        buffer_append_text(out, "Connection: close\r\n");
     if (asked->has_body && asked->length == UNKNOWN_LENGTH) {
         buffer_append_text(out, "Transfer-Encoding: chunked\r\n");
     } else if (asked->has_body) {

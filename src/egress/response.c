@@ -18,7 +18,7 @@
 
 static const struct policy *policy_of(const struct exchange *exchange)
 {
-    return &exchange->connection->session->policy;
+    return session_scrubbed(exchange->connection->session, exchange->asked.url.scheme);
 }
 
 /* At once, before anything cuts or encodes it, and so that no redirect can put a secret in a URL. */

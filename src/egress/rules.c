@@ -61,8 +61,8 @@ bool rules_allow_target(struct connection *connection, bool was_redirected, stru
     if (is_allowed(connection))
         return true;
     char what[400];
-    snprintf(what, sizeof what, "%s%s%s%s", was_redirected ? "the redirect to " : "", attempt->method,
-             attempt->method[0] ? " " : "", buffer_text(&attempt->shown));
+    snprintf(what, sizeof what, "%s%s%s%s", was_redirected ? "the redirect to " : "", target->method,
+             target->method[0] ? " " : "", buffer_text(&attempt->shown));
     if (grant->flags & GRANT_PURE) {
         fail(error, ERROR_DENIED, "pure code cannot use the network: %s", what);
         return with_hint(error, PURE_HINT);

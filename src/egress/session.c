@@ -3,10 +3,12 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include "base/text.h"
 #include "base/thread.h"
 #include "egress/authority.h"
 #include "egress/records.h"
 #include "egress/upstream.h"
+#include "egress/url.h"
 
 #define DRAIN_TIME (500 * MILLISECOND)
 #define STACK_SIZE (512 * KILOBYTE)
@@ -39,6 +41,30 @@ static bool read_settings(struct session *session)
            session->seed.length == EGRESS_SEED_SIZE && (!proxy.length || proxy_parse(proxy, &session->policy.proxy));
 }
 
+static bool note_proxy_credentials(struct session *session)
+{
+    SCOPED_BUFFER struct buffer decoded = {0};
+    if (!session->policy.proxy.credentials.length)
+        return true;
+    if (session->policy.secret_count == MAX_SECRETS || !(session->proxied = malloc(sizeof *session->proxied)))
+        return false;
+    *session->proxied = session->policy;
+    struct secret *secret = &session->proxied->secrets[session->proxied->secret_count++];
+    url_decode(&decoded, session->policy.proxy.credentials);
+    base64_encode(&secret->value, buffer_slice(&decoded));
+    buffer_append_text(&secret->placeholder, "cloche-proxy-credentials");
+    return !decoded.failed && !secret->value.failed && !secret->placeholder.failed;
+}
+
+static void forget_proxy_credentials(struct policy *proxied)
+{
+    if (!proxied)
+        return;
+    buffer_free(&proxied->secrets[proxied->secret_count - 1].value);
+    buffer_free(&proxied->secrets[proxied->secret_count - 1].placeholder);
+    free(proxied);
+}
+
 struct session *session_open(struct slice fields, int traffic)
 {
     SCOPED_FD int file = traffic;
@@ -54,7 +80,7 @@ struct session *session_open(struct slice fields, int traffic)
                          .lock = PTHREAD_MUTEX_INITIALIZER,
                          .drained = PTHREAD_COND_INITIALIZER};
     buffer_append(&session->settings, fields);
-    if (session->traffic != MAP_FAILED && read_settings(session))
+    if (session->traffic != MAP_FAILED && read_settings(session) && note_proxy_credentials(session))
         return session;
     session_release(session);
     return NULL;
@@ -79,6 +105,7 @@ void session_release(struct session *session)
     free(session->redirects);
     free(session->approved.items);
     buffer_free(&session->records);
+    forget_proxy_credentials(session->proxied);
     policy_free(&session->policy);
     if (session->settings.data)
         explicit_bzero(session->settings.data, session->settings.length);

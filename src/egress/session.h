@@ -57,6 +57,7 @@ struct session {
     enum audience audience;
     struct policy policy;   /* only its secrets and its proxy */
     struct buffer settings; /* what those point into */
+    struct policy *proxied; /* the same secrets, borrowed, and then the proxy's credentials; NULL if it has none */
     struct slice seed;
     struct traffic *traffic;
     int roots; /* the operator's file of certificate authorities, or -1 for the system's */
@@ -82,6 +83,13 @@ struct session {
 /* Reads the fields of FRAME_EGRESS_OPEN. It takes over `traffic`, which is a descriptor. NULL if that fails. */
 MUST_CHECK struct session *session_open(struct slice fields, int traffic);
 void session_release(struct session *session);
+
+/* Whose secrets are scrubbed from a response. Without TLS the proxy may have written it, and may quote its own header.
+ */
+static inline const struct policy *session_scrubbed(const struct session *session, enum scheme scheme)
+{
+    return scheme == SCHEME_HTTP && session->proxied ? session->proxied : &session->policy;
+}
 
 /* Reads the fields of FRAME_EGRESS_GRANT. The grant replaces any that the owner has. */
 MUST_CHECK bool session_add_grant(struct session *session, struct frame *fields);

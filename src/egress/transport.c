@@ -6,6 +6,7 @@
 
 #define READ_SIZE (256 * KILOBYTE)
 #define RECORD_SIZE (16 * KILOBYTE)
+#define MOST_PROVOKED (16 * KILOBYTE)
 
 /* Returns as recv() does, without a system call if there is known to be nothing. */
 static ssize_t receive(struct transport *transport, char *room, size_t size)
@@ -70,11 +71,15 @@ static void read_tls(struct transport *transport, struct buffer *into, char *roo
 {
     size_t total = 0;
     int count = 1;
+    size_t queued = transport->out.length;
     while (total + RECORD_SIZE <= READ_SIZE && (count = SSL_read(transport->tls, room + total, RECORD_SIZE)) > 0)
         total += (size_t)count;
     buffer_commit(into, total);
     transport->has_more = count > 0;
     int cause = count > 0 ? SSL_ERROR_NONE : SSL_get_error(transport->tls, count);
+    /* Each attempt to renegotiate gets an alert, and a peer that reads none of them would fill the memory. */
+    transport->provoked += transport->out.length - queued;
+    cause = transport->provoked > MOST_PROVOKED ? SSL_ERROR_SSL : cause;
     transport->has_ended = cause != SSL_ERROR_NONE && cause != SSL_ERROR_WANT_READ;
     /* Many servers close without saying so. A length or a last chunk tells whether that has cut anything. */
     transport->was_broken |= cause == SSL_ERROR_SSL;

@@ -14,6 +14,7 @@ struct transport {
     SSL *tls;
     struct buffer out; /* as it goes on the wire */
     size_t sent;
+    size_t provoked;  /* bytes that TLS has written of itself, in answer to what was read */
     bool is_readable; /* poll() has said so, and no read has come short since */
     bool has_more;    /* TLS may hold bytes that poll() cannot see */
     bool has_ended;   /* nothing more will be read */

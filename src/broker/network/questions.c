@@ -7,6 +7,8 @@
 #include "broker/gate.h"
 
 #define MAX_QUESTION KILOBYTE
+/* A run that has been refused too often is refused at once, so a guest could have any number of answers. */
+#define MOST_ANSWERS 2000
 
 struct answer {
     char host[MAX_HOST_LENGTH + 1];
@@ -71,11 +73,17 @@ static void decide(struct questions *questions, struct frame *frame, struct erro
     if (!destination_read(frame, &asked) || !host_copy(asked.host, answer.host) || !host_may_be_public(answer.host))
         return;
     answer.port = asked.port;
-    for (const struct answer *known = questions->answers; known; known = known->next) {
+    size_t count = 0;
+    for (const struct answer *known = questions->answers; known; known = known->next, count++) {
         if (known->port == answer.port && strcmp(known->host, answer.host) == 0) {
             *refusal = known->refusal;
             return;
         }
+    }
+    if (count >= MOST_ANSWERS) {
+        fail(refusal, ERROR_DENIED, "%s is not listed, and a sandbox may ask for %d hosts", answer.host, MOST_ANSWERS);
+        error_set_hint(refusal, "list it with --allow-host");
+        return;
     }
     struct answer *kept = take_to_gate(questions, asked.number, &answer) ? malloc(sizeof *kept) : NULL;
     *refusal = answer.refusal;
