@@ -44,7 +44,7 @@ static bool write_beginning(struct ledger *ledger, void *context, struct error *
     const struct run_entry *entry = ((const struct beginning *)context)->entry;
     const char *run_id = ((const struct beginning *)context)->run_id;
     bool may_run = ledger_has_room(ledger, 0, error) &&
-                   (!entry->token || token_is_good(ledger, entry->token->id, error)) &&
+                   (!entry->token || entry->is_past || token_is_good(ledger, entry->token->id, error)) &&
                    (!entry->plan || approval_use(ledger, entry->plan, run_id, error));
     if (may_run)
         ledger_change(

@@ -14,6 +14,7 @@ struct run_entry {
     struct digest policy;
     struct buffer runtime; /* JSON */
     bool is_from_console;
+    bool is_past; /* it only records what has happened, so its token need no longer be good */
     bool has_begun;
     struct buffer opening; /* the receipt's members that are known from the start */
 };

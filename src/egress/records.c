@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/thread.h"
+#include "http/status.h"
 
 #define MOST_SHOWN_PATH 200
 /* What was sent has room kept for it, so that a flood of refusals cannot push it out. */
@@ -48,10 +49,11 @@ bool attempt_count(struct connection *connection, struct error *error)
 static struct egress_record record_of(const struct connection *connection)
 {
     const struct attempt *attempt = &connection->attempt;
+    bool is_websocket = attempt->status == HTTP_STATUS_SWITCHING_PROTOCOLS;
     return (struct egress_record){.owner = connection->owner,
                                   .is_tcp = !attempt->method[0],
                                   .was_sent = attempt->is_counted,
-                                  .has_effect = attempt->is_counted && attempt_has_effect(attempt),
+                                  .has_effect = attempt->is_counted && (is_websocket || attempt_has_effect(attempt)),
                                   .status = attempt->status,
                                   .sent = attempt->sent,
                                   .received = attempt->received,
@@ -115,10 +117,14 @@ void records_collect(struct session *session, uint64_t owner, bool includes_open
     for (struct frame fields = {.rest = buffer_slice(&all)};
          fields.rest.length && egress_record_take(&fields, &record);)
         egress_record_put(is_due(session, owner, record.owner) ? out : &session->records, &record);
-    for (struct connection *each = LIST_FIRST(&session->connections); includes_open && each;
-         each = LIST_NEXT(each, link)) {
-        if (!each->attempt.is_counted || each->attempt.is_reported || !is_due(session, owner, each->owner))
+    bool has_more = session->records.length;
+    for (struct connection *each = LIST_FIRST(&session->connections); each; each = LIST_NEXT(each, link)) {
+        if (!each->attempt.is_counted || each->attempt.is_reported)
             continue;
+        if (!includes_open || !is_due(session, owner, each->owner)) {
+            has_more = true;
+            continue;
+        }
         each->attempt.is_reported = true;
         record = record_of(each);
         record.is_open = !session->is_closed;
@@ -126,4 +132,6 @@ void records_collect(struct session *session, uint64_t owner, bool includes_open
             fail(&record.error, ERROR_TASK, "the request to %s failed: it was stopped", each->attempt.target.host);
         egress_record_put(out, &record);
     }
+    /* So the supervisor knows that something is still here, which is lost if the helper dies. */
+    session->traffic->records += has_more;
 }

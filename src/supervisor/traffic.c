@@ -3,18 +3,21 @@
 #include "broker/network/records.h"
 #include "supervisor/activity.h"
 #include "supervisor/sandbox/state.h"
+#include "supervisor/sandbox/stray_traffic.h"
 
 static bool has_sockets(const struct job *job)
 {
-    return job->run->engine->runs_processes && grants_reach_hosts(job->grants);
+    return job->run->engine->runs_processes && !job->run->broker.is_shut && grants_reach_hosts(job->grants);
 }
 
 bool traffic_begin(struct job *job, struct network *network, uint64_t owner, struct network_user *user,
                    struct buffer *for_init, struct error *error)
 {
-    *user = (struct network_user){network, &job->run->broker, job->grants, owner, job->parent};
-    if (job->run->broker.is_shut)
-        return true;
+    /* In a call of Cloche's own, this stands in place of the sandbox's grant. */
+    static const struct host_rules no_hosts;
+    static const struct grants nothing = {&no_hosts};
+    struct broker *broker = &job->run->broker;
+    *user = (struct network_user){network, broker, broker->is_shut ? &nothing : job->grants, owner, job->parent};
     network_enter(user);
     return !for_init || !has_sockets(job) || network_prepare_guest(user, for_init, error);
 }
@@ -104,7 +107,9 @@ void traffic_end(struct job *job, struct network_user *user, uint64_t flags)
 {
     SCOPED_BUFFER struct buffer collected = {0};
     network_leave(user, flags, &collected);
-    if (collected.length || collected.failed)
+    if (job->run->broker.is_shut && job->run->sandbox)
+        sandbox_file_stray_traffic(job->run->sandbox, &collected);
+    else if (collected.length || collected.failed)
         traffic_record(job, user, &collected);
     if (job->run->engine->runs_processes)
         explain(&job->envelope->outcome, user);

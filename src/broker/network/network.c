@@ -155,6 +155,10 @@ static bool open_session(struct network *network, struct error *error)
     SCOPED_FD int roots = -1;
     SCOPED_FD int questions = -1;
     bool asks = network->policy->asks_for_hosts && !network->is_operators;
+    if (!network->is_operators && network->policy->proxy.credentials.length &&
+        network->policy->secret_count == MAX_SECRETS)
+        return fail(error, ERROR_INVALID_REQUEST,
+                    "a policy may have %d secrets at most, and upstream_proxy's password is one", MAX_SECRETS);
     if (!budgets_share(network->budgets) || !open_roots(&roots) ||
         (asks && (questions = questions_open(network)) < 0) ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
@@ -203,6 +207,9 @@ void network_enter(struct network_user *user)
     struct network *network = user->network;
     const struct broker *broker = user->broker;
     SCOPED_LOCK(&network->lock);
+    /* There is nothing to shut yet, and what the first user sets is for a caller's own operation to say. */
+    if (!network->egress && broker->is_shut)
+        return;
     if (!network->egress) {
         network->egress = broker->egress;
         network->policy = broker->policy;
@@ -224,8 +231,7 @@ static void collect(struct network *network, uint64_t owner, uint64_t flags, str
     if (network->generation && ask(network, FRAME_EGRESS_COLLECT, owner, flags, &answer)) {
         buffer_append(records, answer.rest);
         frame_reader_compact(&network->control.in);
-        network->records_seen =
-            LIST_EMPTY(&network->users) || !LIST_NEXT(LIST_FIRST(&network->users), link) ? seen : network->records_seen;
+        network->records_seen = seen;
     }
     if (network->has_lost_records) {
         struct egress_record loss = {.was_sent = true, .has_effect = true, .method = slice_of("?")};

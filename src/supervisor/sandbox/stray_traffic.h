@@ -6,3 +6,6 @@
 
 /* `flags` are of enum collect_flag. */
 void sandbox_record_stray_traffic(struct sandbox *sandbox, uint64_t flags);
+
+/* The same for records that have been collected. */
+void sandbox_file_stray_traffic(struct sandbox *sandbox, const struct buffer *collected);
