@@ -42,7 +42,9 @@ bool response_read_head(struct exchange *exchange)
     bool has_secrets = policy_of(exchange)->secret_count;
     response->status = message->status;
     exchange->connection->attempt.status = (uint64_t)message->status;
-    buffer_append(&response->reason, buffer_slice(&message->reason));
+    /* llhttp lets any byte into a reason. */
+    for (struct slice rest = buffer_slice(&message->reason); rest.length; rest = slice_after(rest, 1))
+        buffer_append_byte(&response->reason, (uint8_t)rest.data[0] < ' ' || rest.data[0] == 0x7F ? ' ' : rest.data[0]);
     scrub_bytes(policy_of(exchange), &response->reason);
     for (struct slice rest = buffer_slice(&message->headers); rest.length;) {
         struct header header = {slice_split(&rest, '\0')};

@@ -54,7 +54,7 @@ enum fetch_event fetch_next(struct fetch *fetch, struct wait wait, struct error 
         fetch->may_have_acted = frame_take_number(&frame);
         egress_error_take(&frame, error);
     }
-    if (!error->type)
+    if (!error->message[0])
         fail(error, ERROR_TASK, "the request failed: the egress helper closed its connection");
     return FETCH_FAILED;
 }

@@ -35,7 +35,7 @@ bool records_take(struct records *records, struct host_call *call, struct error 
         return false;
     if (!record.is_tcp)
         json_put_text(&members, "method", slice_first(record.method, MOST_SHOWN_METHOD));
-    if (record.status && !record.error.type)
+    if (!record.is_tcp && record.status && !record.error.type)
         buffer_format(&members, ",\"status\":%" PRIu64, record.status);
     if (!record.error.type)
         buffer_format(&members, "%s\"sent\":%" PRIu64 ",\"received\":%" PRIu64 "%s", members.length ? "," : "",
