@@ -10,6 +10,8 @@ foreach(source ${sources})
   set_tests_properties(${name} PROPERTIES TIMEOUT 300 ENVIRONMENT CLOCHE_HOME=${PROJECT_BINARY_DIR}/test-home)
 endforeach()
 
+target_link_libraries(test_egress fuzzing)
+
 # Only its bookkeeping is used, and the linker drops the rest.
 set(zygote ${PROJECT_SOURCE_DIR}/src/engine/process/zygote)
 target_sources(test_copies PRIVATE ${zygote}/init/copies.c ${zygote}/init/meter.c)

@@ -52,14 +52,20 @@ TEST(an_entry_allows_what_it_says_and_no_more)
         {"GET https://a.test/v1/", {"GET", SCHEME_HTTP, "a.test", 443, "/v1/x"}, false},
         {"GET https://a.test/v1/", {"GET", SCHEME_HTTPS, "a.test", 443, "/v1/%2E%2e/x"}, false},
         {"GET https://a.test/v1/", {"GET", SCHEME_HTTPS, "a.test", 443, "/v1/..;/x"}, false},
+        {"tcp://a.test:5432", {"", SCHEME_TCP, "a.test", 5432, ""}, true},
+        {"TCP://*.a.test:5432", {"", SCHEME_TCP, "b.a.test", 5432, ""}, true},
+        {"tcp://a.test:5432", {"", SCHEME_TCP, "a.test", 5433, ""}, false},
+        {"tcp://a.test:5432", {"GET", SCHEME_HTTP, "a.test", 5432, "/"}, false},
+        {"a.test:5432", {"", SCHEME_TCP, "a.test", 5432, ""}, false},
+        {"*", {"", SCHEME_TCP, "a.test", 443, ""}, false},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct host_rule rule = rule_of(cases[i].entry);
         assert_int_equal(host_rules_allow(&(struct host_rules){&rule, 1}, &cases[i].target), cases[i].allowed);
     }
-    const char *wrong[] = {"",         "a.test:0",     "a.test:99999",  "a*.test",
-                           "*a.test",  "ftp://a.test", "a.test,b.test", "u@a.test",
-                           "a.test/*", "::1"};
+    const char *wrong[] = {
+        "",         "a.test:0", "a.test:99999", "a*.test",      "*a.test", "ftp://a.test",     "a.test,b.test",
+        "u@a.test", "a.test/*", "::1",          "tcp://a.test", "tcp://*", "tcp://a.test:1/b", "GET tcp://a.test:1"};
     for (size_t i = 0; i < COUNT_OF(wrong); i++)
         assert_false(host_rule_parse(slice_of(wrong[i]), &(struct host_rule){0}));
 }
@@ -83,13 +89,38 @@ TEST(an_entry_covers_only_narrower_ones)
                               {"*.a.test", "*.b.a.test"},
                               {"a.test", "a.test:443"},
                               {"a.test", "GET a.test"},
-                              {"https://a.test/v1", "https://a.test/v1/x"}};
+                              {"https://a.test/v1", "https://a.test/v1/x"},
+                              {"tcp://*.a.test:1", "tcp://b.a.test:1"}};
     for (size_t i = 0; i < COUNT_OF(pairs); i++) {
         struct host_rule wide = rule_of(pairs[i][0]);
         struct host_rule narrow = rule_of(pairs[i][1]);
         assert_true(host_rules_cover(&(struct host_rules){&wide, 1}, &narrow));
         assert_false(host_rules_cover(&(struct host_rules){&narrow, 1}, &wide));
     }
+}
+
+TEST(no_entry_for_http_covers_one_for_tcp)
+{
+    struct host_rule web[] = {rule_of("*"), rule_of("a.test:443")};
+    struct host_rule raw = rule_of("tcp://a.test:443");
+    assert_false(host_rules_cover(&(struct host_rules){web, 2}, &raw));
+    assert_false(host_rules_cover(&(struct host_rules){&raw, 1}, &web[1]));
+}
+
+TEST(a_connection_is_routed_by_its_host_and_port)
+{
+    struct host_rule rules[] = {rule_of("GET a.test/b"), rule_of("b.test:1"), rule_of("tcp://b.test:1"),
+                                rule_of("localhost:2"), rule_of("tcp://*:3")};
+    const struct {
+        const char *host;
+        uint16_t port;
+        enum host_route route;
+    } cases[] = {{"a.test", 443, ROUTE_HTTP}, {"a.test", 1, ROUTE_NONE},   {"b.test", 1, ROUTE_TCP},
+                 {"[::1]", 2, ROUTE_HTTP},    {"10.0.0.1", 2, ROUTE_NONE}, {"c.test", 3, ROUTE_TCP},
+                 {"10.0.0.1", 3, ROUTE_NONE}, {"127.0.0.1", 3, ROUTE_NONE}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_int_equal(host_rules_route(&(struct host_rules){rules, COUNT_OF(rules)}, cases[i].host, cases[i].port),
+                         cases[i].route);
 }
 
 int main(void)
@@ -99,6 +130,8 @@ int main(void)
         cmocka_unit_test(an_entry_allows_what_it_says_and_no_more),
         cmocka_unit_test(a_name_reaches_a_private_address_only_if_that_is_spelt_out),
         cmocka_unit_test(an_entry_covers_only_narrower_ones),
+        cmocka_unit_test(no_entry_for_http_covers_one_for_tcp),
+        cmocka_unit_test(a_connection_is_routed_by_its_host_and_port),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -27,7 +27,7 @@ static int set_up(void **state)
     int ends[2];
     (void)state;
     return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 ||
-           !multiplexer_start(&host, ends[0], (struct multiplexer_hooks){0}) ||
+           !multiplexer_start(&host, ends[0], (struct multiplexer_hooks){.connect = accept_stream}) ||
            !multiplexer_start(&machine, ends[1],
                               (struct multiplexer_hooks){.connect = accept_stream, .is_machine = true});
 }
@@ -159,6 +159,32 @@ TEST(a_stream_that_is_refused_ends_and_gives_back_its_number)
     }
 }
 
+TEST(a_machine_opens_streams_of_its_own_up_to_their_bound)
+{
+    SCOPED_FD int other = multiplexer_open(&host, &(struct stream_header){STREAM_FILE, 0}, 0);
+    SCOPED_FD int inside = multiplexer_open(&machine, &(struct stream_header){STREAM_NETWORK, 1}, 0);
+    assert_true(other >= 0 && multiplexer_serve(&machine) && multiplexer_serve(&host) && accepted >= 0);
+    SCOPED_FD int outside = accepted;
+    size_t size = fill(inside);
+    shutdown(inside, SHUT_WR);
+    assert_int_equal(drain(outside), size);
+    for (int i = 1; i < MULTIPLEXER_MAX_INBOUND; i++) {
+        assert_int_equal(close(multiplexer_open(&machine, &(struct stream_header){STREAM_NETWORK}, 0)), 0);
+        assert_true(multiplexer_serve(&machine));
+    }
+    assert_int_equal(multiplexer_open(&machine, &(struct stream_header){STREAM_NETWORK}, 0), -1);
+    assert_int_equal(errno, EMFILE);
+}
+
+TEST(a_machine_cannot_open_a_number_of_the_supervisors)
+{
+    machine.hooks.is_machine = false;
+    SCOPED_FD int inside = multiplexer_open(&machine, &(struct stream_header){STREAM_NETWORK}, 0);
+    assert_true(inside >= 0 && multiplexer_serve(&machine));
+    assert_false(multiplexer_serve(&host));
+    assert_int_equal(errno, EPROTO);
+}
+
 TEST(a_number_may_be_used_again_straight_after_its_close)
 {
     int ends[2];
@@ -259,6 +285,8 @@ int main(void)
         JOINED(a_close_stops_the_writer_at_once_and_loses_nothing),
         JOINED(credit_is_renewed_however_the_bytes_are_cut),
         JOINED(a_stream_that_is_refused_ends_and_gives_back_its_number),
+        JOINED(a_machine_opens_streams_of_its_own_up_to_their_bound),
+        JOINED(a_machine_cannot_open_a_number_of_the_supervisors),
         JOINED(a_number_may_be_used_again_straight_after_its_close),
         JOINED(a_machine_that_never_answers_a_close_runs_out_of_numbers),
         JOINED(data_beyond_the_credit_is_refused),
