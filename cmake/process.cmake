@@ -9,7 +9,7 @@ target_link_libraries(cloche-nursery model)
 set_target_properties(cloche-nursery PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${LIBEXEC})
 
 # Part of cloche-nursery, which writes it into each root. Every program there loads it, so it is kept to two segments.
-add_library(cloche-preload MODULE ${zygote}/preload/preload.c)
+add_library(cloche-preload MODULE ${zygote}/preload/preload.c ${zygote}/preload/interfaces.c)
 target_compile_options(cloche-preload PRIVATE -U_FORTIFY_SOURCE -fno-builtin)
 target_link_options(cloche-preload PRIVATE -nostartfiles -s LINKER:--no-rosegment,-z,norelro,-z,lazy)
 set(preload ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libcloche-preload.so)

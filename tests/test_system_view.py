@@ -144,3 +144,9 @@ def test_a_mode_that_open_does_not_need_is_not_passed_on_to_a_mounts_filter():
     """A C program that gives open() two arguments leaves anything at all in the third."""
     code = "import ctypes; ctypes.CDLL(None).open(b'/proc/meminfo', 0, 0o6000) >= 0"
     assert result(code, allowed_files=[".::here"]) is True
+
+
+def test_the_only_network_interface_is_loopback():
+    code = """import socket, subprocess
+[socket.if_nameindex()[0][1], subprocess.getoutput("node -p 'os.networkInterfaces().lo[0].cidr'")]"""
+    assert result(code) == ["lo", "127.0.0.1/8"]
