@@ -12,6 +12,8 @@ KEY_HOLDERS = ["bin/cloche", "lib/libcloche.so"]
 # For each kind of code: how its names begin, and the helper that has it, which shows that they would be seen.
 KEPT_APART = {
     "an HTTP parser": (r"llhttp_|http_parser_|evhttp_|message_parse$", "cloche-gateway"),
+    "TLS": (r"SSL_|TLS_|X509_|curl_|gnutls_", "cloche-egress"),
+    "a decompressor": (r"inflate|gz[a-z]+$|uncompress|ZSTD_|Brotli|lzma_|BZ2_|LZ4", "cloche-egress"),
     "a multipart parser": (r"multipart_", "cloche-gateway"),
 }
 

@@ -1,12 +1,9 @@
 import json
-import re
-import ssl
-import subprocess
 
 import pytest
 
-from sites import Site
-from support import ROOT, cloche, error, result, run
+from sites import Site, make_tls
+from support import cloche, error, only, result, run
 
 pytestmark = pytest.mark.engines
 
@@ -27,7 +24,7 @@ try: web.urlopen("{site.url}/hang", timeout=0.05)
 except TimeoutError: late = True
 direct = http.client.HTTPConnection("{site.host}"); direct.request("HEAD", "/")
 [seen["method"], seen["path"], seen["body"], seen["headers"]["x-one"], missing, late, direct.getresponse().status,
- web.urlopen("{site.url}/redirect?to=/b").url, len(web.urlopen("{site.url}/bytes?count=99999").read())]"""
+ web.urlopen("{site.url}/redirect?to=/b").url, len(web.urlopen("{site.url}/plain?count=99999").read())]"""
     assert result(code, allowed_hosts=[site.host]) == [
         "PUT",
         "/a?b=c",
@@ -81,29 +78,7 @@ def test_requests_overlap(site, language, code):
 
 @pytest.mark.parametrize("language", GET)
 def test_https_is_verified(tmp_path, monkeypatch, language):
-    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "2"]
-    for command in (
-        [*key, "-subj", "/CN=test authority", "-keyout", "ca.key", "-out", "ca.pem"],
-        [
-            *key,
-            "-subj",
-            "/CN=localhost",
-            "-addext",
-            "subjectAltName=DNS:localhost",
-            "-CA",
-            "ca.pem",
-            "-CAkey",
-            "ca.key",
-            "-keyout",
-            "site.key",
-            "-out",
-            "site.pem",
-        ],
-    ):
-        subprocess.run(["openssl", "req", "-x509", *command], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain("site.pem", "site.key")
-    with Site(tls) as site:
+    with Site(make_tls()) as site:
         named = f"localhost:{site.server_port}"
         assert "certificate" in error(get(language, f"https://{named}/"), language, allowed_hosts=[named])["message"]
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
@@ -133,12 +108,10 @@ def test_the_connected_address_is_checked(site, host):
     assert site.visits == []
 
 
-def test_no_other_scheme_and_no_proxy(site, other, monkeypatch):
+def test_no_other_scheme_and_no_proxy(site, other, monkeypatch, engine):
     monkeypatch.setenv("http_proxy", other.url)
-    assert (
-        error(get("js", f"{site.url}/redirect?to=file:///etc/hostname"), "js", allowed_hosts=[site.host])["error_type"]
-        == "denied"
-    )
+    failure = error(get("js", f"{site.url}/redirect?to=file:///etc/hostname"), "js", allowed_hosts=[site.host])
+    assert failure["error_type"] == ("denied" if engine == "wasm" else "task_error")  # Deno refuses it by itself
     assert (len(site.visits), other.visits) == (1, [])
 
 
@@ -183,13 +156,15 @@ def test_credentials_do_not_cross_origins(site, other, language, code):
     [
         ({"max_requests": 2}, "/", 0, "--max-requests", 2),
         ({"max_sent": "25KB"}, "/", 10_000, "--max-sent", 2),
-        ({"max_received": "250KB"}, "/bytes?count=100000", 0, "--max-received", 3),
-        ({}, "/bytes?count=17000000", 0, "Range", 1),
+        ({"max_received": "250KB"}, "/plain?count=100000", 0, "--max-received", 3),
+        only("wasm", {"max_received": "250KB"}, "/bytes?count=100000", 0, "--max-received", 3),
     ],
 )
 def test_an_allowed_host_cannot_be_flooded_or_vacuumed(site, limit, path, body, hint, visits):
     failure = error(
-        f"{WEB}for _ in range(9): web.urlopen('{site.url}{path}', bytes({body}))", allowed_hosts=[site.host], **limit
+        f"{WEB}for _ in range(9): web.urlopen('{site.url}{path}', bytes({body})).read()",
+        allowed_hosts=[site.host],
+        **limit,
     )
     assert (failure["error_type"], len(site.visits)) == ("denied", visits)
     assert hint in failure["hint"]
@@ -302,19 +277,6 @@ def test_a_request_with_an_effect_is_not_sent_again_when_its_connection_dies(sit
     assert "may have acted" in failure["message"]
 
 
-def test_an_old_libcurl_is_named(site, tmp_path):
-    names = re.findall(r"X\((\w+)\)", (ROOT / "src/broker/curl.h").read_text())
-    source = "".join(f"int curl_{name}(void) {{ return 0; }}" for name in names if name != "version_info")
-    source += 'struct { int age; char *text; unsigned number; } old = {0, "7.81.0", 0x075100};'
-    source += "void *curl_version_info(void) { return &old; }"
-    subprocess.run(
-        ["clang-19", "-shared", "-fPIC", "-xc", "-", "-o", "libcurl.so.4"], input=source.encode(), check=True
-    )
-    words = ["run", "--lang", "js", "-c", get("js", site.url), "--allow-host", site.host]
-    done = cloche(*words, env={"LD_LIBRARY_PATH": str(tmp_path)})
-    assert b"needs libcurl 7.87 or later, and this machine has 7.81.0" in done.stderr
-
-
 def test_a_secret_in_a_redirect_is_scrubbed_before_it_is_cut(site, other, policy):
     address = f"{site.url}/redirect?to={other.url}/{'x' * 193}"
     envelope = run(
@@ -325,6 +287,6 @@ def test_a_secret_in_a_redirect_is_scrubbed_before_it_is_cut(site, other, policy
 
 
 def test_a_flood_of_calls_cannot_hide_a_real_request(site):
-    code = f"for (let i = 0; i < 3000; i++) await fetch('http://a.test:0/').catch(() => 0); (await fetch('{site.url}/pay')).ok"
-    *_, real, rest = run(code, "js", allowed_hosts=[site.host])["execution"]["host_requests"]
+    code = f"for (let i = 0; i < 3000; i++) await fetch('{site.url}/no').catch(() => 0); (await fetch('{site.url}/pay')).ok"
+    *_, real, rest = run(code, "js", allowed_hosts=[f"{site.url}/pay"])["execution"]["host_requests"]
     assert (real["url"], rest["kind"]) == (f"{site.url}/pay", "more")

@@ -253,11 +253,14 @@ static void append_printable(struct buffer *out, const char *text)
  * have outside. The header has the hint, and tells a runner that the refusal is Cloche's own. */
 static void answer_failure(struct guest *guest, struct error *error, bool has_answered)
 {
+    bool may_have_acted = guest->exchange.may_have_acted && attempt_has_effect(&guest->connection->attempt);
     struct transport *client = &guest->connection->client;
     SCOPED_BUFFER struct buffer message = {0};
     SCOPED_BUFFER struct buffer hint = {0};
     SCOPED_BUFFER struct buffer text = {0};
     if (error->type != ERROR_DENIED || has_answered) {
+        /* Some clients send any request again if they hear nothing at all, but none does after a wrong status. */
+        transport_write(client, slice_of(may_have_acted && !has_answered ? "HTTP/1.1 no-answer\r\n\r\n" : ""));
         transport_push(client);
         tcp_reset(client->socket);
         return;

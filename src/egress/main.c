@@ -51,8 +51,11 @@ static bool set_up(unsigned *isolation, struct error *error)
     return true;
 }
 
-int main(void)
+/* Its one argument, if any, is the supervisor's RES_OPTIONS. */
+int main(int count, char **words)
 {
+    if (count > 1 && setenv("RES_OPTIONS", words[1], true) != 0)
+        _exit(1);
     struct channel channel = channel_make(HELPER_CHANNEL_FD, 0);
     struct error error = {0};
     unsigned isolation = 0;

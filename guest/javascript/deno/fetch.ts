@@ -72,7 +72,7 @@ function explain(error: unknown): unknown {
   const text = `${error.message} ${(error.cause as Error | undefined)?.message}`;
   const host = /for url \(https?:\/\/(?:[^/@]*@)?([^/)]+)/.exec(text)?.[1];
   if (!host || !/dns error|os error (13|111)\)/.test(text))
-    return /error sending request/.test(text) ? markAsOfNetwork(error) : error;
+    return /^fetch failed|error sending request/.test(text) ? markAsOfNetwork(error) : error;
   const why = text.includes("os error 111") ? "nothing in the sandbox listens there, and " : "";
   const message = `the connection to ${host} was refused: ${why}it is not among the allowed hosts`;
   return denied(message, `allow it with --allow-host ${host}`, error);

@@ -80,7 +80,8 @@ static bool start(struct egress *egress, struct error *error)
 {
     SCOPED_BUFFER struct buffer program = {0};
     buffer_format(&program, "%s/cloche-egress", egress->folder);
-    struct helper *helper = program.failed ? NULL : helper_spawn((char *[]){program.data, NULL}, error);
+    char *const words[] = {program.data, secure_getenv("RES_OPTIONS"), NULL};
+    struct helper *helper = program.failed ? NULL : helper_spawn(words, error);
     if (!helper)
         return program.failed && fail_no_memory(error);
     if (helper_await(helper, true, -1, error) && start_watcher(egress, error)) {
