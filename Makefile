@@ -10,7 +10,7 @@ BASE_PYTHON = $(shell for python in python3 /usr/bin/python3 python3.14 python3.
 	$$python -c 'import tomllib' 2>/dev/null && echo $$python && exit; done; echo python3)
 SANITIZED := build/sanitized/bin/cloche
 # The longest start first, so that none is left to run alone at the end.
-LONG_SUITES := ray console browser inspect
+LONG_SUITES := network ray console browser inspect
 SUITES = $(LONG_SUITES) $(filter-out $(LONG_SUITES),$(notdir $(wildcard tests/integrations/*)))
 
 .PHONY: all demo dist install uninstall test test-all test-programs test-image test-rust test-threads test-integrations
@@ -72,7 +72,7 @@ fuzz: dependencies build/fuzz/build.ninja
 	@cmake --build build/fuzz --target $(if $(TARGETS),$(TARGETS:%=fuzz_%),fuzzers)
 	@$(PYTHON) -m tools.fuzz --seconds $(SECONDS) $(TARGETS)
 
-test-integrations: test-rust build/.tools
+test-integrations: test-image test-rust build/.tools
 	@[ -n "$$CHROMIUM" ] || tools/install-system-packages chromium fonts-dejavu-core
 	@tools/parallel $(SUITES:%='tools/integrate %')
 
@@ -104,7 +104,7 @@ format: dependencies build/.tools
 	tools/lint --fix
 
 bench: test-image test-rust
-	@tools/install-system-packages bubblewrap runsc wrk
+	@tools/install-system-packages bubblewrap curl runsc wrk
 	@cmake --build build --target bench-programs
 	$(PYTHON) -m bench $(SECTIONS)
 

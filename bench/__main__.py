@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import cluster, peers, plate, ports, process, programs, sdk, server, sizes, vm
+from bench import cluster, egress, peers, plate, ports, process, programs, sdk, server, sizes, vm
 from bench.measure import (
     CLOCHE,
     Command,
@@ -188,6 +188,7 @@ SECTIONS = {
         log,
         batch,
         compute,
+        *egress.SECTIONS,
         *plate.SECTIONS,
         *ports.SECTIONS,
         *process.SECTIONS,

@@ -6,12 +6,13 @@ import json
 import os
 import signal
 import socketserver
+from pathlib import Path
 
 import pytest
 
 import authority
 from sites import Pages
-from support import PATIENCE, descendants, is_gone, run, status_of, wait_until
+from support import PATIENCE, ask, descendants, is_gone, run, started, status_of, wait_until
 
 RAW = """import socket
 def connect(host):
@@ -135,6 +136,32 @@ seen"""
     assert [("Proxy-Authorization" in text, sent in text) for text in seen] == [(True, False)] * 2
 
 
+def peak_kilobytes(pid):
+    return int(status_of(pid)["VmHWM"].split()[0])
+
+
+def test_requests_that_are_sent_ahead_do_not_pile_up_in_the_helper(server, site):
+    site.pages["/"] = ("text/plain", b"")
+    holder = server.client(f'allowed_hosts = ["{site.host}"]\nrequests_per_second = 100000')
+    box = holder.open(engine="process")
+    code = f"""{RAW}import contextlib, threading
+def flood(line):
+    with contextlib.suppress(OSError):
+        # An upload first, since the kernel then gives the connection large buffers.
+        line.sendall(b"PUT / HTTP/1.1\\r\\nContent-Length: 3000000\\r\\n\\r\\n" + bytes(3_000_000))
+        for _ in range(64): line.sendall({request("HEAD /", "")!r}.encode() * 50_000)
+def send_ahead(answers):
+    line = connect({site.host!r})
+    threading.Thread(target=flood, args=[line], daemon=True).start()
+    for text in line.makefile("rb"):
+        if not (answers := answers - text.startswith(b"HTTP/1.1 200")): return line.shutdown(2)
+send_ahead(2)"""
+    assert holder.run(code, box)["success"]
+    before = peak_kilobytes(helper_of(server.process))
+    assert holder.run("send_ahead(200)", box)["success"]
+    assert peak_kilobytes(helper_of(server.process)) - before < 10_000
+
+
 def test_what_was_sent_between_calls_has_a_receipt_though_its_token_is_revoked(server, site):
     site.RequestHandlerClass = Gated
     root = server.client(f'allowed_hosts = ["{site.host}"]')
@@ -166,3 +193,21 @@ def test_a_record_that_dies_with_the_helper_is_said_to_be_lost(server, site):
     holder.delete(box)
     kept = [each["host_requests"] for each in authority.receipts()]
     assert '"method": "?"' in json.dumps(kept), kept
+
+
+def test_the_helpers_memory_is_closed_to_its_own_user(ordinary_user, site):
+    with started("batch", "-") as process:
+        code = f"import urllib.request as web; web.urlopen('{site.url}').status"
+        assert ask(process, {"code": code, "allowed_hosts": [site.host]})["result"] == 200
+        assert Path(f"/proc/{helper_of(process)}/mem").stat().st_uid == 0
+        assert Path(f"/proc/{process.pid}/mem").stat().st_uid != 0
+
+
+def test_a_sandbox_cannot_ask_for_hosts_without_end(start_server, monkeypatch):
+    monkeypatch.setenv("RES_OPTIONS", "attempts:0")
+    server = start_server()
+    code = """const said = [];
+for (let i = 0; i < 2001; i++) await fetch(`http://host${i}.test/`).catch((e) => said.push(e.message));
+said.slice(1999).map((text) => text.includes("may ask for 2000 hosts"))"""
+    holder = server.client('unlisted_hosts = "ask"\napproval_timeout = "1s"')
+    assert holder.run(code, language="js", engine="wasm")["result"] == [False, True]

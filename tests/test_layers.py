@@ -31,6 +31,7 @@ HELPERS = {
     "scanner": KILLED,
     "passkey": errno.ENOSYS,
     "gateway": KILLED,
+    "egress": errno.ENOSYS,
     "sql": errno.ENOSYS,
     "rustc": errno.EPERM,
     "qemu": errno.EPERM,
@@ -56,6 +57,7 @@ def command_for(helper):
         "passkey": ["cloche-passkey"],
         "compiler": ["cloche-compiler", LIBEXEC, "typescript"],
         "gateway": ["cloche-gateway"],
+        "egress": ["cloche-egress"],
     }[helper]
 
 
@@ -104,8 +106,9 @@ def test_landlock_alone_keeps_each_helper_from_files(helper):
 
 @pytest.mark.parametrize("helper", HELPERS)
 def test_seccomp_alone_keeps_each_helper_from_sockets(helper):
-    assert intrude(helper, ["seccomp", "landlock"]) == 0
-    assert intrude(helper, ["landlock"]) == HELPERS[helper]
+    family = {"INTRUDER_IS_LOCAL": "1"} if helper == "egress" else {}
+    assert intrude(helper, ["seccomp", "landlock"], **family) == 0
+    assert intrude(helper, ["landlock"], **family) == HELPERS[helper]
 
 
 def test_esbuild_has_a_filter_of_its_own():

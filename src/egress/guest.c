@@ -160,11 +160,18 @@ static bool accept_tls(struct guest *guest)
     return false;
 }
 
+/* Requests that are sent ahead wait in the socket. Only a whole head's worth need be here. */
+static void read_more(struct guest *guest)
+{
+    if (guest->request.input.length <= MAX_REQUEST_HEAD)
+        transport_read(&guest->connection->client, &guest->request.input);
+}
+
 static bool take_body(struct exchange *exchange, struct buffer *body, struct error *error)
 {
     struct guest *guest = (struct guest *)exchange;
     struct message *request = &guest->request;
-    transport_read(&guest->connection->client, &request->input);
+    read_more(guest);
     if (message_parse(request, error) || (!request->is_complete && guest->connection->client.has_ended))
         return fail(error, ERROR_TASK, "the request to %s failed: its body was cut short, or is malformed",
                     guest->host);
@@ -286,7 +293,8 @@ static bool await_request(struct guest *guest, struct error *error)
     message_reset(request);
     request->most_head = MAX_REQUEST_HEAD;
     for (;;) {
-        transport_read(&connection->client, &request->input);
+        read_more(guest);
+        transport_push(&connection->client);
         bool is_http_2 = slice_starts(buffer_slice(&request->input), "PRI * HTTP/2");
         if (is_http_2 || message_parse(request, error))
             return refuse_protocol(guest, is_http_2 ? "the program insists on HTTP/2" : "what it sent is not HTTP",

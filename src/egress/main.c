@@ -2,6 +2,7 @@
  * holds its secrets. It has a thread for each sandbox's session, and one for each connection. */
 #include <fcntl.h>
 #include <malloc.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "confine/confine.h"
@@ -35,6 +36,9 @@ static bool set_up(unsigned *isolation, struct error *error)
     bool has_landlock = false;
     if (!confine_tie_to(HELPER_LIFELINE_FD, error))
         return false;
+    /* No other process of its user's may read its secrets, and no crash reporter is given them. */
+    if (prctl(PR_SET_DUMPABLE, 0) != 0)
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot close the egress helper's memory");
     for (int fd = HELPER_LIFELINE_FD + 1; fd < FIRST_CLOSABLE_FD; fd++)
         dup2(STDIN_FILENO, fd);
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)

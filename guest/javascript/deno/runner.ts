@@ -27,7 +27,7 @@ import { withdrawSystem } from "./purity";
 import { freshSeed, reseed, seedCrypto } from "./random";
 import { noticeTopLevelEnded, startRecording, stopRecording } from "./record";
 import { rerun } from "./rerun";
-import { isFrozen, sayFinished } from "./system";
+import { giveUpIdleSockets, isFrozen, sayFinished } from "./system";
 
 let hasCompiled = false;
 
@@ -41,7 +41,7 @@ function prepare({ job, source, original, input }: Request, seed: string): Main 
   startProcess(job, seed);
   process.argv = setScene(job, original, input);
   Object.defineProperty(Deno, "args", { value: job.argv ?? [] });
-  fetching.isPure = Boolean(job.pure);
+  fetching.isPure = giveUpIdleSockets() || Boolean(job.pure);
   if (job.pure) withdrawSystem(job.allowed_imports);
   if (job.has_neighbours) gatherNeighbours(source);
   if (job.stops_at_seal) source = "";

@@ -72,11 +72,18 @@ export const root = Deno.cwd();
 /** In a virtual machine, which is saved while this waits for its code. */
 export const isFrozen = Deno.env.get("CLOCHE_FROZEN") !== undefined;
 
-/** Leaves Deno no network, subprocess, FFI or remote import. What the runner has bound already goes on working. */
+/** Leaves Deno no subprocess, FFI or remote import. What the runner has bound already goes on working. */
 export function giveUpPowers(): void {
   Deno.env.delete("CLOCHE_FROZEN");
   liveLibc();
-  for (const name of ["net", "run", "ffi", "import"]) Deno.permissions.revokeSync({ name });
+  for (const name of ["run", "ffi", "import"]) Deno.permissions.revokeSync({ name });
+}
+
+/** A run in a machine has sockets only if it has hosts, and so an authority to trust. Says whether they have gone. */
+export function giveUpIdleSockets(): boolean {
+  const areIdle = isFrozen && Deno.env.get("DENO_CERT") === undefined;
+  if (areIdle) Deno.permissions.revokeSync({ name: "net" });
+  return areIdle;
 }
 
 const errno = new Deno.UnsafePointerView(libc.__errno_location());

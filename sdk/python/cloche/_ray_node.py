@@ -75,7 +75,7 @@ def _refuse(fields: dict[str, Any]) -> Envelope | None:
 
 def _was_denied_a_call(answer: bytes) -> bool:
     denials = _values.parse(answer.decode())["execution"]["denials"]
-    return any(denial["kind"] in ("tool", "http") for denial in denials)
+    return any(denial["kind"] in ("tool", "http", "tcp") for denial in denials)
 
 
 class Runtime:

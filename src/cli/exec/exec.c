@@ -56,10 +56,10 @@ static int report_end(struct sandbox *sandbox, uint64_t process, int cancel)
     if (!envelope)
         return terminal_fail(&error);
     const struct outcome *outcome = &envelope->outcome;
-    /* Such a failure says only what the status does. */
-    bool is_own = outcome->failure.type == ERROR_TASK && outcome->ended == ENDED_EXITED && outcome->exit_code &&
-                  !outcome->failure.hint.length;
-    int status = is_own || !outcome->failure.type ? (int)outcome->exit_code : report_failure(envelope);
+    /* But for its hint, such a failure says only what the status does. */
+    bool is_own = outcome->failure.type == ERROR_TASK && outcome->ended == ENDED_EXITED && outcome->exit_code;
+    int status = outcome->failure.type && (!is_own || outcome->failure.hint.length) ? report_failure(envelope) : 0;
+    status = is_own || !outcome->failure.type ? (int)outcome->exit_code : status;
     process_release(held);
     return status;
 }

@@ -66,7 +66,7 @@ bool description_offers_rust(const struct policy *policy)
 static void describe_languages(const struct policy *policy, struct buffer *out)
 {
     buffer_format(out, "- Languages: python (the default), javascript, typescript%s%s.\n",
-                  description_offers_shell(policy) ? ", shell (which has no tools or network)" : "",
+                  description_offers_shell(policy) ? ", shell (which has no tools)" : "",
                   description_offers_rust(policy) ? ", rust" : "");
     if (description_offers_rust(policy))
         buffer_append_text(out, "- Rust is a `fn main()` with std and no other crate, network or named sandbox. It has "
@@ -80,7 +80,9 @@ static void describe_languages(const struct policy *policy, struct buffer *out)
         buffer_append_text(out, ", and the packages ");
         append_list(out, policy->granted.packages, '\0');
     }
-    buffer_append_text(out, ". Nothing else can be installed, from pip or npm.\n");
+    bool may_install = description_offers_shell(policy) && (policy->granted.hosts.count || policy->asks_for_hosts);
+    buffer_append_text(out, may_install ? ". In the shell, pip and npm can install only from the allowed hosts.\n"
+                                        : ". Nothing else can be installed, from pip or npm.\n");
 }
 
 static void describe_limits(const struct limits *limits, struct buffer *out)
@@ -96,16 +98,19 @@ static void describe_limits(const struct limits *limits, struct buffer *out)
 static void describe_network(const struct policy *policy, struct buffer *out)
 {
     const struct limits *limits = &policy->granted.limits;
-    if (!policy->granted.hosts.count) {
+    yyjson_val *hosts = key_of(policy, "allowed_hosts");
+    if (!policy->granted.hosts.count && !policy->asks_for_hosts) {
         buffer_append_text(out, "- Network: none.\n");
         return;
     }
-    buffer_format(out,
-                  "- Network: up to %" PRIu64 " HTTP requests for each sandbox, by urllib.request or fetch, only to ",
-                  limits->max_requests);
-    append_list(out, key_of(policy, "allowed_hosts"), '\0');
-    buffer_append_text(out,
-                       json_has_text(key_of(policy, "allowed_hosts"), slice_of("*")) ? " (any public host).\n" : ".\n");
+    buffer_format(out, "- Network: up to %" PRIu64 " HTTP requests for each sandbox, by %s, only to ",
+                  limits->max_requests, description_offers_shell(policy) ? "any program" : "urllib.request or fetch");
+    append_list(out, hosts, '\0');
+    if (json_has_text(hosts, slice_of("*")))
+        buffer_append_text(out, " (any public host)");
+    else if (policy->asks_for_hosts)
+        buffer_format(out, "%spublic hosts that a person approves", yyjson_arr_size(hosts) ? ", and " : "");
+    buffer_append_text(out, ".\n");
     for (const struct secret *secret = policy->secrets; secret < policy->secrets + policy->secret_count; secret++) {
         if (secret->is_withheld || !secret->hosts.count)
             continue;

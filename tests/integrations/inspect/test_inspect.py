@@ -99,13 +99,13 @@ def test_the_model_is_told_of_limits_and_the_sample_goes_on():
         shell("echo \0"),
         shell("echo alive"),
         shell("python3 -c 'import time; x = b\"x\" * 2**29; time.sleep(20)'"),
-        shell("echo gone"),
+        shell("echo still"),
         config=ClocheConfig(ram="128MB"),
     )
     told = answers(log)
     kinds = [answer.error and answer.error.type for answer in told]
-    assert kinds == ["timeout", "limit", "parsing", None, None, "sandbox_unavailable"]
-    assert told[3].text == "alive\n"
+    assert kinds == ["timeout", "limit", "parsing", None, None, None]
+    assert (told[3].text, told[5].text) == ("alive\n", "still\n")
     assert "memory_limit" in told[4].text
 
 

@@ -220,7 +220,8 @@ def test_the_snippet_in_the_docs():
 
 
 def without_usage(line):
-    return re.sub(rb',"execution":.*|"(duration|cpu)_ms":[\d.]+', b"", line)
+    """And without the hint, in which a node names a request's field and the command its flag."""
+    return re.sub(rb',"execution":.*|"(duration|cpu)_ms":[\d.]+|"hint":"(\\.|[^"])*"', b"", line)
 
 
 def test_the_command_answers_as_a_local_batch_does(cluster):

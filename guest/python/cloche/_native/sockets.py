@@ -55,6 +55,9 @@ def _add_authority(ssl: Any) -> None:
         load(context, *arguments, **options)
         if os.path.exists(_AUTHORITIES):
             load(context, _AUTHORITIES)
+        else:
+            # A folder is searched at each handshake, and a later call may bring hosts.
+            load(context, capath=os.path.dirname(_AUTHORITIES))
 
     ssl.SSLContext.load_verify_locations = load_verify_locations
 

@@ -60,6 +60,9 @@ static const char *const links[][2] = {
     {"dev/stdout", "/proc/self/fd/1"},
     {"dev/stderr", "/proc/self/fd/2"},
     {&GUEST_AUTHORITIES[1], AUTHORITIES_PATH},
+    /* The hash of the authority's name. OpenSSL looks here at each handshake, so a context that was made before the
+     * sandbox had hosts finds it too. */
+    {"etc/ssl/certs/98832f5d.0", AUTHORITIES_PATH},
     {"etc/ssl/cert.pem", AUTHORITIES_PATH},
     {"etc/pki/tls/cert.pem", AUTHORITIES_PATH},
     {"etc/pki/tls/certs/ca-bundle.crt", AUTHORITIES_PATH},

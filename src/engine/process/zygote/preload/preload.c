@@ -18,9 +18,7 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-#define EXPORT(function, name)                                                                                         \
-    extern __typeof__(function) exported_##name __asm__(#name) __attribute__((alias(#function), visibility("defaul"    \
-                                                                                                           "t")))
+#include "engine/process/zygote/preload/export.h"
 
 FILE *libc_fopen(const char *path, const char *mode) __asm__("_IO_fopen");
 long libc_sysconf(int name) __asm__("__sysconf");
@@ -93,6 +91,17 @@ static FILE *open_stream(const char *path, const char *mode)
 }
 EXPORT(open_stream, fopen);
 EXPORT(open_stream, fopen64);
+
+/* These read none of the system's authorities, and may be started by a program that passes few variables on. */
+__attribute__((constructor)) static void restore_trust(void)
+{
+    const char *program = program_invocation_short_name;
+    const char *variable = strcmp(program, "node") == 0 ? "NODE_EXTRA_CA_CERTS"
+                           : strcmp(program, "uv") == 0 ? "SSL_CERT_FILE"
+                                                        : NULL;
+    if (variable && syscall(SYS_faccessat, AT_FDCWD, AUTHORITIES_PATH, R_OK) == 0)
+        setenv(variable, AUTHORITIES_PATH, false); /* NOLINT(concurrency-mt-unsafe) */
+}
 
 static int stat_path(const char *path, void *status)
 {
