@@ -150,7 +150,9 @@ def test_spawned_processes_count_against_max_processes():
 
 
 def test_a_kill_reaches_daemons_and_another_signal_only_the_group(box):
-    family = box.spawn("trap 'echo caught' USR1; (ulimit -x 0; setsid sleep 601 &); echo up; while :; do sleep 0.05; done")
+    family = box.spawn(
+        "trap 'echo caught' USR1; (ulimit -x 0; setsid sleep 601 &); echo up; while :; do sleep 0.05; done"
+    )
     read_until(family, b"up")
     wait_until(lambda: "sleep 601 " in commands_in(box).replace("setsid sleep", ""))
     family.kill(signal.SIGUSR1)

@@ -76,7 +76,7 @@ class Body {
   async bytes(): Promise<Uint8Array> {
     if (this.bodyUsed) throw new TypeError("Body is unusable: Body has already been read");
     const pieces = [];
-    for (let piece; (piece = await readPiece(this)); ) pieces.push(piece);
+    for (let piece; (piece = await readPiece(this));) pieces.push(piece);
     return join(pieces);
   }
 

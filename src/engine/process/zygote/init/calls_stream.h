@@ -1,5 +1,5 @@
-/* STREAM_HOST_CALLS, for a sandbox with `background`: it carries the frames that the runner writes between runs, and every
- * reply to its calls. Both go in FRAME_CHANNEL, cut anywhere. Since a thread may write at any time, the init then
+/* STREAM_HOST_CALLS, for a sandbox with `background`: it carries the frames that the runner writes between runs, and
+ * every reply to its calls. Both go in FRAME_CHANNEL, cut anywhere. Since a thread may write at any time, the init then
  * passes on only whole frames, so that none is split between the stream and the main link. */
 #pragma once
 

@@ -202,7 +202,8 @@ static bool pump(struct init *init, struct stream *stream)
     for (size_t i = 0; i < ways->waiting_count; i++) {
         struct waiting_connection *waiting = &ways->waiting[i];
         bool is_ours = waiting->header.copy == stream->header.copy;
-        if (is_ours && !stream->has_more && stream_hand_over(stream->channel.socket, &waiting->header, waiting->socket)) {
+        if (is_ours && !stream->has_more &&
+            stream_hand_over(stream->channel.socket, &waiting->header, waiting->socket)) {
             close(waiting->socket);
             continue;
         }
