@@ -50,7 +50,7 @@ endif()
 include(cmake/wasmtime.cmake)
 
 # Linked statically, so that the packages need only the C library. A system without the archives gets the shared ones.
-foreach(name seccomp sodium sqlite3 event_core event_pthreads)
+foreach(name seccomp sodium sqlite3 event_core event_extra event_pthreads)
   find_library(${name}_file NAMES lib${name}.a ${name} REQUIRED)
   add_library(${name} INTERFACE)
   target_link_libraries(${name} INTERFACE ${${name}_file})

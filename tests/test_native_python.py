@@ -156,7 +156,7 @@ def main():
             "--max-processes",
         ),
         ("import socket; socket.create_connection(('127.0.0.1', PORT))", "--allow-host"),
-        ("import socket; socket.getaddrinfo('a.test', 80, flags=socket.AI_NUMERICHOST)", "--allow-host"),
+        ("import socket; socket.getaddrinfo('a.test', 80)", "--allow-host"),
     ],
 )
 def test_hint(site, code, hint):
@@ -231,10 +231,10 @@ def test_a_table_comes_in_as_a_frame_only_with_pandas():
 CLIENTS = {
     "urllib3": "import urllib3\ndef get(url, **headers): return json.loads(urllib3.request('GET', url, headers=headers).data)",
     "requests": "import requests\ndef get(url, **headers): return requests.get(url, headers=headers, cookies={'c': 'd'}).json()",
-    "httpx": "import httpx\ndef get(url, **headers): return httpx.get(url, headers=headers, cookies={'c': 'd'}, follow_redirects=True).json()",
+    "httpx": "import httpx\ndef get(url, **headers): return httpx.get(url, headers=headers, cookies={'c': 'd'}, follow_redirects=True).raise_for_status().json()",
     "async httpx": """import asyncio, httpx
 async def fetch(url, headers):
-    async with httpx.AsyncClient(follow_redirects=True) as client: return (await client.get(url, headers=headers)).json()
+    async with httpx.AsyncClient(follow_redirects=True) as client: return (await client.get(url, headers=headers)).raise_for_status().json()
 def get(url, **headers): return asyncio.run(fetch(url, headers))""",
 }
 

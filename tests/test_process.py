@@ -81,7 +81,6 @@ def test_the_root_shows_no_home_folder_or_configuration():
         os.path.abspath("secret"),
         "/etc/shadow",
         "/etc/hostname",
-        "/etc/resolv.conf",
         "/sys",
         "/var",
         "/run",
@@ -96,6 +95,7 @@ def test_the_root_shows_no_home_folder_or_configuration():
     ]
     assert attempts(*(f"os.path.exists({path!r})" for path in hidden)) == [False] * len(hidden)
     assert [line.split(":")[0] for line in result("list(open('/etc/passwd'))")] == ["sandbox", "nobody"]
+    assert result("open('/etc/resolv.conf').read()") == "nameserver 127.0.0.53\n"
 
 
 def test_only_scratch_space_can_be_written():

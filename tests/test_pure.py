@@ -194,7 +194,8 @@ def works(action):
 """
     envelope = run(code, policy=policy, pure=True, allowed_imports=["os", "urllib"])
     assert envelope["result"] == [False] * 6
-    assert [denial["kind"] for denial in envelope["execution"]["denials"]] == ["tool", "http", "tool"]
+    kinds = sorted(denial["kind"] for denial in envelope["execution"]["denials"])
+    assert kinds == ["http" if envelope["execution"]["engine"] == "wasm" else "tcp", "tool", "tool"]
     assert (site.visits, Path("marked").exists()) == ([], False)
     assert result(code, policy=policy) == [True] * 6
 

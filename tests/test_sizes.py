@@ -194,8 +194,8 @@ def test_an_endless_answer_of_a_tool_is_refused(tool, arguments, limit):
 
 
 def test_a_response_that_unpacks_to_far_more_is_refused(site):
-    code = f"await fetch('{site.url}/bytes?count=100000000')"
-    assert "16 MB" in error(code, "js", allowed_hosts=[site.host])["message"]
+    code = f"for await (const piece of (await fetch('{site.url}/bytes?count=100000000')).body);"
+    assert "16 MB" in error(code, "js", allowed_hosts=[site.host], max_received="16MB")["message"]
 
 
 @pytest.mark.parametrize("tables", ["(table 100000000 funcref)", "(table 1 funcref)" * 90])

@@ -88,7 +88,7 @@ def fields():
     for label, path, pattern in [
         ("test", "request/tests.c", r"#define KEYS (.*?)\n"),
         ("policy, as in a request", "policy/policy.c", r"#define REQUEST_KEYS(.*?)\n\n"),
-        ("policy", "policy/policy.c", r"policy_check_keys\(\s*table, REQUEST_KEYS(.*?),"),
+        ("policy", "policy/policy.c", r"policy_check_keys\(\s*table,\s*REQUEST_KEYS(.*?),"),
         ("policy, a secret", "policy/policy.c", r'is_ceiling \? "[^"]*" :(.*?),'),
         ("policy, a command", "policy/tool.c", r"\[TOOL_COMMAND\] =(.*?),"),
         ("policy, sql", "policy/tool.c", r"\[TOOL_SQL\] =(.*?),"),

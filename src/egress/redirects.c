@@ -32,9 +32,16 @@ static bool share_domain(const struct url *from, const struct url *to)
            slice_equals(domain_of(from->host), domain_of(to->host));
 }
 
+static bool is_credential(struct header header)
+{
+    return name_is_among(header.name, CREDENTIALS) ||
+           (header.value.length &&
+            memmem(header.value.data, header.value.length, PLACEHOLDER_START, strlen(PLACEHOLDER_START)));
+}
+
 bool trail_forbids(const struct trail *trail, struct header header)
 {
-    if (!trail->stale_count || !name_is_among(header.name, CREDENTIALS))
+    if (!trail->stale_count || !is_credential(header))
         return false;
     uint64_t sum = hash(header.value);
     bool is_stale = trail->stale_count == MOST_STALE;
@@ -50,7 +57,7 @@ void trail_extend(struct trail *trail, struct slice headers, const struct url *f
     if (url_has_origin_of(from, to))
         return;
     EACH_HEADER (header, headers)
-        if (name_is_among(header.name, CREDENTIALS) && !trail_forbids(trail, header) &&
+        if (is_credential(header) && !trail_forbids(trail, header) &&
             !(slice_is_any_case(header.name, "cookie") && share_domain(from, to)))
             trail->stale[trail->stale_count++] = hash(header.value);
 }

@@ -11,6 +11,8 @@ from tools.ship.tree import Tree, beneath, program, read_file, read_folder
 
 # The C library and the compiler's runtime, which every system with glibc has.
 SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s)\.so\.\d|ld-linux-.*")
+# The egress helper has the system's TLS and zlib, so that it gets their fixes. Without them only the network is missing.
+EGRESS_HELPER, EGRESS_LIBRARIES = "libexec/cloche/cloche-egress", {"libssl.so.3", "libcrypto.so.3", "libz.so.1"}
 # Deno and esbuild come stripped. A .cwasm is an ELF file too, but Wasmtime reads its tables.
 LEFT_WHOLE = re.compile(r"deno|esbuild|.*\.cwasm")
 
@@ -52,7 +54,12 @@ def linkage(tree: Tree) -> str:
 
 def foreign_libraries(tree: Tree) -> list[str]:
     """Those that the tree needs, and that neither it nor every system has."""
-    needed = set(re.findall(r"NEEDED +(\S+)", linkage(tree))) - {Path(name).name for name in tree}
+    needed = set()
+    for name, file in tree.items():
+        needed |= set(re.findall(r"NEEDED +(\S+)", linkage({name: file}))) - (
+            EGRESS_LIBRARIES if name.endswith(EGRESS_HELPER) else set()
+        )
+    needed -= {Path(name).name for name in tree}
     return sorted(name for name in needed if not SYSTEM_LIBRARY.fullmatch(name))
 
 

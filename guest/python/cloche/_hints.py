@@ -90,6 +90,8 @@ def is_of_network(error: BaseException) -> bool:
     """Whether a lookup or a connection has failed. The host may know why."""
     if isinstance(error, PermissionError):
         return error.errno == errno.EACCES and error.filename is None
+    if type(error).__name__ == "HTTPStatusError":  # httpx's
+        return "Cloche-Denied" in getattr(vars(error).get("response"), "headers", ())
     return isinstance(error, ConnectionError) or type(error).__name__ in _NETWORK_ERRORS
 
 

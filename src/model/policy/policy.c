@@ -49,7 +49,7 @@ static bool read_secret(struct policy *policy, struct slice name, yyjson_val *ta
     *secret =
         (struct secret){name, json_member(table, "from_env"), header ? json_text(header) : slice_of("Authorization")};
     secret->is_withheld = yyjson_is_true(yyjson_obj_get(table, "withheld"));
-    buffer_format(&secret->placeholder, "cloche-secret-%.*s-placeholder", (int)name.length, name.data);
+    buffer_format(&secret->placeholder, PLACEHOLDER_START "%.*s-placeholder", (int)name.length, name.data);
     if (!text_is_made_of(secret->from_env, "_"))
         return fail(error, ERROR_INVALID_REQUEST, "from_env must name the variable that holds the secret") ||
                policy_blame(where, slice_of("from_env"));

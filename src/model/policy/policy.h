@@ -66,6 +66,8 @@ struct mcp_server {
     void (*close)(struct mcp_client *client);
 };
 
+#define PLACEHOLDER_START "cloche-secret-"
+
 struct secret {
     struct slice name;
     struct slice from_env;
