@@ -1,4 +1,4 @@
-"""Prints rates and times to an HTTPS server on loopback, from a sandbox and from outside in turn, with the same client."""
+"""Prints rates and times to an HTTPS server on loopback, from a sandbox and from outside in turn."""
 
 import contextlib
 import importlib

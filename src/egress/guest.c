@@ -253,7 +253,7 @@ static void close_in_order(struct guest *guest)
 static void append_printable(struct buffer *out, const char *text)
 {
     for (; *text; text++)
-        buffer_append_byte(out, *text >= ' ' && *text <= '~' ? *text : '?');
+        buffer_append_byte(out, (char)(*text >= ' ' && *text <= '~' ? *text : '?'));
 }
 
 /* A refusal is a response, which programs show and do not retry. Any other failure breaks the connection, as it would

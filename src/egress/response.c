@@ -44,7 +44,8 @@ bool response_read_head(struct exchange *exchange)
     exchange->connection->attempt.status = (uint64_t)message->status;
     /* llhttp lets any byte into a reason. */
     for (struct slice rest = buffer_slice(&message->reason); rest.length; rest = slice_after(rest, 1))
-        buffer_append_byte(&response->reason, (uint8_t)rest.data[0] < ' ' || rest.data[0] == 0x7F ? ' ' : rest.data[0]);
+        buffer_append_byte(&response->reason,
+                           (char)((uint8_t)rest.data[0] < ' ' || rest.data[0] == 0x7F ? ' ' : rest.data[0]));
     scrub_bytes(policy_of(exchange), &response->reason);
     for (struct slice rest = buffer_slice(&message->headers); rest.length;) {
         struct header header = {slice_split(&rest, '\0')};

@@ -59,6 +59,7 @@ bool socket_drain(int socket, struct buffer *into)
 {
     char piece[16 * KILOBYTE];
     ssize_t count = 0;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): it does not wait */
     while ((count = recv(socket, piece, sizeof piece, MSG_DONTWAIT)) > 0)
         buffer_append(into, (struct slice){piece, (size_t)count});
     return count < 0 && errno == EAGAIN;

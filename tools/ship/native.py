@@ -11,7 +11,7 @@ from tools.ship.tree import Tree, beneath, program, read_file, read_folder
 
 # The C library and the compiler's runtime, which every system with glibc has.
 SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s)\.so\.\d|ld-linux-.*")
-# The egress helper has the system's TLS and zlib, so that it gets their fixes. Without them only the network is missing.
+# The egress helper has the system's TLS and zlib, and so their fixes. Without them only the network is missing.
 EGRESS_HELPER, EGRESS_LIBRARIES = "libexec/cloche/cloche-egress", {"libssl.so.3", "libcrypto.so.3", "libz.so.1"}
 # Deno and esbuild come stripped. A .cwasm is an ELF file too, but Wasmtime reads its tables.
 LEFT_WHOLE = re.compile(r"deno|esbuild|.*\.cwasm")

@@ -96,10 +96,10 @@ struct policy {
     bool is_ceiling;        /* see model/policy/ceiling.h; its folders are then absolute, and have no link in them */
     unsigned engines;       /* a bit for each that it names */
     bool needs_plans;
-    uint64_t approval_timeout; /* 0 if it does not say */
     bool asks_for_hosts;       /* unlisted_hosts = "ask" */
+    bool has_gates;            /* some call may have to wait for a person */
+    uint64_t approval_timeout; /* 0 if it does not say */
     struct upstream_proxy proxy;
-    bool has_gates; /* some call may have to wait for a person */
     cloche_tool_handler *approver;
     void *approver_context;
     yyjson_val *client_tools; /* true, or the names of those that a request may bring */

@@ -32,4 +32,4 @@ MUST_CHECK bool operation_entry_begin(struct operation_entry *entry, const struc
 /* The same for exposing a port, which is recorded whatever the mounts. */
 MUST_CHECK bool operation_entry_begin_port(struct operation_entry *entry, const struct sandbox *sandbox, uint16_t port,
                                            struct error *error);
-void operation_entry_end(struct operation_entry *entry, struct envelope *envelope);
+void operation_entry_end(struct operation_entry *operation, struct envelope *envelope);

@@ -48,7 +48,8 @@ def test_the_agent_installs_streams_and_reaches_nothing_else(internet):
         shown = b""
         for count in range(1, len(models.WORDS) + 1):
             while not shown.endswith("".join(models.WORDS[:count]).encode()):
-                assert (piece := agent.stdout.read1()), shown.decode()
+                piece = agent.stdout.read1()
+                assert piece, shown.decode()
                 shown += piece
             internet.heard.release()
         assert agent.wait(PATIENCE) == 0

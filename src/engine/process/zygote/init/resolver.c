@@ -8,7 +8,7 @@
 #define FIRST_ADDRESS 0xC6120001U
 /* Then the oldest place is given to the next name, which has an address that the old one has not had. */
 #define MOST_NAMES 2048U
-#define MOST_ADDRESSES (32 * MOST_NAMES)
+#define MOST_ADDRESSES (32UL * MOST_NAMES)
 #define NAME_SIZE (MAX_HOST_LENGTH + 1)
 #define MAX_QUERY 512
 
