@@ -72,7 +72,8 @@ def measure(port: int, turns: int) -> None:
 
 def main() -> None:
     subprocess.run(f"{CERTIFICATE} -keyout site.key -out site.pem".split(), check=True, capture_output=True)
-    os.environ.update(SSL_CERT_FILE=os.path.abspath("site.pem"), BENCH_KEY=f"sk-{os.urandom(24).hex()}")
+    roots = os.path.abspath("site.pem")
+    os.environ.update(SSL_CERT_FILE=roots, CURL_CA_BUNDLE=roots, BENCH_KEY=f"sk-{os.urandom(24).hex()}")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         multiprocessing.get_context("fork").Process(target=serve, args=[listener], daemon=True).start()
         measure(listener.getsockname()[1], int(sys.argv[1]))
