@@ -230,6 +230,44 @@ static inline __attribute__((always_inline)) bool scan_reading(const struct scan
     return starts;
 }
 
+/* `words` is the scan's own. As a constant, it lets the compiler drop the loops over a row. */
+static inline __attribute__((always_inline)) void scan_stretch(struct scan scan, size_t words, struct slice text,
+                                                               size_t first, struct buffer *starts)
+{
+    scan.needles.words = words;
+    for (size_t i = 0; i < 2 * words; i++)
+        rows_at(&scan, text.length)[i] = mask_of(&scan.needles, ROW_ENDS)[i % words];
+    for (size_t at = text.length; at-- > first;) {
+        struct reading readings[MAX_READINGS];
+        uint8_t byte = (uint8_t)text.data[at];
+        bool is_start = scan_reading(&scan, at, (struct reading){1, byte, true}, true);
+        size_t count = escape_starts_with(byte) ? escape_read_all(slice_after(text, at), readings) : 0;
+        for (size_t i = 1; i < count; i++)
+            is_start |= scan_reading(&scan, at, readings[i], false);
+        if (is_start)
+            buffer_append(starts, (struct slice){(char *)&(size_t){at}, sizeof at});
+    }
+}
+
+/* An echo of ASCII is all ASCII, however it is escaped. So this cuts `*text` to the end of its last stretch of ASCII
+ * that is long enough, which skips nearly all of what is compressed, and returns where that stretch starts. */
+static size_t find_stretch(const struct needles *needles, struct slice *text)
+{
+    while (needles->is_ascii && text->length >= needles->shortest) {
+        size_t first = text->length - needles->shortest;
+        size_t at = first;
+        while (at < text->length && (uint8_t)text->data[at] < 0x80)
+            at++;
+        if (at == text->length) {
+            while (first && (uint8_t)text->data[first - 1] < 0x80)
+                first--;
+            return first;
+        }
+        text->length = at;
+    }
+    return 0;
+}
+
 void needles_find_starts(const struct needles *needles, struct slice text, struct buffer *starts)
 {
     SCOPED_BUFFER struct buffer room = {0};
@@ -243,17 +281,12 @@ void needles_find_starts(const struct needles *needles, struct slice text, struc
         return;
     scan.spare = scan.ring + scan.size * 2 * words;
     scan.spare[words] = 0;
-    for (size_t i = 0; i < 2 * words; i++)
-        rows_at(&scan, text.length)[i] = mask_of(needles, ROW_ENDS)[i % words];
-    for (size_t at = text.length; at--;) {
-        struct reading readings[MAX_READINGS];
-        uint8_t byte = (uint8_t)text.data[at];
-        bool is_start = scan_reading(&scan, at, (struct reading){1, byte, true}, true);
-        size_t count = escape_starts_with(byte) ? escape_read_all(slice_after(text, at), readings) : 0;
-        for (size_t i = 1; i < count; i++)
-            is_start |= scan_reading(&scan, at, readings[i], false);
-        if (is_start)
-            buffer_append(starts, (struct slice){(char *)&(size_t){at}, sizeof at});
+    for (size_t first = 0; text.length >= needles->shortest; text.length = first) {
+        first = find_stretch(needles, &text);
+        if (words == 1)
+            scan_stretch(scan, 1, text, first, starts);
+        else
+            scan_stretch(scan, words, text, first, starts);
     }
 }
 
