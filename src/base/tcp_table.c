@@ -140,3 +140,10 @@ void tcp_reset(int socket)
     if (connect(socket, &(struct sockaddr){AF_UNSPEC}, sizeof(struct sockaddr)) != 0)
         shutdown(socket, SHUT_RDWR);
 }
+
+void tcp_tune_for_loopback(int socket)
+{
+    static const char unpaced[] = "reno";
+    setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, unpaced, sizeof unpaced - 1);
+}

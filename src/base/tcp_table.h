@@ -29,3 +29,7 @@ MUST_CHECK bool tcp_find_peer_user(int connection, uid_t *user);
 
 /* Ends a connection with a reset, even if a forked child has its descriptor too. Another kind of socket is shut. */
 void tcp_reset(int socket);
+
+/* Has it send at once: with no delay for small writes, and none of the pacing that a system's default of BBR brings. A
+ * listener's connections inherit that. */
+void tcp_tune_for_loopback(int socket);

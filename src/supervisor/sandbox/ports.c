@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/eventfd.h>
 
+#include "base/tcp_table.h"
 #include "base/thread.h"
 #include "model/request/ports.h"
 #include "model/units.h"
@@ -155,8 +156,9 @@ static bool listen_on_host(struct exposure *exposure, struct error *error)
     struct sockaddr_in name = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
     int made = exposure->listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     /* Connections inherit the options. */
-    if (made < 0 || setsockopt(made, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes) != 0 ||
-        setsockopt(made, SOL_SOCKET, SO_KEEPALIVE, &yes, sizeof yes) != 0 ||
+    if (made >= 0)
+        tcp_tune_for_loopback(made);
+    if (made < 0 || setsockopt(made, SOL_SOCKET, SO_KEEPALIVE, &yes, sizeof yes) != 0 ||
         setsockopt(made, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_SECONDS}, sizeof(int)) != 0 ||
         setsockopt(made, IPPROTO_TCP, TCP_KEEPINTVL, &(int){KEEPALIVE_SECONDS}, sizeof(int)) != 0 ||
         bind(made, (struct sockaddr *)&name, sizeof name) != 0 || listen(made, SOMAXCONN) != 0 ||

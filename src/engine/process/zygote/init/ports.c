@@ -1,7 +1,6 @@
 #include "engine/process/zygote/init/ports.h"
 
 #include <fcntl.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 
 #include "base/tcp_table.h"
@@ -145,7 +144,7 @@ static bool go_on_connecting(struct init *init, struct port_stream *port)
         status = port->family == AF_INET6 ? ECONNREFUSED : status;
     if (status)
         return conclude(init, &port->stream, (struct port_answer){status}, -1);
-    setsockopt(port->sides[GUEST].fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    tcp_tune_for_loopback(port->sides[GUEST].fd);
     return port->question.wish == PORT_CARRY
                ? begin_carrying(init, port)
                : conclude(init, &port->stream, (struct port_answer){0}, port->sides[GUEST].fd);

@@ -3,7 +3,6 @@
  * descriptor meanwhile gains nothing: the kernel has no route for it, and the helper checks the destination. */
 #include <fcntl.h>
 #include <linux/seccomp.h>
-#include <netinet/tcp.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -108,9 +107,9 @@ static int open_listener(const union address *wanted, union address *near)
     SCOPED_FD int listener = socket(near->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (listener < 0 || bind(listener, &near->any, sizeof *near) != 0 || listen(listener, 1) != 0 ||
         setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
-        setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) != 0 ||
         getsockname(listener, &near->any, &(socklen_t){sizeof *near}) != 0)
         return -1;
+    tcp_tune_for_loopback(listener);
     if (wanted->any.sa_family != near->any.sa_family) {
         struct sockaddr_in6 mapped = {AF_INET6, near->ipv4.sin_port};
         (void)address_of_socket(&near->any, &mapped.sin6_addr);
