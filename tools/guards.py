@@ -23,7 +23,7 @@ SETTINGS = ["CMakeLists.txt", "package.json", "package-lock.json", "pyproject.to
 LINKED = ["node_modules", "build/venv", "build/test-cache"]
 PROGRAMS = ["cloche-cli", "cloche-worker", "cloche-compiler", "cloche-sql", "cloche-rustc", "cloche-monitor"]
 PROGRAMS += ["cloche-nursery", "cloche-template", "cloche-gateway", "python-runner", "faults", "intruder"]
-PROGRAMS += ["cloche-scanner", "cloche-passkey", "cloche-egress"]
+PROGRAMS += ["cloche-scanner", "cloche-passkey", "cloche-egress", "cloche-preload", "cloche", "sdk-python"]
 PATIENCE = 300
 
 
