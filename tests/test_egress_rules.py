@@ -82,6 +82,7 @@ def paths(site):
 
 def test_no_spelling_of_a_path_climbs_out_of_its_entry(site):
     climbs = ["/v1/../x", "/v1/%2E./x", "/v1/a%2F..%2F..%2Fx", "/v1/..;/x", "/v1/.\t./x", "/v1/.\f./x", "/v1x", "//v1/"]
+    climbs += ["/v1/%c0%ae%c0%ae/x", "/v1/%u002e%u002e/x"]
     texts = [request(f"GET {path}") for path in [*climbs, f"{site.url}/x", "/v1/@a%2Fb"]]
     assert statuses(say(site, *texts, allowed_hosts=[f"{site.host}/v1/"])) == [403] * (len(climbs) + 1) + [200]
     assert paths(site) == ["/v1/@a%2Fb"]

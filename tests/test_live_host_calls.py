@@ -110,14 +110,17 @@ def test_timers_and_tasks_call_async_tools_on_the_callers_loop(language):
     assert asyncio.run(main())
 
 
-def test_calls_between_runs_have_a_receipt(server, site):
+@pytest.mark.parametrize(
+    "call", ["urllib.request.urlopen(URL).status", "int(cloche.call_tool('fetch_url', url=URL)[8:11])"]
+)
+def test_calls_between_runs_have_a_receipt(server, site, call):
     holder = server.client(f'background = true\nallowed_hosts = ["{site.host}"]')
     with cloche.Client(server.address, holder.token) as client, client.Sandbox() as box:
-        box.run(POLL + f"start(lambda _: urllib.request.urlopen('{site.url}').status)").check()
+        box.run(POLL + f"URL = {site.url!r}; start(lambda _: {call})").check()
         assert between_runs(box) == [200] * 3
 
     def receipts():
         return [receipt for receipt in authority.receipts() if receipt["host_requests"]]
 
-    wait_until(lambda: sum(len(receipt["host_requests"]) for receipt in receipts()) == 3)
+    wait_until(lambda: sum(each["kind"] == "http" for receipt in receipts() for each in receipt["host_requests"]) == 3)
     assert {receipt["sandbox_id"] for receipt in receipts()} == {box.id}

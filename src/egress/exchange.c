@@ -104,6 +104,7 @@ static bool pass_request(struct hop *hop)
          !send_body(hop, buffer_slice(&hop->body), exchange->is_request_read)))
         return false;
     transport_push(transport);
+    exchange->connection->is_sending = transport_unsent(transport);
     /* A host may answer without reading the body. */
     hop->is_request_over |= transport->cannot_send;
     exchange->connection->watches_for_leaving = hop->is_request_over && !transport_unsent(transport);
@@ -126,7 +127,7 @@ static enum progress note_redirect(struct hop *hop, struct slice location)
         return asked->follows_redirects ? FAILED : GOES_ON;
     }
     struct trail trail = asked->trail;
-    trail_extend(&trail, buffer_slice(&asked->headers), &asked->url, &hop->next);
+    trail_extend(&trail, buffer_slice(&asked->headers), &asked->url, &hop->next, !asked->follows_redirects);
     if (asked->follows_redirects)
         asked->trail = trail;
     else
@@ -230,6 +231,27 @@ static bool await_work(struct hop *hop)
     return connection_wait(connection, upstream, reading, smaller(parting, response_deadline(response)));
 }
 
+/* A host may accept a request first, and read its body afterwards. */
+static void finish_request(struct hop *hop)
+{
+    struct exchange *exchange = hop->exchange;
+    struct connection *connection = exchange->connection;
+    struct transport *upstream = &hop->upstream->transport;
+    if (exchange->response.status / 100 != 2 || (hop->is_request_over && !transport_unsent(upstream)))
+        return;
+    exchange->framing->put_end(exchange);
+    exchange->has_put_end = true;
+    while (pass_request(hop) && (!hop->is_request_over || transport_unsent(upstream))) {
+        transport_push(&connection->client);
+        if (!connection_wait(connection, upstream,
+                             !hop->is_request_over && transport_has_room(upstream) ? READS_CLIENT : 0U, NEVER))
+            break;
+    }
+    /* A client may stop sending once it has its answer. */
+    if (exchange->error.type != ERROR_DENIED)
+        exchange->error = (struct error){0};
+}
+
 static enum progress carry(struct hop *hop)
 {
     struct transport *client = &hop->exchange->connection->client;
@@ -239,6 +261,8 @@ static enum progress carry(struct hop *hop)
         if (!pass_request(hop))
             return FAILED;
         enum progress progress = transport_has_room(client) ? pass_response(hop) : GOES_ON;
+        if (progress == ANSWERED)
+            finish_request(hop);
         if (progress != GOES_ON)
             return progress;
         transport_push(client);
@@ -290,6 +314,7 @@ static enum progress send_once(struct hop *hop, bool is_fresh)
         return FAILED;
     hop->upstream = *exchange->upstream;
     enum progress progress = carry(hop);
+    exchange->connection->is_sending &= exchange->connection->is_cut;
     if (progress == ANSWERED && exchange->response.status == HTTP_STATUS_SWITCHING_PROTOCOLS)
         return progress;
     if (can_keep(hop, progress))
@@ -346,7 +371,7 @@ bool exchange_run(struct exchange *exchange)
             return true;
         /* Before the client has the end, since its run may then be over at once. */
         attempt_end(exchange->connection, &exchange->error);
-        if (progress == ANSWERED)
+        if (progress == ANSWERED && !exchange->has_put_end)
             exchange->framing->put_end(exchange);
         if (!goes_on)
             return progress == ANSWERED;

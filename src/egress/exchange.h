@@ -75,6 +75,7 @@ struct exchange {
     bool is_request_read;
     bool may_have_acted; /* the host has been sent something */
     bool has_bare_secret;
+    bool has_put_end;
     struct range range;
     struct response response;
     struct error error;

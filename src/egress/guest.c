@@ -348,6 +348,9 @@ static void relay(struct guest *guest)
     struct error error = {0};
     bool is_in_order = relay_run(guest->connection, guest->upstream, &guest->request.input, &error);
     attempt_end(guest->connection, &error);
+    /* So that the host does not take a part for the whole. */
+    if (guest->connection->is_sending)
+        tcp_reset(guest->upstream->transport.socket);
     upstream_drop(&guest->upstream);
     if (!is_in_order)
         tcp_reset(guest->connection->client.socket);
@@ -403,6 +406,7 @@ static void serve_tcp(struct guest *guest)
     if (rules_allow_target(connection, false, &error) && rules_take_turn(connection, strlen(guest->host), &error) &&
         attempt_count(connection, &error) &&
         upstream_obtain(connection, (struct upstream_wish){.is_fresh = true}, &guest->upstream, &error)) {
+        connection->attempt.sent = 0;
         relay(guest);
         return;
     }

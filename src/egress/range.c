@@ -158,7 +158,7 @@ enum range_verdict range_judge(const struct range *range, int status, uint64_t l
     if (first < got.total && (first < safe_first || first >= safe_end))
         return RANGE_UNCHECKED;
     uint64_t end = larger(first, range->is_suffix ? safe_end : smaller(add_saturating(range->last, 1), safe_end));
-    *cut = (struct range_cut){first - smaller(first, got.first), end - first, got.end - got.first};
+    *cut = (struct range_cut){first - smaller(first, got.first), end - first, got.end - got.first, got.first > 0};
     restate(headers, &got, first, end);
     return RANGE_CUT;
 }

@@ -25,6 +25,7 @@ struct range_cut {
     uint64_t skipped;
     uint64_t length;
     uint64_t whole; /* the length that the body must have */
+    bool is_inner;  /* the body does not start where its file does */
 };
 
 /* More than any echo of the policy's secrets takes. */

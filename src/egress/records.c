@@ -38,6 +38,7 @@ bool attempt_count(struct connection *connection, struct error *error)
     connection_take_grant(connection);
     SCOPED_LOCK(&session->lock);
     attempt->is_reported = false;
+    attempt->reported_sent = attempt->reported_received = 0;
     attempt->is_counted =
         !session->is_closed && !attempt->path.failed &&
         (connection->grant->owner != connection->owner || session_has_grant(session, connection->owner)) &&
@@ -62,6 +63,20 @@ static struct egress_record record_of(const struct connection *connection)
                                   .url = buffer_slice(&attempt->shown)};
 }
 
+/* With the lock held. Takes from the record what earlier ones have had, and returns whether it says anything new. */
+static bool note_reported(struct attempt *attempt, struct egress_record *record)
+{
+    bool was_reported = attempt->is_counted && attempt->is_reported;
+    if (was_reported) {
+        record->sent -= smaller(record->sent, attempt->reported_sent);
+        record->received -= smaller(record->received, attempt->reported_received);
+    }
+    attempt->is_reported = true;
+    attempt->reported_sent += record->sent;
+    attempt->reported_received += record->received;
+    return !was_reported || record->sent || record->received;
+}
+
 static void keep(struct session *session, const struct egress_record *record)
 {
     size_t before = session->records.length;
@@ -83,7 +98,7 @@ void attempt_end(struct connection *connection, const struct error *error)
     if (error->type)
         record.error = *error;
     SCOPED_LOCK(&connection->session->lock);
-    bool is_new = !(attempt->is_counted && attempt->is_reported) || error->type == ERROR_DENIED;
+    bool is_new = note_reported(attempt, &record) || error->type == ERROR_DENIED;
     if (is_new && !(connection->grant->flags & GRANT_OPERATOR))
         keep(connection->session, &record);
     attempt->is_counted = false;
@@ -119,18 +134,18 @@ void records_collect(struct session *session, uint64_t owner, bool includes_open
         egress_record_put(is_due(session, owner, record.owner) ? out : &session->records, &record);
     bool has_more = session->records.length;
     for (struct connection *each = LIST_FIRST(&session->connections); each; each = LIST_NEXT(each, link)) {
-        if (!each->attempt.is_counted || each->attempt.is_reported)
+        has_more |= each->attempt.is_counted && !session->is_closed;
+        if (!each->attempt.is_counted || !includes_open || !is_due(session, owner, each->owner))
             continue;
-        if (!includes_open || !is_due(session, owner, each->owner)) {
-            has_more = true;
-            continue;
-        }
-        each->attempt.is_reported = true;
+        const char *host = each->attempt.target.host;
         record = record_of(each);
         record.is_open = !session->is_closed;
-        if (session->is_closed && !record.is_tcp && !record.status)
-            fail(&record.error, ERROR_TASK, "the request to %s failed: it was stopped", each->attempt.target.host);
-        egress_record_put(out, &record);
+        if (session->is_closed && each->is_sending)
+            fail(&record.error, ERROR_TASK, "the sandbox ended before %s had taken all that it was sent", host);
+        else if (session->is_closed && !record.is_tcp && !record.status)
+            fail(&record.error, ERROR_TASK, "the request to %s failed: it was stopped", host);
+        if (note_reported(&each->attempt, &record) || record.error.type)
+            egress_record_put(out, &record);
     }
     /* So the supervisor knows that something is still here, which is lost if the helper dies. */
     session->traffic->records += has_more;

@@ -28,8 +28,8 @@ static struct slice domain_of(const char *host)
 static bool share_domain(const struct url *from, const struct url *to)
 {
     struct in6_addr address;
-    return !address_parse(from->host, &address) && strchr(from->host, '.') &&
-           slice_equals(domain_of(from->host), domain_of(to->host));
+    return (from->scheme != SCHEME_HTTPS || to->scheme == SCHEME_HTTPS) && !address_parse(from->host, &address) &&
+           strchr(from->host, '.') && slice_equals(domain_of(from->host), domain_of(to->host));
 }
 
 static bool is_credential(struct header header)
@@ -50,7 +50,8 @@ bool trail_forbids(const struct trail *trail, struct header header)
     return is_stale;
 }
 
-void trail_extend(struct trail *trail, struct slice headers, const struct url *from, const struct url *to)
+void trail_extend(struct trail *trail, struct slice headers, const struct url *from, const struct url *to,
+                  bool may_have_jar)
 {
     struct header header;
     trail->was_redirected = true;
@@ -58,7 +59,7 @@ void trail_extend(struct trail *trail, struct slice headers, const struct url *f
         return;
     EACH_HEADER (header, headers)
         if (is_credential(header) && !trail_forbids(trail, header) &&
-            !(slice_is_any_case(header.name, "cookie") && share_domain(from, to)))
+            !(slice_is_any_case(header.name, "cookie") && may_have_jar && share_domain(from, to)))
             trail->stale[trail->stale_count++] = hash(header.value);
 }
 

@@ -23,8 +23,10 @@ struct redirects {
     } items[EGRESS_MAX_CONNECTIONS];
 };
 
-/* Adds the credentials of a request that has been redirected. */
-void trail_extend(struct trail *trail, struct slice headers, const struct url *from, const struct url *to);
+/* Adds the credentials of a request that has been redirected. A client that follows redirects itself may have a
+ * cookie jar. */
+void trail_extend(struct trail *trail, struct slice headers, const struct url *from, const struct url *to,
+                  bool may_have_jar);
 bool trail_forbids(const struct trail *trail, struct header header);
 
 /* The next request for that URL gets the trail, once. */

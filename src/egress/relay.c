@@ -31,6 +31,7 @@ static bool pass_up(struct relay *relay, struct error *error)
     transport_write(upstream, buffer_slice(relay->from_client));
     buffer_truncate(relay->from_client, 0);
     transport_push(upstream);
+    connection->is_sending = transport_unsent(upstream);
     if (connection->client.has_ended && !relay->has_passed_end[0] &&
         (relay->has_passed_end[0] = transport_finish(upstream)))
         connection_note_drained(connection);
@@ -71,6 +72,8 @@ bool relay_run(struct connection *connection, struct upstream *upstream, struct 
             return true;
         unsigned reading = (transport_has_room(&upstream->transport) ? READS_CLIENT : 0U) |
                            (transport_has_room(client) ? READS_UPSTREAM : 0U);
+        /* With the host's side shut too, a guest that has only finished sending looks hung up. */
+        connection->outlasts_hang_up = relay.has_passed_end[1];
         /* The guest has gone, which is no failure. */
         if (client->cannot_send || client->was_broken ||
             !connection_wait(connection, &upstream->transport, reading, NEVER))

@@ -20,6 +20,15 @@ static bool reads_body(const struct exchange *exchange)
            session_scrubbed(exchange->connection->session, exchange->asked.url.scheme)->secret_count;
 }
 
+/* Servers in the manner of CGI take an underscore for a hyphen. */
+static bool is_reserved(struct slice name)
+{
+    char plain[32];
+    for (size_t i = 0; i < smaller(name.length, sizeof plain); i++)
+        plain[i] = (char)(name.data[i] == '_' ? '-' : name.data[i]);
+    return name.length <= sizeof plain && name_is_among((struct slice){plain, name.length}, RESERVED_HEADERS);
+}
+
 static void wipe(struct buffer *bytes)
 {
     if (bytes->data)
@@ -36,7 +45,7 @@ static bool write_header(struct exchange *exchange, struct header header, struct
     if (!text_is_made_of(header.name, TOKEN_MARKS) || strcspn(buffer_text(value), "\r\n") != value->length)
         return fail(&exchange->error, ERROR_TASK, "the header \"%.*s\" has a character that a header cannot have",
                     SHOWN(header.name));
-    if (name_is_among(header.name, RESERVED_HEADERS) || trail_forbids(&asked->trail, header) ||
+    if (is_reserved(header.name) || trail_forbids(&asked->trail, header) ||
         (reads_body(exchange) && name_is_among(header.name, COMPRESSING_HEADERS)) ||
         !range_widen(&exchange->range, asked->method, header.name, value))
         return true;

@@ -110,8 +110,12 @@ bool response_begin(struct exchange *exchange)
         buffer_append_text(&response->reason, "Range Not Satisfiable");
     }
     uint64_t margin = exchange->range.margin;
+    /* It cannot show what kind of file it is from, but a zip's entries each have a mark. */
+    bool is_inner_part = response->is_cut && response->cut.is_inner;
     response->archive = (struct archive){policy, margin, &exchange->connection->is_cut,
-                                         .kind = margin ? ARCHIVE_UNKNOWN : ARCHIVE_OTHER};
+                                         .kind = !margin         ? ARCHIVE_OTHER
+                                                 : is_inner_part ? ARCHIVE_ZIP
+                                                                 : ARCHIVE_UNKNOWN};
     response->scrubber = (struct scrubber){policy, response->is_cut, margin};
     bool is_events = slice_is_any_case(
         slice_first(headers_find(buffer_slice(&response->headers), "content-type"), strlen("text/event-stream")),

@@ -11,6 +11,8 @@
 #include "egress/url.h"
 
 #define DRAIN_TIME (500 * MILLISECOND)
+/* For a host that is still taking what a guest sent. The supervisor waits for 10 s. */
+#define SLOW_DRAIN_TIME (8 * SECOND)
 #define STACK_SIZE (512 * KILOBYTE)
 
 static bool read_secrets(struct policy *policy, struct slice list)
@@ -196,29 +198,46 @@ void session_drop_grant(struct session *session, uint64_t owner)
             cut(each);
 }
 
-static bool is_drained(const struct session *session)
+/* How long the connections may have to pass on what the guest sent. */
+static uint64_t drain_time(const struct session *session)
 {
+    uint64_t time = 0;
     for (const struct connection *each = LIST_FIRST(&session->connections); each; each = LIST_NEXT(each, link))
-        if (!each->is_drained)
-            return false;
-    return true;
+        time = larger(time, each->is_drained ? 0 : each->is_sending ? SLOW_DRAIN_TIME : DRAIN_TIME);
+    return time;
 }
 
 void session_close(struct session *session, bool drains)
 {
-    struct timespec until = clock_timespec(clock_now() + DRAIN_TIME);
+    uint64_t began = clock_now();
+    uint64_t longest = 0;
     SCOPED_LOCK(&session->lock);
-    while (drains && !is_drained(session))
-        drains = pthread_cond_clockwait(&session->drained, &session->lock, CLOCK_MONOTONIC, &until) == 0;
+    for (uint64_t time = 0;
+         drains && (time = drain_time(session)) && clock_now() < began + (longest = larger(longest, time));) {
+        struct timespec until = clock_timespec(began + longest);
+        pthread_cond_clockwait(&session->drained, &session->lock, CLOCK_MONOTONIC, &until);
+    }
     session->is_closed = true;
     for (struct connection *each = LIST_FIRST(&session->connections); each; each = LIST_NEXT(each, link))
         cut(each);
 }
 
+/* Cuts the oldest that its guest has done with. It counts until its thread has ended. */
+static bool make_way(struct session *session)
+{
+    struct connection *oldest = NULL;
+    for (struct connection *each = LIST_FIRST(&session->connections); each; each = LIST_NEXT(each, link))
+        oldest = each->is_abandoned && !each->is_cut ? each : oldest;
+    if (oldest)
+        cut(oldest);
+    return oldest;
+}
+
 static bool join(struct session *session, struct connection *connection, bool *is_full)
 {
     SCOPED_LOCK(&session->lock);
-    *is_full = session->connection_count >= EGRESS_MAX_CONNECTIONS;
+    *is_full = session->connection_count >= EGRESS_MAX_CONNECTIONS &&
+               (session->connection_count >= 2UL * EGRESS_MAX_CONNECTIONS || !make_way(session));
     if (*is_full || session->is_closed)
         return false;
     LIST_INSERT_HEAD(&session->connections, connection, link);

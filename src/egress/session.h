@@ -27,6 +27,8 @@ struct grant {
 struct attempt {
     bool is_counted; /* it is in the session's sight, and may have been sent */
     bool is_reported;
+    uint64_t reported_sent; /* a later record has only what has been added to these */
+    uint64_t reported_received;
     struct target target;
     char method[32];
     struct buffer path;
@@ -46,7 +48,11 @@ struct connection {
     struct attempt attempt;
     bool watches_for_leaving; /* it has nothing more to read, so an end of file means that it has left */
     bool has_left;
-    bool is_drained; /* under the lock: all that the guest sent has been passed on */
+    bool outlasts_hang_up; /* what the guest sent before it hung up is still to be read */
+    bool has_hung_up;
+    bool is_drained;        /* under the lock: all that the guest sent has been passed on */
+    bool is_abandoned;      /* under the lock: and the guest has ended its side, so this may make way for another */
+    atomic_bool is_sending; /* the host has yet to take some of what the guest sent */
     atomic_bool is_cut;
     LIST_ENTRY(connection) link;
 };

@@ -2,19 +2,27 @@
 
 #include "base/thread.h"
 
+/* How soon a cut is seen, once the client's socket can no longer tell of it. */
+#define CUT_NOTICE_TIME (100 * MILLISECOND)
+
 static bool poll_all(struct connection *connection, bool reads, struct pollfd *watched, size_t count, uint64_t deadline)
 {
     struct transport *client = &connection->client;
     bool may_leave = connection->watches_for_leaving && !connection->has_left;
     watched[0] = (struct pollfd){client->socket, (short)((reads ? POLLIN : 0) | (may_leave ? POLLRDHUP : 0) |
                                                          (transport_unsent(client) ? POLLOUT : 0))};
+    if (connection->has_hung_up && !reads) {
+        watched[0].fd = -1;
+        deadline = smaller(deadline, clock_now() + CUT_NOTICE_TIME);
+    }
     struct timespec left = clock_timespec(deadline == NEVER ? 0 : deadline - smaller(deadline, clock_now()));
     if (connection->is_cut || (ppoll(watched, count, deadline == NEVER ? NULL : &left, NULL) < 0 && errno != EINTR))
         return false;
     bool is_gone = watched[0].revents & (POLLHUP | POLLERR);
     client->is_readable |= is_gone || watched[0].revents & POLLIN;
     connection->has_left |= may_leave && watched[0].revents & POLLRDHUP;
-    return !connection->is_cut && (reads || !is_gone);
+    connection->has_hung_up |= connection->outlasts_hang_up && is_gone && !(watched[0].revents & POLLERR);
+    return !connection->is_cut && (reads || !is_gone || connection->has_hung_up);
 }
 
 bool connection_wait(struct connection *connection, struct transport *upstream, unsigned reading, uint64_t deadline)
@@ -73,5 +81,6 @@ void connection_note_drained(struct connection *connection)
 {
     SCOPED_LOCK(&connection->session->lock);
     connection->is_drained = true;
+    connection->is_abandoned = connection->has_left || connection->client.has_ended;
     pthread_cond_signal(&connection->session->drained);
 }

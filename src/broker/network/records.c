@@ -37,7 +37,7 @@ bool records_take(struct records *records, struct host_call *call, struct error 
         json_put_text(&members, "method", slice_first(record.method, MOST_SHOWN_METHOD));
     if (!record.is_tcp && record.status && !record.error.type)
         buffer_format(&members, ",\"status\":%" PRIu64, record.status);
-    if (!record.error.type)
+    if (!record.error.type || record.was_sent)
         buffer_format(&members, "%s\"sent\":%" PRIu64 ",\"received\":%" PRIu64 "%s", members.length ? "," : "",
                       record.sent, record.received, record.is_open ? ",\"open\":true" : "");
     call->has_sent |= record.was_sent;

@@ -153,7 +153,8 @@ static bool matches_port(const struct host_rule *rule, uint16_t port)
  * and npm has one in each scoped name. */
 static bool may_climb(const char *path)
 {
-    static const char *const tricks[] = {"/..", "%2e", "%2f..", "%5c", "%25", "\\"};
+    static const char *const tricks[] = {"/..", "%2e", "%2f..", "%5c",    "%25",   "\\",
+                                         "%u",  "%c0", "%c1",   "%e0%80", "%f0%80"};
     for (size_t i = 0; i < COUNT_OF(tricks); i++)
         if (strcasestr(path, tricks[i]))
             return true;
