@@ -117,7 +117,7 @@ static bool converse(struct pass *pass, struct channel *channel, struct error *e
         if (!answer(pass, (enum frame_type)frame.type, frame.rest, &channel->out, error))
             return false;
     }
-    if (frame.type == FRAME_SCAN_REFUSED && scan->order.job == SCAN_RUST && frame.rest.length)
+    if (frame.type == FRAME_SCAN_REFUSED && scan->order.job == SCAN_RUST && frame.rest.length && frame.rest.data[0])
         return fail(error, ERROR_INVALID_REQUEST, "%.*s", SHOWN(frame.rest));
     bool is_quiet = channel_unsent(channel) == 0 && frame_reader_is_empty(&channel->in);
     return (is_quiet && findings_read(&frame, &scan->order, &pass->record.findings)) || fail_as_broken(error);

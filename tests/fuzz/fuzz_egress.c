@@ -68,6 +68,9 @@ static bool check_heard(const struct program *program, bool may_ask_for_head)
         CHECK(slice_starts(rest, "HTTP/1.1 ") || rest.length < strlen("HTTP/1.1 "));
         if (!head_take(&rest, &head))
             break;
+        /* How a client is kept from sending again what a host may have acted on. */
+        if (slice_starts(head, "HTTP/1.1 no-answer"))
+            return false;
         uint64_t status = number_in(slice_after(head, strlen("HTTP/1.1 ")));
         CHECK(!has_text(head, SECRET_VALUE) && status >= 100 && status < 1000);
         if (status == 101) {
