@@ -56,6 +56,8 @@ foreach(name seccomp sodium sqlite3 event_core event_extra event_pthreads)
   target_link_libraries(${name} INTERFACE ${${name}_file})
 endforeach()
 target_link_libraries(sqlite3 INTERFACE m)
+add_library(arc4random STATIC packaging/arc4random.c)
+target_link_libraries(event_core INTERFACE arc4random)
 
 if(NOT LLHTTP)
   message(FATAL_ERROR "llhttp has not been fetched: run `make dependencies`")

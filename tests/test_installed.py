@@ -146,7 +146,7 @@ def test_the_wheel_says_what_it_holds(built):
             found = base64.urlsafe_b64encode(hashlib.sha256(contents).digest()).decode().rstrip("=")
             assert (digest, int(size)) == (f"sha256={found}", len(contents))
         assert cloche("--version").stdout.decode() == f"{name} {version}\n"
-        assert re.fullmatch(rf"cp310-abi3-manylinux_2_\d\d_{platform.machine()}", tag)
+        assert re.fullmatch(rf"cp310-abi3-manylinux_2_34_{platform.machine()}", tag)
         assert email.message_from_bytes(wheel.read(f"{info}/WHEEL"))["Tag"] == tag
         assert email.message_from_bytes(wheel.read(f"{info}/METADATA"))["Requires-Python"] == ">=3.10"
         assert "cloche/py.typed" in wheel.namelist()

@@ -5,6 +5,7 @@ The build of the guest uses it too. It has the guest's modules and those of POSI
 """
 
 import hashlib
+import platform
 import shutil
 import tempfile
 from pathlib import Path
@@ -18,6 +19,8 @@ ZLIB_SOURCES = ["adler32", "compress", "crc32", "deflate", "inffast", "inflate",
 LEFT_OUT = ["test", "idlelib", "tkinter", "turtledemo", "turtle.py", "ensurepip", "venv", "pydoc_data", "__pycache__"]
 # Each would link a library of the building system's.
 DISABLED_MODULES = "_bz2 _curses _curses_panel _dbm _gdbm _hashlib _lzma _sqlite3 _ssl _tkinter _uuid readline"
+# hypot() has a new version in glibc 2.35, which would keep the packages from 2.34.
+FIRST_GLIBC = {"x86_64": "2.2.5", "aarch64": "2.17"}
 
 
 def build_zlib(compiler: list[str], folder: Path) -> dict[str, str]:
@@ -41,8 +44,13 @@ def compile_interpreter(folder: Path) -> None:
     source = fetch("cpython")
     (folder / "Modules").mkdir()
     (folder / "Modules/Setup.local").write_text(f"*disabled*\n{DISABLED_MODULES}\n")
+    versions = folder / "versions.h"
+    versions.write_text(
+        f'#ifndef __ASSEMBLER__\n__asm__(".symver hypot, hypot@GLIBC_{FIRST_GLIBC[platform.machine()]}");\n#endif\n'
+    )
     settings = build_zlib(["clang-19"], folder) | {
         "CC": "clang-19",
+        "CFLAGS_NODIST": f"-include {versions}",
         "OPT": f"-DNDEBUG -O3 -fstack-protector-strong -ffile-prefix-map={source}=cpython",
         # A template of the process engine needs ctypes.
         "LIBFFI_LIBS": "-l:libffi.a",

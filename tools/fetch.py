@@ -1,15 +1,24 @@
-"""Fetches the archives of deps.lock through the machine's own package clients, and unpacks them."""
+"""Fetches the archives of deps.lock from the machine's own mirrors, and unpacks them. It needs only Python."""
 
 import hashlib
+import json
 import os
 import shutil
 import sys
+import tarfile
 import tempfile
 import tomllib
+import urllib.request
 import zipfile
 from pathlib import Path
 
+from src.engine.vm.builder import debian
+from src.engine.vm.builder.progress import Failure
 from tools.cache import ROOT, cached, run
+
+CRATES_INDEX = "https://index.crates.io"
+# Debian's archive had each of its files in deps.lock then.
+MOMENT = "20261231T000000Z"
 
 Pin = dict[str, str]
 PINS: dict[str, Pin] = tomllib.loads((ROOT / "deps.lock").read_text())
@@ -21,38 +30,56 @@ def from_pypi(pin: Pin, scratch: Path) -> Path:
     return next(scratch.glob("*.whl"))
 
 
+def crates_index() -> str:
+    """The sparse registry that cargo's configuration puts in the place of crates.io, if any."""
+    settings = Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo", "config.toml")
+    cargo = tomllib.loads(settings.read_text()) if settings.exists() else {}
+    name = cargo.get("source", {}).get("crates-io", {}).get("replace-with")
+    mirror = cargo.get("source", {}).get(name, {}).get("registry") or cargo.get("registries", {}).get(name, {}).get(
+        "index", ""
+    )
+    return str(mirror).removeprefix("sparse+").rstrip("/") if mirror.startswith("sparse+") else CRATES_INDEX
+
+
 def from_crates(pin: Pin, scratch: Path) -> Path:
-    # `cargo info` downloads the one crate, where `cargo fetch` would bring all that it depends on.
-    run(["cargo", "info", f"{pin['name']}@{pin['version']}"], cwd=scratch)
-    home = Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo")
-    return next(home.glob(f"registry/cache/*/{pin['name']}-{pin['version']}.crate"))
-
-
-def debian_mirror() -> str:
-    """The Debian archive that apt is set up to use, unless DEBIAN_MIRROR names one."""
-    if mirror := os.environ.get("DEBIAN_MIRROR"):
-        return mirror.rstrip("/")
-    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"]
-    if mirrors := run(query).split():
-        return mirrors[0].rstrip("/")
-    sys.exit("apt knows no Debian archive\nhint: run `apt-get update`, or set DEBIAN_MIRROR to an archive's URL")
-
-
-def from_debian(pin: Pin, scratch: Path) -> Path:
-    archive = scratch / Path(pin["name"]).name
-    address = f"{debian_mirror()}/{pin['name']}"
-    run(["/usr/lib/apt/apt-helper", "-o", "Acquire::Retries=3", "download-file", address, archive])
+    name, archive = pin["name"], scratch / f"{pin['name']}.crate"
+    with urllib.request.urlopen(f"{crates_index()}/config.json", timeout=60) as response:
+        pattern = json.load(response)["dl"]
+    prefix = f"{name[:2]}/{name[2:4]}"
+    fields = {"crate": name, "version": pin["version"], "prefix": prefix, "lowerprefix": prefix.lower()}
+    pattern = pattern if "{" in pattern else pattern + "/{crate}/{version}/download"
+    with urllib.request.urlopen(
+        pattern.format_map(fields | {"sha256-checksum": pin["sha256"]}), timeout=60
+    ) as response:
+        archive.write_bytes(response.read())
     return archive
 
 
+def debian_mirror() -> str:
+    return debian.find_mirrors(MOMENT)[0]
+
+
+def from_debian(pin: Pin, scratch: Path) -> Path:
+    debian.fetch(debian.Pin(pin["sha256"], pin["name"]), debian.find_mirrors(MOMENT), scratch, scratch)
+    return (scratch / pin["sha256"]).rename(scratch / Path(pin["name"]).name)
+
+
 def unpack(archive: Path, folder: Path) -> None:
+    """Its SHA-256 is the pinned one, so its names are trusted."""
     if archive.suffix == ".whl":
         with zipfile.ZipFile(archive) as wheel:
             wheel.extractall(folder)
-    elif archive.suffix == ".deb":
-        run(["dpkg-deb", "--extract", archive, folder])
-    else:
-        run(["tar", "--extract", "--no-same-owner", "--strip-components=1", "--file", archive, "-C", folder])
+        return
+    is_package = archive.suffix == ".deb"
+    with debian.open_files(archive.read_bytes()) if is_package else tarfile.open(archive) as files:
+        files.extraction_filter = lambda entry, _: entry
+        for entry in files:
+            # A source archive has one folder at its top, and a package has a dot there.
+            entry.name = entry.name.partition("/")[2]
+            entry.linkname = entry.linkname.partition("/")[2] if entry.islnk() else entry.linkname
+            entry.uid, entry.gid, entry.uname, entry.gname = os.getuid(), os.getgid(), "", ""
+            if entry.name:
+                files.extract(entry, folder)
 
 
 def fetch(key: str) -> Path:
@@ -62,7 +89,12 @@ def fetch(key: str) -> Path:
 
     def make(folder: Path) -> None:
         with tempfile.TemporaryDirectory() as scratch:
-            archive = download(pin, Path(scratch))
+            try:
+                archive = download(pin, Path(scratch))
+            except Failure as failure:
+                sys.exit("\nhint: ".join(failure.args))
+            except OSError as error:
+                sys.exit(f"cannot fetch {pin['name']}: {error}\nhint: check the network, and cargo's mirror")
             found = hashlib.sha256(archive.read_bytes()).hexdigest()
             if found != pin["sha256"]:
                 shutil.rmtree(folder)

@@ -3,6 +3,7 @@
  * this one's memory, and the last takes over its stack once this one has exited. */
 #include "engine/process/zygote/reparent.h"
 
+#include <dlfcn.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <setjmp.h>
@@ -21,7 +22,16 @@ static struct {
     int *thread_id; /* the C library's copy, which the kernel clears when its thread exits */
     void *robust_list;
     size_t robust_size;
+    const unsigned *rseq_size;
+    const ptrdiff_t *rseq_offset;
 } heritage;
+
+/* By name, since glibc has them only from 2.35, and before that registers nothing. */
+__attribute__((constructor)) static void find_rseq(void)
+{
+    heritage.rseq_size = dlsym(RTLD_DEFAULT, "__rseq_size");
+    heritage.rseq_offset = dlsym(RTLD_DEFAULT, "__rseq_offset");
+}
 
 /* The kernel's part of a thread's set-up is not inherited. */
 static int take_over(void *unused)
@@ -31,9 +41,9 @@ static int take_over(void *unused)
         syscall(SYS_futex, heritage.thread_id, FUTEX_WAIT, id, NULL);
     *heritage.thread_id = (int)syscall(SYS_set_tid_address, heritage.thread_id);
     syscall(SYS_set_robust_list, heritage.robust_list, heritage.robust_size);
-    if (__rseq_size)
-        syscall(SYS_rseq, (char *)__builtin_thread_pointer() + __rseq_offset, larger(__rseq_size, LEAST_RSEQ_SIZE), 0,
-                RSEQ_SIG);
+    if (heritage.rseq_size && *heritage.rseq_size)
+        syscall(SYS_rseq, (char *)__builtin_thread_pointer() + *heritage.rseq_offset,
+                larger(*heritage.rseq_size, LEAST_RSEQ_SIZE), 0, RSEQ_SIG);
     _longjmp(heritage.resume, 1);
 }
 

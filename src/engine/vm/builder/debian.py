@@ -76,13 +76,17 @@ def fetch(pin: Pin, mirrors: list[str], cache: Path, scratch: Path) -> bytes:
     )
 
 
-def entries(package: bytes) -> Iterator[tuple[tarfile.TarInfo, bytes]]:
+def open_files(package: bytes) -> tarfile.TarFile:
     """A package is an ar archive, whose last member is a tar of its files."""
     at = len(b"!<arch>\n")
     while not package.startswith(b"data.tar", at):
         size = int(package[at + 48 : at + 58])
         at += 60 + size + size % 2
-    with tarfile.open(fileobj=io.BytesIO(package[at + 60 :]), mode="r|*") as archive:
+    return tarfile.open(fileobj=io.BytesIO(package[at + 60 :]), mode="r|*")
+
+
+def entries(package: bytes) -> Iterator[tuple[tarfile.TarInfo, bytes]]:
+    with open_files(package) as archive:
         for entry in archive:
             file = archive.extractfile(entry) if entry.isreg() else None
             yield entry, file.read() if file else b""
