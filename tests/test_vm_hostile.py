@@ -249,7 +249,7 @@ def test_a_kernel_panic_is_a_crash():
                 os.write(copy, raw(7777))
             os.close(copy)
         os.close(handle)
-        assert_ends(finish(), qemu, "crashed", "kernel panicked")
+        assert_ends(finish(), qemu, "crashed", "Kernel panic - not syncing: Attempted to kill init")
 
 
 def test_a_machine_that_hangs_is_killed_at_its_timeout():

@@ -24,14 +24,19 @@ static bool load_drivers(void)
     }
 }
 
-/* A port is announced a moment after its driver has loaded, under a number that depends on the disks. */
+/* A port is announced a moment after its driver has loaded, under a number that depends on the disks. Its node is there
+ * a moment before it can be opened. */
 int boot_open_port(int number)
 {
     for (uint64_t deadline = clock_now() + DEVICE_TIME; clock_now() < deadline; usleep(2000)) {
         SCOPED_LISTING DIR *devices = listing_open(AT_FDCWD, "/dev");
-        for (const char *name = NULL; (name = listing_next(devices));)
-            if (slice_starts(slice_of(name), "vport") && name[strlen(name) - 1] == '0' + number)
-                return openat(dirfd(devices), name, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+        for (const char *name = NULL; (name = listing_next(devices));) {
+            if (!slice_starts(slice_of(name), "vport") || name[strlen(name) - 1] != '0' + number)
+                continue;
+            int port = openat(dirfd(devices), name, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+            if (port >= 0 || errno != ENXIO)
+                return port;
+        }
     }
     return -1;
 }

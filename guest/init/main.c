@@ -1,3 +1,5 @@
+#include <stdio.h>
+
 #include "base/file.h"
 #include "init.h"
 
@@ -13,7 +15,9 @@ int main(void)
 {
     struct port port = {boot() ? boot_open_port(1) : -1, .in.limit = MAX_FRAME_FROM_SUPERVISOR};
     int streams = port.fd >= 0 ? boot_open_port(2) : -1;
-    if (streams < 0)
+    if (streams < 0) {
+        perror("the init cannot boot");
         return 1;
+    }
     serve(&port, streams);
 }

@@ -10,12 +10,15 @@
 #include <sys/random.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
 
 #ifdef __x86_64__
 #include <cpuid.h>
 #include <x86intrin.h>
 #endif
 
+#include "base/file.h"
 #include "base/text.h"
 #include "confine/nobody.h"
 #include "wire/machine.h"
@@ -23,7 +26,8 @@
 
 /* A panic resets the machine at once, which -no-reboot makes QEMU's end. */
 #define KERNEL_WORDS                                                                                                   \
-    "panic=-1 oops=panic reboot=t loglevel=0 console=null cryptomgr.notests pci=off i8042.nokbd i8042.noaux"
+    "panic=-1 oops=panic reboot=t loglevel=1 console=ttyS0,115200 8250.nr_uarts=1 cryptomgr.notests pci=off "          \
+    "i8042.nokbd i8042.noaux"
 /* x86-64-v2. On one of Intel's models the kernel would guard against Meltdown, which the emulator does not have. */
 #define EMULATION "-accel tcg,tb-size=64 -cpu qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt"
 #define KEEP_MEMORY_APART                                                                                              \
@@ -31,6 +35,8 @@
     "{\"capability\":\"x-ignore-shared\",\"state\":true},{\"capability\":\"events\",\"state\":true}]}}"
 #define MAX_CONTROL_SIZE MEGABYTE
 #define COMPLAINTS_SIZE (4 * KILOBYTE)
+#define CONSOLE_SIZE (64 * KILOBYTE)
+#define MOST_CONSOLE_SHOWN 300
 #define LAST_WORDS_TIME SECOND
 
 #ifdef __x86_64__
@@ -43,10 +49,14 @@ static bool has_virtualisation(void)
 
 void monitor_describe_host(struct buffer *out)
 {
-    static const unsigned leaves[] = {1, 0x80000002, 0x80000003, 0x80000004};
+    /* Its model and features, the size of its saved state, and its name. */
+    static const unsigned leaves[] = {1, 7, 0xD, 0x80000001, 0x80000002, 0x80000003, 0x80000004};
+    struct utsname kernel = {0};
+    uname(&kernel);
+    buffer_format(out, "%s %s ", kernel.release, kernel.version);
     for (size_t i = 0; i < COUNT_OF(leaves); i++) {
         unsigned r[4] = {0};
-        __get_cpuid(leaves[i], r, r + 1, r + 2, r + 3);
+        __get_cpuid_count(leaves[i], 0, r, r + 1, r + 2, r + 3);
         /* The first leaf's second word is the number of the core. */
         buffer_format(out, "%x %x %x %x ", r[0], i ? r[1] : 0, r[2], r[3]);
     }
@@ -165,7 +175,7 @@ static void list_arguments(struct buffer *list, struct handed *handed, const str
         list,
         "-nodefaults -no-user-config -display none -no-reboot -smp 1 "
         "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny "
-        "-machine microvm,isa-serial=off,rtc=on,pcie=off,usb=off,mem-merge=off,dump-guest-core=off,memory-backend=ram "
+        "-machine microvm,isa-serial=on,rtc=on,pcie=off,usb=off,mem-merge=off,dump-guest-core=off,memory-backend=ram "
         "-global virtio-mmio.force-legacy=false");
     add(list, "-m", "%" PRIu64 "M", hardware->memory / MEGABYTE);
     add(list, "-object", "memory-backend-file,id=ram,size=%" PRIu64 ",mem-path=/proc/self/fd/%d,share=%s",
@@ -173,6 +183,8 @@ static void list_arguments(struct buffer *list, struct handed *handed, const str
     add(list, "-mon control,mode=control -chardev", "socket,id=control,fd=%d", HELPER_CHANNEL_FD);
     add(list, "-chardev", "socket,id=port,fd=%d", MONITOR_PORT_FD);
     add(list, "-chardev", "socket,id=streams,fd=%d", MONITOR_STREAMS_FD);
+    add(list, "-add-fd", "fd=%d,set=%d", MONITOR_CONSOLE_FD, MONITOR_CONSOLE_FD);
+    add(list, "-serial chardev:console -chardev", "file,id=console,append=on,path=/dev/fdset/%d", MONITOR_CONSOLE_FD);
     add_disk(list, "root", hand(handed, image->folder.data, "/root", false));
     if (hardware->packages)
         add_disk(list, "packages", hand(handed, hardware->packages, "", false));
@@ -199,6 +211,15 @@ static int make_port(int *ours)
     return ends[1];
 }
 
+/* The same with a pipe. The console is written a byte at a time, which would fill a socket within a few lines. */
+static int make_console(int *ours)
+{
+    int ends[2] = {-1, -1};
+    (void)!pipe2(ends, O_CLOEXEC | O_NONBLOCK);
+    *ours = ends[0];
+    return ends[1];
+}
+
 static bool start(struct monitor *monitor, const struct hardware *hardware, int memory, bool is_boot,
                   struct error *error)
 {
@@ -221,14 +242,16 @@ static bool start(struct monitor *monitor, const struct hardware *hardware, int 
     monitor->port.in.limit = MAX_FRAME_FROM_HELPER;
     SCOPED_FD int port = make_port(&monitor->port.socket);
     SCOPED_FD int streams = make_port(&monitor->streams);
+    SCOPED_FD int console = make_console(&monitor->console);
     /* Of a fixed size, so that a guest cannot have QEMU fill the host's memory with warnings. */
-    if (port < 0 || streams < 0 || monitor->complaints < 0 || ftruncate(monitor->complaints, COMPLAINTS_SIZE) != 0 ||
+    if (port < 0 || streams < 0 || console < 0 || monitor->complaints < 0 ||
+        ftruncate(monitor->complaints, COMPLAINTS_SIZE) != 0 ||
         fcntl(monitor->complaints, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) != 0)
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot make a socket for a virtual machine");
     frame_put_raw(&frame, FRAME_TREES, (struct slice){0});
-    int fds[4 + MAX_MONITOR_FILES] = {port, streams, memory, monitor->complaints};
-    memcpy(fds + 4, handed.files, sizeof handed.files);
-    return parcel_send(monitor->qemu->channel.socket, &frame, fds, 4 + handed.count) ||
+    int fds[5 + MAX_MONITOR_FILES] = {port, streams, console, memory, monitor->complaints};
+    memcpy(fds + 5, handed.files, sizeof handed.files);
+    return parcel_send(monitor->qemu->channel.socket, &frame, fds, 5 + handed.count) ||
            fail_errno(error, ERROR_INTERNAL, "cannot start a virtual machine");
 }
 
@@ -252,36 +275,83 @@ static bool migrate(struct monitor *monitor, const char *command, int state, str
     return (is_sent && parcel_send(socket, &text, &state, 1)) || monitor_explain(monitor, error);
 }
 
+/* The state goes through a pipe, since from version 11 QEMU takes no file's descriptor. All of it fits, so that a
+ * restore need not wait for QEMU. Returns the end to read, or -1. */
+static int put_in_pipe(int state)
+{
+    struct stat status;
+    int ends[2];
+    if (fstat(state, &status) != 0 || pipe2(ends, O_CLOEXEC) != 0)
+        return -1;
+    SCOPED_FD int out = ends[0];
+    SCOPED_FD int in = ends[1];
+    if (fcntl(in, F_SETPIPE_SZ, (int)status.st_size) < status.st_size)
+        return -1;
+    for (off_t at = 0; at < status.st_size;)
+        if (splice(state, &at, in, NULL, (size_t)(status.st_size - at), SPLICE_F_NONBLOCK) <= 0)
+            return -1;
+    return take_fd(&out);
+}
+
 bool monitor_restore(struct monitor *monitor, const struct hardware *hardware, int memory, int state,
                      struct error *error)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", state);
-    SCOPED_FD int own = open(path, O_RDONLY | O_CLOEXEC);
+    SCOPED_FD int source = put_in_pipe(state);
     *monitor = MONITOR_NONE;
-    return (own >= 0 || fail_errno(error, ERROR_UNAVAILABLE, "cannot open a snapshot's state")) &&
-           start(monitor, hardware, memory, false, error) && migrate(monitor, "migrate-incoming", own, error);
+    if (source < 0) {
+        fail_errno(error, ERROR_UNAVAILABLE, "cannot put a snapshot's state in a pipe");
+        return with_hint(error, "raise the sysctls fs.pipe-max-size and fs.pipe-user-pages-soft");
+    }
+    return start(monitor, hardware, memory, false, error) && migrate(monitor, "migrate-incoming", source, error);
+}
+
+/* QMP's word for an error, where there is one. */
+static bool fail_to_save(const struct buffer *said, struct error *error)
+{
+    const char *cause = strstr(buffer_text(said), "desc\": \"");
+    struct slice words = cause ? slice_of(cause + strlen("desc\": \"")) : slice_last(buffer_slice(said), 120);
+    words = slice_trim(cause ? slice_split(&words, '}') : words);
+    words.length -= slice_ends(words, "\"");
+    return fail(error, ERROR_UNAVAILABLE, "QEMU could not save a snapshot: %.*s", (int)smaller(words.length, 300),
+                words.data);
+}
+
+/* Adds what is there. False at the end. */
+static bool read_some(int source, struct buffer *into)
+{
+    char bytes[16 * KILOBYTE];
+    ssize_t count = read(source, bytes, sizeof bytes);
+    buffer_append(into, (struct slice){bytes, count > 0 ? (size_t)count : 0});
+    return count > 0 && into->length <= MAX_CONTROL_SIZE;
 }
 
 bool monitor_save(struct monitor *monitor, int state, struct wait wait, struct error *error)
 {
     SCOPED_BUFFER struct buffer said = {0};
-    int socket = monitor->qemu->channel.socket;
-    if (!migrate(monitor, "migrate", state, error))
+    SCOPED_BUFFER struct buffer saved = {0};
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot make a pipe");
+    SCOPED_FD int source = ends[0];
+    bool is_asked = migrate(monitor, "migrate", ends[1], error);
+    close(ends[1]);
+    if (!is_asked)
         return false;
-    while (!strstr(buffer_text(&said), "\"status\": \"completed\"")) {
-        char bytes[1024];
-        enum wait_result result = wait_for(socket, POLLIN, wait);
-        ssize_t count = result == WAIT_READY ? read(socket, bytes, sizeof bytes) : 0;
-        buffer_append(&said, (struct slice){bytes, count > 0 ? (size_t)count : 0});
-        if (result == WAIT_CANCELLED)
+    while (source >= 0 || !strstr(buffer_text(&said), "\"status\": \"completed\"")) {
+        struct pollfd watched[] = {{monitor->qemu->channel.socket, POLLIN}, {source, POLLIN}, {wait.cancel, POLLIN}};
+        poll(watched, COUNT_OF(watched), 1000);
+        if (watched[2].revents)
             return fail(error, ERROR_CANCELLED, "the run was cancelled");
-        if (count <= 0 || said.length > MAX_CONTROL_SIZE || strstr(buffer_text(&said), "\"error\"") ||
-            strstr(buffer_text(&said), "\"failed\""))
-            return fail(error, ERROR_UNAVAILABLE, "QEMU could not save a snapshot: %.*s",
-                        SHOWN(slice_trim(slice_last(buffer_slice(&said), 120))));
+        if (watched[1].revents && !read_some(source, &saved))
+            close_fd(&source);
+        if ((watched[0].revents && !read_some(watched[0].fd, &said)) || clock_now() > wait.deadline ||
+            strstr(buffer_text(&said), "\"error\"") || strstr(buffer_text(&said), "\"failed\""))
+            return fail_to_save(&said, error);
     }
-    return true;
+    if (saved.failed || saved.length > MAX_CONTROL_SIZE)
+        return fail(error, ERROR_UNAVAILABLE, "a snapshot's state is too large");
+    return file_write_all(state, buffer_slice(&saved)) ||
+           fail_errno(error, ERROR_UNAVAILABLE, "cannot save a snapshot");
 }
 
 bool monitor_wake(struct monitor *monitor, struct error *error)
@@ -316,6 +386,26 @@ bool monitor_await(struct monitor *monitor, bool allow_weaker, struct wait wait,
     }
 }
 
+/* The console up to the kernel's reason for its panic, on one line. A guest may have written any of it. */
+static void add_last_words(const struct monitor *monitor, struct buffer *out)
+{
+    SCOPED_BUFFER struct buffer console = {0};
+    char *room = buffer_reserve(&console, CONSOLE_SIZE);
+    ssize_t count = room ? read(monitor->console, room, CONSOLE_SIZE) : 0;
+    if (count <= 0)
+        return;
+    buffer_commit(&console, (size_t)count);
+    struct slice text = buffer_slice(&console);
+    const char *panic = strstr(buffer_text(&console), "Kernel panic");
+    if (panic)
+        text.length = (size_t)(strchrnul(panic, '\n') - text.data);
+    text = slice_last(slice_trim(text), MOST_CONSOLE_SHOWN);
+    buffer_append_text(out, "; its console said: ");
+    for (size_t i = 0; i < text.length; i++)
+        if (text.data[i] != '\r')
+            buffer_append_byte(out, (char)(text.data[i] >= ' ' && text.data[i] <= '~' ? text.data[i] : ' '));
+}
+
 bool monitor_explain(struct monitor *monitor, struct error *error)
 {
     char text[COMPLAINTS_SIZE + 1] = "";
@@ -338,9 +428,12 @@ bool monitor_explain(struct monitor *monitor, struct error *error)
         return nobody_is_available() &&
                with_hint(error, "root's QEMU runs as nobody, who must be able to read its installation");
     }
-    return fail(error, ERROR_CRASHED, "the virtual machine %s",
+    SCOPED_BUFFER struct buffer last_words = {0};
+    add_last_words(monitor, &last_words);
+    return fail(error, ERROR_CRASHED, "the virtual machine %s%s",
                 frame_reader_is_empty(&monitor->port.in) ? "stopped: its kernel panicked, or it was reset"
-                                                         : "stopped in the middle of a frame");
+                                                         : "stopped in the middle of a frame",
+                buffer_text(&last_words));
 }
 
 bool monitor_close(struct monitor *monitor)
@@ -349,6 +442,7 @@ bool monitor_close(struct monitor *monitor)
     helper_free(monitor->qemu);
     channel_close(&monitor->port);
     close_fd(&monitor->streams);
+    close_fd(&monitor->console);
     close_fd(&monitor->complaints);
     *monitor = MONITOR_NONE;
     return gone;

@@ -8,6 +8,7 @@
 enum {
     MONITOR_PORT_FD = 5,
     MONITOR_STREAMS_FD,
+    MONITOR_CONSOLE_FD,
     MONITOR_MEMORY_FD,
     MONITOR_FILE_FD, /* the first of the disks, the kernel and the initrd, whose paths may be closed to it */
 };
@@ -25,15 +26,16 @@ struct monitor {
     struct helper *qemu; /* its channel is QMP */
     struct channel port; /* to the init, whose every frame may be hostile */
     int streams;         /* its second port, which only a live machine uses */
+    int console;         /* which has only the kernel's last words, and is read once QEMU has ended */
     int complaints;
 };
 
-#define MONITOR_NONE ((struct monitor){.port.socket = -1, .streams = -1, .complaints = -1})
+#define MONITOR_NONE ((struct monitor){.port.socket = -1, .streams = -1, .console = -1, .complaints = -1})
 
 /* Whether the processor can run virtual machines, and this user may. It opens nothing. */
 bool monitor_may_use_kvm(struct error *why_not);
 
-/* Names the processor, which a snapshot's clock and features depend on. */
+/* Names the kernel and the processor, which a snapshot's clock and features depend on. */
 void monitor_describe_host(struct buffer *out);
 
 /* Each starts QEMU, and does not wait for it. A boot writes to `memory`; a restore only maps it, privately. */

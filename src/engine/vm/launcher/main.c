@@ -20,7 +20,8 @@ enum {
 
 static bool take_descriptors(struct error *error)
 {
-    static const int places[] = {MONITOR_PORT_FD, MONITOR_STREAMS_FD, MONITOR_MEMORY_FD, STDERR_FILENO};
+    static const int places[] = {MONITOR_PORT_FD, MONITOR_STREAMS_FD, MONITOR_CONSOLE_FD, MONITOR_MEMORY_FD,
+                                 STDERR_FILENO};
     SCOPED_PARCEL struct parcel parcel;
     int aside[COUNT_OF(places) + MAX_MONITOR_FILES];
     bool is_taken = parcel_receive(HELPER_CHANNEL_FD, &parcel) && parcel.count >= COUNT_OF(places) &&
