@@ -89,3 +89,11 @@ def test_an_address_outside_the_memory_is_a_fault_for_the_guest():
                      (func (export "f") (param i32 i32) (result i32) (call $random (local.get 0) (local.get 1)))""")
     answers = [result(code, "wasm", entry="f", args=span) for span in ([65535, 1], [65535, 2], [-1, 2], [1, -1])]
     assert answers == [0, 21, 21, 21]
+
+
+def test_no_descriptor_is_a_socket():
+    code = module("""(import "wasi_snapshot_preview1" "sock_shutdown" (func $shut (param i32 i32) (result i32)))
+                     (memory 1)
+                     (func (export "f") (param i32) (result i32) (call $shut (local.get 0) (i32.const 1)))""")
+    not_a_socket, bad_descriptor = 57, 8
+    assert [result(code, "wasm", entry="f", args=[fd]) for fd in (1, 99)] == [not_a_socket, bad_descriptor]

@@ -23,6 +23,7 @@ enum wasi_errno {
     WASI_ENOSPC = 51,
     WASI_ENOTDIR = 54,
     WASI_ENOTEMPTY = 55,
+    WASI_ENOTSOCK = 57,
     WASI_ENOTSUP = 58,
     WASI_EPERM = 63,
     WASI_EROFS = 69,

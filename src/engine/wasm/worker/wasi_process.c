@@ -174,6 +174,11 @@ static enum wasi_errno unsupported(struct wasi *wasi, const uint64_t *arguments)
     return WASI_ENOTSUP;
 }
 
+static enum wasi_errno no_socket(struct wasi *wasi, const uint64_t *arguments)
+{
+    return wasi_descriptor(wasi, arguments[0]) ? WASI_ENOTSOCK : WASI_EBADF;
+}
+
 const struct wasi_call wasi_process_calls[] = {
     {"args_get", "ii", args_get},
     {"args_sizes_get", "ii", args_sizes_get},
@@ -188,10 +193,10 @@ const struct wasi_call wasi_process_calls[] = {
     {"cloche_on_interrupt", "ii", on_interrupt},
     {"proc_raise", "i", unsupported},
     {"sched_yield", "", nothing_to_do},
-    {"sock_accept", "iii", unsupported},
-    {"sock_recv", "iiiiii", unsupported},
-    {"sock_send", "iiiii", unsupported},
-    {"sock_shutdown", "ii", unsupported},
+    {"sock_accept", "iii", no_socket},
+    {"sock_recv", "iiiiii", no_socket},
+    {"sock_send", "iiiii", no_socket},
+    {"sock_shutdown", "ii", no_socket},
     {"fd_fdstat_set_rights", "iII", unsupported},
     {0},
 };
