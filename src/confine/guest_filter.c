@@ -83,6 +83,7 @@ static const struct rule allowed_so[] = {
     {FILTER_GENERAL, SCMP_SYS(socket), {IS(0, AF_INET6), TYPE_IS(SOCK_DGRAM), IS(2, IPPROTO_UDP)}},
     /* Asking whether it has a terminal, and a descriptor's own flags: none that a file system defines. */
     {FILTER_GENERAL, SCMP_SYS(ioctl), {INT_IS(1, TCGETS)}},
+    {FILTER_GENERAL, SCMP_SYS(ioctl), {INT_IS(1, TCGETS2)}},
     {FILTER_GENERAL, SCMP_SYS(ioctl), {INT_IS(1, TIOCGWINSZ)}},
     {FILTER_GENERAL, SCMP_SYS(ioctl), {INT_IS(1, TIOCGPGRP)}},
     {FILTER_GENERAL, SCMP_SYS(ioctl), {INT_IS(1, FIONREAD)}},
@@ -96,7 +97,7 @@ static const struct rule allowed_so[] = {
  * TIOCCONS, which takes the console, or TIOCSETD, which loads a line discipline. */
 /* clang-format off */
 static const unsigned terminal_requests[] = {
-    TCSETS, TCSETSW, TCSETSF, TCGETS2, TCSETS2, TCSETSW2, TCSETSF2, TIOCSWINSZ, /* settings */
+    TCSETS, TCSETSW, TCSETSF, TCSETS2, TCSETSW2, TCSETSF2, TIOCSWINSZ, /* settings */
     TCSBRK, TCSBRKP, TCXONC, TCFLSH, TIOCOUTQ,                                  /* queues */
     TIOCSCTTY, TIOCNOTTY, TIOCSPGRP, TIOCGSID,                                  /* job control */
     TIOCGPTN, TIOCSPTLCK, TIOCGPTPEER, TIOCPKT,                                 /* making a pty */

@@ -40,7 +40,9 @@ static bool start(struct helper *helper, char *const argv[], struct error *error
     error_set(error, ERROR_UNAVAILABLE, status, "cannot watch a worker");
     if (helper->pidfd < 0 && status != ESRCH && kill(helper->pid, SIGKILL) == 0)
         waitpid(helper->pid, NULL, 0);
-    return status == ENOSYS && with_hint(error, "run on Linux 5.13 or later");
+    return (status == ENOSYS || status == EPERM) &&
+           with_hint(error, "allow pidfd_open in the container's or the service's filter of system calls; "
+                            "Linux has had it since 5.3, but gVisor may not");
 }
 
 struct helper *helper_spawn(char *const argv[], struct error *error)

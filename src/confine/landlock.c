@@ -8,6 +8,7 @@
 #define ACCESS_TRUNCATE (UINT64_C(1) << 14)
 #define ACCESS_IOCTL_DEV (UINT64_C(1) << 15)
 #define ACCESS_RESOLVE_UNIX (UINT64_C(1) << 16)
+#define SCOPE_SIGNAL (UINT64_C(1) << 1)
 #define READING (LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
 #define WRITING (LANDLOCK_ACCESS_FS_WRITE_FILE | ACCESS_TRUNCATE)
 #define ARRANGING                                                                                                      \
@@ -50,6 +51,11 @@ bool path_rules_open(struct path_rules *rules, bool is_apart, struct error *erro
     if (is_apart)
         denied.network = denied.scopes = 0;
     *rules = (struct path_rules){(int)syscall(SYS_landlock_create_ruleset, &denied, sizeof denied, 0), denied.paths};
+    /* RHEL 9.7 says ABI 6, and lacks this one scope. As before ABI 6, seccomp then holds signals alone. */
+    if (rules->ruleset < 0 && errno == EINVAL && denied.scopes & SCOPE_SIGNAL) {
+        denied.scopes &= ~SCOPE_SIGNAL;
+        rules->ruleset = (int)syscall(SYS_landlock_create_ruleset, &denied, sizeof denied, 0);
+    }
     return rules->ruleset >= 0 || fail_errno(error, ERROR_UNAVAILABLE, "cannot make a Landlock rule set");
 }
 

@@ -140,6 +140,10 @@ bool confine_system_calls(enum confine_profile profile, int page_map, struct err
     scmp_filter_ctx filter =
         seccomp_init(1U << profile & (ESBUILD | QUERY | PASSKEY) ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_KILL_PROCESS);
     int status = filter ? rules_add(filter, SCMP_ACT_ALLOW, rules, COUNT_OF(rules), 1U << profile) : -ENOSYS;
+    /* From glibc 2.43, malloc() may ask for huge pages, and does without them. */
+    if (status == 0)
+        status = rules_add(filter, SCMP_ACT_ERRNO(EINVAL), &(struct rule){1, SCMP_SYS(madvise), {IS(2, MADV_HUGEPAGE)}},
+                           1, 1);
     if (status == 0 && profile == CONFINE_GATEWAY)
         status = allow_closing(filter);
     if (status == 0 && page_map >= 0)

@@ -101,7 +101,7 @@ struct engine {
     struct engine_state *(*open)(const char *folder);
     void (*close)(struct engine_state *state);
 
-    /* Claims what a process can claim only while it has no children. May be NULL. */
+    /* Claims what it could not once a tool has left a daemon behind. May be NULL. */
     void (*claim)(struct engine_state *state);
 
     /* Refuses a language or a limit that the engine cannot hold. */

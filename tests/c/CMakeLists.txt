@@ -11,6 +11,7 @@ foreach(source ${sources})
 endforeach()
 
 target_link_libraries(test_egress fuzzing)
+target_link_options(test_landlock_scopes PRIVATE LINKER:--wrap=syscall)
 
 # Only its bookkeeping is used, and the linker drops the rest.
 set(zygote ${PROJECT_SOURCE_DIR}/src/engine/process/zygote)

@@ -95,6 +95,12 @@ TEST(the_gateway_closes_any_descriptor_but_its_lifeline_and_makes_none)
         assert_int_equal(outcome(CONFINE_GATEWAY, tries[i]), KILLED);
 }
 
+TEST(a_wish_for_huge_pages_is_refused_and_kills_no_helper)
+{
+    for (int profile = CONFINE_INTERPRETER; profile <= CONFINE_PASSKEY; profile++)
+        assert_int_equal(outcome(profile, (struct try){SYS_madvise, {0, 0, MADV_HUGEPAGE}}), EINVAL);
+}
+
 TEST(only_a_modules_worker_can_make_code)
 {
     struct try try = {SYS_mprotect, {0, 0, PROT_READ | PROT_EXEC}};
@@ -186,6 +192,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(seccomp_forbids_every_way_out),
         cmocka_unit_test(the_gateway_closes_any_descriptor_but_its_lifeline_and_makes_none),
+        cmocka_unit_test(a_wish_for_huge_pages_is_refused_and_kills_no_helper),
         cmocka_unit_test(only_a_modules_worker_can_make_code),
         cmocka_unit_test(landlock_alone_forbids_every_path),
         cmocka_unit_test(landlock_alone_forbids_the_sockets_that_its_kernel_can),

@@ -112,32 +112,72 @@ static bool find_own(struct slice membership, const char *root, const char *cont
     return false;
 }
 
+/* A user's own systemd sets no attribute, but keeps the settings of what systemd-run has started. */
+static bool is_delegated_by_user(const char *path)
+{
+    SCOPED_BUFFER struct buffer unit = {0};
+    SCOPED_BUFFER struct buffer settings = {0};
+    struct error ignored;
+    buffer_format(&unit, "/run/user/%u/systemd/transient/%s", geteuid(), slice_after_last(slice_of(path), '/').data);
+    return file_read(buffer_text(&unit), MEGABYTE, -1, &settings, &ignored) &&
+           strstr(buffer_text(&settings), "\nDelegate=yes\n");
+}
+
 /* Being able to write to it is not enough: systemd would stop a whole service when a guest in it ran out of memory. */
 static bool is_delegated(const char *path, const char *root)
 {
     return strlen(path) <= strlen(root) + strlen("//") || getxattr(path, "user.delegate", NULL, 0) > 0 ||
-           getxattr(path, "trusted.delegate", NULL, 0) > 0;
+           getxattr(path, "trusted.delegate", NULL, 0) > 0 || is_delegated_by_user(path);
 }
 
-/* Under version 2, a cgroup that shares out memory may hold no process. So if this is its only one, it steps down. */
+static bool descends_from_this(long pid)
+{
+    while (pid > 1 && pid != getpid()) {
+        char text[512] = "";
+        snprintf(text, sizeof text, "/proc/%ld/status", pid);
+        SCOPED_FD int status = open(text, O_RDONLY | O_CLOEXEC);
+        const char *line = status >= 0 && read(status, text, sizeof text - 1) > 0 ? strstr(text, "\nPPid:") : NULL;
+        /* One that has just ended is in nobody's way. */
+        pid = line ? strtol(line + strlen("\nPPid:"), NULL, 10) : getpid();
+    }
+    return pid == getpid();
+}
+
+/* Moves this process and its descendants to a child of the cgroup, unless that holds any other. */
+static bool step_down(int own, const char *path)
+{
+    SCOPED_BUFFER struct buffer procs = {0};
+    SCOPED_BUFFER struct buffer members = {0};
+    struct error ignored;
+    buffer_format(&procs, "%s/cgroup.procs", path);
+    if (!file_read(buffer_text(&procs), MEGABYTE, -1, &members, &ignored))
+        return false;
+    for (struct slice rest = buffer_slice(&members); rest.length;)
+        if (!descends_from_this(strtol(slice_split(&rest, '\n').data, NULL, 10)))
+            return false;
+    bool is_moved = mkdirat(own, OWN_LEAF, 0755) == 0 || errno == EEXIST;
+    for (struct slice rest = buffer_slice(&members); is_moved && rest.length;) {
+        char pid[32];
+        snprintf(pid, sizeof pid, "%ld", strtol(slice_split(&rest, '\n').data, NULL, 10));
+        is_moved = file_set(own, OWN_LEAF "/cgroup.procs", pid) || errno == ESRCH;
+    }
+    return is_moved;
+}
+
+/* Under version 2, a cgroup that shares out memory may hold no process. */
 static bool share_memory(struct buffer *path, const char *root)
 {
     if (slice_ends(buffer_slice(path), "/" OWN_LEAF))
         buffer_truncate(path, path->length - strlen("/" OWN_LEAF));
     SCOPED_FD int own = is_delegated(path->data, root) ? open(path->data, O_PATH | O_CLOEXEC) : -1;
-    if (own < 0 || file_set(own, "cgroup.subtree_control", "+memory"))
-        return own >= 0;
-    if (errno != EBUSY)
-        return false;
-    SCOPED_BUFFER struct buffer procs = {0};
-    SCOPED_BUFFER struct buffer members = {0};
-    struct error ignored;
-    buffer_format(&procs, "%s/cgroup.procs", path->data);
-    if (!file_read(buffer_text(&procs), KILOBYTE, -1, &members, &ignored) ||
-        text_count(buffer_slice(&members), '\n') != 1)
-        return false;
-    return (mkdirat(own, OWN_LEAF, 0755) == 0 || errno == EEXIST) && file_set(own, OWN_LEAF "/cgroup.procs", "0") &&
-           file_set(own, "cgroup.subtree_control", "+memory");
+    /* Another thread may start a process meanwhile. */
+    for (int tries = 0; own >= 0 && tries < 4; tries++) {
+        if (file_set(own, "cgroup.subtree_control", "+memory"))
+            return true;
+        if (errno != EBUSY || !step_down(own, path->data))
+            return false;
+    }
+    return false;
 }
 
 void cgroups_open(struct cgroups *cgroups, struct slice membership, const char *root)

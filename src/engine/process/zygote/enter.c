@@ -36,6 +36,8 @@ static void name_the_fix(struct error *error)
         fix = "run sudo sysctl kernel.unprivileged_userns_clone=1";
     else if (setting_is("/proc/sys/user/max_user_namespaces", "0"))
         fix = "run sudo sysctl user.max_user_namespaces=15000";
+    else if (access("/run/.containerenv", F_OK) == 0)
+        fix = "in Podman, add --security-opt seccomp=unconfined --security-opt unmask=ALL";
     struct error cause = *error;
     fail(error, ERROR_UNAVAILABLE, "the process engine needs namespaces, which this machine refuses (%s)",
          cause.message);
@@ -75,16 +77,25 @@ struct passage {
     bool changes_user;
 };
 
-static bool settle_in(struct zygote *zygote, const struct passage *passage, struct error *error)
+/* In memory that the launcher shares with its child. */
+struct setback {
+    struct error error;
+    bool is_no_refusal; /* the machine gives namespaces, and something else went wrong */
+};
+
+static bool settle_in(struct zygote *zygote, const struct passage *passage, struct setback *setback)
 {
+    struct error *error = &setback->error;
     char go = 0;
     if (read(passage->tie[0], &go, 1) != 1 ||
         (!passage->changes_user && !identity_map_self(GUEST_ID, GUEST_ID, passage->user, passage->group)))
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot map a user");
-    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0 || sethostname("cloche", strlen("cloche")) != 0 ||
-        setdomainname("", 0) != 0)
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0)
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot mount");
+    if (sethostname("cloche", strlen("cloche")) != 0 || setdomainname("", 0) != 0)
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot set a host name");
     SCOPED_FD int root = root_build(zygote, error);
+    setback->is_no_refusal = root < 0 && errno != EPERM && errno != ENOSYS;
     if (root < 0 || !root_enter(root, error))
         return false;
     if ((passage->changes_user && !become_nobody()) || !die_with_launcher(passage->tie[0]))
@@ -101,12 +112,15 @@ static void await(pid_t child)
         _exit(0);
 }
 
-static bool enter_namespaces(struct zygote *zygote, const struct passage *passage, struct error *error)
+static bool enter_namespaces(struct zygote *zygote, const struct passage *passage, struct setback *setback)
 {
-    struct error *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    struct error *error = &setback->error;
+    struct setback *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pid_t child = shared == MAP_FAILED ? -1 : fork_into(EVERY_NAMESPACE);
+    setback->is_no_refusal = child < 0 && (errno == EAGAIN || errno == ENOMEM);
     if (child < 0)
-        return fail_errno(error, ERROR_UNAVAILABLE, "cannot make them");
+        return fail_errno(error, ERROR_UNAVAILABLE,
+                          setback->is_no_refusal ? "cannot start a process" : "cannot make them");
     if (child == 0) {
         close(passage->tie[1]);
         if (!settle_in(zygote, passage, shared))
@@ -121,7 +135,7 @@ static bool enter_namespaces(struct zygote *zygote, const struct passage *passag
         return false;
     }
     await(child);
-    *error = *shared;
+    *setback = *shared;
     return false;
 }
 
@@ -148,15 +162,17 @@ bool zygote_enter(struct zygote *zygote, struct error *error)
     SCOPED_FD int tie = passage.tie[0];
     if (passage.changes_user)
         lend_folders(zygote);
-    bool entered = enter_namespaces(zygote, &passage, error);
+    struct setback setback = {0};
+    bool entered = enter_namespaces(zygote, &passage, &setback);
     for (size_t i = 0; zygote->folders[i]; i++)
         close_fd(&zygote->trees[i]);
     if (entered)
         return true;
     if (!zygote->blueprint.allow_weaker || zygote->blueprint.kind != TEMPLATE_FORKING) {
-        name_the_fix(error);
+        *error = setback.error;
+        if (!setback.is_no_refusal)
+            name_the_fix(error);
         return false;
     }
-    *error = (struct error){0};
     return enter_bare(zygote, &passage, error);
 }

@@ -170,7 +170,12 @@ static bool show_java_settings(int root)
     return done;
 }
 
-static bool furnish(int root)
+static bool fail_to_show(const char *path, struct error *error)
+{
+    return fail_errno(error, ERROR_UNAVAILABLE, "cannot show %s in the sandbox", path);
+}
+
+static bool furnish(int root, struct error *error)
 {
     static const char *const folders[] = {
         "dev",     "dev/pts",     "dev/shm",           "etc",  "etc/ssl", "etc/ssl/certs",
@@ -183,26 +188,24 @@ static bool furnish(int root)
     for (size_t i = 0; done && i < COUNT_OF(texts); i++)
         done = root_write(root, texts[i][0], slice_of(texts[i][1]));
     for (size_t i = 0; done && i < COUNT_OF(devices); i++)
-        done = show(root, devices[i].path, -1, true);
+        done = show(root, devices[i].path, -1, true) || fail_to_show(devices[i].path, error);
     for (size_t i = 0; done && i < COUNT_OF(system_paths); i++)
-        done = show_system(root, system_paths[i]);
+        done = show_system(root, system_paths[i]) || fail_to_show(system_paths[i], error);
     return done && show_java_settings(root) && system_files_add(root);
 }
 
 int root_build(const struct zygote *zygote, struct error *error)
 {
-    /* It is made over a folder that holds none of what it will show. */
-    const char *stage = "/dev/shm";
-    SCOPED_FD int root = mount("root", stage, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=1m") == 0
-                             ? open(stage, O_PATH | O_DIRECTORY | O_CLOEXEC)
-                             : -1;
-    if (root < 0 || !furnish(root)) {
-        fail_errno(error, ERROR_UNAVAILABLE, "cannot make a root for the sandbox");
+    /* It is put over the old root, where it hides nothing: this process's paths still start beneath it. */
+    SCOPED_FD int root = tree_make("755", "1m");
+    if (root < 0 || tree_move(root, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH) != 0 || !furnish(root, error)) {
+        if (!error->type)
+            fail_errno(error, ERROR_UNAVAILABLE, "cannot make a root for the sandbox");
         return -1;
     }
     for (size_t i = 0; zygote->folders[i]; i++) {
         if (!show_folder(root, zygote->folders[i], zygote->trees[i])) {
-            fail_errno(error, ERROR_UNAVAILABLE, "cannot show %s in the sandbox", zygote->folders[i]);
+            fail_to_show(zygote->folders[i], error);
             return -1;
         }
     }
