@@ -14,7 +14,7 @@ LONG_SUITES := network ray console browser inspect
 SUITES = $(LONG_SUITES) $(filter-out $(LONG_SUITES),$(notdir $(wildcard tests/integrations/*)))
 
 .PHONY: all demo dist install uninstall test test-all test-programs test-image test-rust test-threads test-integrations
-.PHONY: threads-programs fuzz guards regression lint lint-tools format bench soak clean dependencies
+.PHONY: test-hosts threads-programs fuzz guards regression lint lint-tools format bench soak clean dependencies
 .NOTPARALLEL:
 
 all: dependencies build/build.ninja
@@ -75,6 +75,10 @@ fuzz: dependencies build/fuzz/build.ninja
 test-integrations: test-image test-rust build/.tools
 	@[ -n "$$CHROMIUM" ] || tools/install-system-packages chromium fonts-dejavu-core
 	@tools/parallel $(SUITES:%='tools/integrate %')
+
+test-hosts: test-image dist build/.tools
+	@tools/install-system-packages debian-archive-keyring e2fsprogs mmdebstrap
+	$(PYTHON) -m pytest -q tests/hosts $(if $(ONLY),-k '$(ONLY)')
 
 guards: test-rust build/.tools
 	$(PYTHON) -m tools.guards $(GUARDS)

@@ -11,10 +11,10 @@ import time
 import zipfile
 
 import pytest
+from test_egress import serving
 
 import cloche as sdk
 from support import PATIENCE, result, run
-from test_egress import serving
 
 pytestmark = pytest.mark.engines("process")
 
