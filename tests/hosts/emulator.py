@@ -7,7 +7,8 @@ import socket
 import subprocess
 
 PATIENCE = 900
-MACHINE = "qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 5G -nodefaults -nic none -display none -no-reboot"
+# One processor: with two, QEMU 7.2 can leave the host looping on an exception as it starts or ends a machine.
+MACHINE = "qemu-system-x86_64 -accel tcg -cpu max -smp 1 -m 5G -nodefaults -nic none -display none -no-reboot"
 
 
 class Host:
