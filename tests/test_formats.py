@@ -185,3 +185,8 @@ def test_a_policy_for_live_sandboxes():
     token = succeed("token", "create", "--policy", SAMPLES / "policy_live.toml").strip()
     explained = ask_json("token", "explain", token)
     assert (explained["reaches"][0].endswith("8000"), explained["budgets"][0].startswith("30 s of CPU")) == (True, True)
+
+
+def test_a_policy_for_the_network():
+    token = succeed("token", "create", "--policy", SAMPLES / "policy_network.toml").strip()
+    assert "db.example.com:5432" in str(ask_json("token", "explain", token)["reaches"])

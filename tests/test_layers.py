@@ -85,7 +85,7 @@ def intrude(helper, without, **variables):
         pretend([*without, "user"])
 
     with ours, theirs, alive, lifeline, open(os.devnull, "w") as null:
-        socket.send_fds(ours, [bytes(8)], [null.fileno()] * 4)
+        socket.send_fds(ours, [bytes(8)], [null.fileno()] * 5)
         return subprocess.run(
             [LIBEXEC / program, *arguments],
             env={"LD_PRELOAD": str(ROOT / "build/test-bin/libintruder.so"), **variables},
