@@ -54,7 +54,10 @@ def refusal(call, *arguments):
 
 
 def names(box, path="."):
-    return sorted(entry.name for entry in box.list_files(path))
+    """A sandbox is shown the tests' Python, which may be beneath /tmp."""
+    return sorted(
+        entry.name for entry in box.list_files(path) if not Path(sys.prefix).is_relative_to(Path(path, entry.name))
+    )
 
 
 def broken(*chunks):
