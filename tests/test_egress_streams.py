@@ -108,7 +108,8 @@ sum(visit() for _ in range(300))"""
             done.put(None)
 
 
-def test_a_zips_entry_is_checked_in_a_range_too(monkeypatch):
+@pytest.mark.parametrize(("kind", "statuses"), [("octet-stream", "206 403 "), ("zip", "403 403 ")])
+def test_a_zips_entry_is_checked_in_a_range_too(monkeypatch, kind, statuses):
     monkeypatch.setenv("REAL", key := "real-key-0f9a8b7c6d5e")
     with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("noise", random.Random(1).randbytes(20_000))
@@ -116,11 +117,13 @@ def test_a_zips_entry_is_checked_in_a_range_too(monkeypatch):
     whole = packed.getvalue()
 
     def send_part(handler):
-        first, last = re.search(rb"bytes=(\d+)-(\d*)", read_head(handler)).groups()
+        wanted = re.search(rb"bytes=(\d+)-(\d*)", read_head(handler))
+        first, last = wanted.groups() if wanted else (0, None)
         part = whole[int(first) : int(last or len(whole)) + 1]
         place = f"bytes {int(first)}-{int(first) + len(part) - 1}/{len(whole)}"
         head = (
-            f"HTTP/1.1 206 Part\r\nConnection: close\r\nContent-Range: {place}\r\nContent-Length: {len(part)}\r\n\r\n"
+            f"HTTP/1.1 206 Part\r\nContent-Type: application/{kind}\r\nConnection: close"
+            f"\r\nContent-Range: {place}\r\nContent-Length: {len(part)}\r\n\r\n"
         )
         handler.wfile.write(head.encode() + part)
 
@@ -130,7 +133,7 @@ def test_a_zips_entry_is_checked_in_a_range_too(monkeypatch):
         script = (
             f"for part in 9000-9999 10000-; do curl -so /dev/null -w '%{{http_code}} ' -r $part 127.0.0.1:{port}; done"
         )
-        assert run(script, "shell", policy=policy)["stdout"] == "206 403 "
+        assert run(script, "shell", policy=policy)["stdout"] == statuses
 
 
 def test_an_underscore_does_not_bring_a_method_override_through(site):

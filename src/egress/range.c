@@ -148,7 +148,10 @@ enum range_verdict range_judge(const struct range *range, int status, uint64_t l
         return RANGE_UNCHECKED;
     if (!range->is_widened)
         return got.first == 0 && got.end == got.total ? RANGE_NONE : RANGE_UNCHECKED;
-    if (!fits_body(buffer_slice(headers), length, &got))
+    /* What is packed can be checked only from its start. */
+    struct slice type = headers_find(buffer_slice(headers), "content-type");
+    bool is_packed = type.length && memmem(type.data, type.length, "zip", strlen("zip"));
+    if (!fits_body(buffer_slice(headers), length, &got) || (is_packed && got.first))
         return RANGE_UNCHECKED;
 
     /* The host may have sent less than it was asked for. */
