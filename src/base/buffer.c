@@ -8,6 +8,13 @@ enum {
     KEPT_CAPACITY = 256 * 1024,
 };
 
+void buffer_wipe(struct buffer *buffer)
+{
+    if (buffer->data)
+        explicit_bzero(buffer->data, buffer->length);
+    buffer_free(buffer);
+}
+
 void buffer_free(struct buffer *buffer)
 {
     free(buffer->data);

@@ -17,6 +17,9 @@ struct buffer {
 
 void buffer_free(struct buffer *buffer);
 
+/* Zeroes it first, for what has held a secret. */
+void buffer_wipe(struct buffer *buffer);
+
 /* Empties the buffer, and gives back its memory if that is much. */
 void buffer_clear(struct buffer *buffer);
 

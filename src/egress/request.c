@@ -29,13 +29,6 @@ static bool is_reserved(struct slice name)
     return name.length <= sizeof plain && name_is_among((struct slice){plain, name.length}, RESERVED_HEADERS);
 }
 
-static void wipe(struct buffer *bytes)
-{
-    if (bytes->data)
-        explicit_bzero(bytes->data, bytes->length);
-    buffer_free(bytes);
-}
-
 /* After a redirect, a header that would be refused is dropped. */
 static bool write_header(struct exchange *exchange, struct header header, struct buffer *value, struct buffer *out)
 {
@@ -101,7 +94,7 @@ static void write_own_headers(const struct exchange *exchange, struct buffer *ou
 bool request_write_head(struct exchange *exchange, struct buffer *out, uint64_t *size)
 {
     const struct asked *asked = &exchange->asked;
-    __attribute__((cleanup(wipe))) struct buffer value = {0};
+    __attribute__((cleanup(buffer_wipe))) struct buffer value = {0};
     struct header header;
     exchange->has_bare_secret = asked->has_secret && asked->url.scheme != SCHEME_HTTPS;
     buffer_append_text(out, "Host: ");

@@ -88,13 +88,6 @@ bool rules_allow_address(const struct connection *connection, const struct in6_a
            fail(error, ERROR_DENIED, "the request to %s was refused: a secret is sent only over HTTPS", target->host);
 }
 
-static void wipe(struct buffer *bytes)
-{
-    if (bytes->data)
-        explicit_bzero(bytes->data, bytes->length);
-    buffer_free(bytes);
-}
-
 static bool has_placeholder(const struct buffer *text, const struct secret *secret)
 {
     return text->length && memmem(text->data, text->length, secret->placeholder.data, secret->placeholder.length);
@@ -127,7 +120,7 @@ static enum secret_use put_into(const struct connection *connection, struct slic
 enum secret_use rules_put_secrets(const struct connection *connection, struct slice name, struct buffer *value,
                                   struct error *error)
 {
-    __attribute__((cleanup(wipe))) struct buffer credentials = {0};
+    __attribute__((cleanup(buffer_wipe))) struct buffer credentials = {0};
     struct slice encoded = buffer_slice(value);
     if (!connection->session->policy.secret_count)
         return SECRET_NONE;

@@ -78,13 +78,6 @@ static void append_form(struct buffer *out, struct slice text, enum form form)
     }
 }
 
-static void wipe(struct buffer *bytes)
-{
-    if (bytes->data)
-        explicit_bzero(bytes->data, bytes->length);
-    buffer_free(bytes);
-}
-
 static void add(struct needles *needles, struct slice text, const struct secret *secret)
 {
     bool is_ascii = true;
@@ -97,7 +90,7 @@ static void add(struct needles *needles, struct slice text, const struct secret 
         needles->list.failed |= needle.bytes.failed;
         buffer_append(&needles->list, (struct slice){(char *)&needle, sizeof needle});
         if (needles->list.failed) {
-            wipe(&needle.bytes);
+            buffer_wipe(&needle.bytes);
             return;
         }
         needles->shortest = smaller(needles->shortest, needle.bytes.length);
@@ -108,7 +101,7 @@ static void add(struct needles *needles, struct slice text, const struct secret 
 /* A host takes "Bearer TOKEN" apart, and decodes the "user:password" of "Basic". */
 static void add_parts(struct needles *needles, const struct secret *secret)
 {
-    __attribute__((cleanup(wipe))) struct buffer decoded = {0};
+    __attribute__((cleanup(buffer_wipe))) struct buffer decoded = {0};
     struct slice token = slice_after_last(buffer_slice(&secret->value), ' ');
     if (token.length >= LEAST_PART && text_count(buffer_slice(&secret->value), ' ') == 1)
         add(needles, token, secret);
@@ -167,9 +160,9 @@ void needles_make(struct needles *needles, const struct policy *policy)
 void needles_free(struct needles *needles)
 {
     EACH_NEEDLE (needles)
-        wipe(&needle->bytes);
+        buffer_wipe(&needle->bytes);
     buffer_free(&needles->list);
-    wipe(&needles->masks);
+    buffer_wipe(&needles->masks);
 }
 
 static bool is_line_break(uint32_t value)
