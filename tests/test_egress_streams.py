@@ -28,7 +28,7 @@ def read_head(handler):
 def count_slowly(handler, counts):
     """Slower than the guest, so that the buffers between them are full when that has finished."""
     count = 0
-    while piece := handler.rfile.read1(1 << 16):
+    while count < SIZE and (piece := handler.rfile.read1(1 << 16)):
         count += len(piece)
         time.sleep(0.01)
     counts.put(count)
@@ -59,8 +59,7 @@ def test_a_body_is_whole_though_the_host_answers_first(on):
     def accept(handler):
         read_head(handler)
         handler.wfile.write(b"HTTP/1.1 202 Accepted\r\nContent-Length: 0\r\n\r\n")
-        time.sleep(0.2)
-        counts.put(len(handler.rfile.read(SIZE)))
+        count_slowly(handler, counts)
 
     with serving(accept) as port:
         code = f"import urllib.request as web; web.urlopen('http://127.0.0.1:{port}/', bytes({SIZE})).status"

@@ -104,9 +104,9 @@ static bool pass_request(struct hop *hop)
          !send_body(hop, buffer_slice(&hop->body), exchange->is_request_read)))
         return false;
     transport_push(transport);
-    exchange->connection->is_sending = transport_unsent(transport);
     /* A host may answer without reading the body. */
     hop->is_request_over |= transport->cannot_send;
+    exchange->connection->is_sending = transport_unsent(transport) || (exchange->has_put_end && !hop->is_request_over);
     exchange->connection->watches_for_leaving = hop->is_request_over && !transport_unsent(transport);
     return true;
 }
@@ -241,12 +241,15 @@ static void finish_request(struct hop *hop)
         return;
     exchange->framing->put_end(exchange);
     exchange->has_put_end = true;
+    /* A client that has its answer may leave, with the end of the body still in its socket. */
+    connection->outlasts_hang_up = true;
     while (pass_request(hop) && (!hop->is_request_over || transport_unsent(upstream))) {
         transport_push(&connection->client);
         if (!connection_wait(connection, upstream,
                              !hop->is_request_over && transport_has_room(upstream) ? READS_CLIENT : 0U, NEVER))
             break;
     }
+    connection->outlasts_hang_up = connection->has_hung_up = false;
     /* A client may stop sending once it has its answer. */
     if (exchange->error.type != ERROR_DENIED)
         exchange->error = (struct error){0};

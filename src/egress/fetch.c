@@ -148,6 +148,8 @@ void *fetch_serve(void *connection)
 {
     struct fetch fetch = {{connection, &frame_framing, &fetch.upstream}, .frames.limit = MAX_REQUEST};
     struct fetch_request request;
+    /* Its guest waits for the answer, so only a body that outlasts the answer is worth waiting for. */
+    connection_note_drained(connection);
     if (await_request(&fetch, &request))
         answer(&fetch, &request);
     exchange_free(&fetch.exchange);

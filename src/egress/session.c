@@ -203,7 +203,7 @@ static uint64_t drain_time(const struct session *session)
 {
     uint64_t time = 0;
     for (const struct connection *each = LIST_FIRST(&session->connections); each; each = LIST_NEXT(each, link))
-        time = larger(time, each->is_drained ? 0 : each->is_sending ? SLOW_DRAIN_TIME : DRAIN_TIME);
+        time = larger(time, each->is_sending ? SLOW_DRAIN_TIME : each->is_drained ? 0 : DRAIN_TIME);
     return time;
 }
 

@@ -357,7 +357,7 @@ static void tear_down(struct attempt *attempt, const struct event *last)
     if (background_is_served(attempt->live) && attempt->outcome->state == STATE_KEPT)
         calls_finish(&attempt->calls, job->wait.cancel);
     calls_end(&attempt->calls);
-    bool has_ended_itself = attempt->outcome->ended != ENDED_KILLED && job->run->engine->runs_processes;
+    bool has_ended_itself = attempt->outcome->ended != ENDED_KILLED;
     traffic_end(job, &attempt->user, attempt->live ? 0 : COLLECT_CLOSES | (has_ended_itself ? COLLECT_DRAINS : 0));
     job->envelope->had_effect |= attempt->pod->mounts.had_effect;
     buffer_free(&attempt->runner.bytes);
