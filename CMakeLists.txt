@@ -1,13 +1,19 @@
 # Run through the Makefile, which fetches the dependencies first.
 cmake_minimum_required(VERSION 3.25)
-project(cloche C)
 
 set(CLOCHE_SANITIZE OFF CACHE STRING
     "ON for ASan and UBSan, fuzz for libFuzzer too, or thread for TSan. Each uses the plain build's workers.")
 
-set(PLAIN_BUILD ${PROJECT_SOURCE_DIR}/build)
+set(PLAIN_BUILD ${CMAKE_BINARY_DIR})
+if(CLOCHE_SANITIZE)
+  set(PLAIN_BUILD ${CMAKE_SOURCE_DIR}/build)
+endif()
 set(LIBEXEC ${PLAIN_BUILD}/libexec/cloche)
+set(TOOLS_PYTHON ${CMAKE_SOURCE_DIR}/build/venv/bin/python)
+# It also chooses the compiler and the processor.
 include(${PLAIN_BUILD}/dependencies.cmake)
+project(cloche C)
+set(SYSROOT_LIBRARIES ${SYSROOT}/usr/lib/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)
 
 set(CMAKE_C_STANDARD 17)
 set(CMAKE_C_EXTENSIONS ON)
@@ -49,24 +55,20 @@ endif()
 
 include(cmake/wasmtime.cmake)
 
-# Linked statically, so that the packages need only the C library. A system without the archives gets the shared ones.
+# Linked statically, so that the packages need only the C library.
 foreach(name seccomp sodium sqlite3 event_core event_extra event_pthreads)
-  find_library(${name}_file NAMES lib${name}.a ${name} REQUIRED)
   add_library(${name} INTERFACE)
-  target_link_libraries(${name} INTERFACE ${${name}_file})
+  target_link_libraries(${name} INTERFACE ${SYSROOT_LIBRARIES}/lib${name}.a)
 endforeach()
 target_link_libraries(sqlite3 INTERFACE m)
 add_library(arc4random STATIC packaging/arc4random.c)
 target_link_libraries(event_core INTERFACE arc4random)
 
-if(NOT LLHTTP)
-  message(FATAL_ERROR "llhttp has not been fetched: run `make dependencies`")
-endif()
 add_library(llhttp INTERFACE)
 target_include_directories(llhttp SYSTEM INTERFACE ${LLHTTP}/include)
 target_link_libraries(llhttp INTERFACE ${LLHTTP}/lib/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu/libllhttp.a)
 
-add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wvla -Wmissing-prototypes -Werror
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wvla -Wmissing-prototypes ${WERROR}
                     -Wno-missing-field-initializers -Wno-unused-value)
 include_directories(include src)
 
@@ -135,11 +137,9 @@ add_library(scanner STATIC ${files} src/source/scan_order.c)
 target_link_libraries(scanner PUBLIC model)
 
 # OpenSSL and zlib are the system's, which keeps them patched. Of libevent it takes only the reader of URLs.
-find_package(OpenSSL 3 REQUIRED)
-find_package(ZLIB REQUIRED)
 sources_in(files src/egress)
 add_library(egress STATIC ${files})
-target_link_libraries(egress PUBLIC model http event_extra event_core OpenSSL::SSL ZLIB::ZLIB)
+target_link_libraries(egress PUBLIC model http event_extra event_core ssl crypto z)
 
 sources_in(files src/engine/wasm/worker)
 add_library(worker STATIC ${files})

@@ -1,10 +1,14 @@
 # The front door: each target sets up what it needs, then calls CMake. docs/building.md says more.
 
 PREFIX ?= /usr/local
+# `make ARCH=aarch64` and `make dist ARCH=aarch64` build for that processor, in a folder of that name.
+ARCH := $(shell uname -m)
+export CLOCHE_ARCH := $(ARCH)
+BUILD := build$(if $(filter $(ARCH),$(shell uname -m)),,/$(ARCH))
 VENV := build/venv
 PYTHON := $(VENV)/bin/python
 PYTEST := $(PYTHON) -m pytest -q --numprocesses auto --dist loadfile --no-loadscope-reorder --max-worker-restart 0
-CONFIGURE := cmake -S . -G Ninja -DCMAKE_C_COMPILER=clang-19 --log-level=WARNING
+CONFIGURE := cmake -S . -G Ninja --log-level=WARNING
 # The build tools need 3.11, and the first python3 may be the older one of an environment that pip is installing into.
 BASE_PYTHON = $(shell for python in python3 /usr/bin/python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$python -c 'import tomllib' 2>/dev/null && echo $$python && exit; done; echo python3)
@@ -15,11 +19,12 @@ SUITES = $(LONG_SUITES) $(filter-out $(LONG_SUITES),$(notdir $(wildcard tests/in
 
 .PHONY: all demo dist install uninstall test test-all test-programs test-image test-rust test-threads test-integrations
 .PHONY: test-hosts threads-programs fuzz guards regression lint lint-tools format bench soak clean dependencies
+.PHONY: check-pins renew-pins
 .NOTPARALLEL:
 
-all: dependencies build/build.ninja
-	@cmake --build build
-	@ninja -C build -t cleandead >/dev/null
+all: dependencies $(BUILD)/build.ninja
+	@cmake --build $(BUILD)
+	@ninja -C $(BUILD) -t cleandead >/dev/null
 
 demo: all
 	build/bin/cloche run examples/primes.py --input 50
@@ -28,8 +33,8 @@ demo: all
 
 dist: all
 	@echo "-- packing"
-	@rm -rf build/dist
-	@$(PYTHON) -m tools.ship dist build/dist
+	@rm -rf $(BUILD)/dist
+	@$(PYTHON) -m tools.ship dist $(BUILD)/dist
 
 # Under sudo it installs what the user has built: building would fetch everything again, and leave root's files behind.
 install: $(shell test -e build -a ! -O build || echo all)
@@ -77,7 +82,8 @@ test-integrations: test-image test-rust build/.tools
 	@tools/parallel $(SUITES:%='tools/integrate %')
 
 test-hosts: test-image dist build/.tools
-	@tools/install-system-packages debian-archive-keyring e2fsprogs mmdebstrap
+	@tools/install-system-packages debian-archive-keyring e2fsprogs kmod mmdebstrap qemu-system-arm
+	@$(MAKE) --no-print-directory dist ARCH=aarch64
 	$(PYTHON) -m pytest -q tests/hosts $(if $(ONLY),-k '$(ONLY)')
 
 guards: test-rust build/.tools
@@ -88,10 +94,8 @@ regression: all
 
 # The vm engine's image, for the tests and the benchmark, apart from the user's own.
 test-image: all
-ifeq ($(shell uname -m),x86_64)
-	@tools/install-system-packages erofs-utils qemu-system-x86
+	@tools/install-system-packages erofs-utils qemu-system-$(if $(filter x86_64,$(ARCH)),x86,arm)
 	CLOCHE_CACHE=$(CURDIR)/build/test-cache CLOCHE_HOME=$(CURDIR)/build/test-home build/bin/cloche vm build
-endif
 
 # The Rust toolchain, in the same way.
 test-rust: all
@@ -115,14 +119,22 @@ bench: test-image test-rust
 soak: all
 	$(PYTHON) -m tools.soak $(SOAK)
 
+check-pins: $(PYTHON)
+	@$(PYTHON) -m tools.pins check $(FILES)
+
+renew-pins: $(PYTHON)
+	@$(PYTHON) -m tools.pins renew
+
 clean:
 	rm -rf build node_modules bench/node_modules
 
 dependencies: $(PYTHON) node_modules/.package-lock.json
-	@$(PYTHON) -m tools.prepare build/dependencies.cmake
+	@[ $(BUILD) = build ] || command -v qemu-$(ARCH) >/dev/null || tools/install-system-packages qemu-user
+	@$(PYTHON) -m tools.prepare $(BUILD)/dependencies.cmake
 
-build/.system: tools/install-system-packages
+build/.system: tools/install-system-packages tools/toolchain.py
 	@tools/install-system-packages
+	@$(BASE_PYTHON) -B -m tools.toolchain
 	@mkdir -p build && touch $@
 
 $(PYTHON): | build/.system
@@ -139,8 +151,8 @@ node_modules/.package-lock.json: package-lock.json | build/.system
 	@npm ci --loglevel=error
 	@touch $@
 
-build/build.ninja: | dependencies
-	@$(CONFIGURE) -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo
+$(BUILD)/build.ninja: | dependencies
+	@$(CONFIGURE) -B $(BUILD) -DCMAKE_BUILD_TYPE=RelWithDebInfo
 
 build/sanitized/build.ninja: | dependencies
 	@$(CONFIGURE) -B build/sanitized -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCLOCHE_SANITIZE=ON

@@ -16,7 +16,7 @@ foreach(name base/buffer base/decode base/error base/text wire/delivery wire/fra
   list(APPEND files ${PROJECT_SOURCE_DIR}/src/${name}.c)
 endforeach()
 
-set(flags -Os -D_GNU_SOURCE -Wall -Werror -Wno-unused-value -mbulk-memory -isystem ${YYJSON}
+set(flags -Os -D_GNU_SOURCE -Wall ${WERROR} -Wno-unused-value -mbulk-memory -isystem ${YYJSON}
           -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/include
           -Dyyjson_api= -DYYJSON_DISABLE_UTILS -DYYJSON_DISABLE_NON_STANDARD)
 foreach(file ${files} ${YYJSON}/yyjson.c)

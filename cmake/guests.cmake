@@ -1,6 +1,7 @@
 # Each guest is linked as a WASI reactor, compiled ahead of time, initialised once, and saved as a snapshot.
 set(GUESTS ${PROJECT_BINARY_DIR}/guests)
-set(TOOL ${CMAKE_COMMAND} -E chdir ${PROJECT_SOURCE_DIR} ${PLAIN_BUILD}/venv/bin/python -m)
+set(TOOL ${CMAKE_COMMAND} -E chdir ${PROJECT_SOURCE_DIR}
+         ${CMAKE_COMMAND} -E env CLOCHE_ARCH=${CMAKE_SYSTEM_PROCESSOR} ${TOOLS_PYTHON} -m)
 file(MAKE_DIRECTORY ${GUESTS})
 # Compiling takes most of a snapshot's time, and most changes leave the module as it was.
 file(CONFIGURE OUTPUT ${GUESTS}/cache.toml CONTENT "[cache]\ndirectory = '${MACHINE_CODE_CACHE}'\n")
@@ -48,7 +49,7 @@ endfunction()
 
 foreach(name depth gaps hooks linux_numbers local_time locale maths modes object_size paths sizes strftime main script)
   compile_for_guest(python ${PROJECT_SOURCE_DIR}/guest/python/${name}.c
-                    FLAGS -Wall -Werror -isystem ${CPYTHON}/include)
+                    FLAGS -Wall ${WERROR} -isystem ${CPYTHON}/include)
 endforeach()
 # Calls to each of these go to __wrap_NAME, in guest/python.
 set(wrapped PyDescr_NewMethod PyErr_NoMemory PyTraceBack_Here Py_SetRecursionLimit _PyTime_gmtime _PyTime_localtime
@@ -61,7 +62,7 @@ file(GLOB python_libraries ${CPYTHON}/lib/*.a)
 file(GLOB python_runner CONFIGURE_DEPENDS guest/python/*/*.py)
 set(linux_names ${GUESTS}/python-share/linux-names)
 add_custom_command(OUTPUT ${linux_names}
-  COMMAND ${NATIVE_CPYTHON}/bin/python3 -I ${PROJECT_SOURCE_DIR}/tools/linux_names.py ${linux_names}
+  COMMAND ${BUILD_CPYTHON}/bin/python3 -I ${PROJECT_SOURCE_DIR}/tools/linux_names.py ${linux_names}
   DEPENDS tools/linux_names.py
   COMMENT "Listing the names that Python has on Linux" VERBATIM)
 add_guest(python STACK 16777216
@@ -95,7 +96,7 @@ set(flags -D_GNU_SOURCE -D_WASI_EMULATED_SIGNAL -funsigned-char -isystem ${QUICK
 foreach(name dtoa libregexp libunicode)
   compile_for_guest(javascript ${QUICKJS}/${name}.c FLAGS ${flags} -w)
 endforeach()
-list(APPEND flags -std=gnu23 -Wall -Werror)
+list(APPEND flags -std=gnu23 -Wall ${WERROR})
 compile_for_guest(javascript ${native}/internals.c FLAGS ${flags} DEPENDS ${GUESTS}/quickjs_hooked.c)
 foreach(name engine main radix system wording zone)
   compile_for_guest(javascript ${native}/${name}.c FLAGS ${flags})

@@ -25,3 +25,4 @@ set_target_properties(cloche-template PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${LIBE
 
 configure_file(src/engine/probe.py ${LIBEXEC}/probe.py COPYONLY)
 configure_file(packaging/cloche.apparmor ${LIBEXEC}/cloche.apparmor COPYONLY)
+configure_file(packaging/cloche.seccomp.json ${LIBEXEC}/cloche.seccomp.json COPYONLY)

@@ -1,10 +1,11 @@
 # OpenSSL's SHA-256 alone, out of its archive, so that the supervisor need not load libcrypto to hash large files. Its
 # names are changed, so that they never meet a whole OpenSSL's, and it probes the processor only when first used.
-find_file(libcrypto_archive libcrypto.a PATHS /usr/lib /usr/lib64 PATH_SUFFIXES ${CMAKE_LIBRARY_ARCHITECTURE})
-if(NOT libcrypto_archive)
+# On aarch64 it probes by catching SIGILL, which a library must leave to its program.
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   return()
 endif()
 
+set(libcrypto_archive ${SYSROOT_LIBRARIES}/libcrypto.a)
 set(object ${PROJECT_BINARY_DIR}/openssl_sha256.o)
 set(wanted)
 set(renaming --redefine-sym=OPENSSL_ia32cap_P=own_OPENSSL_ia32cap_P --keep-global-symbol=own_OPENSSL_ia32cap_P)

@@ -1,14 +1,9 @@
 # The vm engine's launcher, init and builder. Its image is made later, by `cloche vm build`.
-# The Rust toolchain's installer uses part of the builder, on any processor.
 file(GLOB builder CONFIGURE_DEPENDS src/engine/vm/builder/*.py src/engine/vm/builder/*.lock)
 foreach(file ${builder})
   get_filename_component(name ${file} NAME)
   configure_file(${file} ${LIBEXEC}/vm/builder/${name} COPYONLY)
 endforeach()
-
-if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  return()
-endif()
 
 add_executable(cloche-monitor src/engine/vm/launcher/main.c)
 target_link_libraries(cloche-monitor common)

@@ -148,8 +148,6 @@ def each_user(request):
 @pytest.fixture
 def machine(in_own_folder, monkeypatch):
     """The vm engine has its image."""
-    if os.uname().machine != "x86_64":
-        pytest.skip("the vm engine is for x86-64")
     monkeypatch.setenv("CLOCHE_CACHE", str(machines.CACHE))
 
 

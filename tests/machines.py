@@ -6,6 +6,7 @@ from pathlib import Path
 
 from support import ROOT, descendants
 
+MACHINE = os.uname().machine
 CACHE = ROOT / "build/test-cache"
 STORE = CACHE / "vm/v1"
 VM = {"engine": "vm", "allow_weaker": True}

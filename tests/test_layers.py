@@ -46,8 +46,6 @@ def command_for(helper):
         crates = max(CACHE.glob("rust/v1/crates/*/toolchain.json"), key=os.path.getmtime).parent
         return ["cloche-rustc", crates, tempfile.mkdtemp(dir=".")]
     if helper == "qemu":
-        if os.uname().machine != "x86_64":
-            pytest.skip("the vm engine is for x86-64")
         os.makedirs("bin", exist_ok=True)
         return ["cloche-monitor", "emulated", os.path.abspath("bin/qemu")]
     return {

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from machines import STORE, VM, VM_FLAGS, cache_with_image, monitors_of
+from machines import MACHINE, STORE, VM, VM_FLAGS, cache_with_image, monitors_of
 from test_packages import index, programs  # noqa: F401
 
 import cloche as sdk
@@ -63,7 +63,7 @@ def refused(action):
  [refused(lambda: socket.create_connection(('127.0.0.1', {site.host.partition(":")[2]}), 5)),
   refused(lambda: open({os.path.abspath("secret")!r})), refused(lambda: open('/usr/new', 'w'))]]"""
     release, user, refusals = result(code, **VM)
-    assert release.endswith("-cloud-amd64")
+    assert "-cloud-" in release
     assert (user != 0, refusals, site.visits) == (True, [True] * 3, [])
 
 
@@ -198,7 +198,7 @@ def test_a_live_machine_keeps_state_and_has_exec_and_files():
 @pytest.fixture
 def tools_and_index(request):
     found = [
-        shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") for name in ("qemu-system-x86_64", "mkfs.erofs")
+        shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") for name in (f"qemu-system-{MACHINE}", "mkfs.erofs")
     ]
     for path in found:
         (request.getfixturevalue("programs") / Path(path).name).symlink_to(path)
@@ -207,8 +207,8 @@ def tools_and_index(request):
 
 def test_packages_are_those_for_the_guests_python(tools_and_index, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("CLOCHE_CACHE", cache_with_image(tmp_path_factory.mktemp("cache")))
-    tools_and_index.wheel("alpha", "1.0", tag="cp311-cp311-manylinux_2_28_x86_64")
-    tools_and_index.wheel("alpha", "2.0", tag="cp313-cp313-manylinux_2_28_x86_64")
+    tools_and_index.wheel("alpha", "1.0", tag=f"cp311-cp311-manylinux_2_28_{MACHINE}")
+    tools_and_index.wheel("alpha", "2.0", tag=f"cp313-cp313-manylinux_2_28_{MACHINE}")
     assert result("import alpha; alpha.version", packages=["alpha"], **VM) == "1.0"
 
 
@@ -217,7 +217,7 @@ def test_without_an_image_or_qemu_it_says_the_fix(monkeypatch):
     failure = error("1", **VM)
     assert (failure["error_type"], failure["hint"]) == ("unavailable", "make it with: cloche vm build")
     monkeypatch.setenv("PATH", "/nowhere")
-    assert "apt install qemu-system-x86" in error("1", **VM)["hint"]
+    assert "apt install qemu-system-" in error("1", **VM)["hint"]
 
 
 def test_no_writable_mount_holds_the_images():
@@ -243,10 +243,11 @@ def test_the_image_is_the_same_from_another_user_and_folder(request, monkeypatch
 
 
 def test_a_package_that_is_not_the_pinned_one_is_refused(tmp_path, monkeypatch):
-    lock = Path(__file__).parents[1] / "src/engine/vm/builder/debian.lock"
+    lock = Path(__file__).parents[1] / f"src/engine/vm/builder/{MACHINE}.lock"
     first = next(line.split()[1] for line in lock.read_text().splitlines() if " pool/" in line)
-    (tmp_path / "mirror" / first).parent.mkdir(parents=True)
-    (tmp_path / "mirror" / first).write_text("another")
+    file = tmp_path / ("mirror-security" if first.startswith("pool/updates/") else "mirror") / first
+    file.parent.mkdir(parents=True)
+    file.write_text("another")
     monkeypatch.setenv("CLOCHE_CACHE", str(tmp_path / "cache"))
     done = cloche("vm", "build", env={"DEBIAN_MIRROR": f"file://{tmp_path}/mirror"})
     assert (done.returncode, b"its SHA-256 is not the one that is pinned" in done.stderr) == (125, True)

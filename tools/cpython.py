@@ -6,10 +6,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from tools import cpython_edits, cpython_native
+from tools import cpython_edits, cpython_native, toolchain
 from tools.cache import JOBS, cached, run
 from tools.cpython_native import LIBRARY, build_zlib, copy_library, precompile
-from tools.fetch import PINS, fetch
+from tools.fetch import fetch
 
 PREFIX = "/usr"
 WASM_FEATURES = ["-mnontrapping-fptoint", "-msign-ext"]
@@ -21,8 +21,23 @@ ARCHIVES = [
 ]
 
 
+def wasm_resources() -> Path:
+    """clang's own headers, with its runtime for WebAssembly, which few systems have."""
+    own = Path(run([toolchain.clang(), "-print-resource-dir"]).strip())
+    builtins = next(fetch("wasm-builtins").rglob("*.a"))
+
+    def make(folder: Path) -> None:
+        (folder / "include").symlink_to(own / "include")
+        (folder / "lib/wasm32-unknown-wasip1").mkdir(parents=True)
+        (folder / "lib/wasm32-unknown-wasip1/libclang_rt.builtins.a").symlink_to(builtins)
+
+    key = hashlib.sha256(f"{own} {builtins}".encode()).hexdigest()[:12]
+    return cached(f"wasm-resources-{key}", "setting clang up for WebAssembly", make)
+
+
 def wasm_compiler() -> list[str]:
-    return ["clang-19", "--target=wasm32-wasi", f"--sysroot={fetch('wasi-libc') / 'usr'}", *WASM_FEATURES]
+    places = [f"--sysroot={fetch('wasi-libc') / 'usr'}", f"-resource-dir={wasm_resources()}"]
+    return [toolchain.clang(), "--no-default-config", "--target=wasm32-wasip1", *places, *WASM_FEATURES]
 
 
 def copy_source(source: Path) -> None:
@@ -35,7 +50,7 @@ def cross_compile(source: Path, folder: Path, native: Path) -> None:
     settings = build_zlib(wasm_compiler(), folder) | {
         "CONFIG_SITE": str(source / "Tools/wasm/config.site-wasm32-wasi"),
         "CC": " ".join(wasm_compiler()),
-        "AR": "llvm-ar-19",
+        "AR": toolchain.llvm("llvm-ar"),
         "OPT": "-DNDEBUG -O3",
     }
     options = [
@@ -74,7 +89,7 @@ def install(source: Path, build: Path, native: Path, folder: Path) -> None:
 def build() -> Path:
     """Return a folder with include/, lib/ and root/, which the guest sees as /usr."""
     native = cpython_native.build() / "bin/python3"
-    inputs = Path(__file__).read_text() + cpython_edits.inputs() + repr([native.parts[-3], PINS["wasi-libc"]])
+    inputs = Path(__file__).read_text() + cpython_edits.inputs() + repr([native.parts[-3], wasm_compiler()])
 
     def make(folder: Path) -> None:
         with tempfile.TemporaryDirectory() as scratch:

@@ -1,5 +1,7 @@
 """Fetches the archives of deps.lock from the machine's own mirrors, and unpacks them. It needs only Python."""
 
+import base64
+import contextlib
 import hashlib
 import json
 import os
@@ -10,6 +12,7 @@ import tempfile
 import tomllib
 import urllib.request
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from src.engine.vm.builder import debian
@@ -55,12 +58,8 @@ def from_crates(pin: Pin, scratch: Path) -> Path:
     return archive
 
 
-def debian_mirror() -> str:
-    return debian.find_mirrors(MOMENT)[0]
-
-
 def from_debian(pin: Pin, scratch: Path) -> Path:
-    debian.fetch(debian.Pin(pin["sha256"], pin["name"]), debian.find_mirrors(MOMENT), scratch, scratch)
+    debian.fetch(debian.Pin(pin["sha256"], pin["name"]), MOMENT, scratch, scratch)
     return (scratch / pin["sha256"]).rename(scratch / Path(pin["name"]).name)
 
 
@@ -82,17 +81,23 @@ def unpack(archive: Path, folder: Path) -> None:
                 files.extract(entry, folder)
 
 
+@contextlib.contextmanager
+def reporting_failure() -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        sys.exit("\nhint: ".join(failure.args))
+
+
 def fetch(key: str) -> Path:
     """Return the folder that holds the checked and unpacked dependency."""
     pin = PINS[key]
     download = {"pypi": from_pypi, "crates": from_crates, "debian": from_debian}[pin["registry"]]
 
     def make(folder: Path) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory() as scratch, reporting_failure():
             try:
                 archive = download(pin, Path(scratch))
-            except Failure as failure:
-                sys.exit("\nhint: ".join(failure.args))
             except OSError as error:
                 sys.exit(f"cannot fetch {pin['name']}: {error}\nhint: check the network, and cargo's mirror")
             found = hashlib.sha256(archive.read_bytes()).hexdigest()
@@ -102,3 +107,19 @@ def fetch(key: str) -> Path:
             unpack(archive, folder)
 
     return cached(f"{key}-{pin['sha256'][:12]}", f"fetching {key} {pin['version']}", make)
+
+
+def fetch_from_npm(name: str) -> Path:
+    """The same for a package of package-lock.json, since npm installs only those for this processor."""
+    pin = json.loads((ROOT / "package-lock.json").read_text())["packages"][f"node_modules/{name}"]
+
+    def make(folder: Path) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            run(["npm", "pack", "--pack-destination", scratch, f"{name}@{pin['version']}"], cwd=ROOT)
+            archive = next(Path(scratch).glob("*.tgz"))
+            found = f"sha512-{base64.b64encode(hashlib.sha512(archive.read_bytes()).digest()).decode()}"
+            if found != pin["integrity"]:
+                sys.exit(f"{archive.name} has the digest {found}, but package-lock.json pins {pin['integrity']}")
+            unpack(archive, folder)
+
+    return cached(f"{name.lstrip('@').replace('/', '-')}-{pin['version']}", f"fetching {name} {pin['version']}", make)

@@ -77,7 +77,7 @@ def update_copy() -> None:
             (COPY / link).symlink_to(ROOT / link)
     programs = shutil.ignore_patterns("cloche-*", "libcloche-*", "__pycache__")
     shutil.copytree(ROOT / "build/libexec", COPY / "build/libexec", ignore=programs, dirs_exist_ok=True)
-    options = ["-DCMAKE_C_COMPILER=clang-19", "-DCMAKE_BUILD_TYPE=RelWithDebInfo"]
+    options = ["-DCMAKE_BUILD_TYPE=RelWithDebInfo"]
     run(["cmake", "-S", ".", "-B", "build", "-G", "Ninja", *options], cwd=COPY)
 
 

@@ -28,9 +28,10 @@ static const struct accelerator openssl = {0};
 void hasher_init(struct hasher *hasher, uint64_t expected_size)
 {
     static pthread_once_t probed = PTHREAD_ONCE_INIT;
-    hasher->is_accelerated = expected_size >= LEAST_ACCELERATED_SIZE && openssl.probe;
+    void (*probe)(void) = openssl.probe;
+    hasher->is_accelerated = expected_size >= LEAST_ACCELERATED_SIZE && probe;
     if (hasher->is_accelerated) {
-        pthread_once(&probed, openssl.probe);
+        pthread_once(&probed, probe);
         openssl.init(&hasher->accelerated);
     } else {
         crypto_hash_sha256_init(&hasher->portable);

@@ -11,7 +11,8 @@ static const char usage[] = "Usage: cloche doctor [FLAGS]\n\n"
                             "more. Exit status: 0 if any engine works, else 125.\n";
 
 static const char examples[] = "  cloche doctor --python .venv\n"
-                               "  cloche doctor --apparmor | sudo tee /etc/apparmor.d/cloche\n";
+                               "  cloche doctor --apparmor | sudo tee /etc/apparmor.d/cloche\n"
+                               "  cloche doctor --seccomp > cloche.seccomp.json\n";
 
 #define DESCRIBE_PYTHON                                                                                                \
     "import importlib.util as u, sys\n"                                                                                \
@@ -136,13 +137,13 @@ static void examine(struct examination *exam, const struct trial *trial)
     (exam->as_json ? write_json : write_text)(&exam->out, trial, &strong.outcome.failure, best, &advice);
 }
 
-static bool write_profile(const char *folder, struct buffer *out, struct error *error)
+static bool write_profile(const char *folder, bool is_for_apparmor, struct buffer *out, struct error *error)
 {
     SCOPED_BUFFER struct buffer path = {0};
-    if (!text_is_made_of(slice_of(folder), "/._-+ ~"))
+    if (is_for_apparmor && !text_is_made_of(slice_of(folder), "/._-+ ~"))
         return fail(error, ERROR_UNAVAILABLE,
                     "the path %s has a character that AppArmor could misread: install Cloche elsewhere", folder);
-    buffer_format(&path, "%s/cloche.apparmor", folder);
+    buffer_format(&path, "%s/cloche.%s", folder, is_for_apparmor ? "apparmor" : "seccomp.json");
     if (!file_read(buffer_text(&path), MEGABYTE, -1, out, error))
         return false;
     text_replace(out, slice_of("@LIBEXEC@"), slice_of(folder));
@@ -152,12 +153,14 @@ static bool write_profile(const char *folder, struct buffer *out, struct error *
 int doctor_verb(struct supervisor *supervisor, char **words, int cancel)
 {
     const char *as_json = NULL;
-    const char *wants_profile = NULL;
+    const char *wants_apparmor = NULL;
+    const char *wants_seccomp = NULL;
     struct examination exam = {supervisor, .cancel = cancel};
     const struct option options[] = {
         {"--json", NULL, "print an array, with an object for each engine and language", &as_json},
         {"--python", "PATH", "the interpreter or virtual environment to try", &exam.python},
-        {"--apparmor", NULL, "print the profile that lets the process engine work on Ubuntu 24.04", &wants_profile},
+        {"--apparmor", NULL, "print the profile that lets the process engine work on Ubuntu 24.04", &wants_apparmor},
+        {"--seccomp", NULL, "print the profile that lets it work in Docker and Podman", &wants_seccomp},
         {0},
     };
     __attribute__((cleanup(command_line_free))) struct command_line line = {"doctor", options, cancel,
@@ -168,9 +171,12 @@ int doctor_verb(struct supervisor *supervisor, char **words, int cancel)
         return command_line_help(&line, usage, examples);
     if (parsed && line.operand)
         fail(&error, ERROR_INVALID_REQUEST, "cloche doctor takes only flags, and not %s", line.operand);
+    else if (parsed && wants_apparmor && wants_seccomp)
+        fail(&error, ERROR_INVALID_REQUEST, "cloche doctor prints one profile at a time: give --apparmor or --seccomp");
+    bool wants_profile = wants_apparmor || wants_seccomp;
     exam.as_json = as_json && !wants_profile;
     buffer_append_text(&exam.out, exam.as_json ? "[" : "");
-    exam.any_works = !error.type && wants_profile && write_profile(supervisor->folder, &exam.out, &error);
+    exam.any_works = !error.type && wants_profile && write_profile(supervisor->folder, wants_apparmor, &exam.out, &error);
     for (size_t i = 0; !error.type && !wants_profile && i < COUNT_OF(trials); i++) {
         examine(&exam, &trials[i]);
         if (wait_is_cancelled(cancel))

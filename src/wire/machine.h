@@ -8,7 +8,11 @@
 #define MACHINE_LIBEXEC "/opt/cloche"
 #define MACHINE_PACKAGES "/opt/packages"
 #define MACHINE_PYTHON "/usr/bin/python3"
+#ifdef __x86_64__
 #define MACHINE_PYTHON_TAG "cpython-311-x86_64-manylinux_2_36"
+#else
+#define MACHINE_PYTHON_TAG "cpython-311-aarch64-manylinux_2_36"
+#endif
 
 #define ENTROPY_SIZE 64
 #define COPY_PIECE_SIZE MEGABYTE

@@ -25,6 +25,6 @@ if(NOT CLOCHE_SANITIZE)
   set_target_properties(intruder PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
   add_executable(impostor impostor.c)
   target_link_libraries(impostor common)
-  set_target_properties(impostor PROPERTIES OUTPUT_NAME qemu-system-x86_64
+  set_target_properties(impostor PROPERTIES OUTPUT_NAME qemu-system-${CMAKE_SYSTEM_PROCESSOR}
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin/impostor)
 endif()

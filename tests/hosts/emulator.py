@@ -1,4 +1,4 @@
-"""A whole host under QEMU's emulation, with no network device. It emulates AMD's virtualisation, so the host has a real KVM."""
+"""A whole host under QEMU, with no network device. Its processor can virtualise, so the host has a real KVM."""
 
 import contextlib
 import json
@@ -7,13 +7,20 @@ import socket
 import subprocess
 
 PATIENCE = 900
+# What each engine has there, besides seccomp and Landlock.
+LAYERS = {"wasm": {"wasm"}, "process": {"namespaces"}, "vm": {"kvm"}}
 # One processor: with two, QEMU 7.2 can leave the host looping on an exception as it starts or ends a machine.
-MACHINE = "qemu-system-x86_64 -accel tcg -cpu max -smp 1 -m 5G -nodefaults -nic none -display none -no-reboot"
+MACHINE = "-accel tcg -smp 1 -m 5G -nodefaults -nic none -display none -no-reboot"
+BOARDS = {
+    "x86_64": ("-cpu max", "ttyS0"),
+    "aarch64": ("-machine virt,virtualization=on,gic-version=3 -cpu neoverse-n1", "ttyAMA0"),
+}
 
 
 class Host:
-    def __init__(self, port):
+    def __init__(self, port, shared):
         self.port = port
+        self.shared = shared
 
     def attempt(self, script, user="tester"):
         """Its status, and all that it printed. An ordinary user gets a login session."""
@@ -33,12 +40,13 @@ class Host:
 
 
 @contextlib.contextmanager
-def booted(system, shared, console, kernel_words=""):
+def booted(system, shared, console, kernel_words="", processor="x86_64"):
     """Nothing that it writes reaches the system's disk. It sees the folder `shared` read-only, as /shared."""
     ours, theirs = socket.socketpair()
-    command = MACHINE.split()
+    board, terminal = BOARDS[processor]
+    command = f"qemu-system-{processor} {MACHINE} {board}".split()
     command += ["-kernel", system / "kernel", "-initrd", system / "initrd", "-serial", f"file:{console}"]
-    command += ["-append", f"root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off {kernel_words}"]
+    command += ["-append", f"root=/dev/vda rw console={terminal} quiet panic=-1 mitigations=off {kernel_words}"]
     command += ["-drive", f"file={system / 'disk'},format=raw,if=virtio,snapshot=on", "-device", "virtio-rng"]
     command += ["-virtfs", f"local,path={shared},mount_tag=shared,security_model=none,readonly=on"]
     command += ["-device", "virtio-serial", "-chardev", f"socket,id=agent,fd={theirs.fileno()}"]
@@ -49,7 +57,7 @@ def booted(system, shared, console, kernel_words=""):
             ours.settimeout(PATIENCE)
             port = ours.makefile("rw")
             assert port.readline(), console.read_text(errors="replace")
-            yield Host(port)
+            yield Host(port, shared)
         finally:
             qemu.kill()
 

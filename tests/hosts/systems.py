@@ -1,13 +1,15 @@
 """Disks of whole Debian systems, with systemd, made by mmdebstrap and kept in the build's cache. That takes root."""
 
 import hashlib
+import re
 import shutil
 from pathlib import Path
 
-from tools.cache import cached, run
-from tools.fetch import debian_mirror
+from src.engine.vm.builder.debian import MAIN, own_mirror
+from tools.cache import ROOT, cached, run
 
 SUITES = {"Debian 12": "bookworm", "Debian 13": "trixie"}
+AARCH64 = "aarch64"
 PACKAGES = """linux-image-amd64 initramfs-tools udev systemd-sysv dbus-user-session libpam-systemd apparmor python3
     ca-certificates curl procps qemu-system-x86 erofs-utils docker.io podman uidmap"""
 UNIT = """[Unit]
@@ -41,7 +43,7 @@ def system(name):
     options += [f"--setup-hook={BEFORE}", f"--customize-hook={AFTER}"]
 
     def make(folder):
-        run(["mmdebstrap", *options, suite, folder / "root", debian_mirror()], env={"UNIT": UNIT})
+        run(["mmdebstrap", *options, suite, folder / "root", own_mirror(MAIN)], env={"UNIT": UNIT})
         run(["mke2fs", "-q", "-t", "ext4", "-d", folder / "root", folder / "disk", "8G"])
         for kept, pattern in ("kernel", "vmlinuz-*"), ("initrd", "initrd.img-*"):
             shutil.copy(next(Path(folder, "root/boot").glob(pattern)), folder / kept)
@@ -49,3 +51,16 @@ def system(name):
 
     digest = hashlib.sha256(repr([options, UNIT]).encode()).hexdigest()
     return cached(f"host-{suite}-{digest[:12]}", f"making a disk of {name}", make)
+
+
+def base_image():
+    """A tar that stands for the Containerfile's base. It has the packages that that installs, as a host has no network."""
+    (installed,) = re.findall(r"--no-install-recommends (ca-certificates .*) \\", (ROOT / "Containerfile").read_text())
+    options = ["--variant=apt", f"--include={','.join(installed.split())}", "--dpkgopt=path-exclude=/usr/share/doc/*"]
+    options += ['--customize-hook=rm "$1/etc/apt/sources.list"']
+
+    def make(folder):
+        run(["mmdebstrap", *options, "bookworm", folder / "base.tar", own_mirror(MAIN)])
+
+    digest = hashlib.sha256(repr(options).encode()).hexdigest()
+    return cached(f"host-image-{digest[:12]}", "making a base image", make) / "base.tar"

@@ -3,13 +3,12 @@
 Usage: python3 -m tools.ship (dist FOLDER | install PREFIX DESTDIR | uninstall PREFIX DESTDIR)
 """
 
-import platform
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tools.ship import native, prefix, wheel
-from tools.ship.project import BUILD, VERSION
+from tools.ship.project import BUILD, MACHINE, VERSION
 from tools.ship.tree import File, Tree, beneath, read_folder, write_tar
 
 BROWSER = b"bundle/libexec/cloche/browser/"
@@ -25,7 +24,7 @@ def write_npm(folder: Path, bundle: Tree) -> Path:
 
 
 def write_archive(folder: Path, bundle: Tree) -> Path:
-    name = f"cloche-{VERSION}-linux-{platform.machine()}"
+    name = f"cloche-{VERSION}-linux-{MACHINE}"
     path = folder / f"{name}.tar.gz"
     write_tar(path, beneath(name, prefix.layout(bundle, None)))
     return path
@@ -34,10 +33,7 @@ def write_archive(folder: Path, bundle: Tree) -> Path:
 def dist(folder: Path) -> None:
     bundle = native.bundle()
     if foreign := native.foreign_libraries(bundle):
-        sys.exit(
-            f"the packages would need {', '.join(foreign)} wherever they are installed\n"
-            "hint: install the static libraries, then run make clean"
-        )
+        sys.exit(f"the packages would need {', '.join(foreign)} wherever they are installed")
     folder.mkdir(exist_ok=True)
     with ThreadPoolExecutor() as pool:
         for path in pool.map(lambda write: write(folder, bundle), [wheel.write_native, write_npm, write_archive]):

@@ -4,7 +4,6 @@ Usage: python3 -m tools.ship.licenses OUTPUT
 """
 
 import json
-import platform
 import re
 import sys
 from collections.abc import Iterator
@@ -12,27 +11,28 @@ from pathlib import Path
 
 from tools.cache import ROOT
 from tools.fetch import fetch
+from tools.ship.project import BUILD, MACHINE
+from tools.sysroot import sysroot
 
 FETCHED = {
     "cpython": "Doc/license.rst",
-    f"llhttp-{platform.machine()}": "usr/share/doc/libllhttp-dev/copyright",
+    f"llhttp-{MACHINE}": "usr/share/doc/libllhttp-dev/copyright",
     "quickjs": "quickjs/LICENSE",
     "tzdata": "*.dist-info/licenses/LICENSE",
     "wasi-libc": "usr/share/doc/wasi-libc/copyright",
-    f"wasmtime-{platform.machine()}": "*.dist-info/licenses/LICENSE",
+    "wasm-builtins": "usr/share/doc/*/copyright",
+    f"wasmtime-{MACHINE}": "*.dist-info/licenses/LICENSE",
     "yyjson": "LICENSE",
     "zlib": "LICENSE",
 }
 FROM_DEBIAN = [
     "libc6-dev",
-    "libclang-rt-19-dev-wasm32",
     "libevent-dev",
     "libffi-dev",
     "libseccomp-dev",
     "libsodium-dev",
     "libsqlite3-dev",
     "libssl-dev",
-    "nodejs",  # for the licence of ICU, whose data the JavaScript guest's tables are drawn from
 ]
 
 
@@ -41,8 +41,8 @@ def from_archives() -> Iterator[tuple[str, str]]:
         yield key, next(fetch(key).glob(pattern)).read_text("utf-8")
     # HACL* has its licence only at the head of its sources.
     yield "HACL*", (fetch("cpython") / "Modules/_hacl/Hacl_Hash_SHA2.c").read_text("utf-8").partition("*/")[0]
-    if (ROOT / "build/libexec/cloche/deno").exists():
-        yield "deno", next(fetch(f"deno-{platform.machine()}").glob("*.dist-info/licenses/LICENSE")).read_text("utf-8")
+    if (BUILD / "libexec/cloche/deno").exists():
+        yield "deno", next(fetch(f"deno-{MACHINE}").glob("*.dist-info/licenses/LICENSE")).read_text("utf-8")
 
 
 def from_npm() -> Iterator[tuple[str, str]]:
@@ -53,14 +53,20 @@ def from_npm() -> Iterator[tuple[str, str]]:
             yield name, "\n".join(texts) or f"{package['license']}; the package holds no text of it."
 
 
+def from_node() -> tuple[str, str]:
+    """For the licence of ICU, whose data the JavaScript guest's tables are drawn from."""
+    path = Path("/usr/share/doc/nodejs/copyright")
+    return "nodejs", path.read_text("utf-8") if path.exists() else "ICU's data is under the Unicode License v3."
+
+
 def from_system() -> Iterator[tuple[str, str]]:
     for package in FROM_DEBIAN:
-        path = Path("/usr/share/doc", package, "copyright")
+        path = sysroot(MACHINE) / "usr/share/doc" / package / "copyright"
         yield package, path.read_text("utf-8") if path.exists() else f"The building system had no {path}."
 
 
 def main() -> None:
-    texts = dict([*from_archives(), *from_npm(), *from_system()])
+    texts = dict([*from_archives(), *from_npm(), *from_system(), from_node()])
     # Debian's files point to the common licences, and do not quote them.
     for place in sorted(set(re.findall(r"/usr/share/common-licenses/[\w.-]*\w", "".join(texts.values())))):
         if Path(place).is_file():

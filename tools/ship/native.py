@@ -1,13 +1,13 @@
 """The programs, the library and the guests, as every package holds them, and what they ask of a system."""
 
-import platform
 import re
 import subprocess
 import tempfile
 from pathlib import Path
 
-from tools.ship.project import BUILD, ROOT
+from tools.ship.project import BUILD, MACHINE, ROOT
 from tools.ship.tree import Tree, beneath, program, read_file, read_folder
+from tools.toolchain import llvm
 
 # The C library and the compiler's runtime, which every system with glibc has.
 SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s)\.so\.\d|ld-linux-.*")
@@ -23,7 +23,7 @@ def is_elf(contents: bytes) -> bool:
 
 def stripped(tree: Tree) -> Tree:
     return tree | {
-        name: program(subprocess.check_output(["llvm-strip-19", "-"], input=file.contents))
+        name: program(subprocess.check_output([llvm("llvm-strip"), "-"], input=file.contents))
         for name, file in tree.items()
         if is_elf(file.contents) and not LEFT_WHOLE.fullmatch(Path(name).name)
     }
@@ -48,7 +48,7 @@ def linkage(tree: Tree) -> str:
             with tempfile.NamedTemporaryFile() as copy:
                 copy.write(file.contents)
                 copy.flush()
-                shown += subprocess.check_output(["llvm-objdump-19", "--private-headers", copy.name], text=True)
+                shown += subprocess.check_output([llvm("llvm-objdump"), "--private-headers", copy.name], text=True)
     return shown
 
 
@@ -65,6 +65,6 @@ def foreign_libraries(tree: Tree) -> list[str]:
 
 def platform_tag(tree: Tree) -> str:
     if foreign_libraries(tree):
-        return f"linux_{platform.machine()}"
+        return f"linux_{MACHINE}"
     newest = max(map(int, re.findall(r"\bGLIBC_2\.(\d+)", linkage(tree))))
-    return f"manylinux_2_{newest}_{platform.machine()}"
+    return f"manylinux_2_{newest}_{MACHINE}"

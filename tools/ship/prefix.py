@@ -43,9 +43,15 @@ def service(prefix: Path | None) -> File:
     return File(os.fsencode((ROOT / "packaging/cloche.service").read_text().replace("@PROGRAM@", program)))
 
 
+def emulation() -> list[str]:
+    """What the build runs the other processor's programs with, if it is for that."""
+    found = re.findall(r'CROSSCOMPILING_EMULATOR "(.*)"', (BUILD / "dependencies.cmake").read_text())
+    return str(found[0]).split(";") if found else []
+
+
 def layout(bundle: Tree, prefix: Path | None) -> Tree:
     """With no prefix, it can be moved."""
-    usage = read_usage(BUILD / "bin/cloche")
+    usage = read_usage([*emulation(), str(BUILD / "bin/cloche")])
     place = re.sub(r"""[\s'"#\\]""", r"\\\g<0>", str(prefix)) if prefix else "${pcfiledir}/../.."
     pkg_config = PKG_CONFIG.format(prefix=place, description=PROJECT["description"], version=VERSION)
     return {

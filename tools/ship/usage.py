@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-from pathlib import Path
 from typing import NamedTuple
 
 
@@ -55,14 +54,14 @@ def lines(block: str) -> list[str]:
     return [line.strip() for line in block.splitlines()]
 
 
-def read_verb(command: Path, name: str, summary: str) -> Verb:
-    text = subprocess.check_output([command, name, "--help"], text=True)
+def read_verb(command: list[str], name: str, summary: str) -> Verb:
+    text = subprocess.check_output([*command, name, "--help"], text=True)
     usage, about, flags, examples = parts(r"Usage: (.*?)\n\n(.*?)\n\nFlags:\n(.*?)\n\nExamples:\n(.*)", text)
     flag = r"(--?[\w-]+)(?: ([A-Z]\S*))? +(.*)"
     return Verb(name, summary, usage, about, [Flag(*parts(flag, line)) for line in lines(flags)], lines(examples))
 
 
-def read_usage(command: Path) -> Usage:
-    text = subprocess.check_output([command, "--help"], text=True)
+def read_usage(command: list[str]) -> Usage:
+    text = subprocess.check_output([*command, "--help"], text=True)
     about, verbs, examples = parts(r"(.*?)\n\nUsage: .*?\n\n(.*?)\n\nExamples:\n(.*?)\n\n.*", text)
     return Usage(about, [read_verb(command, *line.split(maxsplit=1)) for line in lines(verbs)], lines(examples))

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "confine/process.h"
+#include "engine/vm/processor.h"
 #include "ledger/home.h"
 #include "packages/script.h"
 
@@ -13,16 +14,16 @@ bool image_locate(struct image *image, const char *libexec, struct error *error)
     *image = (struct image){0};
     buffer_format(&path, "%s/vm/stamp", libexec);
     if (!file_read(buffer_text(&path), KILOBYTE, -1, &stamp, error))
-        return fail(error, ERROR_UNAVAILABLE, "this build of Cloche has no vm engine, which is for x86-64");
+        return with_hint(error, "install Cloche again");
     if (!home_find_cache(&image->store))
         return fail(error, ERROR_UNAVAILABLE, "there is no folder for the vm engine's image: set CLOCHE_CACHE");
     buffer_append_text(&image->store, "/vm/v1");
     buffer_format(&image->folder, "%s/images/%.32s", image->store.data, buffer_text(&stamp));
     buffer_format(&image->launcher, "%s/cloche-monitor", libexec);
-    SCOPED_FREE char *qemu = process_find("qemu-system-x86_64", &path) ? realpath(path.data, NULL) : NULL;
+    SCOPED_FREE char *qemu = process_find(QEMU_PROGRAM, &path) ? realpath(path.data, NULL) : NULL;
     if (!qemu) {
-        fail(error, ERROR_UNAVAILABLE, "the vm engine needs QEMU, and qemu-system-x86_64 is not on PATH");
-        return with_hint(error, "install it: apt install qemu-system-x86 erofs-utils");
+        fail(error, ERROR_UNAVAILABLE, "the vm engine needs QEMU, and " QEMU_PROGRAM " is not on PATH");
+        return with_hint(error, "install it: apt install " QEMU_PACKAGE " erofs-utils");
     }
     buffer_append_text(&image->qemu, qemu);
     return !(image->folder.failed || image->launcher.failed || image->qemu.failed) || fail_no_memory(error);

@@ -11,25 +11,17 @@
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
-
-#ifdef __x86_64__
-#include <cpuid.h>
-#include <x86intrin.h>
-#endif
 
 #include "base/file.h"
 #include "base/text.h"
 #include "confine/nobody.h"
+#include "engine/vm/processor.h"
 #include "wire/machine.h"
 #include "wire/parcel.h"
 
 /* A panic resets the machine at once, which -no-reboot makes QEMU's end. */
-#define KERNEL_WORDS                                                                                                   \
-    "panic=-1 oops=panic reboot=t loglevel=1 console=ttyS0,115200 8250.nr_uarts=1 cryptomgr.notests pci=off "          \
-    "i8042.nokbd i8042.noaux"
-/* x86-64-v2. On one of Intel's models the kernel would guard against Meltdown, which the emulator does not have. */
-#define EMULATION "-accel tcg,tb-size=64 -cpu qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt"
+#define KERNEL_WORDS "panic=-1 oops=panic loglevel=1 cryptomgr.notests " BOARD_KERNEL_WORDS
+#define EMULATION "-accel tcg,tb-size=64 -cpu " QEMU_EMULATED_CPU
 #define KEEP_MEMORY_APART                                                                                              \
     "{\"execute\":\"qmp_capabilities\"}{\"execute\":\"migrate-set-capabilities\",\"arguments\":{\"capabilities\":["    \
     "{\"capability\":\"x-ignore-shared\",\"state\":true},{\"capability\":\"events\",\"state\":true}]}}"
@@ -39,63 +31,9 @@
 #define MOST_CONSOLE_SHOWN 300
 #define LAST_WORDS_TIME SECOND
 
-#ifdef __x86_64__
-static bool has_virtualisation(void)
-{
-    unsigned r[4];
-    return (__get_cpuid(1, r, r + 1, r + 2, r + 3) && r[2] & 1U << 5) ||
-           (__get_cpuid(0x80000001, r, r + 1, r + 2, r + 3) && r[2] & 1U << 2);
-}
-
-void monitor_describe_host(struct buffer *out)
-{
-    /* Its model and features, the size of its saved state, and its name. */
-    static const unsigned leaves[] = {1, 7, 0xD, 0x80000001, 0x80000002, 0x80000003, 0x80000004};
-    struct utsname kernel = {0};
-    uname(&kernel);
-    buffer_format(out, "%s %s ", kernel.release, kernel.version);
-    for (size_t i = 0; i < COUNT_OF(leaves); i++) {
-        unsigned r[4] = {0};
-        __get_cpuid_count(leaves[i], 0, r, r + 1, r + 2, r + 3);
-        /* The first leaf's second word is the number of the core. */
-        buffer_format(out, "%x %x %x %x ", r[0], i ? r[1] : 0, r[2], r[3]);
-    }
-}
-
-/* An emulated counter is the host's. The kernel cannot time it against emulated devices, and often hangs if it tries.
- */
-static uint64_t counter_kilohertz(void)
-{
-    uint64_t best = UINT64_MAX;
-    for (int tries = 0; tries < 3; tries++) {
-        uint64_t ticks = __rdtsc();
-        uint64_t began = clock_now();
-        usleep(30000);
-        uint64_t time = larger(clock_now() - began, 1);
-        best = smaller(best, (__rdtsc() - ticks) * MILLISECOND / time);
-    }
-    return best;
-}
-#else
-static bool has_virtualisation(void)
-{
-    return false;
-}
-
-void monitor_describe_host(struct buffer *out)
-{
-    (void)out;
-}
-
-static uint64_t counter_kilohertz(void)
-{
-    return 0;
-}
-#endif
-
 bool monitor_may_use_kvm(struct error *why_not)
 {
-    if (!has_virtualisation())
+    if (!processor_has_virtualisation())
         return fail(why_not, ERROR_UNAVAILABLE, "this processor offers no hardware virtualisation");
     return access("/dev/kvm", R_OK | W_OK) == 0 ||
            fail_errno(why_not, ERROR_UNAVAILABLE, "this user cannot open /dev/kvm, which is for the group kvm");
@@ -156,11 +94,11 @@ static int hand(struct handed *handed, const char *folder, const char *name, boo
     return MONITOR_FILE_FD + (int)handed->count++;
 }
 
-static void add_disk(struct buffer *list, const char *name, int number)
+static void add_disk(struct buffer *list, const char *name, const char *bus, int number)
 {
     add(list, "-add-fd", "fd=%d,set=%d", number, number);
     add(list, "-blockdev", "driver=file,node-name=%s,read-only=on,locking=off,filename=/dev/fdset/%d", name, number);
-    add(list, "-device", "virtio-blk-device,drive=%s", name);
+    add(list, "-device", "virtio-blk-device,drive=%s%s", name, bus);
 }
 
 /* There is no network device, no display, and nothing that can be written. */
@@ -175,7 +113,7 @@ static void list_arguments(struct buffer *list, struct handed *handed, const str
         list,
         "-nodefaults -no-user-config -display none -no-reboot -smp 1 "
         "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny "
-        "-machine microvm,isa-serial=on,rtc=on,pcie=off,usb=off,mem-merge=off,dump-guest-core=off,memory-backend=ram "
+        "-machine " QEMU_BOARD ",usb=off,mem-merge=off,dump-guest-core=off,memory-backend=ram "
         "-global virtio-mmio.force-legacy=false");
     add(list, "-m", "%" PRIu64 "M", hardware->memory / MEGABYTE);
     add(list, "-object", "memory-backend-file,id=ram,size=%" PRIu64 ",mem-path=/proc/self/fd/%d,share=%s",
@@ -185,9 +123,9 @@ static void list_arguments(struct buffer *list, struct handed *handed, const str
     add(list, "-chardev", "socket,id=streams,fd=%d", MONITOR_STREAMS_FD);
     add(list, "-add-fd", "fd=%d,set=%d", MONITOR_CONSOLE_FD, MONITOR_CONSOLE_FD);
     add(list, "-serial chardev:console -chardev", "file,id=console,append=on,path=/dev/fdset/%d", MONITOR_CONSOLE_FD);
-    add_disk(list, "root", hand(handed, image->folder.data, "/root", false));
+    add_disk(list, "root", ROOT_DISK_BUS, hand(handed, image->folder.data, "/root", false));
     if (hardware->packages)
-        add_disk(list, "packages", hand(handed, hardware->packages, "", false));
+        add_disk(list, "packages", PACKAGES_DISK_BUS, hand(handed, hardware->packages, "", false));
     add_words(list, "-device virtio-serial-device,max_ports=3 -device virtserialport,chardev=port,nr=1 "
                     "-device virtserialport,chardev=streams,nr=2");
     if (!is_boot) {
@@ -196,10 +134,11 @@ static void list_arguments(struct buffer *list, struct handed *handed, const str
     }
     add(list, "-kernel", "/proc/self/fd/%d", hand(handed, image->folder.data, "/kernel", true));
     add(list, "-initrd", "/proc/self/fd/%d", hand(handed, image->folder.data, "/initrd", true));
+    SCOPED_BUFFER struct buffer emulation = {0};
     if (hardware->is_emulated)
-        add(list, "-append", KERNEL_WORDS " no_timer_check tsc=reliable tsc_early_khz=%" PRIu64, counter_kilohertz());
-    else
-        add(list, "-append", KERNEL_WORDS);
+        processor_add_emulation_words(&emulation);
+    add(list, "-append", KERNEL_WORDS "%s", buffer_text(&emulation));
+    list->failed |= emulation.failed;
 }
 
 /* Returns QEMU's end, or -1. */

@@ -35,9 +35,6 @@ struct monitor {
 /* Whether the processor can run virtual machines, and this user may. It opens nothing. */
 bool monitor_may_use_kvm(struct error *why_not);
 
-/* Names the kernel and the processor, which a snapshot's clock and features depend on. */
-void monitor_describe_host(struct buffer *out);
-
 /* Each starts QEMU, and does not wait for it. A boot writes to `memory`; a restore only maps it, privately. */
 MUST_CHECK bool monitor_boot(struct monitor *monitor, const struct hardware *hardware, int memory, struct error *error);
 MUST_CHECK bool monitor_restore(struct monitor *monitor, const struct hardware *hardware, int memory, int state,

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/listing.h"
 #include "base/tree.h"
+#include "engine/vm/processor.h"
 #include "ledger/home.h"
 #include "packages/workshop.h"
 
@@ -26,7 +27,7 @@ void snapshot_name(const struct snapshot_order *order, struct buffer *folder)
     SCOPED_BUFFER struct buffer key = {0};
     struct stat qemu = {0};
     stat(image->qemu.data, &qemu);
-    monitor_describe_host(&key);
+    processor_describe(&key);
     buffer_format(&key, "%s\n%s %jd %jd\n%d %" PRIu64 " %d %u\n%s",
                   slice_after_last(buffer_slice(&image->folder), '/').data, image->qemu.data, (intmax_t)qemu.st_size,
                   (intmax_t)qemu.st_mtime, order->hardware.is_emulated, order->hardware.memory, order->language,

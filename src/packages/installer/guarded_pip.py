@@ -26,7 +26,7 @@ WASM_MARKERS = {
 }
 VM_MARKERS = WASM_MARKERS | {
     "implementation_version": "3.11.2",
-    "platform_machine": "x86_64",
+    "platform_machine": os.uname().machine,
     "platform_system": "Linux",
     "python_full_version": "3.11.2",
     "python_version": "3.11",

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import resource
 import shutil
 import subprocess
@@ -16,7 +17,7 @@ MAX_FILE_SIZE = 8 << 30
 # uv knows no WASI. Of its platforms this is the nearest, and the one that leaves only pure wheels.
 UV_FOR = {
     "wasm": ["--python-version", "3.13", "--python-platform", "wasm32-pyodide2024"],
-    "vm": ["--python-version", "3.11", "--python-platform", "x86_64-manylinux_2_36"],
+    "vm": ["--python-version", "3.11", "--python-platform", f"{platform.machine()}-manylinux_2_36"],
 }
 MANYLINUX = [*(f"_2_{minor}" for minor in range(36, 4, -1)), "2014"]
 PIP_FOR = {
@@ -26,7 +27,7 @@ PIP_FOR = {
         "3.11",
         "--implementation",
         "cp",
-        *(f"--platform=manylinux{v}_x86_64" for v in MANYLINUX),
+        *(f"--platform=manylinux{v}_{platform.machine()}" for v in MANYLINUX),
     ],
 }
 # Without the current folder, which -c puts first.

@@ -57,13 +57,12 @@ def unpack(package: bytes, root: Path) -> None:
 
 def fetch_debian(lock: Path, root: Path, scratch: Path) -> None:
     moment, pins = debian.read_lock(lock)
-    mirrors = debian.find_mirrors(moment)
     # Kept until all have come, so that a second try goes on from where the first failed.
     downloads = root.parent / ".downloads"
     downloads.mkdir(parents=True, exist_ok=True)
     for number, pin in enumerate(pins, 1):
         say(f"[{number}/{len(pins)}] {pin.name}")
-        unpack(debian.fetch(pin, mirrors, downloads, scratch), scratch / "root")
+        unpack(debian.fetch(pin, moment, downloads, scratch), scratch / "root")
     os.sync()
     (scratch / "root").rename(root)
     shutil.rmtree(downloads)

@@ -17,6 +17,7 @@
 
 #define EVERY_NAMESPACE (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
 #define REFUSED 77
+#define SECCOMP_FIX "save what cloche doctor --seccomp prints, and add --security-opt seccomp=THAT_FILE"
 
 static bool setting_is(const char *path, const char *value)
 {
@@ -27,8 +28,7 @@ static bool setting_is(const char *path, const char *value)
 
 static void name_the_fix(struct error *error)
 {
-    const char *fix = "in Docker, add --security-opt seccomp=unconfined --security-opt apparmor=unconfined "
-                      "--security-opt systempaths=unconfined";
+    const char *fix = "in Docker, " SECCOMP_FIX " --security-opt apparmor=unconfined --security-opt systempaths=unconfined";
     if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1") && geteuid() != 0)
         fix = "run: cloche doctor --apparmor | sudo tee /etc/apparmor.d/cloche && sudo apparmor_parser -r "
               "/etc/apparmor.d/cloche";
@@ -37,7 +37,7 @@ static void name_the_fix(struct error *error)
     else if (setting_is("/proc/sys/user/max_user_namespaces", "0"))
         fix = "run sudo sysctl user.max_user_namespaces=15000";
     else if (access("/run/.containerenv", F_OK) == 0)
-        fix = "in Podman, add --security-opt seccomp=unconfined --security-opt unmask=ALL";
+        fix = "in Podman, " SECCOMP_FIX " --security-opt unmask=ALL";
     struct error cause = *error;
     fail(error, ERROR_UNAVAILABLE, "the process engine needs namespaces, which this machine refuses (%s)",
          cause.message);

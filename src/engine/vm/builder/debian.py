@@ -1,5 +1,6 @@
 """Fetches the pinned packages of a lock file, and unpacks them with none of their scripts."""
 
+import functools
 import hashlib
 import io
 import os
@@ -14,9 +15,19 @@ from typing import NamedTuple
 from .progress import Failure
 
 APT_HELPER = "/usr/lib/apt/apt-helper"
-PUBLIC_MIRROR = "https://deb.debian.org/debian"
+PUBLIC_MIRROR = "https://deb.debian.org/{}"
 # An archive drops a package's old versions, and this keeps them all.
-HISTORY = "https://snapshot.debian.org/archive/debian/{}"
+HISTORY = "https://snapshot.debian.org/archive/{}/{}"
+
+
+class Archive(NamedTuple):
+    name: str
+    label: str
+    variable: str
+
+
+MAIN = Archive("debian", "Debian", "DEBIAN_MIRROR")
+SECURITY = Archive("debian-security", "Debian-Security", "DEBIAN_SECURITY_MIRROR")
 
 
 class Pin(NamedTuple):
@@ -27,6 +38,10 @@ class Pin(NamedTuple):
     def name(self) -> str:
         return os.path.basename(self.path).partition("_")[0]
 
+    @property
+    def archive(self) -> Archive:
+        return SECURITY if self.path.startswith("pool/updates/") else MAIN
+
 
 def read_lock(lock: Path) -> tuple[str, list[Pin]]:
     """The moment at which the archive had them, and the packages."""
@@ -35,12 +50,19 @@ def read_lock(lock: Path) -> tuple[str, list[Pin]]:
     return moment, [Pin(*row.split()) for row in rows]
 
 
-def find_mirrors(moment: str) -> list[str]:
-    if mirror := os.environ.get("DEBIAN_MIRROR"):
-        return [mirror.rstrip("/")]
-    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"]
-    own = subprocess.run(query, capture_output=True, text=True, check=False).stdout if shutil.which("apt-get") else ""
-    return [(own.split() or [PUBLIC_MIRROR])[0].rstrip("/"), HISTORY.format(moment)]
+def named_mirror(archive: Archive) -> str:
+    """A mirror usually has the security archive beside the main one."""
+    main = os.environ.get(MAIN.variable, "").rstrip("/")
+    return os.environ.get(archive.variable, "").rstrip("/") or (main and f"{main}-security")
+
+
+@functools.cache
+def own_mirror(archive: Archive) -> str:
+    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", f"Label: {archive.label}"]
+    own = named_mirror(archive)
+    if not own and shutil.which("apt-get"):
+        own = subprocess.run(query, capture_output=True, text=True, check=False).stdout
+    return (own.split() or [PUBLIC_MIRROR.format(archive.name)])[0].rstrip("/")
 
 
 def download(address: str, file: Path) -> None:
@@ -55,12 +77,13 @@ def download(address: str, file: Path) -> None:
             file.write_bytes(response.read())
 
 
-def fetch(pin: Pin, mirrors: list[str], cache: Path, scratch: Path) -> bytes:
+def fetch(pin: Pin, moment: str, cache: Path, scratch: Path) -> bytes:
     kept, file = cache / pin.sha256, scratch / "download.deb"
     if kept.exists() and hashlib.sha256(data := kept.read_bytes()).hexdigest() == pin.sha256:
         return data
     faults = []
-    for mirror in mirrors:
+    history = [] if named_mirror(pin.archive) else [HISTORY.format(pin.archive.name, moment)]
+    for mirror in own_mirror(pin.archive), *history:
         file.unlink(missing_ok=True)
         try:
             download(f"{mirror}/{pin.path}", file)
@@ -71,9 +94,8 @@ def fetch(pin: Pin, mirrors: list[str], cache: Path, scratch: Path) -> bytes:
             file.replace(kept)
             return data
         faults.append("its SHA-256 is not the one that is pinned")
-    raise Failure(
-        f"cannot fetch {pin.name}: {faults[0]}", "check the network, or set DEBIAN_MIRROR to a Debian archive"
-    )
+    hint = f"check the network, or set {pin.archive.variable} to an archive that has {os.path.basename(pin.path)}"
+    raise Failure(f"cannot fetch {pin.name}: {faults[0]}", hint)
 
 
 def open_files(package: bytes) -> tarfile.TarFile:

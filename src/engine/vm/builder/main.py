@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import platform
 import shutil
 import sys
 from pathlib import Path
@@ -15,13 +16,12 @@ KEPT_IMAGES = 3
 
 
 def fill(folder: Path, cache: Path, scratch: Path) -> None:
-    moment, pins = debian.read_lock(Path(__file__).with_name("debian.lock"))
-    mirrors = debian.find_mirrors(moment)
+    moment, pins = debian.read_lock(Path(__file__).with_name(f"{platform.machine()}.lock"))
     tree = scratch / "tree"
     root.start(tree)
     for number, pin in enumerate(pins, 1):
         say(f"[{number}/{len(pins)}] {pin.name}")
-        package = debian.fetch(pin, mirrors, cache, scratch)
+        package = debian.fetch(pin, moment, cache, scratch)
         if pin.name.startswith("linux-image-"):
             boot.write(package, LIBEXEC / "vm/init", folder)
         else:

@@ -1,6 +1,7 @@
 """The read-only root: Debian's programs, and this build's own runners."""
 
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -36,12 +37,12 @@ def place_of(name: str) -> str:
     return f"usr/{name}" if name.partition("/")[0] in MERGED else name
 
 
-def add_package(tree: Path, package: bytes) -> None:
+def add_package(tree: Path, package: bytes, unwanted: re.Pattern[str] = UNWANTED) -> None:
     """Links are made relative, so that the tree also works where it lies."""
     for entry, data in debian.entries(package):
         name = place_of(entry.name)
         path = tree / name
-        if UNWANTED.match(name) or os.path.lexists(path):
+        if unwanted.match(name) or os.path.lexists(path):
             continue
         if entry.isdir():
             path.mkdir()
@@ -79,9 +80,9 @@ def run(command: list[str | Path], environment: dict[str, str]) -> None:
 
 def compile_python(tree: Path) -> None:
     """By the image's own Python, with no time or path of this machine's in the result."""
-    libraries = tree / "usr/lib/x86_64-linux-gnu"
+    libraries = tree / f"usr/lib/{platform.machine()}-linux-gnu"
     python: list[str | Path] = [
-        libraries / "ld-linux-x86-64.so.2",
+        next(libraries.glob("ld-linux-*")),
         "--library-path",
         libraries,
         tree / "usr/bin/python3",
