@@ -2,12 +2,13 @@
 
 import errno
 import json
+import shutil
 import subprocess
 
 import pytest
 
 import support
-from support import PATIENCE, ROOT, error
+from support import PATIENCE, ROOT, error, result
 from test_weaker import refuse
 
 COMMAND = [ROOT / "build/bin/cloche", "run", "--engine", "process", "--lang", "sh", "--json", "-c", "echo ran"]
@@ -33,3 +34,12 @@ def test_a_root_that_cannot_be_built_is_not_blamed_on_namespaces(monkeypatch):
 def test_a_filter_that_hides_pidfds_is_not_taken_for_an_old_kernel(monkeypatch, number):
     refusing(monkeypatch, "pidfd_open", number)
     assert "allow pidfd_open" in error("1", engine="wasm")["hint"]
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"])
+def test_each_python_that_a_host_may_have(version):
+    python = shutil.which(f"python{version}")
+    if not python or subprocess.run([python, "-V"], capture_output=True, timeout=PATIENCE).returncode:
+        pytest.skip(f"this machine has no python{version}")
+    code = "import cloche, sys; ['%d.%d' % sys.version_info[:2], cloche.input]"
+    assert result(code, engine="process", python=python, input={"a": [1.5]}) == [version, {"a": [1.5]}]

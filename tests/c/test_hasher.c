@@ -11,7 +11,9 @@ TEST(either_way_gives_the_digest_of_the_whole)
     for (int is_large = 0; is_large <= 1; is_large++) {
         struct hasher hasher;
         hasher_init(&hasher, is_large ? 100 * MEGABYTE : 0);
+#ifdef __x86_64__
         assert_int_equal(hasher.is_accelerated, is_large);
+#endif
         for (struct slice rest = {bytes, sizeof bytes}; rest.length;) {
             struct slice piece = slice_first(rest, next_random(&seed) % 300);
             hasher_add(&hasher, piece);

@@ -221,11 +221,13 @@ class _Reading:
     """The settings that json's scanner takes from a JSONDecoder."""
 
     strict = True
-    object_pairs_hook = None
     parse_float = parse_constant = float
 
     def __init__(self, object_hook: object, parse_int: object) -> None:
         self.object_hook, self.parse_int = object_hook, parse_int
+
+    def __getattr__(self, name: str) -> None:
+        """Every other hook is unset. A new Python may ask for more of them."""
 
 
 def _scanner(object_hook: object, parse_int: object) -> Callable[[str, int], tuple[Any, int]]:
