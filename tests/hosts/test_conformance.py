@@ -31,6 +31,21 @@ def test_nothing_of_the_host_is_seen(host, on):
     assert "FileNotFoundError" in envelope["error"]["message"]
 
 
+@pytest.mark.parametrize("on", LAYERS)
+def test_mounts(host, on):
+    host.run("rm -rf in out; mkdir in out; echo given > in/a")
+    code = "import shutil; shutil.copyfile('in/a', 'out/a')"
+    assert host.envelope(code, "--engine", on, "--mount", "in", "--mount", "out:rw")["error"] is None
+    assert host.run("cat out/a") == "given\n"
+
+
+def test_the_npm_package(host):
+    if host.attempt("command -v node")[0]:
+        pytest.skip("it has no Node")
+    code = 'require("./package").run("6 * 7", { timeout: 300000 }).then((envelope) => console.log(envelope.result))'
+    assert host.run(f"tar -xf /shared/*.tgz; node -e '{code}'") == "42\n"
+
+
 def test_a_run_moves_to_the_native_python(host):
     envelope = host.envelope("import os, sys; getattr(os, 'for' + 'k') and (sys.version_info[:2], hash('') + 1)")
     assert (envelope["error"], envelope["result"]) == (None, [[3, 13], 1])

@@ -14,7 +14,7 @@ from tools.pins.debian_index import needs_of, read_index
 
 PACKAGES = """base-files bash busybox-static ca-certificates coreutils curl dash erofs-utils grep gzip libc-bin mount
     ncurses-base nodejs procps python3 qemu-system-arm sed tar util-linux"""
-DRIVERS = "virtio_pci virtio_blk virtio_console virtio_rng crc32c_generic ext4 9pnet_virtio 9p"
+DRIVERS = "virtio_pci virtio_blk virtio_console virtio_rng crc32c_generic ext4 9pnet_virtio 9p overlay"
 FIRST = """#!/busybox sh
 for driver in /drivers/*; do /busybox insmod $driver; done
 /busybox mount -t devtmpfs dev /dev
