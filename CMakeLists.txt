@@ -90,7 +90,7 @@ add_library(model STATIC ${files})
 target_link_libraries(model PUBLIC common yyjson)
 
 sources_in(files src/source src/packages src/engine src/engine/wasm src/engine/process src/engine/vm src/ledger
-           src/authority src/broker src/broker/mcp src/broker/network src/supervisor src/supervisor/*)
+           src/authority src/workspace src/broker src/broker/mcp src/broker/network src/supervisor src/supervisor/*)
 add_library(core STATIC ${files})
 target_link_libraries(core PUBLIC model sqlite3)
 

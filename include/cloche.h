@@ -249,7 +249,28 @@ CLOCHE_ANSWER cloche_sandbox_restore(cloche_sandbox *sandbox, const cloche_snaps
 /* Gives the sandbox a new interpreter, as after its state was lost. Files and spawned processes stay. Not on wasm. */
 CLOCHE_ANSWER cloche_sandbox_restart(cloche_sandbox *sandbox, const cloche_control *control);
 
-/* Waits for a call in progress, and ends the sandbox. It succeeds if that was seen to go, now or before. */
+/* For a sandbox with a `review` mount. `request` is empty, or {"paths": [...]}. The result is the changes: all, those
+ * that were applied, or those that were discarded. That of a diff is a patch. */
+CLOCHE_ANSWER cloche_sandbox_changes(cloche_sandbox *sandbox, const char *request, size_t length,
+                                     const cloche_control *control);
+CLOCHE_ANSWER cloche_sandbox_diff(cloche_sandbox *sandbox, const char *request, size_t length,
+                                  const cloche_control *control);
+CLOCHE_ANSWER cloche_sandbox_apply(cloche_sandbox *sandbox, const char *request, size_t length,
+                                   const cloche_control *control);
+CLOCHE_ANSWER cloche_sandbox_discard(cloche_sandbox *sandbox, const char *request, size_t length,
+                                     const cloche_control *control);
+
+/* For one that was opened with `persist`. Once it is paused, any process can attach to it. On the process engine it
+ * also stays frozen until it is freed, and resume goes on with that; after `sandbox_gone`, attach instead. The result
+ * of an opening, an attach or a resume is {"resumed": null, "memory" or "files"}. Only delete ends it for good. */
+CLOCHE_ANSWER cloche_sandbox_pause(cloche_sandbox *sandbox);
+CLOCHE_ANSWER cloche_sandbox_resume(cloche_sandbox *sandbox);
+CLOCHE_ANSWER cloche_sandbox_attach(cloche_runtime *runtime, const char *id, const cloche_control *control,
+                                    cloche_sandbox **sandbox);
+CLOCHE_ANSWER cloche_sandbox_delete(cloche_sandbox *sandbox);
+
+/* Waits for a call in progress, and ends the sandbox. It succeeds if that was seen to go, now or before. A persistent
+ * one stays on the disk. */
 CLOCHE_ANSWER cloche_sandbox_close(cloche_sandbox *sandbox);
 
 /* These close too. No call may be using what is freed. */

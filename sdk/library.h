@@ -16,6 +16,8 @@
     X(watch_free) \
     X(sandbox_spawn) X(sandbox_processes) X(process_describe) X(process_write) X(process_read) X(process_resize) \
     X(process_close_stdin) X(process_kill) X(process_wait) \
+    X(sandbox_changes) X(sandbox_diff) X(sandbox_apply) X(sandbox_discard) X(sandbox_pause) X(sandbox_resume) \
+    X(sandbox_attach) X(sandbox_delete) \
     X(snapshot_free) X(sandbox_restart) X(sandbox_expose) X(sandbox_unexpose)
 /* clang-format on */
 
@@ -29,6 +31,7 @@ struct library {
  * order. */
 enum operation {
     RUN,
+    ATTACH,
     OPEN,
     LIVE_RUN,
     EXEC,
@@ -39,6 +42,13 @@ enum operation {
     SNAPSHOT,
     RESTORE,
     RESTART,
+    CHANGES,
+    DIFF,
+    APPLY,
+    DISCARD,
+    PAUSE,
+    RESUME,
+    DELETE,
     CLOSE,
     EXPOSE,
     UNEXPOSE,
@@ -141,6 +151,22 @@ static inline cloche_envelope *library_perform(const struct library *library, en
         return library->sandbox_restore(on->sandbox, on->snapshot, control);
     case RESTART:
         return library->sandbox_restart(on->sandbox, control);
+    case ATTACH:
+        return library->sandbox_attach(on->runtime, on->text, control, on->new_sandbox);
+    case CHANGES:
+        return library->sandbox_changes(on->sandbox, on->text, on->length, control);
+    case DIFF:
+        return library->sandbox_diff(on->sandbox, on->text, on->length, control);
+    case APPLY:
+        return library->sandbox_apply(on->sandbox, on->text, on->length, control);
+    case DISCARD:
+        return library->sandbox_discard(on->sandbox, on->text, on->length, control);
+    case PAUSE:
+        return library->sandbox_pause(on->sandbox);
+    case RESUME:
+        return library->sandbox_resume(on->sandbox);
+    case DELETE:
+        return library->sandbox_delete(on->sandbox);
     case CLOSE:
         return library->sandbox_close(on->sandbox);
     case SPAWN:

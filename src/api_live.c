@@ -1,6 +1,6 @@
 /* The live sandboxes of include/cloche.h. A sandbox and a snapshot are each a struct sandbox. */
 #include "api_types.h"
-#include "supervisor/sandbox/sandbox.h"
+#include "supervisor/sandbox/review.h"
 
 static cloche_envelope *answer_with(struct sandbox **made, struct envelope *envelope)
 {
@@ -12,12 +12,24 @@ static cloche_envelope *answer_with(struct sandbox **made, struct envelope *enve
     return answer;
 }
 
+static void say_resumed(const struct sandbox *sandbox, struct envelope *envelope)
+{
+    if (!sandbox || !sandbox_is_persistent(sandbox))
+        return;
+    buffer_clear(&envelope->outcome.result);
+    buffer_append_byte(&envelope->outcome.result, '{');
+    json_put_text(&envelope->outcome.result, "resumed", slice_of(sandbox_resumed(sandbox)));
+    buffer_append_byte(&envelope->outcome.result, '}');
+    buffer_clear(&envelope->written);
+}
+
 cloche_envelope *cloche_sandbox_open(cloche_runtime *runtime, const char *settings, size_t length,
                                      const cloche_control *control, cloche_sandbox **sandbox)
 {
     struct envelope envelope;
     struct sandbox *live =
         sandbox_open(&runtime->supervisor, (struct slice){settings, length}, api_options(control), &envelope);
+    say_resumed(live, &envelope);
     cloche_envelope *answer = answer_with(&live, &envelope);
     *sandbox = (cloche_sandbox *)live;
     return answer;
@@ -75,6 +87,73 @@ cloche_envelope *cloche_sandbox_restart(cloche_sandbox *sandbox, const cloche_co
 {
     struct envelope envelope;
     sandbox_restart((struct sandbox *)sandbox, api_options(control), &envelope);
+    return api_answer(&envelope);
+}
+
+cloche_envelope *cloche_sandbox_attach(cloche_runtime *runtime, const char *id, const cloche_control *control,
+                                       cloche_sandbox **sandbox)
+{
+    struct envelope envelope;
+    struct sandbox *live = sandbox_attach(&runtime->supervisor, slice_of(id), api_options(control), &envelope);
+    say_resumed(live, &envelope);
+    cloche_envelope *answer = answer_with(&live, &envelope);
+    *sandbox = (cloche_sandbox *)live;
+    return answer;
+}
+
+cloche_envelope *cloche_sandbox_resume(cloche_sandbox *sandbox)
+{
+    struct envelope envelope;
+    struct error error = {0};
+    bool is_resumed = sandbox_resume((struct sandbox *)sandbox, &error);
+    sandbox_answer((struct sandbox *)sandbox, is_resumed ? &(struct error){0} : &error, &envelope);
+    say_resumed(is_resumed ? (struct sandbox *)sandbox : NULL, &envelope);
+    return api_answer(&envelope);
+}
+
+static cloche_envelope *review(cloche_sandbox *sandbox, enum review_action action, struct slice request,
+                               const cloche_control *control)
+{
+    struct envelope envelope;
+    sandbox_review((struct sandbox *)sandbox, action, request, api_options(control), &envelope);
+    return api_answer(&envelope);
+}
+
+cloche_envelope *cloche_sandbox_changes(cloche_sandbox *sandbox, const char *request, size_t length,
+                                        const cloche_control *control)
+{
+    return review(sandbox, REVIEW_LIST, (struct slice){request, length}, control);
+}
+
+cloche_envelope *cloche_sandbox_diff(cloche_sandbox *sandbox, const char *request, size_t length,
+                                     const cloche_control *control)
+{
+    return review(sandbox, REVIEW_DIFF, (struct slice){request, length}, control);
+}
+
+cloche_envelope *cloche_sandbox_apply(cloche_sandbox *sandbox, const char *request, size_t length,
+                                      const cloche_control *control)
+{
+    return review(sandbox, REVIEW_APPLY, (struct slice){request, length}, control);
+}
+
+cloche_envelope *cloche_sandbox_discard(cloche_sandbox *sandbox, const char *request, size_t length,
+                                        const cloche_control *control)
+{
+    return review(sandbox, REVIEW_DISCARD, (struct slice){request, length}, control);
+}
+
+cloche_envelope *cloche_sandbox_pause(cloche_sandbox *sandbox)
+{
+    struct envelope envelope;
+    sandbox_pause((struct sandbox *)sandbox, &envelope);
+    return api_answer(&envelope);
+}
+
+cloche_envelope *cloche_sandbox_delete(cloche_sandbox *sandbox)
+{
+    struct envelope envelope;
+    sandbox_delete((struct sandbox *)sandbox, &envelope);
     return api_answer(&envelope);
 }
 

@@ -44,7 +44,7 @@ def converse(words, answers, **options):
             while select.select([ours], [], [], PATIENCE)[0] and (chunk := os.read(ours, 65536)):
                 shown += chunk
                 line = shown[answered:].rpartition(b"\n")[2]
-                if line.endswith(b": ") and line.startswith((b"Passphrase", b"New pass", b"The same")):
+                if line.endswith(b": ") and line.startswith((b"Passphrase", b"New pass", b"The same", b"Show, ")):
                     answered = len(shown)
                     answer = answers.pop(0)
                     os.write(ours, (answer() if callable(answer) else answer).encode() + b"\n")

@@ -201,3 +201,11 @@ def assistant_for(transport, start_server):
             yield lambda policy=WASM, *rest: stack.enter_context(over_stdio(policy, *rest))
         else:
             yield lambda policy=WASM, *rest: over_http(start_server().client(policy), *rest)
+
+
+@pytest.fixture
+def chosen(request):
+    """An engine's name. For the vm engine, it has its image."""
+    if request.param == "vm":
+        request.getfixturevalue("machine")
+    return request.param

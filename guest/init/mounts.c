@@ -4,6 +4,8 @@
 #include <stdio.h>
 
 #include "base/file.h"
+#include "base/links.h"
+#include "base/replacement.h"
 #include "base/thread.h"
 #include "base/tree.h"
 #include "confine/helper.h"
@@ -41,29 +43,43 @@ static bool make_top(size_t number, struct buffer *path)
     return make_folder(buffer_text(path), 0755);
 }
 
-static bool write_piece(const char *path, const struct copy *copy)
+static bool write_piece(const struct replacement *place, const struct copy *copy)
 {
     struct timespec times[] = {clock_timespec(copy->modified), clock_timespec(copy->modified)};
-    SCOPED_FD int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0);
+    SCOPED_FD int file =
+        openat(place->folder, place->name.data, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0);
     return file >= 0 && file_write_all(file, copy->data) && fchown(file, NOBODY, NOBODY) == 0 &&
            fchmod(file, (mode_t)copy->mode) == 0 && futimens(file, times) == 0;
+}
+
+/* The sandbox may be running, and may have put links on the way. */
+static bool take(struct replacement *place, int top, const struct copy *copy)
+{
+    if (!replacement_open(place, top, copy->path, copy->kind != COPY_GONE))
+        return copy->kind == COPY_GONE;
+    switch (copy->kind) {
+    case COPY_GONE:
+        tree_remove(place->folder, place->name.data);
+        return true;
+    case COPY_FOLDER:
+        unlinkat(place->folder, place->name.data, 0);
+        return replacement_make_folder(place, (mode_t)copy->mode);
+    case COPY_LINK:
+        return replacement_draft_link(place, copy->data) && replacement_commit(place, 0);
+    default:
+        return write_piece(place, copy);
+    }
 }
 
 bool mounts_take(struct frame *frame, struct error *error)
 {
     struct copy copy = {0};
     SCOPED_BUFFER struct buffer path = {0};
-    SCOPED_BUFFER struct buffer target = {0};
-    bool is_sound = copy_read(frame, &copy) && make_top(copy.mount, &path);
-    buffer_append_byte(&path, '/');
-    buffer_append(&path, copy.path);
-    buffer_append(&target, copy.kind == COPY_LINK ? copy.data : (struct slice){0});
-    is_sound = is_sound && !path.failed &&
-               (copy.kind == COPY_FOLDER ? make_folder(path.data, (mode_t)copy.mode)
-                : copy.kind == COPY_LINK
-                    ? symlink(buffer_text(&target), path.data) == 0 && lchown(path.data, NOBODY, NOBODY) == 0
-                    : write_piece(path.data, &copy));
-    return is_sound || fail_errno(error, ERROR_UNAVAILABLE, "cannot copy %.*s into the machine", SHOWN(copy.path));
+    SCOPED_REPLACEMENT place = replacement_make("init");
+    SCOPED_FD int top =
+        copy_read(frame, &copy) && make_top(copy.mount, &path) ? open(path.data, O_PATH | O_CLOEXEC) : -1;
+    return (top >= 0 && take(&place, top, &copy)) ||
+           fail_errno(error, ERROR_UNAVAILABLE, "cannot copy %.*s into the machine", SHOWN(copy.path));
 }
 
 static int compare_paths(const void *a, const void *b)
@@ -108,9 +124,17 @@ static bool send_entry(const struct survey *survey, struct seen *seen, struct po
         copy_write(&port->out, &copy);
         return true;
     }
+    if (S_ISLNK(seen->status.st_mode)) {
+        SCOPED_BUFFER struct buffer target = {0};
+        seen->is_unsettled |= !link_read(survey->folder, seen->path, &target);
+        copy.kind = COPY_LINK;
+        copy.data = buffer_slice(&target);
+        if (target.length)
+            copy_write(&port->out, &copy);
+        return true;
+    }
     if (!S_ISREG(seen->status.st_mode))
-        return fail(error, ERROR_INVALID_REQUEST, "it moved the link %s, and only files and folders are copied back",
-                    seen->path);
+        return true;
     struct stat status;
     SCOPED_FD int file = open_beneath(survey->folder, seen->path, O_RDONLY | O_NONBLOCK, RESOLVE_NO_SYMLINKS);
     if (file < 0 ? errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == ENXIO

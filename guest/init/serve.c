@@ -103,7 +103,10 @@ static bool assign(struct init *init, struct frame *frame, struct error *error)
     for (; frame->rest.length && count < COUNT_OF(mounts) && !error->type; count++) {
         mounts[count].guest = frame_take_bytes(frame);
         mounts[count].is_writable = frame_take_number(frame);
+        mounts[count].is_private = frame_take_number(frame);
+        bool is_own = frame_take_number(frame);
         (void)mounts_open(count, &mounts[count], error);
+        buffer_truncate(&mounts[count].host, is_own ? 0 : mounts[count].host.length);
     }
     recipe.rerun_mounts = (struct mount_list){mounts, for_rerun};
     recipe.mounts = (struct mount_list){mounts + for_rerun, count - for_rerun};

@@ -5,11 +5,10 @@
 #include <sys/socket.h>
 
 #include "base/thread.h"
+#include "confine/helper.h"
 #include "init.h"
 #include "wire/channel.h"
 #include "wire/multiplexer.h"
-
-#define MAX_REQUEST KILOBYTE
 
 static struct multiplexer multiplexer;
 static int listener;
@@ -18,10 +17,15 @@ static int network = -1; /* on which the init sends its guest's connections */
 
 static void *serve_request(void *context)
 {
-    struct channel stream = channel_make((int)(intptr_t)context, MAX_REQUEST);
+    struct channel stream = channel_make((int)(intptr_t)context, COPY_PIECE_SIZE + MAX_PATH_LENGTH + KILOBYTE);
     struct frame frame;
     enum frame_type type = channel_receive(&stream, WAIT_FOREVER, &frame) == WAIT_READY ? frame.type : FRAME_NONE;
-    if (type == FRAME_COLLECT) {
+    struct error error = {0};
+    while (type == FRAME_COPY && mounts_take(&frame, &error))
+        type = channel_receive(&stream, WAIT_FOREVER, &frame) == WAIT_READY ? frame.type : FRAME_NONE;
+    if (type == FRAME_READY) {
+        (void)helper_announce(&stream, 0, &error);
+    } else if (type == FRAME_COLLECT) {
         struct port port = {stream.socket};
         mounts_send_changes(&port, &frame);
         (void)port_flush(&port);

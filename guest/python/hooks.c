@@ -192,6 +192,7 @@ PyObject *hooks_module_create(void)
                                       {"simulate_threads", simulate_threads, METH_O, NULL},
                                       {"set_thread", set_thread, METH_VARARGS, NULL},
                                       {"set_mode", modes_set, METH_VARARGS, NULL},
+                                      {"set_mount_mode", modes_set_in_mount, METH_VARARGS, NULL},
                                       {"has_open_files", modes_has_open_files, METH_NOARGS, NULL},
                                       {"umask", modes_umask, METH_O, NULL},
                                       {0}};

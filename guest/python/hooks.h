@@ -11,5 +11,6 @@ void hooks_note_error(PyFrameObject *frame);
 
 /* modes.c */
 PyObject *modes_set(PyObject *module, PyObject *arguments);
+PyObject *modes_set_in_mount(PyObject *module, PyObject *arguments);
 PyObject *modes_has_open_files(PyObject *module, PyObject *unused);
 PyObject *modes_umask(PyObject *module, PyObject *mask);

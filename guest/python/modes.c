@@ -20,6 +20,8 @@
 /* See MOUNT_HAS_MODE in src/wire/mount.h. */
 #define MOUNT_HAS_MODE 0x8000
 #define MOUNT_MODE_OFFSET 18
+#define MOUNT_SETS_MODE 0x8000
+#define SCRATCH_DEVICE 1
 
 struct mode {
     uint64_t device;
@@ -66,6 +68,33 @@ static int complete(int result, struct stat *status)
     status->st_blocks = (status->st_size + BLOCK_SIZE - 1) / BLOCK_SIZE * (BLOCK_SIZE / SECTOR_SIZE);
     status->st_uid = status->st_gid = OWNER;
     return 0;
+}
+
+int __real_open(const char *path, int flags, ...);
+int __real_openat(int at, const char *path, int flags, ...);
+
+/* Only a private mount takes it. */
+static int set_in_mount(int at, const char *path, mode_t bits)
+{
+    int fd = at == AT_FDCWD ? __real_open(path, O_RDONLY) : __real_openat(at, path, O_RDONLY);
+    int is_set = fd >= 0 && __wasi_fd_filestat_set_times(fd, bits, 0, MOUNT_SETS_MODE) == 0;
+    if (fd >= 0)
+        close(fd);
+    return is_set;
+}
+
+/* set_mount_mode(folder or None, path or descriptor, bits) -> whether the mount has it */
+PyObject *modes_set_in_mount(PyObject *module, PyObject *arguments)
+{
+    PyObject *folder = NULL;
+    PyObject *place = NULL;
+    unsigned bits = 0;
+    if (!PyArg_ParseTuple(arguments, "OOI", &folder, &place, &bits))
+        return NULL;
+    int is_set = PyBytes_Check(place)
+                     ? set_in_mount(folder == Py_None ? AT_FDCWD : PyLong_AsInt(folder), PyBytes_AS_STRING(place), bits)
+                     : __wasi_fd_filestat_set_times(PyLong_AsInt(place), bits, 0, MOUNT_SETS_MODE) == 0;
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(is_set);
 }
 
 /* set_mode(device, inode, bits) */
@@ -123,9 +152,7 @@ __wasi_errno_t __wrap___wasi_path_filestat_get(__wasi_fd_t at, __wasi_lookupflag
 
 int __real_fstat(int fd, struct stat *status);
 int __real_fstatat(int at, const char *path, struct stat *status, int flags);
-int __real_open(const char *path, int flags, ...);
 int __real_mkdir(const char *path, mode_t mode);
-int __real_openat(int at, const char *path, int flags, ...);
 int __real_mkdirat(int at, const char *path, mode_t mode);
 
 int __wrap_fstat(int fd, struct stat *status)
@@ -177,7 +204,8 @@ int __wrap_openat(int at, const char *path, int flags, ...)
     int fd = open_unchecked(at, path, flags);
     if (flags & O_WRONLY && fd > last_writable)
         last_writable = fd;
-    if (fd >= 0 && is_unusual && !exists && __real_fstat(fd, &status) == 0)
+    if (fd >= 0 && is_unusual && !exists && __real_fstat(fd, &status) == 0 &&
+        (status.st_dev == SCRATCH_DEVICE || __wasi_fd_filestat_set_times(fd, bits, 0, MOUNT_SETS_MODE) != 0))
         remember((struct mode){status.st_dev, status.st_ino, bits});
     return fd;
 }
@@ -196,7 +224,8 @@ int __wrap_mkdirat(int at, const char *path, mode_t mode)
     struct stat status;
     mode_t bits = mode & PERMISSIONS & ~mask;
     int result = at == AT_FDCWD ? __real_mkdir(path, mode) : __real_mkdirat(at, path, mode);
-    if (result == 0 && bits != (FOLDER_MODE & ~USUAL_UMASK) && __real_fstatat(at, path, &status, 0) == 0)
+    if (result == 0 && bits != (FOLDER_MODE & ~USUAL_UMASK) && __real_fstatat(at, path, &status, 0) == 0 &&
+        (status.st_dev == SCRATCH_DEVICE || !set_in_mount(at, path, bits)))
         remember((struct mode){status.st_dev, status.st_ino, bits});
     return result;
 }

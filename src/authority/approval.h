@@ -6,6 +6,9 @@
 #include "authority/token.h"
 #include "base/wait.h"
 
+/* The `tool` of a gate for applying a review mount's changes. No real tool has a space in its name. */
+#define APPLY_TOOL "apply changes"
+
 /* From the signature to the last moment at which it may be used. */
 #define APPROVAL_LIFETIME (300 * SECOND)
 

@@ -71,6 +71,13 @@ bool audit_binds(const struct audit *audit, const char *name, struct slice bytes
     return false;
 }
 
+bool audit_link_follows(const struct link *link, const struct chain_link *archived)
+{
+    return link->sequence <= archived->sequence ||
+           (link->sequence == archived->sequence + 1 &&
+            (!archived->sequence || strcmp(link->previous.hex, archived->head.hex) == 0));
+}
+
 static int compare_links(const void *one, const void *other)
 {
     const struct link *a = one;

@@ -24,6 +24,9 @@ MUST_CHECK bool audit_take(struct audit *audit, yyjson_val *receipt, struct erro
 /* Whether the last receipt binds these bytes as its "envelope" or its "result". */
 bool audit_binds(const struct audit *audit, const char *name, struct slice bytes);
 
+/* Whether no receipt is missing between `archived`, which may be none, and this one. */
+bool audit_link_follows(const struct link *link, const struct chain_link *archived);
+
 /* Sorts the links, and checks that those of each chain follow one another. */
 MUST_CHECK bool audit_chains(struct audit *audit, struct error *error);
 void audit_free(struct audit *audit);

@@ -2,8 +2,11 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <linux/openat2.h>
 #include <poll.h>
+#include <stdio.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -81,4 +84,44 @@ bool file_set(int at, const char *name, const char *text)
 {
     SCOPED_FD int file = openat(at, name, O_WRONLY | O_CLOEXEC);
     return file >= 0 && file_write_all(file, slice_of(text));
+}
+
+/* The first call shares the blocks where a file system can, and works only within one. */
+bool file_copy(int from, int to)
+{
+    struct stat status;
+    if (fstat(from, &status) != 0)
+        return false;
+    for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0 && at < status.st_size;) {
+        off_t end = lseek(from, at, SEEK_HOLE);
+        if (end < 0 || lseek(to, at, SEEK_SET) < 0)
+            return false;
+        while (at < end)
+            if (copy_file_range(from, &at, to, NULL, (size_t)(end - at), 0) <= 0 &&
+                sendfile(to, from, &at, (size_t)(end - at)) <= 0)
+                return false;
+        errno = ENXIO;
+    }
+    return (errno == ENXIO || !status.st_size) && ftruncate(to, status.st_size) == 0;
+}
+
+bool file_add_mode(int file, mode_t permissions)
+{
+    char path[32];
+    struct stat status;
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    return fstat(file, &status) == 0 && ((status.st_mode & permissions) == permissions ||
+                                         chmod(path, (status.st_mode & ALLPERMS) | permissions) == 0);
+}
+
+bool path_of_descriptor(int fd, struct buffer *path)
+{
+    char link[32];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    buffer_clear(path);
+    char *room = buffer_reserve(path, PATH_MAX);
+    ssize_t length = room ? readlink(link, room, PATH_MAX) : -1;
+    if (length > 0)
+        buffer_commit(path, (size_t)length);
+    return length > 0 && length < PATH_MAX;
 }

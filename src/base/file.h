@@ -1,6 +1,8 @@
 /* Bounded reads and whole writes of the caller's files. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/buffer.h"
 #include "base/error.h"
 
@@ -21,3 +23,12 @@ MUST_CHECK bool file_write_all(int fd, struct slice bytes);
 
 /* Writes one of the kernel's settings, at `name` from the folder `at`. Sets errno on failure. */
 MUST_CHECK bool file_set(int at, const char *name, const char *text);
+
+/* Copies all of a file to an empty one, with its holes. Sets errno on failure, as does the next. */
+MUST_CHECK bool file_copy(int from, int to);
+
+/* Gives a file those permissions too, even by a descriptor that is only a path. */
+MUST_CHECK bool file_add_mode(int file, mode_t permissions);
+
+/* Sets `path` to where an open descriptor is, by the kernel's word. */
+MUST_CHECK bool path_of_descriptor(int fd, struct buffer *path);

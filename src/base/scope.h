@@ -35,6 +35,14 @@ static inline int take_fd(int *fd)
     return taken;
 }
 
+/* Returns the pointer at that address, and leaves NULL there. */
+static inline void *take_pointer(void *address)
+{
+    void *taken = *(void **)address;
+    *(void **)address = NULL;
+    return taken;
+}
+
 static inline void free_pointer(void *address)
 {
     free(*(void **)address);

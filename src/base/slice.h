@@ -87,6 +87,14 @@ static inline struct slice slice_after_last(struct slice slice, char separator)
     return found ? slice_after(slice, (size_t)(found - slice.data) + 1) : slice;
 }
 
+/* Whether `path` is `folder` or lies beneath it. */
+static inline bool path_is_within(struct slice path, struct slice folder)
+{
+    folder.length -= slice_ends(folder, "/");
+    return slice_equals(slice_first(path, folder.length), folder) &&
+           (path.length == folder.length || path.data[folder.length] == '/');
+}
+
 static inline bool is_space(char c)
 {
     return c == ' ' || c == '\t' || c == '\r' || c == '\n';

@@ -64,6 +64,16 @@ struct slice utf8_trim_start(struct slice text)
     return text;
 }
 
+bool name_is_among(struct slice name, const char *names)
+{
+    for (struct slice rest = slice_of(names); rest.length;) {
+        struct slice other = slice_split(&rest, ' ');
+        if (other.length == name.length && strncasecmp(other.data, name.data, name.length) == 0)
+            return true;
+    }
+    return false;
+}
+
 size_t text_count(struct slice text, char byte)
 {
     size_t count = 0;

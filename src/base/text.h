@@ -35,6 +35,9 @@ struct slice text_nearest(struct slice word, const char *choices);
 /* Whether `text` is not empty, and has only ASCII letters, digits and bytes of `others`. */
 bool text_is_made_of(struct slice text, const char *others);
 
+/* In any case. The `names` are separated by spaces. */
+bool name_is_among(struct slice name, const char *names);
+
 void text_replace(struct buffer *text, struct slice old, struct slice replacement);
 
 /* Whether an envelope holds an output of this type as text, and not in base64. */

@@ -1,12 +1,14 @@
 #include "base/tree.h"
 
 #include <limits.h>
+#include <stdio.h>
 
 #include "base/file.h"
 #include "base/hasher.h"
 #include "base/listing.h"
 
 #define MAX_FOLDER_NAMES (16 * MEGABYTE)
+#define MOST_REMOVAL_DEPTH 32
 #define PIECE_SIZE (256 * KILOBYTE)
 
 struct walk {
@@ -114,17 +116,42 @@ bool tree_hash_file(int at, const char *name, int flags, uint64_t size, int copy
     return S_ISREG(status.st_mode) && total == size;
 }
 
-static void remove_within(int at, const char *name, int depth)
+static void open_up(int at, const char *name)
 {
-    if (unlinkat(at, name, 0) == 0 || depth > MAX_TREE_DEPTH + 2)
-        return;
+    SCOPED_FD int folder = openat(at, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    (void)file_add_mode(folder, S_IRWXU);
+}
+
+/* What is too deep to hold open is moved to the top, for the next pass. */
+static void empty(int top, int at, const char *name, unsigned depth, uint64_t *moved)
+{
     SCOPED_LISTING DIR *entries = listing_open(at, name);
-    for (const char *child = NULL; entries && (child = listing_next(entries));)
-        remove_within(dirfd(entries), child, depth + 1);
-    unlinkat(at, name, AT_REMOVEDIR);
+    for (const char *entry = NULL; entries && (entry = listing_next(entries));) {
+        int folder = dirfd(entries);
+        if (unlinkat(folder, entry, 0) == 0 || errno != EISDIR)
+            continue;
+        open_up(folder, entry);
+        if (depth < MOST_REMOVAL_DEPTH) {
+            empty(top, folder, entry, depth + 1, moved);
+            unlinkat(folder, entry, AT_REMOVEDIR);
+        } else {
+            char aside[32];
+            snprintf(aside, sizeof aside, "deep-%zu", (size_t)*moved);
+            *moved += renameat(folder, entry, top, aside) == 0;
+        }
+    }
 }
 
 void tree_remove(int at, const char *name)
 {
-    remove_within(at, name, 0);
+    if (unlinkat(at, name, 0) == 0 || errno != EISDIR)
+        return;
+    open_up(at, name);
+    SCOPED_FD int top = openat(at, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    uint64_t moved = 0;
+    for (uint64_t before = 1; top >= 0 && moved != before;) {
+        before = moved;
+        empty(top, top, ".", 0, &moved);
+    }
+    unlinkat(at, name, AT_REMOVEDIR);
 }

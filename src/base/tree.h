@@ -16,6 +16,11 @@ struct tree_entry {
     bool is_skipped; /* set by the visitor, for a folder that is not to be entered */
 };
 
+static inline bool is_same_inode(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
 typedef bool tree_visitor(void *context, struct tree_entry *entry, struct error *error);
 
 /* Visits a folder before what it holds. What cannot be read, or lies too deep, is an invalid request. */
@@ -28,5 +33,5 @@ MUST_CHECK bool tree_walk_changing(int folder, tree_visitor *visit, void *contex
  * are added to those of openat(). Sets errno on failure: ESTALE if it is not such a file. */
 MUST_CHECK bool tree_hash_file(int at, const char *name, int flags, uint64_t size, int copy, struct digest *digest);
 
-/* Removes what it can of a file or a folder. */
+/* Removes what it can of a file or a folder, however deep that is and whatever its modes. */
 void tree_remove(int at, const char *name);

@@ -4,8 +4,6 @@
 
 #include "broker/tool.h"
 
-/* More than this no person reads. */
-#define MAX_SHOWN_ARGUMENTS (256 * KILOBYTE)
 /* A run that could ask for ever would never time out, and would wear the person down. */
 #define MAX_REFUSALS 3
 #define MAX_CALLBACK_REFUSALS 100

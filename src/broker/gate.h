@@ -4,6 +4,9 @@
 #include "authority/approval.h"
 #include "broker/broker.h"
 
+/* More than this no person reads. */
+#define MAX_SHOWN_ARGUMENTS (256 * KILOBYTE)
+
 /* Has an approval request that has been asked decided: by the policy's callback, or else by a person, through the
  * ledger. It sets `approval request->state`. True does not mean approved, which only approval_use() can say. */
 MUST_CHECK bool gate_settle(struct broker *broker, struct approval_request *approval, int cancel, struct error *error);

@@ -9,18 +9,6 @@
 #include "ledger/home.h"
 #include "wire/frame.h"
 
-bool path_of_descriptor(int fd, struct buffer *path)
-{
-    char link[32];
-    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    buffer_clear(path);
-    char *room = buffer_reserve(path, PATH_MAX);
-    ssize_t length = room ? readlink(link, room, PATH_MAX) : -1;
-    if (length > 0)
-        buffer_commit(path, (size_t)length);
-    return length > 0 && length < PATH_MAX;
-}
-
 /* Whether the absolute `path` lies in `folder`, or is reached by way of a link or a folder that does. */
 static bool passes_through(const char *path, struct slice folder, int links_left)
 {
@@ -63,20 +51,29 @@ static bool is_runnable(const char *path)
     return folder < 0 && stat(path, &status) == 0;
 }
 
-/* A word of a command that names either is taken for part of the program. */
-static bool holds_part_of(const struct mount *mount, const struct tool *tool, const struct policy *policy)
+/* Each with a NUL after it. A word of a command that names either is taken for part of the program. */
+static void list_parts_of(const struct tool *tool, const struct policy *policy, struct buffer *paths)
 {
-    if (holds(mount, buffer_text(&tool->program)) || holds(mount, buffer_text(&tool->schema_path)))
-        return true;
+    buffer_format(paths, "%s%c%s%c", buffer_text(&tool->program), 0, buffer_text(&tool->schema_path), 0);
     yyjson_arr_iter words = yyjson_arr_iter_with(tool->command);
     for (yyjson_val *word = NULL; (word = yyjson_arr_iter_next(&words));) {
         SCOPED_BUFFER struct buffer path = {0};
         buffer_format(&path, "%s/%s", slice_starts(json_text(word), "/") ? "" : policy->folder.data,
                       yyjson_get_str(word));
-        if (path.failed || (is_runnable(path.data) && holds(mount, path.data)))
-            return true;
+        if (is_runnable(buffer_text(&path)))
+            buffer_append(paths, (struct slice){path.data, path.length + 1});
+        paths->failed |= path.failed;
     }
-    return false;
+}
+
+static bool holds_part_of(const struct mount *mount, const struct tool *tool, const struct policy *policy)
+{
+    SCOPED_BUFFER struct buffer paths = {0};
+    list_parts_of(tool, policy, &paths);
+    for (struct slice rest = buffer_slice(&paths); rest.length && !paths.failed;)
+        if (holds(mount, slice_split(&rest, '\0').data))
+            return true;
+    return paths.failed;
 }
 
 static bool check_mount(const struct mount *mount, const struct policy *policy, const char *helper_folder,
@@ -122,19 +119,36 @@ static int open_without_links(const char *path)
     return open_beneath(root, path[1] ? path + 1 : ".", O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
 }
 
-bool grants_add_mount(struct grants *grants, const struct mount_wish *wish, int beneath, const char *path,
-                      const struct policy *policy, const char *helper_folder, struct error *error)
+/* Returns its place, which is still to be filled. */
+static struct mount *insert(struct grants *grants, const struct mount_wish *wish)
 {
     struct mount *mounts = reallocarray(grants->mounts, grants->mount_count + 1, sizeof *mounts);
     if (!mounts)
-        return fail_no_memory(error);
+        return NULL;
     grants->mounts = mounts;
     size_t at = grants->mount_count++;
     for (; at && mounts[at - 1].guest.length > wish->guest.length; at--)
         mounts[at] = mounts[at - 1];
-    struct mount *mount = &mounts[at];
+    return &mounts[at];
+}
+
+bool grants_add_own(struct grants *grants, const char *guest, struct error *error)
+{
+    struct mount *mount = insert(grants, &(struct mount_wish){.guest.length = strlen(guest)});
+    if (mount)
+        *mount = (struct mount){.guest = slice_of(guest), .hides_host = true, .folder = -1, .is_reviewed = true};
+    return mount || fail_no_memory(error);
+}
+
+bool grants_add_mount(struct grants *grants, const struct mount_wish *wish, int beneath, const char *path,
+                      const struct policy *policy, const char *helper_folder, struct error *error)
+{
+    struct mount *mount = insert(grants, wish);
+    if (!mount)
+        return fail_no_memory(error);
     *mount =
         (struct mount){.guest = buffer_slice(&wish->guest), wish->is_writable, wish->is_frozen, policy->is_ceiling};
+    mount->is_reviewed = wish->is_reviewed;
     const char *name = mount->hides_host ? wish->guest.data : wish->host.data;
     mount->folder = beneath >= 0                             ? open_beneath(beneath, path, O_PATH | O_DIRECTORY, 0)
                     : policy->is_ceiling && !wish->is_frozen ? open_without_links(path)
@@ -153,13 +167,51 @@ bool grants_add_mount(struct grants *grants, const struct mount_wish *wish, int 
     return check_mount(mount, policy, helper_folder, error);
 }
 
+bool grants_add_part(struct grants *grants, const struct mount_wish *wish, const struct mount *whole, const char *path,
+                     struct error *error)
+{
+    struct mount *mount = insert(grants, wish);
+    if (!mount)
+        return fail_no_memory(error);
+    *mount = (struct mount){.guest = buffer_slice(&wish->guest),
+                            wish->is_writable || wish->is_reviewed,
+                            .hides_host = whole->hides_host,
+                            open_beneath(whole->folder, path, O_PATH | O_DIRECTORY, 0),
+                            .is_private = true,
+                            {whole->view.namespaces, 0, whole->view.lower_before}};
+    buffer_format(&mount->host, "%s/%s", buffer_text(&whole->host), path);
+    return (mount->folder >= 0 && !mount->host.failed) ||
+           fail_errno(error, errno == EXDEV ? ERROR_DENIED : ERROR_INVALID_REQUEST, "cannot mount %s", wish->host.data);
+}
+
+void grants_list_trusted(const struct policy *policy, const char *helper_folder, struct buffer *paths)
+{
+    SCOPED_BUFFER struct buffer named = {0};
+    SCOPED_BUFFER struct buffer plain = {0};
+    (void)home_find_cache(&named);
+    buffer_format(&named, "%c%s%c%s%c", 0, helper_folder, 0, buffer_text(&policy->path), 0);
+    for (size_t i = 0; i < policy->tool_count; i++)
+        list_parts_of(&policy->tools[i], policy, &named);
+    for (size_t i = 0; i < policy->server_count; i++)
+        list_parts_of(&policy->servers[i].common, policy, &named);
+    for (struct slice rest = buffer_slice(&named); rest.length;) {
+        struct slice path = slice_split(&rest, '\0');
+        SCOPED_FREE char *real = path.length ? realpath(path.data, NULL) : NULL;
+        path_resolve(&plain, slice_of("/"), path);
+        if (path.length)
+            buffer_format(paths, "%s%c%s%c", buffer_text(&plain), 0, real ? real : "", 0);
+    }
+    paths->failed |= named.failed || plain.failed;
+}
+
 bool grants_check_nesting(const struct grants *grants, const struct grants *run, enum error_type type,
                           struct error *error)
 {
     for (size_t i = 0; i < grants->mount_count * run->mount_count; i++) {
         const struct mount *outer = &grants->mounts[i / run->mount_count];
         const struct mount *inner = &run->mounts[i % run->mount_count];
-        if (outer->is_writable && !inner->is_writable && inner->host.length > outer->host.length &&
+        if (outer->is_writable && !outer->is_private && !inner->is_writable &&
+            inner->host.length > outer->host.length &&
             path_is_within(buffer_slice(&inner->host), buffer_slice(&outer->host))) {
             fail(error, type, "the writable mount of %s holds the read-only one of %s", mount_name(outer),
                  mount_name(inner));

@@ -24,6 +24,16 @@ static inline bool grants_reach_hosts(const struct grants *grants)
 MUST_CHECK bool grants_add_mount(struct grants *grants, const struct mount_wish *wish, int beneath, const char *path,
                                  const struct policy *policy, const char *helper_folder, struct error *error);
 
+/* The same for a task's part of a private mount. */
+MUST_CHECK bool grants_add_part(struct grants *grants, const struct mount_wish *wish, const struct mount *whole,
+                                const char *path, struct error *error);
+
+/* A mount with no folder of the host's, for a workspace to give one. */
+MUST_CHECK bool grants_add_own(struct grants *grants, const char *guest, struct error *error);
+
+/* Appends the paths that the host reads or runs for this policy, each with a NUL after it. */
+void grants_list_trusted(const struct policy *policy, const char *helper_folder, struct buffer *paths);
+
 /* Refuses a writable mount that holds one of the read-only mounts of `run`, which it would make writable. */
 MUST_CHECK bool grants_check_nesting(const struct grants *grants, const struct grants *run, enum error_type type,
                                      struct error *error);
@@ -31,6 +41,3 @@ MUST_CHECK bool grants_check_nesting(const struct grants *grants, const struct g
 /* Appends the path in the guest of each mount, as fields. */
 void grants_list_mounts(const struct grants *grants, struct buffer *out);
 void grants_free(struct grants *grants);
-
-/* Sets `path` to where an open descriptor is, by the kernel's word. */
-MUST_CHECK bool path_of_descriptor(int fd, struct buffer *path);

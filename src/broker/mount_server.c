@@ -10,8 +10,11 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/links.h"
+#include "base/overlay_move.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "base/tree.h"
 
 /* A call, checked. An operation returns false with errno set. */
 struct operation {
@@ -57,10 +60,24 @@ static bool note_change(const struct operation *operation, int64_t growth, int64
     return true;
 }
 
+/* In a view, the host's own files take no space, and so free none. */
+static bool is_lower(const struct operation *operation, const struct stat *status)
+{
+    return time_is_before(status->st_ctim, clock_timespec(operation->handle->mount->view.lower_before));
+}
+
+/* Before any change to a file, which an overlay first copies. */
+static bool pay_for_copy(const struct operation *operation, const struct stat *status)
+{
+    int64_t size = status->st_size + NODE_CHARGE;
+    return !is_lower(operation, status) ||
+           (has_room(operation, (uint64_t)size, (uint64_t)size) && note_change(operation, size, size));
+}
+
 static bool note_removal(const struct operation *operation, const struct stat *removed)
 {
     struct mount_server *server = operation->server;
-    if (removed->st_nlink == 1 || S_ISDIR(removed->st_mode))
+    if ((removed->st_nlink == 1 || S_ISDIR(removed->st_mode)) && !is_lower(operation, removed))
         server->awaits_refunds |= open_files_refund(server->open_files, removed, server->usage, server);
     return note_change(operation, 0, 0);
 }
@@ -118,7 +135,10 @@ static bool open_file(struct operation *operation)
     SCOPED_FD int probe = open_beneath(operation->handle->fd, operation->path, O_PATH | (flags & O_NOFOLLOW), 0);
     if (probe >= 0 ? !is_ordinary(probe, &before) : errno != ENOENT || !(flags & O_CREAT))
         return false;
+    if (flags & O_TRUNC && is_lower(operation, &before))
+        before.st_size = before.st_blocks = 0;
     if ((flags & (O_RDWR | O_CREAT | O_TRUNC) && !may_change(operation)) ||
+        (probe >= 0 && flags & (O_RDWR | O_TRUNC) && !pay_for_copy(operation, &before)) ||
         (probe < 0 && !has_room(operation, NODE_CHARGE, NODE_CHARGE)))
         return false;
     SCOPED_FD int file = open_beneath(operation->handle->fd, operation->path, flags | O_NONBLOCK | O_NOCTTY, 0);
@@ -322,11 +342,19 @@ static bool set_times(struct operation *operation)
     const struct timespec times[] = {
         time_to_set(operation->numbers[0], flags & WASI_TIME_ACCESSED, flags & WASI_TIME_ACCESSED_NOW),
         time_to_set(operation->numbers[1], flags & WASI_TIME_MODIFIED, flags & WASI_TIME_MODIFIED_NOW)};
-    if (!*operation->path)
-        return may_change(operation) && futimens(operation->handle->fd, times) == 0;
-    const char *name = NULL;
-    SCOPED_FD int parent = open_parent(operation->handle->fd, operation->path, &name);
-    return parent >= 0 && may_change(operation) && utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW) == 0;
+    struct stat status;
+    const char *name = "";
+    SCOPED_FD int parent = *operation->path ? open_parent(operation->handle->fd, operation->path, &name) : -1;
+    int at = *name ? parent : operation->handle->fd;
+    if (flags & MOUNT_SETS_MODE && !operation->handle->mount->is_private)
+        return refuse(EPERM);
+    if (at < 0 || !may_change(operation) || fstatat(at, name, &status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) != 0 ||
+        !pay_for_copy(operation, &status))
+        return false;
+    mode_t mode = (mode_t)operation->numbers[0] & ACCESSPERMS;
+    if (flags & MOUNT_SETS_MODE)
+        return (*name ? fchmodat(at, name, mode, AT_SYMLINK_NOFOLLOW) : fchmod(at, mode)) == 0;
+    return (*name ? utimensat(at, name, times, AT_SYMLINK_NOFOLLOW) : futimens(at, times)) == 0;
 }
 
 static bool make_folder(struct operation *operation)
@@ -377,43 +405,126 @@ static bool copy_path(struct slice path, char *out)
     return true;
 }
 
-static bool rename_file(struct operation *operation)
+/* A name in the mount: where it is, and how many folders lie above it. */
+struct site {
+    int folder;
+    const char *name;
+    size_t depth;
+};
+
+static void site_close(struct site *site)
+{
+    close_fd(&site->folder);
+}
+
+#define SCOPED_SITE __attribute__((cleanup(site_close))) struct site
+
+static bool is_top(void *context, const struct stat *status)
+{
+    struct stat top;
+    return fstat(((const struct mount *)context)->folder, &top) == 0 && is_same_inode(&top, status);
+}
+
+static bool open_site(const struct mount_handle *handle, char *path, struct site *site)
+{
+    if ((site->folder = open_parent(handle->fd, path, &site->name)) < 0)
+        return refuse(errno == EXDEV ? EACCES : errno);
+    return handle->mount->is_private || folder_find_depth(site->folder, is_top, (void *)handle->mount, &site->depth) ||
+           refuse(EACCES);
+}
+
+static struct link_bounds bounds_of(const struct mount *mount)
+{
+    return (struct link_bounds){slice_equals(buffer_slice(&mount->host), mount->guest) ? mount->guest
+                                                                                       : (struct slice){0}};
+}
+
+static bool make_link(struct operation *operation)
+{
+    const struct mount *mount = operation->handle->mount;
+    struct link_bounds bounds = bounds_of(mount);
+    char target[MAX_PATH_LENGTH];
+    SCOPED_SITE site = {-1};
+    return copy_path(operation->data, target) && open_site(operation->handle, operation->path, &site) &&
+           may_change(operation) &&
+           (mount->is_private || link_is_within(operation->data, site.depth, &bounds) || refuse(EPERM)) &&
+           has_room(operation, NODE_CHARGE + operation->data.length, NODE_CHARGE + operation->data.length) &&
+           symlinkat(target, site.folder, site.name) == 0 &&
+           note_change(operation, NODE_CHARGE + (int64_t)operation->data.length,
+                       NODE_CHARGE + (int64_t)operation->data.length);
+}
+
+/* For a call on two names. `other_path` holds the second. */
+static bool open_sites(struct operation *operation, char *other_path, struct site *from, struct site *to,
+                       struct stat *status)
 {
     const struct mount_handle *other = find_handle(operation->server, operation->numbers[0]);
-    char other_path[MAX_PATH_LENGTH];
     if (!other || other->mount != operation->handle->mount)
         return refuse(EXDEV);
-    const char *from = NULL;
-    const char *to = NULL;
-    SCOPED_FD int source =
-        copy_path(operation->data, other_path) ? open_parent(operation->handle->fd, operation->path, &from) : -1;
-    SCOPED_FD int target = source >= 0 ? open_parent(other->fd, other_path, &to) : -1;
-    if (target < 0)
-        return refuse(errno == EXDEV ? EACCES : errno);
+    return copy_path(operation->data, other_path) && open_site(operation->handle, operation->path, from) &&
+           open_site(other, other_path, to) && may_change(operation) &&
+           fstatat(from->folder, from->name, status, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+static bool make_hard_link(struct operation *operation)
+{
+    char other_path[MAX_PATH_LENGTH];
+    struct stat status;
+    SCOPED_SITE from = {-1};
+    SCOPED_SITE to = {-1};
+    return (operation->handle->mount->is_private || refuse(EPERM)) &&
+           open_sites(operation, other_path, &from, &to, &status) && pay_for_copy(operation, &status) &&
+           has_room(operation, NODE_CHARGE, NODE_CHARGE) &&
+           linkat(from.folder, from.name, to.folder, to.name, 0) == 0 &&
+           note_change(operation, NODE_CHARGE, NODE_CHARGE);
+}
+
+static bool move_in_view(const struct operation *operation, const struct site *from, const struct site *to)
+{
+    const struct mount_server *server = operation->server;
+    int64_t left = (int64_t)smaller(server->disk, INT64_MAX / 2) - server->usage->filled;
+    uint64_t before = left > 0 ? (uint64_t)left : 0;
+    uint64_t room = before;
+    bool is_moved = overlay_move(from->folder, from->name, to->folder, to->name, 0, &room);
+    server->usage->was_refused |= !is_moved && errno == ENOSPC;
+    return note_change(operation, (int64_t)(before - room), (int64_t)(before - room)) && is_moved;
+}
+
+static bool rename_file(struct operation *operation)
+{
+    const struct mount *mount = operation->handle->mount;
+    struct link_bounds bounds = bounds_of(mount);
+    char other_path[MAX_PATH_LENGTH];
     struct stat moved;
     struct stat replaced = {0};
-    if (!may_change(operation) || fstatat(source, from, &moved, AT_SYMLINK_NOFOLLOW) != 0)
+    SCOPED_SITE from = {-1};
+    SCOPED_SITE to = {-1};
+    if (!open_sites(operation, other_path, &from, &to, &moved) ||
+        (!S_ISDIR(moved.st_mode) && !pay_for_copy(operation, &moved)))
         return false;
-    /* From its new place, a link might lead the host itself out of the mount. */
-    if (S_ISLNK(moved.st_mode))
+    if (!mount->is_private && !links_allow_move(from.folder, from.name, from.depth, to.depth, &bounds))
         return refuse(EPERM);
-    bool replaces = fstatat(target, to, &replaced, AT_SYMLINK_NOFOLLOW) == 0 && replaced.st_ino != moved.st_ino;
-    if (renameat(source, from, target, to) != 0)
+    bool replaces = fstatat(to.folder, to.name, &replaced, AT_SYMLINK_NOFOLLOW) == 0 && replaced.st_ino != moved.st_ino;
+    if (renameat(from.folder, from.name, to.folder, to.name) != 0 &&
+        (errno != EXDEV || !mount->is_private || !move_in_view(operation, &from, &to)))
         return false;
     return replaces ? note_removal(operation, &replaced) : note_change(operation, 0, 0);
 }
 
-/* A target that is absolute would tell of the host's own paths. */
+/* An absolute target could tell of the host's own paths. A view shows them, as it does on the other engines. */
 static bool read_link(struct operation *operation)
 {
     const char *name = NULL;
+    const struct mount *mount = operation->handle->mount;
+    struct link_bounds bounds = bounds_of(mount);
     SCOPED_FD int parent = open_parent(operation->handle->fd, operation->path, &name);
-    char *room = buffer_reserve(&operation->answer, MAX_PATH_LENGTH);
-    ssize_t length = parent >= 0 && room ? readlinkat(parent, name, room, MAX_PATH_LENGTH) : -1;
-    if (length <= 0 || room[0] == '/')
-        return length > 0 && refuse(EACCES);
-    buffer_commit(&operation->answer, (size_t)length);
-    return true;
+    if (parent < 0 || !link_read(parent, name, &operation->answer))
+        return false;
+    if (mount->is_private || operation->answer.data[0] != '/' ||
+        link_is_within(buffer_slice(&operation->answer), 0, &bounds))
+        return true;
+    buffer_clear(&operation->answer);
+    return refuse(EACCES);
 }
 
 static bool (*const operations[MOUNT_OPERATION_COUNT])(struct operation *) = {
@@ -424,6 +535,7 @@ static bool (*const operations[MOUNT_OPERATION_COUNT])(struct operation *) = {
     [MOUNT_MAKE_FOLDER] = make_folder, [MOUNT_REMOVE_FOLDER] = remove_folder,
     [MOUNT_UNLINK] = unlink_file,      [MOUNT_RENAME] = rename_file,
     [MOUNT_READ_LINK] = read_link,     [MOUNT_STAGE] = open_stage,
+    [MOUNT_MAKE_LINK] = make_link,     [MOUNT_HARD_LINK] = make_hard_link,
 };
 
 static enum wasi_errno translate(int cause)
@@ -471,7 +583,7 @@ bool mount_server_answer(struct mount_server *server, struct slice payload, stru
     if (takes_turn)
         pthread_mutex_unlock(&server->usage->lock);
     /* This is how the kernel says that a path tried to leave. */
-    int cause = errno == EXDEV && call.operation != MOUNT_RENAME ? EACCES : errno;
+    int cause = errno == EXDEV && call.operation != MOUNT_RENAME && call.operation != MOUNT_HARD_LINK ? EACCES : errno;
     mount_reply_write(reply, &(struct mount_reply){done ? WASI_OK : translate(cause), operation.number,
                                                    buffer_slice(&operation.answer)});
     reply->failed |= operation.answer.failed;

@@ -1,7 +1,7 @@
 /* Serves one sandbox's calls on its mounts.
  *
  * Every path is resolved by the kernel beneath a folder that is already open, so no "..", link or rename leads
- * out. Only regular files and folders can be opened, and no link can be made. */
+ * out. Only regular files and folders can be opened, and a link in a host's own folder is held to base/links.h. */
 #pragma once
 
 #include "broker/grants.h"

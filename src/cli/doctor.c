@@ -176,7 +176,8 @@ int doctor_verb(struct supervisor *supervisor, char **words, int cancel)
     bool wants_profile = wants_apparmor || wants_seccomp;
     exam.as_json = as_json && !wants_profile;
     buffer_append_text(&exam.out, exam.as_json ? "[" : "");
-    exam.any_works = !error.type && wants_profile && write_profile(supervisor->folder, wants_apparmor, &exam.out, &error);
+    exam.any_works =
+        !error.type && wants_profile && write_profile(supervisor->folder, wants_apparmor, &exam.out, &error);
     for (size_t i = 0; !error.type && !wants_profile && i < COUNT_OF(trials); i++) {
         examine(&exam, &trials[i]);
         if (wait_is_cancelled(cancel))

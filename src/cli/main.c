@@ -15,6 +15,8 @@ static const struct command {
 } commands[] = {
     {"run", run_verb, "run one piece of code in a fresh sandbox"},
     {"exec", exec_verb, "run a command in a fresh sandbox, in the current folder"},
+    {"changes", changes_verb, "show, apply or discard what a sandbox has changed in a folder"},
+    {"sandbox", sandbox_verb, "list, remove, export or import persistent sandboxes"},
     {"batch", batch_verb, "run a file of requests, one a line"},
     {"serve", serve_verb, "run code for the holders of tokens, over HTTP"},
     {"mcp", mcp_verb, "be an assistant's MCP server, on standard input and output"},
@@ -26,6 +28,7 @@ static const struct command {
     {"console", console_verb, "get a link that signs in to a server's console, or list its passkeys"},
     {"wallet", wallet_verb, "show what has been spent, and what is left"},
     {"verify", verify_verb, "check receipts"},
+    {"prune", prune_verb, "free what has not been used for a time, and archive old receipts"},
     {"vm", vm_verb, "build the image and snapshots of the vm engine"},
     {"rust", rust_verb, "install the toolchain that Rust code needs"},
     {"replay", replay_verb, "run a recorded run again, with no effect, and compare"},
@@ -66,7 +69,7 @@ static void print_help(FILE *out)
     fputs("\nExamples:\n"
           "  cloche run -c '6 * 7'\n"
           "  cloche run script.ts --timeout 2s --ram 64MB --json\n"
-          "  cloche exec --write -- make test\n"
+          "  cloche exec -- make test\n"
           "  cloche batch requests.jsonl --output answers.jsonl\n"
           "\nSee cloche VERB --help for its flags, and cloche --version.\n",
           out);

@@ -161,6 +161,10 @@ static bool take_flag(struct command_line *line, const struct flag *flags, char 
 
 static bool take_operand(struct command_line *line, const char *word, struct error *error)
 {
+    if (line->takes_words) {
+        buffer_append(&line->words, (struct slice){word, strlen(word) + 1});
+        return !line->words.failed || fail_no_memory(error);
+    }
     if (line->operand) {
         fail(error, ERROR_INVALID_REQUEST, "cloche %s takes one file, but got both %s and %s", line->verb,
              line->operand, word);
@@ -191,7 +195,9 @@ bool command_line_parse(struct command_line *line, char **words, struct error *e
         sound &= found == 1 ? take_operand(line, optarg, sound ? error : &later)
                             : take_flag(line, flags, argv, at, found, !sound, sound ? error : &later);
     struct buffer *args = command_line_value(line, "args");
-    for (words = argv + optind; *words; words++) {
+    for (words = argv + optind; *words && line->takes_words; words++)
+        sound &= take_operand(line, *words, sound ? error : &later);
+    for (; *words; words++) {
         json_next(args, NULL);
         value_write_bytes(args, slice_of(*words));
     }
@@ -240,5 +246,6 @@ void command_line_free(struct command_line *line)
 {
     for (size_t i = 0; i < MAX_FIELDS; i++)
         buffer_free(&line->values[i]);
+    buffer_free(&line->words);
     json_free(&line->fields);
 }

@@ -23,8 +23,10 @@ struct command_line {
     int cancel;
     bool takes_no_request;        /* so only its own flags */
     const struct field_use *uses; /* NULL for every field */
+    bool takes_words;             /* any number, in place of an operand and the code's arguments */
 
     const char *operand; /* the one word that is not a flag */
+    struct buffer words; /* each with a NUL */
     bool wants_help;
     bool has_read_stdin;
     struct buffer values[MAX_FIELDS]; /* JSON; for a list or an object, only its items */

@@ -6,6 +6,7 @@
 #include "cli/saving.h"
 #include "cli/terminal.h"
 #include "cli/verbs.h"
+#include "cli/workspace/reviewing.h"
 #include "model/value.h"
 #include "supervisor/policy_file.h"
 #include "supervisor/replay/recording.h"
@@ -218,6 +219,8 @@ int run_verb(struct supervisor *supervisor, char **words, int cancel)
     else
         supervisor_refuse(&error, &envelope);
     int status = report(&envelope, as_json, &screen);
+    if (!as_json && envelope.changes[0])
+        reviewing_offer(&(struct reviewing){supervisor, cancel}, envelope.changes, false);
     if (as_json && !save_path)
         return status;
     bool is_saved = saving_write(&saving, &envelope.outcome, &error);

@@ -42,6 +42,8 @@ static const struct number {
     {{"--client-timeout", "TIME", "to send the headers, and the longest stall after them (10s)"}, AT(client_timeout),
      MILLISECOND, 3600 * SECOND},
     {{"--grace", "TIME", "for requests to finish once the server is told to stop (10s)"}, AT(grace), 0, 86400 * SECOND},
+    {{"--retention", "TIME", "prune what has been unused for this long, as cloche prune does (never)"}, AT(retention), SECOND,
+     SECOND * 86400 * 36500},
 };
 /* clang-format on */
 
@@ -91,6 +93,12 @@ static void warn(const struct error *error)
     terminal_say("cloche: warning: %s", error->message);
 }
 
+static void tell(void *context, const char *what)
+{
+    (void)context;
+    terminal_say("cloche: %s", what);
+}
+
 static struct server_settings default_settings(void)
 {
     cpu_set_t processors;
@@ -106,6 +114,7 @@ static struct server_settings default_settings(void)
         .client_timeout = 10 * SECOND,
         .grace = 10 * SECOND,
         .warn = warn,
+        .tell = tell,
     };
 }
 

@@ -8,6 +8,9 @@ typedef int verb(struct supervisor *supervisor, char **words, int cancel);
 
 verb run_verb;
 verb exec_verb;
+verb changes_verb;
+verb sandbox_verb;
+verb prune_verb;
 verb batch_verb;
 verb serve_verb;
 verb mcp_verb;

@@ -54,8 +54,9 @@ MUST_CHECK bool confine_system_calls(enum confine_profile profile, int page_map,
 /* The egress helper's filter: threads, TCP and UDP, and reading the files that Landlock leaves it. */
 MUST_CHECK bool confine_egress_calls(struct error *error);
 
-/* Has each connect() and listen() wait for the holder of the descriptor that this returns; or returns -1. */
-MUST_CHECK int confine_notify_connections(struct error *error);
+/* Has each connect() and listen(), and with `watches_names` each rename and symlink, wait for the holder of the
+ * descriptor that this returns; or returns -1. */
+MUST_CHECK int confine_notify(bool watches_names, struct error *error);
 
 /* The filters for a native guest. They add up, and refuse with an error, so that a library can do without. */
 enum guest_filter {
@@ -66,6 +67,7 @@ enum guest_filter {
     FILTER_ALONE = 1 << 4,     /* and no other process, whether started or signalled */
     FILTER_MONITOR = 1 << 5,   /* the same, but it is still to become QEMU */
     FILTER_KVM = 1 << 6,       /* this one adds: the calls on /dev/kvm */
+    FILTER_NAMES = 1 << 7,     /* the init is to make its links and renames: see confine_notify() */
 };
 
 MUST_CHECK bool confine_guest_calls(unsigned filters, struct error *error);

@@ -21,16 +21,6 @@ void headers_add_all(struct buffer *headers, const struct message *message)
     }
 }
 
-bool name_is_among(struct slice name, const char *names)
-{
-    for (struct slice rest = slice_of(names); rest.length;) {
-        struct slice other = slice_split(&rest, ' ');
-        if (other.length == name.length && strncasecmp(other.data, name.data, name.length) == 0)
-            return true;
-    }
-    return false;
-}
-
 void headers_drop(struct buffer *headers, const char *names)
 {
     struct buffer kept = {.failed = headers->failed};

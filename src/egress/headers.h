@@ -1,6 +1,7 @@
 /* Headers, as fields: a name and a value for each. */
 #pragma once
 
+#include "base/text.h"
 #include "http/message.h"
 #include "wire/egress.h"
 
@@ -16,8 +17,6 @@ MUST_CHECK bool headers_next(struct frame *rest, struct header *header);
 void headers_add(struct buffer *headers, struct slice name, struct slice value);
 void headers_add_all(struct buffer *headers, const struct message *message);
 
-/* `names` are separated by spaces. */
-bool name_is_among(struct slice name, const char *names);
 void headers_drop(struct buffer *headers, const char *names);
 
 /* Appends "Name: value" and a line end. */

@@ -19,7 +19,10 @@ struct mount_changes {
 
 static inline struct mount_changes mount_changes_make(struct mount_list mounts, uint64_t disk)
 {
-    return (struct mount_changes){mounts, disk, .spool = -1};
+    struct mount_changes changes = {mounts, disk, .spool = -1};
+    for (size_t i = 0; i < mounts.count; i++)
+        changes.growth += (int64_t)mounts.items[i].view.spent;
+    return changes;
 }
 
 /* Forgets those that have not been applied. */
@@ -28,6 +31,15 @@ static inline void mount_changes_drop(struct mount_changes *changes)
     changes->count = changes->freed = 0;
     close_fd(&changes->spool);
     buffer_free(&changes->held);
+}
+
+/* Whether all that can be written is private. */
+static inline bool mounts_are_private(struct mount_list mounts)
+{
+    for (size_t i = 0; i < mounts.count; i++)
+        if (mounts.items[i].is_writable && !mounts.items[i].is_private)
+            return false;
+    return true;
 }
 
 static inline bool mounts_are_writable(struct mount_list mounts)

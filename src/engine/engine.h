@@ -84,6 +84,7 @@ struct fork_order {
     /* Makes a call with no code, in which the runner forks. */
     bool (*fork_runner)(void *context, struct error *error);
     void *context;
+    size_t view; /* which of each private mount's it is to have */
 };
 
 /* What an engine cannot do is a missing entry. */
@@ -166,6 +167,9 @@ struct engine {
     bool (*collect)(struct container *container, int cancel, struct mount_changes *changes, struct error *error);
     bool (*collect_from)(int stream, bool is_last, int cancel, struct mount_changes *changes, struct error *error);
     bool (*apply)(struct mount_changes *changes, struct error *error);
+
+    /* Makes the copies like the mounts at some paths, through a STREAM_MACHINE, which it closes. */
+    bool (*copy_in)(int stream, struct mount_list mounts, struct slice paths, int cancel, struct error *error);
 };
 
 extern const struct engine wasm_engine;

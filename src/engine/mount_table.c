@@ -33,3 +33,15 @@ bool mount_table_check(const char *path, const char *name, struct error *error)
     fail(error, ERROR_INVALID_REQUEST, "the mount of %s would show the kernel's own files, as in /proc or /sys", name);
     return with_hint(error, "mount a narrower folder");
 }
+
+bool mount_table_has_beneath(const char *path)
+{
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    if (!table)
+        return true;
+    bool has_one = false;
+    for (struct mntent *entry = NULL; (entry = getmntent(table));)
+        has_one |= strcmp(entry->mnt_dir, path) != 0 && path_is_within(slice_of(entry->mnt_dir), slice_of(path));
+    endmntent(table);
+    return has_one;
+}

@@ -15,7 +15,7 @@ bool engine_accepts_native(const char *name, enum language language, const struc
 bool engine_check_files(const struct recipe *recipe, const struct launch *launch, struct error *error)
 {
     for (size_t i = 0; launch->files.length && !launch->rerun_time && i < recipe->mounts.count; i++) {
-        if (slice_is(recipe->mounts.items[i].guest, "/sandbox")) {
+        if (slice_is(recipe->mounts.items[i].guest, "/sandbox") && !mount_is_own(&recipe->mounts.items[i])) {
             fail(error, ERROR_INVALID_REQUEST, "on this engine, a mount at /sandbox would hide the request's files");
             return with_hint(error, "give the folder another name there, as in .::project");
         }

@@ -215,6 +215,7 @@ static void put_execution(struct buffer *out, const struct envelope *envelope)
     put_items(out, "host_requests", "[]", &envelope->host_requests);
     put_items(out, "denials", "[]", &envelope->denials);
     put_name(out, "teardown", teardown_name(outcome->teardown));
+    put_name(out, "changes", envelope->changes[0] ? envelope->changes : NULL);
     if (envelope->recording)
         put_name(out, "recording", envelope->recording);
     buffer_append_byte(out, '}');

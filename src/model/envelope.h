@@ -63,6 +63,7 @@ struct envelope {
     const char *limits;    /* JSON: how the engine holds each */
     const char *recording; /* what became of it; NULL if the run was not recorded */
     struct buffer moved;   /* why the run left the wasm engine; empty if it did not */
+    char changes[33];      /* the id of those that it has left to review; empty for none */
     struct outcome outcome;
     struct buffer tests; /* the verdicts, as a list's items; empty if the request has no tests */
 

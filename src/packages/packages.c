@@ -3,6 +3,7 @@
  *   packages/v1/sets/DIGEST/site    the files, named by their content
  *   packages/v1/sets/DIGEST/pack    the same, for a wasm worker
  *   packages/v1/requests/KEY        a link to the set that a request was resolved to
+ *   packages/v1/files/DIGEST        a file that sets share, as hard links
  *   packages/v1/work/KEY/           a set being made
  *
  * A set is complete and on disk before it is renamed into place, and is there before a link names it. */
@@ -10,15 +11,17 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 
 #include "ledger/home.h"
 #include "model/request/requirements.h"
 #include "packages/bytecode.h"
 #include "packages/installer.h"
+#include "packages/upkeep.h"
 #include "packages/workshop.h"
 #include "wire/machine.h"
 
-#define STORE "/packages/v1"
 #define LINK_PREFIX "../sets/"
 #define WASM_TAG "cpython-313-wasm32-wasi"
 #define WASM_SITE "usr/lib/python3.13/site-packages"
@@ -39,8 +42,21 @@ static void order_free(struct order *order)
     buffer_free(&order->store);
 }
 
+bool package_set_copy(struct package_set *to, const struct package_set *from)
+{
+    buffer_append(&to->folder, buffer_slice(&from->folder));
+    buffer_append(&to->pack, buffer_slice(&from->pack));
+    to->is_locked = from->is_locked && (to->lock = fcntl(from->lock, F_DUPFD_CLOEXEC, 0)) >= 0;
+    return !to->folder.failed && !to->pack.failed && to->is_locked == from->is_locked;
+}
+
 void package_set_free(struct package_set *set)
 {
+    if (set->is_locked) {
+        futimens(set->lock, NULL);
+        close_fd(&set->lock);
+    }
+    set->is_locked = false;
     buffer_free(&set->folder);
     buffer_free(&set->pack);
 }
@@ -55,6 +71,10 @@ static char *path_in(struct buffer *path, const struct buffer *folder, const cha
 
 static bool find_set(const struct order *order, const char *digest, struct package_set *set)
 {
+    SCOPED_BUFFER struct buffer path = {0};
+    set->lock = open(path_in(&path, &order->store, "sets/", digest), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if ((set->is_locked = set->lock >= 0))
+        flock(set->lock, LOCK_SH);
     buffer_format(&set->folder, "%s/sets/%s/site", order->store.data, digest);
     if (packages_are_for_wasm(&order->target))
         buffer_format(&set->pack, "%s/sets/%s/pack", order->store.data, digest);
@@ -76,7 +96,7 @@ bool package_set_find(struct slice name, struct package_set *set)
     buffer_append(&digest, name);
     if (!home_find(&order.store))
         return false;
-    buffer_append_text(&order.store, STORE);
+    buffer_append_text(&order.store, PACKAGE_STORE);
     return !order.store.failed && find_set(&order, buffer_text(&digest), set);
 }
 
@@ -90,7 +110,7 @@ static bool find_request(const struct order *order, struct package_set *set)
 
 static bool make_store(const struct order *order, struct error *error)
 {
-    static const char *const parts[] = {"sets", "requests", "work"};
+    static const char *const parts[] = {"sets", "requests", "files", "work"};
     SCOPED_BUFFER struct buffer path = {0};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         if (!home_make(path_in(&path, &order->store, parts[i], ""))) {
@@ -128,6 +148,7 @@ static bool keep_set(const struct order *order, const struct buffer *workshop, s
         return true;
     if (packages_are_for_wasm(&order->target) && !pack_for_wasm(order, &site, workshop, wait, error))
         return false;
+    site_share_files(&site, order->store.data);
     if (syncfs(site.folder) != 0 ||
         (rename(path_in(&from, workshop, "set", ""), buffer_text(&to)) != 0 && errno != ENOTEMPTY && errno != EEXIST))
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot store the packages in %s", buffer_text(&to));
@@ -181,7 +202,7 @@ bool packages_provide(yyjson_val *entries, struct package_target target, const c
         fail(error, ERROR_UNAVAILABLE, "there is no folder to keep packages in");
         return with_hint(error, "set CLOCHE_HOME or HOME");
     }
-    buffer_append_text(&order.store, STORE);
+    buffer_append_text(&order.store, PACKAGE_STORE);
     if (order.store.failed)
         return fail_no_memory(error);
 

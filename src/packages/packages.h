@@ -4,9 +4,13 @@
 #include "base/wait.h"
 #include "model/json.h"
 
+#define PACKAGE_STORE "/packages/v1" /* in Cloche's home */
+
 struct package_set {
     struct buffer folder; /* absolute: the site folder to put on sys.path; never changes once made */
     struct buffer pack;   /* for wasm only: the path of the pack of that folder */
+    bool is_locked;
+    int lock; /* keeps the set from being pruned */
 };
 
 struct package_target {
@@ -37,4 +41,6 @@ MUST_CHECK bool packages_provide(yyjson_val *entries, struct package_target targ
 struct slice package_set_name(const struct package_set *set);
 MUST_CHECK bool package_set_find(struct slice name, struct package_set *set);
 
+/* `to` starts zeroed. False without memory or descriptors. */
+MUST_CHECK bool package_set_copy(struct package_set *to, const struct package_set *from);
 void package_set_free(struct package_set *set);

@@ -235,7 +235,7 @@ bool registry_free_abandoned(struct registry *registry, const struct tenant *own
     bool has_found = false;
     pthread_mutex_lock(&registry->lock);
     for (struct registry_entry *entry = TAILQ_FIRST(&registry->all); entry; entry = TAILQ_NEXT(entry, link)) {
-        if (entry->owner == owner && entry->abandoned_at) {
+        if (entry->owner == owner && (entry->abandoned_at || (sandbox_is_paused(entry->sandbox) && is_open(entry)))) {
             mark_closed(entry);
             has_found = true;
         }

@@ -81,7 +81,8 @@ void registry_discard(struct registry_entry *entry, struct cancel_link *user);
  * it is closed, and meanwhile it is not listed. */
 void registry_abandon(struct registry *registry, const char *id);
 
-/* Frees the owner's abandoned ones now, for their room. False if there were none. */
+/* Frees the owner's abandoned ones now, for their room, and sends its frozen ones to the disk. False if there were
+ * none. */
 bool registry_free_abandoned(struct registry *registry, const struct tenant *owner);
 
 /* Shows each open sandbox, with the lock held. */

@@ -28,4 +28,5 @@ handler serve_call, serve_exec, serve_snapshot, serve_forget, serve_restore, ser
 handler serve_read, serve_write, serve_make_folder, serve_move, serve_remove, serve_watch;
 handler serve_spawn, serve_processes, serve_process, serve_process_input, serve_process_input_end;
 handler serve_process_output, serve_process_resize, serve_process_kill, serve_process_wait;
+handler serve_changes, serve_diff, serve_apply, serve_discard, serve_pause, serve_attach;
 handler serve_mcp, serve_tool_answer;

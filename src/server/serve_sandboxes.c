@@ -2,6 +2,7 @@
 #include "server/serve_sandboxes.h"
 
 #include "server/routes.h"
+#include "supervisor/sandbox/stored.h"
 
 static bool take_room(struct exchange *exchange, struct tenant *owner, struct error *error)
 {
@@ -53,11 +54,15 @@ bool exchange_answer_made(struct exchange *exchange, struct registry_entry *entr
     return true;
 }
 
-static void describe(const struct sandbox *sandbox, struct buffer *out)
+void sandbox_write_entry(const struct sandbox *sandbox, struct buffer *out)
 {
     buffer_format(out, "{\"sandbox_id\":\"%s\",\"language\":\"%s\",\"engine\":\"%s\",\"state\":\"%s\"",
                   sandbox_id(sandbox), language_name(sandbox_language(sandbox)), sandbox_engine(sandbox)->name,
-                  sandbox_state(sandbox) == SANDBOX_WHOLE ? "kept" : "lost");
+                  sandbox_is_paused(sandbox)                ? "paused"
+                  : sandbox_state(sandbox) == SANDBOX_WHOLE ? "kept"
+                                                            : "lost");
+    buffer_format(out, ",\"persistent\":%s", sandbox_is_persistent(sandbox) ? "true" : "false");
+    json_put_text(out, "resumed", slice_of(sandbox_resumed(sandbox)));
     json_next(out, "idle_timeout_ms");
     buffer_append_number(out, sandbox_settings(sandbox)->idle_timeout / MILLISECOND);
     buffer_append_byte(out, '}');
@@ -69,11 +74,12 @@ static bool answer_made(struct exchange *exchange, struct registry_entry *entry,
     if (sandbox_is_snapshot(entry->sandbox))
         buffer_format(&json, "{\"snapshot_id\":\"%s\"}", sandbox_id(entry->sandbox));
     else
-        describe(entry->sandbox, &json);
+        sandbox_write_entry(entry->sandbox, &json);
     return exchange_answer_made(exchange, entry, user, &json);
 }
 
-struct registry_entry *exchange_open_sandbox(struct exchange *exchange, struct cancel_link *user, struct error *error)
+struct registry_entry *exchange_attach_sandbox(struct exchange *exchange, struct slice id, struct cancel_link *user,
+                                               struct error *error)
 {
     struct tenant *owner = exchange->tenant;
     struct work work;
@@ -83,9 +89,15 @@ struct registry_entry *exchange_open_sandbox(struct exchange *exchange, struct c
     if (!take_room(exchange, owner, error))
         return NULL;
     if (work_begin(&work, exchange, memory, error) &&
-        !(sandbox = sandbox_open(&owner->supervisor, exchange->body, &work.options, &envelope)))
+        !(sandbox = id.length ? sandbox_attach(&owner->supervisor, id, &work.options, &envelope)
+                              : sandbox_open(&owner->supervisor, exchange->body, &work.options, &envelope)))
         fail_as(&envelope, error);
     return finish_making(&work, owner, sandbox, user, error);
+}
+
+struct registry_entry *exchange_open_sandbox(struct exchange *exchange, struct cancel_link *user, struct error *error)
+{
+    return exchange_attach_sandbox(exchange, (struct slice){0}, user, error);
 }
 
 bool serve_open(struct exchange *exchange, struct error *error)
@@ -107,17 +119,34 @@ static void list_if_seen(struct registry_entry *entry, void *context)
     const struct listing *listing = context;
     if (registry_lists(entry, listing->token)) {
         json_next(listing->out, NULL);
-        describe(entry->sandbox, listing->out);
+        sandbox_write_entry(entry->sandbox, listing->out);
     }
+}
+
+/* One that is frozen in this server has been listed already. */
+static void list_if_stored(const struct stored_sandbox *stored, void *context)
+{
+    const struct listing *listing = context;
+    struct buffer *out = listing->out;
+    if (!token_sees(listing->token, buffer_slice(&stored->workspace->token)) ||
+        strstr(buffer_text(out), stored->workspace->id))
+        return;
+    json_next(out, NULL);
+    buffer_format(out, "{\"sandbox_id\":\"%s\"", stored->workspace->id);
+    json_put_text(out, "language", json_member(stored->settings, "language"));
+    json_put_text(out, "engine", json_member(stored->settings, "engine"));
+    buffer_append_text(out, ",\"state\":\"paused\",\"persistent\":true,\"resumed\":null,\"idle_timeout_ms\":0}");
 }
 
 bool serve_sandboxes(struct exchange *exchange, struct error *error)
 {
-    (void)error;
     SCOPED_BUFFER struct buffer json = {0};
     buffer_append_text(&json, "{\"sandboxes\":[");
     registry_visit(&exchange->server->registry, false, list_if_seen,
                    &(struct listing){&exchange->tenant->token, &json});
+    if (exchange->tenant->token.policy.granted.persist &&
+        !stored_sandboxes_visit(list_if_stored, &(struct listing){&exchange->tenant->token, &json}, error))
+        return false;
     buffer_append_text(&json, "]}");
     return exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
 }
@@ -126,7 +155,7 @@ bool serve_sandbox(struct exchange *exchange, struct error *error)
 {
     (void)error;
     SCOPED_BUFFER struct buffer json = {0};
-    describe(exchange->entry->sandbox, &json);
+    sandbox_write_entry(exchange->entry->sandbox, &json);
     return exchange_answer_json(exchange, HTTP_STATUS_OK, &json);
 }
 
@@ -136,14 +165,6 @@ void exchange_close_sandbox(struct exchange *exchange, struct envelope *envelope
     /* Its room, and that of its snapshots, is free by the time the client hears. */
     exchange_leave_sandbox(exchange);
     registry_reap(&exchange->server->registry);
-}
-
-bool serve_close(struct exchange *exchange, struct error *error)
-{
-    (void)error;
-    SCOPED_ENVELOPE struct envelope envelope;
-    exchange_close_sandbox(exchange, &envelope);
-    return exchange_answer_envelope(exchange, &envelope);
 }
 
 static bool call(struct exchange *exchange, bool is_exec, struct error *error)

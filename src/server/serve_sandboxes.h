@@ -10,6 +10,13 @@
 MUST_CHECK struct registry_entry *exchange_open_sandbox(struct exchange *exchange, struct cancel_link *user,
                                                         struct error *error);
 
+/* The same for a persistent one on the disk. */
+MUST_CHECK struct registry_entry *exchange_attach_sandbox(struct exchange *exchange, struct slice id,
+                                                          struct cancel_link *user, struct error *error);
+
+/* As the list of sandboxes has it. */
+void sandbox_write_entry(const struct sandbox *sandbox, struct buffer *out);
+
 /* Closes and leaves the exchange's own. */
 void exchange_close_sandbox(struct exchange *exchange, struct envelope *envelope);
 

@@ -8,6 +8,7 @@
 #include "server/connection.h"
 #include "server/stream.h"
 #include "supervisor/plans/plan.h"
+#include "supervisor/prune.h"
 
 static void check_tokens(struct server *server)
 {
@@ -34,13 +35,26 @@ static void tidy_plans(struct server *server)
     plan_tidy(server->supervisor->ledger);
 }
 
+static void prune_old(struct server *server)
+{
+    struct error error;
+    const struct server_settings *settings = &server->settings;
+    if (!settings->retention || clock_now() < server->next_prune)
+        return;
+    server->next_prune = clock_now() + smaller(settings->retention / 10, 86400 * SECOND);
+    if (!prune(server->supervisor, &(struct pruning){settings->retention, false, server->finish, settings->tell},
+               &error) &&
+        error.type != ERROR_CANCELLED)
+        settings->warn(&error);
+}
+
 /* Each has a thread, so that a slow one never delays a revocation. */
 static const struct chore {
     void (*run)(struct server *server);
     uint64_t period;
 } chores[] = {
     {check_tokens, 50 * MILLISECOND}, {reap, 100 * MILLISECOND}, {streams_keep_alive, SECOND},
-    {tidy_records, 5 * SECOND},       {tidy_plans, 60 * SECOND},
+    {tidy_records, 5 * SECOND},       {tidy_plans, 60 * SECOND}, {prune_old, SECOND},
 };
 
 struct keeper {
@@ -61,6 +75,7 @@ static void *keep(void *context)
 static bool serve_with_chores(struct server *server, int cancel, struct error *error)
 {
     SCOPED_FD int finish = eventfd(0, EFD_CLOEXEC);
+    server->finish = finish;
     struct keeper keepers[COUNT_OF(chores)];
     size_t count = 0;
     for (; finish >= 0 && count < COUNT_OF(chores); count++) {

@@ -22,7 +22,9 @@ struct server_settings {
     uint64_t share; /* percent */
     uint64_t client_timeout;
     uint64_t grace;
-    void (*warn)(const struct error *error); /* from any thread */
+    uint64_t retention;                            /* 0 to keep everything */
+    void (*tell)(void *context, const char *what); /* of what is pruned */
+    void (*warn)(const struct error *error);       /* from any thread */
 };
 
 struct server {
@@ -39,6 +41,8 @@ struct server {
     struct activity activity;
     struct metrics metrics;
     atomic_bool is_stopping;
+    int finish;          /* readable once the chores are to end */
+    uint64_t next_prune; /* on clock_now() */
 
     pthread_mutex_t streams_lock;
     LIST_HEAD(, stream) streams;

@@ -324,16 +324,26 @@ static bool put_away(struct attempt *attempt, const struct event *last)
     return !attempt->pod->was_not_seen_to_go;
 }
 
+/* What a failure has left is worth having where it is only to be reviewed. */
+static bool takes_changes(const struct attempt *attempt)
+{
+    return !attempt->outcome->failure.type ||
+           (attempt->outcome->ended != ENDED_KILLED && attempt->outcome->failure.type != ERROR_TEARDOWN_FAILED &&
+            mounts_are_private(attempt->pod->changes.mounts));
+}
+
 /* A one-shot run's changes are written only once its machine has gone. A live machine that lies is not kept. */
 static void collect_changes(struct attempt *attempt, struct event *last)
 {
     struct pod *pod = attempt->pod;
     struct job *job = attempt->job;
     struct error *error = &attempt->error;
-    if (!attempt->engine->collect || attempt->outcome->failure.type || !mounts_are_writable(pod->changes.mounts) ||
+    if (!attempt->engine->collect || !takes_changes(attempt) || !mounts_are_writable(pod->changes.mounts) ||
         (attempt->live ? pod_copy_back(pod, job->wait.cancel, &job->envelope->had_effect, error)
                        : attempt->engine->collect(attempt->container, job->wait.cancel, &pod->changes, error)))
         return;
+    if (!attempt->live)
+        mount_changes_drop(&pod->changes);
     outcome_fail(attempt->outcome, error);
     if (!attempt->live || error->type == ERROR_CRASHED || error->type == ERROR_SANDBOX_GONE)
         last->type = EVENT_LOST;
@@ -341,7 +351,7 @@ static void collect_changes(struct attempt *attempt, struct event *last)
 
 static void apply_changes(struct attempt *attempt, struct mount_changes *changes)
 {
-    if (changes->count && !attempt->outcome->failure.type) {
+    if (changes->count && takes_changes(attempt)) {
         attempt->job->envelope->had_effect = true;
         if (!attempt->engine->apply(changes, &attempt->error))
             outcome_fail(attempt->outcome, &attempt->error);

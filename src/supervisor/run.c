@@ -165,6 +165,12 @@ bool run_read(struct run *run, struct slice text, struct envelope *envelope, str
         fail(error, ERROR_INVALID_REQUEST, "a live sandbox cannot be pure: it keeps state and files between calls");
         return with_hint(error, "give pure code a run of its own");
     }
+    if (parsed && !run->sandbox && spec->request.persist && request_asks(&spec->request, "persist")) {
+        fail(error, ERROR_INVALID_REQUEST, "persist is for a live sandbox, and this is a single run");
+        return with_hint(error, "open a sandbox with it, or leave it out");
+    }
+    /* In a policy it is a permission, and no default. */
+    spec->request.persist &= parsed && request_asks(&spec->request, "persist");
     if (!parsed || !hold_to_policy(run, &spec->request, error) || !take_client_tools(run, error) ||
         !source_load(&spec->source, &spec->request, run->options->cancel, scanning_outline, run, error) ||
         !purity_check_language(&spec->request, spec->source.language, error))
@@ -187,7 +193,10 @@ static bool complete(struct run *run, struct error *error)
     if (!compile(run, error) || !spec_complete(spec, run->engine->runs_processes, error))
         return false;
     if (sandbox) {
-        spec->launch.idle_timeout = add_saturating(sandbox->group->spec.request.idle_timeout, IDLE_GRACE);
+        spec->launch.idle_timeout =
+            sandbox->is_persistent || (sandbox->group->spec.request.persist && run->engine->fork)
+                ? NEVER
+                : add_saturating(sandbox->group->spec.request.idle_timeout, IDLE_GRACE);
         spec->launch.copy = sandbox->contents.copy;
         spec->launch.is_own = run->options->is_own;
         spec->launch.state = spec->saved;
@@ -312,7 +321,9 @@ static bool run_once(struct run *run, struct slice request, struct envelope *env
     if (!run_provide_packages(run, spec->request.packages, &spec->packages, error))
         return false;
     spec->recipe.packages = spec->packages.folder.length ? &spec->packages : NULL;
-    return run_execute(run, envelope, error);
+    bool has_run = private_mounts_open(run, envelope->run_id, error) && run_execute(run, envelope, error);
+    private_mounts_close(&spec->private_mounts, envelope->changes);
+    return has_run;
 }
 
 void supervisor_run(struct supervisor *supervisor, struct slice request, const struct run_options *options,

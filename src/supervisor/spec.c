@@ -54,11 +54,15 @@ bool spec_grant(struct spec *spec, const struct policy *policy, const char *help
 {
     spec->grants =
         (struct grants){&spec->request.hosts, UINT64_MAX, .asks = policy->asks_for_hosts && !spec->request.pure};
+    bool needs_own_folder = spec->request.persist;
     for (size_t i = 0; i < spec->request.mounts.count; i++) {
         const struct mount_wish *wish = &spec->request.mounts.items[i];
+        needs_own_folder &= !slice_is(buffer_slice(&wish->guest), "/sandbox");
         if (!grants_add_mount(&spec->grants, wish, -1, wish->host.data, policy, helper_folder, error))
             return false;
     }
+    if (needs_own_folder && !grants_add_own(&spec->grants, "/sandbox", error))
+        return false;
     grants_list_mounts(&spec->grants, &spec->mount_paths);
     return grants_check_nesting(&spec->grants, &spec->grants, ERROR_INVALID_REQUEST, error) &&
            list_environment(spec, policy, error);
@@ -292,6 +296,7 @@ void spec_describe_syntax_error(const struct spec *spec, struct failure *failure
 void spec_free(struct spec *spec)
 {
     grants_free(&spec->grants);
+    private_mounts_free(&spec->private_mounts);
     package_set_free(&spec->packages);
     buffer_free(&spec->mount_paths);
     request_free(&spec->request);

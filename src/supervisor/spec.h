@@ -8,6 +8,7 @@
 #include "source/rust.h"
 #include "source/source.h"
 #include "source/typescript.h"
+#include "supervisor/review/private_mounts.h"
 #include "wire/init.h"
 
 /* A call in Python that is a notebook's cell: see docs/protocol.md. */
@@ -35,6 +36,7 @@ struct spec {
     struct buffer rust_toolchain;
     struct rust_build rust;
     struct grants grants;
+    struct private_mounts private_mounts;
     struct recipe recipe;
     struct package_set packages;
     struct runner_orders orders;

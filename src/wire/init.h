@@ -61,10 +61,12 @@ struct report {
 enum control_kind {
     CONTROL_FILE,    /* where there are no streams: `data` is a file request, and `copy` the number of its operation */
     CONTROL_EXPORT,  /* the answer follows the sandbox's FRAME_STATE */
-    CONTROL_ADOPT,   /* make a copy, with this number, of the process that the last call forked */
+    CONTROL_ADOPT,   /* make a copy, with this number, of the process that the last call forked; `data` has its view */
     CONTROL_ATTACH,  /* show a folder at `path`: its descriptor follows a first answer, and a second follows that */
     CONTROL_DROP,    /* destroy the sandbox, or this copy */
     CONTROL_RESTART, /* give the copy a new interpreter: after ECHILD, the answer says why not */
+    CONTROL_PAUSE,   /* stop every process, until the next */
+    CONTROL_RESUME,
     CONTROL_KIND_COUNT,
 };
 

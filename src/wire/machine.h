@@ -21,7 +21,7 @@ enum copy_kind {
     COPY_FOLDER,
     COPY_FILE,
     COPY_MORE, /* of the last file */
-    COPY_LINK, /* only into the machine */
+    COPY_LINK,
     COPY_GONE, /* only out of it; what a folder held comes before the folder */
     COPY_KIND_COUNT,
 };

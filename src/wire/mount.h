@@ -8,6 +8,8 @@
 #define MOUNT_APPEND UINT64_MAX
 /* WASI's filestat has no mode. So the 16 bits at its offset 18, which are padding, hold this and the permissions. */
 #define MOUNT_HAS_MODE 0x8000
+/* Nor can WASI set one. With this flag, MOUNT_SET_TIMES takes its first number for a mode, in a private mount. */
+#define MOUNT_SETS_MODE 0x8000
 
 /* What `numbers` and `data` mean, and after the arrow what the reply holds. */
 enum mount_operation {
@@ -25,6 +27,8 @@ enum mount_operation {
     MOUNT_RENAME,    /* the other handle; the other path */
     MOUNT_READ_LINK, /* -> the target */
     MOUNT_STAGE,     /* -> a handle of a file with no name, in which an upload to the path can gather */
+    MOUNT_MAKE_LINK, /* the target */
+    MOUNT_HARD_LINK, /* as MOUNT_RENAME */
     MOUNT_OPERATION_COUNT,
 };
 

@@ -46,6 +46,9 @@ bool order_send(int socket, const struct order *order)
         frame_put_bytes(&out, mount->guest);
         frame_put_number(&out, mount->is_writable);
         frame_put_number(&out, mount->is_for_rerun);
+        frame_put_number(&out, mount->is_private);
+        frame_put_number(&out, mount->view_count);
+        frame_put_number(&out, mount->spent);
     }
     frame_end(&out, mark);
     return parcel_send(socket, &out, fds, count);
@@ -66,6 +69,9 @@ bool order_read(struct parcel *parcel, struct order *order)
         mount->guest = frame_take_bytes(frame);
         mount->is_writable = frame_take_number(frame);
         mount->is_for_rerun = frame_take_number(frame);
+        mount->is_private = frame_take_number(frame);
+        mount->view_count = smaller(frame_take_number(frame), MAX_VIEWS);
+        mount->spent = frame_take_number(frame);
     }
     return frame->type == FRAME_ORDER && frame_is_spent(frame);
 }

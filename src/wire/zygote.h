@@ -4,6 +4,7 @@
 #include "wire/parcel.h"
 
 #define MAX_ORDERED_MOUNTS 64
+#define MAX_VIEWS 9
 
 enum template_kind {
     TEMPLATE_FORKING, /* the program itself is forked for each sandbox, through libcloche-template */
@@ -39,7 +40,16 @@ struct ordered_mount {
     struct slice guest;
     bool is_writable;
     bool is_for_rerun; /* so its tree is read-only, and what is written to it is thrown away */
+    bool is_private;   /* this and the rest are as in struct mount */
+    size_t view_count; /* if not 0, the tree is a folder of that many views */
+    uint64_t spent;
 };
+
+/* Whether the guest writes to the host's own folder through it. */
+static inline bool ordered_mount_is_direct(const struct ordered_mount *mount)
+{
+    return mount->is_writable && !mount->is_for_rerun && !mount->is_private;
+}
 
 /* FRAME_ORDER: make a sandbox, whose init is to greet the supervisor on `link`. */
 struct order {

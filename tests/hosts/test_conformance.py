@@ -28,7 +28,7 @@ def test_the_wheel_in_a_live_sandbox(host, on):
 def test_nothing_of_the_host_is_seen(host, on):
     host.run("echo secret > ~/private")
     envelope = host.envelope("open('/home/tester/private').read()", "--engine", on)
-    assert "FileNotFoundError" in envelope["error"]["message"]
+    assert envelope["error"]["exception"] == "FileNotFoundError"
 
 
 @pytest.mark.parametrize("on", LAYERS)

@@ -40,6 +40,9 @@ def chmod(path: Any, mode: int, *, dir_fd: int | None = None, follow_symlinks: b
         raise NotImplementedError("chmod: a symbolic link has no mode")
     if stat.S_IMODE(status.st_mode) == stat.S_IMODE(mode):
         return
+    place = path if isinstance(path, int) else os.fsencode(path)
+    if status.st_dev != _SCRATCH_DEVICE and _cloche_hooks.set_mount_mode(dir_fd, place, mode):
+        return
     if status.st_dev != _SCRATCH_DEVICE or (stat.S_ISDIR(status.st_mode) and ~mode & stat.S_IRWXU):
         # Copying and unpacking set modes in passing.
         if sys._getframe(1).f_globals.get("__name__") not in ("shutil", "tarfile", "tempfile"):

@@ -4,11 +4,37 @@
 /* How long closing waits for cancelled calls. Only a callback that does not return takes that long. */
 #define PATIENCE_MS 3000
 
-static const char *const operation_names[STAT] = {
-    "run",          "open",        "live_run", "exec",          "write_file",   "read_file",      "list_files",
-    "fork",         "snapshot",    "restore",  "restart",       "close",        "expose",         "unexpose",
-    "spawn",        "processes",   "process",  "process_write", "process_read", "process_resize", "process_close_stdin",
-    "process_kill", "process_wait"};
+static const char *const operation_names[STAT] = {"run",
+                                                  "attach",
+                                                  "open",
+                                                  "live_run",
+                                                  "exec",
+                                                  "write_file",
+                                                  "read_file",
+                                                  "list_files",
+                                                  "fork",
+                                                  "snapshot",
+                                                  "restore",
+                                                  "restart",
+                                                  "changes",
+                                                  "diff",
+                                                  "apply",
+                                                  "discard",
+                                                  "pause",
+                                                  "resume",
+                                                  "delete",
+                                                  "close",
+                                                  "expose",
+                                                  "unexpose",
+                                                  "spawn",
+                                                  "processes",
+                                                  "process",
+                                                  "process_write",
+                                                  "process_read",
+                                                  "process_resize",
+                                                  "process_close_stdin",
+                                                  "process_kill",
+                                                  "process_wait"};
 
 struct order {
     enum operation operation;

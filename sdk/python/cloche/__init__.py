@@ -15,10 +15,12 @@ if TYPE_CHECKING:
     from cloche import ray as ray
     from cloche._async_files import AsyncWatch
     from cloche._async_sandbox import AsyncSandbox
+    from cloche._attaching import aattach, attach
     from cloche._client import Client
     from cloche._files import Watch
     from cloche._live import Snapshot
     from cloche._process import AsyncProcess, Process
+    from cloche._review import Change
     from cloche._sandbox import Sandbox
     from cloche._stubs import describe_tools
     from cloche._tools import tool
@@ -27,11 +29,14 @@ else:
         "AsyncProcess": "_process",
         "AsyncSandbox": "_async_sandbox",
         "AsyncWatch": "_async_files",
+        "Change": "_review",
         "Client": "_client",
         "Process": "_process",
         "Sandbox": "_sandbox",
         "Snapshot": "_live",
         "Watch": "_files",
+        "aattach": "_attaching",
+        "attach": "_attaching",
         "describe_tools": "_stubs",
         "tool": "_tools",
     }
@@ -53,6 +58,7 @@ __all__ = [
     "AsyncProcess",
     "AsyncSandbox",
     "AsyncWatch",
+    "Change",
     "Client",
     "Envelope",
     "Process",
@@ -60,7 +66,9 @@ __all__ = [
     "Sandbox",
     "Snapshot",
     "Watch",
+    "aattach",
     "arun",
+    "attach",
     "describe_tools",
     "run",
     "tool",

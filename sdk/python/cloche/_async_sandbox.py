@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING, Any
 
-from cloche import _awaiting, _live, _process
+from cloche import _awaiting, _live, _process, _review
 from cloche._async_files import AsyncFiles
 from cloche._embedded import Embedded
 from cloche._envelope import RunError, failure
 
 if TYPE_CHECKING:
-    from collections.abc import Generator, Sequence
+    from collections.abc import Generator, Iterable, Sequence
 
     from typing_extensions import Self, Unpack
 
@@ -55,6 +55,11 @@ class AsyncSandbox(AsyncFiles):
             raise RuntimeError("the sandbox is not open yet: await it, or use async with")
         return self._live.id
 
+    @property
+    def resumed(self) -> str | None:
+        """What came back when it was attached: "memory", or only "files"."""
+        return self._live.resumed if self._live else None
+
     def _turn(self, *, of_files: bool = False) -> asyncio.Lock:
         """The library would queue the calls too, but with a thread for each, and in no order."""
         loop = asyncio.get_running_loop()
@@ -66,7 +71,7 @@ class AsyncSandbox(AsyncFiles):
         if self._opening:
             async with self._turn():
                 if self._opening:
-                    live = _live.Live(await _awaiting.make(self._opening), self._transport)
+                    live = _live.opened(await _awaiting.make(self._opening), self._transport)
                     await self._give(live, self._opening.large_files)
                     self._live, self._opening = live, None
         if not self._live:
@@ -184,10 +189,13 @@ class AsyncSandbox(AsyncFiles):
         live = await self._open()
         return _live.snapshot_of(await self._make(live.call("snapshot")))
 
-    async def restore(self, snapshot: _live.Snapshot) -> None:
-        """Go back to a snapshot of this sandbox or of a copy, even after the state was lost."""
+    async def restore(self, snapshot: _live.Snapshot) -> list[str]:
+        """Go back to a snapshot of this sandbox or of a copy, even after the state was lost.
+
+        It gives, and warns of, the `rw` mounts, which cannot be restored.
+        """
         live = await self._open()
-        (await self._make(live.restoring(snapshot)))[0].check()
+        return _review.not_restored((await self._make(live.restoring(snapshot)))[0])
 
     async def restart(self) -> None:
         """Start a new interpreter, as after the state was lost. Files and spawned processes stay. Not on wasm."""
@@ -203,15 +211,44 @@ class AsyncSandbox(AsyncFiles):
         )
         return copy
 
-    async def close(self) -> None:
-        """Wait for the calls made so far, and end the sandbox. Its copies go on."""
+    async def changes(self) -> list[_review.Change]:
+        """What differs from the host's folders, in the review mounts."""
+        live = await self._open()
+        return _review.changes_in((await self._make(live.call("changes")))[0])
+
+    async def diff(self, paths: Path | Iterable[Path] | None = None) -> str:
+        """Those changes, or the ones at `paths`, as a patch that `git apply` takes."""
+        live = await self._open()
+        return str((await self._make(_review.reviewing(live, "diff", paths)))[0].check().result)
+
+    async def apply(self, paths: Path | Iterable[Path] | None = None) -> list[_review.Change]:
+        """Write them to the host, and give those that were written. One with a caution must be named in `paths`."""
+        live = await self._open()
+        return _review.changes_in((await self._make(_review.reviewing(live, "apply", paths)))[0])
+
+    async def discard(self, paths: Path | Iterable[Path] | None = None) -> list[_review.Change]:
+        """Make them as the host has them, and give those that were discarded."""
+        live = await self._open()
+        return _review.changes_in((await self._make(_review.reviewing(live, "discard", paths)))[0])
+
+    async def pause(self) -> Envelope:
+        """Stop a persistent sandbox and keep it, for attach() to go on with."""
+        live = await self._open()
+        return live.closed((await self._make(live.call("pause")))[0].check())
+
+    async def delete(self) -> Envelope:
+        """End it for good, persistent or not. Changes to review are still kept."""
+        live = await self._open()
+        return live.closed((await self._make(live.call("delete")))[0], "deleted")
+
+    async def close(self) -> Envelope | None:
+        """Wait for the calls made so far, and end the sandbox, or pause a persistent one. Its copies go on."""
         if self._opening:
             async with self._turn():
                 self._opening = None
         for ended in list(self._commands):
             await ended.wait()
-        if self._live:
-            _live.check_closed((await self._make(self._live.call("close")))[0])
+        return self._live and self._live.closed((await self._make(self._live.closing()))[0])
 
     async def __aenter__(self) -> Self:
         await self._open()

@@ -8,6 +8,7 @@ Handle = NewType("Handle", object)
 
 Operation: TypeAlias = Literal[
     "run",
+    "attach",
     "open",
     "live_run",
     "exec",
@@ -18,6 +19,13 @@ Operation: TypeAlias = Literal[
     "snapshot",
     "restore",
     "restart",
+    "changes",
+    "diff",
+    "apply",
+    "discard",
+    "pause",
+    "resume",
+    "delete",
     "close",
     "expose",
     "unexpose",

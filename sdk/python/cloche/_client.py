@@ -30,6 +30,8 @@ class SandboxEntry(Record):
     language: str
     engine: str
     state: str
+    persistent: bool
+    resumed: str | None
     idle_timeout_ms: int
 
 
@@ -124,7 +126,7 @@ class Client:
         return object.__new__(_async_sandbox.AsyncSandbox)._begin(remote, opening)
 
     def _attaching(self, sandbox_id: str) -> Call:
-        return self._remote.exchange(Route("GET", f"sandboxes/{segment(sandbox_id)}", read_sandbox))
+        return self._remote.exchange(Route("POST", f"sandboxes/{segment(sandbox_id)}/attach", read_sandbox))
 
     def Sandbox(
         self, *, tools: Tools | None = None, idle_timeout: Duration | None = None, **fields: Unpack[Fields]
@@ -141,7 +143,7 @@ class Client:
         return self._await(remote, _live.opening(remote, idle_timeout, fields))
 
     def attach(self, sandbox_id: str, *, tools: Tools | None = None) -> _sandbox.Sandbox:
-        """The live sandbox with this id."""
+        """The live sandbox with this id. A persistent one is resumed, if it is paused."""
         return self._wait_for(self._remote.with_tools(tools), self._attaching(sandbox_id))
 
     def aattach(self, sandbox_id: str, *, tools: Tools | None = None) -> _async_sandbox.AsyncSandbox:

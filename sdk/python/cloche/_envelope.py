@@ -109,6 +109,7 @@ class Execution(Record):
     host_requests: list[dict[str, Any]]
     denials: list[dict[str, Any]]
     teardown: str | None
+    changes: str | None
 
 
 class Envelope(Record):
@@ -199,7 +200,7 @@ def blank() -> Envelope:
     """The envelope of a call that succeeded and ran no code."""
     execution = Execution(run_id=None, task_name="main", language=None, engine=None, moved=None, isolation=[])
     execution.update(duration_ms=0.0, cpu_ms=0.0, ram_used=0, fuel_consumed=None, limits=Record(), ended=None)
-    execution.update(state=None, retries=0, exit_code=None, host_requests=[], denials=[], teardown=None)
+    execution.update(state=None, retries=0, exit_code=None, host_requests=[], denials=[], teardown=None, changes=None)
     envelope = Envelope(id=None, success=True, result=None, error=None, stdout="", stderr="", truncated=None)
     envelope.update(outputs=[], files={}, files_omitted=[], execution=execution)
     return envelope

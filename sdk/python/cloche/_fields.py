@@ -68,6 +68,7 @@ class Fields(Limits, total=False):
     allowed_hosts: Sequence[str] | None
     ports: Sequence[int | str] | None
     background: bool | None
+    persist: bool | None
     total_cpu: Duration | None
     allow_weaker: bool | None
     trust_file: bool | None

@@ -44,6 +44,23 @@ class Live:
             raise RunError(failure("sandbox_gone", "the sandbox ended as it opened", "run cloche doctor"))
         self.turn: object = original.turn if original and shares else object()
         self.id = transport.sandbox_id(self.handle)
+        self.is_persistent = not original and answer[0].result is not None
+        self.resumed: str | None = None
+
+    def note(self, event: str) -> None:
+        """Tell attach() what has become of a persistent sandbox of this process's."""
+        if self.is_persistent and not isinstance(self.handle, str):
+            from cloche import _attaching
+
+            getattr(_attaching, f"note_{event}")(self)
+
+    def closing(self) -> Call:
+        return self.call("pause" if self.is_persistent else "close")
+
+    def closed(self, envelope: Envelope, event: str = "paused") -> Envelope:
+        check_closed(envelope)
+        self.note(event)
+        return envelope
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a sandbox lives in this process, and cannot be pickled: fork() makes a copy")
@@ -141,6 +158,14 @@ def check_file(answer: tuple[Envelope, Any], path: Path, to: Path | None = None)
             raised.__notes__ = [f"hint: {error.hint}"]  # type: ignore[attr-defined, unused-ignore]
         raise raised
     return answer[0].check()
+
+
+def opened(answer: tuple[Envelope, Any], transport: Transport) -> Live:
+    """An attach gives back the one that it has found in this process."""
+    live = answer[1] if isinstance(answer[1], Live) else Live(answer, transport)
+    live.resumed = answer[0].check().result["resumed"] if live.is_persistent else None
+    live.note("open")
+    return live
 
 
 def check_closed(envelope: Envelope) -> None:

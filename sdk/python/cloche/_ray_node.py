@@ -25,7 +25,7 @@ STAND_IN = b"{}"
 
 _MOST_ANSWERED_BYTES = 4 << 20
 _RETRIES = 8
-_WRITABLE = ("rw", "read-write")
+_WRITABLE = ("rw", "read-write", "review")
 _GRANT_HINT = "name a supervisor whose token grants it: --supervisor URL, or supervisor=cloche.Client(...)"
 # Only lines that may have one of these fields are parsed. Both callers write the keys themselves, with no escapes.
 _NOTABLE = re.compile(rb'"(?:file|allowed_hosts|allowed_files|trust_file|env_variables|default_python)"')

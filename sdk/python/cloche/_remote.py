@@ -45,6 +45,7 @@ def read_envelope(body: bytes) -> Answer:
 def read_sandbox(body: bytes) -> Answer:
     sandbox, envelope = parse(body), blank()
     envelope.execution["engine"] = sandbox["engine"]
+    envelope["result"] = {"resumed": sandbox["resumed"]} if sandbox.get("persistent") else None
     return envelope, quote(sandbox["sandbox_id"], safe="")
 
 
@@ -177,9 +178,11 @@ class Remote(Transport):
                     raise TypeError("the snapshot is of a sandbox in this process, and not of one on a supervisor")
                 body = _values.to_utf8(_values.write({"snapshot_id": operand.name}))
                 return Route("POST", f"{sandbox}/restore", read_envelope, body)
-            case "restart":
-                return Route("POST", f"{sandbox}/restart", read_envelope)
-            case "close":
+            case "restart" | "pause" | "diff" | "apply" | "discard":
+                return Route("POST", f"{sandbox}/{operation}", read_envelope, text or None)
+            case "changes":
+                return Route("GET", f"{sandbox}/changes", read_envelope)
+            case "close" | "delete":
                 return Route("DELETE", sandbox, read_envelope)
         raise ValueError(f"no operation is named {operation}")
 
@@ -215,8 +218,10 @@ class _Operation(Exchange):
             self.on_tool = None
             if tools:
                 tools.server.finish()
-        if self.operation in ("close", "unexpose") or (self.operation == "restore" and not envelope.error):
-            self.owner.stop_forwarding(self.route.path.removesuffix("/restore"))
+        if self.operation in ("close", "delete", "unexpose"):
+            self.owner.stop_forwarding(self.route.path)
+        elif self.operation in ("restore", "pause") and not envelope.error:
+            self.owner.stop_forwarding(self.route.path.rpartition("/")[0])
         if self.operation in ("open", "fork") and not envelope.error:
             self._made.append(product)
             if self.is_cancelled:
@@ -245,5 +250,7 @@ class _Operation(Exchange):
             envelope["id"] = _values.untag(parse(self.route.body).get("id"))
         if error.exception and self.operation in ("write_file", "read_file", "list_files"):
             error["error_type"] = "task_error"
+        elif error.message.startswith("there is no change"):
+            return
         elif error.error_type == "not_found" and self.operation not in ("run", "open", "restore"):
             error["error_type"] = "sandbox_gone"

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from cloche import _live, _process
+from cloche import _live, _process, _review
 from cloche._embedded import Embedded
 from cloche._envelope import RunError
 from cloche._files import Files
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterable, Sequence
 
     from typing_extensions import Self, Unpack
 
@@ -41,13 +41,18 @@ class Sandbox(Files):
         self._begin(transport, _live.opening(transport, idle_timeout, fields))
 
     def _begin(self, transport: Transport, opening: Call) -> Self:
-        self._live = _live.Live(opening.make(), transport)
+        self._live = _live.opened(opening.make(), transport)
         self._give(opening.large_files)
         return self
 
     @property
     def id(self) -> str:
         return self._live.id
+
+    @property
+    def resumed(self) -> str | None:
+        """What came back when it was attached: "memory", or only "files"."""
+        return self._live.resumed
 
     def _run(
         self, operation: Operation, fields: dict[str, object], on_stdout: Listener | None, on_stderr: Listener | None
@@ -131,9 +136,12 @@ class Sandbox(Files):
         """Save the memory and the scratch files."""
         return _live.snapshot_of(self._live.call("snapshot").make())
 
-    def restore(self, snapshot: _live.Snapshot) -> None:
-        """Go back to a snapshot of this sandbox or of a copy, even after the state was lost."""
-        self._live.restoring(snapshot).make()[0].check()
+    def restore(self, snapshot: _live.Snapshot) -> list[str]:
+        """Go back to a snapshot of this sandbox or of a copy, even after the state was lost.
+
+        It gives, and warns of, the `rw` mounts, which cannot be restored.
+        """
+        return _review.not_restored(self._live.restoring(snapshot).make()[0])
 
     def restart(self) -> None:
         """Start a new interpreter, as after the state was lost. Files and spawned processes stay. Not on wasm."""
@@ -145,9 +153,33 @@ class Sandbox(Files):
         vars(copy).update(vars(self), _live=self._live.copy(self._live.call("fork").make()))
         return copy
 
-    def close(self) -> None:
-        """Wait for a call in progress, and end the sandbox. Its copies go on."""
-        _live.check_closed(self._live.call("close").make()[0])
+    def changes(self) -> list[_review.Change]:
+        """What differs from the host's folders, in the review mounts."""
+        return _review.changes_in(self._live.call("changes").make()[0])
+
+    def diff(self, paths: Path | Iterable[Path] | None = None) -> str:
+        """Those changes, or the ones at `paths`, as a patch that `git apply` takes."""
+        return str(_review.reviewing(self._live, "diff", paths).make()[0].check().result)
+
+    def apply(self, paths: Path | Iterable[Path] | None = None) -> list[_review.Change]:
+        """Write them to the host, and give those that were written. One with a caution must be named in `paths`."""
+        return _review.changes_in(_review.reviewing(self._live, "apply", paths).make()[0])
+
+    def discard(self, paths: Path | Iterable[Path] | None = None) -> list[_review.Change]:
+        """Make them as the host has them, and give those that were discarded."""
+        return _review.changes_in(_review.reviewing(self._live, "discard", paths).make()[0])
+
+    def pause(self) -> Envelope:
+        """Stop a persistent sandbox and keep it, for attach() to go on with."""
+        return self._live.closed(self._live.call("pause").make()[0].check())
+
+    def delete(self) -> Envelope:
+        """End it for good, persistent or not. Changes to review are still kept."""
+        return self._live.closed(self._live.call("delete").make()[0], "deleted")
+
+    def close(self) -> Envelope:
+        """Wait for a call in progress, and end the sandbox, or pause a persistent one. Its copies go on."""
+        return self._live.closed(self._live.closing().make()[0])
 
     def __enter__(self) -> Self:
         return self

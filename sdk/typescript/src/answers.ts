@@ -28,7 +28,8 @@ export function readRun(body: Buffer): Answer {
 
 export function readSandbox(body: Buffer): Answer {
   const id = segment(member(body, "sandbox_id"));
-  const envelope = blank();
+  const { persistent, resumed } = JSON.parse(body.toString()) as { persistent?: boolean; resumed?: string | null };
+  const envelope = blank(persistent ? { resumed } : null);
   envelope.execution.engine = member(body, "engine") as string;
   return { envelope, made: { id, path: `sandboxes/${id}` }, sandboxId: id };
 }
@@ -42,6 +43,6 @@ export const readMember =
 /** For a refusal of something that was asked of a sandbox. */
 export function translate(error: Failure): void {
   if (error.exception) error.errorType = "task_error";
-  else if (error.errorType === "not_found" && !error.message.includes("has no process"))
+  else if (error.errorType === "not_found" && !/has no process|^there is no change/.test(error.message))
     error.errorType = "sandbox_gone";
 }

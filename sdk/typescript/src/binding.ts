@@ -7,6 +7,7 @@ import { refusal } from "./envelope";
 /** These two are in the order of ../library.h and binding/binding.h. */
 export enum Operation {
   Run,
+  Attach,
   Open,
   LiveRun,
   Exec,
@@ -17,6 +18,13 @@ export enum Operation {
   Snapshot,
   Restore,
   Restart,
+  Changes,
+  Diff,
+  Apply,
+  Discard,
+  Pause,
+  Resume,
+  Delete,
   Close,
   Expose,
   Unexpose,

@@ -33,6 +33,8 @@ export type Nudge = (heard: number, cancel: boolean) => void;
 export interface Transport {
   /** Whether it calls the caller's functions, other than listeners. */
   readonly callsBack: boolean;
+  /** Whether a paused sandbox is frozen in this process. */
+  readonly freezes?: boolean;
   /** It ends the call later, or throws. */
   start(call: Call, order: Order): Nudge;
   /** Frees a snapshot, an open file or a watch. */

@@ -40,6 +40,8 @@ export interface SandboxEntry {
   language: string;
   engine: string;
   state: string;
+  persistent: boolean;
+  resumed: "memory" | "files" | null;
   idleTimeoutMs: number;
 }
 
@@ -149,11 +151,15 @@ export class Client {
     return runOn(this.#transportFor, first, second);
   }
 
-  /** The live sandbox with this id. */
+  /** The live sandbox with this id. A persistent one is resumed, if it is paused. */
   async attach(sandboxId: string, options: AttachOptions = {}): Promise<Sandbox> {
     writeRequest("attach()", ATTACH, options);
     const remote = this.#remote.withTools(options.tools);
-    const answer = await this.#ask({ method: "GET", path: `sandboxes/${segment(sandboxId)}` }, options, readSandbox);
+    const answer = await this.#ask(
+      { method: "POST", path: `sandboxes/${segment(sandboxId)}/attach` },
+      options,
+      readSandbox,
+    );
     return new Sandbox(new Session(remote, answer));
   }
 

@@ -61,6 +61,7 @@ function dispatch(...event: Event): void {
 
 /** The library, with a policy file and the caller's functions. */
 export class Embedded implements Transport {
+  readonly freezes = true;
   readonly #tools: Tool[] = [];
   readonly #policy: string[] | undefined;
   #betweenRuns: Server | undefined;
@@ -87,7 +88,7 @@ export class Embedded implements Transport {
     if (operation <= Operation.Open) operand = this.#policy;
     binding.start(id, operation, text, subject, operand, call.streams, process, ...numbers);
     started.set(id, { call, tools: this.#tools, unanswered: new Set() });
-    if (operation === Operation.Open && this.callsBack) this.#serveBetweenRuns(id);
+    if ((operation === Operation.Open || operation === Operation.Attach) && this.callsBack) this.#serveBetweenRuns(id);
     return (heard, cancel) => binding.nudge(id, heard, cancel);
   }
 

@@ -79,6 +79,8 @@ export interface Execution {
   hostRequests: HostRecord[];
   denials: HostRecord[];
   teardown: "verified" | "failed" | "pending" | null;
+  /** The id of the changes that it left in review mounts, for `cloche changes`. */
+  changes: string | null;
   /** Only if the run was recorded. */
   recording?: "kept" | "too_large" | "holds_secret" | "not_written";
 }
@@ -214,6 +216,7 @@ export function blank(result: unknown = null): Envelope {
     hostRequests: [],
     denials: [],
     teardown: null,
+    changes: null,
   };
   const fields = { id: null, success: true, result, error: null, stdout: "", stderr: "", truncated: null };
   return Object.assign(new Answer(), fields, { outputs: [], files: {}, filesOmitted: [], execution }) as Envelope;

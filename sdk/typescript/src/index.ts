@@ -7,8 +7,8 @@ export type { Envelope, ErrorType, Execution, Failure, HostRecord, Output, Verdi
 export type * from "./options";
 export type { Chunk, Process, Signal } from "./process";
 export { run } from "./run";
-export { Sandbox } from "./sandbox";
-export type { FileEntry, Snapshot } from "./sandbox";
+export { attach, Sandbox } from "./sandbox";
+export type { Change, FileEntry, Snapshot } from "./sandbox";
 export { describeTools } from "./stubs";
 export type { Tool, ToolFunction, Tools } from "./tools";
 export type { FileEvent, Watch } from "./watch";

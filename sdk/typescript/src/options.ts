@@ -17,7 +17,7 @@ export type Listener = (text: string) => unknown;
 export interface Mount {
   path: string | URL;
   guest?: string;
-  mode?: "ro" | "rw" | "read-only" | "read-write";
+  mode?: "ro" | "rw" | "review" | "read-only" | "read-write";
 }
 
 /** One run in a fresh sandbox, and what the host then expects of it. */
@@ -99,6 +99,8 @@ interface Life {
   idleTimeout: Duration;
   /** What a call leaves running goes on between calls. */
   background: boolean;
+  /** Its files are on disk, and it outlasts this process. close() and `idleTimeout` pause it. */
+  persist: boolean;
   /** The CPU time that the sandbox may use outside its calls, over its life: 10 minutes. */
   totalCpu: Duration;
   /** Those that expose() may open: numbers, and ranges such as "8000-8099". */
@@ -146,6 +148,7 @@ export type Ungranted<Options> = Omit<Options, "policy" | "onApproval">;
 /** The token's policy must allow `tools`, in `client_tools`. Those of a run or a sandbox take their place. */
 export type ClientOptions = Optional<{ token: string; tools: Tools }>;
 export type AttachOptions = Optional<Cancellation & { tools: Tools }>;
+export type ResumeOptions = Optional<Grants & Cancellation>;
 export type PlanOptions = Optional<Source & Settings & Cancellation>;
 export type AttemptOptions = Optional<Control>;
 export type TokenOptions = Optional<Cancellation & { name: string; expiresIn: Duration }>;

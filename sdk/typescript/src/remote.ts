@@ -82,7 +82,11 @@ export class Remote implements Transport {
         return during(call, (signal) => this.#expose(route, signal));
       case Operation.Unexpose:
       case Operation.Close:
+      case Operation.Delete:
         this.#forwarders.stop(route.path);
+        break;
+      case Operation.Pause:
+        this.#forwarders.stop(sandbox);
     }
     return exchange(this.endpoint, call, route);
   }
@@ -156,6 +160,15 @@ export class Remote implements Transport {
         return this.#restoring(sandbox, operand as Resource);
       case Operation.Restart:
         return to("POST", `${sandbox}/restart`, readRun);
+      case Operation.Changes:
+        return to("GET", `${sandbox}/changes`, readRun);
+      case Operation.Diff:
+      case Operation.Apply:
+      case Operation.Discard:
+        return to("POST", `${sandbox}/${Operation[operation].toLowerCase()}`, readRun, text);
+      case Operation.Pause:
+        return to("POST", `${sandbox}/pause`, readRun);
+      case Operation.Delete:
       case Operation.Close:
         return to("DELETE", sandbox, readRun);
       default:

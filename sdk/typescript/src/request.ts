@@ -11,6 +11,7 @@ import type {
   ExecOptions,
   PlanOptions,
   ProcessesOptions,
+  ResumeOptions,
   RunOptions,
   SandboxOptions,
   SpawnOptions,
@@ -166,7 +167,13 @@ const settings = {
   allowedImports: encode,
 };
 const source = { code: encode, file: writePath };
-const life = { idleTimeout: writeDuration, background: encode, totalCpu: writeDuration, ports: encode };
+const life = {
+  idleTimeout: writeDuration,
+  background: encode,
+  persist: encode,
+  totalCpu: writeDuration,
+  ports: encode,
+};
 const command = { stdin: encode, cwd: encode, env: writeVariables, pty: encode, columns: encode, rows: encode };
 const grants = { policy: null, tools: null, onApproval: null };
 const control = { signal: null, onStdout: null, onStderr: null };
@@ -191,6 +198,7 @@ export const PROCESSES = formOf<ProcessesOptions>({ ended: writeSwitch, signal: 
 export const CANCEL_ONLY = formOf<CancelOptions>({ signal: null });
 export const PLAN = formOf<PlanOptions>({ ...source, ...settings, signal: null });
 export const ATTACH = formOf<AttachOptions>({ tools: null, signal: null });
+export const RESUME = formOf<ResumeOptions>({ ...grants, signal: null });
 export const ATTEMPT = formOf<AttemptOptions>(control);
 export const TOKEN = formOf<TokenOptions>({ name: encode, expiresIn: writeDuration, signal: null });
 

@@ -13,6 +13,7 @@ import type {
   ContentStream,
   ExecOptions,
   ProcessesOptions,
+  ResumeOptions,
   RunOptions,
   SandboxOptions,
   SpawnOptions,
@@ -29,6 +30,7 @@ import {
   isRecord,
   PROCESSES,
   readPath,
+  RESUME,
   SPAWN,
   splitArguments,
   STAT,
@@ -53,6 +55,19 @@ export interface FileEntry {
   target: string | null;
 }
 
+/** A file, a link or an empty folder that differs from the host's. */
+export interface Change {
+  /** As the code sees it. */
+  path: string;
+  kind: "added" | "changed" | "removed";
+  /** Why it needs a look. */
+  caution: string | null;
+  /** Whether the host's has changed too. */
+  conflict: boolean;
+  size: number;
+}
+
+type Paths = string | readonly string[] | null;
 type Encoding = "utf8" | "utf-8" | "latin1" | "base64" | "hex";
 
 /** A sandbox's memory and scratch files at one moment. It is freed by close(), or when it is collected. */
@@ -116,6 +131,11 @@ export class Sandbox {
 
   get id(): string {
     return this.#session.id;
+  }
+
+  /** What came back when it was attached. */
+  get resumed(): "memory" | "files" | null {
+    return this.#session.persistence?.resumed ?? null;
   }
 
   async #attempt(operation: Operation, options: RunOptions, write: () => string): Promise<Envelope> {
@@ -264,12 +284,18 @@ export class Sandbox {
     return new Snapshot(this.#session.transport, made as Handle);
   }
 
-  /** Goes back to a snapshot of this sandbox or of a copy, even after the state was lost. */
-  async restore(snapshot: Snapshot, options: CancelOptions = {}): Promise<void> {
+  /**
+   * Goes back to a snapshot of this sandbox or of a copy, even after the state was lost.
+   * It gives, and warns of, the `rw` mounts, which cannot be restored.
+   */
+  async restore(snapshot: Snapshot, options: CancelOptions = {}): Promise<string[]> {
     checkOptions("restore()", options);
-    await Snapshot.lend(snapshot, this.#session.transport, (operand) =>
-      this.#session.perform({ operation: Operation.Restore, operand }, options),
+    const { not_restored: mounts } = await Snapshot.lend(snapshot, this.#session.transport, (operand) =>
+      this.#session.result<{ not_restored: string[] }>({ operation: Operation.Restore, operand }, options),
     );
+    const advice = "mount it as :review for a snapshot to cover it";
+    if (mounts.length) process.emitWarning(`the writable mount at ${mounts.join(", ")} was not restored: ${advice}`);
+    return mounts;
   }
 
   /** Starts a new interpreter, as after the state was lost. Files and spawned processes stay. Not on wasm. */
@@ -285,12 +311,62 @@ export class Sandbox {
     return new Sandbox(new Session(this.#session.transport, answer));
   }
 
-  /** Waits for the runs, commands and file operations made so far, and ends the sandbox. Its copies go on. */
-  close(): Promise<void> {
-    return this.#session.close();
+  async #review<Result>(
+    owner: string,
+    operation: Operation,
+    paths: Paths | undefined,
+    options: CancelOptions,
+  ): Promise<Result> {
+    const text = writeRequest(owner, CANCEL_ONLY, options, ["paths", typeof paths === "string" ? [paths] : paths]);
+    return await this.#session.result({ operation, text }, options);
   }
 
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.close();
+  /** What differs from the host's folders, in the review mounts. */
+  changes(options: CancelOptions = {}): Promise<Change[]> {
+    return this.#review("changes()", Operation.Changes, undefined, options);
   }
+
+  /** Those changes, or the ones at `paths`, as a patch that `git apply` takes. */
+  diff(paths?: Paths, options: CancelOptions = {}): Promise<string> {
+    return this.#review("diff()", Operation.Diff, paths, options);
+  }
+
+  /** Writes them to the host, and gives those that were written. One with a caution must be named in `paths`. */
+  apply(paths?: Paths, options: CancelOptions = {}): Promise<Change[]> {
+    return this.#review("apply()", Operation.Apply, paths, options);
+  }
+
+  /** Makes them as the host has them, and gives those that were discarded. */
+  discard(paths?: Paths, options: CancelOptions = {}): Promise<Change[]> {
+    return this.#review("discard()", Operation.Discard, paths, options);
+  }
+
+  /** Stops a persistent sandbox and keeps it, for attach() to go on with. */
+  pause(): Promise<Envelope | undefined> {
+    return this.#session.end(Operation.Pause);
+  }
+
+  /** Ends it for good, persistent or not. Changes to review are still kept. */
+  delete(): Promise<Envelope | undefined> {
+    return this.#session.end(Operation.Delete);
+  }
+
+  /**
+   * Waits for the runs, commands and file operations made so far, and ends the sandbox, or pauses a persistent one.
+   * Its copies go on. There is no envelope if it had gone.
+   */
+  close(): Promise<Envelope | undefined> {
+    return this.#session.end(Operation.Close);
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.close();
+  }
+}
+
+/** Goes on with a persistent sandbox. Its `resumed` says what came back. */
+export async function attach(sandboxId: string, options: ResumeOptions = {}): Promise<Sandbox> {
+  writeRequest("attach()", RESUME, options);
+  if (typeof sandboxId !== "string" || sandboxId.includes("\0")) throw wrong("the id", "a sandbox's id", sandboxId);
+  return new Sandbox(await Session.attach(new Embedded(options), sandboxId, options));
 }

@@ -4,7 +4,7 @@ import { types } from "node:util";
 import { Operation } from "./binding";
 import { type Answer, Call, type Order, type Transport } from "./call";
 import { isCalledBack } from "./callbacks";
-import { refusal, RunError } from "./envelope";
+import { type Envelope, refusal, RunError } from "./envelope";
 import type { CancelOptions, RunOptions, SandboxOptions } from "./options";
 import { isRecord, OPEN, writeRequest } from "./request";
 import { turnOf, Turns } from "./turns";
@@ -14,6 +14,10 @@ import { bytesOf } from "./values";
 const MAX_INLINE = 2 ** 20;
 
 type Files = [name: string, content: Uint8Array][];
+
+/** A sandbox that is paused on `process` is frozen for as long as it is held here. One that is let go keeps its files. */
+const frozen = new Map<string, Session>();
+const MOST_FROZEN = 32;
 
 function ignore(): void {}
 
@@ -69,7 +73,7 @@ export class Session {
       const order = { operation: Operation.WriteFile, text: name, subject, operand };
       const { error } = (await this.#callAtOnce(order, options)).envelope;
       if (!error) continue;
-      await this.#callAtOnce({ operation: Operation.Close, subject }, {});
+      await this.#callAtOnce({ operation: Operation.Delete, subject }, {});
       const errorType = error.errorType === "task_error" ? "invalid_request" : error.errorType;
       return { envelope: refusal(errorType, error.message, error.hint).envelope };
     }
@@ -118,9 +122,9 @@ export class Session {
   }
 
   /** For a call that ends something, which the sandbox's own end does too. */
-  async performUnlessGone(order: Order, options: CancelOptions): Promise<void> {
+  async performUnlessGone(order: Order, options: CancelOptions): Promise<Answer | undefined> {
     try {
-      await this.perform(order, options);
+      return await this.perform(order, options);
     } catch (error) {
       if (!(error instanceof RunError) || (error.code !== "sandbox_gone" && this.#opened?.made)) throw error;
     }
@@ -135,8 +139,42 @@ export class Session {
     }
   }
 
-  close(): Promise<void> {
-    this.#isClosing ||= !isCalledBack(this);
-    return this.performUnlessGone({ operation: Operation.Close }, {});
+  /** Closing a persistent sandbox pauses it. */
+  async end(how: Operation.Close | Operation.Pause | Operation.Delete): Promise<Envelope | undefined> {
+    this.#isClosing ||= how !== Operation.Pause && !isCalledBack(this);
+    if (!this.#opened) await this.opening;
+    const operation = how === Operation.Close && this.persistence ? Operation.Pause : how;
+    const answer = await (how === Operation.Pause
+      ? this.perform({ operation }, {})
+      : this.performUnlessGone({ operation }, {}));
+    if (answer && this.persistence) {
+      this.#isClosing = true;
+      frozen.delete(this.id);
+      if (operation === Operation.Pause && this.transport.freezes && answer.envelope.execution.engine === "process") {
+        frozen.set(this.id, this);
+      }
+      for (const id of [...frozen.keys()].slice(0, -MOST_FROZEN)) frozen.delete(id);
+    }
+    return answer?.envelope;
+  }
+
+  /** Only a persistent sandbox has this. */
+  get persistence(): { resumed: "memory" | "files" | null } | null {
+    return (this.#opened?.envelope.result ?? null) as { resumed: "memory" | "files" | null } | null;
+  }
+
+  /** One that is still frozen in this process has the tools and the policy that it was opened with. */
+  static async attach(transport: Transport, id: string, options: CancelOptions): Promise<Session> {
+    const held = frozen.get(id);
+    if (held) {
+      const { envelope } = await held.call({ operation: Operation.Resume }, options);
+      if (envelope.error?.errorType !== "sandbox_gone") envelope.check();
+      frozen.delete(id);
+      if (envelope.success) return new Session(held.transport, { ...held.#opened, envelope });
+    }
+    const order = { operation: Operation.Attach, text: id };
+    const session = new Session(transport, (each) => each.#callAtOnce(order, options));
+    (await session.opening).envelope.check();
+    return session;
   }
 }

@@ -12,12 +12,18 @@ export function turnOf(operation: Operation): Turn | undefined {
   switch (operation) {
     case Operation.LiveRun:
     case Operation.Restart:
+    case Operation.Changes:
+    case Operation.Diff:
+    case Operation.Apply:
       return "run";
     case Operation.Exec:
       return "command";
     case Operation.Fork:
     case Operation.Snapshot:
     case Operation.Restore:
+    case Operation.Discard:
+    case Operation.Pause:
+    case Operation.Delete:
     case Operation.Close:
       return "alone";
     case Operation.Expose:

@@ -1,5 +1,6 @@
 #include "cli/authority/approval_view.h"
 
+#include "base/text.h"
 #include "cli/authority/plan_view.h"
 #include "cli/terminal.h"
 
@@ -8,14 +9,36 @@ static struct slice token_of(const struct approval_request *approval)
     return slice_first(slice_last(slice_of(approval->line), TOKEN_ID_LENGTH + 1), TOKEN_ID_LENGTH);
 }
 
+static void write_changes(struct buffer *out, yyjson_val *arguments)
+{
+    buffer_append_text(out, "diff:\n");
+    terminal_append_visible(out, json_member(arguments, "diff"), "  | ");
+    buffer_append_text(out, "changes:\n");
+    yyjson_arr_iter changes = yyjson_arr_iter_with(yyjson_obj_get(arguments, "changes"));
+    for (yyjson_val *change = NULL; (change = yyjson_arr_iter_next(&changes));) {
+        SCOPED_BUFFER struct buffer line = {0};
+        buffer_format(&line, "%.*s ", SHOWN(json_member(change, "kind")));
+        json_write_value(&line, yyjson_obj_get(change, "path"));
+        if (json_member(change, "caution").length)
+            buffer_format(&line, " (caution: %s)", json_member(change, "caution").data);
+        terminal_append_visible(out, buffer_slice(&line), "  | ");
+        out->failed |= line.failed;
+    }
+}
+
 /* As JSON, so that "5" is not taken for 5, nor a line of one argument for another argument. */
 static void write_gate(struct buffer *out, yyjson_val *subject)
 {
     yyjson_val *payment = yyjson_obj_get(subject, "payment");
     yyjson_obj_iter arguments = yyjson_obj_iter_with(yyjson_obj_get(subject, "arguments"));
+    bool is_apply = slice_is(json_member(subject, "tool"), APPLY_TOOL);
+    if (is_apply)
+        write_changes(out, yyjson_obj_get(subject, "arguments"));
     buffer_append_text(out, "arguments:\n");
     for (yyjson_val *key = NULL; (key = yyjson_obj_iter_next(&arguments));) {
         SCOPED_BUFFER struct buffer text = {0};
+        if (is_apply && name_is_among(json_text(key), "changes diff"))
+            continue;
         json_write_value(&text, key);
         buffer_append_text(&text, ": ");
         json_write_value(&text, yyjson_obj_iter_get_val(key));

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "authority/audit.h"
+#include "authority/receipt_archive.h"
 #include "authority/run_entry.h"
 #include "base/text.h"
 #include "cli/options.h"
@@ -30,6 +31,7 @@ struct verifying {
     const char *show_key;
     const char *json;
     struct audit audit;
+    uint64_t archived;
 };
 
 static bool read_text(struct verifying *verifying, const char *path, struct buffer *text, struct error *error)
@@ -105,11 +107,19 @@ static bool check_ends(struct verifying *verifying, struct error *error)
     struct ledger *ledger = verifying->ledger;
     const struct link *link = audit_links(&verifying->audit);
     size_t left = audit_count(&verifying->audit);
+    SCOPED_JSON yyjson_doc *checkpoint = NULL;
+    if (!receipt_checkpoint_read(ledger, slice_of(verifying->audit.key.hex), &checkpoint, error) ||
+        !receipt_checkpoint_check_files(ledger, checkpoint, &verifying->archived, error))
+        return false;
     for (sqlite3_stmt *row = ledger_row(ledger, "SELECT name, sequence, head FROM chains ORDER BY name", NULL); row;
          row = ledger_next(ledger, row)) {
-        uint64_t length = row_number(row, 1);
-        if (length == 0 || length > left || link->sequence != 1 ||
-            !slice_is(row_text(row, 2), link[length - 1].digest.hex))
+        struct chain_link archived = receipt_checkpoint_link(checkpoint, row_text(row, 0).data);
+        struct chain_link last = archived;
+        size_t length = 0;
+        for (; length < left && slice_is(row_text(row, 0), link[length].chain); length++)
+            last = (struct chain_link){link[length].sequence, link[length].digest};
+        if (!last.sequence || last.sequence != row_number(row, 1) || last.sequence < archived.sequence ||
+            !slice_is(row_text(row, 2), last.head.hex) || (length && !audit_link_follows(link, &archived)))
             return fail(error, ERROR_CONFLICT, "a receipt is missing from one end of the chain %s",
                         row_text(row, 0).data);
         link += length;
@@ -139,7 +149,8 @@ static bool take_rows(struct verifying *verifying, const char *start, struct err
     if (start && (row || count == 0)) {
         fail(error, ERROR_INVALID_REQUEST, "%s is %s", start,
              row ? "the start of more than one run's id" : "neither a file nor a run that has a receipt");
-        return with_hint(error, "a run has a receipt if it had a token, a wallet or a gate");
+        return with_hint(
+            error, "a run has a receipt if it had a token, a wallet or a gate; pruned ones are in the folder receipts");
     }
     return start || verifying->export || (audit_chains(&verifying->audit, error) && check_ends(verifying, error));
 }
@@ -195,6 +206,8 @@ static void describe(struct buffer *out, const struct verifying *verifying)
     size_t count = audit_count(audit);
     buffer_format(out, verifying->json ? "{\"verified\":true,\"receipts\":%zu,\"chains\":[" : "verified: %zu", count);
     buffer_append_text(out, verifying->json ? "" : count == 1 ? " receipt\n" : " receipts\n");
+    if (verifying->archived && !verifying->json)
+        buffer_format(out, "archived: %" PRIu64 " before those, under a signed checkpoint\n", verifying->archived);
     for (size_t first = 0, last = 0; last < count; last++) {
         if (last + 1 < count && strcmp(links[last].chain, links[last + 1].chain) == 0)
             continue;
@@ -207,7 +220,7 @@ static void describe(struct buffer *out, const struct verifying *verifying)
         first = last + 1;
     }
     if (verifying->json) {
-        buffer_append_text(out, "],\"statement\":");
+        buffer_format(out, "],\"archived\":%" PRIu64 ",\"statement\":", verifying->archived);
         json_write_value(out, count == 1 ? yyjson_doc_get_root(audit->statement) : NULL);
         buffer_append_text(out, "}\n");
     } else if (count == 1) {

@@ -4,12 +4,13 @@
 #include "cli/options.h"
 #include "cli/terminal.h"
 #include "cli/verbs.h"
+#include "cli/workspace/reviewing.h"
 #include "supervisor/policy_file.h"
 
 static const char usage[] =
     "Usage: cloche exec [FLAGS] -- COMMAND...\n\n"
-    "Runs a command in a fresh sandbox, in the current folder, which is read-only without --write. Input, output,\n"
-    "the terminal and signals pass through. Ctrl-] three times ends a command that ignores Ctrl-C.\n"
+    "Runs a command in a fresh sandbox, in the current folder. What it changes there is kept for you to review.\n"
+    "Input, output, the terminal and signals pass through. Ctrl-] three times ends a command that ignores Ctrl-C.\n"
     "Exit status: the command's own; or 2 a wrong request, 124 a limit, 125 a fault of the host.\n";
 
 static const char examples[] = "  cloche exec -- pytest -q\n"
@@ -71,6 +72,7 @@ struct exec {
     struct host_terminal terminal;
     struct run_options options;
     const char *may_write;
+    const char *is_read_only;
 };
 
 static int run_command(struct exec *exec, struct sandbox *sandbox)
@@ -85,10 +87,7 @@ static int run_command(struct exec *exec, struct sandbox *sandbox)
     publishing_stop(&exec->publishing);
     if (end.error.type || end.status)
         return end.error.type ? terminal_fail(&end.error) : end.status;
-    int status = report_end(sandbox, process, exec->options.cancel);
-    if (status && end.met_read_only && !exec->may_write)
-        terminal_say("hint: the current folder is read-only in the sandbox; let the command change it with --write");
-    return status;
+    return report_end(sandbox, process, exec->options.cancel);
 }
 
 static int run_in_sandbox(struct exec *exec, struct supervisor *supervisor)
@@ -100,9 +99,13 @@ static int run_in_sandbox(struct exec *exec, struct supervisor *supervisor)
     if (!sandbox)
         return report_failure(&opening);
     int status = run_command(exec, sandbox);
+    struct reviewing reviewing = {supervisor, exec->options.cancel, sandbox_settings(sandbox)->allow_weaker};
     sandbox_close(sandbox, &closing);
     sandbox_free(sandbox);
-    return closing.outcome.failure.type ? report_failure(&closing) : status;
+    status = closing.outcome.failure.type ? report_failure(&closing) : status;
+    if (closing.changes[0])
+        reviewing_offer(&reviewing, closing.changes, exec->terminal.is_interactive);
+    return status;
 }
 
 static bool check_command(struct command_line *line, struct error *error)
@@ -117,7 +120,12 @@ static bool prepare(struct exec *exec, struct command_line *line, struct error *
 {
     host_terminal_open(&exec->terminal);
     struct exec_wishes wishes = {command_line_fields(line, error), yyjson_doc_get_root(exec->options.policy->defaults),
-                                 exec->may_write, exec->terminal.is_interactive};
+                                 exec->may_write      ? "rw"
+                                 : exec->is_read_only ? "ro"
+                                                      : "review",
+                                 exec->terminal.is_interactive};
+    if (exec->may_write && exec->is_read_only)
+        return fail(error, ERROR_INVALID_REQUEST, "both --write and --read-only are given: give one");
     if (slice_is_any_case(json_member(wishes.flags, "engine"), "wasm")) {
         fail(error, ERROR_INVALID_REQUEST, "the wasm engine runs no other programs");
         return with_hint(error, "use --engine process or --engine vm");
@@ -132,7 +140,8 @@ int exec_verb(struct supervisor *supervisor, char **words, int cancel)
     struct exec exec = {.options = {.cancel = cancel, .policy = &policy, .on_waiting = terminal_announce}};
     const char *policy_path = NULL;
     const struct option options[] = {
-        {"--write", NULL, "let the command change the current folder", &exec.may_write},
+        {"--write", NULL, "let the command change the current folder at once, with no review", &exec.may_write},
+        {"--read-only", NULL, "let it change nothing there", &exec.is_read_only},
         {"--policy", "FILE", "secrets, and defaults for the other flags, in TOML", &policy_path},
         {0},
     };

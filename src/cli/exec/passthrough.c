@@ -91,11 +91,6 @@ static bool write_out(struct passthrough *through, int fd, struct slice bytes)
     return true;
 }
 
-static bool mentions(const struct buffer *output, const char *text)
-{
-    return memmem(output->data, output->length, text, strlen(text));
-}
-
 static void *carry_output(void *context)
 {
     struct passthrough *through = context;
@@ -108,15 +103,13 @@ static void *carry_output(void *context)
             finish(through, 0, &error);
         } else if (!output.stream) {
             finish(through, 0, NULL);
-        } else if (write_out(
+        } else if (!write_out(
                        through, output.stream,
                        host_terminal_filter(through->terminal, output.stream, buffer_slice(&output.data), &room))) {
-            through->end.met_read_only |= mentions(&output.data, "-only file system");
-        } else if (errno == EPIPE || (errno == EIO && through->terminal->shows[output.stream])) {
-            finish(through, SIGNALLED + (errno == EPIPE ? SIGPIPE : SIGHUP), NULL);
-        } else {
+            bool is_unread = errno == EPIPE || (errno == EIO && through->terminal->shows[output.stream]);
+            int status = is_unread ? SIGNALLED + (errno == EPIPE ? SIGPIPE : SIGHUP) : 0;
             fail_errno(&error, ERROR_INTERNAL, "cannot write the command's output");
-            finish(through, 0, &error);
+            finish(through, status, is_unread ? NULL : &error);
         }
     }
     buffer_free(&output.data);

@@ -7,7 +7,6 @@
 struct passthrough_end {
     int status;         /* not 0 if this side gave the command up, which is then still to be ended */
     struct error error; /* why, if that is to be said */
-    bool met_read_only; /* its output told of a read-only file system */
 };
 
 /* Returns once the command's output has ended, with the terminal given back. `cancel` is for a Ctrl-C that came

@@ -149,8 +149,7 @@ static void draft_settings(struct draft *settings, const struct exec_wishes *wis
     add_limits(settings, wishes);
 
     SCOPED_BUFFER struct buffer mount = {0};
-    buffer_format(&mount, ".::%.*s:%s", (int)project->guest.length, project->guest.data,
-                  wishes->may_write ? "rw" : "ro");
+    buffer_format(&mount, ".::%.*s:%s", (int)project->guest.length, project->guest.data, wishes->mode);
     draft_list(settings, "allowed_files");
     add_items(settings, given(wishes, "allowed_files"));
     draft_text(settings, NULL, buffer_slice(&mount));

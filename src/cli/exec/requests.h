@@ -6,7 +6,7 @@
 struct exec_wishes {
     yyjson_val *flags;  /* as fields, with the command in "args" */
     yyjson_val *policy; /* its defaults, or NULL */
-    bool may_write;
+    const char *mode;   /* of the current folder's mount */
     bool has_terminal;
 };
 

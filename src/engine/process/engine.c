@@ -251,7 +251,11 @@ static bool process_fork(struct container *container, const struct fork_order *o
         fail(error, ERROR_UNAVAILABLE, "%s cannot be copied", order->language == LANGUAGE_SHELL ? "a shell" : "Deno");
         return with_hint(error, "snapshot and fork are for Python on wasm and process, and JavaScript on wasm");
     }
-    struct control_call call = {&(struct control){CONTROL_ADOPT, order->copy}};
+    SCOPED_BUFFER struct buffer view = {0};
+    frame_put_number(&view, order->view);
+    if (view.failed)
+        return fail_no_memory(error);
+    struct control_call call = {&(struct control){CONTROL_ADOPT, order->copy, .data = buffer_slice(&view)}};
     if (!order->fork_runner(order->context, error) || !engine_request(&process_engine, container, &call, error))
         return false;
     errno = call.status;

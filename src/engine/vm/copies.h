@@ -11,6 +11,10 @@ MUST_CHECK bool copies_measure(const struct recipe *recipe, int cancel, uint64_t
 MUST_CHECK bool copies_send(struct monitor *monitor, const struct recipe *recipe, bool has_streams, int cancel,
                             struct error *error);
 
+/* As an engine's `copy_in`. */
+MUST_CHECK bool copies_refresh(int stream, struct mount_list mounts, struct slice paths, int cancel,
+                               struct error *error);
+
 /* Where changes come from. */
 struct change_source {
     struct channel *channel;

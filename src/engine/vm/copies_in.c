@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <poll.h>
 
+#include "base/replacement.h"
 #include "base/tree.h"
 #include "engine/mount_table.h"
 #include "engine/vm/copies.h"
@@ -11,7 +12,8 @@
 #define STALL_TIME (60 * SECOND)
 
 struct copying {
-    struct monitor *monitor; /* NULL to measure */
+    struct channel *port;    /* NULL to measure */
+    struct monitor *monitor; /* if that is its first port, and not a stream */
     int cancel;
     uint64_t mount;
     uint64_t size;
@@ -21,7 +23,7 @@ struct copying {
 static bool drain(void *context)
 {
     struct copying *copying = context;
-    struct channel *port = &copying->monitor->port;
+    struct channel *port = copying->port;
     while (channel_unsent(port) > COPY_PIECE_SIZE || port->out.failed) {
         enum wait_result result =
             wait_for(port->socket, POLLOUT, (struct wait){clock_now() + STALL_TIME, copying->cancel});
@@ -30,7 +32,8 @@ static bool drain(void *context)
         if (result != WAIT_READY)
             return fail(copying->error, ERROR_INTERNAL, "the virtual machine stopped taking its mounts");
         if (!channel_push(port))
-            return monitor_explain(copying->monitor, copying->error);
+            return copying->monitor ? monitor_explain(copying->monitor, copying->error)
+                                    : fail(copying->error, ERROR_SANDBOX_GONE, "the sandbox has ended");
     }
     return true;
 }
@@ -40,7 +43,7 @@ static bool send_file(struct copying *copying, const struct tree_entry *entry, s
     struct stat status;
     SCOPED_FD int file = openat(entry->at, entry->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     return (file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode) &&
-            copy_write_file(&copying->monitor->port.out, copy, file, (uint64_t)status.st_size, drain, copying)) ||
+            copy_write_file(&copying->port->out, copy, file, (uint64_t)status.st_size, drain, copying)) ||
            (!copying->error->type &&
             fail_errno(copying->error, ERROR_INVALID_REQUEST, "cannot copy %.*s of a mount into the virtual machine",
                        SHOWN(entry->path)));
@@ -55,7 +58,7 @@ static bool visit(void *context, struct tree_entry *entry, struct error *error)
     copying->size += KILOBYTE + (S_ISREG(status->st_mode) ? ((uint64_t)status->st_size + PAGE - 1) / PAGE * PAGE : 0);
     if (wait_is_cancelled(copying->cancel))
         return fail(error, ERROR_CANCELLED, "the run was cancelled");
-    if (!copying->monitor)
+    if (!copying->port)
         return true;
     struct copy copy = {COPY_FOLDER, copying->mount, status->st_mode & 0777,
                         (uint64_t)status->st_mtim.tv_sec * SECOND + (uint64_t)status->st_mtim.tv_nsec, entry->path};
@@ -67,7 +70,7 @@ static bool visit(void *context, struct tree_entry *entry, struct error *error)
         copy.data = (struct slice){target, (size_t)length};
     }
     if (length > 0 || S_ISDIR(status->st_mode))
-        copy_write(&copying->monitor->port.out, &copy);
+        copy_write(&copying->port->out, &copy);
     return drain(copying);
 }
 
@@ -95,7 +98,7 @@ static bool walk(struct copying *copying, const struct recipe *recipe)
 
 bool copies_measure(const struct recipe *recipe, int cancel, uint64_t *size, struct error *error)
 {
-    struct copying copying = {NULL, cancel, .error = error};
+    struct copying copying = {.cancel = cancel, .error = error};
     bool is_measured = walk(&copying, recipe);
     *size = copying.size;
     return is_measured;
@@ -104,7 +107,7 @@ bool copies_measure(const struct recipe *recipe, int cancel, uint64_t *size, str
 bool copies_send(struct monitor *monitor, const struct recipe *recipe, bool has_streams, int cancel,
                  struct error *error)
 {
-    struct copying copying = {monitor, cancel, .error = error};
+    struct copying copying = {&monitor->port, monitor, cancel, .error = error};
     struct buffer *out = &monitor->port.out;
     if (!walk(&copying, recipe))
         return false;
@@ -115,7 +118,38 @@ bool copies_send(struct monitor *monitor, const struct recipe *recipe, bool has_
     for (size_t i = 0; i < copying.mount; i++) {
         frame_put_bytes(out, mount_at(recipe, i)->guest);
         frame_put_number(out, mount_at(recipe, i)->is_writable);
+        frame_put_number(out, mount_at(recipe, i)->is_private);
+        frame_put_number(out, mount_is_own(mount_at(recipe, i)));
     }
     frame_end(out, mark);
     return true;
+}
+
+/* Each is first removed there, unless it is a folder on both sides. */
+static bool refresh_path(struct copying *copying, const struct mount *mount, struct slice path)
+{
+    SCOPED_REPLACEMENT place = {-1, -1};
+    struct tree_entry entry = {.path = path};
+    bool is_there =
+        replacement_open(&place, mount->folder, path, false) &&
+        fstatat(entry.at = place.folder, entry.name = place.name.data, &entry.status, AT_SYMLINK_NOFOLLOW) == 0;
+    if (!is_there || !S_ISDIR(entry.status.st_mode))
+        copy_write(&copying->port->out, &(struct copy){COPY_GONE, copying->mount, .path = path});
+    return is_there ? visit(copying, &entry, copying->error) : drain(copying);
+}
+
+bool copies_refresh(int stream, struct mount_list mounts, struct slice paths, int cancel, struct error *error)
+{
+    __attribute__((cleanup(channel_close))) struct channel channel = channel_make(stream, KILOBYTE);
+    struct copying copying = {&channel, .cancel = cancel, .error = error};
+    struct frame answer;
+    for (struct frame fields = {.rest = paths}; fields.rest.length;) {
+        copying.mount = frame_take_number(&fields);
+        if (!refresh_path(&copying, &mounts.items[copying.mount], frame_take_bytes(&fields)))
+            return false;
+    }
+    frame_put_raw(&channel.out, FRAME_READY, (struct slice){0});
+    return (channel_receive(&channel, (struct wait){clock_now() + STALL_TIME, cancel}, &answer) == WAIT_READY &&
+            answer.type == FRAME_READY) ||
+           fail(error, ERROR_TASK, "the virtual machine did not take back what was discarded");
 }

@@ -1,13 +1,14 @@
-/* Whatever the machine says has changed is hostile. Only plain files and folders beneath a writable mount are taken,
- * and no link on the host is followed. */
+/* Whatever the machine says has changed is hostile. Only files, folders and links beneath a writable mount are
+ * taken, and no link on the host is followed. */
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <search.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
-#include "base/digest.h"
 #include "base/file.h"
+#include "base/links.h"
+#include "base/replacement.h"
+#include "base/text.h"
 #include "engine/vm/copies.h"
 #include "model/units.h"
 #include "model/value.h"
@@ -40,8 +41,18 @@ static bool is_sound(struct copy *copy, struct tally *tally)
     bool has_data = copy->kind == COPY_FILE || copy->kind == COPY_MORE;
     buffer_clear(&tally->open);
     buffer_append(&tally->open, has_data ? buffer_slice(&name) : (struct slice){0});
-    return is_in_turn && copy->kind != COPY_LINK && copy->mount < mounts.count &&
-           mounts.items[copy->mount].is_writable && (has_data || copy->data.length == 0);
+    return is_in_turn && copy->mount < mounts.count && mounts.items[copy->mount].is_writable &&
+           (copy->kind == COPY_LINK
+                ? copy->data.length && copy->data.length < MAX_PATH_LENGTH && !slice_has(copy->data, '\0')
+                : has_data || copy->data.length == 0);
+}
+
+static bool check_link(const struct mount *mount, const struct copy *copy, struct error *error)
+{
+    if (mount->is_private || link_is_within(copy->data, text_count(copy->path, '/'), &(struct link_bounds){0}))
+        return true;
+    fail(error, ERROR_TASK, "nothing was copied back: the link %.*s would lead out of its mount", SHOWN(copy->path));
+    return with_hint(error, "remove it, or mount the folder as :review");
 }
 
 static int compare_inodes(const void *a, const void *b)
@@ -56,7 +67,8 @@ static void note_replaced(const struct mount *mount, struct slice path, struct t
     buffer_append(&name, path);
     SCOPED_FD int file = open_beneath(mount->folder, buffer_text(&name), O_PATH | O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
     /* A new file takes its place, so one with another name keeps its space. */
-    if (file < 0 || fstat(file, &old) != 0 || !S_ISREG(old.st_mode) || old.st_nlink != 1)
+    if (file < 0 || fstat(file, &old) != 0 || !S_ISREG(old.st_mode) || old.st_nlink != 1 ||
+        time_is_before(old.st_ctim, clock_timespec(mount->view.lower_before)))
         return;
     uint64_t *inode = malloc(2 * sizeof *inode);
     if (inode)
@@ -116,6 +128,8 @@ static bool take(struct frame *frame, struct tally *tally, struct error *error)
     if (!has_room(tally, error))
         return false;
     const struct mount *mount = &changes->mounts.items[copy.mount];
+    if (copy.kind == COPY_LINK && !check_link(mount, &copy, error))
+        return false;
     if (copy.kind == COPY_FILE || copy.kind == COPY_GONE)
         note_replaced(mount, copy.path, tally);
     copy_write(&changes->held, &copy);
@@ -162,67 +176,26 @@ bool copies_collect(const struct change_source *source, int cancel, struct mount
     return tally.size <= add_saturating(tally.room, changes->freed) || refuse_growth(changes->disk, error);
 }
 
-/* A file is written beside its place, and then takes it, so a reader sees the old or the new. */
 struct writing {
-    int folder;
-    int file;
-    char temporary[32];
-    struct buffer name;
+    struct replacement place;
     uint64_t mount;
 };
 
-static bool finish(struct writing *writing, bool keep)
-{
-    bool is_done = writing->file < 0 ||
-                   (keep && renameat(writing->folder, writing->temporary, writing->folder, writing->name.data) == 0);
-    int cause = errno;
-    if (!is_done)
-        unlinkat(writing->folder, writing->temporary, 0);
-    errno = cause;
-    close_fd(&writing->file);
-    close_fd(&writing->folder);
-    return is_done;
-}
-
-static bool begin_file(struct writing *writing, mode_t mode)
-{
-    struct stat old;
-    bool is_replaced =
-        fstatat(writing->folder, writing->name.data, &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(old.st_mode);
-    snprintf(writing->temporary, sizeof writing->temporary, ".cloche-");
-    random_hex(writing->temporary + strlen(writing->temporary), 17);
-    writing->file = openat(writing->folder, writing->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    /* Only root can give a file away, and anyone else's is theirs already. */
-    if (writing->file >= 0 && is_replaced)
-        (void)!fchown(writing->file, old.st_uid, old.st_gid);
-    return writing->file >= 0 && (!is_replaced || fchmod(writing->file, mode) == 0);
-}
-
-static bool apply(const struct mount *mount, const struct copy *copy, struct writing *writing)
+static bool apply(const struct mount *mount, const struct copy *copy, struct replacement *place)
 {
     if (copy->kind == COPY_MORE)
-        return file_write_all(writing->file, copy->data);
-    SCOPED_BUFFER struct buffer above = {0};
-    struct slice name = slice_after_last(copy->path, '/');
-    if (!finish(writing, true))
+        return file_write_all(place->file, copy->data);
+    if (!replacement_commit(place, 0))
         return false;
-    buffer_clear(&writing->name);
-    buffer_append(&writing->name, name);
-    buffer_format(&above, "./%.*s", (int)(copy->path.length - name.length), copy->path.data);
-    writing->folder = above.failed || writing->name.failed
-                          ? -1
-                          : open_beneath(mount->folder, above.data, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
-    if (writing->folder < 0)
+    if (!replacement_open(place, mount->folder, copy->path, false))
         return copy->kind == COPY_GONE && errno == ENOENT;
-    const char *last = writing->name.data;
     if (copy->kind == COPY_FILE)
-        return begin_file(writing, (mode_t)copy->mode & 0777) && file_write_all(writing->file, copy->data);
-    if (copy->kind == COPY_FOLDER)
-        return mkdirat(writing->folder, last, ((mode_t)copy->mode & 0777) | S_IRWXU) == 0 || errno == EEXIST;
+        return replacement_draft_file(place, (mode_t)copy->mode) && file_write_all(place->file, copy->data);
+    if (copy->kind == COPY_LINK)
+        return replacement_draft_link(place, copy->data);
     /* A folder stays if the host has put something in it meanwhile. */
-    return unlinkat(writing->folder, last, 0) == 0 ||
-           (errno == EISDIR && unlinkat(writing->folder, last, AT_REMOVEDIR) == 0) || errno == ENOENT ||
-           errno == ENOTEMPTY;
+    return copy->kind == COPY_FOLDER ? replacement_make_folder(place, (mode_t)copy->mode)
+                                     : replacement_remove(place) || errno == ENOTEMPTY;
 }
 
 static bool apply_frames(struct mount_changes *changes, struct frame_reader *reader, struct writing *writing)
@@ -233,7 +206,7 @@ static bool apply_frames(struct mount_changes *changes, struct frame_reader *rea
             return false;
         writing->mount = copy.mount;
         changes->growth += (int64_t)copy.data.length;
-        if (!apply(&changes->mounts.items[copy.mount], &copy, writing))
+        if (!apply(&changes->mounts.items[copy.mount], &copy, &writing->place))
             return false;
     }
     return true;
@@ -258,20 +231,20 @@ static bool apply_spool(struct mount_changes *changes, struct writing *writing)
 
 bool copies_apply(struct mount_changes *changes, struct error *error)
 {
-    struct writing writing = {-1, -1};
+    struct writing writing = {replacement_make(NULL)};
     bool is_applied = (changes->spool < 0 || apply_spool(changes, &writing)) &&
-                      apply_frames(changes, &(struct frame_reader){changes->held, .limit = SIZE_MAX}, &writing);
-    is_applied = finish(&writing, is_applied) && is_applied;
+                      apply_frames(changes, &(struct frame_reader){changes->held, .limit = SIZE_MAX}, &writing) &&
+                      replacement_commit(&writing.place, 0);
     if (is_applied) {
         changes->growth -= (int64_t)changes->freed;
         changes->applied = changes->asked;
     } else {
         fail_errno(error, ERROR_UNAVAILABLE, "the code succeeded, but copying its changes back stopped at %s",
-                   buffer_text(&writing.name));
+                   buffer_text(&writing.place.name));
         error_set_hint(error, "the changes before that one were made in %s",
                        mount_name(&changes->mounts.items[writing.mount]));
     }
-    buffer_free(&writing.name);
+    replacement_close(&writing.place);
     mount_changes_drop(changes);
     return is_applied;
 }

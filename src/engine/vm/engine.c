@@ -377,5 +377,6 @@ const struct engine vm_engine = {
     .rest = vm_rest,
     .collect = vm_collect,
     .collect_from = vm_collect_from,
+    .copy_in = copies_refresh,
     .apply = copies_apply,
 };

@@ -109,12 +109,10 @@ static void list_arguments(struct buffer *list, struct handed *handed, const str
     for (size_t i = 0; i < COUNT_OF(launcher); i++)
         frame_put_bytes(list, slice_of(launcher[i]));
     add_words(list, hardware->is_emulated ? EMULATION : "-accel kvm -cpu host");
-    add_words(
-        list,
-        "-nodefaults -no-user-config -display none -no-reboot -smp 1 "
-        "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny "
-        "-machine " QEMU_BOARD ",usb=off,mem-merge=off,dump-guest-core=off,memory-backend=ram "
-        "-global virtio-mmio.force-legacy=false");
+    add_words(list, "-nodefaults -no-user-config -display none -no-reboot -smp 1 "
+                    "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny "
+                    "-machine " QEMU_BOARD ",usb=off,mem-merge=off,dump-guest-core=off,memory-backend=ram "
+                    "-global virtio-mmio.force-legacy=false");
     add(list, "-m", "%" PRIu64 "M", hardware->memory / MEGABYTE);
     add(list, "-object", "memory-backend-file,id=ram,size=%" PRIu64 ",mem-path=/proc/self/fd/%d,share=%s",
         hardware->memory, MONITOR_MEMORY_FD, is_boot ? "on" : "off");

@@ -1,4 +1,5 @@
-/* What the vm engine does in one way on x86-64 and in another on aarch64. A machine has its host's kind of processor. */
+/* What the vm engine does in one way on x86-64 and in another on aarch64. A machine has its host's kind of processor.
+ */
 #pragma once
 
 #include "base/buffer.h"

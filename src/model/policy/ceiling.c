@@ -123,8 +123,9 @@ static bool hold_mount(const struct policy *policy, struct mount_wish *wish, str
     path_resolve(&path, slice_of("/sandbox"), buffer_slice(&wish->host));
     const struct mount_wish *holder =
         policy->granted.mounts.count ? find_holder(&policy->granted.mounts, buffer_slice(&path), &rest) : NULL;
-    if (!holder || (wish->is_writable && !holder->is_writable))
+    if (!holder || (!holder->is_writable && (wish->is_writable || (wish->is_reviewed && !holder->is_reviewed))))
         return refuse(holder ? "writing in " : "the folder ", buffer_slice(&wish->host), "allowed_files", error);
+    wish->may_apply = holder->is_writable;
     buffer_clear(&wish->host);
     buffer_append(&wish->host, buffer_slice(&holder->host));
     buffer_append(&wish->host, rest);

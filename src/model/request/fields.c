@@ -284,6 +284,8 @@ const struct field request_fields[] = {
      read_ports},
     {"background", "--background", FLAG_SWITCH, NULL, "in a live sandbox, what a call leaves running goes on between calls",
      read_switch, AT(background)},
+    {"persist", "--persist", FLAG_SWITCH, NULL, "a live sandbox keeps its files on disk, and can be paused and attached to",
+     read_switch, AT(persist)},
     {"total_cpu", "--total-cpu", FLAG_TEXT, "TIME", "CPU time that a live sandbox may use outside its calls (10m)",
      read_duration, AT(limits.total_cpu)},
     {"max_requests", "--max-requests", FLAG_TEXT, "N", "HTTP requests in a run, or a live sandbox's life (1000)", read_count,

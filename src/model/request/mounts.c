@@ -26,13 +26,6 @@ void path_resolve(struct buffer *out, struct slice base, struct slice path)
         buffer_append_byte(out, '/');
 }
 
-bool path_is_within(struct slice path, struct slice folder)
-{
-    folder.length -= slice_ends(folder, "/");
-    return slice_equals(slice_first(path, folder.length), folder) &&
-           (path.length == folder.length || path.data[folder.length] == '/');
-}
-
 struct parts {
     struct slice host;
     struct slice guest;
@@ -70,13 +63,14 @@ static bool read_wish(yyjson_val *entry, struct mount_wish *wish, struct error *
     if ((!yyjson_is_str(entry) && !split_object(entry, &parts)) || parts.host.length == 0 ||
         slice_has(parts.host, '\0')) {
         fail(error, ERROR_INVALID_REQUEST, "allowed_files has an entry that is not a mount");
-        return with_hint(error, "write \"HOST[::GUEST][:ro|:rw]\", or an object with path, guest and mode");
+        return with_hint(error, "write \"HOST[::GUEST][:ro|:rw|:review]\", or an object with path, guest and mode");
     }
     wish->is_aliased = parts.guest.length > 0;
     wish->is_writable = slice_is_any_case(parts.mode, "rw") || slice_is_any_case(parts.mode, "read-write");
-    if (parts.mode.length && !wish->is_writable && !slice_is_any_case(parts.mode, "ro") &&
+    wish->is_reviewed = slice_is_any_case(parts.mode, "review");
+    if (parts.mode.length && !wish->is_writable && !wish->is_reviewed && !slice_is_any_case(parts.mode, "ro") &&
         !slice_is_any_case(parts.mode, "read-only"))
-        return fail(error, ERROR_INVALID_REQUEST, "in allowed_files, the mode must be ro or rw, not \"%.*s\"",
+        return fail(error, ERROR_INVALID_REQUEST, "in allowed_files, the mode must be ro, rw or review, not \"%.*s\"",
                     SHOWN(parts.mode));
     buffer_append(&wish->host, parts.host);
     path_resolve(&wish->guest, slice_of("/sandbox"), wish->is_aliased ? parts.guest : parts.host);
@@ -119,7 +113,7 @@ void mount_wishes_write(struct buffer *out, const struct mount_wishes *wishes, c
         bool is_whole = wish->host.data[0] == '/' || !folder;
         buffer_format(&host, "%s%s%s", is_whole ? "" : folder, is_whole ? "" : "/", wish->host.data);
         json_next(out, NULL);
-        buffer_format(out, "{\"mode\":\"%s\"", wish->is_writable ? "rw" : "ro");
+        buffer_format(out, "{\"mode\":\"%s\"", mount_mode(wish->is_writable, wish->is_reviewed));
         json_put_text(out, "path", buffer_slice(&host));
         json_put_text(out, "guest", buffer_slice(&wish->guest));
         buffer_append_byte(out, '}');

@@ -11,11 +11,27 @@ struct mount_wish {
     bool is_aliased;
     bool is_writable;
     bool is_frozen; /* a plan's copy, in Cloche's home: no text of a request can say so */
+    bool is_reviewed;
+    bool may_apply; /* set by a ceiling that grants the folder as writable */
 };
 
 struct mount_wishes {
     struct mount_wish *items;
     size_t count;
+};
+
+enum {
+    NAMESPACE_USER,
+    NAMESPACE_MOUNT,
+    NAMESPACE_COUNT,
+};
+
+/* How a private mount is held. */
+struct mount_view {
+    const int *namespaces; /* in which its folder can be reached by its path; NULL if that is so here */
+    size_t count;          /* of the layers that lie side by side, for the copies of a sandbox; 0 for a part of one */
+    uint64_t lower_before; /* a file that has not changed since this time is the host's, and takes no space */
+    uint64_t spent;        /* of `disk`, before the sandbox was resumed */
 };
 
 /* One that has been granted. */
@@ -26,7 +42,21 @@ struct mount {
     bool is_frozen;
     bool hides_host; /* from a token's holder */
     int folder;
+    bool is_reviewed;
+    bool is_private; /* `folder` is a workspace's view, so what is written stays out of the host's */
+    struct mount_view view;
 };
+
+/* Whether it is a persistent sandbox's working folder. */
+static inline bool mount_is_own(const struct mount *mount)
+{
+    return mount->is_private && !mount->host.length;
+}
+
+static inline const char *mount_mode(bool is_writable, bool is_reviewed)
+{
+    return is_reviewed ? "review" : is_writable ? "rw" : "ro";
+}
 
 /* What a message calls it. */
 static inline const char *mount_name(const struct mount *mount)
@@ -49,6 +79,3 @@ void mount_wishes_write(struct buffer *out, const struct mount_wishes *wishes, c
 
 /* Sets `out` to `path` from the absolute folder `base`, by its text alone. */
 void path_resolve(struct buffer *out, struct slice base, struct slice path);
-
-/* Whether the absolute `path` is `folder` or lies beneath it. */
-bool path_is_within(struct slice path, struct slice folder);

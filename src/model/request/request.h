@@ -68,6 +68,7 @@ struct request {
     /* For a live sandbox, and for its exec. */
     uint64_t idle_timeout;
     bool background;
+    bool persist;
     bool pty;
     yyjson_val *command;
     struct slice cwd;

@@ -28,7 +28,7 @@ static bool check_unchangeable(const struct spec *spec, const struct interpreter
     for (size_t i = 0; i < spec->grants.mount_count; i++) {
         const struct mount *mount = &spec->grants.mounts[i];
         for (struct frame folders = {.rest = buffer_slice(&python->folders)};
-             mount->is_writable && folders.rest.length;) {
+             mount->is_writable && !mount->is_private && folders.rest.length;) {
             struct slice folder = frame_take_bytes(&folders);
             if (path_is_within(folder, buffer_slice(&mount->host)) ||
                 path_is_within(buffer_slice(&mount->host), folder)) {

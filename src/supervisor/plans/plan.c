@@ -35,7 +35,7 @@ static bool check_request(struct request *request, struct error *error)
     request->limits.max_retries = 0;
     request->trust_file = false;
     for (size_t i = 0; i < request->mounts.count; i++) {
-        if (!request->mounts.items[i].is_writable)
+        if (!request->mounts.items[i].is_writable && !request->mounts.items[i].is_reviewed)
             continue;
         fail(error, ERROR_INVALID_REQUEST, "a plan cannot have the writable mount at %s: it runs on frozen copies",
              request->mounts.items[i].guest.data);

@@ -3,14 +3,17 @@
 #include "model/request/variables.h"
 #include "supervisor/sandbox/background.h"
 #include "supervisor/sandbox/entry.h"
+#include "supervisor/sandbox/layers.h"
 #include "supervisor/sandbox/operation.h"
+#include "supervisor/sandbox/own_output.h"
 #include "supervisor/sandbox/packages.h"
+#include "supervisor/sandbox/persistence.h"
 
 #define OWN_CALL_TIME (60 * SECOND)
 
-static const char *const fixed[] = {"engine",        "python",      "disk",         "max_processes",
-                                    "allowed_files", "seed",        "allow_weaker", "idle_timeout",
-                                    "ports",         "max_retries", "background",   "total_cpu"};
+static const char *const fixed[] = {"engine",     "python",       "disk",         "max_processes", "allowed_files",
+                                    "seed",       "allow_weaker", "idle_timeout", "ports",         "max_retries",
+                                    "background", "total_cpu",    "persist"};
 
 void call_begin(struct call *call, struct sandbox *sandbox, const struct run_options *options, bool has_code)
 {
@@ -70,7 +73,7 @@ bool call_read(struct call *call, struct slice request, struct envelope *envelop
     mount_wishes_free(&spec->request.mounts);
     if (!spec_grant(spec, call->sandbox->group->policy, call->sandbox->group->supervisor->folder, error))
         return false;
-    spec->grants.mounts = base->grants.mounts;
+    spec->grants.mounts = sandbox_grants(call->sandbox)->mounts;
     spec->grants.mount_count = base->grants.mount_count;
     buffer_append(&spec->mount_paths, buffer_slice(&base->mount_paths));
     spec->recipe = base->recipe;
@@ -90,7 +93,7 @@ bool call_copy_packages(struct call *call, struct error *error)
 bool call_make_pod(struct sandbox *sandbox, struct error *error)
 {
     struct sandbox_group *group = sandbox->group;
-    struct mount_server mounts = {&group->spec.grants, group->spec.request.limits.disk, &group->mount_usage,
+    struct mount_server mounts = {sandbox_grants(sandbox), group->spec.request.limits.disk, &group->mount_usage,
                                   &group->supervisor->open_files};
     sandbox->contents.pod = pod_make(group->engine, mounts);
     return (sandbox->contents.is_in_pod = sandbox->contents.pod) || fail_no_memory(error);
@@ -168,10 +171,13 @@ void sandbox_run(struct sandbox *sandbox, struct slice request, const struct run
     call_begin(&call, sandbox, options, true);
     call.spec.orders.cell = options->cell;
     bool ran = call_read(&call, request, envelope, &error) && check_code(&call.spec.request, &error) &&
-               background_start(&operation, &error) && call_add_packages(&call, &error);
+               background_start(&operation, &error) && call_add_packages(&call, &error) &&
+               (!request_asks(&call.spec.request, "packages") || persistence_save_settings(sandbox, &error));
     if (ran)
         sandbox->contents.most_ram = larger(sandbox->contents.most_ram, call.spec.request.limits.ram);
+    struct own_output output = own_output_mark(sandbox);
     ran = ran && call_execute(&call, envelope, &error);
+    own_output_collect(&output, ran ? &call.run : NULL, envelope);
     if (ran)
         keep_variables(&call);
     if (!sandbox->contents.pod->container)

@@ -2,6 +2,7 @@
 
 #include "supervisor/sandbox/background.h"
 #include "supervisor/sandbox/call.h"
+#include "supervisor/sandbox/layers.h"
 #include "supervisor/sandbox/operation.h"
 
 bool copy_save(struct sandbox *sandbox, struct buffer *saved, struct error *error)
@@ -34,11 +35,17 @@ static bool fork_runner(void *context, struct error *error)
                     error);
 }
 
+/* A snapshot's own layer is never shown. */
+static size_t view_of(const struct sandbox *sandbox)
+{
+    return sandbox->layer && !sandbox->layer->is_apart ? sandbox->layer->layer->number : 0;
+}
+
 static bool copy_by_forking(struct sandbox *sandbox, struct sandbox *copy, int cancel, struct error *error)
 {
     struct pod *pod = sandbox->contents.pod;
     struct fork_order order = {sandbox->group->spec.source.language, ++pod->last_number, fork_runner,
-                               &(struct forking){sandbox, cancel}};
+                               &(struct forking){sandbox, cancel}, view_of(copy->is_snapshot ? sandbox : copy)};
     if (!pod->engine->fork(pod->container, &order, error))
         /* If it was the runner's call that failed, the pod's other copies may be whole. */
         return !sandbox->why_gone && !sandbox->has_lost_interpreter && pod_check(pod, false, error);
@@ -68,11 +75,10 @@ static bool fill(struct sandbox *sandbox, struct sandbox *copy, int cancel, stru
     to->late_packages = from->late_packages;
     buffer_append(&to->variables, buffer_slice(&from->variables));
     buffer_append(&to->packages, buffer_slice(&from->packages));
-    buffer_append(&to->set.folder, buffer_slice(&from->set.folder));
-    buffer_append(&to->set.pack, buffer_slice(&from->set.pack));
-    if (to->variables.failed || to->packages.failed || to->set.folder.failed || to->set.pack.failed)
+    if (!package_set_copy(&to->set, &from->set) || to->variables.failed || to->packages.failed)
         return fail_no_memory(error);
-    return (group->engine->fork ? copy_by_forking : copy_by_saving)(sandbox, copy, cancel, error);
+    return (copy->layer || sandbox_copy_layer(sandbox, copy, cancel, error)) &&
+           (group->engine->fork ? copy_by_forking : copy_by_saving)(sandbox, copy, cancel, error);
 }
 
 struct sandbox *sandbox_copy(struct sandbox *sandbox, bool as_snapshot, const struct run_options *options,
@@ -95,6 +101,8 @@ struct sandbox *sandbox_copy(struct sandbox *sandbox, bool as_snapshot, const st
         sandbox_empty(copy);
         sandbox_release(copy);
     }
+    if (done)
+        copy->is_open = true;
     sandbox->group->open_sandboxes += done && !as_snapshot;
     operation_end(&operation);
     sandbox_answer(sandbox, done ? &(struct error){0} : &error, envelope);
@@ -130,10 +138,18 @@ static bool restore(struct sandbox *sandbox, struct sandbox *snapshot, const str
         return false;
     if (sandbox->is_closed)
         return fail(error, ERROR_SANDBOX_GONE, "the sandbox has been closed");
+    if (sandbox->is_paused)
+        return operation_check(sandbox, false, error);
+    /* First, since the interpreter opens its files again as it is copied. */
+    if (!operation_check(snapshot, true, error) || !sandbox_restore_layer(sandbox, snapshot, cancel, error))
+        return false;
     struct sandbox *copy = sandbox_make(sandbox->group);
     if (!copy)
         return fail_no_memory(error);
     memcpy(copy->id, sandbox->id, sizeof copy->id);
+    copy->layer = sandbox->layer;
+    copy->is_persistent = sandbox->is_persistent;
+    bool was_running = sandbox->running_processes || sandbox->group->spec.request.background;
     bool done = fill_in_place_of(sandbox, snapshot, copy, cancel, error);
     if (done) {
         sandbox_close_ports(sandbox);
@@ -146,8 +162,22 @@ static bool restore(struct sandbox *sandbox, struct sandbox *snapshot, const str
         sandbox->was_not_seen_to_go = true;
     if (done)
         processes_join(&sandbox->processes);
+    copy->layer = NULL;
     sandbox_release(copy);
-    return done;
+    return done && (!was_running || sandbox_restore_layer(sandbox, snapshot, cancel, error));
+}
+
+/* A host's own folder cannot be put back. */
+static void name_direct_mounts(const struct grants *grants, struct buffer *result)
+{
+    buffer_append_text(result, "{\"not_restored\":[");
+    for (size_t i = 0; i < grants->mount_count; i++) {
+        if (grants->mounts[i].is_writable && !grants->mounts[i].is_private) {
+            json_next(result, NULL);
+            json_write_string(result, grants->mounts[i].guest);
+        }
+    }
+    buffer_append_text(result, "]}");
 }
 
 void sandbox_restore(struct sandbox *sandbox, struct sandbox *snapshot, const struct run_options *options,
@@ -156,4 +186,6 @@ void sandbox_restore(struct sandbox *sandbox, struct sandbox *snapshot, const st
     struct error error = {0};
     bool done = restore(sandbox, snapshot, options, &error);
     sandbox_answer(sandbox, done ? &(struct error){0} : &error, envelope);
+    if (done)
+        name_direct_mounts(&sandbox->group->spec.grants, &envelope->outcome.result);
 }

@@ -26,11 +26,21 @@ bool pod_copy_back(struct pod *pod, int cancel, bool *had_effect, struct error *
     return copy_back(pod, false, cancel, had_effect, error);
 }
 
+bool operation_copy_in(const struct operation *operation, struct slice paths, int cancel, struct error *error)
+{
+    struct pod *pod = operation->pod;
+    if (!pod->engine->collect || !paths.length || !pod->container)
+        return true;
+    int stream = pod_open_stream(pod, &(struct stream_header){STREAM_MACHINE}, error);
+    return stream >= 0 && pod->engine->copy_in(stream, pod->changes.mounts, paths, cancel, error);
+}
+
 void sandbox_copy_back_last(struct sandbox *sandbox)
 {
     struct pod *pod = sandbox->contents.pod;
     if (!pod->engine->collect || !mounts_are_writable(pod->changes.mounts) || !pod->container ||
-        !atomic_exchange(&pod->has_run_between_calls, false))
+        !(atomic_exchange(&pod->has_run_between_calls, false) ||
+          (sandbox->is_open && sandbox->layer && mounts_are_private(pod->changes.mounts))))
         return;
     struct operation_entry entry;
     struct error error = {0};

@@ -14,6 +14,10 @@ static inline MUST_CHECK bool operation_copy_back(const struct operation *operat
     return pod_copy_back(operation->pod, cancel, had_effect, error);
 }
 
+/* The other way, for paths that have been changed in a view. `paths` are fields: the number of a mount, and a path. */
+MUST_CHECK bool operation_copy_in(const struct operation *operation, struct slice paths, int cancel,
+                                  struct error *error);
+
 /* Just before its pod is destroyed: if anything has run between calls, ends that, and brings back what it wrote, with a
  * receipt of its own. A failure is kept in the sandbox, for its closing to report. */
 void sandbox_copy_back_last(struct sandbox *sandbox);

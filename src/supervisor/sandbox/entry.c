@@ -8,7 +8,7 @@ static bool can_change_host(const struct sandbox_group *group)
 {
     const struct grants *grants = &group->spec.grants;
     for (size_t i = 0; i < grants->mount_count; i++)
-        if (grants->mounts[i].is_writable)
+        if (grants->mounts[i].is_writable && !grants->mounts[i].is_private)
             return true;
     return false;
 }
@@ -74,6 +74,16 @@ bool operation_entry_begin_port(struct operation_entry *operation, const struct 
     buffer_format(&operation->title, "expose %u", port);
     buffer_format(&members, ",\"port\":%u", port);
     return begin(operation, sandbox, "expose", &members, error);
+}
+
+bool operation_entry_begin_apply(struct operation_entry *operation, const struct sandbox *sandbox,
+                                 const struct digest *changes, struct error *error)
+{
+    SCOPED_BUFFER struct buffer members = {0};
+    *operation = (struct operation_entry){.began = clock_now()};
+    buffer_append_text(&operation->title, "apply");
+    buffer_format(&members, ",\"changes\":\"%s\"", changes->hex);
+    return begin(operation, sandbox, "apply", &members, error);
 }
 
 void operation_entry_end(struct operation_entry *operation, struct envelope *envelope)

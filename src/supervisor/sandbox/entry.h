@@ -32,4 +32,8 @@ MUST_CHECK bool operation_entry_begin(struct operation_entry *entry, const struc
 /* The same for exposing a port, which is recorded whatever the mounts. */
 MUST_CHECK bool operation_entry_begin_port(struct operation_entry *entry, const struct sandbox *sandbox, uint16_t port,
                                            struct error *error);
+
+/* And for applying the changes that have this digest. */
+MUST_CHECK bool operation_entry_begin_apply(struct operation_entry *entry, const struct sandbox *sandbox,
+                                            const struct digest *changes, struct error *error);
 void operation_entry_end(struct operation_entry *operation, struct envelope *envelope);

@@ -1,5 +1,6 @@
 /* Ends a sandbox as its idle_timeout is up, without waiting for an operation to find that. It is for a virtual machine,
- * which cannot be trusted to end itself, and whose last changes must be fetched before it does. */
+ * which cannot be trusted to end itself, and whose last changes must be fetched before it does. It also pauses a
+ * persistent sandbox. */
 #pragma once
 
 #include <pthread.h>

@@ -101,7 +101,8 @@ static bool take_turn(struct operation *operation, int cancel, bool *has_expired
     if ((operation->pod = sandbox->contents.pod))
         operation->pod->references++;
     sandbox->references++;
-    *has_expired = !sandbox->is_snapshot && !sandbox->why_gone && clock_now() >= sandbox_idle_at(sandbox);
+    *has_expired = !sandbox->is_snapshot && !sandbox->is_persistent && !sandbox->why_gone &&
+                   clock_now() >= sandbox_idle_at(sandbox);
     if (*has_expired)
         sandbox->why_gone = "was idle for longer than its idle_timeout";
     sandbox_begin_use(sandbox);
@@ -124,6 +125,10 @@ bool operation_check(struct sandbox *sandbox, bool needs_interpreter, struct err
     const struct pod *pod = sandbox->contents.pod;
     if (pod && !pod->container)
         sandbox_lose(sandbox, "ended with a copy that shared its process");
+    if (sandbox->is_paused) {
+        fail(error, ERROR_SANDBOX_GONE, "the sandbox is paused");
+        return with_hint(error, "attach to it by its id, %s", sandbox->id);
+    }
     if (sandbox->why_gone) {
         fail(error, ERROR_SANDBOX_GONE, "the %s %s", sandbox->is_snapshot ? "snapshot" : "sandbox", sandbox->why_gone);
         return with_hint(error, sandbox->is_closed || sandbox->is_snapshot ? "open another sandbox"

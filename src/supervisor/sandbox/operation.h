@@ -56,5 +56,11 @@ void operation_detach(struct operation *operation);
 /* Makes `other` a detached operation with the same number, which lasts until its own operation_end(). */
 void operation_share(const struct operation *operation, struct operation *other);
 
+/* For one that has the sandbox to itself: as sandbox_pause() and sandbox_close(). */
+MUST_CHECK bool sandbox_pause_in_turn(struct operation *operation, struct error *error);
+void sandbox_end_in_turn(struct operation *operation, bool is_deleted);
+void sandbox_answer_closing(const struct sandbox *sandbox, bool is_closed, struct error *error,
+                            struct envelope *envelope);
+
 /* Does nothing to one that has not begun, or has ended. */
 void operation_end(struct operation *operation);

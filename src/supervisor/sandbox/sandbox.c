@@ -1,18 +1,22 @@
 /* A live sandbox's opening and its end. */
+#include <fcntl.h>
 #include <sodium.h>
 
+#include "authority/token.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "supervisor/choice/choice.h"
 #include "supervisor/sandbox/background.h"
 #include "supervisor/sandbox/call.h"
+#include "supervisor/sandbox/layers.h"
 #include "supervisor/sandbox/operation.h"
+#include "supervisor/sandbox/persistence.h"
 #include "supervisor/sandbox/stray_traffic.h"
 
 #define DEFAULT_IDLE_TIMEOUT (SECOND * 60 * 15)
 
 /* The settings that are for the opening alone. */
-static const char once[] = "id code file files stdin entry args packages language allowed_files tools";
+static const char once[] = "id code file files stdin entry args packages language allowed_files tools persist";
 
 static bool keep_defaults(struct sandbox_group *group, struct error *error)
 {
@@ -46,7 +50,8 @@ static bool start(struct sandbox *sandbox, struct run *run, struct slice setting
     struct spec *spec = &group->spec;
     struct contents *contents = &sandbox->contents;
     bool is_read = run_read(run, settings, envelope, error);
-    memcpy(sandbox->id, envelope->run_id, sizeof sandbox->id);
+    const struct workspace *resumed = spec->private_mounts.workspace;
+    memcpy(sandbox->id, resumed ? resumed->id : envelope->run_id, sizeof sandbox->id);
     if (!is_read || !check_settings(spec, error) || !keep_defaults(group, error) ||
         !spec_grant(spec, group->policy, group->supervisor->folder, error) || !choice_make(run, error) ||
         !run_provide_packages(run, spec->request.packages, &contents->set, error))
@@ -58,7 +63,21 @@ static bool start(struct sandbox *sandbox, struct run *run, struct slice setting
     if (spec->recipe.packages)
         json_write_value(&contents->packages, spec->request.packages);
     contents->seed = spec->request.seed;
-    return call_make_pod(sandbox, error) && run_execute(run, envelope, error);
+    sandbox->is_persistent = spec->request.persist;
+    if (!private_mounts_open(run, sandbox->id, error) || !sandbox_take_first_layer(sandbox, error) ||
+        (sandbox->is_persistent && run->engine->save && !runtime_describe(run, &group->runtime, error)))
+        return false;
+    SCOPED_BUFFER struct buffer memory = {0};
+    if (resumed) {
+        persistence_forget_frozen(resumed);
+        persistence_take_memory(run, &memory);
+        sandbox->resumed = memory.length ? "memory" : "files";
+    }
+    spec->saved = buffer_slice(&memory);
+    spec->orders.is_copy = memory.length;
+    bool has_run = call_make_pod(sandbox, error) && run_execute(run, envelope, error);
+    spec->saved = spec->launch.state = (struct slice){0};
+    return has_run;
 }
 
 static struct sandbox *make_first(struct supervisor *supervisor, const struct run_options *options)
@@ -82,16 +101,19 @@ static struct sandbox *make_first(struct supervisor *supervisor, const struct ru
     return sandbox;
 }
 
-struct sandbox *sandbox_open(struct supervisor *supervisor, struct slice settings, const struct run_options *options,
-                             struct envelope *envelope)
+/* It takes the workspace, which is NULL for a new sandbox. */
+static struct sandbox *open_first(struct supervisor *supervisor, struct slice settings, struct workspace *workspace,
+                                  const struct run_options *options, struct envelope *envelope)
 {
     struct error error = {0};
     struct sandbox *sandbox = make_first(supervisor, options);
     if (!sandbox) {
+        workspace_free(&workspace);
         fail_no_memory(&error);
         supervisor_refuse(&error, envelope);
         return NULL;
     }
+    sandbox->group->spec.private_mounts.workspace = workspace;
     struct run run;
     struct run_options opening = *options;
     opening.layers.defaults = yyjson_doc_get_root(sandbox->group->no_code);
@@ -104,13 +126,94 @@ struct sandbox *sandbox_open(struct supervisor *supervisor, struct slice setting
     run_end(&run, envelope, &error);
     sandbox->last_used = clock_now();
     fail(&error, ERROR_CRASHED, "the sandbox ended as it was opened");
-    if (envelope_is_success(envelope) && envelope->outcome.state == STATE_KEPT && expiry_watch(sandbox, &error))
+    if (envelope_is_success(envelope) && envelope->outcome.state == STATE_KEPT &&
+        (workspace || persistence_save_settings(sandbox, &error)) && expiry_watch(sandbox, &error)) {
+        if (sandbox->is_persistent)
+            sandbox->group->spec.private_mounts.workspace->is_kept = true;
+        sandbox->is_open = true;
         return sandbox;
+    }
     if (!envelope->outcome.failure.type)
         outcome_fail(&envelope->outcome, &error);
     sandbox_empty(sandbox);
     sandbox_release(sandbox);
     return NULL;
+}
+
+struct sandbox *sandbox_open(struct supervisor *supervisor, struct slice settings, const struct run_options *options,
+                             struct envelope *envelope)
+{
+    return open_first(supervisor, settings, NULL, options, envelope);
+}
+
+static bool check_owner(const struct workspace *workspace, const struct token *token, struct error *error)
+{
+    if (slice_is(buffer_slice(&workspace->token), token ? token->line : ""))
+        return true;
+    if (token)
+        return fail(error, ERROR_NOT_FOUND, "there is no persistent sandbox %s", workspace->id);
+    fail(error, ERROR_DENIED, "the sandbox %s belongs to a token, and has its grants", workspace->id);
+    return with_hint(error, "attach to it through the server, or export it");
+}
+
+/* `*had_memory` says whether it was given any. */
+static struct sandbox *resume(struct supervisor *supervisor, struct slice id, const struct run_options *options,
+                              bool *had_memory, struct envelope *envelope)
+{
+    struct error error = {0};
+    SCOPED_BUFFER struct buffer settings = {0};
+    SCOPED_WORKSPACE workspace = workspace_open(id, true, &error);
+    SCOPED_JSON yyjson_doc *record =
+        workspace && check_owner(workspace, options->token, &error) && workspace_claim(workspace, &error)
+            ? persistence_read_settings(workspace, &error)
+            : NULL;
+    json_write_value(&settings, yyjson_obj_get(yyjson_doc_get_root(record), "settings"));
+    *had_memory = record && faccessat(workspace->top, MEMORY_FILE, F_OK, 0) == 0;
+    if (record && (!settings.failed || fail_no_memory(&error)))
+        return open_first(supervisor, buffer_slice(&settings), take_pointer(&workspace), options, envelope);
+    supervisor_refuse(&error, envelope);
+    return NULL;
+}
+
+/* Memory that cannot be started from has been removed, and the files are still good. */
+struct sandbox *sandbox_attach(struct supervisor *supervisor, struct slice id, const struct run_options *options,
+                               struct envelope *envelope)
+{
+    bool had_memory = false;
+    struct sandbox *sandbox = resume(supervisor, id, options, &had_memory, envelope);
+    if (sandbox || !had_memory || !envelope->was_attempted || envelope->outcome.failure.type == ERROR_CANCELLED)
+        return sandbox;
+    envelope_free(envelope);
+    return resume(supervisor, id, options, &had_memory, envelope);
+}
+
+void sandbox_end_in_turn(struct operation *operation, bool is_deleted)
+{
+    struct sandbox *sandbox = operation->sandbox;
+    bool was_closed = atomic_exchange(&sandbox->is_closed, true);
+    struct workspace *workspace = sandbox->group->spec.private_mounts.workspace;
+    bool is_kept = sandbox->is_persistent && !was_closed && !workspace->is_released;
+    if (!was_closed && !sandbox->is_snapshot)
+        sandbox->group->open_sandboxes--;
+    if (is_kept && !is_deleted)
+        persistence_save_memory(sandbox);
+    sandbox->is_paused = sandbox->is_persistent && !is_deleted && (sandbox->is_paused || !was_closed);
+    sandbox->why_gone = is_deleted ? "has been deleted" : "has been closed";
+    background_stop(sandbox);
+    expiry_stop(&sandbox->expiry);
+    sandbox_empty(sandbox);
+    processes_join(&sandbox->processes);
+    struct error error = {0};
+    if (is_kept && is_deleted && persistence_end(workspace, &error))
+        workspace->is_kept = false;
+    else if (is_kept)
+        syncfs(workspace->top);
+    if (!sandbox_give_up_layer(sandbox, &error) || error.type)
+        fail(&sandbox->last_copy, error.type, "the sandbox's changes could not be kept: %s", error.message);
+    operation_detach(operation);
+    background_join(sandbox);
+    sandbox_record_stray_traffic(sandbox, COLLECT_ENDS | COLLECT_CLOSES);
+    network_close(&sandbox->network);
 }
 
 /* Returns whether it had its turn. */
@@ -119,28 +222,19 @@ static bool close_in_turn(struct sandbox *sandbox, struct admission_hooks *hooks
     SCOPED_OPERATION struct operation operation = {sandbox, ACCESS_ALONE, .hooks = hooks};
     if (!operation_await_turn(&operation, -1, error))
         return false;
-    if (!atomic_exchange(&sandbox->is_closed, true) && !sandbox->is_snapshot)
-        sandbox->group->open_sandboxes--;
-    sandbox->why_gone = "has been closed";
-    background_stop(sandbox);
-    expiry_stop(&sandbox->expiry);
-    sandbox_empty(sandbox);
-    processes_join(&sandbox->processes);
-    operation_detach(&operation);
-    background_join(sandbox);
-    sandbox_record_stray_traffic(sandbox, COLLECT_ENDS | COLLECT_CLOSES);
-    network_close(&sandbox->network);
+    sandbox_end_in_turn(&operation, false);
     return true;
 }
 
-static void answer_closing(const struct sandbox *sandbox, bool is_closed, struct error *error,
-                           struct envelope *envelope)
+void sandbox_answer_closing(const struct sandbox *sandbox, bool is_closed, struct error *error,
+                            struct envelope *envelope)
 {
     if (is_closed && sandbox->was_not_seen_to_go)
         fail(error, ERROR_TEARDOWN_FAILED, "the sandbox was killed, but was not seen to go");
     else if (is_closed)
         *error = sandbox->last_copy;
     sandbox_answer(sandbox, error, envelope);
+    memcpy(envelope->changes, sandbox->changes, sizeof envelope->changes);
     if (is_closed)
         envelope->outcome.teardown = sandbox->was_not_seen_to_go ? TEARDOWN_FAILED : TEARDOWN_VERIFIED;
 }
@@ -148,7 +242,7 @@ static void answer_closing(const struct sandbox *sandbox, bool is_closed, struct
 void sandbox_close(struct sandbox *sandbox, struct envelope *envelope)
 {
     struct error error = {0};
-    answer_closing(sandbox, close_in_turn(sandbox, NULL, &error), &error, envelope);
+    sandbox_answer_closing(sandbox, close_in_turn(sandbox, NULL, &error), &error, envelope);
 }
 
 static bool refuse_to_wait(struct admission_hooks *hooks, struct error *error)
@@ -162,7 +256,7 @@ bool sandbox_try_close(struct sandbox *sandbox, struct envelope *envelope)
     struct error error = {0};
     bool is_closed = close_in_turn(sandbox, &(struct admission_hooks){refuse_to_wait}, &error);
     if (is_closed)
-        answer_closing(sandbox, true, &error, envelope);
+        sandbox_answer_closing(sandbox, true, &error, envelope);
     return is_closed;
 }
 

@@ -8,6 +8,20 @@
 struct sandbox *sandbox_open(struct supervisor *supervisor, struct slice settings, const struct run_options *options,
                              struct envelope *envelope);
 
+/* Opens a persistent sandbox from the disk, with the options' policy and token. It is `busy` while it is open
+ * elsewhere. */
+struct sandbox *sandbox_attach(struct supervisor *supervisor, struct slice id, const struct run_options *options,
+                               struct envelope *envelope);
+
+/* Leaves a persistent sandbox on the disk for whoever attaches to it. On `process` it also stays frozen here. */
+void sandbox_pause(struct sandbox *sandbox, struct envelope *envelope);
+
+/* Goes on with one that is frozen here, or is open. After `sandbox_gone`, attach to it. */
+MUST_CHECK bool sandbox_resume(struct sandbox *sandbox, struct error *error);
+
+/* Ends it for good, open or paused. Changes to review are still kept. */
+void sandbox_delete(struct sandbox *sandbox, struct envelope *envelope);
+
 void sandbox_run(struct sandbox *sandbox, struct slice request, const struct run_options *options,
                  struct envelope *envelope);
 
@@ -24,11 +38,14 @@ void sandbox_restore(struct sandbox *sandbox, struct sandbox *snapshot, const st
 /* Gives it a new interpreter, whether or not it has lost the old one. Its files and spawned processes stay. */
 void sandbox_restart(struct sandbox *sandbox, const struct run_options *options, struct envelope *envelope);
 
-/* Waits for the calls in progress, and ends everything in it. */
+/* Waits for the calls in progress, and ends everything in it. A persistent one stays on the disk. */
 void sandbox_close(struct sandbox *sandbox, struct envelope *envelope);
 
 /* The same, unless it would have to wait. Then it is false, and fills in nothing. */
 MUST_CHECK bool sandbox_try_close(struct sandbox *sandbox, struct envelope *envelope);
+
+/* The envelope of something that ran no code. */
+void sandbox_answer(const struct sandbox *sandbox, const struct error *error, struct envelope *envelope);
 
 /* Closes it too. */
 void sandbox_free(struct sandbox *sandbox);

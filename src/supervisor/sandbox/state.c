@@ -3,6 +3,7 @@
 #include "base/thread.h"
 #include "supervisor/job.h"
 #include "supervisor/sandbox/copy_back.h"
+#include "supervisor/sandbox/layers.h"
 
 struct sandbox *sandbox_make(struct sandbox_group *group)
 {
@@ -33,6 +34,7 @@ void sandbox_release(struct sandbox *sandbox)
     if (--sandbox->references)
         return;
     contents_free(&sandbox->contents);
+    sandbox_free_layer(sandbox);
     processes_free(&sandbox->processes);
     network_close(&sandbox->network);
     broker_session_close(&sandbox->session);
@@ -40,6 +42,7 @@ void sandbox_release(struct sandbox *sandbox)
     if (--group->references)
         return;
     spec_free(&group->spec);
+    buffer_free(&group->runtime);
     json_free(&group->defaults);
     json_free(&group->no_code);
     free(group);
@@ -93,6 +96,8 @@ void sandbox_end_use(struct sandbox *sandbox)
 
 uint64_t sandbox_idle_at(const struct sandbox *sandbox)
 {
+    if (sandbox->is_paused && !sandbox->is_closed)
+        return NEVER;
     return add_saturating(sandbox->users ? clock_now() : sandbox->last_used, sandbox->group->spec.request.idle_timeout);
 }
 

@@ -24,6 +24,9 @@ struct sandbox_group {
     yyjson_doc *defaults; /* for each call */
     yyjson_doc *no_code;  /* laid over a request that has none of its own */
     struct mount_usage mount_usage;
+    atomic_size_t layer_holders;    /* see layers.h */
+    atomic_uint layers_taken;       /* a bit for each of the spec's that a fork has */
+    struct buffer runtime;          /* of a persistent sandbox: which saved memory it can take */
     uint8_t seed[EGRESS_SEED_SIZE]; /* of the certificate authority, which copies have trusted in their memory */
 
     pthread_mutex_t lock; /* guards the queue, each sandbox's `contents.pod` and packages, and each pod's `dropped` */
@@ -65,6 +68,13 @@ struct sandbox {
     struct background *background; /* see background.h */
     struct background *stopped_background;
     bool is_snapshot;
+    bool is_open;                /* it has been, so what it leaves is the user's */
+    struct sandbox_layer *layer; /* NULL without a workspace */
+    char changes[33];            /* the id of those that it left as it closed */
+    bool is_persistent;          /* its forks are not */
+    const char *_Atomic resumed; /* what came back when it was last attached, or NULL */
+    atomic_bool is_paused;       /* frozen in place, unless it is closed too */
+    char pause_id[33];
     struct expiry expiry;
     struct error last_copy; /* see sandbox_copy_back_last() */
 
@@ -103,9 +113,6 @@ void sandbox_end_use(struct sandbox *sandbox);
 
 /* Keeps what the init has just measured, for sandbox_memory(). With 0, it may hold all that its limits allow. */
 void sandbox_note_held(struct sandbox *sandbox, uint64_t held);
-
-/* The envelope of something that ran no code. */
-void sandbox_answer(const struct sandbox *sandbox, const struct error *error, struct envelope *envelope);
 
 /* Sets `state` and `teardown` to what they now are. */
 void sandbox_describe(const struct sandbox *sandbox, struct outcome *outcome);

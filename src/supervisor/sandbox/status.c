@@ -30,6 +30,21 @@ enum sandbox_state sandbox_state(const struct sandbox *sandbox)
                                            : SANDBOX_WHOLE;
 }
 
+bool sandbox_is_persistent(const struct sandbox *sandbox)
+{
+    return sandbox->is_persistent;
+}
+
+bool sandbox_is_paused(const struct sandbox *sandbox)
+{
+    return sandbox->is_paused;
+}
+
+const char *sandbox_resumed(const struct sandbox *sandbox)
+{
+    return sandbox->resumed;
+}
+
 bool sandbox_is_snapshot(const struct sandbox *sandbox)
 {
     return sandbox->is_snapshot;
@@ -38,6 +53,8 @@ bool sandbox_is_snapshot(const struct sandbox *sandbox)
 bool sandbox_is_unused(const struct sandbox *sandbox)
 {
     uint64_t now = clock_now();
+    if (sandbox->is_persistent)
+        return sandbox->is_closed;
     return sandbox->is_snapshot ? sandbox->group->open_sandboxes == 0 : now >= sandbox_idle_at(sandbox);
 }
 

@@ -16,6 +16,11 @@ const struct request *sandbox_settings(const struct sandbox *sandbox);
 const struct engine *sandbox_engine(const struct sandbox *sandbox);
 enum language sandbox_language(const struct sandbox *sandbox);
 enum sandbox_state sandbox_state(const struct sandbox *sandbox);
+bool sandbox_is_persistent(const struct sandbox *sandbox);
+bool sandbox_is_paused(const struct sandbox *sandbox);
+
+/* "memory" or "files": what came back when it was last attached. NULL if it never was. */
+const char *sandbox_resumed(const struct sandbox *sandbox);
 bool sandbox_is_snapshot(const struct sandbox *sandbox);
 
 /* Whether nothing can use it again: it has been idle for its idle_timeout, or it is a snapshot and every sandbox that

@@ -129,6 +129,11 @@ static bool grant_mount(struct asks *asks, const struct run *run, const struct m
     path_resolve(&host, buffer_slice(&current), buffer_slice(&wish->host));
     struct slice rest = {0};
     const struct mount *holder = find_holder(&run->spec->grants, buffer_slice(&guest), buffer_slice(&host), &rest);
+    if (holder && holder->is_private)
+        return grants_add_part(&asks->grants, wish, holder, rest.length ? rest.data : ".", error) ||
+               fail(error, error->type, "cannot be given its folder: %s", error->message);
+    if (wish->is_reviewed)
+        return fail(error, ERROR_DENIED, "asks to review the folder %s, which the run does not", wish->host.data);
     int beneath = holder && (holder->is_writable || !wish->is_writable) ? holder->folder : -1;
     /* What the caller has mounted read-only stays so. */
     if (!holder && trusts_file(run) && path_is_within(buffer_slice(&host), buffer_slice(&current))) {
@@ -157,8 +162,9 @@ static bool grant_aliases(struct asks *asks, const struct run *run, struct error
         struct slice rest;
         const struct mount *mount = find_holder(&spec->grants, buffer_slice(&wish->guest), slice_of(""), &rest);
         if (wish->is_aliased && mount && !find_holder(&asks->grants, mount->guest, slice_of(""), &rest) &&
-            !grants_add_mount(&asks->grants, wish, mount->folder, ".", run->broker.policy, run->supervisor->folder,
-                              error))
+            !(mount->is_private ? grants_add_part(&asks->grants, wish, mount, ".", error)
+                                : grants_add_mount(&asks->grants, wish, mount->folder, ".", run->broker.policy,
+                                                   run->supervisor->folder, error)))
             return false;
     }
     return true;

@@ -208,5 +208,5 @@ class Inheritance:
         except OSError:
             os.chdir("/sandbox")
         for mapping in self.mappings:
-            if mapping.has_name and mapping.path.startswith(_SCRATCH):
+            if mapping.has_name and (mapping.is_writable or mapping.path.startswith(_SCRATCH)):
                 mapping.reopen()

@@ -28,7 +28,8 @@ static bool setting_is(const char *path, const char *value)
 
 static void name_the_fix(struct error *error)
 {
-    const char *fix = "in Docker, " SECCOMP_FIX " --security-opt apparmor=unconfined --security-opt systempaths=unconfined";
+    const char *fix =
+        "in Docker, " SECCOMP_FIX " --security-opt apparmor=unconfined --security-opt systempaths=unconfined";
     if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1") && geteuid() != 0)
         fix = "run: cloche doctor --apparmor | sudo tee /etc/apparmor.d/cloche && sudo apparmor_parser -r "
               "/etc/apparmor.d/cloche";

@@ -21,5 +21,3 @@ typedef bool folder_visitor(void *context, struct folder_entry *entry);
 /* Visits a folder before what it holds, in no order, and passes over what has gone or cannot be read. False if it was
  * ended, or ran out of descriptors. */
 MUST_CHECK bool folder_walk(int folder, folder_visitor *visit, void *context);
-
-void folder_remove(const char *path);

@@ -100,10 +100,10 @@ static bool stay_as_parent(int status_pipe, pid_t template)
     _exit(!file_write_all(STDOUT_FILENO, (struct slice){(char *)&status, sizeof status}));
 }
 
-static bool report_connections(int line, struct error *error)
+static bool report_connections(int line, bool watches_names, struct error *error)
 {
     SCOPED_BUFFER struct buffer frame = {0};
-    SCOPED_FD int listener = confine_notify_connections(error);
+    SCOPED_FD int listener = confine_notify(watches_names, error);
     frame_put_raw(&frame, FRAME_READY, (struct slice){0});
     return listener >= 0 && (parcel_send(line, &frame, &listener, 1) ||
                              fail_errno(error, ERROR_UNAVAILABLE, "cannot give the init the guest's connections"));
@@ -119,7 +119,7 @@ static bool become_guest(const struct fork_request *request, pid_t template, str
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot start the guest");
     if ((fds[FORK_RULESET] >= 0 && !path_rules_apply(fds[FORK_RULESET], error)) ||
         !confine_guest_calls(request->filters, error) ||
-        (fds[FORK_LISTENERS] >= 0 && !report_connections(fds[FORK_LISTENERS], error)))
+        (fds[FORK_LISTENERS] >= 0 && !report_connections(fds[FORK_LISTENERS], request->filters & FILTER_NAMES, error)))
         return false;
     /* A process group reaches across pid namespaces. */
     return ((is_alone || (reparent() && setsid() >= 0)) && arrange_descriptors(fds)) ||

@@ -1,4 +1,4 @@
-/* cloche-nursery [clone-mounts]: see zygote.h. */
+/* cloche-nursery [clone-mounts | mount-views]: see zygote.h. */
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
@@ -7,9 +7,9 @@
 #include <sys/wait.h>
 
 #include "base/file.h"
+#include "base/tree.h"
 #include "confine/confine.h"
 #include "confine/helper.h"
-#include "engine/process/zygote/folder.h"
 #include "engine/process/zygote/identity.h"
 #include "engine/process/zygote/init/meter.h"
 #include "engine/process/zygote/zygote.h"
@@ -111,6 +111,8 @@ int main(int argc, char **argv)
         return 1;
     if (argc == 2 && strcmp(argv[1], "clone-mounts") == 0)
         return !mount_cloner_serve(&error) && !helper_announce(&channel, 0, &error);
+    if (argc == 2 && strcmp(argv[1], "mount-views") == 0)
+        return !view_mounter_serve(&error) && !helper_announce(&channel, 0, &error);
     hide_folder(argv[0]);
     set_defaults();
     if (read_blueprint(&zygote, &blueprint, &error) && zygote_enter(&zygote, &error) && check_layers(&zygote, &error)) {
@@ -126,6 +128,6 @@ int main(int argc, char **argv)
     if (helper_announce(&channel, zygote.isolation, &error))
         serve_orders(&zygote);
     if (zygote.scratch.length)
-        folder_remove(zygote.scratch.data);
+        tree_remove(AT_FDCWD, zygote.scratch.data);
     return 0;
 }

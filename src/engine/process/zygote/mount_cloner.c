@@ -1,7 +1,8 @@
 /* A zygote sees none of the host's folders, and a mount can be copied only from within its own mount namespace. So a
  * process that does see them makes a detached copy of each, and those go to the sandbox as descriptors.
  *
- * It takes one FRAME_TREES, with the path, name, mode and descriptor of each folder, and answers with another. */
+ * It takes one FRAME_TREES, with any namespaces that hold views, and the path, name, mode, number of views and
+ * descriptor of each folder, and answers with another. */
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mount.h>
@@ -13,7 +14,7 @@
 #include "engine/process/zygote/root.h"
 
 /* By its path, which is checked to lead to the folder that was granted. */
-static int copy_tree(const char *path, const char *name, int granted, bool is_writable, bool as_root,
+static int copy_tree(const char *path, const char *name, int granted, bool is_writable, bool has_views, bool as_root,
                      struct error *error)
 {
     struct stat wanted;
@@ -23,6 +24,12 @@ static int copy_tree(const char *path, const char *name, int granted, bool is_wr
         wanted.st_ino != found.st_ino) {
         fail(error, ERROR_INVALID_REQUEST, "the folder %s has moved since it was granted", name);
         return -1;
+    }
+    /* It is the first view, of a folder of them that nobody owns already. */
+    if (has_views) {
+        SCOPED_FD int view = take_fd(&folder);
+        folder = openat(view, "../..", O_PATH | O_DIRECTORY | O_CLOEXEC);
+        as_root = false;
     }
     SCOPED_FD int tree = as_root ? identity_lend_tree(folder) : -1;
     mode_t needed = S_IROTH | S_IXOTH | (is_writable ? S_IWOTH : 0);
@@ -39,6 +46,14 @@ static int copy_tree(const char *path, const char *name, int granted, bool is_wr
     return -1;
 }
 
+/* Root's views are in its own user namespace, which cannot be entered again. */
+static bool enter_views(struct parcel *parcel)
+{
+    SCOPED_FD int user = parcel_take_fd(parcel);
+    SCOPED_FD int mounts = parcel_take_fd(parcel);
+    return (setns(user, CLONE_NEWUSER) == 0 || errno == EINVAL) && setns(mounts, CLONE_NEWNS) == 0;
+}
+
 bool mount_cloner_serve(struct error *error)
 {
     SCOPED_PARCEL struct parcel parcel;
@@ -47,6 +62,8 @@ bool mount_cloner_serve(struct error *error)
     uid_t user = geteuid();
     gid_t group = getegid();
     bool as_root = nobody_is_available();
+    if (frame_take_number(&parcel.frame) && !enter_views(&parcel))
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot reach the views of the review mounts");
     SCOPED_FD int trial = tree_open(AT_FDCWD, "/", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
     if (trial < 0 && (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0 || !identity_map_self(user, group, user, group)))
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot make a namespace for the mounts");
@@ -60,9 +77,10 @@ bool mount_cloner_serve(struct error *error)
         buffer_append(&path, frame_take_bytes(&parcel.frame));
         buffer_append(&name, frame_take_bytes(&parcel.frame));
         bool is_writable = frame_take_number(&parcel.frame);
+        bool has_views = frame_take_number(&parcel.frame);
         if (!mount_table_check(buffer_text(&path), buffer_text(&name), error) ||
-            (trees[count] = copy_tree(buffer_text(&path), buffer_text(&name), granted, is_writable, as_root, error)) <
-                0)
+            (trees[count] = copy_tree(buffer_text(&path), buffer_text(&name), granted, is_writable, has_views, as_root,
+                                      error)) < 0)
             return false;
     }
     SCOPED_BUFFER struct buffer answer = {0};

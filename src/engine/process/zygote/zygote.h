@@ -40,5 +40,6 @@ MUST_CHECK bool zygote_start_template(struct zygote *zygote, struct error *error
 /* A sandbox's whole life, in a new process. */
 _Noreturn void init_serve(const struct zygote *zygote, struct order *order);
 
-/* The other use of this program: it turns the host's folders into detached mounts. */
+/* The other uses of this program: it turns the host's folders into detached mounts, and mounts a workspace's views. */
 MUST_CHECK bool mount_cloner_serve(struct error *error);
+MUST_CHECK bool view_mounter_serve(struct error *error);

@@ -323,13 +323,13 @@ static int make_folder(struct file_system *system, struct file_path path)
                          : make_node(tree_of(system), &place, NODE_FOLDER);
 }
 
-/* In a mount, the host itself might later follow it. */
 static int make_link(struct file_system *system, struct file_path path, struct slice target)
 {
     struct place place;
     int status = find(system, path, false, &place);
-    if (status ||
-        (status = place.mount || lookup_check(target) ? EPERM : make_node(tree_of(system), &place, NODE_LINK)))
+    if (!status && place.mount)
+        return call_at(system, &place, (struct mount_call){MOUNT_MAKE_LINK, .data = target});
+    if (status || (status = lookup_check(target) ? EPERM : make_node(tree_of(system), &place, NODE_LINK)))
         return status;
     if ((status = files_host_errno(tree_write(tree_of(system), place.node, 0, target))))
         tree_unlink(tree_of(system), place.folder, place.folder->last);
@@ -341,6 +341,9 @@ static int set_attributes(struct file_system *system, struct file_path path, con
     struct place place;
     struct mount_call call = {MOUNT_SET_TIMES, .numbers = {0, like->modified, WASI_TIME_MODIFIED}};
     int status = find_existing(system, path, false, &place);
+    /* Only a private mount takes it. */
+    if (!status && place.mount)
+        call_at(system, &place, (struct mount_call){MOUNT_SET_TIMES, .numbers = {like->mode, 0, MOUNT_SETS_MODE}});
     return status        ? status
            : place.mount ? call_at(system, &place, call)
                          : files_host_errno(wasi_set_times(wasi_of(system), place.node, call.numbers));

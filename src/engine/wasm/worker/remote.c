@@ -17,7 +17,7 @@ struct mount_reply remote_at(struct wasi *wasi, const struct place *place, const
         return (struct mount_reply){to ? WASI_EXDEV : WASI_ENOMEM};
     call.handle = place->mount;
     call.path = buffer_slice(&path);
-    call.data = buffer_slice(&other);
+    call.data = to ? buffer_slice(&other) : call.data;
     call.numbers[0] = to ? to->mount : call.numbers[0];
     return seam_call_mount(wasi->seam, &call);
 }

@@ -150,6 +150,8 @@ static enum wasi_errno path_link(struct wasi *wasi, const uint64_t *arguments)
     status = status ? status : locate_vacant(wasi, arguments[4], &arguments[5], &to);
     if (status)
         return status;
+    if (from.mount && to.mount)
+        return remote_at(wasi, &from, &to, (struct mount_call){MOUNT_HARD_LINK}).status;
     if (from.mount || to.mount || from.node->kind == NODE_FOLDER)
         return WASI_EPERM;
     return from.node->shared ? WASI_EXDEV : tree_link(wasi->tree, to.folder, to.name, from.node);
@@ -164,9 +166,8 @@ static enum wasi_errno path_symlink(struct wasi *wasi, const uint64_t *arguments
     struct place place;
     enum wasi_errno status = lookup_check(target);
     status = status ? status : locate_vacant(wasi, arguments[2], &arguments[3], &place);
-    /* In a mount, the host itself might later follow it. */
     if (!status && place.mount)
-        return WASI_EPERM;
+        return remote_at(wasi, &place, NULL, (struct mount_call){MOUNT_MAKE_LINK, .data = target}).status;
     status = status ? status : tree_create(wasi->tree, place.folder, place.name, NODE_LINK, &place.node);
     if (status)
         return status;

@@ -81,10 +81,10 @@ static bool set_up(struct init *init, const struct launch *launch)
         growth_watch(&init->growth, init->space.scratch, init_is_live(init));
     const struct order *order = init->space.order;
     for (size_t i = 0; i < order->mount_count; i++)
-        if (order->mounts[i].is_writable && !order->mounts[i].is_for_rerun)
+        if (order->mounts[i].is_writable && !order->mounts[i].is_for_rerun && !order->mounts[i].view_count)
             growth_watch(&init->growth, order->mounts[i].tree, init_is_live(init));
     meter_start(&init->meter);
-    return true;
+    return limits_watch_view(init, 0) || fail_errno(&init->call.error, ERROR_INTERNAL, "cannot watch the mounts");
 }
 
 static bool take_up(struct init *init, const struct launch *launch)

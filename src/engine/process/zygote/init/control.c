@@ -27,12 +27,13 @@ static int attach(struct init *init, struct slice path)
 }
 
 /* Nothing may change the files while they are copied. */
-static int adopt(struct init *init, uint64_t number, pid_t newborn)
+static int adopt(struct init *init, const struct control *control, pid_t newborn)
 {
+    size_t view = frame_take_number(&(struct frame){.rest = control->data}) % MAX_VIEWS;
     if (newborn <= 1 || init->meter.is_alone)
         return ECHILD;
     state_suspend(init);
-    return copies_adopt(&init->copies, number, newborn) ? 0 : errno;
+    return limits_watch_view(init, view) && copies_adopt(&init->copies, control->copy, view, newborn) ? 0 : errno;
 }
 
 static int drop(struct init *init)
@@ -93,7 +94,7 @@ static int do_control(struct init *init, const struct control *control, struct b
     pid_t newborn = init->newborn;
     init->newborn = 0;
     if (control->kind == CONTROL_ADOPT)
-        return adopt(init, control->copy, newborn);
+        return adopt(init, control, newborn);
     copies_discard(&init->copies, newborn);
     if (control->kind == CONTROL_ATTACH)
         return attach(init, control->path);
@@ -104,6 +105,13 @@ static int do_control(struct init *init, const struct control *control, struct b
         return drop(init);
     case CONTROL_RESTART:
         return restart(init, bytes);
+    case CONTROL_PAUSE:
+        state_suspend(init);
+        init->is_paused = true;
+        return 0;
+    case CONTROL_RESUME:
+        init->is_paused = false;
+        return 0;
     default:
         return ENOSYS;
     }

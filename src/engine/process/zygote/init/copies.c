@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 
 #include "base/listing.h"
-#include "engine/process/zygote/folder.h"
+#include "base/tree.h"
 #include "engine/process/zygote/init/duplicate.h"
 #include "engine/process/zygote/root.h"
 
@@ -221,10 +221,11 @@ bool copies_activate(struct copies *copies, uint64_t number)
     buffer_clear(&copies->active->processes);
     if (copies->active->guest)
         meter_follow(copies->meter, copies->active->guest);
-    return transfer(copies, number, false, move) && recount(copies);
+    return transfer(copies, number, false, move) && recount(copies) &&
+           space_show_view(copies->space, copies->active->view);
 }
 
-bool copies_adopt(struct copies *copies, uint64_t number, pid_t process)
+bool copies_adopt(struct copies *copies, uint64_t number, size_t view, pid_t process)
 {
     struct copy *copy = calloc(1, sizeof *copy);
     uint64_t before = meter_scratch_used(copies->meter);
@@ -233,13 +234,17 @@ bool copies_adopt(struct copies *copies, uint64_t number, pid_t process)
         int cause = errno;
         free(copy);
         kill(process, SIGKILL);
-        folder_remove(parking_folder(number, "").text);
+        tree_remove(AT_FDCWD, parking_folder(number, "").text);
         errno = recount(copies) ? cause : errno;
         return false;
     }
     uint64_t after = meter_scratch_used(copies->meter);
-    *copy = (struct copy){number, process, .used = after - smaller(after, before), .ram = copies->active->ram,
-                          .runner = copies->active->runner};
+    *copy = (struct copy){number,
+                          process,
+                          .used = after - smaller(after, before),
+                          .ram = copies->active->ram,
+                          .runner = copies->active->runner,
+                          .view = view};
     copy->runner->users++;
     buffer_append(&copy->processes, (struct slice){(const char *)&process, sizeof process});
     add_parked(copies, copy);
@@ -276,7 +281,7 @@ bool copies_drop(struct copies *copies)
     struct copy *copy = copies->active;
     if (!transfer(copies, copy->number, true, move))
         return false;
-    folder_remove(parking_folder(copy->number, "").text);
+    tree_remove(AT_FDCWD, parking_folder(copy->number, "").text);
     buffer_free(&copy->processes);
     buffer_free(&copy->suspended);
     for (size_t i = 0; i < COUNT_OF(copy->backlogs); i++)

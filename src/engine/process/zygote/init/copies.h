@@ -22,6 +22,7 @@ struct copy {
     char loss[80];           /* why, if that was between calls */
     struct backlog backlogs[2];
     struct buffer suspended; /* while stopped: the ids of processes that were stopped already, as by Ctrl-Z */
+    size_t view;             /* of the private mounts */
     bool has_been_used;      /* by a run or a process, as a snapshot never is */
     bool has_leftovers;      /* as copies_has_leftovers() last said */
     struct copy *next;
@@ -55,7 +56,7 @@ void copies_suspend(struct copies *copies);
 MUST_CHECK bool copies_activate(struct copies *copies, uint64_t number);
 
 /* Parks `process`, which the active copy has forked, with a copy of that one's files. */
-MUST_CHECK bool copies_adopt(struct copies *copies, uint64_t number, pid_t process);
+MUST_CHECK bool copies_adopt(struct copies *copies, uint64_t number, size_t view, pid_t process);
 
 /* Ends a fork that was not adopted, and would take the active copy's calls. 0 is for none. */
 void copies_discard(struct copies *copies, pid_t process);

@@ -1,28 +1,18 @@
 #include "engine/process/zygote/init/duplicate.h"
 
 #include <limits.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "base/listing.h"
 
 #define MOST_DEPTH 256
 
-static bool copy_file(int from, int to, const char *name, off_t size)
+static bool copy_file(int from, int to, const char *name)
 {
     SCOPED_FD int source = openat(from, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     SCOPED_FD int target = openat(to, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (source < 0 || target < 0)
-        return false;
-    for (off_t at = 0; (at = lseek(source, at, SEEK_DATA)) >= 0;) {
-        off_t end = lseek(source, at, SEEK_HOLE);
-        if (end < 0 || lseek(target, at, SEEK_SET) < 0)
-            return false;
-        while (at < end)
-            if (sendfile(target, source, &at, (size_t)(end - at)) <= 0)
-                return false;
-    }
-    return errno == ENXIO && ftruncate(target, size) == 0;
+    return source >= 0 && target >= 0 && file_copy(source, target);
 }
 
 static bool copy_link(int from, int to, const char *name)
@@ -53,7 +43,7 @@ static bool copy_entry(int from, int to, const char *name, unsigned depth)
     if (S_ISSOCK(status.st_mode))
         return true;
     bool is_made = S_ISDIR(status.st_mode)   ? copy_folder(from, to, name, depth)
-                   : S_ISREG(status.st_mode) ? copy_file(from, to, name, status.st_size)
+                   : S_ISREG(status.st_mode) ? copy_file(from, to, name)
                    : S_ISLNK(status.st_mode) ? copy_link(from, to, name)
                                              : mkfifoat(to, name, 0600) == 0;
     return is_made && (S_ISLNK(status.st_mode) || fchmodat(to, name, status.st_mode & ALLPERMS, 0) == 0) &&

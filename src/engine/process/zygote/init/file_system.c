@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/listing.h"
 #include "engine/process/zygote/init/init.h"
+#include "engine/process/zygote/init/naming.h"
 #include "engine/process/zygote/init/paths.h"
 
 struct guest_file {
@@ -266,12 +267,11 @@ static int make_folder(struct file_system *system, struct file_path path)
 static int make_link(struct file_system *system, struct file_path path, struct slice target)
 {
     struct short_name name;
-    SCOPED_BUFFER struct buffer text = {0};
     SCOPED_FD int folder = path_open_parent(space_of(system), path, &name);
-    if (folder >= 0 && !is_in_scratch(space_of(system), folder))
-        return EPERM;
-    buffer_append(&text, target);
-    return folder >= 0 && symlinkat(buffer_text(&text), folder, name.text) == 0 ? 0 : errno;
+    /* Without namespaces, the scratch space is a folder of the host's. */
+    return folder < 0                                  ? errno
+           : !has_namespaces(space_of(system)->zygote) ? EPERM
+                                                       : naming_make_link(init_of(system), folder, name.text, target);
 }
 
 static int set_attributes(struct file_system *system, struct file_path path, const struct file_entry *like)
@@ -315,10 +315,7 @@ static int rename_path(struct file_system *system, struct file_path from, struct
     SCOPED_FD int target = source < 0 ? -1 : path_open_parent(space, to, &new);
     if (target < 0 || fstatat(source, old.text, &moved, AT_SYMLINK_NOFOLLOW) != 0)
         return errno;
-    /* As for the guest: from its new place, a link might lead the host itself out of a mount. */
-    if (!S_ISREG(moved.st_mode) && !S_ISDIR(moved.st_mode) && !is_in_scratch(space, target))
-        return EPERM;
-    int status = renameat(source, old.text, target, new.text) == 0 ? 0 : errno;
+    int status = naming_rename(init_of(system), source, old.text, target, new.text, 0);
     if (status != EXDEV)
         return status;
     if (is_in_scratch(space, source) && is_in_scratch(space, target))

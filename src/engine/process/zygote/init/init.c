@@ -1,11 +1,14 @@
 #include "engine/process/zygote/init/init.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 
+#include "base/tree.h"
+#include "confine/confine.h"
 #include "confine/helper.h"
-#include "engine/process/zygote/folder.h"
+#include "engine/process/zygote/init/naming.h"
 
 #define IDLE_TICK (50 * MILLISECOND)
 /* Measuring may take this part of the init's time, up to the longest tick. */
@@ -41,6 +44,8 @@ static bool open_meter(struct init *init)
     meter->is_alone = !has_namespaces(init->space.zygote);
     meter->scratch = meter->is_alone ? -1 : init->space.scratch;
     init->runner->first = meter->guest;
+    if (init->entry.filters & FILTER_NAMES)
+        naming_try(init);
     return meter_open(meter) && copies_open(&init->copies, &init->space, meter, init->runner) &&
            (!meter->is_alone || (init->guest = (int)syscall(SYS_pidfd_open, meter->guest, 0)) >= 0);
 }
@@ -263,6 +268,6 @@ void init_serve(const struct zygote *zygote, struct order *order)
     deaths_kill_all(&init);
     space_close(&init.space);
     if (zygote->scratch.length && getppid() != parent)
-        folder_remove(zygote->scratch.data);
+        tree_remove(AT_FDCWD, zygote->scratch.data);
     _exit(0);
 }

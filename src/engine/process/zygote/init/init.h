@@ -9,6 +9,7 @@
  *     limits.c       CPU time, memory and disk
  *     deaths.c       killing and reaping
  *     network.c      the way to the allowed hosts
+ *     naming.c       links and renames, where there is a writable mount
  *     streams.c      every other operation
  *     processes.c    one of those: a command, for exec or spawn */
 #pragma once
@@ -55,6 +56,7 @@ struct cpu_account {
 
 struct init {
     enum init_state state;
+    bool is_paused;
     bool is_over; /* the sandbox is to end */
     struct channel link;
     struct launch settings;    /* the numbers of the first call */
@@ -74,8 +76,11 @@ struct init {
     struct call call;
     struct runner *runner; /* the active copy's, or `no_runner` */
     struct runner no_runner;
-    pid_t newborn;     /* forked by the last call, to become a copy */
-    bool needs_review; /* of which copy is to be active */
+    pid_t newborn;          /* forked by the last call, to become a copy */
+    bool is_blind_to_names; /* see naming_try() */
+    uint64_t mounts_spent;  /* of `disk`, before it was resumed */
+    unsigned watched_views; /* a bit for each */
+    bool needs_review;      /* of which copy is to be active */
 
     struct cpu_account cpu;
     uint64_t frozen_cpu; /* the meter's reading when it was frozen */
@@ -91,6 +96,9 @@ struct init {
     uint64_t next_sample; /* of memory and disk, which short calls and pauses must not slip between */
     uint64_t next_read;   /* of the output */
 };
+
+/* In place of an errno: the kernel is to make the call as it is. */
+#define LEFT_TO_KERNEL (-1)
 
 #define BUSY_TICK (5 * MILLISECOND)
 
@@ -218,6 +226,9 @@ bool limits_check_disk(struct init *init);
 /* Whether the kernel has lately killed a process for want of memory. */
 bool limits_blame_kernel(struct init *init);
 void limits_blame_memory(struct stream *stream);
+
+/* Has what is added to that view of each private mount count against `disk`. False if there are too many. */
+MUST_CHECK bool limits_watch_view(struct init *init, size_t view);
 
 /* What may still be added where no tmpfs refuses by itself. */
 uint64_t limits_disk_room(struct init *init);

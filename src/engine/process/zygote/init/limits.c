@@ -232,9 +232,30 @@ static void keep_ram(struct init *init, uint64_t memory)
         relieve_part(init, consumers, NULL, init->call.limits.ram);
 }
 
+static uint64_t mounts_limit(const struct init *init)
+{
+    return beyond(init->settings.disk, init->mounts_spent);
+}
+
+bool limits_watch_view(struct init *init, size_t view)
+{
+    const struct order *order = init->space.order;
+    for (size_t i = 0; !(init->watched_views >> view & 1) && i < order->mount_count; i++) {
+        if (view >= order->mounts[i].view_count)
+            continue;
+        errno = EMFILE;
+        if (init->growth.count == COUNT_OF(init->growth.places))
+            return false;
+        growth_watch(&init->growth, init->space.views.mounts[i].uppers[view], init_is_live(init));
+        init->mounts_spent += view ? 0 : order->mounts[i].spent;
+    }
+    init->watched_views |= 1U << view;
+    return true;
+}
+
 uint64_t limits_disk_room(struct init *init)
 {
-    return beyond(init->settings.disk, growth_measure(&init->growth, &init->meter, init->settings.disk));
+    return beyond(mounts_limit(init), growth_measure(&init->growth, &init->meter, mounts_limit(init)));
 }
 
 /* At once, and not as the call ends: what it wrote meanwhile would be held against the next interpreter. */
@@ -250,7 +271,7 @@ static void stop_writer(struct init *init)
 bool limits_check_disk(struct init *init)
 {
     const struct report *report = &init->call.report;
-    if (!growth_exceeds(&init->growth, &init->meter, init->settings.disk))
+    if (!growth_exceeds(&init->growth, &init->meter, mounts_limit(init)))
         return true;
     for (struct stream *stream = NULL; (stream = streams_next_running(&init->streams, stream));)
         stream->ending = stream_is_active(init, stream) ? ENDING_DISK : stream->ending;
@@ -260,7 +281,7 @@ bool limits_check_disk(struct init *init)
         init->call.report.ending = ENDING_DISK;
     else if (init->state == INIT_IN_CALL ? !report->is_kept : !is_blamed)
         stop_writer(init);
-    if (init_is_live(init) && !growth_tolerate(&init->growth, &init->meter, init->settings.disk))
+    if (init_is_live(init) && !growth_tolerate(&init->growth, &init->meter, mounts_limit(init)))
         init->is_over = true;
     return false;
 }

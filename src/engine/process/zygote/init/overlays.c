@@ -150,7 +150,7 @@ static bool replace_tree(struct overlays *overlays, struct order *order, size_t 
         return false;
     bool is_shown = show_entry(&layout);
     for (const struct ordered_mount *other = order->mounts; other < order->mounts + order->mount_count; other++)
-        if (is_shown && other->is_writable && !other->is_for_rerun && !mount->is_for_rerun &&
+        if (is_shown && ordered_mount_is_direct(other) && !mount->is_for_rerun &&
             path_is_within(other->host, mount->host))
             is_shown = show_plainly(&layout, other, slice_after(other->host, mount->host.length));
     if (!is_shown && !allow_weaker)

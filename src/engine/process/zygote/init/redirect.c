@@ -11,9 +11,8 @@
 
 #include "base/tcp_table.h"
 #include "engine/process/zygote/init/init.h"
+#include "engine/process/zygote/init/naming.h"
 
-/* In place of an errno: the kernel is to make the call as it is. */
-#define LEFT_TO_KERNEL (-1)
 /* Over loopback a handshake is usually over when connect() returns. */
 #define HANDSHAKE_TIME (20 * MILLISECOND)
 #define MOST_LISTENED 4096
@@ -193,7 +192,9 @@ void redirect_serve(struct init *init, int listener)
     struct seccomp_notif call = {0};
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) != 0)
         return;
-    int status = call.data.nr == SYS_listen ? take_listen(init, &call) : take_connect(init, &call);
+    int status = call.data.nr == SYS_listen    ? take_listen(init, &call)
+                 : call.data.nr == SYS_connect ? take_connect(init, &call)
+                                               : naming_serve(init, listener, &call);
     struct seccomp_notif_resp answer = {call.id, .error = status > 0 ? -status : 0,
                                         .flags = status == LEFT_TO_KERNEL ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0};
     ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);

@@ -13,7 +13,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "engine/process/zygote/folder.h"
+#include "base/tree.h"
 #include "engine/process/zygote/identity.h"
 #include "engine/process/zygote/mount_calls.h"
 #include "engine/process/zygote/root.h"
@@ -98,6 +98,27 @@ static bool make_room(const struct space *space, struct error *error)
     return root_mount_proc("/proc", true) || fail_errno(error, ERROR_UNAVAILABLE, "cannot mount /proc");
 }
 
+static uint64_t mount_id(const char *path)
+{
+    struct statx status;
+    return statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_MNT_ID, &status) == 0 ? status.stx_mnt_id : 0;
+}
+
+uint64_t space_mount_id(int file)
+{
+    struct statx status;
+    return statx(file, "", AT_EMPTY_PATH, STATX_MNT_ID, &status) == 0 ? status.stx_mnt_id : 0;
+}
+
+bool space_owns(const struct space *space, int folder)
+{
+    uint64_t id = space_mount_id(folder);
+    for (struct frame ids = {.rest = buffer_slice(&space->own_mounts)}; id && ids.rest.length;)
+        if (frame_take_number(&ids) == id)
+            return true;
+    return !has_namespaces(space->zygote);
+}
+
 static bool mount_scratch(struct space *space)
 {
     int covered[COUNT_OF(places)];
@@ -109,6 +130,7 @@ static bool mount_scratch(struct space *space)
         done = done && mkdir(places[i][0], 0755) == 0 && mount(places[i][0], places[i][1], NULL, MS_BIND, NULL) == 0 &&
                root_uncover(space->zygote, places[i][1], covered[i]);
         close_fd(&covered[i]);
+        frame_put_number(&space->own_mounts, mount_id(places[i][1]));
     }
     return done;
 }
@@ -150,12 +172,6 @@ static bool cover(const struct ordered_mount *lower, size_t number)
            mount("overlay", buffer_text(&path), "overlay", SCRATCH_FLAGS, options.text) == 0;
 }
 
-static uint64_t mount_id(const char *path)
-{
-    struct statx status;
-    return statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_MNT_ID, &status) == 0 ? status.stx_mnt_id : 0;
-}
-
 /* Those for a rerun come first in the order. */
 static bool attach_first(struct space *space, struct error *error)
 {
@@ -170,15 +186,39 @@ static bool attach_first(struct space *space, struct error *error)
             if (!(space->mount_ids[number][0] = mount_id(buffer_text(&path))))
                 return fail_errno(error, ERROR_UNAVAILABLE, "cannot tell one mount from another");
             if (mount->is_writable && cover(mount, number))
-                space->mount_ids[number][1] = mount_id(buffer_text(&path));
+                frame_put_number(&space->own_mounts, space->mount_ids[number][1] = mount_id(buffer_text(&path)));
             close_fd(&mount->tree);
         }
     }
     return true;
 }
 
-/* Rights reach down through mounts. So where a writable one lies, no link, pipe or socket can be made at all. */
-static bool allow_paths(const struct space *space, const struct path_rules *rules, struct error *error)
+/* Rights reach down through mounts. So where a host's folder is writable beneath, no link, pipe or socket can be made.
+ */
+static enum path_access access_at(const struct space *space, struct slice path)
+{
+    EACH_MOUNT (space)
+        if (mount->is_writable && !mount->is_private && path_is_within(mount->guest, path))
+            return PATH_PLAIN;
+    return PATH_ANY;
+}
+
+static bool allow_mount(struct space *space, const struct ordered_mount *mount, const struct path_rules *rules,
+                        struct error *error)
+{
+    SCOPED_BUFFER struct buffer path = path_of(mount);
+    const int *trees = mount->view_count ? space->views.mounts[mount - space->order->mounts].trees : &mount->tree;
+    for (size_t i = 0; i < larger(mount->view_count, 1); i++) {
+        if (mount->is_private)
+            frame_put_number(&space->own_mounts, space_mount_id(trees[i]));
+        if (!path_rules_allow(rules, trees[i], mount->is_for_rerun ? buffer_text(&path) : NULL,
+                              access_at(space, mount->guest), error))
+            return false;
+    }
+    return true;
+}
+
+static bool allow_paths(struct space *space, const struct path_rules *rules, struct error *error)
 {
     bool done = path_rules_allow(rules, AT_FDCWD, "/", PATH_READ, error) &&
                 path_rules_allow(rules, AT_FDCWD, "/dev/pts", PATH_DEVICE, error) &&
@@ -186,18 +226,10 @@ static bool allow_paths(const struct space *space, const struct path_rules *rule
     /* A file with no name needs no right to be made, so nothing there can outlast the processes. */
     if (done && space->usage.memory >= 0)
         done = path_rules_allow(rules, space->usage.memory, NULL, PATH_DEVICE, error);
-    for (size_t i = 0; done && i < COUNT_OF(places); i++) {
-        bool holds_writable = false;
-        EACH_MOUNT (space)
-            holds_writable |= mount->is_writable && path_is_within(mount->guest, slice_of(places[i][1]));
-        done = path_rules_allow(rules, space->scratch, places[i][0], holds_writable ? PATH_PLAIN : PATH_ANY, error);
-    }
-    EACH_MOUNT (space) {
-        SCOPED_BUFFER struct buffer path = path_of(mount);
-        if (done && mount->is_writable)
-            done = path_rules_allow(rules, mount->tree, mount->is_for_rerun ? buffer_text(&path) : NULL, PATH_PLAIN,
-                                    error);
-    }
+    for (size_t i = 0; done && i < COUNT_OF(places); i++)
+        done = path_rules_allow(rules, space->scratch, places[i][0], access_at(space, slice_of(places[i][1])), error);
+    EACH_MOUNT (space)
+        done = done && (!mount->is_writable || allow_mount(space, mount, rules, error));
     return done;
 }
 
@@ -230,7 +262,10 @@ static bool open_in_namespaces(struct space *space, struct fork_request *request
     if (mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, TERMINAL_OPTIONS) != 0 ||
         !usage_open(&space->usage, space->order->cgroup_version))
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot make the sandbox's /dev");
-    request->filters = space->order->mount_count ? FILTER_MOUNTS : 0;
+    if (!views_open(&space->views, space->order))
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot put the review mounts in place");
+    EACH_MOUNT (space)
+        request->filters |= FILTER_MOUNTS | (mount->is_writable ? FILTER_NAMES : 0U);
     return attach_first(space, error) && allow_paths(space, rules, error);
 }
 
@@ -250,6 +285,21 @@ static bool open_on_host(struct space *space, struct fork_request *request, cons
            path_rules_allow(rules, space->scratch, "tmp", PATH_PLAIN, error);
 }
 
+/* A persistent sandbox's is a private mount, with no folder of the host's. */
+static bool open_working_folder(struct space *space)
+{
+    close_fd(&space->folder);
+    EACH_MOUNT (space)
+        if (mount->is_private && !mount->host.length)
+            return (space->folder = openat(mount->tree, ".", O_PATH | O_DIRECTORY | O_CLOEXEC)) >= 0;
+    return (space->folder = openat(space->scratch, "sandbox", O_PATH | O_DIRECTORY | O_CLOEXEC)) >= 0;
+}
+
+bool space_show_view(struct space *space, size_t view)
+{
+    return view == space->views.shown || (views_show(&space->views, space->order, view) && open_working_folder(space));
+}
+
 bool space_open(struct space *space, struct fork_request *request, struct error *error)
 {
     struct path_rules rules;
@@ -257,10 +307,10 @@ bool space_open(struct space *space, struct fork_request *request, struct error 
     if (!path_rules_open(&rules, is_apart, error))
         return false;
     request->fds[FORK_RULESET] = rules.ruleset;
+    space->folder = -1;
     if (!(is_apart ? open_in_namespaces : open_on_host)(space, request, &rules, error))
         return false;
-    space->folder = openat(space->scratch, "sandbox", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return (space->folder >= 0 && prctl(PR_SET_DUMPABLE, 0) == 0) ||
+    return (open_working_folder(space) && prctl(PR_SET_DUMPABLE, 0) == 0) ||
            fail_errno(error, ERROR_UNAVAILABLE, "cannot open the working folder");
 }
 
@@ -330,5 +380,5 @@ bool space_enter_task(struct space *space, struct error *error)
 void space_close(struct space *space)
 {
     if (space->path.length)
-        folder_remove(space->path.data);
+        tree_remove(AT_FDCWD, space->path.data);
 }

@@ -31,7 +31,7 @@ static bool runs_background(const struct init *init, const struct copy *copy)
 bool state_wants_awake(const struct init *init)
 {
     const struct copy *copy = init->copies.active;
-    return copy && (state_has_processes(init, copy) || runs_background(init, copy));
+    return copy && !init->is_paused && (state_has_processes(init, copy) || runs_background(init, copy));
 }
 
 /* What the host writes to a mount is not the sandbox's doing. Scratch space on the host's disk is only the sandbox's.

@@ -1,0 +1,16 @@
+/* What a live sandbox has changed in its review mounts. */
+#pragma once
+
+#include "supervisor/sandbox/sandbox.h"
+
+enum review_action {
+    REVIEW_LIST,    /* the result is an array of the changes */
+    REVIEW_DIFF,    /* a patch */
+    REVIEW_APPLY,   /* the changes that were applied */
+    REVIEW_DISCARD, /* those that were discarded */
+};
+
+/* `request` is empty, or {"paths": [...]}. Under a token that may not write in a folder itself, applying waits for a
+ * person. */
+void sandbox_review(struct sandbox *sandbox, enum review_action action, struct slice request,
+                    const struct run_options *options, struct envelope *envelope);

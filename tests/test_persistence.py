@@ -1,0 +1,249 @@
+"""Persistent sandboxes: in one process, across processes, and across the deaths of a server."""
+
+import asyncio
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from reviewing import MOUNT, SLOW, kept, kinds, make_project, on_every_engine, tree, write
+from test_review import refusal
+
+import authority
+import cloche
+from support import PATIENCE, descendants, is_gone, wait_until
+
+pytestmark = pytest.mark.sdk
+
+POLICY = f'persist = true\nallowed_files = ["{MOUNT}"]\ntimeout = "60s"\n'
+
+
+def elsewhere(code):
+    done = subprocess.run(
+        [sys.executable, "-c", f"import cloche\n{code}"],
+        env=os.environ | {"PYTHONPATH": str(Path(cloche.__file__).parent.parent)},
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
+    assert done.returncode in (0, -signal.SIGKILL), done.stderr
+    return done.stdout.strip()
+
+
+@on_every_engine
+def test_files_come_back_and_it_says_whether_memory_did(chosen):
+    make_project()
+    with cloche.Sandbox(engine=chosen, persist=True, allowed_files=[MOUNT], **SLOW) as box:
+        box.run("x = 41\nimport os; os.remove('/project/b.txt')\n" + write("note", "kept")).check()
+        assert box.resumed is None
+    assert "paused" in box.run("x").error.message
+    box = cloche.attach(box.id)
+    assert (box.read_file("note"), kinds(box.changes())) == (b"kept", {"b.txt": "removed"})
+    assert (box.resumed, box.run("x + 1").result) == (("files", None) if chosen == "vm" else ("memory", 42))
+    assert box.run("import os; sorted(os.listdir('/project'))").result == ["a.txt", "src"]
+    box.apply()
+    box.delete()
+    assert kept() == []
+    assert refusal(cloche.attach, box.id).error_type == "not_found"
+
+
+@pytest.mark.parametrize(("name", "resumed"), [("wasm", "memory 42"), ("process", "files None")])
+def test_another_process_goes_on_with_it(name, resumed):
+    with cloche.Sandbox(engine=name, persist=True) as box:
+        box.run("x = 42\n" + write("note", "first")).check()
+        assert (
+            elsewhere(
+                f"try: cloche.attach({box.id!r})\nexcept cloche.RunError as e: print(e.envelope.error.error_type)"
+            )
+            == "busy"
+        )
+    assert (
+        elsewhere(
+            f"with cloche.attach({box.id!r}) as box: print(box.resumed, box.run('x').result); box.write_file('note', 'second')"
+        )
+        == resumed
+    )
+    with cloche.attach(box.id) as again:
+        assert (again.resumed, again.read_file("note")) == (resumed.split()[0], b"second")
+
+
+@pytest.mark.parametrize("name", ["wasm", "process"])
+def test_memory_is_not_put_with_files_that_are_newer(name):
+    with cloche.Sandbox(engine=name, persist=True) as box:
+        box.run("x = 1").check()
+    elsewhere(
+        f"box = cloche.attach({box.id!r}); box.run({write('note', 'later')!r}).check(); import os; os.kill(os.getpid(), 9)"
+    )
+    with cloche.attach(box.id) as again:
+        assert (again.resumed, again.read_file("note"), again.run("x").error.exception) == (
+            "files",
+            b"later",
+            "NameError",
+        )
+
+
+def test_a_spawned_process_is_frozen_and_goes_on():
+    with cloche.Sandbox(engine="process", persist=True) as box:
+        box.spawn("while :; do echo >> ticks; sleep 0.01; done")
+        wait_until(lambda: box.exec("test -s ticks").success)
+    (ticks,) = Path(os.environ["CLOCHE_HOME"]).glob("workspaces/*/*/0/upper/ticks")
+    size = ticks.stat().st_size
+    subprocess.run(["sleep", "0.3"], check=True)
+    assert ticks.stat().st_size == size
+    with cloche.attach(box.id):
+        wait_until(lambda: ticks.stat().st_size > size)
+
+
+def test_idle_timeout_pauses_it():
+    box = cloche.Sandbox(engine="wasm", persist=True, idle_timeout="300ms")
+    box.run("x = 42")
+    wait_until(lambda: list(Path(os.environ["CLOCHE_HOME"]).glob("workspaces/*/memory")))
+    assert "paused" in box.run("x").error.message
+    with cloche.attach(box.id) as again:
+        assert again.resumed == "memory"
+
+
+def test_the_same_with_await():
+    async def go_on():
+        async with cloche.AsyncSandbox(engine="wasm", persist=True) as box:
+            await box.run("x = 42")
+        async with cloche.aattach(box.id) as again:
+            assert (again.resumed, (await again.run("x")).result) == ("memory", 42)
+            await again.delete()
+
+    asyncio.run(go_on())
+    assert kept() == []
+
+
+def test_only_a_persistent_sandbox_can_be_paused():
+    with cloche.Sandbox() as box:
+        assert refusal(box.pause).hint == "open it with persist"
+    assert cloche.run("1", persist=True).error.error_type == "invalid_request"
+
+
+@pytest.mark.parametrize("name", ["wasm", "process"])
+def test_files_outlast_a_server_that_is_killed(start_server, name):
+    make_project()
+    first, token = start_server(), authority.create_token(POLICY)
+    box = cloche.Client(first.address, token).Sandbox(engine=name, persist=True)
+    box.run(write("note", "kept") + write("/project/a.txt", "changed")).check()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(box.run, "while True: open('busy', 'w').write('x')")
+        wait_until(lambda: list(Path(os.environ["CLOCHE_HOME"]).glob("workspaces/*/*/0/upper/busy")))
+        children = descendants(first.process.pid)
+        first.process.kill()
+        first.process.wait()
+    wait_until(lambda: all(map(is_gone, children)))
+    client = cloche.Client(start_server().address, token)
+    assert [(each.sandbox_id, each.state) for each in client.list_sandboxes()] == [(box.id, "paused")]
+    with client.attach(box.id) as again:
+        assert (again.resumed, again.read_file("note"), kinds(again.changes())) == (
+            "files",
+            b"kept",
+            {"a.txt": "changed"},
+        )
+    with client.attach(box.id) as again:
+        assert again.resumed == "memory"
+        assert again.delete().execution.changes == box.id
+    assert client.list_sandboxes() == []
+
+
+def test_a_paused_sandbox_on_the_disk_has_no_process(server):
+    make_project()
+    client = cloche.Client(server.address, authority.create_token(POLICY))
+    for _ in range(20):
+        client.Sandbox(engine="wasm", persist=True).pause()
+    assert len(client.list_sandboxes()) == 20
+    wait_until(lambda: len(server.workers()) < 8)
+
+
+def test_only_its_token_resumes_it_and_only_while_that_is_good(server):
+    make_project()
+    made = authority.ask_json("token", "create", "--policy", (Path("p.toml").write_text(POLICY), "p.toml")[1])
+    client = cloche.Client(server.address, made["token"])
+    with client.Sandbox(engine="wasm", persist=True) as box:
+        pass
+    stranger = cloche.Client(server.address, authority.create_token(POLICY))
+    assert refusal(stranger.attach, box.id).error_type in ("not_found", "sandbox_gone")
+    assert stranger.list_sandboxes() == []
+    assert stranger._remote.exchange(cloche._exchange.Route("DELETE", f"sandboxes/{box.id}", bytes)).make()[0].error
+    assert refusal(cloche.attach, box.id).error_type == "denied"
+    authority.succeed("token", "revoke", made["token_id"])
+    assert refusal(client.attach, box.id).error_type == "unauthorized"
+    assert kept() == [box.id]
+
+
+def test_a_token_needs_the_grant(supervisor):
+    assert refusal(lambda: cloche.Client().Sandbox(persist=True)).error_type == "denied"
+
+
+def test_grants_are_checked_again():
+    make_project()
+    with cloche.Sandbox(engine="wasm", persist=True, allowed_files=[MOUNT]) as box:
+        box.run(write("note", "kept")).check()
+    shutil.move("project", "moved")
+    os.symlink("moved", "project")
+    assert refusal(cloche.attach, box.id).error_type == "conflict"
+    os.remove("project")
+    shutil.move("moved", "project")
+    with cloche.attach(box.id) as again:
+        assert again.read_file("note") == b"kept"
+
+
+class TestApplyingUnderAToken:
+    @pytest.fixture
+    def box(self, server):
+        make_project()
+        authority.enrol()
+        with cloche.Client(server.address, authority.create_token(POLICY)).Sandbox(engine="process") as opened:
+            opened.run(write("/project/a.txt", "changed\n")).check()
+            yield opened
+
+    def test_a_person_sees_the_diff_and_the_receipt_has_its_digest(self, box):
+        with ThreadPoolExecutor() as pool:
+            applying = pool.submit(box.apply)
+            asked = authority.await_approval()
+            assert tree()["a.txt"] == b"one\n"
+            assert "  | -one\n  | +changed\n" in authority.approve(asked["id"])
+            assert kinds(applying.result()) == {"a.txt": "changed"}
+        assert tree()["a.txt"] == b"changed\n"
+        receipt = authority.receipts()[-1]
+        assert [(each["state"], each["digest"]) for each in receipt["approvals"]] == [("used", asked["digest"])]
+        assert asked["subject"]["arguments"]["digest"] in str(receipt)
+        authority.succeed("verify")
+
+    def test_a_denial_applies_nothing(self, box):
+        with ThreadPoolExecutor() as pool:
+            applying = pool.submit(refusal, box.apply)
+            authority.deny(authority.await_approval()["id"])
+            assert applying.result().error_type == "denied"
+        assert tree()["a.txt"] == b"one\n"
+
+    def test_what_is_swapped_in_while_the_person_reads_is_not_applied(self, box):
+        swapper = box.spawn("read; echo swapped > /project/a.txt")
+        with ThreadPoolExecutor() as pool:
+            applying = pool.submit(refusal, box.apply)
+            asked = authority.await_approval()
+            swapper.write("\n")
+            swapper.wait()
+            authority.approve(asked["id"])
+            assert applying.result().error_type == "conflict"
+        assert tree()["a.txt"] == b"one\n"
+
+    def test_review_does_not_grant_writing(self, server):
+        make_project()
+        client = cloche.Client(server.address, authority.create_token(POLICY))
+        assert client.run("1", allowed_files=["/project:rw"]).error.error_type == "denied"
+
+    def test_a_token_that_may_write_is_not_asked(self, server):
+        make_project()
+        client = cloche.Client(server.address, authority.create_token('allowed_files = ["project::/project:rw"]'))
+        with client.Sandbox(allowed_files=["/project:review"]) as box:
+            box.run(write("/project/a.txt", "changed")).check()
+            assert tree()["a.txt"] == b"one\n"
+            box.apply()
+        assert tree()["a.txt"] == b"changed"
