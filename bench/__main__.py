@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import cluster, egress, peers, plate, ports, process, programs, sdk, server, sizes, vm
+from bench import cluster, egress, peers, plate, ports, process, programs, sdk, server, sizes, vm, workspace
 from bench.measure import (
     CLOCHE,
     Command,
@@ -196,6 +196,7 @@ SECTIONS = {
         *server.SECTIONS,
         *sizes.SECTIONS,
         *vm.SECTIONS,
+        *workspace.SECTIONS,
         *cluster.SECTIONS,
     )
 }

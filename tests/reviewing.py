@@ -6,8 +6,11 @@ from pathlib import Path
 
 import pytest
 
+import cloche
+
 GIT = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com"]
 MOUNT = "project::/project:review"
+POLICY = f'persist = true\nallowed_files = ["{MOUNT}"]\ntimeout = "60s"\n'
 # A virtual machine may be emulated.
 SLOW = {"timeout": "120s", "cpu": "120s", "allow_weaker": True}
 
@@ -52,3 +55,9 @@ def kept():
 def write(path, text):
     """Python that writes a file."""
     return f"import pathlib; pathlib.Path({path!r}).write_text({text!r})\n"
+
+
+def refusal(call, *arguments):
+    with pytest.raises(cloche.RunError) as caught:
+        call(*arguments)
+    return caught.value.envelope.error

@@ -1,10 +1,16 @@
+import itertools
 import json
 import os
 import re
+import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 
+from reviewing import git, kept
+
+import authority
 from support import ROOT, Caller, cloche
 
 EXAMPLES = ROOT / "examples"
@@ -46,6 +52,26 @@ def test_dev_box():
         "and so is the server: hello, again",
         "which logged 3 requests",
     ]
+
+
+def test_overnight(monkeypatch):
+    shutil.copytree(EXAMPLES / "overnight", ".", dirs_exist_ok=True)
+    git("init", "-q")
+    git("add", ".")
+    git("commit", "-qm", "first")
+    authority.enrol()
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "build/sdk/python"))
+    monkeypatch.setenv("PATH", f"{os.path.dirname(Caller.program)}:{os.environ['PATH']}")
+    with subprocess.Popen([sys.executable, "agent.py"], stdout=subprocess.PIPE, text=True) as agent:
+        try:
+            said = list(itertools.takewhile(lambda line: not line.startswith("waiting"), agent.stdout))
+            assert said[:3] == ["the test passes: False\n", "what came back: files\n", "the test passes: True\n"]
+            assert git("status", "--porcelain") == ""
+            assert "+    return cents + cents * percent // 100\n" in authority.approve(authority.await_approval()["id"])
+            assert agent.communicate(timeout=120)[0] == "applied: ['/project/prices.py']\n"
+        finally:
+            agent.send_signal(signal.SIGINT)
+    assert (git("status", "--porcelain"), kept()) == (" M prices.py\n", [])
 
 
 def test_piped():

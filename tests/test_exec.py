@@ -126,11 +126,12 @@ def test_a_slow_reader_holds_the_command_up_and_a_gone_one_ends_it():
 
 
 @pytest.mark.usefixtures("each_user")
-def test_the_folder_is_read_only_without_write():
+def test_the_folder_is_untouched_without_write():
     Path("Makefile").write_text("test:\n\t@pwd; cat Makefile > made\n")
     done = cloche("exec", "--", "make", "test")
-    assert (done.returncode, done.stdout.decode(), os.listdir()) == (2, os.getcwd() + "\n", ["Makefile"])
-    assert b"--write" in done.stderr
+    assert (done.returncode, done.stdout.decode(), os.listdir()) == (0, os.getcwd() + "\n", ["Makefile"])
+    assert b"cloche changes show" in done.stderr
+    assert (cloche("exec", "--read-only", "--", "make", "test").returncode, os.listdir()) == (2, ["Makefile"])
     assert cloche("exec", "--write", "--", "make", "test").returncode == 0
     assert Path("made").read_text() == Path("Makefile").read_text()
 

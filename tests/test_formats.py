@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import sqlite3
+import tarfile
 import time
 import tomllib
 from pathlib import Path
@@ -15,6 +16,7 @@ from pathlib import Path
 import pytest
 from consoling import by_link
 
+import cloche as sdk
 from authority import alter_ledger, approve, ask_json, pending, receipts, statement_of, succeed
 from serving import Client
 from support import LIBEXEC, ROOT, cloche
@@ -190,3 +192,33 @@ def test_a_policy_for_live_sandboxes():
 def test_a_policy_for_the_network():
     token = succeed("token", "create", "--policy", SAMPLES / "policy_network.toml").strip()
     assert "db.example.com:5432" in str(ask_json("token", "explain", token)["reaches"])
+
+
+@pytest.mark.plain
+def test_a_workspace_of_version_1():
+    Path("project").mkdir()
+    Path("project/b.txt").write_text("two")
+    with tarfile.open(SAMPLES / "workspace_v1.tar") as sample:
+        sample.extractall(home() / "workspaces", filter="fully_trusted")
+    (workspace,) = (home() / "workspaces").iterdir()
+    for record in workspace.glob("*.json"):
+        record.write_text(record.read_text().replace("/srv/project", os.path.abspath("project")))
+    with sdk.attach(workspace.name) as box:
+        assert (box.resumed, box.read_file("deep/link"), box.read_file("/project/a.txt")) == (
+            "files",
+            b"kept",
+            b"changed",
+        )
+        assert [change.kind for change in box.changes()] == ["changed", "removed", "added"]
+        box.apply("new")
+    assert Path("project/new").read_text() == "added"
+
+
+def test_a_checkpoint_of_version_1():
+    restore("ledger_v2.sql", "ledger.db")
+    count = len(receipts())
+    alter_ledger("DELETE FROM runs WHERE serial < (SELECT max(serial) FROM runs)")
+    assert cloche("verify").returncode == 1
+    (home() / "receipts").mkdir()
+    shutil.copy(SAMPLES / "checkpoint_v1.json", home() / "receipts/checkpoint.json")
+    assert ask_json("verify")["archived"] == count - 1

@@ -156,7 +156,7 @@ def test_what_is_added_to_a_mount_is_bounded(code):
     [
         ("none", "No such file"),
         ("private", "Not a directory"),
-        ("data:rx", "ro or rw"),
+        ("data:rx", "ro, rw or review"),
         ("data::/usr/a", "nothing can be mounted"),
         ("data::/", "nothing can be mounted"),
     ],

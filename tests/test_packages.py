@@ -604,3 +604,25 @@ def test_the_receipt_of_a_forks_calls_between_runs_has_its_own_packages(index, s
     (digest,) = {each["runtime"]["sha256"]["packages"] for each in receipts() if each.get("runtime")}
     assert digest
     assert sum(len(each["host_requests"]) for each in receipts()) == 3
+
+
+def test_sets_share_their_files_and_old_ones_are_pruned_unless_in_use(index):
+    index.wheel("common", files={"common/table.txt": "x" * 100000})
+    for name in "first", "second", "third":
+        index.wheel(name, needs=["common"])
+        assert result("import common; common.version", packages=[name], **PROCESS) == "1.0"
+    store = Path(os.environ["CLOCHE_HOME"], "packages/v1")
+    assert [
+        len({path.stat().st_ino for path in store.glob(f"sets/*/site/common/{name}")})
+        for name in ("table.txt", "*/*.pyc")
+    ] == [1, 1]
+    with sdk.Sandbox(packages=["first"], **PROCESS) as box:
+        for folder in store.glob("sets/*"):
+            os.utime(folder, (0, 0))
+        assert cloche("prune").stdout.count(b"removed the set of packages") == 2
+        assert box.run("import first, common; common.version").result == "1.0"
+    assert cloche("prune").stdout == b""
+    os.utime(next(store.glob("sets/*")), (0, 0))
+    cloche("prune")
+    assert list(store.glob("*/*")) == []
+    assert result("import second; second.version", packages=["second"], **PROCESS) == "1.0"

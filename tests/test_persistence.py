@@ -6,20 +6,18 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from reviewing import MOUNT, SLOW, kept, kinds, make_project, on_every_engine, tree, write
-from test_review import refusal
+from reviewing import MOUNT, POLICY, SLOW, kept, kinds, make_project, on_every_engine, refusal, tree, write
 
 import authority
 import cloche
 from support import PATIENCE, descendants, is_gone, wait_until
 
 pytestmark = pytest.mark.sdk
-
-POLICY = f'persist = true\nallowed_files = ["{MOUNT}"]\ntimeout = "60s"\n'
 
 
 def elsewhere(code):
@@ -35,7 +33,7 @@ def elsewhere(code):
 
 
 @on_every_engine
-def test_files_come_back_and_it_says_whether_memory_did(chosen):
+def test_files_and_memory_come_back(chosen):
     make_project()
     with cloche.Sandbox(engine=chosen, persist=True, allowed_files=[MOUNT], **SLOW) as box:
         box.run("x = 41\nimport os; os.remove('/project/b.txt')\n" + write("note", "kept")).check()
@@ -43,7 +41,7 @@ def test_files_come_back_and_it_says_whether_memory_did(chosen):
     assert "paused" in box.run("x").error.message
     box = cloche.attach(box.id)
     assert (box.read_file("note"), kinds(box.changes())) == (b"kept", {"b.txt": "removed"})
-    assert (box.resumed, box.run("x + 1").result) == (("files", None) if chosen == "vm" else ("memory", 42))
+    assert (box.resumed, box.run("x + 1").result) == ("memory", 42)
     assert box.run("import os; sorted(os.listdir('/project'))").result == ["a.txt", "src"]
     box.apply()
     box.delete()
@@ -84,6 +82,35 @@ def test_memory_is_not_put_with_files_that_are_newer(name):
             b"later",
             "NameError",
         )
+
+
+def test_a_machine_goes_on_twice_with_its_streams_and_the_time(machine):
+    with cloche.Sandbox(engine="vm", persist=True, **SLOW) as box:
+        box.run("import time; x = 0").check()
+        box.spawn("sleep 1000")
+    for count in 1, 2:
+        with cloche.attach(box.id) as box:
+            assert box.run("x += 1; x").check().result == count
+            assert abs(box.run("time.time()").result - time.time()) < 60
+            assert (
+                box.exec(f"echo {count} >> note; cat note; ! pgrep -x sleep").check().stdout.split()
+                == ["1", "2"][:count]
+            )
+    (saved,) = Path(os.environ["CLOCHE_HOME"]).glob("workspaces/*/machine")
+    os.truncate(saved, saved.stat().st_size // 2)
+    with cloche.attach(box.id) as box:
+        assert (box.resumed, box.read_file("note")) == ("files", b"1\n2\n")
+        box.delete()
+
+
+def test_a_machine_with_a_direct_mount_does_not_undo_what_the_user_did_meanwhile(machine):
+    make_project()
+    with cloche.Sandbox(engine="vm", persist=True, allowed_files=["project::/project:rw"], **SLOW) as box:
+        box.run(write("/project/a.txt", "the code's")).check()
+    Path("project/a.txt").write_text("mine")
+    with cloche.attach(box.id) as box:
+        assert (box.resumed, box.read_file("/project/a.txt"), tree()["a.txt"]) == ("files", b"mine", b"mine")
+        box.delete()
 
 
 def test_a_spawned_process_is_frozen_and_goes_on():
@@ -163,14 +190,15 @@ def test_a_paused_sandbox_on_the_disk_has_no_process(server):
 
 def test_only_its_token_resumes_it_and_only_while_that_is_good(server):
     make_project()
-    made = authority.ask_json("token", "create", "--policy", (Path("p.toml").write_text(POLICY), "p.toml")[1])
+    Path("policy.toml").write_text(POLICY)
+    made = authority.ask_json("token", "create", "--policy", "policy.toml")
     client = cloche.Client(server.address, made["token"])
     with client.Sandbox(engine="wasm", persist=True) as box:
         pass
     stranger = cloche.Client(server.address, authority.create_token(POLICY))
     assert refusal(stranger.attach, box.id).error_type in ("not_found", "sandbox_gone")
     assert stranger.list_sandboxes() == []
-    assert stranger._remote.exchange(cloche._exchange.Route("DELETE", f"sandboxes/{box.id}", bytes)).make()[0].error
+    assert server.client(POLICY).delete(f"/v1/sandboxes/{box.id}").status == 404
     assert refusal(cloche.attach, box.id).error_type == "denied"
     authority.succeed("token", "revoke", made["token_id"])
     assert refusal(client.attach, box.id).error_type == "unauthorized"
@@ -192,58 +220,3 @@ def test_grants_are_checked_again():
     shutil.move("moved", "project")
     with cloche.attach(box.id) as again:
         assert again.read_file("note") == b"kept"
-
-
-class TestApplyingUnderAToken:
-    @pytest.fixture
-    def box(self, server):
-        make_project()
-        authority.enrol()
-        with cloche.Client(server.address, authority.create_token(POLICY)).Sandbox(engine="process") as opened:
-            opened.run(write("/project/a.txt", "changed\n")).check()
-            yield opened
-
-    def test_a_person_sees_the_diff_and_the_receipt_has_its_digest(self, box):
-        with ThreadPoolExecutor() as pool:
-            applying = pool.submit(box.apply)
-            asked = authority.await_approval()
-            assert tree()["a.txt"] == b"one\n"
-            assert "  | -one\n  | +changed\n" in authority.approve(asked["id"])
-            assert kinds(applying.result()) == {"a.txt": "changed"}
-        assert tree()["a.txt"] == b"changed\n"
-        receipt = authority.receipts()[-1]
-        assert [(each["state"], each["digest"]) for each in receipt["approvals"]] == [("used", asked["digest"])]
-        assert asked["subject"]["arguments"]["digest"] in str(receipt)
-        authority.succeed("verify")
-
-    def test_a_denial_applies_nothing(self, box):
-        with ThreadPoolExecutor() as pool:
-            applying = pool.submit(refusal, box.apply)
-            authority.deny(authority.await_approval()["id"])
-            assert applying.result().error_type == "denied"
-        assert tree()["a.txt"] == b"one\n"
-
-    def test_what_is_swapped_in_while_the_person_reads_is_not_applied(self, box):
-        swapper = box.spawn("read; echo swapped > /project/a.txt")
-        with ThreadPoolExecutor() as pool:
-            applying = pool.submit(refusal, box.apply)
-            asked = authority.await_approval()
-            swapper.write("\n")
-            swapper.wait()
-            authority.approve(asked["id"])
-            assert applying.result().error_type == "conflict"
-        assert tree()["a.txt"] == b"one\n"
-
-    def test_review_does_not_grant_writing(self, server):
-        make_project()
-        client = cloche.Client(server.address, authority.create_token(POLICY))
-        assert client.run("1", allowed_files=["/project:rw"]).error.error_type == "denied"
-
-    def test_a_token_that_may_write_is_not_asked(self, server):
-        make_project()
-        client = cloche.Client(server.address, authority.create_token('allowed_files = ["project::/project:rw"]'))
-        with client.Sandbox(allowed_files=["/project:review"]) as box:
-            box.run(write("/project/a.txt", "changed")).check()
-            assert tree()["a.txt"] == b"one\n"
-            box.apply()
-        assert tree()["a.txt"] == b"changed"

@@ -1,6 +1,7 @@
 """Review mounts: the code sees an ordinary folder, and the host's changes only by apply()."""
 
 import asyncio
+import contextlib
 import os
 import shutil
 import stat
@@ -19,6 +20,7 @@ from reviewing import (
     make_repository,
     on_every_engine,
     on_native_engines,
+    refusal,
     tree,
     write,
 )
@@ -45,12 +47,6 @@ KINDS = {"a.txt": "changed", "b.txt": "removed", "src/m.py": "removed"} | dict.f
 
 def sandbox(engine="process", **fields):
     return cloche.Sandbox(engine=engine, **{"allowed_files": [MOUNT]} | SLOW | fields)
-
-
-def refusal(call, *arguments):
-    with pytest.raises(cloche.RunError) as caught:
-        call(*arguments)
-    return caught.value.envelope.error
 
 
 @on_every_engine
@@ -132,11 +128,13 @@ def test_a_file_of_another_group_can_be_changed(chosen):
 @on_every_engine
 def test_changes_are_held_to_disk(chosen):
     make_project(large="x" * (12 << 20))
-    with sandbox(chosen, disk="8MB") as box:
-        box.run(write("/project/small", "fits")).check()
+    # A virtual machine says again, as it closes, that it could not copy them back.
+    with contextlib.suppress(cloche.RunError), sandbox(chosen, disk="8MB") as box:
+        assert box.run(write("/project/small", "fits")).success
         assert box.run(
             "with open('/project/more', 'wb') as file:\n for _ in range(200): file.write(bytes(1 << 20))"
         ).error
+    assert len(kept()) == 1
     assert sum(path.stat().st_size for path in Path(os.environ["CLOCHE_HOME"]).rglob("more")) < 100 << 20
 
 

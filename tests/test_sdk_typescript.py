@@ -3,6 +3,7 @@
 import json
 import ssl
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -31,6 +32,13 @@ def test_in_node(name, request, monkeypatch):
         server = request.getfixturevalue("server")
         monkeypatch.setenv("CLOCHE_URL", server.address)
         monkeypatch.setenv("CLOCHE_TOKEN", server.client(POLICY).token)
+    if name == "workspace.test.mjs":
+        Path("project").mkdir()
+        server = request.getfixturevalue("server")
+        monkeypatch.setenv("CLOCHE_URL", server.address)
+        monkeypatch.setenv(
+            "CLOCHE_TOKEN", server.client('persist = true\nallowed_files = ["project::/project:review"]').token
+        )
     report = node("--test-reporter=tap", ROOT / "sdk/typescript/test" / name)
     assert "\nok 1 " in report
     assert "\n# fail 0\n# cancelled 0\n" in report

@@ -33,6 +33,9 @@ _Noreturn void serve(struct port *port, int streams);
  * it sets when the supervisor says so. */
 MUST_CHECK bool streams_carry(int port, int to, int cpu_spent);
 
+/* Waits for that thread, which ends, with the port and every stream, when the supervisor closes its end. */
+void streams_await_end(void);
+
 /* Takes a FRAME_COPY. */
 MUST_CHECK bool mounts_take(struct frame *frame, struct error *error);
 

@@ -28,6 +28,7 @@ struct init {
     struct sandbox rehearsal; /* two that are in the snapshot, warm */
     struct sandbox ready;
     struct channel link;
+    int listener; /* of the sandbox that was assigned */
     bool is_rehearsing;
     uint64_t calls;
     struct error error; /* from copying, which the order then answers with */
@@ -117,6 +118,7 @@ static bool assign(struct init *init, struct frame *frame, struct error *error)
                   !order_sandbox(init, &order, &sandbox, error)))
         return false;
     connect_to(init, &sandbox.link);
+    init->listener = sandbox.listener;
     return !has_streams ||
            ((init->cpu_spent = eventfd(0, EFD_CLOEXEC)) >= 0 &&
             streams_carry(init->streams, sandbox.listener, init->cpu_spent)) ||
@@ -143,6 +145,13 @@ static bool take_frame(struct init *init, struct frame *frame)
     case FRAME_ASSIGN:
         answer(init, assign(init, frame, &init->error) ? &(struct error){0} : &init->error);
         return true;
+    case FRAME_PART:
+        streams_await_end();
+        answer(init, &error);
+        return true;
+    case FRAME_REJOIN:
+        answer(init, &error);
+        return streams_carry(init->streams = boot_open_port(2), init->listener, init->cpu_spent);
     case FRAME_COLLECT:
         mounts_send_changes(init->port, frame);
         return true;

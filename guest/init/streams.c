@@ -11,6 +11,7 @@
 #include "wire/multiplexer.h"
 
 static struct multiplexer multiplexer;
+static pthread_t carrier;
 static int listener;
 static int alarm_bell;
 static int network = -1; /* on which the init sends its guest's connections */
@@ -80,17 +81,25 @@ static void *carry(void *context)
     for (enum wait_result result = WAIT_READY; result != WAIT_FAILED && multiplexer_serve(&multiplexer);)
         if ((result = wait_for(multiplexer.events, POLLIN, (struct wait){NEVER, network})) == WAIT_CANCELLED)
             carry_connection();
-    _exit(1);
+    if (errno != EPIPE)
+        _exit(1);
+    multiplexer_close(&multiplexer);
+    close_fd(&network);
+    return NULL;
+}
+
+void streams_await_end(void)
+{
+    pthread_join(carrier, NULL);
 }
 
 bool streams_carry(int port, int to, int cpu_spent)
 {
-    pthread_t thread;
     rlim_t most = (rlim_t)4 * MULTIPLEXER_MAX_STREAMS;
     listener = to;
     alarm_bell = cpu_spent;
     return setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most}) == 0 &&
            multiplexer_start(&multiplexer, port,
                              (struct multiplexer_hooks){.connect = connect_stream, .is_machine = true}) &&
-           thread_start(&thread, carry, NULL);
+           thread_start(&carrier, carry, NULL);
 }

@@ -48,7 +48,12 @@ static void describe_grants(struct radius *radius, const struct policy *policy)
         SAY(radius, READS, "the folder %s, and all beneath it", mount->host.data);
         if (mount->is_writable)
             SAY(radius, WRITES, "the folder %s: it can change or delete all beneath it", mount->host.data);
+        if (mount->is_reviewed)
+            SAY(radius, ASKS, "applying its changes to the folder %s", mount->host.data);
     }
+    if (granted->persist)
+        SAY(radius, WRITES,
+            "its own sandboxes' files, which stay on this machine's disk until they are deleted or pruned");
     yyjson_arr_iter items = yyjson_arr_iter_with(granted->env_variables);
     for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));) {
         struct slice pair = json_text(item);
@@ -189,7 +194,7 @@ static void describe_budgets(struct radius *radius, const struct policy *policy)
     const struct limits *limits = &granted->limits;
     bool can_write = false;
     for (size_t i = 0; i < granted->mounts.count; i++)
-        can_write |= granted->mounts.items[i].is_writable;
+        can_write |= granted->mounts.items[i].is_writable || granted->mounts.items[i].is_reviewed;
     if (granted->hosts.count || policy->asks_for_hosts)
         SAY(radius, BUDGETS, "%" PRIu64 " HTTP requests, with %s sent and %s received", limits->max_requests,
             units_show_size(limits->max_sent).text, units_show_size(limits->max_received).text);

@@ -40,6 +40,7 @@ struct recipe {
     struct mount_list mounts;
     bool is_rerun;                  /* a task, which starts by running the top level again */
     struct mount_list rerun_mounts; /* the top level's, for that */
+    const int *hibernated;          /* the file of a live sandbox to go on with; or NULL */
 };
 
 /* What really holds a sandbox. */
@@ -151,6 +152,10 @@ struct engine {
      * from which another can start. Here and below, `sandbox_gone` says that the container is to be destroyed. */
     bool (*fork)(struct container *container, const struct fork_order *order, struct error *error);
     bool (*save)(struct container *container, uint64_t most, struct buffer *state, struct error *error);
+
+    /* For an engine that has neither: writes a paused sandbox to a file. Its streams end, and whatever comes of this
+     * the container can then only be destroyed. */
+    bool (*hibernate)(struct container *container, int file, struct error *error);
 
     /* Gives a copy a new interpreter, in place of any that it has. */
     bool (*restart)(struct container *container, uint64_t copy, struct error *error);

@@ -5,6 +5,9 @@
 
 #include "authority/receipt_archive.h"
 #include "base/clock.h"
+#include "base/listing.h"
+#include "base/tree.h"
+#include "engine/vm/image.h"
 #include "ledger/home.h"
 #include "packages/upkeep.h"
 #include "workspace/workspace.h"
@@ -16,8 +19,7 @@ static void tell_of(const struct pruning *pruning, const char *kind, const char 
     struct tm parts;
     if (gmtime_r(&(time_t){(time_t)last_used}, &parts))
         strftime(day, sizeof day, "%F", &parts);
-    snprintf(what, sizeof what, "%s %s %s, last used on %s", pruning->only_tells ? "would remove" : "removed", kind, id,
-             day);
+    snprintf(what, sizeof what, "%s %s %s, of %s", pruning->only_tells ? "would remove" : "removed", kind, id, day);
     pruning->tell(pruning->context, what);
 }
 
@@ -41,6 +43,22 @@ static void prune_workspace(const struct pruning *pruning, struct slice id, uint
     workspace->is_kept = pruning->only_tells;
 }
 
+static void prune_images(const struct pruning *pruning, const char *libexec, uint64_t before)
+{
+    SCOPED_BUFFER struct buffer path = {0};
+    SCOPED_BUFFER struct buffer own = {0};
+    struct stat status;
+    SCOPED_LISTING DIR *images = images_find(libexec, &path, &own) ? listing_open(AT_FDCWD, path.data) : NULL;
+    for (const char *name = NULL; (name = listing_next(images));) {
+        if (strcmp(name, own.data) == 0 || fstatat(dirfd(images), name, &status, 0) != 0 ||
+            (uint64_t)status.st_mtime >= before)
+            continue;
+        tell_of(pruning, "another version's image for the vm engine,", name, (uint64_t)status.st_mtime);
+        if (!pruning->only_tells)
+            tree_remove(dirfd(images), name);
+    }
+}
+
 static bool has_ledger(void)
 {
     SCOPED_BUFFER struct buffer path = {0};
@@ -59,6 +77,7 @@ bool prune(struct supervisor *supervisor, const struct pruning *pruning, struct 
     for (struct slice rest = buffer_slice(&ids); rest.length && !wait_is_cancelled(pruning->cancel);)
         prune_workspace(pruning, slice_split(&rest, '\0'), before / 1000);
     packages_prune(before / 1000, pruning->only_tells, tell_of_set, (void *)pruning);
+    prune_images(pruning, supervisor->folder, before / 1000);
 
     char what[100];
     uint64_t count = 0;

@@ -169,6 +169,8 @@ enum frame_type {
     FRAME_COLLECT = 101,
     FRAME_SEAL = 102,
     FRAME_GONE = 103,
+    FRAME_PART = 109,
+    FRAME_REJOIN = 110,
 
     /* Between the supervisor and the gateway: see wire/gateway.h. The first two carry descriptors. */
     FRAME_GATEWAY_CLIENT = 200,

@@ -31,7 +31,7 @@ def test_in_a_container(host, program):
     for too_little in "", PROFILE:
         refusal = host.envelope("1", "--engine", "process", under=f"{start} {too_little} empty")["error"]
         assert refusal["error_type"] == "unavailable"
-        assert "cloche doctor --seccomp" in refusal["hint"]
+        assert "cloche doctor --seccomp" in str(refusal["hint"]), refusal
         assert FLAGS[program] in refusal["hint"]
     enough = f"{start} {PROFILE} {FLAGS[program]} empty"
     for language, code in ("python", "print(42)"), ("js", "console.log(42)"), ("sh", "echo 42 | cat"):

@@ -187,7 +187,7 @@ export interface Wallet {
 
 export interface Radius {
   wallet: Wallet | null;
-  files: { host: string; writable: boolean }[];
+  files: { host: string; writable: boolean; review: boolean }[];
   databases: { tool: string; path: string }[];
   network: { hosts: string[]; servers: { name: string; place: string }[] };
   tools: { name: string; writes: boolean; irreversible: boolean; spends: boolean }[];

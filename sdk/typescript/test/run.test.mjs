@@ -56,7 +56,7 @@ test("every field of the library is an option", async (t) => {
   const optionsOf = (names) =>
     Object.fromEntries(names.map((name) => [name.replace(/_./g, (x) => x[1].toUpperCase()), null]));
   const [ofSandbox, ofExec] = [
-    ["idle_timeout", "background", "total_cpu", "ports"],
+    ["idle_timeout", "background", "persist", "total_cpu", "ports"],
     ["cwd", "pty", "columns", "rows"],
   ];
   const others = ["default_python", "command", ...ofSandbox, ...ofExec];

@@ -6,7 +6,7 @@ import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 
 export const PACKAGE = fileURLToPath(new URL("../../../build/sdk/typescript", import.meta.url));
-export const { Client, describeTools, run, RunError, Sandbox } = createRequire(import.meta.url)(PACKAGE);
+export const { attach, Client, describeTools, run, RunError, Sandbox } = createRequire(import.meta.url)(PACKAGE);
 export const ENGINES = ["wasm", "process"];
 export const SPIN = "print('ready', flush=True)\nwhile True: pass";
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -15,6 +16,7 @@
 struct carrier {
     pthread_t thread;
     int stop;
+    atomic_bool has_parted;
     int pidfd; /* its own, since the monitor's may be closed at any time */
     clockid_t cpu_clock;
 
@@ -113,6 +115,8 @@ static void *carry(void *context)
     pthread_mutex_lock(&carrier->lock);
     multiplexer_close(&carrier->multiplexer);
     pthread_mutex_unlock(&carrier->lock);
+    if (carrier->has_parted)
+        return NULL;
     /* How a QEMU that is on its way out ends is what tells of the cause. */
     if (!carrier->verdict.type)
         (void)wait_for(carrier->pidfd, POLLIN, (struct wait){clock_now() + EXIT_TIME, carrier->stop});
@@ -155,12 +159,24 @@ struct carrier *carrier_start(struct monitor *monitor, const struct launch *laun
     return NULL;
 }
 
+static void stop(struct carrier *carrier)
+{
+    eventfd_write(carrier->stop, 1);
+    pthread_join(carrier->thread, NULL);
+}
+
+void carrier_part(struct carrier *carrier)
+{
+    carrier->has_parted = true;
+    stop(carrier);
+}
+
 void carrier_free(struct carrier *carrier)
 {
     if (!carrier)
         return;
-    eventfd_write(carrier->stop, 1);
-    pthread_join(carrier->thread, NULL);
+    if (!carrier->has_parted)
+        stop(carrier);
     dispose(carrier);
 }
 

@@ -14,6 +14,9 @@ MUST_CHECK struct carrier *carrier_start(struct monitor *monitor, const struct l
 /* Ends every stream. It takes NULL. */
 void carrier_free(struct carrier *carrier);
 
+/* Ends every stream, and leaves the machine running with its CPU time uncounted. */
+void carrier_part(struct carrier *carrier);
+
 /* Returns a socket, or -1. */
 MUST_CHECK int carrier_open(struct carrier *carrier, const struct stream_header *header, struct error *error);
 

@@ -89,7 +89,7 @@ static bool walk(struct copying *copying, const struct recipe *recipe)
                     MAX_ORDERED_MOUNTS);
     for (; copying->mount < count; copying->mount++) {
         const struct mount *mount = mount_at(recipe, copying->mount);
-        if (!mount_table_check(mount->host.data, mount_name(mount), copying->error) ||
+        if ((!mount->is_private && !mount_table_check(mount->host.data, mount_name(mount), copying->error)) ||
             !tree_walk(mount->folder, visit, copying, copying->error))
             return false;
     }

@@ -5,7 +5,7 @@
 #include "engine/restart.h"
 #include "engine/vm/carrier.h"
 #include "engine/vm/copies.h"
-#include "engine/vm/spares.h"
+#include "engine/vm/hibernation.h"
 #include "model/units.h"
 #include "packages/packages.h"
 #include "wire/machine.h"
@@ -37,6 +37,7 @@ struct container {
     struct monitor monitor;
     struct carrier *carrier; /* if it is live, or has hosts */
     bool is_live;
+    unsigned libraries;
     size_t rerun_mounts;
     struct launch limits; /* of this call; only its numbers */
     bool awaits_assignment;
@@ -106,12 +107,12 @@ static bool choose_memory(const struct recipe *recipe, const struct launch *laun
 
 /* Making a snapshot under KVM is the probe of whether that works. */
 static struct spare_pool *take_pool(struct engine_state *state, const struct recipe *recipe, uint64_t memory,
-                                    int cancel, struct error *error)
+                                    unsigned libraries, int cancel, struct error *error)
 {
     struct snapshot_order order = {state->folder,
                                    {recipe->image, false, memory},
                                    recipe->language == LANGUAGE_TYPESCRIPT ? LANGUAGE_JAVASCRIPT : recipe->language,
-                                   recipe->language == LANGUAGE_PYTHON ? recipe->libraries : 0,
+                                   recipe->language == LANGUAGE_PYTHON ? libraries : 0,
                                    recipe->packages ? recipe->packages->folder.data : NULL,
                                    recipe->allow_weaker,
                                    recipe->timeout};
@@ -195,20 +196,29 @@ static void queue_call(struct container *container, const struct launch *launch)
 static struct container *vm_start(struct engine_state *state, const struct recipe *recipe, const struct launch *launch,
                                   int cancel, struct hold *hold, struct error *error)
 {
-    uint64_t memory = 0;
-    struct spare_pool *pool =
-        engine_check_files(recipe, launch, error) && choose_memory(recipe, launch, cancel, &memory, error)
-            ? take_pool(state, recipe, memory, cancel, error)
-            : NULL;
+    struct hibernation saved = {.libraries = recipe->libraries};
+    bool is_sized = recipe->hibernated ? hibernation_read_head(*recipe->hibernated, &saved, error)
+                                       : choose_memory(recipe, launch, cancel, &saved.memory, error);
+    struct spare_pool *pool = is_sized && engine_check_files(recipe, launch, error)
+                                  ? take_pool(state, recipe, saved.memory, (unsigned)saved.libraries, cancel, error)
+                                  : NULL;
     struct container *container = pool ? malloc(sizeof *container) : NULL;
     if (!container) {
         if (pool && !fail_no_memory(error))
             spares_give(&state->spares, pool);
         return NULL;
     }
-    *container = (struct container){state, pool, MONITOR_NONE, .is_live = recipe->is_live, recipe->rerun_mounts.count};
+    *container = (struct container){state,
+                                    pool,
+                                    MONITOR_NONE,
+                                    .is_live = recipe->is_live,
+                                    (unsigned)saved.libraries,
+                                    recipe->rerun_mounts.count,
+                                    .calls = saved.calls};
     bool has_streams = recipe->is_live || launch->network.length;
-    if (!obtain(container, recipe, has_streams, cancel, error) ||
+    if (!(recipe->hibernated ? hibernation_wake(&container->monitor, pool, &saved, *recipe->hibernated,
+                                                recipe->allow_weaker, cancel, error)
+                             : obtain(container, recipe, has_streams, cancel, error)) ||
         (has_streams && !(container->carrier = carrier_start(&container->monitor, launch, error)))) {
         if (!vm_destroy(container))
             fail(error, ERROR_TEARDOWN_FAILED, "QEMU was killed, but was not seen to go");
@@ -248,6 +258,13 @@ static void vm_control(struct container *container, const struct control *contro
 static bool vm_restart(struct container *container, uint64_t copy, struct error *error)
 {
     return engine_restart(&vm_engine, container, copy, error);
+}
+
+static bool vm_hibernate(struct container *container, int file, struct error *error)
+{
+    carrier_part(container->carrier);
+    return hibernation_write(&container->monitor, container->pool,
+                             (struct hibernation){.libraries = container->libraries, container->calls}, file, error);
 }
 
 static void vm_rest(struct container *container)
@@ -375,6 +392,7 @@ const struct engine vm_engine = {
     .open_stream = vm_open_stream,
     .restart = vm_restart,
     .rest = vm_rest,
+    .hibernate = vm_hibernate,
     .collect = vm_collect,
     .collect_from = vm_collect_from,
     .copy_in = copies_refresh,

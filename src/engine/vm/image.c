@@ -29,6 +29,16 @@ bool image_locate(struct image *image, const char *libexec, struct error *error)
     return !(image->folder.failed || image->launcher.failed || image->qemu.failed) || fail_no_memory(error);
 }
 
+bool images_find(const char *libexec, struct buffer *path, struct buffer *own)
+{
+    struct error no_qemu;
+    __attribute__((cleanup(image_free))) struct image image;
+    (void)image_locate(&image, libexec, &no_qemu);
+    buffer_format(path, "%s/images", buffer_text(&image.store));
+    buffer_append(own, slice_after_last(buffer_slice(&image.folder), '/'));
+    return own->length && !path->failed;
+}
+
 bool image_is_built(const struct image *image, struct error *error)
 {
     if (access(image->folder.data, F_OK) == 0)

@@ -21,6 +21,9 @@ MUST_CHECK bool image_locate(struct image *image, const char *libexec, struct er
 MUST_CHECK bool image_is_built(const struct image *image, struct error *error);
 void image_free(struct image *image);
 
+/* Sets `path` to the folder of all the images, and `own` to the name there of this build's. */
+MUST_CHECK bool images_find(const char *libexec, struct buffer *path, struct buffer *own);
+
 /* Runs builder/ with these arguments, showing its progress on `progress` unless that is -1. */
 MUST_CHECK bool image_run_builder(const char *libexec, const char *const words[3], int progress, int cancel,
                                   struct error *error);

@@ -25,6 +25,8 @@
 #define KEEP_MEMORY_APART                                                                                              \
     "{\"execute\":\"qmp_capabilities\"}{\"execute\":\"migrate-set-capabilities\",\"arguments\":{\"capabilities\":["    \
     "{\"capability\":\"x-ignore-shared\",\"state\":true},{\"capability\":\"events\",\"state\":true}]}}"
+#define LIFT_SPEED_LIMIT "{\"execute\":\"migrate-set-parameters\",\"arguments\":{\"max-bandwidth\":68719476736}}"
+#define PIECE_SIZE (64 * KILOBYTE)
 #define MAX_CONTROL_SIZE MEGABYTE
 #define COMPLAINTS_SIZE (4 * KILOBYTE)
 #define CONSOLE_SIZE (64 * KILOBYTE)
@@ -202,7 +204,8 @@ static bool migrate(struct monitor *monitor, const char *command, int state, str
 {
     SCOPED_BUFFER struct buffer text = {0};
     int socket = monitor->qemu->channel.socket;
-    buffer_append_text(&text, KEEP_MEMORY_APART);
+    buffer_append_text(&text, monitor->was_restored ? LIFT_SPEED_LIMIT : KEEP_MEMORY_APART);
+    monitor->was_restored = strcmp(command, "migrate-incoming") == 0;
     bool is_sent = parcel_send(socket, &text, NULL, 0);
     buffer_clear(&text);
     buffer_format(&text,
@@ -242,6 +245,36 @@ bool monitor_restore(struct monitor *monitor, const struct hardware *hardware, i
     return start(monitor, hardware, memory, false, error) && migrate(monitor, "migrate-incoming", source, error);
 }
 
+int monitor_receive(struct monitor *monitor, const struct hardware *hardware, int memory, struct error *error)
+{
+    SCOPED_FD int ours = -1;
+    SCOPED_FD int theirs = make_port(&ours);
+    *monitor = MONITOR_NONE;
+    return (theirs >= 0 || fail_errno(error, ERROR_UNAVAILABLE, "cannot make a socket for a virtual machine")) &&
+                   start(monitor, hardware, memory, false, error) && migrate(monitor, "migrate-incoming", theirs, error)
+               ? take_fd(&ours)
+               : -1;
+}
+
+bool monitor_feed(struct monitor *monitor, int socket, int state, struct wait wait, struct error *error)
+{
+    char piece[PIECE_SIZE];
+    ssize_t count = 0;
+    while ((count = read(state, piece, sizeof piece)) > 0) {
+        for (ssize_t at = 0, sent = 0; at < count; at += sent > 0 ? sent : 0) {
+            enum wait_result result = wait_for(socket, POLLOUT, wait);
+            if (result != WAIT_READY)
+                return fail(error, result == WAIT_CANCELLED ? ERROR_CANCELLED : ERROR_INTERNAL,
+                            "the virtual machine did not take its memory back");
+            if ((sent = send(socket, piece + at, (size_t)(count - at), MSG_NOSIGNAL | MSG_DONTWAIT)) < 0 &&
+                errno != EAGAIN)
+                return monitor_explain(monitor, error);
+        }
+    }
+    return (count == 0 && shutdown(socket, SHUT_WR) == 0) ||
+           fail_errno(error, ERROR_UNAVAILABLE, "cannot read the saved virtual machine");
+}
+
 /* QMP's word for an error, where there is one. */
 static bool fail_to_save(const struct buffer *said, struct error *error)
 {
@@ -256,17 +289,22 @@ static bool fail_to_save(const struct buffer *said, struct error *error)
 /* Adds what is there. False at the end. */
 static bool read_some(int source, struct buffer *into)
 {
-    char bytes[16 * KILOBYTE];
+    char bytes[PIECE_SIZE];
     ssize_t count = read(source, bytes, sizeof bytes);
     buffer_append(into, (struct slice){bytes, count > 0 ? (size_t)count : 0});
     return count > 0 && into->length <= MAX_CONTROL_SIZE;
 }
 
-bool monitor_save(struct monitor *monitor, int state, struct wait wait, struct error *error)
+bool monitor_save(struct monitor *monitor, int state, uint64_t most, struct wait wait, struct error *error)
 {
     SCOPED_BUFFER struct buffer said = {0};
     SCOPED_BUFFER struct buffer saved = {0};
     int ends[2];
+    /* What QEMU said of the restore is no answer to this. */
+    while (poll(&(struct pollfd){monitor->qemu->channel.socket, POLLIN}, 1, 0) > 0 &&
+           read_some(monitor->qemu->channel.socket, &said)) {
+    }
+    buffer_clear(&said);
     if (pipe2(ends, O_CLOEXEC) != 0)
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot make a pipe");
     SCOPED_FD int source = ends[0];
@@ -281,14 +319,17 @@ bool monitor_save(struct monitor *monitor, int state, struct wait wait, struct e
             return fail(error, ERROR_CANCELLED, "the run was cancelled");
         if (watched[1].revents && !read_some(source, &saved))
             close_fd(&source);
+        if (saved.failed || saved.length > most)
+            return fail(error, ERROR_UNAVAILABLE, "a snapshot's state is too large");
+        if (!file_write_all(state, buffer_slice(&saved)))
+            return fail_errno(error, ERROR_UNAVAILABLE, "cannot save a snapshot");
+        most -= saved.length;
+        buffer_clear(&saved);
         if ((watched[0].revents && !read_some(watched[0].fd, &said)) || clock_now() > wait.deadline ||
             strstr(buffer_text(&said), "\"error\"") || strstr(buffer_text(&said), "\"failed\""))
             return fail_to_save(&said, error);
     }
-    if (saved.failed || saved.length > MAX_CONTROL_SIZE)
-        return fail(error, ERROR_UNAVAILABLE, "a snapshot's state is too large");
-    return file_write_all(state, buffer_slice(&saved)) ||
-           fail_errno(error, ERROR_UNAVAILABLE, "cannot save a snapshot");
+    return true;
 }
 
 bool monitor_wake(struct monitor *monitor, struct error *error)

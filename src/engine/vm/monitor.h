@@ -28,6 +28,7 @@ struct monitor {
     int streams;         /* its second port, which only a live machine uses */
     int console;         /* which has only the kernel's last words, and is read once QEMU has ended */
     int complaints;
+    bool was_restored;
 };
 
 #define MONITOR_NONE ((struct monitor){.port.socket = -1, .streams = -1, .console = -1, .complaints = -1})
@@ -43,8 +44,14 @@ MUST_CHECK bool monitor_restore(struct monitor *monitor, const struct hardware *
 /* Waits for the init's FRAME_READY, and refuses a QEMU without Landlock unless `allow_weaker`. */
 MUST_CHECK bool monitor_await(struct monitor *monitor, bool allow_weaker, struct wait wait, struct error *error);
 
-/* Stops the machine, and writes all of it but its memory to `state`. */
-MUST_CHECK bool monitor_save(struct monitor *monitor, int state, struct wait wait, struct error *error);
+/* Stops the machine, and writes `most` bytes at most to `state`: all of it, but for the memory of one that was booted.
+ */
+MUST_CHECK bool monitor_save(struct monitor *monitor, int state, uint64_t most, struct wait wait, struct error *error);
+
+/* Starts a QEMU for a state that has its memory too, and returns the socket that it is then fed on, or -1. */
+MUST_CHECK int monitor_receive(struct monitor *monitor, const struct hardware *hardware, int memory,
+                               struct error *error);
+MUST_CHECK bool monitor_feed(struct monitor *monitor, int socket, int state, struct wait wait, struct error *error);
 
 /* Queues fresh entropy, and the time. */
 MUST_CHECK bool monitor_wake(struct monitor *monitor, struct error *error);

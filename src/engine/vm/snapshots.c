@@ -123,7 +123,7 @@ static bool fill(const char *path, const struct snapshot_order *order, struct wa
     struct monitor monitor;
     bool is_saved = snapshot_boot(&monitor, order, &hardware, memory, wait, error) &&
                     wait_for(-1, 0, (struct wait){clock_now() + SETTLING_TIME, -1}) == WAIT_DEADLINE &&
-                    monitor_save(&monitor, state, wait, error);
+                    monitor_save(&monitor, state, MEGABYTE, wait, error);
     if (!monitor_close(&monitor))
         return fail(error, ERROR_TEARDOWN_FAILED, "QEMU was killed, but was not seen to go");
     return is_saved && ((store(memory, folder, "memory") && store(state, folder, "state")) ||

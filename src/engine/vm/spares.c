@@ -98,7 +98,7 @@ void spares_give(struct spares *spares, struct spare_pool *pool)
     pool->users--;
     for (struct spare_pool **link = &spares->first; *link;) {
         struct spare_pool *one = *link;
-        if (one->users || ++idle <= MAX_IDLE) {
+        if (one->users || (!one->is_filled && ++idle <= MAX_IDLE)) {
             link = &one->next;
             continue;
         }
@@ -153,7 +153,7 @@ void spare_pool_restock(struct spare_pool *pool)
 {
     struct error ignored = {0};
     pthread_mutex_lock(&pool->lock);
-    while (pool->served > 1 && pool->spare_count < VM_SPARE_COUNT) {
+    while (pool->served > 1 && !pool->is_filled && pool->spare_count < VM_SPARE_COUNT) {
         struct monitor *spare = &pool->spares[pool->spare_count];
         bool is_started = restore(pool, spare, &ignored) && monitor_wake(spare, &ignored);
         if (is_started)

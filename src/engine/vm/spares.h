@@ -3,6 +3,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "engine/vm/snapshots.h"
 
@@ -12,6 +13,7 @@ struct spare_pool {
     struct buffer name;
     struct spare_pool *next; /* this and `users` are under the stock's lock */
     size_t users;
+    atomic_bool is_filled; /* a machine that was saved has read all of its memory, which then has no holes */
 
     pthread_mutex_t lock;
     bool is_loaded;

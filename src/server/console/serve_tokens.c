@@ -101,7 +101,7 @@ static void put_files(struct buffer *out, const struct mount_wishes *mounts)
         open_member(out, NULL, '{');
         json_put_text(out, "host", buffer_slice(&mount->host));
         json_put_text(out, "guest", buffer_slice(&mount->guest));
-        buffer_format(out, ",\"writable\":%s}", BOOLEAN(mount->is_writable));
+        buffer_format(out, ",\"writable\":%s,\"review\":%s}", BOOLEAN(mount->is_writable), BOOLEAN(mount->is_reviewed));
     }
     buffer_append_byte(out, ']');
 }

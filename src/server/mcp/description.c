@@ -128,7 +128,9 @@ static void describe_files(const struct request *granted, struct buffer *out)
         const struct mount_wish *mount = &granted->mounts.items[i];
         buffer_append_text(out, i ? ", `" : "`");
         append_line(out, buffer_slice(&mount->guest));
-        buffer_append_text(out, mount->is_writable ? "` (writable)" : "` (read-only)");
+        buffer_append_text(out, mount->is_writable   ? "` (writable)"
+                                : mount->is_reviewed ? "` (writable; your edits are kept apart, for the user to review)"
+                                                     : "` (read-only)");
     }
     buffer_append_text(out, ". The working folder, `/sandbox`, is scratch space.\n");
     if (!yyjson_arr_size(granted->env_variables))

@@ -62,7 +62,7 @@ bool kept_discard(struct kept *kept, const char *libexec, struct error *error)
         kept->workspace->is_kept = false;
         return true;
     }
-    persistence_forget_frozen(kept->workspace);
+    persistence_forget_memory(kept->workspace);
     layer_free(&kept->layer);
     bool is_mounted = layers_mount(kept->workspace, 0, 1, libexec, &kept->layer, error);
     kept->changes.layer = kept->layer;

@@ -38,7 +38,7 @@ bool operation_copy_in(const struct operation *operation, struct slice paths, in
 void sandbox_copy_back_last(struct sandbox *sandbox)
 {
     struct pod *pod = sandbox->contents.pod;
-    if (!pod->engine->collect || !mounts_are_writable(pod->changes.mounts) || !pod->container ||
+    if (!pod->engine->collect || !mounts_are_writable(pod->changes.mounts) || !pod->container || pod->is_hibernated ||
         !(atomic_exchange(&pod->has_run_between_calls, false) ||
           (sandbox->is_open && sandbox->layer && mounts_are_private(pod->changes.mounts))))
         return;

@@ -7,9 +7,11 @@
 #include "base/text.h"
 #include "supervisor/job.h"
 #include "supervisor/sandbox/copy.h"
+#include "supervisor/sandbox/copy_back.h"
 #include "supervisor/sandbox/layers.h"
 
 #define FROZEN_FILE "frozen"
+#define MACHINE_FILE "machine"
 #define MEMORY_MAGIC "cloche-memory 1\n"
 
 /* Those are for the opening alone, or are written from what came of them. */
@@ -87,35 +89,61 @@ yyjson_doc *persistence_read_settings(const struct workspace *workspace, struct 
     return NULL;
 }
 
+/* Overnight, the copy of a mount that is not private would fall behind the host's folder, and then overwrite it. */
+static bool hibernate(struct sandbox *sandbox, struct buffer *state)
+{
+    struct error ignored;
+    struct sandbox_group *group = sandbox->group;
+    struct pod *pod = sandbox->contents.pod;
+    SCOPED_REPLACEMENT place = replacement_make("machine");
+    if (group->spec.grants.mount_count != workspace_of(sandbox)->count || group->spec.request.background ||
+        sandbox->has_lost_interpreter || !pod_copy_back(pod, -1, NULL, &ignored) ||
+        !replacement_open(&place, workspace_of(sandbox)->top, slice_of(MACHINE_FILE), false) ||
+        !replacement_draft_file(&place, 0600))
+        return false;
+    pod->is_hibernated = true;
+    buffer_append(state, (struct slice){(const char *)group->seed, sizeof group->seed});
+    return pod->engine->hibernate(pod->container, place.file, &ignored) && fsync(place.file) == 0 &&
+           replacement_commit(&place, 0);
+}
+
 /* The files are safe whatever becomes of the memory. */
 void persistence_save_memory(struct sandbox *sandbox)
 {
     SCOPED_BUFFER struct buffer out = {0};
     SCOPED_BUFFER struct buffer state = {0};
     struct error ignored;
-    if (!sandbox->group->engine->save || sandbox->why_gone || !sandbox->contents.pod->container ||
-        !copy_save(sandbox, &state, &ignored))
+    const struct engine *engine = sandbox->group->engine;
+    if (sandbox->why_gone || !sandbox->contents.pod->container ||
+        !(engine->save ? copy_save(sandbox, &state, &ignored) : engine->hibernate && hibernate(sandbox, &state)))
         return;
     buffer_append_text(&out, MEMORY_MAGIC);
     frame_put_bytes(&out, buffer_slice(&sandbox->group->runtime));
     frame_put_bytes(&out, buffer_slice(&state));
-    if (!out.failed)
+    if (!out.failed && !state.failed && syncfs(workspace_of(sandbox)->top) == 0)
         (void)replacement_write(workspace_of(sandbox)->top, MEMORY_FILE, buffer_slice(&out), true);
 }
 
-void persistence_take_memory(const struct run *run, struct buffer *state)
+void persistence_take_memory(const struct run *run, struct buffer *state, int *machine)
 {
     SCOPED_BUFFER struct buffer saved = {0};
-    struct sandbox *sandbox = run->sandbox;
-    bool is_read = read_file_of(workspace_of(sandbox), MEMORY_FILE, GIGABYTE + MEGABYTE, &saved);
+    struct sandbox_group *group = run->sandbox->group;
+    const struct workspace *workspace = workspace_of(run->sandbox);
+    bool is_read = read_file_of(workspace, MEMORY_FILE, GIGABYTE + MEGABYTE, &saved);
+    SCOPED_FD int file = openat(workspace->top, MACHINE_FILE, O_RDONLY | O_CLOEXEC);
     struct frame fields = {.rest = slice_after(buffer_slice(&saved), strlen(MEMORY_MAGIC))};
-    unlinkat(workspace_of(sandbox)->top, MEMORY_FILE, 0);
-    if (!is_read || !run->engine->save || !slice_starts(buffer_slice(&saved), MEMORY_MAGIC) ||
-        !slice_equals(frame_take_bytes(&fields), buffer_slice(&sandbox->group->runtime)))
+    persistence_forget_memory(workspace);
+    if (!is_read || !slice_starts(buffer_slice(&saved), MEMORY_MAGIC) ||
+        !slice_equals(frame_take_bytes(&fields), buffer_slice(&group->runtime)))
         return;
     struct slice bytes = frame_take_bytes(&fields);
-    if (frame_is_spent(&fields))
+    if (frame_is_spent(&fields) && run->engine->save)
         buffer_append(state, bytes);
+    /* Its programs trust the authority that the seed gives. */
+    if (frame_is_spent(&fields) && run->engine->hibernate && bytes.length == sizeof group->seed && file >= 0) {
+        memcpy(group->seed, bytes.data, bytes.length);
+        *machine = take_fd(&file);
+    }
 }
 
 bool persistence_lend(struct sandbox *sandbox, struct error *error)
@@ -141,16 +169,19 @@ bool persistence_reclaim(struct sandbox *sandbox, struct error *error)
     if (!workspace_claim(workspace, error))
         return false;
     if (persistence_is_still_frozen(sandbox)) {
-        persistence_forget_frozen(workspace);
+        persistence_forget_memory(workspace);
         return layer_reload(sandbox->layer->layer, error);
     }
     workspace_release(workspace, false);
     return fail(error, ERROR_SANDBOX_GONE, "the sandbox has been used elsewhere since it was paused here");
 }
 
-void persistence_forget_frozen(const struct workspace *workspace)
+void persistence_forget_memory(const struct workspace *workspace)
 {
     unlinkat(workspace->top, FROZEN_FILE, 0);
+    if (unlinkat(workspace->top, MEMORY_FILE, 0) == 0)
+        fsync(workspace->top);
+    unlinkat(workspace->top, MACHINE_FILE, 0);
 }
 
 bool persistence_end(struct workspace *workspace, struct error *error)
@@ -158,9 +189,8 @@ bool persistence_end(struct workspace *workspace, struct error *error)
     workspace->is_persistent = false;
     if (!workspace_save(workspace, error))
         return false;
-    persistence_forget_frozen(workspace);
+    persistence_forget_memory(workspace);
     unlinkat(workspace->top, SETTINGS_FILE, 0);
-    unlinkat(workspace->top, MEMORY_FILE, 0);
     workspace_empty_own_folders(workspace);
     return true;
 }

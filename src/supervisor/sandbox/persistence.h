@@ -1,5 +1,5 @@
 /* What a persistent sandbox keeps in its workspace besides its files: sandbox.json, with the settings that open it
- * again, and after a pause `memory` or `frozen`. docs/formats.md has them. */
+ * again, and after a pause `memory`, `machine` or `frozen`. docs/formats.md has them. */
 #pragma once
 
 #include "supervisor/sandbox/state.h"
@@ -16,17 +16,17 @@ MUST_CHECK yyjson_doc *persistence_read_settings(const struct workspace *workspa
 /* For one that the caller has to itself, before its guest is ended: saves its memory, where the engine can. */
 void persistence_save_memory(struct sandbox *sandbox);
 
-/* Sets `state` to the saved memory, unless there is none for this run's runtime. It is removed from the disk either
- * way, since it would no longer go with the files. */
-void persistence_take_memory(const struct run *run, struct buffer *state);
+/* Gives the saved memory, unless there is none for this run's runtime: as `state`, or for a virtual machine as a file.
+ * It is removed from the disk either way, since it would no longer go with the files. */
+void persistence_take_memory(const struct run *run, struct buffer *state, int *machine);
 
 /* Lets others have the workspace while the sandbox stays frozen here, and takes it back if nobody has used it. */
 MUST_CHECK bool persistence_lend(struct sandbox *sandbox, struct error *error);
 MUST_CHECK bool persistence_reclaim(struct sandbox *sandbox, struct error *error);
 bool persistence_is_still_frozen(const struct sandbox *sandbox);
 
-/* For a workspace that is to be used from the disk: no process can then go on with it. */
-void persistence_forget_frozen(const struct workspace *workspace);
+/* Before its files are changed from outside: only they can then come back. */
+void persistence_forget_memory(const struct workspace *workspace);
 
 /* Removes all but the changes to its review mounts. The caller then decides whether the workspace is kept. */
 MUST_CHECK bool persistence_end(struct workspace *workspace, struct error *error);

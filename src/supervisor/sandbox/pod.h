@@ -25,6 +25,7 @@ struct pod {
 
     pthread_mutex_t copying; /* guards `changes` */
     struct mount_changes changes;
+    bool is_hibernated;                /* so nothing more can be asked of it */
     atomic_bool has_run_between_calls; /* so there may be changes that no operation will bring back */
 };
 

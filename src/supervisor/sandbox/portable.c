@@ -1,7 +1,5 @@
 #include "supervisor/sandbox/portable.h"
 
-#include <fcntl.h>
-
 #include "base/text.h"
 #include "model/units.h"
 #include "supervisor/sandbox/persistence.h"
@@ -150,7 +148,7 @@ bool sandbox_import(struct supervisor *supervisor, struct archive *archive, yyjs
         return false;
     /* It is no sandbox until it is whole, even if this process is killed. */
     workspace->is_kept = false;
-    unlinkat(workspace->top, MEMORY_FILE, 0);
+    persistence_forget_memory(workspace);
     workspace_unlist(workspace);
     return workspace->is_kept =
                layers_mount(workspace, 0, 1, supervisor->folder, &layer, error) &&

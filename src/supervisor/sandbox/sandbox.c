@@ -65,18 +65,20 @@ static bool start(struct sandbox *sandbox, struct run *run, struct slice setting
     contents->seed = spec->request.seed;
     sandbox->is_persistent = spec->request.persist;
     if (!private_mounts_open(run, sandbox->id, error) || !sandbox_take_first_layer(sandbox, error) ||
-        (sandbox->is_persistent && run->engine->save && !runtime_describe(run, &group->runtime, error)))
+        (sandbox->is_persistent && !run->engine->fork && !runtime_describe(run, &group->runtime, error)))
         return false;
     SCOPED_BUFFER struct buffer memory = {0};
+    SCOPED_FD int machine = -1;
     if (resumed) {
-        persistence_forget_frozen(resumed);
-        persistence_take_memory(run, &memory);
-        sandbox->resumed = memory.length ? "memory" : "files";
+        persistence_take_memory(run, &memory, &machine);
+        sandbox->resumed = memory.length || machine >= 0 ? "memory" : "files";
     }
+    spec->recipe.hibernated = machine >= 0 ? &machine : NULL;
     spec->saved = buffer_slice(&memory);
     spec->orders.is_copy = memory.length;
     bool has_run = call_make_pod(sandbox, error) && run_execute(run, envelope, error);
     spec->saved = spec->launch.state = (struct slice){0};
+    spec->recipe.hibernated = NULL;
     return has_run;
 }
 

@@ -25,7 +25,28 @@ export const titleOf = ({ kind, tool, language }: Waiting) =>
 const argumentsOf = (gate: Gate): string =>
   gate.arguments.map(({ name, json }) => `${JSON.stringify(name)}: ${json}`).join("\n");
 
+/** No tool can have this name. */
+const APPLY = "apply changes";
+
+function Changes({ gate }: { gate: Gate }) {
+  const valueOf = (key: string): unknown => JSON.parse(gate.arguments.find(({ name }) => name === key)?.json ?? "null");
+  const lines = (valueOf("changes") as { path: string; kind: string; caution: string | null }[]).map(
+    ({ path, kind, caution }) => `${kind} ${JSON.stringify(path)}${caution ? ` (caution: ${caution})` : ""}`,
+  );
+  return (
+    <>
+      <Section title="Changes">
+        <Exact label="Changes" text={lines.join("\n")} />
+      </Section>
+      <Section title="Diff">
+        <Exact label="Diff" text={valueOf("diff") as string} />
+      </Section>
+    </>
+  );
+}
+
 function GateSummary({ gate: { tool, payment } }: { gate: Gate }) {
+  if (tool === APPLY) return <p>If you approve, these changes are written to the host&apos;s folder.</p>;
   return (
     <>
       <p>
@@ -117,7 +138,8 @@ export function ApprovalView({ id, isListed }: { id: string; isListed: boolean }
         ]}
       />
       {plan && <PlanView plan={plan} />}
-      {gate && (
+      {gate?.tool === APPLY && <Changes gate={gate} />}
+      {gate && gate.tool !== APPLY && (
         <Section title="Arguments" note={gate.arguments.length ? undefined : "None"}>
           <Exact label="Arguments" text={argumentsOf(gate)} />
         </Section>

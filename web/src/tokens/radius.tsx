@@ -60,9 +60,18 @@ function islandsOf({ radius: { wallet, files, databases, network }, last_minute 
   const rate = (calls: number) => ({ traffic: `${whole(calls)} / min`, isBusy: calls > 0 });
   const hosts = network.hosts.map((host): [string, string] => [host, host === "*" ? "any public host" : ""]);
   const servers = network.servers.map(({ name }): [string, string] => [name, "MCP server"]);
-  const folders = listOf(files.map(({ host, writable }) => [host, writable ? "read and write" : "read only"]));
+  const folders = listOf(
+    files.map(({ host, writable, review }) => [
+      host,
+      writable ? "read and write" : review ? "edits need approval" : "read only",
+    ]),
+  );
   // Reads of mounted files are not counted anywhere, so that bridge has no rate.
-  const access = files.some(({ writable }) => writable) ? "read, write" : "read only";
+  const access = files.some(({ writable }) => writable)
+    ? "read, write"
+    : files.some(({ review }) => review)
+      ? "read, review"
+      : "read only";
   return [
     {
       name: "wallet",
