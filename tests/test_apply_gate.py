@@ -68,3 +68,20 @@ def test_a_token_that_may_write_is_not_asked(server):
         assert tree()["a.txt"] == b"one\n"
         box.apply()
     assert tree()["a.txt"] == b"changed"
+
+
+@pytest.mark.parametrize("mount", ["/project/src::/project:review", "/project::/scratch:review", "/project/src:review"])
+def test_the_person_is_not_shown_another_path(server, mount):
+    make_project()
+    assert server.client(POLICY).post("/v1/runs", {"code": "1", "allowed_files": [mount]}).refusal == (403, "denied")
+
+
+def test_the_person_is_shown_hooks_modes_and_what_is_nearly_text(box):
+    box.exec(
+        r"cd /project; mkdir -p .git/hooks; echo evil > .git/hooks/x; printf 'run # \377\0\n' > b.txt; chmod 660 src/m.py"
+    ).check()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(box.apply, ["b.txt", "src", ".git/hooks/x"])
+        asked = authority.await_approval()
+        authority.deny(asked["id"])
+    assert {"+evil", r"+run # \xff\x00", "new mode 100660"} <= set(asked["subject"]["arguments"]["diff"].splitlines())

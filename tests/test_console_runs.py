@@ -147,7 +147,9 @@ def test_a_tokens_radius_has_its_grants_spending_and_calls_in_the_last_minute(st
         None,
         ["pay"],
     ]
-    assert radius["files"] == [{"host": str(Path("data").resolve()), "guest": "/data", "writable": False}]
+    assert radius["files"] == [
+        {"host": str(Path("data").resolve()), "guest": "/data", "writable": False, "review": False}
+    ]
     assert radius["databases"] == [{"tool": "ask", "path": str(Path("shop.db").resolve())}]
     assert radius["network"]["hosts"] == [site.host]
     assert radius["worst_loss"] == ask_json("token", "explain", root)["worst_loss"] == "1500.00"

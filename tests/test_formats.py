@@ -189,6 +189,14 @@ def test_a_policy_for_live_sandboxes():
     assert (explained["reaches"][0].endswith("8000"), explained["budgets"][0].startswith("30 s of CPU")) == (True, True)
 
 
+def test_a_policy_for_workspaces():
+    os.mkdir("project")
+    token = succeed("token", "create", "--policy", shutil.copy(SAMPLES / "policy_workspace.toml", ".")).strip()
+    explained = ask_json("token", "explain", token)
+    assert explained["asks"] == [f"applying its changes to the folder {os.path.realpath('project')}"]
+    assert "stay on this machine's disk" in explained["writes"][0]
+
+
 def test_a_policy_for_the_network():
     token = succeed("token", "create", "--policy", SAMPLES / "policy_network.toml").strip()
     assert "db.example.com:5432" in str(ask_json("token", "explain", token)["reaches"])

@@ -182,7 +182,8 @@ def test_a_move_into_a_mount_and_out_of_it_is_whole_or_not_at_all(mounted):
     box.move("d", "rw/")
     assert (sorted(os.listdir("rw/d")), os.stat("rw/d/e/big").st_mtime, "d" in names(box)) == (["e", "empty"], 5, False)
     os.symlink("e/big", "rw/d/link")
-    assert refusal(box.move, "rw/d/link", "rw/link") == "EPERM"
+    os.symlink("../beside", "rw/d/up")
+    assert refusal(box.move, "rw/d/up", "rw/up") == "EPERM"
     box.move("rw/d", "/tmp/d")
     assert (os.listdir("rw"), len(box.read_file("/tmp/d/link"))) == ([], 2 * MB + 1)
 

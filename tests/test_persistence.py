@@ -15,6 +15,7 @@ from reviewing import MOUNT, POLICY, SLOW, kept, kinds, make_project, on_every_e
 
 import authority
 import cloche
+import support
 from support import PATIENCE, descendants, is_gone, wait_until
 
 pytestmark = pytest.mark.sdk
@@ -123,6 +124,21 @@ def test_a_spawned_process_is_frozen_and_goes_on():
     assert ticks.stat().st_size == size
     with cloche.attach(box.id):
         wait_until(lambda: ticks.stat().st_size > size)
+
+
+@pytest.mark.parametrize("name", ["wasm", "process"])
+def test_the_command_applies_nothing_that_is_newer_than_what_it_showed(name):
+    make_project()
+    with cloche.Sandbox(engine=name, persist=True, allowed_files=[MOUNT]) as box:
+        box.run(write("/project/a.txt", "shown")).check()
+    authority.succeed("changes", "show")
+    with cloche.attach(box.id) as box:
+        box.run(write("/project/a.txt", "later")).check()
+    assert (b"has been resumed since" in support.cloche("changes", "apply").stderr, tree()["a.txt"]) == (True, b"one\n")
+    authority.succeed("changes", "show")
+    authority.succeed("changes", "apply")
+    with cloche.attach(box.id) as box:
+        assert (box.resumed, box.changes(), tree()["a.txt"]) == ("memory", [], b"later")
 
 
 def test_idle_timeout_pauses_it():

@@ -187,7 +187,7 @@ def test_a_writable_mount_takes_only_plain_files(seen):
         f"os.chmod('{seen}/a', 0o4755)",
     ]
     steps += [f"os.open('{seen}/b', os.O_CREAT, 0o2755)", f"os.setxattr('{seen}/a', 'user.a', b'')"]
-    assert attempts(*steps, allowed_files=[f"data::{seen}:rw"]) == [1, "EACCES", "EACCES", "EPERM", "EPERM", "ENOTSUP"]
+    assert attempts(*steps, allowed_files=[f"data::{seen}:rw"]) == [1, "EPERM", "EACCES", "EPERM", "EPERM", "ENOTSUP"]
     made = (data / "a").stat()
     assert (os.listdir(data), made.st_uid, stat.S_IMODE(made.st_mode)) == (["a"], data.stat().st_uid, 0o644)
 
@@ -383,7 +383,7 @@ def test_no_link_or_rename_leads_out_of_a_mount():
     (data / "a").write_text("")
     steps = [f"open('data/{path}').read()" for path in ("up", "absolute", "../private", "../../private")]
     steps += ["os.rename('data/a', 'a')", "os.rename('data/up', 'data/moved')"]
-    assert attempts(*steps, allowed_files=["data:rw"]) == ["ENOENT"] * 4 + ["EXDEV", "EACCES"]
+    assert attempts(*steps, allowed_files=["data:rw"]) == ["ENOENT"] * 4 + ["EXDEV", "EPERM"]
 
 
 def test_a_file_with_attributes_can_be_copied():

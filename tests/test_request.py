@@ -44,6 +44,7 @@ def test_the_envelope():
         "host_requests": [],
         "denials": [],
         "teardown": "verified",
+        "changes": None,
     }
 
 

@@ -178,6 +178,9 @@ def test_set_id_bits_are_not_applied():
         ("mkdir .vscode; echo {} > .vscode/tasks.json", ".vscode/tasks.json"),
         ("mkdir -p src/.Claude; echo {} > src/.Claude/settings.json", "src/.Claude/settings.json"),
         ("echo id > .envrc", ".envrc"),
+        ("cp .git/HEAD HEAD", "HEAD"),
+        ("chmod 666 b.txt", "b.txt"),
+        ("mkdir -p $(printf d/%.0s {1..70})", "d/" * 63 + "d"),
         ("ln -s ../outside out", "out"),
         ("ln -s /root/.ssh/id_rsa key", "key"),
     ],
@@ -191,6 +194,41 @@ def test_a_change_with_a_caution_is_applied_only_by_its_name(line, path):
         assert box.apply(["/project"]) == []
         assert [change.path for change in box.apply([f"/project/{path}"])] == [f"/project/{path}"]
         assert box.changes() == []
+
+
+def test_what_a_link_of_the_hosts_leads_to_has_its_caution():
+    make_repository(**{"scripts/other": "", "bare/HEAD": "ref: refs/heads/main"})
+    shutil.rmtree("project/.git/hooks")
+    os.symlink("../scripts", "project/.git/hooks")
+    os.symlink("src/env", "project/.envrc")
+    with sandbox() as box:
+        box.exec(
+            "cd /project; mkdir bare/hooks; touch .git/hooks/pre-commit bare/hooks/update; echo id > .envrc"
+        ).check()
+        assert (len(box.changes()), box.apply()) == (3, [])
+
+
+def test_a_folder_that_has_gained_a_file_is_not_half_replaced():
+    make_project()
+    with sandbox() as box:
+        box.exec("cd /project; rm -r a.txt src; touch src").check()
+        Path("project/src/mine").touch()
+        before = tree()
+        assert (refusal(box.apply).error_type, tree()) == ("conflict", before)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can read what the folder's owner cannot")
+def test_root_shows_no_more_than_the_folders_owner_can_read():
+    make_project(**{"secret": "s3cret", "closed/inner": "s3cret"})
+    for path in "project", "project/a.txt":
+        os.chown(path, 1234, 1234)
+    os.chmod("project/secret", 0o600)
+    os.chmod("project/closed", 0o700)
+    with sandbox() as box:
+        seen = box.exec("cd /project; cat secret closed/inner b.txt; touch new; mv -f new secret").stdout + box.diff()
+        box.discard()
+        seen += box.exec("cat /project/secret").stdout
+    assert ("two" in seen, "s3cret" in seen) == (True, False)
 
 
 def test_ordinary_work_with_git_has_no_caution():

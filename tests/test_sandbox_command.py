@@ -87,6 +87,8 @@ def test_it_goes_on_elsewhere(exported):
 def test_its_changes_need_the_folder_that_they_were_made_to(exported):
     assert "--mount FOLDER::/project:review" in refusal_of(exported)
     assert "no review mount" in refusal_of(exported, "--mount", "there::/project:rw")
+    Path("there/src/mine").touch()
+    assert "that it never saw" in refusal_of(exported, "--mount", "there::/project:review")
     Path("there/a.txt").write_text("another")
     assert "a.txt is not as it was" in refusal_of(exported, "--mount", "there::/project:review")
 

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/hasher.h"
 #include "base/listing.h"
+#include "base/text.h"
 
 #define MAX_FOLDER_NAMES (16 * MEGABYTE)
 #define MOST_REMOVAL_DEPTH 32
@@ -81,6 +82,11 @@ static bool walk_tree(struct walk walk, int folder, struct error *error)
     bool walked = walk_folder(&walk, folder, ".", 0, error);
     buffer_free(&walk.path);
     return walked;
+}
+
+bool tree_is_at_limit(const struct tree_entry *entry)
+{
+    return text_count(entry->path, '/') + 1 >= MAX_TREE_DEPTH || entry->path.length + NAME_MAX + 1 > PATH_MAX / 2;
 }
 
 bool tree_walk(int folder, tree_visitor *visit, void *context, struct error *error)

@@ -21,6 +21,9 @@ static inline bool is_same_inode(const struct stat *a, const struct stat *b)
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
+/* Whether what this folder holds might lie too deep. */
+bool tree_is_at_limit(const struct tree_entry *entry);
+
 typedef bool tree_visitor(void *context, struct tree_entry *entry, struct error *error);
 
 /* Visits a folder before what it holds. What cannot be read, or lies too deep, is an invalid request. */

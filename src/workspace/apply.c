@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "base/listing.h"
 #include "base/replacement.h"
 #include "base/tree.h"
 #include "workspace/mirror.h"
@@ -144,12 +145,29 @@ static bool explain(const struct changes *changes, const struct change *change, 
     int cause = errno;
     change_locate(changes, change, &path);
     if (cause == EEXIST || cause == ENOTEMPTY || cause == ELOOP || cause == ENOTDIR)
-        return fail_in_conflict(changes, change, 0, error);
-    if (cause == ESTALE)
+        fail_in_conflict(changes, change, 0, error);
+    else if (cause == ESTALE)
         fail(error, ERROR_CONFLICT, "the sandbox changed %.300s again as it was being applied", buffer_text(&path));
     else
         error_set(error, ERROR_UNAVAILABLE, cause, "cannot apply the change to %.300s", buffer_text(&path));
     return with_hint(error, "the changes before that one have been applied; apply again for the rest");
+}
+
+/* Whether the host's folder will be empty once the chosen removals have been made. */
+static bool will_be_empty(const struct changes *changes, const struct change *folder)
+{
+    SCOPED_REPLACEMENT place = {-1, -1};
+    SCOPED_BUFFER struct buffer path = {0};
+    SCOPED_LISTING DIR *entries = replacement_open(&place, source_of(changes, folder), folder->path, false)
+                                      ? listing_open(place.folder, place.name.data)
+                                      : NULL;
+    for (const char *name = NULL; (name = listing_next(entries)); buffer_clear(&path)) {
+        buffer_format(&path, "%s/%s", folder->path.data, name);
+        const struct change *held = changes_get(changes, folder->folder, buffer_slice(&path));
+        if (!held || !held->is_chosen || (S_ISDIR(held->host_mode) && !will_be_empty(changes, held)))
+            return false;
+    }
+    return true;
 }
 
 /* A folder on the host's way that has become a link or a file would stop it halfway. */
@@ -157,6 +175,8 @@ static void find_blocked(struct changes *changes)
 {
     EACH_CHANGE (change, changes) {
         SCOPED_REPLACEMENT place = {-1, -1};
+        change->is_conflict |= change->is_chosen && change->mode && needs_removal(change) &&
+                               S_ISDIR(change->host_mode) && !will_be_empty(changes, change);
         if (!change->is_chosen || !change->mode ||
             replacement_open(&place, source_of(changes, change), change->path, false) || errno == ENOENT)
             continue;
@@ -213,7 +233,7 @@ static bool mirror_chosen(const struct changes *changes, const struct layer *mod
 {
     for (size_t i = 0; i < changes->count; i++) {
         const struct change *change = &changes->items[is_removing ? changes->count - 1 - i : i];
-        int from = model ? model->parts[change->folder].view : source_of(changes, change);
+        int from = model ? model->parts[change->folder].view : change->is_hidden ? -1 : source_of(changes, change);
         if (change->is_chosen && !mirror(from, to->parts[change->folder].view, change->path, is_removing))
             return fail_errno(error, ERROR_UNAVAILABLE, "cannot copy %s/%.300s",
                               to->workspace->folders[change->folder].guest.data, change->path.data);
@@ -249,7 +269,7 @@ static bool copy(struct layer *from, struct layer *to, bool with_own, int cancel
     SCOPED_CHANGES wanted = {0};
     SCOPED_CHANGES present = {0};
     if (!layer_fill(to, cancel, error) || !changes_find(&wanted, from, with_own, error) ||
-        !changes_find(&present, to, with_own, error))
+        (with_own && !changes_check_whole(&wanted, error)) || !changes_find(&present, to, with_own, error))
         return false;
     choose_different(&wanted, &present);
     choose_different(&present, &wanted);

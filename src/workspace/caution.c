@@ -89,16 +89,17 @@ static const char *judge_config(const struct changes *changes, struct change *ch
     return git_config_is_harmless(buffer_slice(&config), buffer_slice(&old)) ? NULL : GIT_PROGRAM;
 }
 
-/* Its HEAD would make a repository of a folder whose settings were applied before, as a plain file. */
-static const char *judge_head(const struct changes *changes, const struct change *change)
+/* A bare repository has its hooks beside its HEAD. */
+static bool is_bare_hook(const struct changes *changes, const struct change *change)
 {
-    SCOPED_BUFFER struct buffer path = {0};
+    SCOPED_BUFFER struct buffer head = {0};
+    const char *hooks = strcasestr(change->path.data, "hooks/");
+    buffer_format(&head, "%.*sHEAD", (int)(hooks ? hooks - change->path.data : 0), change->path.data);
     struct stat status = {0};
-    int source = changes->layer->workspace->folders[change->folder].source;
-    buffer_format(&path, "%.*sconfig", (int)(change->path.length - strlen("HEAD")), change->path.data);
-    return change->kind == CHANGE_ADDED && (!mirror_look(source, buffer_slice(&path), &status) || status.st_mode)
-               ? "it makes its folder a git repository"
-               : NULL;
+    return hooks &&
+           (changes_get(changes, change->folder, buffer_slice(&head)) ||
+            !mirror_look(changes->layer->workspace->folders[change->folder].source, buffer_slice(&head), &status) ||
+            status.st_mode);
 }
 
 static const char *judge_git(const struct changes *changes, struct change *change)
@@ -116,7 +117,9 @@ static const char *judge_git(const struct changes *changes, struct change *chang
         return judge_config(changes, change, is_in_git);
     if (name_is_among(name, "commondir"))
         return "it leads git to another repository";
-    return name_is_among(name, "HEAD") ? judge_head(changes, change) : NULL;
+    if (name_is_among(name, "HEAD") && change->mode)
+        return "it can make its folder a git repository";
+    return is_bare_hook(changes, change) ? HOOK : NULL;
 }
 
 /* Appends the absolute paths that the host's own settings make git run or read as settings. */
@@ -171,14 +174,24 @@ static const char *judge(const struct changes *changes, struct change *change, s
 {
     const struct workspace *workspace = changes->layer->workspace;
     const struct workspace_folder *folder = &workspace->folders[change->folder];
+    if (change->is_too_deep)
+        return "it lies too deep, so what it holds is never applied";
+    if (!S_ISLNK(change->mode) && change->mode & ~change->host_mode & S_IWOTH)
+        return "every user could write it";
     const char *caution = S_ISLNK(change->mode) ? judge_link(changes, change) : NULL;
     caution = caution ? caution : judge_git(changes, change);
     caution = caution ? caution : judge_name(change->path);
-    return caution                                                          ? caution
-           : touches_any(change, folder, git_paths)                         ? "git's settings name it"
-           : touches_any(change, folder, buffer_slice(&workspace->guarded)) ? "Cloche itself reads or runs it"
+    return caution                                  ? caution
+           : touches_any(change, folder, git_paths) ? "git's settings name it"
+           : touches_any(change, folder, buffer_slice(&workspace->guarded))
+               ? "the host reads or runs it, by a link or as Cloche's own"
            : change->size > add_saturating(change->space, GIGABYTE) ? "it is mostly holes, which would be filled"
                                                                     : NULL;
+}
+
+bool caution_is_for_name(struct slice path)
+{
+    return judge_name(path) || has_name(path, ".git");
 }
 
 bool cautions_find(struct changes *changes, struct error *error)

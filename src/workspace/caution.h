@@ -5,3 +5,6 @@
 
 /* Sets each one's `caution`, and the `digest` of what it has judged by its contents. */
 MUST_CHECK bool cautions_find(struct changes *changes, struct error *error);
+
+/* Whether the host acts on what it finds at this path, which ends in a NUL. */
+bool caution_is_for_name(struct slice path);

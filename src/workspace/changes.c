@@ -53,7 +53,9 @@ static bool judge(struct changes *changes, struct change *change, const struct s
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot look at the host's %s/%s", folder->guest.data,
                           change->path.data);
     change->host_mode = host.st_mode;
-    if (mirror_is_alike(changes->layer->parts[change->folder].upper, status, folder->source, &host, change->path))
+    change->is_hidden = host.st_mode && !mirror_is_open(folder->source, change->path, false);
+    if (!change->is_hidden &&
+        mirror_is_alike(changes->layer->parts[change->folder].upper, status, folder->source, &host, change->path))
         return true;
     change->kind = !status->st_mode                                      ? CHANGE_REMOVED
                    : !host.st_mode && change->known.host == STAMP_ABSENT ? CHANGE_ADDED
@@ -95,6 +97,7 @@ static bool visit(void *context, struct tree_entry *entry, struct error *error)
         make_readable(entry);
     else if (!S_ISLNK(mode))
         entry->status = (struct stat){0};
+    change->is_too_deep = entry->is_skipped = S_ISDIR(mode) && tree_is_at_limit(entry);
     bool is_covered = search->changes->layer->workspace->folders[search->folder].is_copy ||
                       (search->last_cover.length && path_is_within(entry->path, buffer_slice(&search->last_cover)));
     if (!is_covered && change->known.host == STAMP_FOLDER && (!S_ISDIR(mode) || is_opaque(entry))) {
@@ -204,6 +207,15 @@ void changes_free(struct changes *changes)
         free((char *)change->path.data);
     free(changes->items);
     *changes = (struct changes){0};
+}
+
+bool changes_check_whole(const struct changes *changes, struct error *error)
+{
+    EACH_CHANGE (change, changes)
+        if (change->is_too_deep)
+            return fail(error, ERROR_INVALID_REQUEST, "%.200s lies too deep to be copied: the limit is %d folders",
+                        change->path.data, MAX_TREE_DEPTH);
+    return true;
 }
 
 size_t changes_count_listed(const struct changes *changes)

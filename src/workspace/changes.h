@@ -23,6 +23,8 @@ struct change {
     bool is_settled;  /* known to be CHANGE_NONE with no look at the host */
     bool is_implied;  /* a folder whose contents tell of it, so it is not listed */
     bool is_conflict; /* the host's has changed too */
+    bool is_hidden;   /* the host's is one that the code may not read */
+    bool is_too_deep; /* a folder that has not been looked into */
     const char *caution;
     struct digest digest; /* of a file's contents or a link's text, if they have been read */
     bool is_chosen;
@@ -48,6 +50,9 @@ static inline bool change_is_listed(const struct change *change)
 {
     return change->kind && !change->is_implied;
 }
+
+/* For what must take all of them: fails if a folder was too deep to look into. */
+MUST_CHECK bool changes_check_whole(const struct changes *changes, struct error *error);
 
 size_t changes_count_listed(const struct changes *changes);
 struct change *changes_get(const struct changes *changes, size_t folder, struct slice path);

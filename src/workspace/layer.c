@@ -163,7 +163,8 @@ static bool fill_part(struct layer *layer, size_t number, int cancel, struct tab
                 continue;
             if (i % 256 == 0 && wait_is_cancelled(cancel))
                 return fail(error, ERROR_CANCELLED, "the run was cancelled");
-            if (!is_noting && !mirror_add(folder->source, upper, record.path) && errno != EACCES && errno != ENOENT)
+            if (!is_noting && mirror_is_open(folder->source, record.path, false) &&
+                !mirror_add(folder->source, upper, record.path) && errno != EACCES && errno != ENOENT)
                 return fail_errno(error, ERROR_UNAVAILABLE, "cannot copy %s/%.*s into CLOCHE_HOME", folder->guest.data,
                                   SHOWN(record.path));
             record.copy = is_noting ? mirror_stamp(upper, record.path) : STAMP_ABSENT;

@@ -7,6 +7,7 @@
 #include "base/links.h"
 #include "base/replacement.h"
 #include "base/tree.h"
+#include "confine/nobody.h"
 #include "workspace/git.h"
 
 #define PIECE_SIZE (64 * KILOBYTE)
@@ -25,6 +26,32 @@ bool mirror_look(int top, struct slice path, struct stat *status)
 {
     SCOPED_REPLACEMENT place = {-1, -1};
     return look_at(&place, top, path, status);
+}
+
+static bool permits(const struct stat *owner, const struct stat *status, mode_t wanted)
+{
+    return status->st_uid == owner->st_uid || S_ISLNK(status->st_mode) ||
+           (status->st_mode >> (status->st_gid == owner->st_gid ? 3 : 0) & wanted) == wanted;
+}
+
+bool mirror_is_open(int top, struct slice path, bool would_write)
+{
+    struct stat owner;
+    if (top < 0 || !nobody_is_available() || fstat(top, &owner) != 0)
+        return top < 0 || !nobody_is_available();
+    struct stat holder = owner;
+    for (struct slice rest = path; rest.length;) {
+        struct stat status;
+        struct slice name = slice_split(&rest, '/');
+        if (!mirror_look(top, slice_first(path, (size_t)(name.data - path.data) + name.length), &status))
+            return false;
+        if (!status.st_mode)
+            break;
+        if (!permits(&owner, &status, S_ISDIR(status.st_mode) ? S_IROTH | S_IXOTH : S_IROTH))
+            return false;
+        holder = rest.length ? status : holder;
+    }
+    return !would_write || permits(&owner, &holder, S_IWOTH);
 }
 
 uint64_t mirror_stamp(int top, struct slice path)

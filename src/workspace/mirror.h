@@ -8,6 +8,10 @@
  * tell. */
 MUST_CHECK bool mirror_look(int top, struct slice path, struct stat *status);
 
+/* Root's sandboxes act as the owner of `top`. Whether that user could read the path, or with `would_write` replace it.
+ * For anyone else the kernel decides. */
+bool mirror_is_open(int top, struct slice path, bool would_write);
+
 /* As stamp_to_keep(). */
 uint64_t mirror_stamp(int top, struct slice path);
 

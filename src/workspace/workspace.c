@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/links.h"
 #include "base/listing.h"
 #include "base/replacement.h"
 #include "base/text.h"
@@ -16,6 +17,7 @@
 #include "engine/mount_table.h"
 #include "ledger/home.h"
 #include "model/units.h"
+#include "workspace/caution.h"
 
 #define MANIFEST "workspace.json"
 #define FORMAT "1"
@@ -61,6 +63,8 @@ struct workspace *workspace_make(const char *id, struct error *error)
 }
 
 struct survey {
+    const char *host;
+    struct buffer *guarded;
     struct table_draft table;
     struct stat top;
     uid_t user; /* the two that an overlay has mapped */
@@ -68,6 +72,23 @@ struct survey {
     bool has_other_device;
     int cancel;
 };
+
+/* Such a link, as from .git/hooks to scripts, lends its caution to where it leads. That need not be there yet. */
+static void guard_target(struct survey *survey, const struct tree_entry *entry)
+{
+    SCOPED_BUFFER struct buffer target = {0};
+    SCOPED_BUFFER struct buffer above = {0};
+    SCOPED_BUFFER struct buffer path = {0};
+    if (!caution_is_for_name(entry->path) || !link_read(entry->at, entry->name, &target))
+        return;
+    buffer_format(&above, "%s/%.*s", survey->host, (int)(entry->path.length - strlen(entry->name)), entry->path.data);
+    path_resolve(&path, buffer_slice(&above), buffer_slice(&target));
+    SCOPED_FREE char *real = realpath(buffer_text(&path), NULL);
+    const struct slice places[] = {buffer_slice(&path), slice_of(real)};
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        if (places[i].length && path_is_within(places[i], slice_of(survey->host)) && utf8_is_valid(places[i]))
+            buffer_append(survey->guarded, (struct slice){places[i].data, places[i].length + 1});
+}
 
 static bool note_entry(void *context, struct tree_entry *entry, struct error *error)
 {
@@ -78,9 +99,12 @@ static bool note_entry(void *context, struct tree_entry *entry, struct error *er
         if (wait_is_cancelled(survey->cancel))
             return fail(error, ERROR_CANCELLED, "the run was cancelled");
         survey->has_other_device |= status->st_dev != survey->top.st_dev;
-        entry->is_skipped = (is_foreign || (status->st_mode & S_IRWXU) != S_IRWXU) &&
-                            faccessat(entry->at, entry->name, R_OK | X_OK, AT_EACCESS) != 0;
-    } else if (!S_ISREG(status->st_mode) && !S_ISLNK(status->st_mode)) {
+        entry->is_skipped =
+            tree_is_at_limit(entry) || ((is_foreign || (status->st_mode & S_IRWXU) != S_IRWXU) &&
+                                        faccessat(entry->at, entry->name, R_OK | X_OK, AT_EACCESS) != 0);
+    } else if (S_ISLNK(status->st_mode)) {
+        guard_target(survey, entry);
+    } else if (!S_ISREG(status->st_mode)) {
         return true;
     }
     table_add(&survey->table, (struct record){entry->path, stamp_to_keep(entry->at, entry->name, status),
@@ -88,10 +112,12 @@ static bool note_entry(void *context, struct tree_entry *entry, struct error *er
     return true;
 }
 
-static bool take_baseline(struct workspace_folder *folder, const struct mount *mount, int at, int cancel,
+static bool take_baseline(struct workspace *workspace, const struct mount *mount, int at, int cancel,
                           struct error *error)
 {
-    struct survey survey = {.user = geteuid(), .group = getegid(), .cancel = cancel};
+    struct workspace_folder *folder = &workspace->folders[workspace->count - 1];
+    struct survey survey = {mount->host.data, &workspace->guarded, .user = geteuid(), .group = getegid(),
+                            .cancel = cancel};
     if (!utf8_is_valid(buffer_slice(&mount->host)))
         return fail(error, ERROR_INVALID_REQUEST, "the path of a folder to review must be UTF-8: %s",
                     mount_name(mount));
@@ -133,7 +159,7 @@ bool workspace_add(struct workspace *workspace, const struct mount *mount, int c
     SCOPED_FD int at = add_folder(workspace, buffer_slice(&mount->host), mount->guest);
     if (at < 0)
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot write in CLOCHE_HOME");
-    return !mount->host.length || take_baseline(&workspace->folders[workspace->count - 1], mount, at, cancel, error);
+    return !mount->host.length || take_baseline(workspace, mount, at, cancel, error);
 }
 
 struct workspace *workspace_make_like(const struct workspace *model, struct error *error)
@@ -220,7 +246,7 @@ static bool take_folder(struct workspace *workspace, yyjson_val *entry)
 static bool read_manifest(struct workspace *workspace, int file, struct error *error)
 {
     SCOPED_BUFFER struct buffer text = {0};
-    SCOPED_JSON yyjson_doc *document = file_read_from(file, MANIFEST, MEGABYTE, -1, &text, error)
+    SCOPED_JSON yyjson_doc *document = file_read_from(file, MANIFEST, 256 * MEGABYTE, -1, &text, error)
                                            ? json_parse(buffer_slice(&text), MANIFEST, error)
                                            : NULL;
     yyjson_val *root = yyjson_doc_get_root(document);

@@ -30,7 +30,7 @@ struct workspace {
     uint64_t created;      /* by the clock that stamps files */
     struct buffer token;   /* its line of ids; empty for a local caller */
     struct buffer system;  /* as in struct link_bounds */
-    struct buffer guarded; /* the same kind of list: host paths that Cloche itself reads or runs */
+    struct buffer guarded; /* the same kind of list: host paths that Cloche reads or runs, or a link of note leads to */
     struct workspace_folder folders[MAX_MOUNTS];
     size_t count;
     bool is_persistent;

@@ -93,9 +93,8 @@ static bool act(struct reviewing *reviewing, struct slice words, struct error *e
         return fail(error, ERROR_INVALID_REQUEST, "cloche changes can show, apply or discard, but not %.*s",
                     SHOWN(action));
     if (!open_named(&kept, &words, error)) {
-        /* Nothing can be applied to a folder that has gone, but the changes can still be given up. */
-        if (step != reviewing_discard || words.length || !kept.layer || error->type != ERROR_CONFLICT ||
-            kept.workspace->is_persistent)
+        /* Changes that cannot be read, as to a folder that has gone, can still be given up. */
+        if (step != reviewing_discard || words.length || !kept.layer || kept.workspace->is_persistent)
             return false;
         terminal_say("cloche: discarded %s", kept.workspace->id);
         kept.workspace->is_kept = false;

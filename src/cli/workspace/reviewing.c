@@ -62,6 +62,7 @@ bool reviewing_show(const struct reviewing *reviewing, struct kept *kept, struct
     struct patch_wish wish = {isatty(STDOUT_FILENO), reviewing->allow_weaker, reviewing->cancel};
     if (!changes_choose(&kept->changes, reviewing->paths, false, error))
         return false;
+    kept_note_shown(kept);
     if (reviewing->as_json)
         return print_json(kept, error);
     if (!patch_write(reviewing->supervisor, &kept->changes, wish, &patch, error))

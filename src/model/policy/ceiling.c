@@ -125,6 +125,12 @@ static bool hold_mount(const struct policy *policy, struct mount_wish *wish, str
         policy->granted.mounts.count ? find_holder(&policy->granted.mounts, buffer_slice(&path), &rest) : NULL;
     if (!holder || (!holder->is_writable && (wish->is_writable || (wish->is_reviewed && !holder->is_reviewed))))
         return refuse(holder ? "writing in " : "the folder ", buffer_slice(&wish->host), "allowed_files", error);
+    /* The person who approves, and the cautions, go by the paths that the code sees. */
+    if (wish->is_reviewed && !holder->is_writable &&
+        (rest.length || !slice_equals(buffer_slice(&wish->guest), buffer_slice(&holder->guest)))) {
+        fail(error, ERROR_DENIED, "a folder that is granted for review is mounted whole, at its own path");
+        return with_hint(error, "ask for %s:review", holder->guest.data);
+    }
     wish->may_apply = holder->is_writable;
     buffer_clear(&wish->host);
     buffer_append(&wish->host, buffer_slice(&holder->host));

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "base/replacement.h"
 #include "supervisor/review/private_mounts.h"
 #include "supervisor/sandbox/persistence.h"
 #include "workspace/apply.h"
@@ -43,9 +44,19 @@ static bool sync_host(const struct workspace *workspace, struct error *error)
     return true;
 }
 
+void kept_note_shown(const struct kept *kept)
+{
+    if (unlinkat(kept->workspace->top, STALE_FILE, 0) == 0 || kept->workspace->is_persistent)
+        (void)replacement_write(kept->workspace->top, SHOWN_FILE, (struct slice){0}, false);
+}
+
 bool kept_apply(struct kept *kept, struct error *error)
 {
     struct digest digest;
+    if (faccessat(kept->workspace->top, STALE_FILE, F_OK, 0) == 0) {
+        fail(error, ERROR_CONFLICT, "the sandbox has been resumed since its changes were shown");
+        return with_hint(error, "read them again: cloche changes show %.12s", kept->workspace->id);
+    }
     if (!changes_fix(&kept->changes, &digest, error) || !changes_apply(&kept->changes, error) ||
         !sync_host(kept->workspace, error))
         return false;

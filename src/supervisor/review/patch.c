@@ -40,7 +40,7 @@ static bool add_change(struct buffer *input, const struct changes *changes, cons
 {
     SCOPED_BUFFER struct buffer path = {0};
     const struct layer *layer = changes->layer;
-    mode_t old = S_ISDIR(change->host_mode) ? 0 : change->host_mode;
+    mode_t old = S_ISDIR(change->host_mode) || change->is_hidden ? 0 : change->host_mode;
     mode_t new = S_ISDIR(change->mode) ? 0 : change->mode;
     change_locate(changes, change, &path);
     base64_encode(input,
@@ -66,7 +66,8 @@ bool patch_write(struct supervisor *supervisor, const struct changes *changes, s
     SCOPED_BUFFER struct buffer path = {0};
     SCOPED_BUFFER struct buffer code = {0};
     EACH_CHANGE (change, changes)
-        if (change->is_chosen && !is_in_git(change->path) && !add_change(&input, changes, change, error))
+        if (change->is_chosen && (!is_in_git(change->path) || (wish.is_brief && change->caution)) &&
+            !add_change(&input, changes, change, error))
             return false;
     buffer_format(&path, "%s/patch.py", supervisor->folder);
     if (!input.length || !file_read(buffer_text(&path), MEGABYTE, -1, &code, error))

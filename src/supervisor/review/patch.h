@@ -10,6 +10,7 @@ struct patch_wish {
 };
 
 /* Appends the chosen changes as a patch against what the host has now. With one review mount its paths are from that
- * folder, and otherwise from the sandbox's root. git takes none in .git, so those are left out. */
+ * folder, and otherwise from the sandbox's root. git takes none in .git, so those are left out, but for those with a
+ * caution in a brief one. */
 MUST_CHECK bool patch_write(struct supervisor *supervisor, const struct changes *changes, struct patch_wish wish,
                             struct buffer *out, struct error *error);

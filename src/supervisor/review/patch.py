@@ -1,7 +1,8 @@
 """Writes changes as a patch that `git apply` takes. It runs in a sandbox, since the files are a guest's.
 
 Each line of its input has a path, the old and new modes, and the old and new contents: the modes in octal, 0 for none,
-and the rest in base64. With the argument `brief`, it only names a binary file.
+and the rest in base64. With the argument `brief`, it is for a person: it has whole modes, shows whatever is
+mostly text, and only names any other file.
 """
 
 import base64
@@ -20,9 +21,12 @@ BINARY_LINE = 52
 class File(NamedTuple):
     mode: int
     contents: bytes
+    is_brief: bool = False
 
     @property
     def git_mode(self) -> str:
+        if self.is_brief:
+            return f"{self.mode:o}"
         return "120000" if stat.S_ISLNK(self.mode) else "100755" if self.mode & stat.S_IXUSR else "100644"
 
     @property
@@ -31,6 +35,11 @@ class File(NamedTuple):
 
     def lines(self) -> list[str] | None:
         """None unless it is text."""
+        if self.is_brief:
+            odd = self.contents.count(0) + self.contents.decode(errors="replace").count("\ufffd")
+            text = self.contents.decode(errors="backslashreplace").replace("\0", "\\x00")
+            is_shown = odd <= max(len(self.contents) // 10, 64) or text.startswith("#!")
+            return io.StringIO(text, newline="\n").readlines() if is_shown else None
         try:
             return None if b"\0" in self.contents else io.StringIO(self.contents.decode(), newline="\n").readlines()
         except UnicodeDecodeError:
@@ -81,10 +90,10 @@ def main() -> None:
     for line in sys.stdin:
         path, old_mode, new_mode, *contents = line.rstrip("\n").split(" ")
         old, new = (
-            File(int(mode, 8), base64.b64decode(text))
+            File(int(mode, 8), base64.b64decode(text), is_brief)
             for mode, text in zip((old_mode, new_mode), contents, strict=True)
         )
-        nothing = File(0, b"")
+        nothing = File(0, b"", is_brief)
         # git takes a file that becomes a link for a removal and an addition.
         is_other_kind = old.mode and new.mode and stat.S_ISLNK(old.mode) != stat.S_ISLNK(new.mode)
         for pair in [(old, nothing), (nothing, new)] if is_other_kind else [(old, new)]:

@@ -133,6 +133,7 @@ void persistence_take_memory(const struct run *run, struct buffer *state, int *m
     SCOPED_FD int file = openat(workspace->top, MACHINE_FILE, O_RDONLY | O_CLOEXEC);
     struct frame fields = {.rest = slice_after(buffer_slice(&saved), strlen(MEMORY_MAGIC))};
     persistence_forget_memory(workspace);
+    (void)renameat(workspace->top, SHOWN_FILE, workspace->top, STALE_FILE);
     if (!is_read || !slice_starts(buffer_slice(&saved), MEMORY_MAGIC) ||
         !slice_equals(frame_take_bytes(&fields), buffer_slice(&group->runtime)))
         return;
@@ -170,6 +171,7 @@ bool persistence_reclaim(struct sandbox *sandbox, struct error *error)
         return false;
     if (persistence_is_still_frozen(sandbox)) {
         persistence_forget_memory(workspace);
+        (void)renameat(workspace->top, SHOWN_FILE, workspace->top, STALE_FILE);
         return layer_reload(sandbox->layer->layer, error);
     }
     workspace_release(workspace, false);

@@ -6,6 +6,9 @@
 
 #define SETTINGS_FILE "sandbox.json"
 #define MEMORY_FILE "memory"
+/* The first becomes the second as the sandbox is resumed. */
+#define SHOWN_FILE "shown"
+#define STALE_FILE "stale"
 
 /* As it is opened, and when it is given more packages. */
 MUST_CHECK bool persistence_save_settings(const struct sandbox *sandbox, struct error *error);

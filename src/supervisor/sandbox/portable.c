@@ -4,6 +4,7 @@
 #include "model/units.h"
 #include "supervisor/sandbox/persistence.h"
 #include "supervisor/sandbox/sandbox.h"
+#include "workspace/mirror.h"
 
 #define BLOCK_SIZE 4096
 
@@ -37,7 +38,7 @@ bool sandbox_export(struct slice id, struct archive *archive, struct error *erro
     SCOPED_JSON yyjson_doc *record = workspace ? persistence_read_settings(workspace, error) : NULL;
     SCOPED_LAYER layer = record ? layer_open(workspace, error) : NULL;
     SCOPED_CHANGES changes = {0};
-    if (!layer || !changes_find(&changes, layer, true, error))
+    if (!layer || !changes_find(&changes, layer, true, error) || !changes_check_whole(&changes, error))
         return false;
     write_head(&head, workspace, yyjson_obj_get(yyjson_doc_get_root(record), "settings"));
     return (!head.failed || fail_no_memory(error)) && archive_write(archive, buffer_slice(&head), &changes, error);
@@ -109,11 +110,27 @@ static bool check_base(const struct workspace_folder *folder, const struct archi
     return with_hint(error, "mount a copy of the folder as it was there, such as a checkout of the same commit");
 }
 
+/* A folder that the archive removes may hold more here than it did there. */
+static bool check_removals(struct layer *layer, size_t named, struct error *error)
+{
+    SCOPED_CHANGES changes;
+    size_t count = 0;
+    if (!changes_find(&changes, layer, false, error))
+        return false;
+    EACH_CHANGE (change, &changes)
+        count += change->kind == CHANGE_REMOVED;
+    if (count <= named)
+        return true;
+    fail(error, ERROR_CONFLICT, "a folder that the sandbox has removed holds files here that it never saw");
+    return with_hint(error, "mount a copy of the folder as it was there, such as a checkout of the same commit");
+}
+
 static bool extract_all(struct archive *archive, yyjson_val *folders, struct layer *layer, uint64_t disk,
                         struct error *error)
 {
     struct archive_entry entry = {0};
     uint64_t spent = 0;
+    size_t removals = 0;
     bool is_sound = true;
     while (is_sound && archive_read_entry(archive, &entry, error)) {
         int folder = match_folder(layer->workspace, yyjson_arr_get(folders, entry.folder), error);
@@ -125,9 +142,11 @@ static bool extract_all(struct archive *archive, yyjson_val *folders, struct lay
         }
         is_sound = folder >= 0 && spent <= disk && check_base(&layer->workspace->folders[folder], &entry, error) &&
                    archive_extract(archive, &entry, layer->parts[folder].view, error);
+        removals += is_sound && !entry.mode &&
+                    mirror_stamp(layer->workspace->folders[folder].source, buffer_slice(&entry.path)) != STAMP_ABSENT;
     }
     buffer_free(&entry.path);
-    return is_sound && !error->type;
+    return is_sound && !error->type && check_removals(layer, removals, error);
 }
 
 bool sandbox_import(struct supervisor *supervisor, struct archive *archive, yyjson_val *given,

@@ -10,6 +10,7 @@
 #include "supervisor/sandbox/entry.h"
 #include "supervisor/sandbox/layers.h"
 #include "workspace/apply.h"
+#include "workspace/mirror.h"
 
 struct review {
     struct operation operation;
@@ -44,8 +45,12 @@ static bool needs_person(const struct review *review)
     bool is_needed = false;
     for (size_t i = 0; group->token && i < workspace->count; i++) {
         bool is_chosen = false;
-        EACH_CHANGE (change, &review->changes)
+        EACH_CHANGE (change, &review->changes) {
             is_chosen |= change->is_chosen && change->folder == i;
+            /* A direct mount would not have let it. */
+            is_needed |= change->is_chosen && change->folder == i &&
+                         !mirror_is_open(workspace->folders[i].source, change->path, true);
+        }
         for (size_t wish = 0; is_chosen && wish < group->spec.request.mounts.count; wish++)
             is_needed |= slice_equals(buffer_slice(&group->spec.request.mounts.items[wish].guest),
                                       buffer_slice(&workspace->folders[i].guest)) &&

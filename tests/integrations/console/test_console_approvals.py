@@ -1,6 +1,7 @@
 """Reading what waits, and deciding it."""
 
 import re
+from pathlib import Path
 
 from playwright.sync_api import expect
 from scene import folder, parked, plan, shopper
@@ -114,3 +115,19 @@ def test_it_escapes_the_same_characters_as_the_terminal():
         return {point for first, last in ranges for point in range(int(first, 16), int(last, 16) + 1)}
 
     assert points("web/src/parts/visible.tsx") == points("src/cli/visible.c") | set(range(0xD800, 0xE000))
+
+
+def test_changes_are_shown_as_a_diff_and_applied_once_they_are_approved(console):
+    Path("project").mkdir()
+    Path("project/a.txt").write_text("old\n")
+    agent = console.server.client('allowed_files = ["project::/project:review"]')
+    box = agent.open()
+    agent.run("open('/project/a.txt', 'w').write('<b>new\\n'); open('/project/.envrc', 'w').close()", at=box)
+    with agent.send("POST", f"{box}/apply", {"paths": ["a.txt", ".envrc"]}) as applying:
+        console.open_row("Approvals")
+        expect(console.group("Diff")).to_be_visible()
+        assert {"-old", "+<b>new"} <= set(lines(console, "Diff"))
+        assert lines(console, "Changes")[0].startswith('added "/project/.envrc" (caution: ')
+        console.button(APPROVE).click()
+        answer_on(applying).expect(200)
+    assert Path("project/a.txt").read_text() == "<b>new\n"
