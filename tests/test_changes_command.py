@@ -50,6 +50,16 @@ def test_a_command_that_changes_nothing_leaves_nothing():
     assert (done.returncode, done.stderr, kept()) == (0, b"", [])
 
 
+def test_a_large_folder_does_not_crowd_the_summary():
+    line = "mkdir .venv; touch $(seq -f .venv/%g 600) .venv/.envrc; rm src/m.py"
+    said = cloche("exec", "--", "sh", "-c", line, cwd="project").stderr.decode().splitlines()
+    assert [line.partition("  (")[0] for line in said[1:-1]] == [
+        "  added    .venv/.envrc",
+        "  600      in .venv/",
+        "  removed  src/m.py",
+    ]
+
+
 def test_the_latest_is_taken_and_earlier_ones_stay():
     first = leave("echo first > a.txt")
     leave("echo second > b.txt")

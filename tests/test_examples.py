@@ -62,7 +62,7 @@ def test_overnight(monkeypatch):
     authority.enrol()
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "build/sdk/python"))
     monkeypatch.setenv("PATH", f"{os.path.dirname(Caller.program)}:{os.environ['PATH']}")
-    with subprocess.Popen([sys.executable, "agent.py"], stdout=subprocess.PIPE, text=True) as agent:
+    with subprocess.Popen([sys.executable, "job.py"], stdout=subprocess.PIPE, text=True) as agent:
         try:
             said = list(itertools.takewhile(lambda line: not line.startswith("waiting"), agent.stdout))
             assert said[:3] == ["the test passes: False\n", "what came back: files\n", "the test passes: True\n"]

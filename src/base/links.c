@@ -89,7 +89,7 @@ bool folder_find_depth(int folder, bool (*is_top)(void *context, const struct st
         int parent = openat(folder, "..", O_PATH | O_DIRECTORY | O_CLOEXEC);
         close_fd(&above);
         folder = above = parent;
-        if (fstat(folder, &next) != 0 || is_same_inode(&next, &status))
+        if (folder < 0 || fstat(folder, &next) != 0 || is_same_inode(&next, &status))
             break;
     }
     return false;

@@ -47,7 +47,7 @@ bool overlay_move(int from, const char *name, int to, const char *new_name, unsi
     if (move_entries(from, name, to, new_name))
         return true;
     int cause = errno;
-    (void)move_entries(to, new_name, from, name);
+    (void)move_entries(to, new_name, from, name); /* NOLINT(readability-suspicious-call-argument): back again */
     errno = cause;
     return false;
 }

@@ -92,7 +92,7 @@ static inline bool path_is_within(struct slice path, struct slice folder)
 {
     folder.length -= slice_ends(folder, "/");
     return slice_equals(slice_first(path, folder.length), folder) &&
-           (path.length == folder.length || path.data[folder.length] == '/');
+           (path.length == folder.length || slice_starts(slice_after(path, folder.length), "/"));
 }
 
 static inline bool is_space(char c)

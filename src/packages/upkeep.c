@@ -76,6 +76,8 @@ void packages_prune(uint64_t before, bool only_tells, set_visitor *tell, void *c
         return;
     buffer_append_text(&path, PACKAGE_STORE);
     SCOPED_FD int store = open(buffer_text(&path), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (store < 0)
+        return;
     prune_sets(store, smaller(before, (uint64_t)time(NULL) - LEAST_AGE), only_tells, tell, context);
     if (!only_tells) {
         remove_unused(store, "requests");

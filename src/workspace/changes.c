@@ -33,7 +33,9 @@ static struct change *add(struct changes *changes, size_t folder, struct slice p
     if (!copy)
         return NULL;
     struct change *change = &changes->items[changes->count++];
-    *change = (struct change){folder, slice_of(copy), .known = layer_recall(changes->layer, folder, slice_of(copy))};
+    *change = (struct change){folder, .known = layer_recall(changes->layer, folder, path)};
+    change->path.data = copy;
+    change->path.length = path.length;
     change->known.path = change->path;
     return change;
 }
@@ -232,18 +234,18 @@ void change_locate(const struct changes *changes, const struct change *change, s
     buffer_format(path, "%s/%s", changes->layer->workspace->folders[change->folder].guest.data, change->path.data);
 }
 
-/* Returns how many changes the absolute `path` names. */
-static size_t choose_beneath(struct changes *changes, struct slice path, bool heeds_cautions)
+/* Returns how many changes an absolute path names. */
+static size_t choose_beneath(struct changes *changes, struct slice named, bool heeds_cautions)
 {
     const struct workspace *workspace = changes->layer->workspace;
     size_t count = 0;
     for (size_t folder = 0; folder < workspace->count; folder++) {
         struct slice guest = buffer_slice(&workspace->folders[folder].guest);
-        bool is_whole = path_is_within(guest, path);
-        struct slice inside = slice_after(path, guest.length + 1);
-        struct change *change = is_whole                      ? changes->items
-                                : path_is_within(path, guest) ? changes_get(changes, folder, inside)
-                                                              : NULL;
+        bool is_whole = path_is_within(guest, named);
+        struct slice inside = slice_after(named, guest.length + 1);
+        struct change *change = is_whole                       ? changes->items
+                                : path_is_within(named, guest) ? changes_get(changes, folder, inside)
+                                                               : NULL;
         for (; change && change < changes->items + changes->count; change++) {
             if (!is_whole && (change->folder != folder || !path_is_within(change->path, inside)))
                 break;

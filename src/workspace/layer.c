@@ -151,27 +151,36 @@ bool layers_mount(struct workspace *workspace, size_t first, size_t count, const
     return true;
 }
 
+static bool is_copied_in(const struct workspace_folder *folder, struct record baseline)
+{
+    return folder->is_copy || baseline.copy == STAMP_FOREIGN;
+}
+
 /* What cannot be read is left out of a copy, and so is as if the host had never had it. */
 static bool fill_part(struct layer *layer, size_t number, int cancel, struct table_draft *settled, struct error *error)
 {
     const struct workspace_folder *folder = &layer->workspace->folders[number];
     int upper = layer->parts[number].upper;
-    for (int is_noting = 0; is_noting <= 1; is_noting++) {
-        for (size_t i = 0; i < folder->baseline.count; i++) {
-            struct record record = table_at(&folder->baseline, i);
-            if (!folder->is_copy && record.copy != STAMP_FOREIGN)
-                continue;
-            if (i % 256 == 0 && wait_is_cancelled(cancel))
-                return fail(error, ERROR_CANCELLED, "the run was cancelled");
-            if (!is_noting && mirror_is_open(folder->source, record.path, false) &&
-                !mirror_add(folder->source, upper, record.path) && errno != EACCES && errno != ENOENT)
-                return fail_errno(error, ERROR_UNAVAILABLE, "cannot copy %s/%.*s into CLOCHE_HOME", folder->guest.data,
-                                  SHOWN(record.path));
-            record.copy = is_noting ? mirror_stamp(upper, record.path) : STAMP_ABSENT;
-            record.host = record.copy == STAMP_ABSENT ? STAMP_ABSENT : record.host;
-            if (is_noting && (record.copy != STAMP_ABSENT || folder->is_copy))
-                table_add(settled, record);
-        }
+    for (size_t i = 0; i < folder->baseline.count; i++) {
+        struct record record = table_at(&folder->baseline, i);
+        if (!is_copied_in(folder, record))
+            continue;
+        if (i % 256 == 0 && wait_is_cancelled(cancel))
+            return fail(error, ERROR_CANCELLED, "the run was cancelled");
+        if (mirror_is_open(folder->source, record.path, false) && !mirror_add(folder->source, upper, record.path) &&
+            errno != EACCES && errno != ENOENT)
+            return fail_errno(error, ERROR_UNAVAILABLE, "cannot copy %s/%.*s into CLOCHE_HOME", folder->guest.data,
+                              SHOWN(record.path));
+    }
+    /* Only now, since a stamp waits for its file's tick of the clock to end. */
+    for (size_t i = 0; i < folder->baseline.count; i++) {
+        struct record record = table_at(&folder->baseline, i);
+        if (!is_copied_in(folder, record))
+            continue;
+        record.copy = mirror_stamp(upper, record.path);
+        record.host = record.copy == STAMP_ABSENT ? STAMP_ABSENT : record.host;
+        if (record.copy != STAMP_ABSENT || folder->is_copy)
+            table_add(settled, record);
     }
     return !settled->records.length || layer_settle(layer, number, settled, error);
 }

@@ -42,4 +42,4 @@ MUST_CHECK bool layer_settle(struct layer *layer, size_t folder, const struct ta
 MUST_CHECK bool layer_reload(struct layer *layer, struct error *error);
 
 /* Any but the first is removed from the disk. */
-void layer_free(struct layer **layer);
+void layer_free(struct layer **held);

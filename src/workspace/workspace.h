@@ -96,4 +96,4 @@ void workspace_empty_own_folders(const struct workspace *workspace);
 void workspace_drop_layers(const struct workspace *workspace);
 
 /* Removes it from the disk, unless it is kept. */
-void workspace_free(struct workspace **workspace);
+void workspace_free(struct workspace **held);

@@ -80,7 +80,7 @@ static bool take_archive(struct slice input)
     struct archive_entry entry = {0};
     SCOPED_BUFFER struct buffer head = {0};
     SCOPED_FD int top = open(fuzz_folder(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    CHECK(mkdirat(top, "inside", 0700) == 0);
+    CHECK(top >= 0 && mkdirat(top, "inside", 0700) == 0);
     SCOPED_FD int inside = openat(top, "inside", O_PATH | O_CLOEXEC);
     struct archive archive = {fmemopen((void *)(input.length ? input.data : "x"), larger(input.length, 1), "r"), -1};
     bool is_sound = archive_read_head(&archive, &head, &error);

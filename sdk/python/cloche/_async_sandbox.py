@@ -248,7 +248,7 @@ class AsyncSandbox(AsyncFiles):
                 self._opening = None
         for ended in list(self._commands):
             await ended.wait()
-        return self._live and self._live.closed((await self._make(self._live.closing()))[0])
+        return self._live.closed((await self._make(self._live.closing()))[0]) if self._live else None
 
     async def __aenter__(self) -> Self:
         await self._open()

@@ -116,7 +116,7 @@ static bool check_ends(struct verifying *verifying, struct error *error)
         struct chain_link archived = receipt_checkpoint_link(checkpoint, row_text(row, 0).data);
         struct chain_link last = archived;
         size_t length = 0;
-        for (; length < left && slice_is(row_text(row, 0), link[length].chain); length++)
+        for (; link && length < left && slice_is(row_text(row, 0), link[length].chain); length++)
             last = (struct chain_link){link[length].sequence, link[length].digest};
         if (!last.sequence || last.sequence != row_number(row, 1) || last.sequence < archived.sequence ||
             !slice_is(row_text(row, 2), last.head.hex) || (length && !audit_link_follows(link, &archived)))

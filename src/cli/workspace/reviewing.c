@@ -5,7 +5,9 @@
 #include "cli/terminal.h"
 #include "supervisor/review/patch.h"
 
-#define SUMMARY_LINES 10
+#define SUMMARY_LINES 20
+#define SHOWN_LINES 500
+#define MOST_UNFOLDED 4
 
 static void write_line(struct buffer *out, const struct changes *changes, const struct change *change)
 {
@@ -21,19 +23,67 @@ static void write_line(struct buffer *out, const struct changes *changes, const 
     buffer_append_text(out, change->is_conflict ? "  (it changed on the host too)\n" : "\n");
 }
 
+struct summary {
+    const struct changes *changes;
+    bool is_chosen;
+    size_t lines_left;
+    size_t covered;
+    struct buffer *out;
+};
+
+static bool is_in(const struct summary *summary, const struct change *change, bool has_caution)
+{
+    return change_is_listed(change) && change->is_chosen == summary->is_chosen &&
+           (change->caution != NULL) == has_caution;
+}
+
+static void summarise_one(struct summary *summary, const struct change *change, bool has_caution)
+{
+    if (!summary->lines_left || !is_in(summary, change, has_caution))
+        return;
+    write_line(summary->out, summary->changes, change);
+    summary->covered++;
+    summary->lines_left--;
+}
+
+/* Puts the changes in one folder at the top, such as .git or a venv, on one line if they are many. Returns the next. */
+static const struct change *summarise_folder(struct summary *summary, const struct change *first, bool may_fold)
+{
+    const struct change *end = first;
+    struct slice top = slice_split(&(struct slice){first->path.data, first->path.length}, '/');
+    size_t count = 0;
+    for (; end < summary->changes->items + summary->changes->count && end->folder == first->folder &&
+           path_is_within(end->path, top);
+         end++)
+        count += is_in(summary, end, false);
+    if (may_fold && count > MOST_UNFOLDED && summary->lines_left) {
+        buffer_format(summary->out, "  %-8zu in ", count);
+        terminal_append_line(summary->out, top);
+        buffer_append_text(summary->out, "/\n");
+        summary->covered += count;
+        summary->lines_left--;
+        return end;
+    }
+    for (; first < end; first++)
+        summarise_one(summary, first, false);
+    return end;
+}
+
 /* Lists on stderr those that are chosen, or those that are not, with the cautions first. */
-static size_t say_changes(const struct changes *changes, bool is_chosen, const char *title, size_t most)
+static size_t say_changes(const struct changes *changes, bool is_chosen, const char *title, size_t most_lines)
 {
     SCOPED_BUFFER struct buffer lines = {0};
     SCOPED_BUFFER struct buffer folders = {0};
+    struct summary summary = {changes, is_chosen, most_lines, .out = &lines};
     size_t count = 0;
-    for (int is_plain = 0; is_plain <= 1; is_plain++)
-        EACH_CHANGE (change, changes)
-            if (change_is_listed(change) && change->is_chosen == is_chosen && (change->caution == NULL) == is_plain &&
-                count++ < most)
-                write_line(&lines, changes, change);
-    if (count > most)
-        buffer_format(&lines, "  and %zu more\n", count - most);
+    EACH_CHANGE (change, changes) {
+        count += change_is_listed(change) && change->is_chosen == is_chosen;
+        summarise_one(&summary, change, true);
+    }
+    for (const struct change *next = changes->items; count && next < changes->items + changes->count;)
+        next = summarise_folder(&summary, next, count > most_lines);
+    if (count > summary.covered)
+        buffer_format(&lines, "  and %zu more\n", count - summary.covered);
     const struct workspace *workspace = changes->layer->workspace;
     for (size_t i = 0; i < workspace->count; i++) {
         buffer_append_text(&folders, folders.length && workspace->folders[i].host.length ? ", " : "");
@@ -70,7 +120,7 @@ bool reviewing_show(const struct reviewing *reviewing, struct kept *kept, struct
     if (wish.is_brief && patch.length)
         terminal_append_visible(&visible, buffer_slice(&patch), "");
     bool is_shown = terminal_print(wish.is_brief ? &visible : &patch, error);
-    say_changes(&kept->changes, true, "kept", SIZE_MAX);
+    say_changes(&kept->changes, true, "kept", SHOWN_LINES);
     return is_shown;
 }
 

@@ -124,12 +124,13 @@ static bool import(struct supervisor *supervisor, struct command_line *line, str
 {
     SCOPED_BUFFER struct buffer out = {0};
     struct imported imported = {""};
-    __attribute__((cleanup(stream_close))) FILE *stream = slice_is(path, "-") ? stdin : fopen(path.data, "re");
+    FILE *stream = slice_is(path, "-") ? stdin : fopen(path.data, "re");
     if (!stream)
         return fail_errno(error, ERROR_INVALID_REQUEST, "cannot read %s", path.data);
     yyjson_val *given = command_line_fields(line, error);
     bool is_done =
         given && sandbox_import(supervisor, &(struct archive){stream, line->cancel}, given, &imported, error);
+    fclose(stream);
     terminal_append_line(&out, slice_first(buffer_slice(&imported.left_behind), 1000));
     if (is_done && out.length)
         terminal_say("cloche: an archive brings no limit or grant, so this one lacks: %s", out.data);

@@ -13,7 +13,7 @@ static bool check_room(const struct token *token, struct error *error)
     size_t count = 0;
     if (!workspaces_list(&ids, error))
         return false;
-    for (struct slice rest = buffer_slice(&ids); ids.length >= MAX_KEPT_BY_TOKEN * WORKSPACE_ID_SIZE && rest.length;) {
+    for (struct slice rest = buffer_slice(&ids); ids.length / WORKSPACE_ID_SIZE >= MAX_KEPT_BY_TOKEN && rest.length;) {
         struct error ignored;
         SCOPED_WORKSPACE other = workspace_open(slice_split(&rest, '\0'), true, &ignored);
         count += other && strncmp(buffer_text(&other->token), token->line, TOKEN_ID_LENGTH) == 0;

@@ -85,7 +85,8 @@ bool call_read(struct call *call, struct slice request, struct envelope *envelop
 bool call_copy_packages(struct call *call, struct error *error)
 {
     struct package_set *set = &call->spec.packages;
-    buffer_append(&set->folder, buffer_slice(&call->sandbox->contents.set.folder));
+    const struct buffer *folder = &call->sandbox->contents.set.folder;
+    buffer_append(&set->folder, buffer_slice(folder->length ? folder : &call->sandbox->last_packages));
     call->spec.recipe.packages = set->folder.length ? set : NULL;
     return !set->folder.failed || fail_no_memory(error);
 }

@@ -80,7 +80,8 @@ void sandbox_delete(struct sandbox *sandbox, struct envelope *envelope)
     if (is_done) {
         bool is_on_disk = sandbox->is_paused;
         sandbox_end_in_turn(&operation, true);
-        sandbox->changes[0] = is_on_disk ? '\0' : sandbox->changes[0];
+        if (is_on_disk)
+            sandbox->changes[0] = '\0';
         is_done = !is_on_disk || stored_sandbox_delete(slice_of(sandbox->id), sandbox->changes, &error) ||
                   error.type == ERROR_NOT_FOUND;
     }

@@ -203,6 +203,8 @@ void sandbox_end_in_turn(struct operation *operation, bool is_deleted)
     sandbox->why_gone = is_deleted ? "has been deleted" : "has been closed";
     background_stop(sandbox);
     expiry_stop(&sandbox->expiry);
+    if (sandbox->contents.set.folder.length)
+        buffer_append(&sandbox->last_packages, buffer_slice(&sandbox->contents.set.folder));
     sandbox_empty(sandbox);
     processes_join(&sandbox->processes);
     struct error error = {0};

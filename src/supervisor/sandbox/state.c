@@ -34,6 +34,7 @@ void sandbox_release(struct sandbox *sandbox)
     if (--sandbox->references)
         return;
     contents_free(&sandbox->contents);
+    buffer_free(&sandbox->last_packages);
     sandbox_free_layer(sandbox);
     processes_free(&sandbox->processes);
     network_close(&sandbox->network);

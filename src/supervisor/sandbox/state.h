@@ -59,22 +59,23 @@ struct port_table {
 struct sandbox {
     atomic_size_t references; /* its owner's, and one for each operation */
     char id[33];
+    char changes[33]; /* the id of those that it left as it closed */
+    char pause_id[33];
     struct sandbox_group *group;
     struct contents contents;
+    struct buffer last_packages; /* their folder as it closed, for the receipts that come after that */
     struct broker_session session;
     struct network network;
     struct port_table ports;
     struct process_table processes;
     struct background *background; /* see background.h */
     struct background *stopped_background;
-    bool is_snapshot;
-    bool is_open;                /* it has been, so what it leaves is the user's */
     struct sandbox_layer *layer; /* NULL without a workspace */
-    char changes[33];            /* the id of those that it left as it closed */
-    bool is_persistent;          /* its forks are not */
     const char *_Atomic resumed; /* what came back when it was last attached, or NULL */
-    atomic_bool is_paused;       /* frozen in place, unless it is closed too */
-    char pause_id[33];
+    bool is_snapshot;
+    bool is_open;          /* it has been, so what it leaves is the user's */
+    bool is_persistent;    /* its forks are not */
+    atomic_bool is_paused; /* frozen in place, unless it is closed too */
     struct expiry expiry;
     struct error last_copy; /* see sandbox_copy_back_last() */
 
