@@ -8,9 +8,11 @@ import functools
 import hashlib
 import json
 import os
+import shutil
 import signal
 import socket
 import stat
+import struct
 import subprocess
 import sys
 import threading
@@ -626,3 +628,29 @@ def test_sets_share_their_files_and_old_ones_are_pruned_unless_in_use(index):
     cloche("prune")
     assert list(store.glob("*/*")) == []
     assert result("import second; second.version", packages=["second"], **PROCESS) == "1.0"
+
+
+def test_sets_for_wasm_share_their_packs_and_an_older_set_has_one(index):
+    index.wheel("common", files={"common/table.txt": "x" * 100000})
+    for name in "first", "second":
+        index.wheel(name, needs=["common"])
+        assert result("import common; common.version", packages=[name], **WASM) == "1.0"
+    sets = list(Path(os.environ["CLOCHE_HOME"]).glob("packages/v1/sets/*"))
+    large = [path.stat() for each in sets for path in each.rglob("*") if path.stat().st_size >= 100000]
+    assert (len(large), len({status.st_ino for status in large})) == (4, 2)
+    for each in sets:
+        files = {
+            path.relative_to(each / "site"): path.read_bytes() for path in each.glob("site/**/*") if path.is_file()
+        }
+        shutil.rmtree(each / "pack")
+        (each / "pack").write_bytes(
+            pack_of({f"usr/lib/python3.13/site-packages/{path}": data for path, data in files.items()})
+        )
+    assert result("import second, common; common.version", packages=["second"], **WASM) == "1.0"
+
+
+def pack_of(files):
+    index = b"".join(
+        struct.pack("<I", len(path)) + path.encode() + struct.pack("<Q", len(data)) for path, data in files.items()
+    )
+    return struct.pack("<I", len(index)) + index + b"".join(files.values())

@@ -1,6 +1,7 @@
 """Persistent sandboxes: in one process, across processes, and across the deaths of a server."""
 
 import asyncio
+import contextlib
 import os
 import shutil
 import signal
@@ -236,3 +237,32 @@ def test_grants_are_checked_again():
     shutil.move("moved", "project")
     with cloche.attach(box.id) as again:
         assert again.read_file("note") == b"kept"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["wasm", "process"])
+def test_no_kill_of_the_server_loses_a_write_that_was_answered(start_server, name):
+    def work(client):
+        with contextlib.suppress(cloche.RunError):
+            while True:
+                with client.attach(box.id) as again:
+                    again.run(write(f"n{len(answered)}", "x") + write(f"/project/n{len(answered)}", "x")).check()
+                    answered.append(f"n{len(answered)}")
+
+    make_project()
+    server, token, answered = start_server(), authority.create_token(POLICY), []
+    box = cloche.Client(server.address, token).Sandbox(engine=name, persist=True)
+    for round_number in range(25):
+        with ThreadPoolExecutor() as pool:
+            pool.submit(work, cloche.Client(server.address, token))
+            time.sleep(0.013 * round_number)
+            children = descendants(server.process.pid)
+            server.process.kill()
+            server.process.wait()
+        wait_until(lambda children=children: all(map(is_gone, children)))
+        server = start_server()
+    with cloche.Client(server.address, token).attach(box.id) as again:
+        assert len(answered) > 5
+        assert {again.read_file(f"{folder}/{each}") for folder in ("/sandbox", "/project") for each in answered} == {
+            b"x"
+        }

@@ -277,7 +277,7 @@ def test_a_changed_runtime_or_package_refuses_the_attempt(start_server, monkeypa
     client = start_server().client(EVERY_RUN + 'packages = ["tiny"]')
     plan = make(client, "import tiny; tiny.version")
     approve(plan)
-    (package,) = home().glob("packages/v1/sets/*/" + ("pack" if engine == "wasm" else "site/tiny/__init__.py"))
+    (package,) = home().glob("packages/v1/sets/*/" + ("pack/1" if engine == "wasm" else "site/tiny/__init__.py"))
     for path in (libexec / ("python.pack" if engine == "wasm" else "python/template.py"), package):
         before, times = path.read_bytes(), path.stat()
         path.write_bytes(before[:-1] + bytes([before[-1] ^ 1]))

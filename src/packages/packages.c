@@ -1,7 +1,7 @@
 /* The store, in Cloche's state folder:
  *
  *   packages/v1/sets/DIGEST/site    the files, named by their content
- *   packages/v1/sets/DIGEST/pack    the same, for a wasm worker
+ *   packages/v1/sets/DIGEST/pack    the same, for a wasm worker: a folder of packs, or in an older set one pack
  *   packages/v1/requests/KEY        a link to the set that a request was resolved to
  *   packages/v1/files/DIGEST        a file that sets share, as hard links
  *   packages/v1/work/KEY/           a set being made
@@ -127,7 +127,13 @@ static bool pack_for_wasm(const struct order *order, struct site *site, const st
     SCOPED_BUFFER struct buffer path = {0};
     if (order->target.service && !(bytecode_add(site, &order->target, wait, error) && site_survey(site, error)))
         return false;
-    return site_pack(site, WASM_SITE, path_in(&path, workshop, "set/pack", ""), error);
+    if (!site_pack(site, WASM_SITE, path_in(&path, workshop, "set/pack", ""), error))
+        return false;
+    SCOPED_SITE struct site packs = {open(path.data, O_RDONLY | O_DIRECTORY | O_CLOEXEC), UINT64_MAX};
+    if (!site_survey(&packs, error))
+        return false;
+    site_share_files(&packs, order->store.data);
+    return true;
 }
 
 /* Moves what the installer made into the store, unless another request has come to the same set. */

@@ -8,7 +8,7 @@
 
 struct package_set {
     struct buffer folder; /* absolute: the site folder to put on sys.path; never changes once made */
-    struct buffer pack;   /* for wasm only: the path of the pack of that folder */
+    struct buffer pack;   /* for wasm only: the path of that folder's packs */
     bool is_locked;
     int lock; /* keeps the set from being pruned */
 };

@@ -164,10 +164,9 @@ bool site_digest(const struct site *site, const char *target, int cancel, struct
     return true;
 }
 
-bool site_pack(const struct site *site, const char *guest_folder, const char *path, struct error *error)
+static bool write_pack(const struct site *site, const struct site_file *files, size_t count, const char *guest_folder,
+                       const char *path, struct error *error)
 {
-    size_t count = 0;
-    const struct site_file *files = site_files(site, &count);
     SCOPED_BUFFER struct buffer index = {0};
     SCOPED_BUFFER struct buffer head = {0};
     for (size_t i = 0; i < count; i++) {
@@ -186,5 +185,27 @@ bool site_pack(const struct site *site, const char *guest_folder, const char *pa
     for (size_t i = 0; i < count; i++)
         if (!stream(site, &files[i], into_file, &pack, error))
             return false;
+    return true;
+}
+
+static struct slice top_of(const struct site_file *file)
+{
+    return slice_first(slice_of(file->path), strcspn(file->path, "/"));
+}
+
+bool site_pack(const struct site *site, const char *guest_folder, const char *folder, struct error *error)
+{
+    size_t count = 0;
+    const struct site_file *files = site_files(site, &count);
+    if (mkdir(folder, 0755) != 0)
+        return fail_errno(error, ERROR_UNAVAILABLE, "cannot make the folder %s", folder);
+    for (size_t first = 0, end = 0, number = 0; first < count; first = end) {
+        SCOPED_BUFFER struct buffer path = {0};
+        while (end < count && slice_equals(top_of(&files[end]), top_of(&files[first])))
+            end++;
+        buffer_format(&path, "%s/%zu", folder, number++);
+        if (!write_pack(site, files + first, end - first, guest_folder, buffer_text(&path), error))
+            return false;
+    }
     return true;
 }

@@ -46,7 +46,8 @@ MUST_CHECK bool site_read(const struct site *site, const struct site_file *file,
 MUST_CHECK bool site_digest(const struct site *site, const char *target, int cancel, struct set_digest *digest,
                             struct error *error);
 
-/* Writes a new file in the format of tools/pack.py, with the files beneath `guest_folder`. */
-MUST_CHECK bool site_pack(const struct site *site, const char *guest_folder, const char *path, struct error *error);
+/* Makes a folder of packs in the format of tools/pack.py, numbered from 0, with the files beneath `guest_folder`. Each
+ * name at the top has its own, so that sets can share them. */
+MUST_CHECK bool site_pack(const struct site *site, const char *guest_folder, const char *folder, struct error *error);
 
 struct set_digest digest_finish(crypto_generichash_state *state);

@@ -2,7 +2,7 @@
  *
  * It loads its interpreter from FOLDER, confines itself for good, and only then reads a request. A worker of
  * the kind "wasm" has no interpreter: it compiles one module of the user's, runs it, and is killed. One of the kind
- * "python:PACK" also shows the packages in that file, to every sandbox that it ever holds. One of the kind "rust"
+ * "python:PACK" also shows the packages at that path, to every sandbox that it ever holds. One of the kind "rust"
  * compiles the first module that it is sent, gives up making machine code, and is then as an interpreter's, with that
  * module in its place. So no machine code passes from one process to another.
  *
@@ -10,6 +10,7 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
+#include "base/listing.h"
 #include "confine/confine.h"
 #include "confine/helper.h"
 #include "engine/wasm/worker/control.h"
@@ -19,13 +20,26 @@
 
 #define COMPILER_MEMORY (2 * GIGABYTE)
 
-static bool load_packages(struct machine *machine, const char *path, struct error *error)
+static bool add_pack(struct machine *machine, const char *path, struct error *error)
 {
     struct slice pack = {0};
-    if (map_installed_file(path, &pack, NULL, error) && pack.length && scratch_add_pack(&machine->system, pack))
+    return map_installed_file(path, &pack, NULL, error) && pack.length && scratch_add_pack(&machine->system, pack);
+}
+
+/* `path` is one pack, or a folder of them that are numbered from 0. */
+static bool load_packages(struct machine *machine, const char *path, struct error *error)
+{
+    SCOPED_LISTING DIR *packs = listing_open(AT_FDCWD, path);
+    bool is_loaded = !packs && add_pack(machine, path, error);
+    for (size_t number = 0; listing_next(packs) && (is_loaded || !number); number++) {
+        SCOPED_BUFFER struct buffer each = {0};
+        buffer_format(&each, "%s/%zu", path, number);
+        is_loaded = add_pack(machine, buffer_text(&each), error);
+    }
+    if (is_loaded)
         return true;
     fail(error, ERROR_UNAVAILABLE, "the packages in %s are missing or damaged", path);
-    return with_hint(error, "remove the folder of that file, and they will be installed again");
+    return with_hint(error, "remove the folder that holds that, and they will be installed again");
 }
 
 static bool load_interpreter(struct machine *machine, const char *folder, const char *kind, struct error *error)
