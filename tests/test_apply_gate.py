@@ -15,7 +15,8 @@ pytestmark = pytest.mark.sdk
 def box(server):
     make_project()
     authority.enrol()
-    with cloche.Client(server.address, authority.create_token(POLICY)).Sandbox(engine="process") as opened:
+    client = cloche.Client(server.address, authority.create_token(POLICY))
+    with client.Sandbox(engine="process", allowed_files=["/project:review"]) as opened:
         opened.run(write("/project/a.txt", "changed\n")).check()
         yield opened
 
