@@ -80,6 +80,7 @@ def test_a_terminals_jobs_stay_as_they_are_through_calls_and_copies():
         shell = box.spawn(["bash", "--norc"], pty=True)
         shell.write("sh -c 'echo a$((1 + 1)); exec sleep 600'\n")
         read_until(shell, b"a2")
+        wait_until(lambda: box.exec("grep -q '(slee[p])' /proc/*/stat").success)
         shell.write(b"\x1a")
         read_until(shell, b"Stopped")
         shell.write("sh -c 'echo b$((1 + 1)); exec tr a-z A-Z'\n")

@@ -194,7 +194,8 @@ def test_a_limit_says_that_a_mount_was_written():
         {"code": write + "import time; time.sleep(60)", "timeout": "1s"},
         {"code": write + "keep = []\nwhile True: keep.append(b'x' * 10**6)", "ram": "20MB"},
         {"code": "file = open('data/a', 'wb')\nfor _ in range(50): file.write(bytes(10**6))"},
-        {"code": "require('fs').writeFileSync('data/a', new Uint8Array(2e7))", "language": "js"},
+        # Another file, since replacing what that run has left need not be any growth.
+        {"code": "require('fs').writeFileSync('data/b', new Uint8Array(2e7))", "language": "js"},
     ]
     messages = [answer["error"]["message"] for answer in batch(*[request | SMALL for request in requests])]
     assert ["mount" in message for message in messages[:2]] == [False, False]
