@@ -104,16 +104,17 @@ def interrupt(code):
             process.kill()
 
 
+# The main thread sleeps in steps, since Python misses a signal that comes just before time.sleep() until that ends.
 @pytest.mark.parametrize(
     "call",
     [
         f"cloche.run({SPIN}, on_stdout=print)",
         f"cloche.run({SPIN}, on_stdout=print, engine='process')",
         f"asyncio.run(cloche.arun({SPIN}, on_stdout=print))",
-        f"cloche.run({SPIN}, on_stdout=lambda text: (print(text), time.sleep(3600)))",
+        f"cloche.run({SPIN}, on_stdout=lambda text: (print(text), [time.sleep(0.05) for _ in range(9999)]))",
         f"cloche.run({SPIN}, on_stdout=lambda text: cloche.run({SPIN}, on_stdout=print))",
         "cloche.run('call_tool(\"f\")', timeout=3600, tools={'f': cloche.tool(timeout=3600)(lambda: (print('started'), time.sleep(3600)))})",
-        "cloche.run('call_tool(\"f\")', timeout=3600, tools={'f': cloche.tool(inline=True)(lambda: (print('started'), time.sleep(3600)))})",
+        "cloche.run('call_tool(\"f\")', timeout=3600, tools={'f': cloche.tool(inline=True)(lambda: (print('started'), [time.sleep(0.05) for _ in range(9999)]))})",
     ],
 )
 def test_ctrl_c_cancels(call):
