@@ -142,6 +142,22 @@ def test_the_command_applies_nothing_that_is_newer_than_what_it_showed(name):
         assert (box.resumed, box.changes(), tree()["a.txt"]) == ("memory", [], b"later")
 
 
+@pytest.mark.parametrize("name", ["wasm", "process"])
+@pytest.mark.parametrize("persist", [False, True])
+def test_an_open_forks_changes_outlast_a_kill(name, persist):
+    make_project()
+    first = elsewhere(f"""box = cloche.Sandbox(engine={name!r}, persist={persist}, allowed_files=[{MOUNT!r}])
+fork = box.fork(); fork.write_file('/project/a.txt', 'fork'); saved = fork.snapshot()
+print(box.id, flush=True); import os; os.kill(os.getpid(), 9)""")
+    wait_until(lambda: all(each["state"] == "paused" for each in authority.ask_json("sandbox", "list")))
+    if persist:
+        cloche.attach(first).delete()
+    wait_until(lambda: authority.ask_json("changes"))
+    (left,) = authority.ask_json("changes")
+    authority.succeed("changes", "apply", left["id"])
+    assert tree()["a.txt"] == b"fork"
+
+
 def test_idle_timeout_pauses_it():
     box = cloche.Sandbox(engine="wasm", persist=True, idle_timeout="300ms")
     box.run("x = 42")

@@ -18,6 +18,7 @@
 #include "ledger/home.h"
 #include "model/units.h"
 #include "workspace/caution.h"
+#include "workspace/forks.h"
 
 #define MANIFEST "workspace.json"
 #define FORMAT "1"
@@ -172,9 +173,10 @@ struct workspace *workspace_make_like(const struct workspace *model, struct erro
         struct workspace_folder *to = &workspace->folders[i];
         SCOPED_FD int at = add_folder(workspace, buffer_slice(&from->host), buffer_slice(&from->guest));
         to->is_copy = from->is_copy;
-        if (at < 0 || (from->host.length && ((to->source = fcntl(from->source, F_DUPFD_CLOEXEC, 0)) < 0 ||
-                                             !replacement_write(at, "baseline", from->baseline.bytes, false) ||
-                                             !table_open(&to->baseline, at, "baseline")))) {
+        if (at < 0 ||
+            (from->host.length && ((from->source >= 0 && (to->source = fcntl(from->source, F_DUPFD_CLOEXEC, 0)) < 0) ||
+                                   !replacement_write(at, "baseline", from->baseline.bytes, false) ||
+                                   !table_open(&to->baseline, at, "baseline")))) {
             fail_errno(error, ERROR_UNAVAILABLE, "cannot write in CLOCHE_HOME");
             return NULL;
         }
@@ -286,7 +288,8 @@ bool workspace_claim(struct workspace *workspace, struct error *error)
         return with_hint(error, "pause or close it, and its forks, in the process that has it");
     }
     workspace->is_released = faccessat(workspace->top, MANIFEST, F_OK, 0) != 0;
-    return !workspace->is_released || fail(error, ERROR_NOT_FOUND, "nothing is kept under the id %s", workspace->id);
+    return workspace->is_released ? fail(error, ERROR_NOT_FOUND, "nothing is kept under the id %s", workspace->id)
+                                  : workspace_rescue_forks(workspace, error);
 }
 
 bool workspace_is_in_use(const struct workspace *workspace)
@@ -311,7 +314,8 @@ struct workspace *workspace_open(struct slice id, bool only_looks, struct error 
     SCOPED_FD int file = openat(workspace->top, MANIFEST, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         fail(error, ERROR_NOT_FOUND, "nothing is kept under the id %.*s", SHOWN(id));
-    else if ((only_looks || workspace_claim(workspace, error)) && read_manifest(workspace, file, error))
+    else if ((only_looks || workspace_claim(workspace, error)) && read_manifest(workspace, file, error) &&
+             (only_looks || workspace_rescue_forks(workspace, error)))
         return take_pointer(&workspace);
     return NULL;
 }

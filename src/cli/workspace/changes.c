@@ -3,6 +3,7 @@
 #include "cli/terminal.h"
 #include "cli/verbs.h"
 #include "cli/workspace/reviewing.h"
+#include "workspace/forks.h"
 
 static const char usage[] =
     "Usage: cloche changes [FLAGS] [show | apply | discard] [ID] [PATH...]\n\n"
@@ -127,7 +128,7 @@ int changes_verb(struct supervisor *supervisor, char **words, int cancel)
     if (line.wants_help)
         return command_line_help(&line, usage, examples);
     struct reviewing reviewing = {supervisor, cancel, allow_weaker, as_json};
-    is_done =
-        is_done && (line.words.length ? act(&reviewing, buffer_slice(&line.words), &error) : list(as_json, &error));
+    is_done = is_done && workspaces_rescue_forks(&error) &&
+              (line.words.length ? act(&reviewing, buffer_slice(&line.words), &error) : list(as_json, &error));
     return is_done ? 0 : terminal_fail(&error);
 }

@@ -2,6 +2,7 @@
 
 #include "base/thread.h"
 #include "workspace/apply.h"
+#include "workspace/forks.h"
 
 const struct grants *sandbox_grants(const struct sandbox *sandbox)
 {
@@ -84,7 +85,8 @@ bool sandbox_copy_layer(struct sandbox *sandbox, struct sandbox *copy, int cance
         !(shares_process ? take_spare : mount_apart)(copy, error))
         return false;
     group->layer_holders++;
-    return layer_copy(sandbox->layer->layer, copy->layer->layer, cancel, error);
+    return layer_copy(sandbox->layer->layer, copy->layer->layer, cancel, error) &&
+           (copy->is_snapshot || layer_mark_as_fork(copy->layer->layer, error));
 }
 
 bool sandbox_restore_layer(struct sandbox *sandbox, struct sandbox *snapshot, int cancel, struct error *error)
@@ -127,6 +129,8 @@ bool sandbox_give_up_layer(struct sandbox *sandbox, struct error *error)
     }
     if (is_first && !workspace->is_released)
         futimens(workspace->top, NULL);
+    if (!is_first)
+        layer_unmark(own->layer);
     if (own->is_apart)
         layer_free(&own->layer);
     else
