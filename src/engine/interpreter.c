@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "confine/process.h"
+#include "engine/probe_cache.h"
 #include "model/request/mounts.h"
 #include "wire/frame.h"
 
@@ -59,17 +60,15 @@ static enum wait_result collect(int pipe, struct wait wait, struct buffer *answe
     return WAIT_READY;
 }
 
-static bool ask(const char *program, const char *folder, const char *start, int cancel, struct buffer *answer,
+static bool ask(const char *program, const char *script, const char *start, int cancel, struct buffer *answer,
                 struct error *error)
 {
-    SCOPED_BUFFER struct buffer script = {0};
-    buffer_format(&script, "%s/probe.py", folder);
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot make a pipe");
     SCOPED_FD int said = ends[0];
     pid_t child = 0;
-    char *arguments[] = {(char *)program, "-I", "-S", (char *)buffer_text(&script), NULL};
+    char *arguments[] = {(char *)program, "-I", "-S", (char *)script, NULL};
     errno = process_spawn(arguments, environ, start, (int[]){-1, ends[1], ends[1]}, 3, &child);
     close_fd(&ends[1]);
     if (errno)
@@ -98,15 +97,23 @@ static bool probe(struct interpreter *python, struct slice name, const char *fol
                   struct error *error)
 {
     SCOPED_BUFFER struct buffer program = {0};
+    SCOPED_BUFFER struct buffer script = {0};
+    buffer_format(&script, "%s/probe.py", folder);
+    uint64_t begun = clock_read(CLOCK_REALTIME_COARSE);
     enum error_type type = name.length ? ERROR_INVALID_REQUEST : ERROR_UNAVAILABLE;
     if (!locate(name, &program)) {
         if (name.length)
             fail(error, type, "python is %.*s, which is neither a program nor a virtual environment", SHOWN(name));
         else
             fail(error, type, "the process engine needs a Python, and PATH has no python3");
-    } else if (!ask(program.data, folder, start, cancel, &python->answer, error)) {
+    } else if (probe_cache_find(program.data, buffer_text(&script), &python->answer)) {
+        return read_answer(python) || fail_no_memory(error);
+    } else if (!ask(program.data, buffer_text(&script), start, cancel, &python->answer, error)) {
         return false;
     } else if (read_answer(python)) {
+        /* A shim may choose another Python each time. */
+        if (strcmp(python->path, program.data) == 0)
+            probe_cache_keep(program.data, buffer_text(&script), buffer_slice(&python->answer), begun);
         return true;
     } else {
         struct slice last = slice_after_last(slice_trim(buffer_slice(&python->answer)), '\n');

@@ -23,8 +23,8 @@ struct interpreters {
     bool avoids_current_folder; /* whose files can tell a version manager's shim which program to run */
 };
 
-/* `name` is a program or a virtual environment; if empty, the python3 on PATH. The first time, it is run to ask it,
- * without its site packages. `folder` is libexec/cloche. The answer lasts as long as `known`. */
+/* `name` is a program or a virtual environment; if empty, the python3 on PATH. Unless probe_cache.h has the answer,
+ * it is run to ask it, without its site packages. `folder` is libexec/cloche. The answer lasts as long as `known`. */
 MUST_CHECK const struct interpreter *interpreter_find(struct interpreters *known, struct slice name, const char *folder,
                                                       int cancel, struct error *error);
 

@@ -32,19 +32,40 @@ def needed_paths() -> set[str]:
 
 
 def user_site() -> str:
-    folder = "" if is_virtual() or os.environ.get("PYTHONNOUSERSITE") else site.getusersitepackages()
-    return folder if os.path.isdir(folder) else ""
+    return "" if is_virtual() or os.environ.get("PYTHONNOUSERSITE") else site.getusersitepackages()
 
 
-def compile_runner() -> None:
-    """A sandbox cannot write the bytecode. Where this cannot either, templates only start more slowly."""
+def dependencies(paths: set[str]) -> list[str]:
+    """The paths whose state the answer depends on, whether or not they exist. Nothing, if a wrapper has had a say."""
+    program = sys.executable
+    if os.path.realpath("/proc/self/exe") != os.path.realpath(program):
+        return []
+    settings = {f"{prefix_of(program)}/pyvenv.cfg", f"{os.path.dirname(program)}/pyvenv.cfg", f"{program}._pth"}
+    found = set()
+    for path in paths | settings | {__file__, os.path.dirname(os.__file__)}:
+        while path not in found:
+            found.add(path)
+            path = os.path.dirname(path)
+    return ["depends", *sorted(found - {""})]
+
+
+def compile_runner() -> set[str]:
+    """A sandbox cannot write the bytecode. Where this cannot either, templates only start more slowly.
+
+    Return the paths whose change calls for doing it again.
+    """
+    seen = set()
     for folder, _, names in os.walk(f"{os.path.dirname(__file__)}/python"):
         for name in names:
             compiled = f"{folder}/__pycache__/{name[:-3]}.{sys.implementation.cache_tag}.pyc"
-            if name.endswith(".py") and os.access(folder, os.W_OK) and is_stale(compiled, f"{folder}/{name}"):
+            if not name.endswith(".py") or not os.access(folder, os.W_OK):
+                continue
+            seen |= {f"{folder}/{name}", f"{folder}/__pycache__"}
+            if is_stale(compiled, f"{folder}/{name}"):
                 import py_compile
 
                 py_compile.compile(f"{folder}/{name}", compiled, quiet=2)
+    return seen
 
 
 def is_stale(compiled: str, source: str) -> bool:
@@ -55,12 +76,14 @@ def main() -> None:
     if sys.implementation.name != "cpython" or sys.hexversion < 0x030A0000:
         sys.exit(f"it is {sys.implementation.name} {sys.version.split()[0]}")
     os.umask(0o022)
-    compile_runner()
+    runner = compile_runner()
     tag = (
         f"{sys.implementation.cache_tag}{sys.abiflags}-{getattr(sys.implementation, '_multiarch', os.uname().machine)}"
     )
-    own = user_site()
-    words = ["cloche-probe", sys.executable, tag, own, *sorted(filter(os.path.exists, needed_paths() | {own})), ""]
+    own = user_site() if os.path.isdir(user_site()) else ""
+    needed = needed_paths()
+    words = ["cloche-probe", sys.executable, tag, own, *sorted(filter(os.path.exists, needed | {own}))]
+    words += [*dependencies(needed | runner | {user_site()}), ""]
     sys.stdout.buffer.write(os.fsencode("\0".join(words)))
     sys.stdout.flush()
 
