@@ -83,9 +83,6 @@ static int run_bash(struct shell *shell, const struct script *script)
     SCOPED_BUFFER struct buffer arguments = {0};
     SCOPED_BUFFER struct buffer environment = {0};
     SCOPED_BUFFER struct buffer input = {0};
-    yyjson_arr_iter items = yyjson_arr_iter_with(yyjson_obj_get(script->job, "env"));
-    for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));)
-        export_variable(&shell->state, json_text(item));
     SCOPED_FD int restoring = open(RESTORING, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (restoring < 0 || !file_write_all(restoring, buffer_slice(&shell->state)) ||
         !file_write_all(restoring, (struct slice){saving, sizeof saving}))
@@ -127,7 +124,14 @@ static void answer(struct shell *shell, const struct script *script)
         put_first(shell, "PATH", packages.data, "/bin");
         put_first(shell, "PYTHONPATH", packages.data, "");
     }
-    run_script(shell, script);
+    yyjson_arr_iter items = yyjson_arr_iter_with(yyjson_obj_get(script->job, "env"));
+    for (yyjson_val *item = NULL; (item = yyjson_arr_iter_next(&items));)
+        export_variable(&shell->state, json_text(item));
+    /* A sandbox is opened with an empty script. */
+    if (script->code.length)
+        run_script(shell, script);
+    else
+        frame_put_raw(shell->out, FRAME_RETURNED, slice_of("null"));
 }
 
 static bool receive(struct channel *channel, struct script *script)
