@@ -1,7 +1,7 @@
 # The process engine's programs, in libexec/cloche.
 set(zygote src/engine/process/zygote)
 sources_in(files ${zygote} ${zygote}/init)
-list(FILTER files EXCLUDE REGEX "/python(_live)?\\.c$")
+list(FILTER files EXCLUDE REGEX "/(python|python_live|heap_holes)\\.c$")
 sources_in(shell guest/shell)
 add_executable(cloche-nursery ${zygote}/main.c ${shell} ${files} src/engine/mount_table.c)
 target_include_directories(cloche-nursery PRIVATE guest)
@@ -19,7 +19,7 @@ set_source_files_properties(${zygote}/system_files.c PROPERTIES OBJECT_DEPENDS "
 add_dependencies(cloche-nursery cloche-preload)
 
 add_library(cloche-template MODULE ${zygote}/python.c ${zygote}/fork_server.c ${zygote}/reparent.c ${zygote}/hot_pages.c
-            ${zygote}/python_live.c)
+            ${zygote}/heap_holes.c ${zygote}/python_live.c)
 target_link_libraries(cloche-template common)
 target_link_options(cloche-template PRIVATE LINKER:--exclude-libs=libseccomp.a,--exclude-libs=libsodium.a)
 set_target_properties(cloche-template PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${LIBEXEC}/python)

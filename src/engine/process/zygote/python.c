@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "engine/process/zygote/fork_server.h"
+#include "engine/process/zygote/heap_holes.h"
 #include "engine/process/zygote/hot_pages.h"
 #include "wire/protocol.h"
 
@@ -49,6 +50,8 @@ enum role cloche_template_serve(void)
     /* The template never runs Python again, so what comes before a fork is done once for all of them. */
     before();
     malloc_trim(0);
+    heap_holes_fill_python();
+    heap_holes_fill_malloc();
     signal(SIGCHLD, SIG_IGN);
     enum role role = rehearse() ? ROLE_REHEARSAL : ROLE_GUEST;
     if (role == ROLE_GUEST)
