@@ -68,7 +68,7 @@ static bool prepare(struct init *init, struct frame *frame, struct error *error)
     return blueprint_draw(&recipe, MACHINE_LIBEXEC, false, &blueprint, error) &&
            (init->template = template_take(&init->templates, buffer_slice(&blueprint), false, timeout, -1, error)) &&
            order_sandbox(init, &(struct order){0}, &init->rehearsal, error) &&
-           order_sandbox(init, &(struct order){0}, &init->ready, error);
+           order_sandbox(init, &(struct order){.is_spare = true}, &init->ready, error);
 }
 
 /* Every clone of a snapshot has the same random state, and the snapshot's time. */

@@ -39,6 +39,7 @@ bool order_send(int socket, const struct order *order)
     frame_put_number(&out, order->cgroup_version);
     frame_put_number(&out, order->is_rerun);
     frame_put_number(&out, order->has_home);
+    frame_put_number(&out, order->is_spare);
     for (size_t file = 0; file < CGROUP_FILE_COUNT; file++)
         fds[count++] = has_file(order, file) ? order->cgroup[file] : -1;
     for (const struct ordered_mount *mount = order->mounts; mount < order->mounts + order->mount_count; mount++) {
@@ -62,6 +63,7 @@ bool order_read(struct parcel *parcel, struct order *order)
     order->cgroup_version = frame_take_number(frame);
     order->is_rerun = frame_take_number(frame);
     order->has_home = frame_take_number(frame);
+    order->is_spare = frame_take_number(frame);
     for (size_t file = 0; file < CGROUP_FILE_COUNT; file++)
         order->cgroup[file] = has_file(order, file) ? parcel_take_fd(parcel) : -1;
     for (order->mount_count = 0; frame->rest.length && !frame->broken && order->mount_count < MAX_ORDERED_MOUNTS;) {

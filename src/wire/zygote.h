@@ -63,6 +63,7 @@ struct order {
     size_t mount_count;
     bool is_rerun; /* so the mounts that are not for the rerun wait until that is over */
     bool has_home; /* see HOME_FOLDER */
+    bool is_spare; /* no run waits for it */
 };
 
 /* Whether a sandbox that was made beforehand will do. */

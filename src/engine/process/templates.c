@@ -238,7 +238,8 @@ void template_restock(struct templates *templates, struct template *template)
     struct error ignored;
     pthread_mutex_lock(&template->lock);
     while (template->served > 1 && template->spare_count < SPARE_COUNT &&
-           place_order(templates, template, &(struct order){0}, &template->spares[template->spare_count], &ignored))
+           place_order(templates, template, &(struct order){.is_spare = true}, &template->spares[template->spare_count],
+                       &ignored))
         template->spare_count++;
     pthread_mutex_unlock(&template->lock);
 }

@@ -34,6 +34,7 @@ bool fork_request_send(int template, const struct fork_request *request)
     size_t mark = frame_begin(&out, FRAME_FORK);
     frame_put_number(&out, present);
     frame_put_number(&out, request->filters);
+    frame_put_number(&out, request->is_spare);
     frame_end(&out, mark);
     return parcel_send(template, &out, request->fds, FORK_FD_COUNT);
 }
@@ -45,6 +46,7 @@ static bool receive(struct fork_request *request)
         return false;
     uint64_t present = frame_take_number(&parcel.frame);
     request->filters = (unsigned)frame_take_number(&parcel.frame);
+    request->is_spare = frame_take_number(&parcel.frame);
     for (size_t i = 0; i < FORK_FD_COUNT; i++)
         request->fds[i] = present >> i & 1 ? parcel_take_fd(&parcel) : -1;
     return frame_is_spent(&parcel.frame);
@@ -128,11 +130,18 @@ static bool become_guest(const struct fork_request *request, pid_t template, str
 
 void fork_server_run(void)
 {
+    fork_server_run_with(NULL);
+}
+
+void fork_server_run_with(bool (*before_fork)(const struct fork_request *request))
+{
     pid_t template = getpid();
     signal(SIGCHLD, SIG_IGN);
     if (!file_write_all(TEMPLATE_FD, (struct slice){&(char){RUNNER_READY}, 1}))
         _exit(1);
     for (struct fork_request request; receive(&request); fork_request_close(&request)) {
+        if (before_fork && before_fork(&request))
+            return;
         /* The C library's fork(), so that a library with threads can put them in order. */
         if (fork() != 0)
             continue;

@@ -33,6 +33,7 @@ enum fork_fd {
 struct fork_request {
     int fds[FORK_FD_COUNT]; /* -1 for those that it lacks */
     unsigned filters;       /* enum guest_filter, on top of the template's */
+    bool is_spare;
 };
 
 struct fork_request fork_request_make(void);
@@ -42,3 +43,6 @@ MUST_CHECK bool fork_request_send(int template, const struct fork_request *reque
 /* The template's whole life: says on TEMPLATE_FD that it is warm, then forks into each fork request that comes there.
  * It returns only in a guest, which is then fully confined. */
 void fork_server_run(void);
+
+/* The same, but the template calls `before_fork` for each request. This returns at once wherever that returns true. */
+void fork_server_run_with(bool (*before_fork)(const struct fork_request *request));

@@ -12,29 +12,43 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
+/* Under emulation it takes a few seconds. */
+#define REHEARSAL_SECONDS 20
+
 enum role {
     ROLE_GUEST,
     ROLE_NONE, /* this is no CPython */
     ROLE_REHEARSAL,
 };
 
-/* Returns in a fork that is to rehearse and then call cloche_template_rehearsed(), and later in each guest. */
+/* Returns in each guest and, before the first spare, in a fork that is to rehearse and then call
+ * cloche_template_rehearsed(). */
 EXPORTED enum role cloche_template_serve(void);
 EXPORTED void cloche_template_rehearsed(void);
 
-/* For a guest that has said that it is ready: gets readier, until its first frame comes. */
+/* For a guest that has said that it is ready: a spare gets readier, until its first frame comes. */
 EXPORTED void cloche_template_prepare(void);
 
 static struct buffer hot_pages;
 static int rehearsal[2];
+static bool has_rehearsed;
+static bool is_spare;
+static enum role role;
 
 /* True in the rehearsal. A template that cannot have one is only slower. */
-static bool rehearse(void)
+static bool rehearse_for(const struct fork_request *request)
 {
     struct error ignored;
-    pid_t child = pipe2(rehearsal, O_CLOEXEC) == 0 ? fork() : -1;
-    if (child <= 0)
-        return child == 0;
+    is_spare = request->is_spare;
+    if (!is_spare || has_rehearsed || pipe2(rehearsal, O_CLOEXEC) != 0)
+        return false;
+    has_rehearsed = true;
+    if (fork() == 0) {
+        role = ROLE_REHEARSAL;
+        signal(SIGALRM, SIG_DFL);
+        alarm(REHEARSAL_SECONDS);
+        return true;
+    }
     close(rehearsal[1]);
     (void)file_read_from(rehearsal[0], "the rehearsal", MEGABYTE, -1, &hot_pages, &ignored);
     close(rehearsal[0]);
@@ -52,10 +66,7 @@ enum role cloche_template_serve(void)
     malloc_trim(0);
     heap_holes_fill_python();
     heap_holes_fill_malloc();
-    signal(SIGCHLD, SIG_IGN);
-    enum role role = rehearse() ? ROLE_REHEARSAL : ROLE_GUEST;
-    if (role == ROLE_GUEST)
-        fork_server_run();
+    fork_server_run_with(rehearse_for);
     after();
     return role;
 }
@@ -68,5 +79,6 @@ void cloche_template_rehearsed(void)
 
 void cloche_template_prepare(void)
 {
-    hot_pages_load(buffer_slice(&hot_pages), RUNNER_CHANNEL_FD);
+    if (is_spare)
+        hot_pages_load(buffer_slice(&hot_pages), RUNNER_CHANNEL_FD);
 }

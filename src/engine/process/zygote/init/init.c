@@ -54,6 +54,7 @@ static bool make_sandbox(struct init *init, struct error *error)
 {
     struct order *order = init->space.order;
     init->entry = fork_request_make();
+    init->entry.is_spare = order->is_spare;
     init->entry.fds[FORK_CGROUP] = take_fd(&order->cgroup[CGROUP_JOIN]);
     init->entry.fds[FORK_CPU_CGROUP] = take_fd(&order->cgroup[CGROUP_JOIN_CPU]);
     if (!space_open(&init->space, &init->entry, error))
