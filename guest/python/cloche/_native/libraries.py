@@ -4,10 +4,7 @@ import contextlib
 import gc
 import io
 import os
-import shutil
 import sys
-import tempfile
-import threading
 import warnings
 
 from cloche import _lazy, _values
@@ -104,19 +101,29 @@ def touch() -> None:
         _exercise("pandas", 3)
 
 
+def _may_have_files() -> bool:
+    """Beside the standard streams, the zygote's socket and this listing."""
+    try:
+        return len(os.listdir("/proc/self/fd")) > 5
+    except OSError:
+        return True
+
+
 def _tidy() -> None:
     """Leave no thread and no open file: a guest has other descriptors under the same numbers."""
     with contextlib.suppress(KeyError, AttributeError):
         sys.modules["matplotlib.font_manager"]._get_font.cache_clear()
     gc.collect()
-    for item in gc.get_objects():
+    for item in gc.get_objects() if _may_have_files() else ():
         if type(item) is io.FileIO and not item.closed and item.fileno() > 2:
             item.close()
-    for thread in threading.enumerate():
-        if thread is not threading.current_thread():
-            thread.join(1)
-    tempfile.tempdir = None
-    tempfile._name_sequence = None  # type: ignore[attr-defined]
+    # Neither is imported just for this, since threading slows each fork.
+    if threading := sys.modules.get("threading"):
+        for thread in threading.enumerate():
+            if thread is not threading.current_thread():
+                thread.join(1)
+    if tempfile := sys.modules.get("tempfile"):
+        vars(tempfile).update(tempdir=None, _name_sequence=None)
 
 
 def warm(names: list[str]) -> None:
@@ -125,6 +132,9 @@ def warm(names: list[str]) -> None:
     with contextlib.ExitStack() as cleanup:
         if "matplotlib" in wanted:
             # It lists the fonts in a file there. A guest has the list in memory, and does not see the folder.
+            import shutil
+            import tempfile
+
             with contextlib.suppress(OSError):
                 os.environ["MPLCONFIGDIR"] = tempfile.mkdtemp()
                 cleanup.callback(shutil.rmtree, os.environ["MPLCONFIGDIR"], ignore_errors=True)

@@ -13,6 +13,7 @@ from cloche import _lazy, _patches, _runner
 from cloche._native import depth, guest, seeds, sockets, workers
 
 _GUEST, _REHEARSAL = 0, 2
+_RARELY = 10_000_000
 
 _library = 0
 _sites: set[str] = set()
@@ -67,6 +68,9 @@ def main(folder: str, libraries: list[str], sites: list[str]) -> None:
     global _library
     _library = _ctypes.dlopen(f"{folder}/libcloche-template.so", os.RTLD_NOW)
     serve, rehearsed, load_pages = map(function, ("serve", "rehearsed", "prepare"))
+    # Imports make next to no garbage. A library may still choose a threshold of its own.
+    usual_threshold = gc.get_threshold()[0]
+    gc.set_threshold(_RARELY)
     add_sites(sites)
     _expect_pipes()
     _patches.install()
@@ -83,8 +87,9 @@ def main(folder: str, libraries: list[str], sites: list[str]) -> None:
     sys.path.insert(0, "/sandbox")
     sys.path_importer_cache.pop("/sandbox", None)
     # A collection would otherwise write to every object of the template.
-    gc.collect()
     gc.freeze()
+    if gc.get_threshold()[0] == _RARELY:
+        gc.set_threshold(usual_threshold)
     if (role := serve()) == _GUEST:
         guest.serve(preparations, load_pages)
     if role == _REHEARSAL:
