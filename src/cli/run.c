@@ -207,6 +207,7 @@ int run_verb(struct supervisor *supervisor, char **words, int cancel)
                               .on_task = verbose ? show_task : NULL,
                               .context = &screen,
                               .policy = &policy,
+                              .is_only_run = true,
                               .on_waiting = terminal_announce};
     bool allow_weaker = command_line_value(&line, "allow_weaker")->length;
     if (parsed && (!policy_path || policy_load(&policy, policy_path, allow_weaker, &error)) &&

@@ -35,6 +35,7 @@ struct recipe {
     const char *rust_toolchain;         /* its folder, if the code is to be compiled by it */
     const struct digest *module_digest; /* if the init may keep the launch's module, compiled, for later sandboxes */
     unsigned libraries;                 /* those worth having loaded: see model/request/libraries.h */
+    bool is_only_run;                   /* of its runtime, so nothing is worth loading for later ones */
     uint64_t max_processes;
     uint64_t timeout; /* the run's, by which a template that hangs is given up */
     struct mount_list mounts;

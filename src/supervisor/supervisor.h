@@ -85,6 +85,7 @@ struct run_options {
     const struct approval_request *plan; /* if this is its attempt */
     bool is_from_console;                /* the operator's, which is recorded even without a token */
     bool is_for_model;                   /* its outputs are read by one */
+    bool is_only_run;                    /* that its supervisor will have */
     waiting_handler *on_waiting;
     output_held_handler *on_output_held; /* may be NULL */
     client_tool_handler *on_client_tool; /* NULL if the client cannot be called back */

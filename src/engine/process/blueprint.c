@@ -75,7 +75,9 @@ static void offer_python(struct lists *lists, const struct recipe *recipe)
 static void list_python(struct lists *lists, const struct recipe *recipe, const char *folder)
 {
     SCOPED_BUFFER struct buffer libraries = {0};
-    libraries_list(recipe->libraries, &libraries);
+    /* A lone run imports its few standard modules sooner than a template imports all the common ones. */
+    bool is_alone = recipe->is_only_run && !recipe->is_rerun;
+    libraries_list(is_alone ? libraries_if_slow(recipe->libraries) : recipe->libraries, &libraries);
     add(&lists->arguments, "%s", recipe->python->path);
     add_words(&lists->arguments, slice_of("-I -B -u"), ' ');
     add(&lists->arguments, "%s/python/template.py", folder);

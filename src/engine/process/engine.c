@@ -6,10 +6,12 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "engine/interpreter.h"
 #include "engine/process/blueprint.h"
 #include "engine/process/templates.h"
 #include "engine/process/trees.h"
 #include "engine/restart.h"
+#include "model/request/libraries.h"
 
 #define MAX_UNREAD (256 * MEGABYTE)
 #define TRIAL_PAUSE (5 * SECOND)
@@ -79,7 +81,25 @@ static struct template *take_template(struct engine_state *state, const struct r
                          error);
 }
 
-/* By trying the smallest template that there is. */
+/* Only the shell's, which runs none of the user's code as it starts. */
+static void process_expect(struct engine_state *state, const struct recipe *recipe)
+{
+    struct error ignored;
+    SCOPED_BUFFER struct buffer blueprint = {0};
+    if (recipe->language == LANGUAGE_SHELL &&
+        blueprint_draw(recipe, state->folder, templates_have_cgroups(&state->templates), &blueprint, &ignored))
+        template_expect(&state->templates, buffer_slice(&blueprint));
+}
+
+/* Whether its template is Cloche's own Python with nothing slow to import. */
+static bool is_quick_to_try(const struct engine_state *state, const struct recipe *recipe)
+{
+    return recipe->language == LANGUAGE_PYTHON && !recipe->allow_weaker && !recipe->packages &&
+           !libraries_if_slow(recipe->libraries) && !*recipe->python->user_site &&
+           path_is_within(slice_of(recipe->python->path), slice_of(state->folder));
+}
+
+/* By trying the template that will be needed, or else the smallest that there is. */
 static bool process_is_available(struct engine_state *state, const struct recipe *recipe)
 {
     struct error error = {0};
@@ -87,11 +107,13 @@ static bool process_is_available(struct engine_state *state, const struct recipe
     if (!blueprint_draw(recipe, state->folder, false, &blueprint, &error))
         return false;
     if (!state->has_namespaces && clock_now() >= state->next_trial) {
-        struct template *template = take_template(state, &(struct recipe){LANGUAGE_SHELL}, -1, &error);
+        struct template *needed = is_quick_to_try(state, recipe) ? take_template(state, recipe, -1, &error) : NULL;
+        struct template *template =
+            needed ? needed : take_template(state, &(struct recipe){LANGUAGE_SHELL}, -1, &error);
         state->has_namespaces = template != NULL;
         state->next_trial = clock_now() + TRIAL_PAUSE;
         if (template)
-            template_give(&state->templates, template, true);
+            template_give(&state->templates, template, !needed);
     }
     return state->has_namespaces ||
            (recipe->allow_weaker && recipe->language == LANGUAGE_PYTHON && !recipe->mounts.count);
@@ -348,6 +370,7 @@ const struct engine process_engine = {
     .claim = process_claim,
     .accepts = process_accepts,
     .is_available = process_is_available,
+    .expect = process_expect,
     .start = process_start,
     .send = process_send,
     .next = process_next,

@@ -173,6 +173,24 @@ struct template *template_take(struct templates *templates, struct slice bluepri
     return NULL;
 }
 
+void template_expect(struct templates *templates, struct slice blueprint)
+{
+    struct error ignored;
+    pthread_mutex_lock(&templates->lock);
+    struct template *template = find(templates, blueprint);
+    pthread_mutex_unlock(&templates->lock);
+    if (!template)
+        return;
+    if (pthread_mutex_trylock(&template->lock) == 0) {
+        if (!template->zygote && !start(templates, template, &ignored))
+            helper_free(take_pointer(&template->zygote));
+        pthread_mutex_unlock(&template->lock);
+    }
+    pthread_mutex_lock(&templates->lock);
+    template->users--;
+    pthread_mutex_unlock(&templates->lock);
+}
+
 void template_give(struct templates *templates, struct template *template, bool has_failed)
 {
     struct template *ended = NULL;

@@ -50,6 +50,9 @@ bool templates_have_cgroups(struct templates *templates);
 MUST_CHECK struct template *template_take(struct templates *templates, struct slice blueprint, bool allow_weaker,
                                           uint64_t timeout, int cancel, struct error *error);
 
+/* Starts it, unless it has been, and does not wait. Nothing would end one that hangs. */
+void template_expect(struct templates *templates, struct slice blueprint);
+
 /* With `has_failed`, it is ended once nothing uses it, and another takes its place. */
 void template_give(struct templates *templates, struct template *template, bool has_failed);
 

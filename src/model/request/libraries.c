@@ -19,6 +19,11 @@ unsigned libraries_add(unsigned libraries, struct slice module)
     return libraries | STDLIB | (slice_is(module, "pandas") ? NUMPY : 0U);
 }
 
+unsigned libraries_if_slow(unsigned libraries)
+{
+    return libraries == STDLIB ? 0 : libraries;
+}
+
 bool libraries_are_known(uint64_t libraries)
 {
     return libraries >> COUNT_OF(names) == 0;

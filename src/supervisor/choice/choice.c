@@ -130,6 +130,7 @@ bool choice_make(struct run *run, struct error *error)
                                    .max_processes = spec->request.limits.max_processes,
                                    .timeout = spec->request.limits.timeout,
                                    .mounts = {spec->grants.mounts, spec->grants.mount_count}};
+    spec->recipe.is_only_run = run->options->is_only_run && !spec->request.tests;
     /* A policy's `background` is for the engines that have it. */
     bool needs_background = run->sandbox && spec->request.background && request_asks(&spec->request, "background");
     enum need need = needs_background ? NEED_NATIVE : needs.need;

@@ -80,6 +80,8 @@ static bool start(struct sandbox *sandbox, struct run *run, struct slice setting
         json_write_value(&contents->packages, spec->request.packages);
     contents->seed = spec->request.seed;
     sandbox->is_persistent = spec->request.persist;
+    if (run->engine->expect && run->engine->uses_host_python)
+        run->engine->expect(run->engine_state, &spec->recipe);
     if (!private_mounts_open(run, sandbox->id, error) || !sandbox_take_first_layer(sandbox, error) ||
         (sandbox->is_persistent && !run->engine->fork && !runtime_describe(run, &group->runtime, error)))
         return false;
