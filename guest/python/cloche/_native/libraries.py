@@ -25,7 +25,8 @@ _EXERCISES = {
     "pandas": """
         import pandas as pd, io
         d = pd.DataFrame({"k": list("abab"), "n": [1, 2, 3, 4], "x": [0.5, None, 1.5, 2.0]})
-        d.groupby("k").n.sum().to_dict(), d.groupby("k")["x"].mean(), d.groupby("n").size(), d.groupby("k").sum()
+        d.groupby("k").n.sum().to_dict()
+        d.groupby("k")["x"].mean(), d.groupby("n").size(), d.groupby("k").sum()
         d.groupby(["k", "n"]).agg({"x": ["min", "max", "count"]}).reset_index()
         d.groupby("k", as_index=False).agg(t=("n", "sum")), d.groupby("k").x.transform("mean")
         str(d), str(d.n), d.describe(), d.to_dict("records"), d.to_json(), encode([d, d.n])

@@ -11,6 +11,8 @@
 #define PAGE_EXCLUSIVE (UINT64_C(1) << 56)
 #define LARGEST_MAPPING GIGABYTE
 #define LONGEST_RANGE 64
+/* At a fault in a file, the kernel also maps the rest of this block. Asking for each page would cost more than that. */
+#define FAULT_AROUND (64 * KILOBYTE)
 #define PAGES_BETWEEN_CHECKS 64
 
 struct range {
@@ -33,11 +35,16 @@ static void scan(int page_map, uintptr_t start, uintptr_t end, bool is_writable,
     size_t page = (size_t)getpagesize();
     uint64_t entries[512];
     struct range range = {0};
+    uintptr_t mapped_until = 0;
     for (size_t i = 0, at = start; at <= end; i++, at += page) {
         if (i % COUNT_OF(entries) == 0 &&
             pread(page_map, entries, sizeof entries, (off_t)(at / page * sizeof *entries)) != sizeof entries)
             return;
         int advice = at < end ? advice_for(entries[i % COUNT_OF(entries)], is_writable) : 0;
+        if (advice == MADV_POPULATE_READ && at < mapped_until)
+            advice = 0;
+        else if (advice == MADV_POPULATE_READ)
+            mapped_until = at - at % FAULT_AROUND + FAULT_AROUND;
         if (advice != range.advice || range.pages == LONGEST_RANGE) {
             if (range.advice)
                 buffer_append(ranges, (struct slice){(const char *)&range, sizeof range});
