@@ -121,7 +121,7 @@ def serve(preparations: list[Callable[[], object]], load_pages: Callable[[], obj
     load_pages()
     kind, payload = _channel.receive()
     if is_frozen:
-        seeds.renew()
+        seeds.renew(preparations)
     if kind == _channel.RERUN:
         _lazy.load("cloche._native.rerun").serve(payload)
     fields = _channel.fields(payload)

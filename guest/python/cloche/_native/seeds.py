@@ -53,17 +53,38 @@ def _seed_sympy(module: Any) -> None:
     module.seed(_draw("sympy"))
 
 
+def _prepare_numpy(module: Any) -> Callable[[], object]:
+    """seed() would copy a hundred pages of the template, so a guest writes the generator's state itself."""
+    _seed_numpy(module)
+    try:
+        generator = module.mtrand._rand._bit_generator
+        key = generator.state["state"]["key"].tobytes()
+        place = (_lazy.load("ctypes").c_char * len(key)).from_address(generator.ctypes.state_address)
+        state = memoryview(place).cast("B")
+    except (AttributeError, ImportError, KeyError):
+        return lambda: _seed_numpy(module)
+    if state != key:
+        return lambda: _seed_numpy(module)
+
+    def overwrite() -> None:
+        state[:] = os.urandom(len(key))
+
+    return overwrite
+
+
 def after_template() -> list[Callable[[], object]]:
     """What each guest must do, given what the template has loaded. `random` sees to itself at a fork."""
-    steps = {"numpy.random": _seed_numpy, "sympy.core.random": _seed_sympy}
-    return [_lazy.functools.partial(steps[name], sys.modules[name]) for name in steps if name in sys.modules]
+    steps = [_prepare_numpy(sys.modules["numpy.random"])] if "numpy.random" in sys.modules else []
+    if "sympy.core.random" in sys.modules:
+        steps.append(lambda: _seed_sympy(sys.modules["sympy.core.random"]))
+    return steps
 
 
-def renew() -> None:
+def renew(steps: list[Callable[[], object]]) -> None:
     """Each clone of a virtual machine has the generators that its snapshot had."""
     if "random" in sys.modules:
         _seed_random(sys.modules["random"])
-    for step in after_template():
+    for step in steps:
         step()
 
 
