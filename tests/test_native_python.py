@@ -177,6 +177,23 @@ def test_numpy_out_of_memory_is_the_limit():
 RANDOM = "import numpy as np, random, uuid\ndef draw(): return [random.random(), np.random.rand(), np.random.default_rng().random(), uuid.uuid4().hex]\n"
 
 
+def test_numpy_draws_differ_from_the_first_on():
+    code = "import numpy as np\n[np.random.randint(2**32), np.random.randn(), np.random.rand(1000)[-1]]"
+    draws = [envelope["result"] for envelope in support.batch(*[{"code": code, **NATIVE}] * 6)]
+    assert [len(set(column)) for column in zip(*draws, strict=True)] == [6] * 3
+
+
+def test_a_lone_run_loads_only_the_standard_modules_that_it_imports():
+    code = "import colorsys, sys\n'statistics' in sys.modules"
+    assert not result(code)
+    assert [envelope["result"] for envelope in support.batch({"code": code, **NATIVE})] == [True]
+
+
+def test_the_collector_has_its_usual_settings():
+    code = "import gc, numpy; print(gc.isenabled(), gc.get_threshold())"
+    assert run(code)["stdout"] == subprocess.check_output([NATIVE["python"], "-c", code], text=True)
+
+
 def test_random_numbers_repeat_only_under_one_seed():
     requests = [{"code": RANDOM + "draw()", "seed": seed, **NATIVE} for seed in (None, None, 2, 1, 1)]
     *others, last = [envelope["result"] for envelope in support.batch(*requests)]
