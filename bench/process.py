@@ -6,8 +6,10 @@ import os
 import resource
 import statistics
 import subprocess
+import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 from bench import programs
 from bench.measure import (
@@ -18,10 +20,12 @@ from bench.measure import (
     as_command,
     compare,
     in_cloche,
+    p50,
     printed,
     row,
     table,
     through_api,
+    whole,
 )
 from bench.peers import Peers
 from tools.cache import ROOT
@@ -59,6 +63,32 @@ def pandas(found: Peers) -> None:
         "A pandas groupby, new each time",
         [("Cloche", 500, ours), *others(found, programs.groupby(0), programs.GROUPBY_PRINTS, 20)],
     )
+
+
+def whole_commands(found: Peers) -> None:
+    table("One-shot commands on `process`, in turns (medians)", "command", "ms", "beside", "ms", "ratio")
+    python = found.data_python
+    pairs: list[tuple[str, Command, str, Command]] = [
+        (
+            "`cloche run --engine process -c pass`",
+            [CLOCHE, "run", "--python", python, "-c", "pass"],
+            "python3",
+            [python, "-c", "pass"],
+        ),
+    ]
+    if found.bwrap:
+        bwrap: Command = [*found.bwrap, "true"]
+        pairs += [
+            ("`cloche run --lang sh -c true`", [CLOCHE, "run", "--lang", "sh", "-c", "true"], "bwrap", bwrap),
+            ("`cloche exec -- true`", [CLOCHE, "exec", "--", "true"], "bwrap", bwrap),
+        ]
+    # `cloche exec` surveys its folder, and a version manager's shim on PATH would be asked for its Python each time.
+    path = {"PATH": f"{python.parent}:/usr/bin:/bin"}
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), mock.patch.dict(os.environ, path):
+        for name, command, peer_name, peer in pairs:
+            times = whole([command, peer] * 100, "")
+            ours, theirs = p50(times[::2]), p50(times[1::2])
+            row(name, ours, peer_name, theirs, ours / theirs)
 
 
 def process_rate(found: Peers) -> None:
@@ -132,4 +162,4 @@ def idle(found: Peers) -> None:
             runs.kill()
 
 
-SECTIONS = [process, pandas, process_rate, process_compute, live_exec, idle]
+SECTIONS = [process, pandas, whole_commands, process_rate, process_compute, live_exec, idle]
