@@ -66,7 +66,7 @@ add_custom_command(OUTPUT ${linux_names}
   DEPENDS tools/linux_names.py
   COMMENT "Listing the names that Python has on Linux" VERBATIM)
 add_guest(python STACK 16777216
-  LINK ${python} ${python_libraries} ${wrapped}
+  LINK ${python} ${python_libraries} ${wrapped} -Wl,--lto-O3,--thinlto-cache-dir=${MACHINE_CODE_CACHE}-lto
        -ldl -lwasi-emulated-signal -lwasi-emulated-getpid -lwasi-emulated-process-clocks
   DEPENDS ${python} ${python_libraries}
   FOLDERS ${CPYTHON}/root=/usr ${PROJECT_SOURCE_DIR}/guest/python/cloche=/usr/lib/python3.13/cloche

@@ -52,6 +52,7 @@ def cross_compile(source: Path, folder: Path, native: Path) -> None:
         "CC": " ".join(wasm_compiler()),
         "AR": toolchain.llvm("llvm-ar"),
         "OPT": "-DNDEBUG -O3",
+        "CFLAGS_NODIST": f"{cpython_native.profile_flags('switch')} -msimd128",
     }
     options = [
         "--host=wasm32-unknown-wasi",

@@ -16,12 +16,12 @@ from pathlib import Path
 
 # The version that the tests run with. A later one may know new warnings, so they are errors only with this one.
 LLVM = 19
-LLVM_PROGRAMS = ["ld.lld", "wasm-ld", "llvm-ar", "llvm-objcopy", "llvm-objdump", "llvm-strip"]
+LLVM_PROGRAMS = ["ld.lld", "wasm-ld", "llvm-ar", "llvm-objcopy", "llvm-objdump", "llvm-profdata", "llvm-strip"]
 LEAST_VERSIONS = {"cmake": (3, 25), "ninja": (1, 10), "node": (18,), "npm": (8,)}
-FROM_CONDA = "conda create -n cloche -c conda-forge clang lld llvm-tools cmake ninja make nodejs python"
+FROM_CONDA = "conda create -n cloche -c conda-forge clang compiler-rt lld llvm-tools cmake ninja make nodejs python"
 INSTALLERS = {
-    "dnf": "sudo dnf install clang lld llvm cmake ninja-build make nodejs npm python3",
-    "pacman": "sudo pacman -S clang lld llvm cmake ninja make nodejs npm python",
+    "dnf": "sudo dnf install clang compiler-rt lld llvm cmake ninja-build make nodejs npm python3",
+    "pacman": "sudo pacman -S clang compiler-rt lld llvm cmake ninja make nodejs npm python",
 }
 
 

@@ -54,9 +54,9 @@ LOCKS = [
         "The headers and libraries that Cloche is built against",
         "tools/sysroot",
         "bookworm",
-        """libc6 libc6-dev libcmocka-dev libcmocka0 libcrypt-dev libevent-dev libffi-dev libfido2-dev libgcc-12-dev
-        libgcc-s1 libpython3.11-dev libseccomp-dev libsodium-dev libsqlite3-dev libssl-dev libssl3 libstdc++-12-dev
-        libstdc++6 linux-libc-dev zlib1g zlib1g-dev""",
+        """libbz2-1.0 libbz2-dev libc6 libc6-dev libcmocka-dev libcmocka0 libcrypt-dev libevent-dev libffi-dev
+        libfido2-dev libgcc-12-dev libgcc-s1 liblzma-dev liblzma5 libpython3.11-dev libseccomp-dev libsodium-dev
+        libsqlite3-dev libssl-dev libssl3 libstdc++-12-dev libstdc++6 linux-libc-dev zlib1g zlib1g-dev""",
         None,
     ),
 ]

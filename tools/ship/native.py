@@ -11,8 +11,9 @@ from tools.toolchain import llvm
 
 # The C library and the compiler's runtime, which every system with glibc has.
 SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s)\.so\.\d|ld-linux-.*")
-# The egress helper has the system's TLS and zlib, and so their fixes. Without them only the network is missing.
-EGRESS_HELPER, EGRESS_LIBRARIES = "libexec/cloche/cloche-egress", {"libssl.so.3", "libcrypto.so.3", "libz.so.1"}
+# These have the system's TLS and compression, and so their fixes. Without them only that part is missing.
+OPTIONAL_PARTS = re.compile(r"libexec/cloche/(cloche-egress|cpython/.*/lib-dynload/.*)$")
+OPTIONAL_LIBRARIES = {"libssl.so.3", "libcrypto.so.3", "libz.so.1", "libbz2.so.1.0", "liblzma.so.5"}
 # Deno and esbuild come stripped. A .cwasm is an ELF file too, but Wasmtime reads its tables.
 LEFT_WHOLE = re.compile(r"deno|esbuild|.*\.cwasm")
 
@@ -57,7 +58,7 @@ def foreign_libraries(tree: Tree) -> list[str]:
     needed = set()
     for name, file in tree.items():
         needed |= set(re.findall(r"NEEDED +(\S+)", linkage({name: file}))) - (
-            EGRESS_LIBRARIES if name.endswith(EGRESS_HELPER) else set()
+            OPTIONAL_LIBRARIES if OPTIONAL_PARTS.search(name) else set()
         )
     needed -= {Path(name).name for name in tree}
     return sorted(name for name in needed if not SYSTEM_LIBRARY.fullmatch(name))
