@@ -76,6 +76,19 @@ HOOKS = [
         "rqsort(array, pos, sizeof(*array), js_array_cmp_generic, &asc);",
         "sort_slots(array, pos, &asc);",
     ),
+    ("int js_binary_arith_slow(", "fmod(d1, d2)", "remainder_of(d1, d2)"),
+    # Calls are dear in WebAssembly. These spare one in comparing fractions, and in finding an array's method.
+    (
+        "JSValue JS_CallInternal(",
+        "JS_VALUE_GET_INT(op1) binary_op JS_VALUE_GET_INT(op2));",
+        "@ sp--; } else if (is_number(op1) && is_number(op2)) { "
+        "sp[-2] = js_bool(number_of(op1) binary_op number_of(op2));",
+    ),
+    (
+        "JSValue JS_CallInternal(",
+        "obj = JS_MKPTR(JS_TAG_OBJECT, p);\n                            goto get_field2_slow_path;",
+        "if (p->class_id != JS_CLASS_ARRAY || __JS_AtomIsTaggedInt(atom)) { @ }",
+    ),
 ]
 
 

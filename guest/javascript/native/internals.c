@@ -1,5 +1,6 @@
 /* What QuickJS's public interface does not offer. tools/hook_quickjs.py puts calls to these hooks, and to some of
  * native.h, into a copy of QuickJS, and that copy is included here. */
+#include <math.h>
 #include <stdbool.h>
 
 #include "native.h"
@@ -14,6 +15,25 @@ static int parse_top_level_return(struct JSParseState *parser);
 static bool is_plain_iso_date(const uint8_t *text);
 static void notice_overflow(JSContext *context);
 static void sort_slots(struct ValueSlot *slots, size_t count, struct array_sort_context *sort);
+
+static inline bool is_number(JSValue value)
+{
+    return JS_VALUE_GET_TAG(value) == JS_TAG_INT || JS_TAG_IS_FLOAT64(JS_VALUE_GET_TAG(value));
+}
+
+static inline double number_of(JSValue value)
+{
+    return JS_VALUE_GET_TAG(value) == JS_TAG_INT ? JS_VALUE_GET_INT(value) : JS_VALUE_GET_FLOAT64(value);
+}
+
+/* fmod() finds one bit at a time, and most of what it is given are whole numbers too large for 32 bits. */
+static inline double remainder_of(double dividend, double divisor)
+{
+    bool is_in_range = dividend >= 1 && dividend < 0x1p63 && divisor >= 1 && divisor < 0x1p63;
+    if (is_in_range && trunc(dividend) == dividend && trunc(divisor) == divisor)
+        return (double)((int64_t)dividend % (int64_t)divisor);
+    return fmod(dividend, divisor);
+}
 
 #include <quickjs_hooked.c> /* NOLINT(bugprone-suspicious-include) */
 
