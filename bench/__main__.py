@@ -9,9 +9,25 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import cluster, egress, peers, plate, ports, process, programs, sdk, server, sizes, typecheck, vm, workspace
+from bench import (
+    cluster,
+    compute,
+    egress,
+    peers,
+    plate,
+    ports,
+    process,
+    programs,
+    sdk,
+    server,
+    sizes,
+    typecheck,
+    vm,
+    workspace,
+)
 from bench.measure import (
     CLOCHE,
+    SYSTEM_PYTHON,
     Command,
     Sampler,
     as_command,
@@ -26,8 +42,6 @@ from bench.measure import (
 )
 from bench.peers import Peers
 from tools.cache import ROOT
-
-SYSTEM_PYTHON = "/usr/bin/python3"
 
 
 def round_trip(count: int, pause: int) -> list[float]:
@@ -161,20 +175,6 @@ def batch(_: Peers) -> None:
                     row(f"{count:,}", *usage_of(process.pid))
 
 
-def compute(found: Peers) -> None:
-    table("Compute, as whole commands (best of 3)", "work", "language", "Cloche, ms", "native, ms", "Cloche ÷ native")
-    for name, (py, js) in programs.COMPUTE.items():
-        natives: dict[str, tuple[str, Command]] = {
-            "Python": (py, [found.python, "-c", py + "print(work())"]),
-            "JavaScript": (js, [ROOT / "build/bench/native-quickjs", js + "work()"]),
-        }
-        for language, (code, native) in natives.items():
-            wanted = str(int(printed(native)[0]))
-            ours = min(whole([[CLOCHE, "run", "--lang", language, "-c", code + "work()"]] * 3, wanted))
-            theirs = min(whole([native] * 3, wanted))
-            row(name, language, ours, theirs, ours / theirs)
-
-
 SECTIONS = {
     section.__name__: section
     for section in (
@@ -187,7 +187,7 @@ SECTIONS = {
         calls,
         log,
         batch,
-        compute,
+        *compute.SECTIONS,
         *egress.SECTIONS,
         *plate.SECTIONS,
         *ports.SECTIONS,

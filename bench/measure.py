@@ -11,6 +11,7 @@ from tools.cache import ROOT
 
 CLOCHE = ROOT / "build/bin/cloche"
 TIMING = ROOT / "build/bench/timing"
+SYSTEM_PYTHON = "/usr/bin/python3"
 IDLE_RUNS = 20
 IDLE_MS = 1000
 

@@ -104,21 +104,12 @@ def process_rate(found: Peers) -> None:
         row(name, through_api("rate", count, threads, requests, None)[0])
 
 
-def process_compute(found: Peers) -> None:
-    table(
-        "Compute on the process engine, by the code's own clock (best of 7)",
-        "work",
-        "Cloche, ms",
-        "native, ms",
-        "ratio",
-    )
-    work = {name: python for name, (python, _) in programs.COMPUTE.items()} | {"numpy, matrices": programs.MATRICES}
-    for name, code in work.items():
-        timed = f"{code}import time\nstart = time.perf_counter()\nwork()\nprint((time.perf_counter() - start) * 1000)"
-        ours: Command = [CLOCHE, "run", "--engine", "process", "--python", found.data_python, "-c", timed]
-        turns = [(printed(ours)[0], printed([found.data_python, "-c", timed])[0]) for _ in range(7)]
-        inside, outside = map(min, zip(*turns, strict=True))
-        row(name, inside, outside, inside / outside)
+def numpy(found: Peers) -> None:
+    table("numpy on the process engine, by the code's own clock (best of 7)", "Cloche, ms", "outside, ms", "ratio")
+    ours: Command = [CLOCHE, "run", "--engine", "process", "--python", found.data_python, "-c", programs.MATRICES]
+    turns = [(printed(ours)[0], printed([found.data_python, "-c", programs.MATRICES])[0]) for _ in range(7)]
+    inside, outside = map(min, zip(*turns, strict=True))
+    row(inside, outside, inside / outside)
 
 
 def live_exec(_: Peers) -> None:
@@ -162,4 +153,4 @@ def idle(found: Peers) -> None:
             runs.kill()
 
 
-SECTIONS = [process, pandas, whole_commands, process_rate, process_compute, live_exec, idle]
+SECTIONS = [process, pandas, whole_commands, process_rate, numpy, live_exec, idle]

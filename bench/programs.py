@@ -21,25 +21,6 @@ total += new Shelf{number}x{i}().add({{ id: {i}, tags: ["a"] }}) ? {i} * 3 : 0;
     return f"let total: number = 0;\n{blocks}"
 
 
-# name: (Python, JavaScript). Each ends in a call that gives a whole number.
-COMPUTE = {
-    "calls (Fibonacci)": (
-        "def work(n=32):\n    return n if n < 2 else work(n - 1) + work(n - 2)\n",
-        "function work(n = 33) { return n < 2 ? n : work(n - 1) + work(n - 2) }\n",
-    ),
-    "strings and maps": (
-        "def work():\n    d = {}\n    for i in range(10**6):\n        k = str(i % 5000)\n"
-        "        d[k] = d.get(k, 0) + 1\n    return len(d)\n",
-        "function work() { const d = new Map(); for (let i = 0; i < 2e6; i++) { const k = String(i % 5000);"
-        " d.set(k, (d.get(k) ?? 0) + 1) } return d.size }\n",
-    ),
-    "sorting": (
-        "def work():\n    return sorted(i * 7919 % 100003 for i in range(10**6))[500]\n",
-        "function work() { return Array.from({ length: 3e5 }, (_, i) => (i * 7919) % 100003)"
-        ".sort((a, b) => a - b)[500] }\n",
-    ),
-}
-
 # language: the code, in which COUNT stands for how many it makes. Its result is COUNT.
 TOOL_CALLS = {
     "Python": "sum(call_tool('one', n=n) for n in range(COUNT))",
@@ -52,7 +33,11 @@ TASKS = {
     " let total = 0; for (let n = 0; n < COUNT; n++) total += one(n).result; return total })",
 }
 
-MATRICES = "import numpy\nm = numpy.random.rand(1500, 1500)\ndef work():\n    return (m @ m @ m @ m).sum()\n"
+MATRICES = """import numpy, time
+m = numpy.random.rand(1500, 1500)
+start = time.perf_counter()
+(m @ m @ m @ m).sum()
+print((time.perf_counter() - start) * 1000)"""
 GROUPBY_PRINTS = "{'a': 4.0, 'b': 5.0}"
 
 
