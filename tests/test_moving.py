@@ -213,8 +213,8 @@ print("top")
         assert (moved["result"], moved["stdout"]) == ([False, False], "top\n")
 
 
-def test_scoring_goes_on_where_it_has_moved():
-    tests = [{"stdin": str(n), "expect_stdout": word} for n, word in [(0, "True"), (1, "False"), (0, "False")]]
+def test_scoring_begins_again_where_it_has_moved():
+    tests = [{"stdin": str(n), "expect_stdout": "False"} for n in (0, 1, 0)]
     scored = run("if int(input()): gap()\nprint(is_wasm)", tests=tests)
     assert_moved(scored)
     assert [verdict["passed"] for verdict in scored["tests"]] == [True] * 3

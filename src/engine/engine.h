@@ -63,6 +63,7 @@ enum event_type {
     EVENT_STATE,   /* a piece of the sandbox's state, for its tasks to start from */
     EVENT_TAPE,    /* a piece of what a sandbox that is being recorded was told */
     EVENT_REFUSED, /* the fields of a FRAME_REFUSED */
+    EVENT_HOT,     /* the code has burnt the launch's `hot_fuel` */
     EVENT_ENTERED, /* a rerun of the top level is over, and the task can be sent */
     EVENT_ENDED,   /* the init's report; nothing follows it in this call */
     EVENT_DONE,    /* the payload of FRAME_CONTROL_DONE */

@@ -16,6 +16,7 @@ bool event_read(struct frame *frame, bool is_first, struct event *event)
         {FRAME_CHANNEL, EVENT_CHANNEL}, {FRAME_MOUNT_CALL, EVENT_MOUNT},     {FRAME_STATE, EVENT_STATE},
         {FRAME_ENTERED, EVENT_ENTERED}, {FRAME_CONTROL_DONE, EVENT_DONE},    {FRAME_TAPE, EVENT_TAPE},
         {FRAME_FILE, EVENT_FILE},       {FRAME_FILE_OMITTED, EVENT_OMITTED}, {FRAME_REFUSED, EVENT_REFUSED},
+        {FRAME_HOT, EVENT_HOT},
     };
     event->bytes = frame->rest;
     if (is_first != (frame->type == FRAME_STARTED))

@@ -164,6 +164,11 @@ const struct interpreter *interpreter_find(struct interpreters *known, struct sl
     return python;
 }
 
+bool interpreter_is_bundled(const struct interpreter *python, const char *folder)
+{
+    return path_is_within(slice_of(python->path), slice_of(folder));
+}
+
 void interpreter_find_environment(const char *folder, struct buffer *out)
 {
     static const char *const marks[] = {"pyvenv.cfg", "conda-meta"};

@@ -28,6 +28,9 @@ struct interpreters {
 MUST_CHECK const struct interpreter *interpreter_find(struct interpreters *known, struct slice name, const char *folder,
                                                       int cancel, struct error *error);
 
+/* Whether it is Cloche's own, in `folder`. */
+bool interpreter_is_bundled(const struct interpreter *python, const char *folder);
+
 /* Sets `out` to the virtual or conda environment whose site-packages hold `folder`, if there is one. */
 void interpreter_find_environment(const char *folder, struct buffer *out);
 void interpreters_free(struct interpreters *known);

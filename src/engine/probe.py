@@ -32,7 +32,8 @@ def needed_paths() -> set[str]:
 
 
 def user_site() -> str:
-    return "" if is_virtual() or os.environ.get("PYTHONNOUSERSITE") else site.getusersitepackages()
+    is_bundled = os.path.dirname(os.path.realpath(sys.prefix)) == os.path.dirname(os.path.realpath(__file__))
+    return "" if is_bundled or is_virtual() or os.environ.get("PYTHONNOUSERSITE") else site.getusersitepackages()
 
 
 def dependencies(paths: set[str]) -> list[str]:

@@ -96,6 +96,12 @@ void outcome_free(struct outcome *outcome);
  * of others cannot push them out. */
 void envelope_record(struct envelope *envelope, struct slice host_requests, struct slice denials, bool acted);
 
+/* Whether the code has called a tool or a host, or may have changed a mount. */
+static inline bool envelope_has_reached_out(const struct envelope *envelope)
+{
+    return envelope->had_effect || envelope->host_requests.length || envelope->unrecorded;
+}
+
 /* Ends `host_requests` in {"kind": "more", "count": N} if N calls did not fit in either list. */
 void envelope_close_record(struct envelope *envelope);
 

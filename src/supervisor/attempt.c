@@ -209,6 +209,9 @@ static bool take_event(struct attempt *attempt, const struct event *event)
     case EVENT_REFUSED:
         return traffic_take_refusal(attempt->job, &attempt->user, event->bytes) ||
                fail(&attempt->error, ERROR_INTERNAL, "the sandbox's init broke the protocol");
+    case EVENT_HOT:
+        move_ask_for_speed(attempt->job);
+        return true;
     case EVENT_ENTERED:
         return enter_task(attempt);
     case EVENT_WOKEN:
@@ -237,11 +240,9 @@ static void follow(struct attempt *attempt, struct event *event)
                                    send_code(attempt, job->run_frame)))
         return;
     do {
+        if (!job->parent && streaming_is_due(&job->run->streaming))
+            streaming_review(job->run, move_hot_fuel(job) ? watch_cpu_used(&attempt->watch) : 0);
         uint64_t release = job->parent ? NEVER : streaming_deadline(&job->run->streaming);
-        if (release != NEVER && clock_now() >= release) {
-            streaming_release(job->run);
-            release = NEVER;
-        }
         struct wait wait = {smaller(release, watch_next_check(&attempt->watch)),
                             attempt->is_interrupted ? -1 : job->wait.cancel, attempt->calls.wake};
         attempt->engine->next(attempt->container, wait, event, &attempt->error);
@@ -387,6 +388,7 @@ static struct container *start(struct attempt *attempt, struct network *network)
     /* A task has only what its caller has left. */
     uint64_t timeout = smaller(launch.timeout, left);
     launch.timeout = timeout;
+    launch.hot_fuel = move_hot_fuel(job);
     launch.cpu = run->cpu - smaller(run->cpu, run->cpu_spent);
     launch.rerun_time = smaller(launch.rerun_time, larger(1, left));
     if (run->broker.park.may_park) {

@@ -159,6 +159,8 @@ bool calls_start(struct calls *calls, struct frame *frame, uint64_t deadline, st
     bool is_awaited = yyjson_is_true(yyjson_obj_get(pending->call.head, "wait")) && !calls->running;
     if (is_awaited || host_call_is(&pending->call, "compile") || host_call_is(&pending->call, "source")) {
         finish(pending);
+        if (host_call_is(&pending->call, "source"))
+            move_note_source(job->run, buffer_slice(&pending->call.reply_body));
         /* None of the code has run yet, and its runner would take a module that is too large for a missing one. */
         bool is_refused = host_call_is(&pending->call, "source") && pending->call.error.type == ERROR_INVALID_REQUEST;
         if (is_refused)

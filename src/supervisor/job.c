@@ -117,25 +117,11 @@ static bool attempt_here(struct job *job, uint64_t spent)
     }
     job->envelope->duration += begun ? larger(run_now(run), begun) - begun : 0;
     job_finish_output(job);
-    if (!job->parent)
+    if (!job->parent) {
+        move_review(job);
         streaming_release(run);
-    return !delegates;
-}
-
-/* Starts the code again on that engine. If the plan cannot go there, the outcome says why, and that nothing ran. */
-static bool attempt_on(struct job *job, enum engine_name name, const struct outcome *first, uint64_t spent)
-{
-    struct run *run = job->run;
-    struct error error = {0};
-    outcome_free(&job->envelope->outcome);
-    run->move.is_due = false;
-    move_forbid(run, OBSTACLE_UNAVAILABLE);
-    streaming_rewind(&run->streaming, first);
-    if (!move_to(run, name, &error)) {
-        outcome_fail(&job->envelope->outcome, &error);
-        return false;
     }
-    return attempt_here(job, spent);
+    return !delegates;
 }
 
 static void fail_at_gap(struct job *job)
@@ -146,30 +132,51 @@ static void fail_at_gap(struct job *job)
     outcome_fail(&job->envelope->outcome, &error);
 }
 
-/* The caller has seen output that the code has not printed again, so the envelope must have that output. */
-static void keep_first_output(struct job *job, struct outcome *first)
+static void take_output(struct outcome *outcome, struct outcome *first)
 {
-    struct run *run = job->run;
-    struct outcome *outcome = &job->envelope->outcome;
-    if (run->streaming.has_diverged || outcome->ended == ENDED_RETURNED || outcome->ended == ENDED_EXITED) {
-        run->move.obstacle = OBSTACLE_OUTPUT;
-        fail_at_gap(job);
-    }
     capture_free(&outcome->standard_output);
     capture_free(&outcome->standard_error);
     outcome->standard_output = first->standard_output;
     outcome->standard_error = first->standard_error;
     first->standard_output = first->standard_error = (struct capture){0};
+}
+
+/* The caller has seen output that the code has not printed again, so the envelope must have that output. */
+static void keep_first_output(struct job *job, struct outcome *first, bool has_come_back)
+{
+    struct run *run = job->run;
+    struct outcome *outcome = &job->envelope->outcome;
+    bool has_diverged = run->streaming.has_diverged;
+    take_output(outcome, first);
+    if (run->move.is_due && !has_diverged)
+        return;
+    run->move.is_due = false;
+    if (has_diverged || outcome->ended == ENDED_RETURNED || outcome->ended == ENDED_EXITED) {
+        run->move.obstacle = OBSTACLE_OUTPUT;
+        fail_at_gap(job);
+        if (has_come_back) {
+            struct failure own = outcome->failure;
+            outcome->failure = first->failure;
+            first->failure = own;
+        }
+    }
     streaming_restore(run, outcome);
 }
 
+static bool is_move_blocked(const struct run *run)
+{
+    /* Another task may have got in the way while this one's sandbox was ending. */
+    return run->move.obstacle || run->has_lost_sandbox;
+}
+
+/* Starts the code again on the other engine. */
 static bool attempt_after_move(struct job *job, uint64_t spent)
 {
     struct run *run = job->run;
     struct envelope *envelope = job->envelope;
     struct outcome *outcome = &envelope->outcome;
-    /* Another task may have got in the way while this one's sandbox was ending. */
-    if (run->move.obstacle || run->has_lost_sandbox) {
+    if (is_move_blocked(run)) {
+        run->move.is_due = false;
         fail_at_gap(job);
         streaming_restore(run, outcome);
         return false;
@@ -177,15 +184,16 @@ static bool attempt_after_move(struct job *job, uint64_t spent)
     __attribute__((cleanup(outcome_free))) struct outcome first = *outcome;
     *outcome = (struct outcome){0};
     envelope->task_name[0] = '\0';
-    bool may_retry = attempt_on(job, ENGINE_PROCESS, &first, spent);
-    if (outcome->teardown == TEARDOWN_NONE && outcome->failure.type != ERROR_CANCELLED && !run->has_lost_sandbox)
-        may_retry = attempt_on(job, ENGINE_WASM, &first, spent);
-    else
-        buffer_format(&envelope->moved, "%s", run->move.gap.message);
-    envelope->engine = run->engine->name;
-    envelope->has_fuel &= run->engine->counts_fuel;
+    bool comes_back = run->move.is_for_speed;
+    struct error error = {0};
+    bool has_moved = move_make(run, &error);
+    streaming_rewind(&run->streaming, &first);
+    bool may_retry = has_moved && attempt_here(job, spent);
+    if (!has_moved)
+        outcome_fail(outcome, &error);
+    move_describe(run, envelope);
     if (streaming_is_behind(&run->streaming))
-        keep_first_output(job, &first);
+        keep_first_output(job, &first, comes_back);
     return may_retry;
 }
 
@@ -212,7 +220,10 @@ static bool attempt_once(struct job *job)
     move_reset(run);
     streaming_reset(run);
     bool may_retry = attempt_here(job, 0);
-    if (run->move.is_due)
+    if (run->move.is_due && run->move.restarts_tests && !is_move_blocked(run) &&
+        !envelope_has_reached_out(job->envelope))
+        return false;
+    while (run->move.is_due)
         may_retry = attempt_after_move(job, job->envelope->duration - before);
     check_reading_time(job, job->envelope->duration - before);
     return may_retry;

@@ -4,8 +4,10 @@
 
 /* Too short for a person to notice, and longer than most runs on wasm. */
 #define HOLD_TIME (100 * MILLISECOND)
-/* A slow reader holds the code up only once it is given something. */
-#define MOST_HELD (64 * KILOBYTE)
+#define MOST_REVIEWS 10
+#define LEAST_BUSY_TIME (HOLD_TIME / 20)
+/* About what code can print before it is hot. A slow reader holds the code up only once it is given something. */
+#define MOST_HELD MEGABYTE
 
 static void show(struct run *run, int stream, struct slice bytes)
 {
@@ -70,6 +72,17 @@ void streaming_release(struct run *run)
     for (struct frame frame; frame_reader_next(&held, &frame) == FRAME_WHOLE;)
         show(run, frame.type == FRAME_STDOUT ? 1 : 2, frame.rest);
     buffer_free(&streaming->held);
+}
+
+void streaming_review(struct run *run, uint64_t cpu)
+{
+    struct streaming *streaming = &run->streaming;
+    bool is_busy = cpu >= streaming->cpu + LEAST_BUSY_TIME;
+    streaming->cpu = cpu;
+    if (is_busy && ++streaming->reviews < MOST_REVIEWS)
+        streaming->held_until = clock_now() + HOLD_TIME;
+    else
+        streaming_release(run);
 }
 
 uint64_t streaming_deadline(const struct streaming *streaming)

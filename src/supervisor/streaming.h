@@ -9,6 +9,8 @@
 struct streaming {
     struct buffer held;  /* frames, whose type is the stream */
     uint64_t held_until; /* on clock_now(); 0 until something is held */
+    uint64_t cpu;        /* at the last review */
+    unsigned reviews;
     bool may_hold;
     size_t shown[2];
     struct slice awaited[2]; /* the part of that which has not been printed again */
@@ -26,8 +28,17 @@ void streaming_add(struct run *run, int stream, struct slice bytes);
 /* Shows what is held, and holds nothing more, unless what was shown is still awaited. */
 void streaming_release(struct run *run);
 
-/* When streaming_release() is due, on clock_now(). */
+/* When streaming_review() is due, on clock_now(). */
 uint64_t streaming_deadline(const struct streaming *streaming);
+
+static inline bool streaming_is_due(const struct streaming *streaming)
+{
+    return streaming->held_until && clock_now() >= streaming->held_until;
+}
+
+/* Releases the output, unless the code is on its way to being hot on a busy machine, which must not decide whether it
+ * moves. `cpu` is the time that it has used, or 0 if it cannot become hot. */
+void streaming_review(struct run *run, uint64_t cpu);
 
 /* The code is about to start again. `printed` is what it did the first time, and must outlast the attempt. */
 void streaming_rewind(struct streaming *streaming, const struct outcome *printed);

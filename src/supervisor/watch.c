@@ -77,7 +77,7 @@ static void charge(struct watch *watch, uint64_t used)
     watch->cpu_charged = larger(used, watch->cpu_charged);
 }
 
-static uint64_t cpu_used(const struct watch *watch)
+uint64_t watch_cpu_used(const struct watch *watch)
 {
     uint64_t clock = watch->is_counting ? cpu_clock(watch) : 0;
     return clock - smaller(clock, watch->cpu_start);
@@ -97,7 +97,7 @@ bool watch_check(struct watch *watch, struct error *error)
             return verdict_on_limit(job, ENDING_TIMEOUT, error);
     }
     if (now >= watch->next_cpu_check) {
-        charge(watch, cpu_used(watch));
+        charge(watch, watch_cpu_used(watch));
         uint64_t left = run->cpu + GRACE - smaller(run->cpu, run->cpu_spent);
         watch->next_cpu_check = now + (job->tasks ? TREE_TICK : smaller(left, GRACE));
     }
@@ -110,7 +110,7 @@ bool watch_check(struct watch *watch, struct error *error)
 
 uint64_t watch_finish(struct watch *watch, const struct report *report)
 {
-    uint64_t used = report ? report->cpu : larger(cpu_used(watch), watch->cpu_charged);
+    uint64_t used = report ? report->cpu : larger(watch_cpu_used(watch), watch->cpu_charged);
     charge(watch, used);
     return used;
 }

@@ -44,3 +44,6 @@ MUST_CHECK bool watch_check(struct watch *watch, struct error *error);
 
 /* Returns the CPU time used: by the init's report, if there is one. */
 uint64_t watch_finish(struct watch *watch, const struct report *report);
+
+/* By the kernel's word, since the limits began to count. */
+uint64_t watch_cpu_used(const struct watch *watch);

@@ -7,7 +7,7 @@ void launch_write(struct buffer *out, const struct launch *launch)
                                 launch->disk,    launch->max_processes, launch->rerun_time, launch->idle_timeout,
                                 launch->copy,    launch->seeded,        launch->seed,       launch->taping,
                                 launch->epoch,   launch->returns,       launch->background, launch->total_cpu,
-                                launch->is_own};
+                                launch->is_own,  launch->hot_fuel};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         frame_put_number(out, numbers[i]);
     const struct slice parts[] = {launch->standard_input, launch->files,  launch->arguments, launch->environment,
@@ -37,6 +37,7 @@ bool launch_read(struct frame *frame, struct launch *launch)
     launch->background = frame_take_number(frame) != 0;
     launch->total_cpu = frame_take_number(frame);
     launch->is_own = frame_take_number(frame) != 0;
+    launch->hot_fuel = frame_take_number(frame);
     launch->standard_input = frame_take_bytes(frame);
     launch->files = frame_take_bytes(frame);
     launch->arguments = frame_take_bytes(frame);

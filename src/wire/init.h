@@ -21,7 +21,8 @@ enum returns {
 struct launch {
     uint64_t timeout; /* NEVER if the supervisor keeps it, and will send FRAME_TIME_UP */
     uint64_t cpu;
-    uint64_t fuel; /* 0 for no cap */
+    uint64_t fuel;     /* 0 for no cap */
+    uint64_t hot_fuel; /* if not 0, the init sends FRAME_HOT once that much is burnt, unless the code has slept long */
     uint64_t ram;
     uint64_t disk;
     uint64_t max_processes;

@@ -88,6 +88,7 @@ enum frame_type {
     FRAME_FILE_OMITTED = 58,
     FRAME_CPU_SPENT = 59,
     FRAME_REFUSED = 60,
+    FRAME_HOT = 61,
 
     /* Between the supervisor and the TypeScript compiler. */
     FRAME_COMPILE = 64,

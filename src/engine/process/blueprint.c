@@ -79,7 +79,11 @@ static void list_python(struct lists *lists, const struct recipe *recipe, const 
     bool is_alone = recipe->is_only_run && !recipe->is_rerun;
     libraries_list(is_alone ? libraries_if_slow(recipe->libraries) : recipe->libraries, &libraries);
     add(&lists->arguments, "%s", recipe->python->path);
-    add_words(&lists->arguments, slice_of("-I -B -u"), ' ');
+    /* A run that moves keeps the order of its sets. -I would ignore the seed, so these flags stand for it. */
+    bool is_bundled = !recipe->packages && interpreter_is_bundled(recipe->python, folder);
+    add_words(&lists->arguments, slice_of(is_bundled ? "-s -P -B -u" : "-I -B -u"), ' ');
+    if (is_bundled)
+        add(&lists->environment, "PYTHONHASHSEED=0");
     add(&lists->arguments, "%s/python/template.py", folder);
     add(&lists->arguments, "%s", buffer_text(&libraries));
     if (recipe->packages)

@@ -95,8 +95,7 @@ static void process_expect(struct engine_state *state, const struct recipe *reci
 static bool is_quick_to_try(const struct engine_state *state, const struct recipe *recipe)
 {
     return recipe->language == LANGUAGE_PYTHON && !recipe->allow_weaker && !recipe->packages &&
-           !libraries_if_slow(recipe->libraries) && !*recipe->python->user_site &&
-           path_is_within(slice_of(recipe->python->path), slice_of(state->folder));
+           !libraries_if_slow(recipe->libraries) && interpreter_is_bundled(recipe->python, state->folder);
 }
 
 /* By trying the template that will be needed, or else the smallest that there is. */

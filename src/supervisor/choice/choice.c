@@ -169,6 +169,8 @@ bool choice_can_move(const struct run *run, const struct gap *gap)
     const struct supervisor *supervisor = run->supervisor;
     struct recipe recipe = run->spec->recipe;
     struct error ignored = {0};
+    /* The strict profile has other paths, and no mounts. */
+    recipe.allow_weaker &= !gap->is_for_speed;
     return find_python_for(run, gap, &recipe, &ignored) && engine_check_files(&recipe, &run->spec->launch, &ignored) &&
            supervisor->engines[ENGINE_PROCESS]->is_available(supervisor->engine_states[ENGINE_PROCESS], &recipe);
 }

@@ -7,6 +7,7 @@
 struct gap {
     char message[200];  /* empty for none */
     bool is_optional;   /* the code only asked whether the thing is there, and was told the truth */
+    bool is_for_speed;  /* it is no claim of a runner's, and wasm is only slow */
     bool needs_library; /* which only the user's own Python may have */
 };
 

@@ -3,10 +3,16 @@
 #include "supervisor/choice/choice.h"
 
 #define USE_PROCESS "use --engine process"
+/* 30 to 50 ms, which is about what it costs to start the process engine. */
+#define HOT_FUEL 500000000
+/* With less time or CPU time, starting again could lose more than it gains. */
+#define LEAST_TIME_TO_GAIN (250 * MILLISECOND)
 
 static enum obstacle find_obstacle(const struct run *run)
 {
     const struct request *request = &run->spec->request;
+    if (run->move.is_for_speed)
+        return OBSTACLE_NONE;
     if (!run->engine->reports_gaps || language_is_module(run->spec->source.language))
         return OBSTACLE_ENGINE;
     if (!policy_allows_engine(run->broker.policy, ENGINE_PROCESS))
@@ -24,7 +30,7 @@ static enum obstacle find_obstacle(const struct run *run)
     if (request->seeded)
         return OBSTACLE_SEED;
     /* A run with packages is on wasm only for want of the other. */
-    return run->spec->recipe.packages ? OBSTACLE_UNAVAILABLE : OBSTACLE_NONE;
+    return run->spec->recipe.packages || run->move.is_barred ? OBSTACLE_UNAVAILABLE : OBSTACLE_NONE;
 }
 
 void move_reset(struct run *run)
@@ -54,19 +60,105 @@ bool move_ask(struct job *job, const struct gap *gap)
     return true;
 }
 
+static bool mentions(struct slice text, const char *word)
+{
+    return text.length && memmem(text.data, text.length, word, strlen(word));
+}
+
+void move_note_source(struct run *run, struct slice text)
+{
+    if (mentions(text, "task") && (mentions(text, "cloche") || mentions(text, "capsule")))
+        run->move.may_have_tasks = true;
+}
+
+uint64_t move_hot_fuel(const struct job *job)
+{
+    const struct run *run = job->run;
+    const struct request *request = &run->spec->request;
+    bool may_move = !job->parent && !run->move.obstacle && !run->move.has_been_hot && run->engine->counts_fuel &&
+                    (!request->tests || run->move.restarts_tests);
+    return may_move && smaller(request->limits.timeout, request->limits.cpu) >= LEAST_TIME_TO_GAIN ? HOT_FUEL : 0;
+}
+
+void move_ask_for_speed(struct job *job)
+{
+    static const struct gap hot = {"the code computes for long, which the process engine does faster",
+                                   .is_optional = true, .is_for_speed = true};
+    struct run *run = job->run;
+    if (!move_hot_fuel(job))
+        return;
+    run->move.has_been_hot = true;
+    move_note_source(run, run->spec->source.text);
+    move_note_source(run, buffer_slice(&run->spec->request.files));
+    if (run->move.may_have_tasks || job->tasks || streaming_has_shown(&run->streaming) || !choice_can_move(run, &hot))
+        return;
+    run->move.gap = hot;
+    run->move.is_due = true;
+}
+
+/* An object takes up to twice the memory with 64-bit pointers. On wasm, a missing module is a gap, for which the run
+ * moves to the user's own Python. */
+static bool could_be_the_engines(const struct failure *failure)
+{
+    struct slice exception = buffer_slice(&failure->exception);
+    return failure->type == ERROR_MEMORY_LIMIT || failure->type == ERROR_CRASHED || failure->type == ERROR_INTERNAL ||
+           slice_is(exception, "MemoryError") || slice_is(exception, "ModuleNotFoundError");
+}
+
+void move_review(struct job *job)
+{
+    struct run *run = job->run;
+    struct move *move = &run->move;
+    const struct outcome *outcome = &job->envelope->outcome;
+    if (!move->is_away || run->has_lost_sandbox || outcome->failure.type == ERROR_CANCELLED)
+        return;
+    if (outcome->teardown == TEARDOWN_NONE) {
+        move->obstacle = OBSTACLE_NONE;
+        move->is_due = move->is_barred = true;
+    } else if (move->is_for_speed && !move->obstacle && !envelope_has_reached_out(job->envelope)) {
+        move->is_due = could_be_the_engines(&outcome->failure);
+    }
+}
+
 bool move_check(struct run *run, struct error *error)
 {
     return !run->move.is_due || fail(error, ERROR_CANCELLED, "the run is moving to the process engine");
 }
 
-bool move_to(struct run *run, enum engine_name name, struct error *error)
+static bool move_to(struct run *run, enum engine_name name, struct error *error)
 {
-    if (!choice_move(run, name, &run->move.gap, error) || !spec_complete(run->spec, run->engine->runs_processes, error))
+    struct move *move = &run->move;
+    move->is_away = name == ENGINE_PROCESS;
+    move->is_for_speed = move->is_away && move->gap.is_for_speed;
+    if (!choice_move(run, name, &move->gap, error) || !spec_complete(run->spec, run->engine->runs_processes, error))
         return false;
+    move_reset(run);
     SCOPED_BUFFER struct buffer runtime = {0};
     return !run->entry.has_begun ||
            (runtime_describe(run, &runtime, error) &&
             run_entry_change_runtime(run->supervisor->ledger, &run->entry, run->broker.run_id, &runtime, error));
+}
+
+bool move_make(struct run *run, struct error *error)
+{
+    run->move.is_due = false;
+    if (!run->move.is_away) {
+        bool has_moved = move_to(run, ENGINE_PROCESS, error);
+        if (has_moved || error->type == ERROR_CANCELLED)
+            return has_moved;
+        *error = (struct error){0};
+        run->move.is_barred = true;
+    }
+    return move_to(run, ENGINE_WASM, error);
+}
+
+void move_describe(const struct run *run, struct envelope *envelope)
+{
+    envelope->engine = run->engine->name;
+    envelope->has_fuel &= run->engine->counts_fuel;
+    buffer_clear(&envelope->moved);
+    if (run->move.is_away)
+        buffer_append_text(&envelope->moved, run->move.gap.message);
 }
 
 const char *move_hint(const struct run *run)

@@ -121,8 +121,7 @@ static void absorb(struct scoring *scoring, struct envelope *trial)
     job_absorb(&(struct job){.envelope = envelope}, trial);
     envelope->duration += trial->duration;
     envelope->retries += trial->retries;
-    envelope->engine = trial->engine;
-    buffer_append(&envelope->moved, buffer_slice(&trial->moved));
+    move_describe(scoring->run, envelope);
     envelope->limits = trial->limits ? trial->limits : envelope->limits;
     if (!scoring->failures || is_not_the_codes(type)) {
         outcome_free(&envelope->outcome);
@@ -152,6 +151,20 @@ static void score(struct scoring *scoring, yyjson_val *item, size_t index, uint6
     put_verdict(&envelope->tests, item, index, &verdict, &trial);
     buffer_free(&verdict.detail);
     absorb(scoring, &trial);
+}
+
+/* All the tests get the same engine, so that the time limit means the same for each. */
+static void begin_again(struct scoring *scoring)
+{
+    struct envelope *envelope = scoring->envelope;
+    struct error error = {0};
+    outcome_free(&envelope->outcome);
+    buffer_clear(&envelope->tests);
+    envelope->retries = 0;
+    scoring->failures = 0;
+    if (!move_make(scoring->run, &error))
+        outcome_fail(&envelope->outcome, &error);
+    move_describe(scoring->run, envelope);
 }
 
 static void run_out_of_time(const struct scoring *scoring, size_t done)
@@ -190,7 +203,13 @@ void scoring_run(struct run *run, struct envelope *envelope)
             run_out_of_time(&scoring, done);
             break;
         }
+        run->move.restarts_tests = !envelope_has_reached_out(envelope);
         score(&scoring, item, done++, scoring.deadline - now);
+        if (run->move.is_due) {
+            begin_again(&scoring);
+            items = yyjson_arr_iter_with(request->tests);
+            done = 0;
+        }
     }
     scoring_skip(request, done, envelope);
     envelope_close_record(envelope);

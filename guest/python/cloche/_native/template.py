@@ -71,6 +71,7 @@ def main(folder: str, libraries: list[str], sites: list[str]) -> None:
     # Imports make next to no garbage. A library may still choose a threshold of its own.
     usual_threshold = gc.get_threshold()[0]
     gc.set_threshold(_RARELY)
+    os.environ.pop("PYTHONHASHSEED", None)
     add_sites(sites)
     _expect_pipes()
     _patches.install()

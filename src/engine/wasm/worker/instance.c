@@ -9,6 +9,8 @@
 
 /* A few tenths of a millisecond: how late a limit is noticed, and how long output is held back. */
 #define FUEL_SLICE 1000000
+/* A run that starts again would sleep again. */
+#define MOST_SLEEP_TO_REPEAT (50 * MILLISECOND)
 #define UNCAPPED_FUEL ((uint64_t)INT64_MAX)
 /* Tables are outside the linear memory, so they have a bound of their own. */
 #define MAX_TABLES 4
@@ -79,12 +81,22 @@ struct outcome {
     wasmtime_error_t *failure;
 };
 
+static void count_slice(struct instance *instance)
+{
+    struct seam *seam = &instance->seam;
+    if (!instance->slices_until_hot || --instance->slices_until_hot || seam->slept > MOST_SLEEP_TO_REPEAT)
+        return;
+    seam_close_frame(seam);
+    frame_put_raw(&seam->channel->out, FRAME_HOT, (struct slice){0});
+}
+
 static bool drive(struct instance *instance, wasmtime_call_future_t *future, const struct outcome *outcome)
 {
     struct seam *seam = &instance->seam;
     const struct memory *memory = &instance->machine->memory;
     while (!wasmtime_call_future_poll(future) && !memory->refused && seam_step(seam)) {
         seam_raise(seam);
+        count_slice(instance);
         seam_flush(seam);
     }
     /* If the guest is still running, this unwinds it. */
@@ -139,6 +151,7 @@ static bool load_inputs(struct instance *instance, const struct launch *launch)
 {
     struct machine *machine = instance->machine;
     machine->memory.limit = launch->ram;
+    instance->slices_until_hot = launch->hot_fuel / FUEL_SLICE;
     machine->fuel = launch->fuel ? smaller(launch->fuel, UNCAPPED_FUEL) : UNCAPPED_FUEL;
     wasmtime_error_t *failure = wasmtime_context_fuel_async_yield_interval(instance->context, FUEL_SLICE);
     failure = failure ? failure : wasmtime_context_set_fuel(instance->context, machine->fuel);

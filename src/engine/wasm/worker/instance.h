@@ -14,6 +14,7 @@ struct instance {
     struct buffer launch_data; /* what the guest may read after the START frame has gone */
     uint64_t empty_disk;       /* what the tree used before it was given anything */
     bool held_much;
+    uint64_t slices_until_hot;
     bool went_deep;
     bool is_intact;      /* no code of the guest's was cut short, so it can be called again */
     struct error detail; /* its message goes with the ending */
