@@ -23,6 +23,7 @@ from bench import (
     sizes,
     typecheck,
     vm,
+    warm,
     workspace,
 )
 from bench.measure import (
@@ -197,6 +198,7 @@ SECTIONS = {
         *sizes.SECTIONS,
         *typecheck.SECTIONS,
         *vm.SECTIONS,
+        *warm.SECTIONS,
         *workspace.SECTIONS,
         *cluster.SECTIONS,
     )

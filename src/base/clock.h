@@ -10,6 +10,9 @@
 #define SECOND (1000 * MILLISECOND)
 #define NEVER UINT64_MAX
 
+/* File times are coarse: a file this young could change again and keep its times. */
+#define FILE_SETTLING_TIME (50 * MILLISECOND)
+
 /* 0 if the clock is gone, as that of a process that has been reaped. */
 static inline uint64_t clock_read(clockid_t clock)
 {

@@ -17,6 +17,7 @@ static const struct command {
     {"exec", exec_verb, "run a command in a fresh sandbox, in the current folder"},
     {"changes", changes_verb, "show, apply or discard what a sandbox has changed in a folder"},
     {"sandbox", sandbox_verb, "list, remove, export or import persistent sandboxes"},
+    {"warm", warm_verb, "list or stop the residents that keep interpreters warm for run --warm"},
     {"batch", batch_verb, "run a file of requests, one a line"},
     {"serve", serve_verb, "run code for the holders of tokens, over HTTP"},
     {"mcp", mcp_verb, "be an assistant's MCP server, on standard input and output"},

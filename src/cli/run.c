@@ -6,6 +6,7 @@
 #include "cli/saving.h"
 #include "cli/terminal.h"
 #include "cli/verbs.h"
+#include "cli/warm/warm.h"
 #include "cli/workspace/reviewing.h"
 #include "model/value.h"
 #include "supervisor/policy_file.h"
@@ -184,12 +185,14 @@ int run_verb(struct supervisor *supervisor, char **words, int cancel)
     const char *policy_path = NULL;
     const char *verbose = NULL;
     const char *save_path = NULL;
+    const char *warm = NULL;
     const struct option options[] = {
         {"--json", NULL, "print the envelope, and nothing else", &as_json},
         {"--request", "FILE", "a whole request as JSON; - for standard input. Other flags override it", &request_path},
         {"--policy", "FILE", "tools, secrets, and defaults for the other flags, in TOML", &policy_path},
         {"--save", "FOLDER", "where rich outputs and files go; else, without --json, a new folder", &save_path},
         {"--verbose", NULL, "show the tree of tasks on stderr as it runs", &verbose},
+        {"--warm", NULL, "keep the interpreter and its libraries loaded for later runs; or CLOCHE_WARM=1", &warm},
         {0},
     };
     __attribute__((cleanup(command_line_free))) struct command_line line = {"run", options, cancel};
@@ -207,13 +210,15 @@ int run_verb(struct supervisor *supervisor, char **words, int cancel)
                               .on_task = verbose ? show_task : NULL,
                               .context = &screen,
                               .policy = &policy,
-                              .is_only_run = true,
                               .on_waiting = terminal_announce};
+    bool is_warm = false;
     bool allow_weaker = command_line_value(&line, "allow_weaker")->length;
-    if (parsed && (!policy_path || policy_load(&policy, policy_path, allow_weaker, &error)) &&
+    if (parsed && warm_heed(supervisor, warm, &is_warm, &error) &&
+        (!policy_path || policy_load(&policy, policy_path, allow_weaker, &error)) &&
         gather_request(&line, request_path, &request, &error) &&
         (!save_path || saving_open(&saving, save_path, &error)))
         run.layers.overrides = command_line_fields(&line, &error);
+    run.is_only_run = !is_warm;
     __attribute__((cleanup(envelope_free))) struct envelope envelope;
     if (run.layers.overrides)
         supervisor_run(supervisor, buffer_slice(&request), &run, &envelope);

@@ -10,6 +10,7 @@ verb run_verb;
 verb exec_verb;
 verb changes_verb;
 verb sandbox_verb;
+verb warm_verb;
 verb prune_verb;
 verb batch_verb;
 verb serve_verb;

@@ -21,6 +21,7 @@ struct image;
 struct interpreter;
 struct package_set;
 struct pool;
+struct resident;
 
 /* What a sandbox is made of. Its limits and inputs are in struct launch. */
 struct recipe {
@@ -108,6 +109,10 @@ struct engine {
 
     /* Claims what it could not once a tool has left a daemon behind. May be NULL. */
     void (*claim)(struct engine_state *state);
+
+    /* The two sides of confine/resident.h; both may be NULL. The second serves a FRAME_BORROW until its loan ends. */
+    void (*borrow_from)(struct engine_state *state, struct resident *resident);
+    void (*lend)(struct engine_state *state, int socket, struct frame *request);
 
     /* Refuses a language or a limit that the engine cannot hold. */
     bool (*accepts)(enum language language, const struct limits *limits, struct error *error);

@@ -9,8 +9,6 @@
 #include "supervisor/runtime.h"
 
 #define MAX_DIGEST_ROWS 4096
-/* File times are coarse: a file this young could change again and keep its identity. */
-#define SETTLING_TIME (50 * MILLISECOND)
 
 struct survey {
     const struct part *part;
@@ -27,7 +25,7 @@ static uint64_t nanoseconds(struct timespec time)
 static void note_identity(struct survey *survey, struct slice path, const struct stat *status)
 {
     uint64_t changed = nanoseconds(status->st_ctim);
-    survey->is_young |= clock_read(CLOCK_REALTIME) - changed < SETTLING_TIME;
+    survey->is_young |= clock_read(CLOCK_REALTIME) - changed < FILE_SETTLING_TIME;
     buffer_append(&survey->lines, path);
     buffer_format(&survey->lines, "%c%ju %ju %jd %" PRIu64 " %" PRIu64 "\n", 0, (uintmax_t)status->st_dev,
                   (uintmax_t)status->st_ino, (intmax_t)status->st_size, nanoseconds(status->st_mtim), changed);

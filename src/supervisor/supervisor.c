@@ -53,6 +53,13 @@ bool supervisor_open_tenant(struct supervisor *tenant, struct supervisor *parent
     return true;
 }
 
+void supervisor_use_resident(struct supervisor *supervisor, struct resident *resident)
+{
+    for (size_t name = 0; name < ENGINE_COUNT; name++)
+        if (supervisor->engines[name] && supervisor->engines[name]->borrow_from)
+            supervisor->engines[name]->borrow_from(supervisor->engine_states[name], resident);
+}
+
 void supervisor_close(struct supervisor *supervisor)
 {
     bool is_tenant = supervisor->log != &supervisor->own.log;

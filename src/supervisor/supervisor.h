@@ -48,6 +48,9 @@ MUST_CHECK bool supervisor_open(struct supervisor *supervisor);
 MUST_CHECK bool supervisor_open_tenant(struct supervisor *tenant, struct supervisor *parent);
 void supervisor_close(struct supervisor *supervisor);
 
+/* Before its first run: has it borrow what a resident keeps warm. `resident` must outlast it. */
+void supervisor_use_resident(struct supervisor *supervisor, struct resident *resident);
+
 /* `stream` is 1 or 2. */
 typedef void output_handler(void *context, int stream, const char *bytes, size_t length);
 

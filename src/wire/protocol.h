@@ -122,6 +122,16 @@ enum frame_type {
     FRAME_TREES = 82,
     FRAME_FORK = 83,
 
+    /* From a zygote before its READY: the paths that its template was loaded from, each ended by a NUL. */
+    FRAME_SOURCES = 239,
+
+    /* Between a command and the resident: see confine/resident.h and engine/process/loans.h. */
+    FRAME_CHALLENGE = 240,
+    FRAME_PROOF = 241,
+    FRAME_BORROW = 242,
+    FRAME_LENT = 243,
+    FRAME_BORROWED = 244,
+
     /* Opens an operation's stream to an init. What follows is on that stream. */
     FRAME_STREAM = 112,
 

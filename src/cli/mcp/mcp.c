@@ -36,9 +36,9 @@ static const char skill_head[] =
     "# Running code with Cloche\n\n"
     "Use the tool `execute_code` if you have it. Otherwise pipe the code to this command, which prints a JSON envelope "
     "with `success`, `result`, `error`, `stdout` and `stderr`. It has no named sandboxes, and does not cut its output "
-    "as the tool does.\n\n"
+    "as the tool does. Keep `--warm`: it makes later runs start faster, and each still gets a fresh sandbox.\n\n"
     "```sh\n"
-    "echo '6 * 7' | cloche run";
+    "echo '6 * 7' | cloche run --warm";
 
 struct flags {
     const char *policy;

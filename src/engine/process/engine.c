@@ -8,6 +8,7 @@
 
 #include "engine/interpreter.h"
 #include "engine/process/blueprint.h"
+#include "engine/process/loans.h"
 #include "engine/process/templates.h"
 #include "engine/process/trees.h"
 #include "engine/restart.h"
@@ -27,13 +28,16 @@
 struct engine_state {
     const char *folder;
     struct templates templates;
+    struct resident *resident; /* may be NULL */
     atomic_bool has_namespaces;
     atomic_uint_fast64_t next_trial; /* of whether it has them */
 };
 
 struct container {
     struct templates *templates;
-    struct template *template;
+    struct template *template; /* NULL if it is borrowed */
+    int loan;
+    unsigned isolation;
     struct allocation allocation;
     struct channel link;
     int listener;    /* on which its init takes streams */
@@ -71,14 +75,34 @@ static bool process_accepts(enum language language, const struct limits *limits,
     return engine_accepts_native("process", language, limits, error);
 }
 
-static struct template *take_template(struct engine_state *state, const struct recipe *recipe, int cancel,
-                                      struct error *error)
+static struct container container_make(struct engine_state *state)
+{
+    return (struct container){&state->templates, .loan = -1, .link = channel_make(-1, MAX_FRAME_FROM_HELPER),
+                              .listener = -1,    .init = -1, .guest = -1};
+}
+
+static bool take_template(struct engine_state *state, struct container *container, const struct recipe *recipe,
+                          int cancel, struct error *error)
 {
     SCOPED_BUFFER struct buffer blueprint = {0};
+    *container = container_make(state);
     if (!blueprint_draw(recipe, state->folder, templates_have_cgroups(&state->templates), &blueprint, error))
-        return NULL;
-    return template_take(&state->templates, buffer_slice(&blueprint), recipe->allow_weaker, recipe->timeout, cancel,
-                         error);
+        return false;
+    container->loan =
+        loan_open(state->resident, buffer_slice(&blueprint), recipe->timeout, cancel, &container->isolation, error);
+    if (container->loan >= 0 || error->type)
+        return container->loan >= 0;
+    container->template = template_take(&state->templates, buffer_slice(&blueprint), recipe->allow_weaker,
+                                        recipe->timeout, cancel, error);
+    container->isolation = container->template ? container->template->zygote->isolation : 0;
+    return container->template;
+}
+
+static void give_template(struct container *container, bool has_failed)
+{
+    close_fd(&container->loan);
+    if (container->template)
+        template_give(container->templates, container->template, has_failed);
 }
 
 /* Only the shell's, which runs none of the user's code as it starts. */
@@ -86,7 +110,7 @@ static void process_expect(struct engine_state *state, const struct recipe *reci
 {
     struct error ignored;
     SCOPED_BUFFER struct buffer blueprint = {0};
-    if (recipe->language == LANGUAGE_SHELL &&
+    if (recipe->language == LANGUAGE_SHELL && !state->resident &&
         blueprint_draw(recipe, state->folder, templates_have_cgroups(&state->templates), &blueprint, &ignored))
         template_expect(&state->templates, buffer_slice(&blueprint));
 }
@@ -106,13 +130,12 @@ static bool process_is_available(struct engine_state *state, const struct recipe
     if (!blueprint_draw(recipe, state->folder, false, &blueprint, &error))
         return false;
     if (!state->has_namespaces && clock_now() >= state->next_trial) {
-        struct template *needed = is_quick_to_try(state, recipe) ? take_template(state, recipe, -1, &error) : NULL;
-        struct template *template =
-            needed ? needed : take_template(state, &(struct recipe){LANGUAGE_SHELL}, -1, &error);
-        state->has_namespaces = template != NULL;
+        struct container trial;
+        bool is_needed = is_quick_to_try(state, recipe) && take_template(state, &trial, recipe, -1, &error);
+        error.type = ERROR_NONE;
+        state->has_namespaces = is_needed || take_template(state, &trial, &(struct recipe){LANGUAGE_SHELL}, -1, &error);
         state->next_trial = clock_now() + TRIAL_PAUSE;
-        if (template)
-            template_give(&state->templates, template, !needed);
+        give_template(&trial, !is_needed);
     }
     return state->has_namespaces ||
            (recipe->allow_weaker && recipe->language == LANGUAGE_PYTHON && !recipe->mounts.count);
@@ -140,27 +163,30 @@ static bool release(struct container *container, bool template_has_failed)
         has_ended(container->init, PARTING_TIME);
     kill_process(container->init);
     bool gone = has_ended(container->init, DEATH_TIME) && has_ended(container->guest, DEATH_TIME);
-    cgroups_give(&container->templates->cgroups, container->allocation.cgroup, gone && container->init >= 0);
+    if (container->template)
+        cgroups_give(&container->templates->cgroups, container->allocation.cgroup, gone && container->init >= 0);
     close_fd(&container->init);
     close_fd(&container->guest);
     /* Only now, so that a run does not share the processors with the making of its successor. */
-    if (container->heard_from || container->has_served)
+    if (container->template && (container->heard_from || container->has_served))
         template_restock(container->templates, container->template);
-    template_give(container->templates, container->template, template_has_failed);
+    give_template(container, template_has_failed);
     return gone;
 }
 
 static bool order_sandbox(struct container *container, const struct recipe *recipe, int cancel, struct error *error)
 {
     struct order order = {.link = -1, .is_rerun = recipe->is_rerun, .has_home = recipe->has_home};
-    bool is_apart = container->template->zygote->isolation & ISOLATION_NAMESPACES;
+    bool is_apart = container->isolation & ISOLATION_NAMESPACES;
     bool has_mounts = recipe->mounts.count || recipe->rerun_mounts.count;
     if (has_mounts && !is_apart) {
         fail(error, ERROR_UNAVAILABLE, "the process engine can mount a folder only where it has namespaces");
         return with_hint(error, "pass the files with --copy, or see cloche doctor");
     }
     if ((has_mounts && !trees_fetch(buffer_text(&container->templates->program), recipe, cancel, &order, error)) ||
-        !template_order(container->templates, container->template, &order, &container->allocation, error))
+        !(container->template
+              ? template_order(container->templates, container->template, &order, &container->allocation, error)
+              : loan_order(container->loan, &order, cancel, &container->allocation, error)))
         return false;
     container->link.socket = container->allocation.link;
     SCOPED_PARCEL struct parcel greeting;
@@ -169,7 +195,9 @@ static bool order_sandbox(struct container *container, const struct recipe *reci
     container->init = parcel_take_fd(&greeting);
     container->listener = parcel_take_fd(&greeting);
     container->guest = is_apart ? -1 : parcel_take_fd(&greeting);
-    return frame_is_spent(&greeting.frame) || fail(error, ERROR_INTERNAL, "a sandbox's init broke the protocol");
+    if (!frame_is_spent(&greeting.frame))
+        return fail(error, ERROR_INTERNAL, "a sandbox's init broke the protocol");
+    return container->template || loan_confirm(container->loan, container->init, container->guest, error);
 }
 
 static bool obtain(struct engine_state *state, struct container *container, const struct recipe *recipe, int cancel,
@@ -177,13 +205,7 @@ static bool obtain(struct engine_state *state, struct container *container, cons
 {
     for (int tries = 1;; tries++) {
         *error = (struct error){0};
-        *container = (struct container){&state->templates,
-                                        take_template(state, recipe, cancel, error),
-                                        .link = channel_make(-1, MAX_FRAME_FROM_HELPER),
-                                        .listener = -1,
-                                        .init = -1,
-                                        .guest = -1};
-        if (!container->template)
+        if (!take_template(state, container, recipe, cancel, error))
             return false;
         if (order_sandbox(container, recipe, cancel, error))
             return true;
@@ -191,6 +213,30 @@ static bool obtain(struct engine_state *state, struct container *container, cons
         if (error->type != ERROR_INTERNAL || tries == MOST_TRIES)
             return false;
     }
+}
+
+static void process_borrow_from(struct engine_state *state, struct resident *resident)
+{
+    state->resident = resident;
+}
+
+/* A refusal is sent last, so that a borrower that tries again is not given the template that has just failed. */
+static void process_lend(struct engine_state *state, int socket, struct frame *request)
+{
+    SCOPED_BUFFER struct buffer refusal = {0};
+    struct container container = container_make(state);
+    struct error error = {0};
+    struct lent lent;
+    loan_serve(&state->templates, socket, request, &lent, &error);
+    container.template = lent.template;
+    container.allocation.cgroup = lent.cgroup;
+    container.init = lent.init;
+    container.guest = lent.guest;
+    container.has_served = lent.init >= 0;
+    release(&container, lent.has_failed);
+    helper_write_announcement(&refusal, 0, &error);
+    if (error.type)
+        (void)!parcel_send(socket, &refusal, NULL, 0);
 }
 
 static struct hold describe(const struct container *container, const struct recipe *recipe)
@@ -204,7 +250,7 @@ static struct hold describe(const struct container *container, const struct reci
     bool writes_to_host = false;
     for (size_t i = 0; i < recipe->mounts.count; i++)
         writes_to_host |= recipe->mounts.items[i].is_writable;
-    return (struct hold){container->template->zygote->isolation | (has_cgroup ? ISOLATION_CGROUP : 0U),
+    return (struct hold){container->isolation | (has_cgroup ? ISOLATION_CGROUP : 0U),
                          limits[has_cgroup][container->guest >= 0 ? 2 : writes_to_host], writes_to_host};
 }
 
@@ -367,6 +413,8 @@ const struct engine process_engine = {
     .open = process_open,
     .close = process_close,
     .claim = process_claim,
+    .borrow_from = process_borrow_from,
+    .lend = process_lend,
     .accepts = process_accepts,
     .is_available = process_is_available,
     .expect = process_expect,

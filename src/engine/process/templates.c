@@ -29,6 +29,8 @@ static void template_free(struct templates *templates, struct template *template
     for (size_t i = 0; i < template->spare_count; i++)
         cgroups_give(&templates->cgroups, template->spares[i].cgroup, false);
     buffer_free(&template->blueprint);
+    buffer_free(&template->sources);
+    buffer_free(&template->stamp);
     pthread_mutex_destroy(&template->lock);
     free(template);
 }
@@ -111,6 +113,11 @@ static bool advance(const struct templates *templates, struct template *template
             channel_receive(&template->zygote->channel, (struct wait){clock_now() + WARMING_TICK, cancel}, &frame);
         if (result == WAIT_DEADLINE || result == WAIT_CANCELLED)
             return true;
+        if (result == WAIT_READY && frame.type == FRAME_SOURCES) {
+            buffer_free(&template->sources);
+            buffer_append(&template->sources, frame.rest);
+            return true;
+        }
         bool is_news = result == WAIT_READY && frame.type == FRAME_USAGE;
         template->stalled = is_news ? frame_take_number(&frame) : 0;
         if (is_news || (template->is_warm = helper_take_greeting(template->zygote, result, &frame, error)))

@@ -28,6 +28,9 @@ struct template
 
     pthread_mutex_t lock;
     struct helper *zygote;
+    struct buffer sources; /* as in FRAME_SOURCES; fixed once it is warm */
+    struct buffer stamp;   /* a resident's, of those */
+    bool is_stamped;       /* none had changed since it began */
     uint64_t served;
     struct allocation spares[SPARE_COUNT]; /* oldest first */
     size_t spare_count;

@@ -64,6 +64,22 @@ def _expect_pipes() -> None:
         os.close(descriptor)
 
 
+def _list_sources() -> None:
+    """For the zygote, on stderr: the paths whose change would make a new template differ from this one."""
+    folders = [*sys.path, *site.getsitepackages()]
+    paths = [*folders]
+    for folder in filter(os.path.isdir, folders):
+        try:
+            paths += [f"{folder}/{name}" for name in os.listdir(folder) if name.endswith(".pth")]
+        except OSError:
+            continue
+    for module in list(sys.modules.values()):
+        # A lazy module would load itself for an ordinary look.
+        if issubclass(type(module), type(sys)):
+            paths.append(object.__getattribute__(module, "__dict__").get("__file__"))
+    os.write(2, b"\0".join([b"", *(os.fsencode(path) for path in paths if type(path) is str), b"\n"]))
+
+
 def main(folder: str, libraries: list[str], sites: list[str]) -> None:
     global _library
     _library = _ctypes.dlopen(f"{folder}/libcloche-template.so", os.RTLD_NOW)
@@ -85,6 +101,7 @@ def main(folder: str, libraries: list[str], sites: list[str]) -> None:
         _runner.rehearse()
     preparations = seeds.after_template()
     _lazy.remember_path()
+    _list_sources()
     sys.path.insert(0, "/sandbox")
     sys.path_importer_cache.pop("/sandbox", None)
     # A collection would otherwise write to every object of the template.

@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "engine/process/zygote/fork_server.h"
 #include "engine/process/zygote/identity.h"
@@ -18,6 +19,7 @@
 #include "shell/runner.h"
 
 #define SPAWNER_TEMPLATE_FD (TEMPLATE_FD + 1)
+#define MAX_SOURCES_SIZE (4 * MEGABYTE)
 
 /* It gets a /tmp that its guests do not see, and a /proc by which it can change nothing. */
 static bool keep_apart(const struct zygote *zygote, struct error *error)
@@ -89,11 +91,27 @@ static bool explain(const struct zygote *zygote, int complaints, struct error *e
     char text[400];
     off_t size = lseek(complaints, 0, SEEK_END);
     ssize_t count = pread(complaints, text, sizeof text, size > (off_t)sizeof text ? size - (off_t)sizeof text : 0);
-    struct slice last = slice_after_last(slice_trim((struct slice){text, count > 0 ? (size_t)count : 0}), '\n');
+    struct slice said = slice_after_last((struct slice){text, count > 0 ? (size_t)count : 0}, '\0');
+    struct slice last = slice_after_last(slice_trim(said), '\n');
     fail(error, ERROR_UNAVAILABLE, "%s did not start: %.*s", zygote->arguments[0], (int)utf8_valid_length(last),
          last.data);
     return zygote->blueprint.kind == TEMPLATE_FORKING &&
            with_hint(error, "name a CPython of 3.10 or later, with ctypes and built for glibc, by --python");
+}
+
+/* A Python lists them on its stderr, after a NUL. */
+static bool pass_on_sources(int complaints)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    SCOPED_BUFFER struct buffer frame = {0};
+    struct error ignored;
+    if (lseek(complaints, 0, SEEK_SET) != 0 ||
+        !file_read_from(complaints, "stderr", MAX_SOURCES_SIZE, -1, &text, &ignored))
+        return true;
+    struct slice sources = buffer_slice(&text);
+    slice_split(&sources, '\0');
+    frame_put_raw(&frame, FRAME_SOURCES, sources);
+    return !sources.length || parcel_send(HELPER_CHANNEL_FD, &frame, NULL, 0);
 }
 
 bool zygote_start_template(struct zygote *zygote, struct error *error)
@@ -120,6 +138,7 @@ bool zygote_start_template(struct zygote *zygote, struct error *error)
     zygote->template = ends[0];
     zygote->spawner_template = spawner_ends[0];
     char word = 0;
-    return (stall_watch(child, zygote->template) && read(zygote->template, &word, 1) == 1) ||
+    return (stall_watch(child, zygote->template) && read(zygote->template, &word, 1) == 1 &&
+            pass_on_sources(complaints)) ||
            explain(zygote, complaints, error);
 }
