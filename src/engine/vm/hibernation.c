@@ -31,8 +31,9 @@ bool hibernation_write(struct monitor *monitor, struct spare_pool *pool, struct 
         return fail_errno(error, ERROR_UNAVAILABLE, "cannot save the virtual machine");
     frame_put_raw(&monitor->port.out, FRAME_PART, (struct slice){0});
     pool->is_filled = true;
-    /* A page that changes meanwhile is sent again. */
+    /* A machine that runs while it is saved can come back with stale pages, at least under emulation. */
     return monitor_await(monitor, true, (struct wait){clock_now() + PARTING_TIME, -1}, error) &&
+           monitor_stop(monitor, error) &&
            monitor_save(monitor, file, head.memory + head.memory / 4, (struct wait){clock_now() + MOVING_TIME, -1},
                         error);
 }
@@ -58,7 +59,8 @@ bool hibernation_wake(struct monitor *monitor, struct spare_pool *pool, const st
     if (!is_same)
         return fail(error, ERROR_UNAVAILABLE, "the saved virtual machine is from another QEMU, processor or image");
     if (stream < 0 || !helper_await(monitor->qemu, allow_weaker, cancel, error) ||
-        !monitor_feed(monitor, stream, file, wait, error) || !monitor_wake(monitor, error))
+        !monitor_feed(monitor, stream, file, wait, error) || !monitor_continue(monitor, wait, error) ||
+        !monitor_wake(monitor, error))
         return false;
     frame_put_raw(&monitor->port.out, FRAME_REJOIN, (struct slice){0});
     if (!monitor_await(monitor, allow_weaker, wait, error))

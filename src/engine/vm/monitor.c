@@ -26,6 +26,7 @@
     "{\"execute\":\"qmp_capabilities\"}{\"execute\":\"migrate-set-capabilities\",\"arguments\":{\"capabilities\":["    \
     "{\"capability\":\"x-ignore-shared\",\"state\":true},{\"capability\":\"events\",\"state\":true}]}}"
 #define LIFT_SPEED_LIMIT "{\"execute\":\"migrate-set-parameters\",\"arguments\":{\"max-bandwidth\":68719476736}}"
+#define MIGRATED "\"status\": \"completed\""
 #define PIECE_SIZE (64 * KILOBYTE)
 #define MAX_CONTROL_SIZE MEGABYTE
 #define COMPLAINTS_SIZE (4 * KILOBYTE)
@@ -295,6 +296,34 @@ static bool read_some(int source, struct buffer *into)
     return count > 0 && into->length <= MAX_CONTROL_SIZE;
 }
 
+static bool execute(struct monitor *monitor, const char *command, struct error *error)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    buffer_format(&text, "{\"execute\":\"%s\"}", command);
+    return parcel_send(monitor->qemu->channel.socket, &text, NULL, 0) || monitor_explain(monitor, error);
+}
+
+bool monitor_stop(struct monitor *monitor, struct error *error)
+{
+    return execute(monitor, "stop", error);
+}
+
+/* Any sooner, and the state that is being loaded would stop it again. */
+bool monitor_continue(struct monitor *monitor, struct wait wait, struct error *error)
+{
+    SCOPED_BUFFER struct buffer said = {0};
+    int socket = monitor->qemu->channel.socket;
+    while (!strstr(buffer_text(&said), MIGRATED)) {
+        enum wait_result result = wait_for(socket, POLLIN, wait);
+        if (result != WAIT_READY)
+            return fail(error, result == WAIT_CANCELLED ? ERROR_CANCELLED : ERROR_INTERNAL,
+                        "the virtual machine did not take its memory back");
+        if (!read_some(socket, &said))
+            return monitor_explain(monitor, error);
+    }
+    return execute(monitor, "cont", error);
+}
+
 bool monitor_save(struct monitor *monitor, int state, uint64_t most, struct wait wait, struct error *error)
 {
     SCOPED_BUFFER struct buffer said = {0};
@@ -312,7 +341,7 @@ bool monitor_save(struct monitor *monitor, int state, uint64_t most, struct wait
     close(ends[1]);
     if (!is_asked)
         return false;
-    while (source >= 0 || !strstr(buffer_text(&said), "\"status\": \"completed\"")) {
+    while (source >= 0 || !strstr(buffer_text(&said), MIGRATED)) {
         struct pollfd watched[] = {{monitor->qemu->channel.socket, POLLIN}, {source, POLLIN}, {wait.cancel, POLLIN}};
         poll(watched, COUNT_OF(watched), 1000);
         if (watched[2].revents)

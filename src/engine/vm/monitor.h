@@ -53,6 +53,10 @@ MUST_CHECK int monitor_receive(struct monitor *monitor, const struct hardware *h
                                struct error *error);
 MUST_CHECK bool monitor_feed(struct monitor *monitor, int socket, int state, struct wait wait, struct error *error);
 
+/* Stops a restored machine's processor. One that is saved so comes back stopped, until monitor_continue(). */
+MUST_CHECK bool monitor_stop(struct monitor *monitor, struct error *error);
+MUST_CHECK bool monitor_continue(struct monitor *monitor, struct wait wait, struct error *error);
+
 /* Queues fresh entropy, and the time. */
 MUST_CHECK bool monitor_wake(struct monitor *monitor, struct error *error);
 
