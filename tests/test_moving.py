@@ -163,7 +163,8 @@ def test_the_error_that_follows_a_caught_gap_names_it():
 
 
 def test_the_limits_are_shared_with_the_first_try():
-    spin = "end = time.process_time() + 0.6\nwhile time.process_time() < end: pass\ngap()"
+    # After the sleep it does not move for its computing.
+    spin = "time.sleep(0.06)\nend = time.process_time() + 0.6\nwhile time.process_time() < end: pass\ngap()"
     slow, busy = runs({"code": "time.sleep(1.2); gap()", "timeout": "2s"}, {"code": spin, "cpu": "1s"})
     assert [(each["error"]["error_type"], each["execution"]["moved"]) for each in (slow, busy)] == [
         ("timeout", MOVED),

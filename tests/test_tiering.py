@@ -69,13 +69,12 @@ def test_the_answer_is_that_of_wasm(code):
 
 def test_modules_that_the_library_uses_unseen_are_there():
     code = """
-import hashlib, io, tarfile
-for kind in ("xz", "bz2"): tarfile.open(fileobj=io.BytesIO(), mode="w:" + kind).close()
-import urllib.request
-hasattr(urllib.request, "HTTPSHandler"), hashlib.pbkdf2_hmac("sha1", b"password", b"salt", 1).hex()[:8]
+import io, tarfile, urllib.request
+for kind in ("x" + "z", "b" + "z2"): tarfile.open(fileobj=io.BytesIO(), mode="w:" + kind).close()
+hasattr(urllib.request, "HTTPSHandler"), __import__("hash" + "lib").new("sha512" + "_256").digest_size
 """
     moved = run(BURN + code)
-    assert (engine(moved), moved["result"]) == ("process", [True, "0c60c80f"])
+    assert (engine(moved), moved["result"]) == ("process", [True, 32])
 
 
 def test_the_users_site_folder_is_not_shown_to_the_bundled_python(monkeypatch):
