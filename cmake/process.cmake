@@ -19,7 +19,7 @@ set_source_files_properties(${zygote}/system_files.c PROPERTIES OBJECT_DEPENDS "
 add_dependencies(cloche-nursery cloche-preload)
 
 add_library(cloche-template MODULE ${zygote}/python.c ${zygote}/fork_server.c ${zygote}/reparent.c ${zygote}/hot_pages.c
-            ${zygote}/heap_holes.c ${zygote}/python_live.c)
+            ${zygote}/heap_holes.c ${zygote}/python_live.c ${zygote}/thread_state.c)
 target_link_libraries(cloche-template common)
 target_link_options(cloche-template PRIVATE LINKER:--exclude-libs=libseccomp.a,--exclude-libs=libsodium.a)
 set_target_properties(cloche-template PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${LIBEXEC}/python)
