@@ -18,3 +18,11 @@ add_custom_command(OUTPUT ${folder}/bundle.js
   DEPENDS ${sources} guest/javascript/build.mjs guest/javascript/deno/tsconfig.json package-lock.json
   COMMENT "Bundling the JavaScript runner for Deno" VERBATIM)
 add_custom_target(guest-deno ALL DEPENDS ${folder}/bundle.js)
+
+sources_in(files ${zygote}/deno)
+add_library(cloche-deno-template MODULE ${files} ${zygote}/fork_server.c ${zygote}/reparent.c ${zygote}/thread_state.c)
+# See threads.h.
+target_compile_definitions(cloche-deno-template PRIVATE fork=_Fork)
+target_link_libraries(cloche-deno-template common)
+target_link_options(cloche-deno-template PRIVATE LINKER:--exclude-libs=libseccomp.a,--exclude-libs=libsodium.a)
+set_target_properties(cloche-deno-template PROPERTIES OUTPUT_NAME cloche-template LIBRARY_OUTPUT_DIRECTORY ${folder})

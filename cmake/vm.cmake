@@ -19,7 +19,8 @@ set_target_properties(cloche-init PROPERTIES OUTPUT_NAME init RUNTIME_OUTPUT_DIR
 set(parts ${builder} ${runner_copies} $<TARGET_FILE:cloche-init> $<TARGET_FILE:cloche-nursery>
           $<TARGET_FILE:cloche-template>)
 if(DENO)
-  list(APPEND parts ${DENO} ${LIBEXEC}/deno/bundle.js ${LIBEXEC}/deno/arguments ${LIBEXEC}/deno/runner.mjs)
+  list(APPEND parts ${DENO} ${LIBEXEC}/deno/bundle.js ${LIBEXEC}/deno/arguments ${LIBEXEC}/deno/runner.mjs
+       $<TARGET_FILE:cloche-deno-template>)
 endif()
 add_custom_command(OUTPUT ${LIBEXEC}/vm/stamp
   COMMAND sh -c "cat \"$@\" | sha256sum | cut -c1-32 > \"$0\"" ${LIBEXEC}/vm/stamp ${parts}

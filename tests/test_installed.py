@@ -261,7 +261,9 @@ def test_the_libraries_export_only_their_own_names(unpacked):
     assert names("lib/libcloche.so.0") == set(
         re.findall(r"^CLOCHE_(?:API|ANSWER)[^;]*?(cloche_\w+)\(", header, re.MULTILINE)
     )
-    assert {name.partition("_")[0] for name in names("libexec/cloche/python/libcloche-template.so")} == {"cloche"}
+    for language in ["python"] + ["deno"] * (LIBEXEC / "deno").exists():
+        exported = names(f"libexec/cloche/{language}/libcloche-template.so")
+        assert {name.partition("_")[0] for name in exported} == {"cloche"}
 
 
 def check_c_program(elsewhere, prefix):

@@ -24,6 +24,7 @@ LINKED = ["node_modules", "build/venv", "build/test-cache"]
 PROGRAMS = ["cloche-cli", "cloche-worker", "cloche-compiler", "cloche-sql", "cloche-rustc", "cloche-monitor"]
 PROGRAMS += ["cloche-nursery", "cloche-template", "cloche-gateway", "python-runner", "faults", "intruder"]
 PROGRAMS += ["cloche-scanner", "cloche-passkey", "cloche-egress", "cloche-preload", "cloche", "sdk-python"]
+PROGRAMS += ["cloche-deno-template"] * (ROOT / "build/libexec/cloche/deno").exists()
 PATIENCE = 300
 
 

@@ -38,6 +38,7 @@ struct recipe {
     unsigned libraries;                 /* those worth having loaded: see model/request/libraries.h */
     bool is_only_run;                   /* of its runtime, so nothing is worth loading for later ones */
     uint64_t max_processes;
+    uint64_t ram;
     uint64_t timeout; /* the run's, by which a template that hangs is given up */
     struct mount_list mounts;
     bool is_rerun;                  /* a task, which starts by running the top level again */

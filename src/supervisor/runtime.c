@@ -50,6 +50,7 @@ static size_t list_native_parts(const struct recipe *recipe, const char *folder,
     } else {
         parts[count++] = (struct part){"runner", {folder, "/deno/bundle.js", ""}};
         parts[count++] = (struct part){"launcher", {folder, "/deno/runner.mjs", ""}};
+        parts[count++] = (struct part){"deno_template", {folder, "/deno/libcloche-template.so", ""}};
         parts[count++] = (struct part){"deno", {folder, "/deno/deno", ""}};
         parts[count++] = (struct part){"deno_arguments", {folder, "/deno/arguments", ""}};
     }

@@ -7,8 +7,8 @@
 #define MAX_VIEWS 9
 
 enum template_kind {
-    TEMPLATE_FORKING, /* the program itself is forked for each sandbox, through libcloche-template */
-    TEMPLATE_PROGRAM, /* the program is started in each sandbox */
+    TEMPLATE_FORKING, /* Python, which is forked for each sandbox through its libcloche-template */
+    TEMPLATE_DENO,    /* the same, through its own */
     TEMPLATE_SHELL,
 };
 

@@ -11,6 +11,9 @@ const vm = process.getBuiltinModule("vm");
 
 /** Where `await` could also be read as the name of a variable, as V8 reads it in a script. */
 const DOUBTFUL_AWAIT = /\bawait[ \t]*[([`+\-/\r\n]/;
+/** What differs in a block: a function's declaration, a directive, and other code's view of the variables. */
+const NEEDS_TOP_LEVEL =
+  /\b(function|use strict|eval|Function|import|getBuiltinModule)\b|[."'`]constructor|\brequire\b(?!\(["'](node:)?(fs|readline)["']\))/;
 
 export interface Compiled {
   run(): unknown;
@@ -21,6 +24,9 @@ export interface Compiled {
 const modules = new Map<string, Compiled>();
 const linked = new Set<SourceTextModule>();
 let hooks: Hooks;
+
+/** Whether anything but the main script will look for that script's variables, as an entry or a live call does. */
+export const topLevel = { isShared: true };
 
 export function setHooks(given: Hooks): void {
   hooks = given;
@@ -119,8 +125,14 @@ function compileModule(source: string, name: string, keepsValue: boolean): Compi
   return compiled;
 }
 
-function scriptOf(source: string, name: string): Script {
-  return new vm.Script(source, { filename: name, importModuleDynamically: importerFor(name) });
+function scriptOf(source: string, name: string, lineOffset = 0): Script {
+  return new vm.Script(source, { filename: name, lineOffset, importModuleDynamically: importerFor(name) });
+}
+
+/** V8 keeps a block's variables in registers and a script's on the heap, which can double a loop's time. */
+function inBlock(source: string, name: string): Script | undefined {
+  if (!/\b(for|while)\b/.test(source) || !/\blet\b/.test(source) || NEEDS_TOP_LEVEL.test(source)) return undefined;
+  return scriptOf(`{\n${source}\n}`, name, -1);
 }
 
 /** By default an error's stack would be headed by the line that threw, which may be all of one of Deno's files. */
@@ -133,7 +145,9 @@ function makeGlobal(name: string, get: () => unknown, set: (value: unknown) => v
 /** Most scripts do not await, and those go to V8 as they are, without being parsed here. */
 function compileAsyncScript(source: string, name: string, entry: string): Compiled {
   const plain = (): Compiled => {
-    const script = scriptOf(source, name);
+    // This comes first, since a block would accept a stray `} {`.
+    const whole = scriptOf(source, name);
+    const script = (topLevel.isShared ? undefined : inBlock(source, name)) ?? whole;
     return { meta: {}, run: () => ({ value: runScript(script) }) };
   };
   if (!DOUBTFUL_AWAIT.test(source)) {

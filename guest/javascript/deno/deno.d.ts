@@ -10,12 +10,16 @@ declare namespace Deno {
   };
   const permissions: { revokeSync(descriptor: { name: string }): unknown };
   const UnsafePointerView: new (pointer: unknown) => { getInt32(): number };
+  const mainModule: string;
   const build: { arch: string };
   let stdin: object;
   let exit: (status?: number) => never;
   function addSignalListener(signal: string, listener: () => void): void;
-  function dlopen(path: string, symbols: object): { symbols: unknown };
+  function dlopen(path: string | URL, symbols: object): { symbols: unknown };
   function cwd(): string;
+  function execPath(): string;
+  function mkdirSync(path: string, options: { recursive: boolean }): void;
+  function symlinkSync(target: string, path: string): void;
   function chdir(path: string): void;
   function statSync(path: string): { isFile: boolean; isDirectory: boolean; dev: number };
   function readDirSync(path: string): Iterable<{ name: string }>;

@@ -7,9 +7,9 @@ import { console } from "../src/node/console";
 import { capsuleTask } from "../src/tasks";
 import { disk } from "./disk";
 import { fetch } from "./fetch";
+import { host } from "./host";
 import { mendFiles } from "./like_node";
 import { noticeNodeCrypto } from "./random";
-import { root } from "./system";
 
 const node = process.getBuiltinModule.bind(process);
 
@@ -68,6 +68,15 @@ function defineLazily(name: string, get: () => unknown): void {
   Object.defineProperty(globalThis, name, { get, set: (value) => define(name, value), configurable: true });
 }
 
+/** A sandbox's folder is not always the one that its template started in. */
+export function followFolder(): void {
+  host.root = Deno.cwd();
+  mainModule.filename = `${host.root}/main.js`;
+  define("require", createRequire(mainModule.filename));
+  define("__dirname", host.root);
+  define("__filename", mainModule.filename);
+}
+
 export function installGlobals(): void {
   builtIns.find = findBuiltIn;
   const globals = {
@@ -78,11 +87,9 @@ export function installGlobals(): void {
     exports: mainModule.exports,
     fetch,
     module: mainModule,
-    require: createRequire(mainModule.filename),
-    __dirname: root,
-    __filename: mainModule.filename,
   };
   for (const [name, value] of Object.entries(globals)) define(name, value);
+  followFolder();
   defineLazily("assert", () => node("assert"));
   for (const name of ["caches", "closed", "crypto", "localStorage", "navigator", "self", "sessionStorage"]) {
     const property = Object.getOwnPropertyDescriptor(globalThis, name);

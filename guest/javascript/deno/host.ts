@@ -6,7 +6,7 @@ import { bytesOf, joinFields, textOf } from "./frames";
 import { line } from "./line";
 import { noticeSource } from "./record";
 import { Origin } from "./stack";
-import { core, root, writeAll } from "./system";
+import { core, writeAll, writeText } from "./system";
 
 const inside = (program: Program): Compiled => program as unknown as Compiled;
 
@@ -15,8 +15,8 @@ function isHandle(value: object): boolean {
   return value === process || has("unref") || (has("emit") && (has("pipe") || has("question")));
 }
 
-export const host: Engine = {
-  root,
+export const host: Engine & { root: string } = {
+  root: Deno.cwd(),
   compile: (source, name, form, entry) => compile(noticeSource(source), name, form, entry) as unknown as Program,
   run: (program) => inside(program).run(),
   metaOf: (program) => inside(program).meta,
@@ -46,5 +46,5 @@ export const host: Engine = {
     return 0;
   },
   now: () => performance.now(),
-  write: (fd, data) => writeAll(fd, bytesOf(data)),
+  write: (fd, data) => (typeof data === "string" ? writeText(fd, data) : writeAll(fd, data)),
 };

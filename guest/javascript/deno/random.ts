@@ -1,7 +1,7 @@
 /** Random numbers that follow from a seed, since V8's own cannot be seeded once it has started. */
 import { sha256 } from "@noble/hashes/sha2";
 
-import { core } from "./system";
+import { core, randomBytes } from "./system";
 
 type NodeCrypto = typeof import("node:crypto");
 type Done<Value> = (error: null, value: Value) => void;
@@ -12,10 +12,16 @@ const realRandomValues = webCrypto.getRandomValues.bind(webCrypto);
 const state = new Uint32Array(4);
 let seed = "";
 let blocks = 0;
+let hasState = false;
 let isCryptoSeeded = false;
 let nodeCrypto: NodeCrypto | undefined;
 
 const digest = (purpose: string): Uint8Array => sha256(core.encode(`${seed} ${purpose}`));
+
+function deriveState(): void {
+  state.set(new Uint32Array(digest("Math.random").buffer, 0, 4));
+  hasState = true;
+}
 
 /** xoshiro128**, by Blackman and Vigna. */
 function next(): number {
@@ -32,17 +38,18 @@ function next(): number {
 }
 
 Math.random = function random(): number {
+  if (!hasState) deriveState();
   return ((next() >>> 5) * 2 ** 26 + (next() >>> 6)) / 2 ** 53;
 };
 
 export function freshSeed(): string {
-  return realRandomValues(new Uint8Array(32)).toHex();
+  return randomBytes(32).toHex();
 }
 
 export function reseed(given: string): void {
   seed = given;
   blocks = 0;
-  state.set(new Uint32Array(digest("Math.random").buffer, 0, 4));
+  hasState = false;
 }
 
 /** SHA-256 over a counter: as good for keys as the seed is secret. */

@@ -4,10 +4,11 @@ import { Refusal } from "../src/errors";
 import { fixTable } from "../src/tasks";
 import { bytesOf, splitFields, textOf } from "./frames";
 import { closeServices, drain, halt } from "./halt";
+import { host } from "./host";
 import { type Line, line, liveLine } from "./line";
 import { watchers } from "./loop";
 import { type Call, identify, readRecord } from "./record";
-import { core, disable, root, sayRerunEnded } from "./system";
+import { core, disable, sayRerunEnded } from "./system";
 import { clock, forgetTimers, later, skipAhead, stopTimers, trackTimers } from "./timers";
 
 type Recorded = ReturnType<typeof readRecord>;
@@ -73,7 +74,7 @@ function lineFrom(record: Recorded, stop: (failure?: Refusal) => void): Line {
 function isInMount(path: string): boolean {
   try {
     const { isFile, isDirectory, dev } = Deno.statSync(path);
-    return (isFile || isDirectory) && [root, "/tmp"].every((scratch) => Deno.statSync(scratch).dev !== dev);
+    return (isFile || isDirectory) && [host.root, "/tmp"].every((scratch) => Deno.statSync(scratch).dev !== dev);
   } catch {
     return false;
   }
@@ -96,7 +97,7 @@ function markHoldings(): { closeServices(): void; leaveMounts(): void } {
     closeServices: () => closeServices(resources),
     leaveMounts() {
       for (const fd of descriptors()) if (!files.has(fd) && isInMount(`/proc/self/fd/${fd}`)) disable(Number(fd));
-      if (isInMount(".")) Deno.chdir(root);
+      if (isInMount(".")) Deno.chdir(host.root);
     },
   };
 }

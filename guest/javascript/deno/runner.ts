@@ -16,6 +16,7 @@ import {
   setScene,
 } from "../src/program";
 import { encode } from "../src/values";
+import { topLevel } from "./compiler";
 import { fetching } from "./fetch";
 import { readFrame } from "./frames";
 import { mainFile } from "./globals";
@@ -27,7 +28,8 @@ import { withdrawSystem } from "./purity";
 import { freshSeed, reseed, seedCrypto } from "./random";
 import { noticeTopLevelEnded, startRecording, stopRecording } from "./record";
 import { rerun } from "./rerun";
-import { giveUpIdleSockets, isFrozen, sayFinished } from "./system";
+import { giveUpIdleSockets, sayFinished } from "./system";
+import { reseedV8 } from "./template";
 
 let hasCompiled = false;
 
@@ -45,6 +47,7 @@ function prepare({ job, source, original, input }: Request, seed: string): Main 
   if (job.pure) withdrawSystem(job.allowed_imports);
   if (job.has_neighbours) gatherNeighbours(source);
   if (job.stops_at_seal) source = "";
+  topLevel.isShared = job.entry !== undefined;
   const main = compile(source, job);
   Object.assign(mainFile, { source, isModule: main.isModule });
   hasCompiled = true;
@@ -119,7 +122,7 @@ function callOrFail(action: () => unknown): unknown {
 }
 
 async function run(request: Request): Promise<void> {
-  const seed = request.job.seed ?? spareSeed ?? freshSeed();
+  const seed = request.job.seed ?? freshSeed();
   startRecording(seed, request.job.ram);
   const main = prepare(request, seed);
   // Node runs a module from a promise job, so its own jobs come before its ticks.
@@ -135,19 +138,18 @@ async function runTask(record: Uint8Array): Promise<void> {
   const [details, args] = host.receive(2) as string[];
   const job = JSON.parse(details) as Job;
   if (failure) throw failure;
-  startProcess(job, job.seed ?? spareSeed ?? freshSeed());
+  startProcess(job, job.seed ?? freshSeed());
   return answerWith(
     callOrFail(() => callTask(job, args)),
     !isLoopHeld,
   );
 }
 
-// The first draw seeds Deno's own generator too, which each clone of a snapshot would then repeat.
-const spareSeed = isFrozen ? undefined : freshSeed();
-
 export function serve(): void {
   watchers.failed = answerWithError;
   const { type, payload } = readFrame();
+  // Only now, since a virtual machine is cloned while it waits.
+  reseedV8();
   const request = type === Number(Frame.Rerun) ? undefined : requestIn(payload);
   if (request?.job.live) return serveLive(request);
   (request ? run(request) : runTask(payload)).then(sayFinished, answerWithError);

@@ -8,8 +8,6 @@ const EINTR = 4;
 const EAGAIN = 11;
 const POLLIN = 1;
 const POLLOUT = 4;
-const F_SETFD = 2;
-const FD_CLOEXEC = 1;
 const O_RDWR = 2;
 const O_NONBLOCK = 0o4000;
 const O_CLOEXEC = 0o2000000;
@@ -22,7 +20,7 @@ interface Libc {
   write(fd: number, from: Uint8Array, size: number): number;
   poll(fds: Uint32Array, count: number, milliseconds: number): number;
   pollOnThread(fds: Uint32Array, count: number, milliseconds: number): Promise<number>;
-  fcntl(fd: number, command: number, value: number): number;
+  getrandom(into: Uint8Array, size: number, flags: number): number;
   eventfd(count: number, flags: number): number;
   open(path: Uint8Array, flags: number): number;
   dup3(from: number, to: number, flags: number): number;
@@ -46,7 +44,7 @@ const libc = Deno.dlopen("libc.so.6", {
   write: takes("i32", "buffer", "usize"),
   poll: takes("buffer", "usize", "i32"),
   pollOnThread: { ...takes("buffer", "usize", "i32"), name: "poll", nonblocking: true },
-  fcntl: takes("i32", "i32", "i32"),
+  getrandom: takes("buffer", "usize", "u32"),
   eventfd: takes("u32", "i32"),
   open: takes("buffer", "i32"),
   dup3: takes("i32", "i32", "i32"),
@@ -67,7 +65,6 @@ const liveLibc = (): LiveLibc =>
   }).symbols as LiveLibc);
 
 export const { core } = (Deno as unknown as Record<symbol, { core: Deno.Core }>)[Deno.internal];
-export const root = Deno.cwd();
 
 /** In a virtual machine, which is saved while this waits for its code. */
 export const isFrozen = Deno.env.get("CLOCHE_FROZEN") !== undefined;
@@ -88,19 +85,35 @@ export function giveUpIdleSockets(): boolean {
 
 const errno = new Deno.UnsafePointerView(libc.__errno_location());
 const alarm = libc.eventfd(0, O_CLOEXEC | O_NONBLOCK);
-for (const fd of [CHANNEL, INIT]) libc.fcntl(fd, F_SETFD, FD_CLOEXEC);
+
+/** From the kernel. A first draw would seed Deno's own generator, which each fork or clone would then repeat. */
+export function randomBytes(count: number): Uint8Array {
+  const bytes = new Uint8Array(count);
+  if (libc.getrandom(bytes, count, 0) !== count) libc._exit(1);
+  return bytes;
+}
 
 /** Returns the count, or minus the errno. */
-export function writeAll(fd: number, bytes: Uint8Array): number {
-  for (let rest = bytes; rest.length;) {
-    const count = libc.write(fd, rest, rest.length);
+export function writeAll(fd: number, bytes: Uint8Array, size = bytes.length): number {
+  for (let done = 0; done < size;) {
+    const count = libc.write(fd, done ? bytes.subarray(done) : bytes, size - done);
     const failure = count < 0 ? errno.getInt32() : 0;
     // A child process that shares a pipe may have made it nonblocking.
     if (failure === EAGAIN) libc.poll(Uint32Array.of(fd, POLLOUT), 1, -1);
-    else if (!failure) rest = rest.subarray(count);
+    else if (!failure) done += count;
     else if (failure !== EINTR) return -failure;
   }
-  return bytes.length;
+  return size;
+}
+
+const encoder = new TextEncoder();
+const encodeInto = encoder.encodeInto.bind(encoder);
+const scratch = new Uint8Array(new ArrayBuffer(12288));
+
+/** A new buffer for each line would cost more than writing it. */
+export function writeText(fd: number, text: string): number {
+  const { read, written } = text.length < scratch.length ? encodeInto(text, scratch) : { read: 0, written: 0 };
+  return read === text.length ? writeAll(fd, scratch, written) : writeAll(fd, core.encode(text));
 }
 
 /** If the other end has gone, there is nobody to answer, and the process ends. */

@@ -13,6 +13,10 @@
 #define BASH "/bin/bash"
 /* Numerical libraries start a thread for each processor, and fail if they cannot. They get this part of the limit. */
 #define THREAD_SHARE 4
+/* V8 is quicker if it lets garbage gather, but that counts against ram. */
+#define AMPLE_RAM (512 * MEGABYTE)
+#define AMPLE_HEAP "--initial-old-space-size=64,--max-semi-space-size=16"
+#define SMALL_HEAP "--initial-old-space-size=8,--max-semi-space-size=4"
 
 struct lists {
     struct buffer arguments;
@@ -93,7 +97,7 @@ static void list_python(struct lists *lists, const struct recipe *recipe, const 
     add(&lists->folders, "%s/python", folder);
 }
 
-static bool list_deno(struct lists *lists, const char *folder, struct error *error)
+static bool list_deno(struct lists *lists, const struct recipe *recipe, const char *folder, struct error *error)
 {
     SCOPED_BUFFER struct buffer path = {0};
     SCOPED_BUFFER struct buffer flags = {0};
@@ -107,6 +111,7 @@ static bool list_deno(struct lists *lists, const char *folder, struct error *err
         return with_hint(error, "install Cloche again or run make, or use --engine wasm");
     }
     add_words(&lists->arguments, buffer_slice(&flags), '\n');
+    add(&lists->arguments, "--v8-flags=%s", recipe->ram < AMPLE_RAM ? SMALL_HEAP : AMPLE_HEAP);
     add(&lists->arguments, "%s/deno/runner.mjs", folder);
     add(&lists->folders, "%s/deno", folder);
     add_words(&lists->environment, slice_of("NO_COLOR=1 DENO_NO_UPDATE_CHECK=1 DENO_DIR=/dev/shm/deno"), ' ');
@@ -128,14 +133,14 @@ bool blueprint_draw(const struct recipe *recipe, const char *folder, bool has_cg
     __attribute__((cleanup(lists_free))) struct lists lists = {0};
     enum template_kind kind = recipe->language == LANGUAGE_PYTHON  ? TEMPLATE_FORKING
                               : recipe->language == LANGUAGE_SHELL ? TEMPLATE_SHELL
-                                                                   : TEMPLATE_PROGRAM;
+                                                                   : TEMPLATE_DENO;
     add_words(&lists.environment, slice_of("HOME=/sandbox LANG=C.UTF-8 TERM=xterm-256color"), ' ');
     offer_python(&lists, recipe);
     if (recipe->is_cloned && kind != TEMPLATE_SHELL)
         add(&lists.environment, "CLOCHE_FROZEN=1");
     if (kind == TEMPLATE_FORKING)
         list_python(&lists, recipe, folder);
-    else if (!(kind == TEMPLATE_SHELL ? list_shell(&lists, error) : list_deno(&lists, folder, error)))
+    else if (!(kind == TEMPLATE_SHELL ? list_shell(&lists, error) : list_deno(&lists, recipe, folder, error)))
         return false;
     const char *temporary = secure_getenv("TMPDIR");
     blueprint_write(out, &(struct blueprint){kind, recipe->allow_weaker, has_cgroups, buffer_slice(&lists.arguments),

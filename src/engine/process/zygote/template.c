@@ -63,6 +63,15 @@ static bool start_spawner_template(struct error *error)
     spawner_serve();
 }
 
+/* Deno notes its folder as it starts, copies each standard stream, and takes whichever descriptors are free. */
+static bool resemble_guest(struct error *error)
+{
+    SCOPED_FD int output = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    return (output >= 0 && chdir("/sandbox") == 0 && dup2(output, STDOUT_FILENO) >= 0 &&
+            dup2(output, RUNNER_CHANNEL_FD) >= 0 && dup2(output, RUNNER_INIT_FD) >= 0) ||
+           fail_errno(error, ERROR_UNAVAILABLE, "cannot prepare for it");
+}
+
 static void become_template(const struct zygote *zygote, struct error *error)
 {
     char **environment = frame_strings(zygote->blueprint.environment);
@@ -75,12 +84,11 @@ static void become_template(const struct zygote *zygote, struct error *error)
         if (!folder || setenv("HOME", folder, 1) != 0 || setenv("TMPDIR", folder, 1) != 0)
             return;
     }
-    if (zygote->blueprint.kind != TEMPLATE_FORKING)
+    if (zygote->blueprint.kind == TEMPLATE_SHELL) {
         fork_server_run();
-    if (zygote->blueprint.kind == TEMPLATE_SHELL)
         shell_runner_serve(zygote->arguments[0]);
-    if (zygote->blueprint.kind == TEMPLATE_PROGRAM &&
-        (fcntl(RUNNER_CHANNEL_FD, F_SETFD, 0) != 0 || fcntl(RUNNER_INIT_FD, F_SETFD, 0) != 0))
+    }
+    if (zygote->blueprint.kind == TEMPLATE_DENO && !resemble_guest(error))
         return;
     execv(zygote->arguments[0], zygote->arguments);
     fail_errno(error, ERROR_UNAVAILABLE, "cannot run it in the sandbox");

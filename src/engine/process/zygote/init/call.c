@@ -69,7 +69,7 @@ void call_check_cpu(struct init *init)
 static bool set_up(struct init *init, const struct launch *launch)
 {
     const struct meter *meter = &init->meter;
-    uint64_t late_threads = init->space.zygote->blueprint.kind == TEMPLATE_PROGRAM ? RUNTIME_THREADS : 0;
+    uint64_t late_threads = init->space.zygote->blueprint.kind == TEMPLATE_DENO ? RUNTIME_THREADS : 0;
     init->settings = *launch;
     /* The kernel counts processes by user namespace, where the init is one of them. */
     init->most_tasks = launch->max_processes + meter->threads + late_threads;
