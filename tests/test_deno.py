@@ -105,6 +105,42 @@ def test_a_script_that_awaits(code, expected):
     assert result(code) == expected
 
 
+LOOP = "let n = 0; for (let i = 0; i < 3; i++) n += i;"
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("n; var a = 1; const b = 2; class C {} // last", 3),
+        ("var a = n; globalThis.a", 3),
+        ("n; function f() {}", 3),
+        ("(0, eval)('n')", 3),
+        ("new Function('return n')()", 3),
+        ("(() => {}).constructor('return n')()", 3),
+        ("require('vm').runInThisContext('n')", 3),
+        ("new Error().stack.split('main.js')[1]", ":1:48"),
+    ],
+)
+def test_a_script_that_loops_cannot_tell_that_it_is_in_a_block(code, expected):
+    assert result(f"{LOOP} {code}") == expected
+
+
+def test_a_script_that_loops_keeps_its_directive_its_entry_and_its_syntax():
+    assert error(f"'use strict'; {LOOP} sloppy = 1")["exception"] == "ReferenceError"
+    assert result(f"{LOOP} const f = () => n", entry="f") == 3
+    assert error(f"{LOOP} }} {{")["error_type"] == "syntax_error"
+
+
+def test_strings_and_numbers_are_printed_as_in_node():
+    code = """console.log('a', 1.5, -0, NaN, 1e21, '%d', ''); console.log('%d%%', 2, 3); console.log(1, '');
+    console.log('é'.repeat(7000))"""
+    assert run(code)["stdout"] == f"a 1.5 -0 NaN 1e+21 %d \n2% 3\n1 \n{'é' * 7000}\n"
+
+
+def test_there_is_a_node_command():
+    assert result("String(require('child_process').execFileSync('bash', ['-c', 'env node -p 1+1']))") == "2\n"
+
+
 def test_the_entry_of_a_script_that_awaits():
     assert result("const n = await 1; const f = (a) => a + n", entry="f", args=[2]) == 3
 
@@ -143,6 +179,11 @@ def test_an_object_may_display_itself():
     cloche.display(shown({ 'text/plain': 'a', 'text/html': '<b>' }));
     cloche.display(shown(Promise.resolve({ 'image/png': 'AP8=' })))"""
     assert run(code)["outputs"] == [{"mime": "text/html", "data": "<b>"}, {"mime": "image/png", "data": "AP8="}]
+
+
+def test_a_small_limit_gets_a_small_heap():
+    code = "let kept; for (let i = 0; i < 1e7; i++) kept = { i, next: i % 1e5 ? kept : null }; 1"
+    assert result(code, ram="40MB") == 1
 
 
 def test_garbage_is_collected_under_a_small_limit():

@@ -13,7 +13,19 @@ const options: object = {
 export const inspect = (value: unknown, given?: object): string => util.inspect(value, { ...options, ...given });
 export const formatWithOptions = (given: object, ...values: unknown[]): string =>
   util.formatWithOptions(given, ...values);
-export const format = (...values: unknown[]): string => util.formatWithOptions(options, ...values);
+
+/** Strings and numbers, which are most of what is printed, need none of the options that `inspect` takes long to set up. */
+export function format(...values: unknown[]): string {
+  let text = "";
+  for (let at = 0; at < values.length; at++) {
+    const value = values[at];
+    const isPlain =
+      typeof value === "string" ? at > 0 || !value.includes("%") : typeof value === "number" && !Object.is(value, -0);
+    if (!isPlain) return util.formatWithOptions(options, ...values);
+    text += `${at ? " " : ""}${value as string | number}`;
+  }
+  return text;
+}
 
 Reflect.deleteProperty(URL.prototype, Symbol.for("Deno.privateCustomInspect"));
 Object.defineProperty(URL.prototype, util.inspect.custom, {
