@@ -12,6 +12,7 @@ from pathlib import Path
 from bench import (
     cluster,
     compute,
+    deno,
     egress,
     peers,
     plate,
@@ -193,6 +194,7 @@ SECTIONS = {
         *plate.SECTIONS,
         *ports.SECTIONS,
         *process.SECTIONS,
+        *deno.SECTIONS,
         *sdk.SECTIONS,
         *server.SECTIONS,
         *sizes.SECTIONS,
