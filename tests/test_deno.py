@@ -137,6 +137,12 @@ def test_strings_and_numbers_are_printed_as_in_node():
     assert run(code)["stdout"] == f"a 1.5 -0 NaN 1e+21 %d \n2% 3\n1 \n{'é' * 7000}\n"
 
 
+def test_the_time_zone_is_utc_without_a_variable():
+    code = "[process.env.TZ ?? null, Intl.DateTimeFormat().resolvedOptions().timeZone, new Date(0).getHours()]"
+    assert result(code) == [None, "UTC", 0]
+    assert result(code, env_variables=["TZ=Asia/Tokyo"]) == ["Asia/Tokyo", "Asia/Tokyo", 9]
+
+
 def test_there_is_a_node_command():
     assert result("String(require('child_process').execFileSync('bash', ['-c', 'env node -p 1+1']))") == "2\n"
 
@@ -183,7 +189,7 @@ def test_an_object_may_display_itself():
 
 def test_a_small_limit_gets_a_small_heap():
     code = "let kept; for (let i = 0; i < 1e7; i++) kept = { i, next: i % 1e5 ? kept : null }; 1"
-    assert result(code, ram="40MB") == 1
+    assert result(code, ram="24MB") == 1
 
 
 def test_garbage_is_collected_under_a_small_limit():

@@ -25,6 +25,7 @@ interface Libc {
   open(path: Uint8Array, flags: number): number;
   dup3(from: number, to: number, flags: number): number;
   close(fd: number): number;
+  unsetenv(name: Uint8Array): number;
   _exit(status: number): never;
   __errno_location(): unknown;
 }
@@ -49,6 +50,7 @@ const libc = Deno.dlopen("libc.so.6", {
   open: takes("buffer", "i32"),
   dup3: takes("i32", "i32", "i32"),
   close: takes("i32"),
+  unsetenv: takes("buffer"),
   _exit: takes("i32"),
   __errno_location: { parameters: [], result: "pointer" },
 }).symbols as Libc;
@@ -65,6 +67,11 @@ const liveLibc = (): LiveLibc =>
   }).symbols as LiveLibc);
 
 export const { core } = (Deno as unknown as Record<symbol, { core: Deno.Core }>)[Deno.internal];
+
+// With no TZ and no /etc/localtime, ICU would open every zone's file before it chose UTC. Deleting TZ through Deno
+// would have it choose again.
+Deno.env.set("TZ", "UTC");
+libc.unsetenv(core.encode("TZ\0"));
 
 /** In a virtual machine, which is saved while this waits for its code. */
 export const isFrozen = Deno.env.get("CLOCHE_FROZEN") !== undefined;
