@@ -10,6 +10,7 @@ declare namespace Deno {
   };
   const permissions: { revokeSync(descriptor: { name: string }): unknown };
   const UnsafePointerView: new (pointer: unknown) => { getInt32(): number };
+  const args: string[];
   const mainModule: string;
   const build: { arch: string };
   let stdin: object;

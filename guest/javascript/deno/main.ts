@@ -15,7 +15,7 @@ import { serveForks } from "./template";
 import { rehearse, warmTemplate } from "./warm_up";
 
 async function start(): Promise<void> {
-  await warmTemplate();
+  if (!Deno.args.includes("--alone")) await warmTemplate();
   serveForks();
   followFolder();
   if (!isFrozen) offerNodeCommand();

@@ -113,6 +113,9 @@ static bool list_deno(struct lists *lists, const struct recipe *recipe, const ch
     add_words(&lists->arguments, buffer_slice(&flags), '\n');
     add(&lists->arguments, "--v8-flags=%s", recipe->ram < AMPLE_RAM ? SMALL_HEAP : AMPLE_HEAP);
     add(&lists->arguments, "%s/deno/runner.mjs", folder);
+    /* A lone run compiles what it needs sooner than a template compiles what most runs do. */
+    if (recipe->is_only_run && !recipe->is_rerun)
+        add(&lists->arguments, "--alone");
     add(&lists->folders, "%s/deno", folder);
     add_words(&lists->environment, slice_of("NO_COLOR=1 DENO_NO_UPDATE_CHECK=1 DENO_DIR=/dev/shm/deno"), ' ');
     return true;
