@@ -143,6 +143,11 @@ def test_the_time_zone_is_utc_without_a_variable():
     assert result(code, env_variables=["TZ=Asia/Tokyo"]) == ["Asia/Tokyo", "Asia/Tokyo", 9]
 
 
+def test_the_parser_loads_whatever_the_code_has_declared():
+    code = "const Object = 1, RegExp = 2, String = 3; import('./broken.mjs').catch((error) => error.stack)"
+    assert "broken.mjs:2:" in result(code, files={"broken.mjs": "\nlet = = 1"})
+
+
 def test_there_is_a_node_command():
     assert result("String(require('child_process').execFileSync('bash', ['-c', 'env node -p 1+1']))") == "2\n"
 

@@ -61,8 +61,23 @@ async function forQuickJs() {
   return `(function (givenHost, { ${KEPT}, DOMException } = this) {\nconst shared = {};\n${text}return runner;\n})\n`;
 }
 
+/** acorn is over half of Deno's bundle, and most scripts do not need it. So it is a string until its first call. */
+async function deferAcorn({ path }) {
+  const text = await bundle("deno", { entryPoints: [path], globalName: "acorn", minifyWhitespace: true });
+  const source = `"use strict";\n(function ({ ${KEPT} }) {\n${text}return acorn;\n})`;
+  const contents = `const { runInThisContext } = process.getBuiltinModule("vm");
+    let acorn;
+    export const parse = (...values) =>
+      (acorn ??= runInThisContext(${JSON.stringify(source)}, "cloche:acorn")({ ${KEPT} })).parse(...values);`;
+  return { contents };
+}
+
 async function forDeno() {
-  const text = await bundle("deno", { tsconfig: "deno/tsconfig.json", minifyWhitespace: true });
+  const text = await bundle("deno", {
+    tsconfig: "deno/tsconfig.json",
+    minifyWhitespace: true,
+    plugins: [{ name: "defer acorn", setup: (plugin) => plugin.onLoad({ filter: /dist.acorn\.mjs$/ }, deferAcorn) }],
+  });
   return `(function (scope) {\n"use strict";\nconst { ${KEPT}, ${KEPT_ON_DENO} } = scope;\n${text}})(globalThis);\n`;
 }
 
