@@ -195,6 +195,8 @@ def test_an_object_may_display_itself():
 def test_a_small_limit_gets_a_small_heap():
     code = "let kept; for (let i = 0; i < 1e7; i++) kept = { i, next: i % 1e5 ? kept : null }; 1"
     assert result(code, ram="24MB") == 1
+    tasks = f"const f = task({{ name: 'f', ram: '24MB' }}, () => {{ {code} }});"
+    assert result(f"{TASK}{tasks} task({{ name: 'main' }}, () => f().success)")
 
 
 def test_garbage_is_collected_under_a_small_limit():

@@ -408,6 +408,7 @@ static struct container *start(struct attempt *attempt, struct network *network)
         return NULL;
     launch.network = buffer_slice(&for_init);
     struct recipe recipe = run->spec->recipe;
+    recipe.ram = launch.ram;
     recipe.is_rerun = job->record.length;
     recipe.rerun_mounts = recipe.is_rerun ? recipe.mounts : (struct mount_list){0};
     recipe.mounts = (struct mount_list){job->grants->mounts, job->grants->mount_count};

@@ -13,7 +13,7 @@
 #define BASH "/bin/bash"
 /* Numerical libraries start a thread for each processor, and fail if they cannot. They get this part of the limit. */
 #define THREAD_SHARE 4
-/* V8 is quicker if it lets garbage gather, but that counts against ram. */
+/* V8 is quicker if it lets garbage gather, but that counts against ram, which a live call may lower. */
 #define AMPLE_RAM (512 * MEGABYTE)
 #define AMPLE_HEAP "--initial-old-space-size=64,--max-semi-space-size=16"
 #define SMALL_HEAP "--initial-old-space-size=8,--max-semi-space-size=4"
@@ -111,7 +111,7 @@ static bool list_deno(struct lists *lists, const struct recipe *recipe, const ch
         return with_hint(error, "install Cloche again or run make, or use --engine wasm");
     }
     add_words(&lists->arguments, buffer_slice(&flags), '\n');
-    add(&lists->arguments, "--v8-flags=%s", recipe->ram < AMPLE_RAM ? SMALL_HEAP : AMPLE_HEAP);
+    add(&lists->arguments, "--v8-flags=%s", recipe->is_live || recipe->ram < AMPLE_RAM ? SMALL_HEAP : AMPLE_HEAP);
     add(&lists->arguments, "%s/deno/runner.mjs", folder);
     /* A lone run compiles what it needs sooner than a template compiles what most runs do. */
     if (recipe->is_only_run && !recipe->is_rerun)

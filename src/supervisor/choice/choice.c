@@ -128,7 +128,6 @@ bool choice_make(struct run *run, struct error *error)
                                    run->sandbox != NULL,
                                    .libraries = run->sandbox ? libraries_add(0, slice_of("typing")) : needs.libraries,
                                    .max_processes = spec->request.limits.max_processes,
-                                   .ram = spec->request.limits.ram,
                                    .timeout = spec->request.limits.timeout,
                                    .mounts = {spec->grants.mounts, spec->grants.mount_count}};
     spec->recipe.is_only_run = run->options->is_only_run && !spec->request.tests;
