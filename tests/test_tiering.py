@@ -1,5 +1,7 @@
 """An `auto` run that computes for long moves to `process`, and gives the answer that it would have given on `wasm`."""
 
+import base64
+import json
 import os
 from pathlib import Path
 
@@ -100,6 +102,41 @@ def test_what_fits_only_on_wasm_moves_back():
     assert too_large["error"]["error_type"] == "memory_limit"
 
 
+DEEP = """
+import sys, functools; sys.setrecursionlimit(100_000)
+depth = functools.cache(lambda n: n and 1 + depth(n - 1)); depth(10_000)
+"""
+POOL = "from concurrent.futures import ThreadPoolExecutor\nThreadPoolExecutor().submit(abs, -1).result()"
+FILES = "for n in range(3000):\n  with open(f'/tmp/{n}', 'w') as file: file.write('x')"
+FILES_JS = "for (let n = 0; n < 3000; n++) require('fs').writeFileSync(`/tmp/${n}`, 'x')"
+RENAME_JS = "const fs = require('fs'); fs.writeFileSync('/tmp/a', 'a'); fs.renameSync('/tmp/a', 'a')"
+ONLY_ON_WASM = {
+    "recursion through C": {"code": BURN + DEEP},
+    "a pool": {"code": BURN + POOL, "max_processes": 1},
+    "small files": {"code": BURN + FILES, "disk": "2MB"},
+    "a rename from /tmp": {"code": BURN + "import os; open('/tmp/a', 'w').close(); os.replace('/tmp/a', 'a')"},
+    "small files in JavaScript": {"code": BURN_JS + FILES_JS, "language": "javascript", "disk": "2MB"},
+    "a rename in JavaScript": {"code": BURN_JS + RENAME_JS, "language": "javascript"},
+}
+
+
+@pytest.mark.parametrize("name", ONLY_ON_WASM)
+def test_what_works_only_on_wasm_moves_back(name):
+    back, stayed = runs(ONLY_ON_WASM[name], ONLY_ON_WASM[name] | {"engine": "wasm"})
+    assert engine(back) == "wasm"
+    assert {**back, "execution": None} == {**stayed, "execution": None}
+
+
+def test_a_failure_that_cannot_move_back_says_what_to_try():
+    os.mkdir("data")
+    called = run(BURN + "call_tool('count')\n" + DEEP, TOOL)
+    mounted = run(BURN + LARGE, ram="64MB", allowed_files=["data:rw"])
+    assert all("--engine wasm" in each["error"]["hint"] for each in (called, mounted))
+    done = cloche("run", "--ram", "64MB", "-c", f"{WHERE}{BURN}print(is_wasm)\n{LARGE}")
+    assert b"--engine wasm" in done.stderr
+    assert "--engine" not in run(BURN + LARGE, ram="32MB")["error"]["hint"]
+
+
 def test_a_move_back_streams_nothing_twice():
     done = cloche("run", "--ram", "64MB", "-c", f"print('one')\n{BURN}print('two')\nprint({LARGE})")
     assert (done.returncode, done.stdout) == (0, b"one\ntwo\n12000000\n")
@@ -192,3 +229,27 @@ def test_tests_that_have_called_a_tool_are_not_run_again():
 def test_the_limits_hold_after_the_move():
     envelope = run("while True: pass", cpu="500ms")
     assert (envelope["error"]["error_type"], envelope["execution"]["engine"]) == ("cpu_limit", "process")
+
+
+def test_the_receipt_names_the_engine_that_gave_the_answer(server):
+    client = server.client()
+    for code, expected in ((BURN, "process"), (BURN + LARGE, "wasm")):
+        for fields in ({}, {"tests": [{"expect_stdout": ""}] * 2}):
+            envelope = client.run(code, ram="64MB", **fields)
+            receipt = client.get(f"/v1/runs/{envelope['execution']['run_id']}/receipt").expect(200)
+            predicate = json.loads(base64.b64decode(receipt["payload"]))["predicate"]
+            assert (engine(envelope), predicate["runtime"]["engine"]) == (expected, expected)
+            assert predicate["isolation"] == envelope["execution"]["isolation"]
+
+
+def test_a_moved_run_is_cancelled_and_does_not_move_back():
+    with started("run", "--timeout", "1h", "-c", f"{WHERE}{BURN}print(is_wasm)\nwhile True: pass") as process:
+        assert process.stdout.readline() == b"False\n"
+        process.terminate()
+        assert process.stdout.read() == b""
+        assert b"cancelled" in process.stderr.read()
+
+
+def test_a_retry_stays_where_the_run_has_moved():
+    envelope = run(BURN + "raise ValueError", max_retries=2)
+    assert (envelope["execution"]["engine"], envelope["execution"]["retries"]) == ("process", 2)

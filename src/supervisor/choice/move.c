@@ -96,27 +96,46 @@ void move_ask_for_speed(struct job *job)
     run->move.is_due = true;
 }
 
-/* An object takes up to twice the memory with 64-bit pointers. On wasm, a missing module is a gap, for which the run
- * moves to the user's own Python. */
+/* On the process engine, an object takes up to twice the memory and a file a whole page, a pool's threads are real,
+ * /tmp is another file system, CPython recurses less deeply through C, and V8 bounds strings and collections. */
 static bool could_be_the_engines(const struct failure *failure)
 {
-    struct slice exception = buffer_slice(&failure->exception);
-    return failure->type == ERROR_MEMORY_LIMIT || failure->type == ERROR_CRASHED || failure->type == ERROR_INTERNAL ||
-           slice_is(exception, "MemoryError") || slice_is(exception, "ModuleNotFoundError");
+    static const char *const exceptions[] = {"MemoryError", "RecursionError", "OSError"};
+    static const char *const phrases[] = {
+        "can't start new thread", "unknown url type: https", "ENOSPC", "EXDEV", "EMFILE", "Invalid string length",
+        "size exceeded",          "allocation failed",
+    };
+    bool is_known = failure->type == ERROR_MEMORY_LIMIT || failure->type == ERROR_CRASHED;
+    for (size_t i = 0; i < COUNT_OF(exceptions); i++)
+        is_known |= slice_is(buffer_slice(&failure->exception), exceptions[i]);
+    for (size_t i = 0; i < COUNT_OF(phrases); i++)
+        is_known |= mentions(buffer_slice(&failure->message), phrases[i]);
+    return is_known;
+}
+
+/* The hint is seen only if the failure stands. On wasm, a missing module is a gap, for which the run moves to the
+ * user's own Python. */
+static bool review_failure(struct failure *failure)
+{
+    if (!could_be_the_engines(failure))
+        return failure->type == ERROR_INTERNAL || slice_is(buffer_slice(&failure->exception), "ModuleNotFoundError");
+    buffer_format(&failure->hint, "%sthe run failed after moving to the process engine for speed: try --engine wasm",
+                  failure->hint.length ? "; " : "");
+    return true;
 }
 
 void move_review(struct job *job)
 {
     struct run *run = job->run;
     struct move *move = &run->move;
-    const struct outcome *outcome = &job->envelope->outcome;
+    struct outcome *outcome = &job->envelope->outcome;
     if (!move->is_away || run->has_lost_sandbox || outcome->failure.type == ERROR_CANCELLED)
         return;
     if (outcome->teardown == TEARDOWN_NONE) {
         move->obstacle = OBSTACLE_NONE;
         move->is_due = move->is_barred = true;
-    } else if (move->is_for_speed && !move->obstacle && !envelope_has_reached_out(job->envelope)) {
-        move->is_due = could_be_the_engines(&outcome->failure);
+    } else if (move->is_for_speed && review_failure(&outcome->failure)) {
+        move->is_due = !move->obstacle && !envelope_has_reached_out(job->envelope);
     }
 }
 
