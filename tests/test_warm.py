@@ -436,6 +436,7 @@ CONFINEMENTS = {
     "no new privileges": without_new_privileges,
     "seccomp": lambda: refuse([("swapon", errno.EPERM, 0)]),
     "priority": lambda: os.nice(1),
+    "I/O priority": lambda: subprocess.run(["ionice", "-c", "3", "-p", str(os.getpid())], check=True),
 }
 
 
@@ -443,6 +444,19 @@ CONFINEMENTS = {
 def test_a_confined_caller_gets_a_resident_as_confined(confinement):
     assert settled() != settled(preexec_fn=CONFINEMENTS[confinement])
     assert len(residents()) == 2
+
+
+def test_a_run_that_moves_for_speed_borrows_its_sandbox():
+    code = "for _ in range(3_000_000): pass"
+    found = [envelope_of(cloche("run", "--warm", "--json", "-c", code)) for _ in range(4)]
+    assert {(each["execution"]["engine"], each["execution"]["teardown"]) for each in found} == {("process", "verified")}
+    assert len(residents()) == 1
+
+
+def test_a_starter_without_address_randomisation_takes_it_from_nobody_else():
+    code, no_randomisation = "int(open('/proc/self/personality').read(), 16)", 0x40000
+    assert settled(code, preexec_fn=lambda: LIBC.personality(no_randomisation)) == no_randomisation
+    assert answer(code) == 0
 
 
 def test_a_caller_under_landlock_gains_nothing():

@@ -1,11 +1,13 @@
 #include "confine/context.h"
 
 #include <fcntl.h>
+#include <linux/ioprio.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "wire/parcel.h"
 
@@ -79,12 +81,18 @@ bool context_describe(pid_t process, struct buffer *out)
     SCOPED_FD int folder = open_entry(process, "", O_PATH | O_DIRECTORY);
     if (folder < 0)
         return false;
-    buffer_format(out, "%d %d\n", getpriority(PRIO_PROCESS, (id_t)process), sched_getscheduler(process));
+    buffer_format(out, "%d %d %ld\n", getpriority(PRIO_PROCESS, (id_t)process), sched_getscheduler(process),
+                  syscall(SYS_ioprio_get, IOPRIO_WHO_PROCESS, process));
     /* It cannot be read where no security module gives labels. */
     (void)add_file(folder, "attr/current", out);
     return add_status(folder, out) && add_namespaces(folder, out) && add_file(folder, "limits", out) &&
            (add_file(folder, "cgroup", out) || errno == ENOENT) && add_place(folder, "root", out) &&
            add_place(folder, "exe", out) && !out->failed;
+}
+
+bool context_add_personality(struct buffer *out)
+{
+    return add_file(AT_FDCWD, "/proc/self/personality", out);
 }
 
 pid_t context_find_peer(int socket)

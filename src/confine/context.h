@@ -9,6 +9,10 @@
 /* Appends a text that is equal for two processes only if their contexts are. `process` is 0 for this one. */
 MUST_CHECK bool context_describe(pid_t process, struct buffer *out);
 
+/* Appends this process's, which can turn off address randomisation for all that it starts. Under Yama, a peer's cannot
+ * be read. */
+MUST_CHECK bool context_add_personality(struct buffer *out);
+
 /* The process at the other end of a Unix socket, if it is this user's and in sight. Otherwise 0. */
 pid_t context_find_peer(int socket);
 

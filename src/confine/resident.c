@@ -24,7 +24,7 @@ struct resident_name resident_name(const struct resident *resident)
 {
     SCOPED_BUFFER struct buffer context = {0};
     frame_put_bytes(&context, slice_of(resident->folder));
-    if (!context_describe(0, &context))
+    if (!context_describe(0, &context) || !context_add_personality(&context))
         return (struct resident_name){""};
     struct resident_name name = resident_name_prefix(resident->home);
     size_t length = strlen(name.text);
