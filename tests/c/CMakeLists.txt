@@ -17,6 +17,9 @@ target_link_options(test_landlock_scopes PRIVATE LINKER:--wrap=syscall)
 set(zygote ${PROJECT_SOURCE_DIR}/src/engine/process/zygote)
 target_sources(test_copies PRIVATE ${zygote}/init/copies.c ${zygote}/init/meter.c)
 
+target_sources(test_heap_holes PRIVATE ${zygote}/heap_holes.c)
+target_link_options(test_heap_holes PRIVATE LINKER:--wrap=malloc)
+
 # The sanitized command preloads the plain build's.
 if(NOT CLOCHE_SANITIZE)
   add_library(faults MODULE faults.c)

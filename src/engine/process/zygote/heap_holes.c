@@ -34,21 +34,25 @@ void heap_holes_fill_python(void)
         size += STEP;
 }
 
-static void fill_chunks(size_t size, uintptr_t top)
+/* `left` bounds it where malloc() is not glibc's, and all its blocks may lie below `top`. */
+static void fill_chunks(size_t size, uintptr_t top, size_t *left)
 {
-    void *volatile chunk = NULL;
-    do
-        chunk = malloc(size);
-    while (chunk && (uintptr_t)chunk < top);
-    free(chunk);
+    for (; *left >= size; *left -= size) {
+        void *volatile chunk = malloc(size);
+        if (!chunk || (uintptr_t)chunk >= top) {
+            free(chunk);
+            return;
+        }
+    }
 }
 
 void heap_holes_fill_malloc(void)
 {
     struct mallinfo2 heap = mallinfo2();
     uintptr_t top = (uintptr_t)sbrk(0) - heap.keepcost;
+    size_t left = heap.fordblks + MOST_FILLED;
     for (size_t size = LARGEST_CHUNK; size > LARGEST_LISTED; size /= 2)
-        fill_chunks(size, top);
+        fill_chunks(size, top, &left);
     for (size_t size = LARGEST_LISTED; size > STEP; size -= STEP)
-        fill_chunks(size, top);
+        fill_chunks(size, top, &left);
 }
