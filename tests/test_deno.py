@@ -131,6 +131,11 @@ def test_a_script_that_loops_keeps_its_directive_its_entry_and_its_syntax():
     assert error(f"{LOOP} }} {{")["error_type"] == "syntax_error"
 
 
+@pytest.mark.parametrize("language", ["js", "ts"])
+def test_a_script_that_loops_may_have_a_hashbang(language):
+    assert result(f"#!/usr/bin/env node\n{LOOP} n", language) == 3
+
+
 def test_strings_and_numbers_are_printed_as_in_node():
     code = """console.log('a', 1.5, -0, NaN, 1e21, '%d', ''); console.log('%d%%', 2, 3); console.log(1, '');
     console.log('é'.repeat(7000))"""

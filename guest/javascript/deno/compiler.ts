@@ -129,10 +129,13 @@ function scriptOf(source: string, name: string, lineOffset = 0): Script {
   return new vm.Script(source, { filename: name, lineOffset, importModuleDynamically: importerFor(name) });
 }
 
+/** It is a comment only at the very start of what V8 is given. */
+const withoutHashbang = (source: string): string => source.replace(/^#!/, "//");
+
 /** V8 keeps a block's variables in registers and a script's on the heap, which can double a loop's time. */
 function inBlock(source: string, name: string): Script | undefined {
   if (!/\b(for|while)\b/.test(source) || !/\blet\b/.test(source) || NEEDS_TOP_LEVEL.test(source)) return undefined;
-  return scriptOf(`{\n${source}\n}`, name, -1);
+  return scriptOf(`{\n${withoutHashbang(source)}\n}`, name, -1);
 }
 
 /** By default an error's stack would be headed by the line that threw, which may be all of one of Deno's files. */
@@ -157,7 +160,7 @@ function compileAsyncScript(source: string, name: string, entry: string): Compil
       if (!/\b(await|return)\b/.test(source)) throw error;
     }
   }
-  const body = source.replace(/^#!/, "//");
+  const body = withoutHashbang(source);
   const program = parse(body, "script");
   if (!awaits(program) && !returnsIn(program.body).length) return plain();
   const script = scriptOf(textOf(name, asAsyncScript(body, program, entry)), name);
