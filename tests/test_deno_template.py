@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -63,6 +64,30 @@ def test_forks_of_deno_draw_different_random_numbers():
 def test_forks_of_deno_have_threads_and_an_event_loop_of_their_own():
     for envelope in in_forks(WORKS, count=6, jobs=3):
         assert envelope["result"] == dict.fromkeys(WORKS, True)
+
+
+def test_a_fork_of_deno_counts_time_from_its_own_start():
+    times = {
+        "origin": "performance.timeOrigin",
+        "readings": """[
+            performance.now(),
+            performance.mark('a').startTime,
+            performance.measure('b').duration,
+            performance.measure('c', 'a').duration + performance.getEntriesByName('a')[0].startTime,
+            performance.measure('d', { start: 0 }).duration,
+            performance.measure('e', undefined, performance.mark('f').name).duration,
+        ]""",
+        "uptime": "process.uptime() * 1000 <= performance.now() + 0.001",
+        "given": "[performance.mark('g', { startTime: 5 }).startTime, "
+        "performance.measure('h', { start: 1, duration: 2 }).duration]",
+        "end": "Date.now()",
+    }
+    runs = [envelope["result"] for envelope in in_forks(times)]
+    for before, run in pairwise(runs):
+        assert before["end"] <= run["origin"] <= run["end"]
+        assert run["readings"] == sorted(run["readings"])
+        assert 0 <= run["readings"][0] <= run["readings"][-1] <= run["end"] - run["origin"] + 1
+        assert (run["uptime"], run["given"]) == (True, [5, 2])
 
 
 def test_a_fork_of_deno_has_its_own_streams_and_finds_nothing_of_the_last():

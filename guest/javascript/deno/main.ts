@@ -8,6 +8,7 @@ import { followFolder, installGlobals } from "./globals";
 import { mendDeno } from "./like_node";
 import { watchLoop } from "./loop";
 import { offerNodeCommand } from "./node_command";
+import { mendOrigin } from "./origin";
 import { serve } from "./runner";
 import { installStacks } from "./stack";
 import { giveUpPowers, isFrozen, sayReady } from "./system";
@@ -31,6 +32,7 @@ async function start(): Promise<void> {
 setHooks(moduleHooks);
 installGlobals();
 mendDeno();
+mendOrigin();
 installStacks();
 watchLoop();
 void start();

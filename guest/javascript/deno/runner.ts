@@ -23,6 +23,7 @@ import { mainFile } from "./globals";
 import { host } from "./host";
 import { serveLive } from "./live";
 import { idle, isCaught, settle, watchers } from "./loop";
+import { moveOriginToNow } from "./origin";
 import { announceExit, type Request, requestIn, setVariables } from "./process";
 import { withdrawSystem } from "./purity";
 import { freshSeed, reseed, seedCrypto } from "./random";
@@ -150,6 +151,7 @@ export function serve(): void {
   const { type, payload } = readFrame();
   // Only now, since a virtual machine is cloned while it waits.
   reseedV8();
+  moveOriginToNow();
   const request = type === Number(Frame.Rerun) ? undefined : requestIn(payload);
   if (request?.job.live) return serveLive(request);
   (request ? run(request) : runTask(payload)).then(sayFinished, answerWithError);
