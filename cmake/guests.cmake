@@ -65,7 +65,8 @@ add_custom_command(OUTPUT ${linux_names}
   COMMAND ${BUILD_CPYTHON}/bin/python3 -I ${PROJECT_SOURCE_DIR}/tools/linux_names.py ${linux_names}
   DEPENDS tools/linux_names.py
   COMMENT "Listing the names that Python has on Linux" VERBATIM)
-add_guest(python STACK 16777216
+# The stack holds 30,000 levels of recursion through lru_cache.
+add_guest(python STACK 37748736
   LINK ${python} ${python_libraries} ${wrapped} -Wl,--lto-O3,--thinlto-cache-dir=${MACHINE_CODE_CACHE}-lto
        -ldl -lwasi-emulated-signal -lwasi-emulated-getpid -lwasi-emulated-process-clocks
   DEPENDS ${python} ${python_libraries}

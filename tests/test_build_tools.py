@@ -89,8 +89,8 @@ def test_each_missing_program_is_named_with_the_systems_own_command(tmp_path):
     lacks, hint = done.stderr.decode().splitlines()
     assert (done.returncode, lacks) == (
         1,
-        "The build lacks: clang 19 or later, ld.lld, wasm-ld, llvm-ar, llvm-objcopy, llvm-objdump, llvm-strip, "
-        "cmake 3.25 or later, npm 8 or later",
+        "The build lacks: clang 19 or later, ld.lld, wasm-ld, llvm-ar, llvm-objcopy, llvm-objdump, llvm-profdata, "
+        "llvm-strip, cmake 3.25 or later, npm 8 or later",
     )
     assert hint.startswith("hint: sudo dnf install clang")
 

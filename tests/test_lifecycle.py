@@ -62,7 +62,7 @@ def start_a_spin(process, **fields):
     """Return the worker, once it is running the spin."""
     assert ask(process, {"code": "1"})["success"]
     (worker,) = descendants(process.pid)
-    process.stdin.write(lines_of({"code": "while True: pass", **fields}).encode())
+    process.stdin.write(lines_of({"code": "while True: pass", "engine": "wasm", **fields}).encode())
     process.stdin.flush()
     wait_until(lambda: int(Path(f"/proc/{worker}/stat").read_text().split()[13]) >= 10)
     return worker

@@ -13,7 +13,7 @@ from tools.soak.kills import Kills
 
 CLOCHE = os.path.abspath(os.environ.get("CLOCHE", Path(__file__).parents[2] / "build/bin/cloche"))
 STATE = {f"{name}.{end}" for name in ("ledger", "runs") for end in ("db", "db-wal", "db-shm", "lock", "owners")}
-STATE.add("ledger.revoked")
+STATE |= {"ledger.revoked", "pythons"}
 # By how much the least of the last third of the samples may pass the most of the first third.
 SLACK = {"KB": 3072, "descriptors": 32, "threads": 4, "processes": 16, "cgroups": 16}
 
