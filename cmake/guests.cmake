@@ -16,7 +16,7 @@ function(add_guest name)
   set(work ${GUESTS}/${name})
   set(out ${LIBEXEC}/${name})
   add_custom_command(OUTPUT ${work}.code ${work}.data
-    COMMAND ${WASM_COMPILER} -mexec-model=reactor -Wl,--stack-first,-z,stack-size=${guest_STACK}
+    COMMAND ${WASM_COMPILER} -mexec-model=reactor -Wl,--export-table,--stack-first,-z,stack-size=${guest_STACK}
             ${guest_LINK} -o ${work}.wasm
     COMMAND ${TOOL} tools.split_module ${work}.wasm ${work}.code ${work}.data
     DEPENDS ${guest_DEPENDS} tools/split_module.py

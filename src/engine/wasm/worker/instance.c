@@ -61,6 +61,18 @@ bool instance_prepare(struct instance *instance, struct machine *machine, struct
                    : instantiate_interpreter(instance, error);
 }
 
+void instance_fill_table(struct instance *instance)
+{
+    static const char name[] = "__indirect_function_table";
+    wasmtime_extern_t table;
+    if (!instance->machine->is_interpreter ||
+        !wasmtime_instance_export_get(instance->context, &instance->handle, name, sizeof name - 1, &table))
+        return;
+    wasmtime_val_t entry;
+    for (uint64_t index = 0; wasmtime_table_get(instance->context, &table.of.table, index, &entry); index++) {
+    }
+}
+
 static void end_by_trap(struct instance *instance, wasm_trap_t *trap)
 {
     wasmtime_trap_code_t code = 0;

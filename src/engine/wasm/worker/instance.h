@@ -42,6 +42,10 @@ MUST_CHECK bool instance_call_named(struct instance *instance, const char *name)
  * reporting. */
 MUST_CHECK bool instance_report(struct instance *instance, struct report *report);
 
+/* Wasmtime fills in each entry of an interpreter's table at its first call, which is slow on cold caches. This fills
+ * them all, for a worker with time to spare. */
+void instance_fill_table(struct instance *instance);
+
 /* Gives back the stack that a deep run has touched. */
 void instance_trim_stack(struct instance *instance);
 

@@ -219,8 +219,14 @@ static bool link_module(struct machine *machine, struct error *error)
 bool machine_load(struct machine *machine, const char *path, struct error *error)
 {
     wasmtime_error_t *failure = wasmtime_module_deserialize_file(machine->engine, path, &machine->module);
-    if (!failure)
+    if (!failure) {
+        void *start = NULL;
+        void *end = NULL;
+        /* A short run is spread over 500 pages of code, and after a pause most of its time is in missing them. */
+        wasmtime_module_image_range(machine->module, &start, &end);
+        madvise(start, (size_t)((char *)end - (char *)start), MADV_HUGEPAGE);
         return link_module(machine, error);
+    }
     machine_fail(error, ERROR_UNAVAILABLE, path, failure);
     return with_hint(error, "the processor must be x86-64-v2 or later; if it is, install Cloche again");
 }

@@ -8,6 +8,7 @@
  *
  * Between sandboxes it also scans source as cloche-scanner does, which spares a small command a second process. */
 #include <malloc.h>
+#include <poll.h>
 #include <sys/resource.h>
 
 #include "base/listing.h"
@@ -18,6 +19,7 @@
 #include "engine/wasm/worker/scratch.h"
 #include "source/scanner/serve.h"
 
+#define IDLE_TIME (20 * MILLISECOND)
 #define COMPILER_MEMORY (2 * GIGABYTE)
 
 static bool add_pack(struct machine *machine, const char *path, struct error *error)
@@ -106,9 +108,12 @@ static bool await_order(struct channel *channel, uint64_t deadline, struct frame
     return true;
 }
 
-static bool await_launch(struct channel *channel, struct launch *launch)
+static bool await_launch(struct instance *instance, struct channel *channel, struct launch *launch)
 {
     struct frame frame;
+    if (frame_reader_is_empty(&channel->in) &&
+        wait_for(channel->socket, POLLIN, (struct wait){clock_now() + IDLE_TIME, -1}) == WAIT_DEADLINE)
+        instance_fill_table(instance);
     while (await_order(channel, NEVER, &frame)) {
         if (frame.type != FRAME_SCAN)
             return launch_read(&frame, launch);
@@ -175,7 +180,7 @@ static bool serve_one(struct machine *machine, struct channel *channel)
     struct launch launch;
     struct report report;
     struct error error = {0};
-    if (!instance_prepare(&instance, machine, &error) || !await_launch(channel, &launch) ||
+    if (!instance_prepare(&instance, machine, &error) || !await_launch(&instance, channel, &launch) ||
         (!machine->linked && (launch.idle_timeout || !compile_module(&instance, launch.module))))
         return false;
     __attribute__((cleanup(file_operations_free))) struct file_operations files = {0};
