@@ -48,7 +48,7 @@ def measure(language: str, code: str, size: int) -> list[float]:
 def compute(_: Peers) -> None:
     for index, (language, (peer, _plain, _part)) in enumerate(LANGUAGES.items()):
         header = [f"{peer}, ms", "`auto`, ms", f"`auto` ÷ {peer}", f"`wasm` ÷ {peer}"]
-        table(f"Computing in {language} (best of {TURNS} turns)", "work", *header)
+        table(f"Computing in {language}", "work", *header)
         ratios = []
         for name, program in PROGRAMS.items():
             plain, auto, wasm = measure(language, program[language.lower()], program["sizes"][index])
