@@ -16,7 +16,8 @@
 /* V8 is quicker if it lets garbage gather, but that counts against ram, which a live call may lower. */
 #define AMPLE_RAM (512 * MEGABYTE)
 #define AMPLE_HEAP "--initial-old-space-size=64,--max-semi-space-size=16"
-#define SMALL_HEAP "--initial-old-space-size=8,--max-semi-space-size=4"
+/* Pretenuring is decided by chance, and then multiplies the peak. */
+#define SMALL_HEAP "--initial-old-space-size=8,--max-semi-space-size=4,--no-allocation-site-pretenuring"
 
 struct lists {
     struct buffer arguments;

@@ -96,7 +96,10 @@ struct outcome {
 static void count_slice(struct instance *instance)
 {
     struct seam *seam = &instance->seam;
-    if (!instance->slices_until_hot || --instance->slices_until_hot || seam->slept > MOST_SLEEP_TO_REPEAT)
+    if (!instance->slices_until_hot)
+        return;
+    instance->slices_until_hot--;
+    if (instance->slices_until_hot || seam->slept > MOST_SLEEP_TO_REPEAT)
         return;
     seam_close_frame(seam);
     frame_put_raw(&seam->channel->out, FRAME_HOT, (struct slice){0});
