@@ -53,10 +53,11 @@ def moved(n: int, files: dict[str, str]) -> Work:
     """The files go in, are each read and written again, and come out."""
     python = f"""import os; os.mkdir('output')
 for name in os.listdir():
-    if name != 'output':
+    if name.startswith('f'):
         with open(name, 'rb') as a, open('output/' + name, 'wb') as b: b.write(a.read())
 {n}"""
-    javascript = f"""const fs = require('fs'), names = fs.readdirSync('.'); fs.mkdirSync('output');
+    javascript = f"""const fs = require('fs'), names = fs.readdirSync('.').filter((name) => name[0] == 'f');
+fs.mkdirSync('output');
 for (const name of names) fs.writeFileSync('output/' + name, fs.readFileSync(name)); {n}"""
     return python, javascript, {"files": files}
 
